@@ -1,0 +1,1 @@
+"""Private. The parquet store and the queries on it."""

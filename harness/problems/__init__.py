@@ -1,0 +1,1 @@
+"""Private. Loading a problem folder."""

@@ -1,0 +1,116 @@
+"""The frozen records that travel between the packages, and between processes."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Value = int | float | bool | str
+Config = Mapping[str, Value]
+Arguments = Mapping[str, Any]
+Stage = Literal["screen", "confirm", "judge", "imported"]
+Status = Literal["ok", "wrong", "compile_error", "runtime_error", "crash", "timeout"]
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def canonical_json(value: object) -> str:
+    """Equal values give equal text, so the text can serve as a key."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One case of a problem: `S2` of its benchmarks, or `T1` of its tests."""
+
+    name: str
+    args: Arguments
+
+    @property
+    def key(self) -> str:
+        """The shape's identity, which survives a reordering of task.yml."""
+        return canonical_json(self.args)
+
+    def __str__(self) -> str:
+        sizes = " ".join(f"{name}={value}" for name, value in self.args.items() if name != "seed")
+        return f"{self.name} ({sizes})"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How the problem's judge takes its ranked samples."""
+
+    flush: Literal["fill", "random"] = "fill"
+    flush_mib: int = 256
+    samples: int = 100
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    files: Mapping[str, str]  # the judge's flat folder, less the submission: name -> text
+    reference: str  # hash of the code that decides what is right
+    tests: tuple[Shape, ...]
+    shapes: tuple[Shape, ...]
+    leaderboard: str
+    gpus: tuple[str, ...]
+    timing: Timing
+    baseline: str | None  # the variant that speed-ups are quoted against
+    published_us: Mapping[str, Mapping[str, float]]  # label -> shape name -> latency
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str  # cpu, cuda or rocm
+    name: str
+    arch: str  # sm_90, gfx950, x86_64
+    uuid: str
+    environment: Mapping[str, str]  # versions of torch and the compilers
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A variant at one configuration, rendered to the one file that is measured and submitted."""
+
+    variant: str
+    config: Config
+    source: str
+    code: str  # hash that ignores comments and the knobs of other shapes
+
+    @property
+    def hash(self) -> str:
+        return digest(self.source)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a target is asked to do with a candidate."""
+
+    candidate: Candidate
+    shape: Shape
+    stage: Literal["screen", "confirm", "check"]  # a check verifies and takes no time
+    seed: int = 0  # moves the inputs, so that no two jobs see the same values
+    hopeless_us: float | None = None  # screening may stop once it is clearly slower than this
+    samples: int | None = None  # of a confirmation; by default as many as the judge takes
+    stress: bool = False  # call it hundreds of times, to catch a rare race
+    tests: tuple[Shape, ...] = ()  # further cases it must pass
+
+
+@dataclass(frozen=True)
+class Measurement:
+    job: Job
+    status: Status
+    protocol: str = ""
+    samples_us: tuple[float, ...] = ()
+    build_s: float = 0.0
+    message: str = ""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def latency_us(self) -> float | None:
+        if self.status != "ok" or not self.samples_us:
+            return None
+        return sum(self.samples_us) / len(self.samples_us)

@@ -1,0 +1,1 @@
+"""Private. One short function for each thing a user does."""
