@@ -1,0 +1,90 @@
+"""One knob's values, numbered so that close numbers mean similar values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.records import Value
+
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_MOST_LISTED = 64  # beyond this, values are too many to learn about one at a time
+_POWER_OF_TWO_SHARE = 0.5
+
+
+def _typed(value: Value) -> tuple[type, Value]:
+    """Python holds 1, 1.0 and True equal, but they render to different source."""
+    return type(value), value
+
+
+def _is_number(value: Value) -> bool:
+    return not isinstance(value, bool | str)
+
+
+class Axis:
+    """Numbers in ascending order, then the other values as written. A `range` is never expanded."""
+
+    def __init__(self, domain: Sequence[Value]) -> None:
+        self.values: Sequence[Value]
+        self._indices: dict[tuple[type, Value], int] = {}
+        if isinstance(domain, range):
+            self.values = domain if domain.step > 0 else domain[::-1]
+            self._number_count = len(domain)
+        else:
+            distinct = [value for _, value in dict.fromkeys(map(_typed, domain))]
+            numbers = sorted(filter(_is_number, distinct))
+            self.values = numbers + [value for value in distinct if not _is_number(value)]
+            self._number_count = len(numbers)
+            self._indices = {_typed(value): index for index, value in enumerate(self.values)}
+        self.size = len(self.values)
+        self.is_wide = self._number_count > _MOST_LISTED
+        powers = (self.index(1 << exponent) for exponent in range(63))
+        self._powers_of_two = np.array([index for index in powers if index is not None], dtype=np.int64)
+        self._table = None if self.is_wide else self._describe(np.arange(self.size))
+
+    def index(self, value: Value) -> int | None:
+        if isinstance(self.values, range):
+            # The type comes first: a range looks for anything but an int by walking through itself.
+            return self.values.index(value) if type(value) is int and value in self.values else None
+        return self._indices.get(_typed(value))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Indices:
+        """Random indices that lean to powers of two, which suit hardware and are rare in a long domain."""
+        drawn = rng.integers(self.size, size=count)
+        if self.is_wide:
+            drawn = np.where(rng.random(count) < 0.5, drawn, self._log_uniform(rng, count) - 1)
+        if 2 < len(self._powers_of_two) < self.size / 2:
+            favoured = rng.random(count) < _POWER_OF_TWO_SHARE
+            drawn = np.where(favoured, rng.choice(self._powers_of_two, count), drawn)
+        return drawn
+
+    def alternatives(self, rng: np.random.Generator, index: int) -> Indices:
+        """What to try instead of `index`: everything, or on a wide axis, steps of every scale."""
+        if self.size <= _MOST_LISTED:
+            return np.arange(self.size)
+        steps = np.append(self._log_uniform(rng, 8), 1)
+        nearby = np.clip(index + np.concatenate([steps, -steps]), 0, self.size - 1)
+        return np.concatenate([nearby, self.draw(rng, 8)])
+
+    def features(self, indices: Indices) -> list[Floats]:
+        """One matrix for each way in which values can be alike. Rows lie at most about 1 apart."""
+        if self._table is None:
+            return self._describe(indices)
+        return [aspect[indices] for aspect in self._table]
+
+    def _describe(self, indices: Indices) -> list[Floats]:
+        aspects = []
+        if self._number_count > 2:
+            aspects.append(indices[:, None] / (self.size - 1))
+            if 0 < len(self._powers_of_two) < self._number_count:
+                aspects.append(np.isin(indices, self._powers_of_two)[:, None] * 0.5**0.5)
+        if self.is_wide:
+            aspects.append(np.log1p(indices[:, None]) / np.log(float(self.size)))
+        else:
+            aspects.append((indices[:, None] == np.arange(self.size)) * (0.5 if aspects else 0.5**0.5))
+        return aspects
+
+    def _log_uniform(self, rng: np.random.Generator, count: int) -> Indices:
+        return (float(self.size) ** rng.random(count)).astype(np.int64)

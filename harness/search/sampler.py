@@ -1,0 +1,96 @@
+"""Optuna samplers that choose all knobs at once, so that every proposal is valid and new.
+
+A trial's parameters are indices into the lattice's axes, and a failure is an infinite value.
+"""
+
+import random
+from abc import abstractmethod
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import ThreadpoolController
+
+from harness.search.lattice import Lattice, Point
+from harness.search.proposer import Proposer
+
+
+class ExhaustedError(Exception):
+    """No open point could be found."""
+
+
+def distributions(lattice: Lattice) -> dict[str, BaseDistribution]:
+    return {
+        name: IntDistribution(0, axis.size - 1) if axis.is_wide else CategoricalDistribution(range(axis.size))
+        for name, axis in lattice.axes.items()
+    }
+
+
+class LatticeSampler(BaseSampler):
+    def __init__(self, lattice: Lattice, seed: int) -> None:
+        self._lattice = lattice
+        self._rng = random.Random(seed)
+        self._distributions = distributions(lattice)
+
+    @abstractmethod
+    def _choose(self, study: optuna.Study) -> Point | None: ...
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        return self._distributions
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, int]:
+        point = self._choose(study)
+        if point is None:
+            raise ExhaustedError
+        return dict(zip(self._lattice.axes, point, strict=True))
+
+    def sample_independent(
+        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> int:
+        raise ValueError(f"{param_name} is not a knob of this space")
+
+
+class RandomSampler(LatticeSampler):
+    def _choose(self, study: optuna.Study) -> Point | None:
+        return self._lattice.random_open(self._rng)
+
+
+class GridSampler(LatticeSampler):
+    def _choose(self, study: optuna.Study) -> Point | None:
+        point = self._lattice.next_open()
+        # In a huge space the walk can be lost among broken rules while valid points lie further on.
+        return self._lattice.random_open(self._rng) if point is None else point
+
+
+class SurrogateSampler(LatticeSampler):
+    def __init__(self, lattice: Lattice, seed: int) -> None:
+        super().__init__(lattice, seed)
+        self._proposer = Proposer(lattice, self._rng)
+        self._thread_pools = ThreadpoolController()
+        self._points: dict[int, Point] = {}  # by trial number
+
+    def _choose(self, study: optuna.Study) -> Point | None:
+        latencies: dict[Point, float] = {}
+        pending: list[Point] = []
+        for trial in study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.RUNNING)):
+            if (point := self._point(trial)) is None:
+                continue
+            if trial.value is None:
+                pending.append(point)
+            else:
+                latencies[point] = trial.value
+        # While compilers fill the cores, BLAS threads spend far longer waiting for each other than working.
+        with self._thread_pools.limit(limits=1, user_api="blas"):
+            point = self._proposer.propose(latencies, pending)
+        return self._lattice.random_open(self._rng) if point is None else point
+
+    def _point(self, trial: FrozenTrial) -> Point | None:
+        """None for the trial that is being sampled."""
+        if trial.number not in self._points and len(trial.params) == len(self._lattice.axes):
+            self._points[trial.number] = tuple(trial.params[name] for name in self._lattice.axes)
+        return self._points.get(trial.number)

@@ -1,0 +1,102 @@
+"""Ask for configurations and tell their latencies. An in-memory Optuna study keeps the trials."""
+
+import math
+import random
+from collections import deque
+from collections.abc import Callable
+
+import optuna
+from optuna.samplers import BaseSampler, TPESampler
+from optuna.trial import TrialState
+
+from harness.records import Config
+from harness.search.lattice import Lattice, Point
+from harness.search.sampler import ExhaustedError, GridSampler, RandomSampler, SurrogateSampler, distributions
+from harness.variants.space import Space
+
+_FACTORIES: dict[str, Callable[[Lattice, int], BaseSampler]] = {
+    "auto": SurrogateSampler,
+    "tpe": lambda _, seed: TPESampler(seed=seed % 2**32),
+    "random": RandomSampler,
+    "grid": GridSampler,
+}
+SAMPLERS: tuple[str, ...] = tuple(_FACTORIES)
+
+_PROPOSALS_PER_ASK = 10  # only TPE needs more than one: it knows neither the rules nor what was tried
+
+
+class Study:
+    def __init__(self, space: Space, sampler: str = "auto", seed: int = 0) -> None:
+        if sampler not in SAMPLERS:
+            raise ValueError(f"unknown sampler {sampler!r}: choose from {', '.join(SAMPLERS)}")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._lattice = Lattice(space)
+        self._distributions = distributions(self._lattice)
+        self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed))
+        self._rng = random.Random(seed)
+        self._suggested: deque[Point] = deque()
+        self._pending: dict[Point, optuna.Trial] = {}
+        self._told: dict[Point, float] = {}
+
+    def ask(self) -> Config | None:
+        """A valid configuration never asked or told before, or None if a bounded search finds none."""
+        while self._suggested:
+            if self._lattice.is_open(point := self._suggested.popleft()):
+                return self._start_at(point)
+        for _ in range(_PROPOSALS_PER_ASK):
+            trial = self._study.ask()
+            try:
+                point = self._sample(trial)
+            except ExhaustedError:
+                self._study.tell(trial, state=TrialState.FAIL)
+                return None
+            if self._lattice.is_open(point):
+                return self._start(trial, point)
+            if point in self._pending:
+                self._study.tell(trial, state=TrialState.FAIL)
+            else:
+                self._study.tell(trial, self._told.get(point, math.inf))
+        fallback = self._lattice.random_open(self._rng)
+        return None if fallback is None else self._start_at(fallback)
+
+    def tell(self, config: Config, latency_us: float | None) -> None:
+        """None means that it failed. It need not have been asked; outside the domains, it is ignored."""
+        point = self._lattice.point(config)
+        if point is None:
+            return
+        value = math.inf if latency_us is None or math.isnan(latency_us) else latency_us
+        self._lattice.take(point)
+        self._told[point] = value
+        if point in self._pending:
+            self._study.tell(self._pending.pop(point), value)
+        else:
+            self._study.add_trial(
+                optuna.create_trial(
+                    params=self._params(point), distributions=self._distributions, value=value
+                )
+            )
+
+    def suggest(self, config: Config) -> None:
+        """Try this before the sampler's own choices, unless it is outside the space or seen by then."""
+        if (point := self._lattice.point(config)) is not None:
+            self._suggested.append(point)
+
+    def _params(self, point: Point) -> dict[str, int]:
+        return dict(zip(self._lattice.axes, point, strict=True))
+
+    def _sample(self, trial: optuna.Trial) -> Point:
+        return tuple(
+            trial.suggest_int(name, 0, axis.size - 1)
+            if axis.is_wide
+            else trial.suggest_categorical(name, range(axis.size))
+            for name, axis in self._lattice.axes.items()
+        )
+
+    def _start_at(self, point: Point) -> Config:
+        self._study.enqueue_trial(self._params(point))
+        return self._start(self._study.ask(self._distributions), point)
+
+    def _start(self, trial: optuna.Trial, point: Point) -> Config:
+        self._lattice.take(point)
+        self._pending[point] = trial
+        return self._lattice.config(point)
