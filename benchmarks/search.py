@@ -12,7 +12,7 @@ import time
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 from operator import itemgetter
 from pathlib import Path
 
@@ -52,7 +52,7 @@ class Run:
     cpu_ms: list[float]
 
 
-@cache
+@lru_cache(maxsize=1)
 def load(path: Path) -> Recording:
     return Recording(path)
 

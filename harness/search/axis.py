@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 
 _MOST_LISTED = 64  # beyond this, values are too many to learn about one at a time
 _POWER_OF_TWO_SHARE = 0.5
+_UNIT_RATIO = 8  # on a wide axis, values this many times apart are as unlike as the ends of a short one
 
 
 def _typed(value: Value) -> tuple[type, Value]:
@@ -29,6 +30,7 @@ class Axis:
     def __init__(self, domain: Sequence[Value]) -> None:
         self.values: Sequence[Value]
         self._indices: dict[tuple[type, Value], int] = {}
+        self._indices_of_equals: dict[Value, int] = {}
         if isinstance(domain, range):
             self.values = domain if domain.step > 0 else domain[::-1]
             self._number_count = len(domain)
@@ -38,17 +40,21 @@ class Axis:
             self.values = numbers + [value for value in distinct if not _is_number(value)]
             self._number_count = len(numbers)
             self._indices = {_typed(value): index for index, value in enumerate(self.values)}
+            self._indices_of_equals = {value: index for index, value in enumerate(self.values)}
         self.size = len(self.values)
-        self.is_wide = self._number_count > _MOST_LISTED
+        self.is_wide = self.size > _MOST_LISTED
         powers = (self.index(1 << exponent) for exponent in range(63))
-        self._powers_of_two = np.array([index for index in powers if index is not None], dtype=np.int64)
+        self._powers_of_two = np.array([i for i in powers if i is not None and i < self._number_count], int)
         self._table = None if self.is_wide else self._describe(np.arange(self.size))
 
     def index(self, value: Value) -> int | None:
-        if isinstance(self.values, range):
-            # The type comes first: a range looks for anything but an int by walking through itself.
-            return self.values.index(value) if type(value) is int and value in self.values else None
-        return self._indices.get(_typed(value))
+        """An equal value of another type, 1 for 1.0, counts when there is none of the same type."""
+        if not isinstance(self.values, range):
+            return self._indices.get(_typed(value), self._indices_of_equals.get(value))
+        # A range looks for anything but a plain int by walking through itself.
+        if isinstance(value, str) or value % 1 != 0 or int(value) not in self.values:
+            return None
+        return self.values.index(int(value))
 
     def draw(self, rng: np.random.Generator, count: int) -> Indices:
         """Random indices that lean to powers of two, which suit hardware and are rare in a long domain."""
@@ -62,26 +68,27 @@ class Axis:
 
     def alternatives(self, rng: np.random.Generator, index: int) -> Indices:
         """What to try instead of `index`: everything, or on a wide axis, steps of every scale."""
-        if self.size <= _MOST_LISTED:
+        if not self.is_wide:
             return np.arange(self.size)
         steps = np.append(self._log_uniform(rng, 8), 1)
         nearby = np.clip(index + np.concatenate([steps, -steps]), 0, self.size - 1)
         return np.concatenate([nearby, self.draw(rng, 8)])
 
     def features(self, indices: Indices) -> list[Floats]:
-        """One matrix for each way in which values can be alike. Rows lie at most about 1 apart."""
+        """One matrix for each way in which values can be alike. Unlike values lie about 1 apart."""
         if self._table is None:
             return self._describe(indices)
         return [aspect[indices] for aspect in self._table]
 
     def _describe(self, indices: Indices) -> list[Floats]:
+        """Order, being a power of two, and then order of magnitude if the axis is wide, else identity."""
         aspects = []
         if self._number_count > 2:
             aspects.append(indices[:, None] / (self.size - 1))
             if 0 < len(self._powers_of_two) < self._number_count:
                 aspects.append(np.isin(indices, self._powers_of_two)[:, None] * 0.5**0.5)
         if self.is_wide:
-            aspects.append(np.log1p(indices[:, None]) / np.log(float(self.size)))
+            aspects.append(np.log1p(indices[:, None]) / np.log(_UNIT_RATIO))
         else:
             aspects.append((indices[:, None] == np.arange(self.size)) * (0.5 if aspects else 0.5**0.5))
         return aspects

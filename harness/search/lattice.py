@@ -1,7 +1,6 @@
 """A space as tuples of indices, and which of its points are still to be tried."""
 
 import random
-from functools import lru_cache
 from itertools import islice
 
 from harness.records import Config
@@ -10,7 +9,7 @@ from harness.variants.space import Space
 
 Point = tuple[int, ...]
 
-_REMEMBERED_VERDICTS = 100_000
+_REMEMBERED_VERDICTS = 30_000
 _RANDOM_ATTEMPTS = 30
 _STEPS_PER_WALK = 500_000
 
@@ -20,7 +19,7 @@ class Lattice:
         self.axes = {name: Axis(domain) for name, domain in space.domains.items()}
         self._space = space
         self._taken: set[Point] = set()
-        self._allows = lru_cache(_REMEMBERED_VERDICTS)(lambda point: space.allows(self.config(point)))
+        self._verdicts: dict[Point, bool] = {}
         # Unlike iter(space), this reports its dead ends, so the work between two finds can be bounded.
         self._walk = space._descend({}, lambda values: values)
 
@@ -40,7 +39,13 @@ class Lattice:
 
     def is_open(self, point: Point) -> bool:
         """Whether the point is valid and not yet taken."""
-        return point not in self._taken and self._allows(point)
+        if point in self._taken:
+            return False
+        if (verdict := self._verdicts.get(point)) is None:
+            if len(self._verdicts) >= _REMEMBERED_VERDICTS:
+                self._verdicts.clear()
+            verdict = self._verdicts[point] = self._space.allows(self.config(point))
+        return verdict
 
     def sample(self, rng: random.Random) -> Point | None:
         """One cheap attempt at a random open point, which copes with tight rules."""

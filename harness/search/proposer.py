@@ -2,29 +2,43 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from harness.search.axis import Floats, Indices
 from harness.search.lattice import Lattice, Point
 from harness.search.surrogate import GaussianProcess
 
-_STARTUP = 8
-_MOST_MODELLED = 256  # the surrogate's cost is cubic in this
+_STARTUP = 8  # observations before the surrogate takes over from chance
+_MOST_MODELLED = 192  # the surrogate's cost is cubic in this
+_MOST_PENDING = 64
+_SETTLED = 64  # observations after which the surrogate's weights move slowly, and are updated less often
 _RANDOM_CANDIDATES = 150
-_MUTANTS = 150
-_LEADERS = 3
+_FEWEST_RANDOM = 4
+_LEADERS = 3  # the best points, all of whose one-knob changes are candidates
 _PARENTS = 10
-_CARRIED_OVER = 30
-_LOCAL_EVERY = 0
-_LOCAL_LEADERS = 1
+_MUTANTS = 150
+_KNOBS_PER_MUTATION = 2.5
+_RUNNERS_UP = 30
 
 
 def _scores(latencies: Floats) -> Floats:
-    scores = -ndtri(rankdata(latencies) / (len(latencies) + 1))
-    return (scores - scores.mean()) / (scores.std() or 1.0)
+    """Standardised log ranks: they spread out the fast end, and ignore how slow the slow end is."""
+    ordered = np.sort(latencies)
+    ranks = (ordered.searchsorted(latencies, "left") + ordered.searchsorted(latencies, "right") + 1) / 2
+    scores = -np.log(ranks)
+    standardised: Floats = (scores - scores.mean()) / scores.std()
+    return standardised
+
+
+def _modelled(latencies: Floats) -> Indices:
+    """Which observations to model, fastest first: of too many, the fastest and an even spread of the rest."""
+    order = np.argsort(latencies, kind="stable")
+    if len(order) <= _MOST_MODELLED:
+        return order
+    half = _MOST_MODELLED // 2
+    return np.concatenate([order[:half], order[np.linspace(half, len(order) - 1, half).astype(int)]])
 
 
 class Proposer:
@@ -33,44 +47,31 @@ class Proposer:
         self._axes = list(lattice.axes.values())
         self._rng = rng
         self._generator = np.random.default_rng(rng.getrandbits(64))
-        self._runners_up: list[Point] = []
-        self._model: GaussianProcess | None = None
+        self._runners_up: list[Point] = []  # kept and mutated, so that the pool improves from call to call
 
     def propose(self, latencies: Mapping[Point, float], pending: Sequence[Point]) -> Point | None:
         """A failure has infinite latency. None means that the pool came up empty."""
-        if len(latencies) < _STARTUP:
-            return next(iter(self._random_points()), None)
-        points = list(latencies)
         values = np.fromiter(latencies.values(), float)
-        order = np.argsort(values, kind="stable")
-        scores = _scores(values)
-        if len(order) > _MOST_MODELLED:
-            half = _MOST_MODELLED // 2
-            order = order[np.r_[:half, np.linspace(half, len(order) - 1, half).astype(int)]]
-        ranked, scores = [points[i] for i in order], scores[order]
-        pool = []
-        if _LOCAL_EVERY and (len(points) + len(pending)) % _LOCAL_EVERY == 0:
-            for leader in ranked[:10]:
-                pool = self._open(self._neighbours(leader))
-                if pool:
-                    break
-        local = bool(pool)
-        if not pool:
-            pool = self._pool(ranked)
+        if len(values) < _STARTUP or values.min() == values.max():
+            return next(iter(self._random_points()), None)
+        points, modelled = list(latencies), _modelled(values)
+        ranked, scores = [points[i] for i in modelled], _scores(values)[modelled]
+        pool = self._pool(ranked)
         if not pool:
             return None
-        if self._model is None:
-            widths = [a.shape[1] for axis in self._axes for a in axis.features(np.zeros(1, dtype=np.int64))]
-            self._model = GaussianProcess(np.repeat(np.arange(len(widths)), widths))
-        features = self._features([*ranked, *pending, *pool])
-        seen, waiting, candidates = np.split(features, [len(ranked), len(ranked) + len(pending)])
-        if len(ranked) < 64 or len(points) % 3 == 0:
+        known = [*ranked, *pending[-_MOST_PENDING:]]
+        seen, waiting, candidates = np.split(self._features(known + pool), [len(ranked), len(known)])
+        if len(points) < _SETTLED or len(points) % 3 == 0:
             self._model.learn(seen, scores)
         gain = self._model.expected_improvement(seen, scores, waiting, candidates)
-        best = [pool[i] for i in np.argsort(-gain)[: _CARRIED_OVER + 1]]
-        if not local:
-            self._runners_up = best[1:]
+        best: list[Point] = [pool[i] for i in np.argsort(-gain, kind="stable")[: 1 + _RUNNERS_UP]]
+        self._runners_up = best[1:]
         return best[0]
+
+    @cached_property
+    def _model(self) -> GaussianProcess:
+        widths = [aspect.shape[1] for axis in self._axes for aspect in axis.features(np.array([0]))]
+        return GaussianProcess(np.repeat(np.arange(len(widths)), widths))
 
     def _features(self, points: Sequence[Point]) -> Floats:
         columns = np.array(points).T
@@ -87,7 +88,8 @@ class Proposer:
 
     def _random_points(self) -> list[Point]:
         points = self._open(self._draw(_RANDOM_CANDIDATES))
-        while len(points) < 4 and (point := self._lattice.sample(self._rng)) is not None:
+        # Under tight rules, blind draws are all invalid.
+        while len(points) < _FEWEST_RANDOM and (point := self._lattice.sample(self._rng)) is not None:
             points.append(point)
         return points
 
@@ -102,7 +104,7 @@ class Proposer:
 
     def _mutants(self, parents: Sequence[Point]) -> Indices:
         chosen = self._generator.choice(np.array(parents), _MUTANTS)
-        changed = self._generator.random(chosen.shape) < min(0.5, 2.5 / len(self._axes))
+        changed = self._generator.random(chosen.shape) < min(0.5, _KNOBS_PER_MUTATION / len(self._axes))
         return np.where(changed, self._draw(_MUTANTS), chosen)
 
     def _open(self, rows: Indices) -> list[Point]:

@@ -6,13 +6,12 @@ from scipy.special import ndtr
 
 from harness.search.axis import Floats, Indices
 
-_PRIOR_WEIGHT = 0.25
+_PRIOR_WEIGHT = 0.75
 _PRIOR_NOISE = 0.02
 _PRIOR_SPREAD = 1.0  # of the logarithms
-_NOISE_FLOOR = 1e-3
+_NOISE_FLOOR = 1e-3  # keeps the covariance positive definite
 _LEARNING_RATE = 0.15
 _OFFSET_VARIANCE = 1.0  # a constant term in the kernel, which stands for the unknown mean
-_PESSIMISM = 0.0
 
 
 def _distances(left: Floats, right: Floats) -> Floats:
@@ -33,7 +32,7 @@ class GaussianProcess:
     def __init__(self, aspect_of_column: Indices) -> None:
         self._aspect_of_column = aspect_of_column
         aspects = int(aspect_of_column.max()) + 1
-        self._prior = np.log([_PRIOR_WEIGHT * 3] * aspects + [_PRIOR_NOISE])
+        self._prior = np.log([_PRIOR_WEIGHT] * aspects + [_PRIOR_NOISE])
         self._logs = self._prior.copy()  # of the aspects' weights, and last of the noise
         self._gradient_power = np.ones_like(self._logs)
 
@@ -44,7 +43,8 @@ class GaussianProcess:
         whitener = self._whitener(distances)
         precision = whitener.T @ whitener
         residuals = precision @ scores
-        amplitude = max(scores @ residuals / len(scores), 1e-9)
+        amplitude = max(float(scores @ residuals) / len(scores), 1e-9)
+        # The log likelihood's derivatives, chained from the covariance down to each column's log weight.
         by_covariance = (np.outer(residuals, residuals / amplitude) - precision) / 2
         by_square = by_covariance * np.exp(-distances) / -2
         by_column = 2 * (by_square.sum(axis=1) @ scaled**2 - (scaled * (by_square @ scaled)).sum(axis=0))
@@ -62,14 +62,13 @@ class GaussianProcess:
         distances = _distances(known, known)
         whitener = self._whitener(distances)
         count = len(scores)
+        # The whitener is triangular, so its leading block is the whitener of the observed points alone.
         surprises = whitener[:count, :count] @ scores
-        amplitude = max(surprises @ surprises / count, 1e-9)
+        amplitude = max(float(surprises @ surprises) / count, 1e-9)
         believed = _matern(distances[:, :count]) @ (surprises @ whitener[:count, :count])
 
         projected = _matern(_distances(self._scaled(candidates), known)) @ whitener.T
-        mean = projected[:, :count] @ surprises - _PESSIMISM * amplitude**0.5 * projected[:, count:].sum(
-            axis=1
-        )
+        mean = projected[:, :count] @ surprises
         unexplained = 1 + _OFFSET_VARIANCE - np.einsum("ij,ij->i", projected, projected)
         deviation = np.sqrt(amplitude * np.maximum(unexplained, 1e-9))
         lead = (mean - believed.max()) / deviation
