@@ -1,0 +1,12 @@
+gpus: [MI355X]
+baseline: v001_torch
+
+# Before each sample, the judge fills 62.5 GiB with random numbers.
+timing:
+  flush: random
+  flush_mib: 64000
+  samples: 100
+
+published_us:
+  # From the board's task text.
+  aiter on MI355X: {S1: 8.198, S2: 20.873, S3: 9.462, S4: 9.173, S5: 12.738, S6: 12.219}

@@ -1,0 +1,52 @@
+"""Reading what users type, and writing so that a crash leaves the old file or the new one."""
+
+import codecs
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+from harness.errors import UserError
+
+MAX_TEXT_BYTES = 8 * 2**20
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with LF line ends and no BOM, however an editor saved it."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise UserError(f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB", path)
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot be read: {error.strerror}", path) from None
+    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UserError("is not UTF-8 text; save it as UTF-8", path, line) from None
+    if "\0" in text:
+        raise UserError("holds a NUL byte; save it as UTF-8 text", path, line_at(text, text.index("\0")))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    # The dot hides the temporary from parquet readers.
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        remedy = "Free some space or fix the permissions, then run again; nothing saved before is lost"
+        raise UserError(f"cannot be written: {error.strerror}. {remedy}", path) from None
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()

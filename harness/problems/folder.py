@@ -1,0 +1,139 @@
+"""A problem folder in KernelBot's form (task.yml), with our optional harness.yml beside it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import read_text
+from harness.problems.yaml_file import YamlFile
+from harness.records import Problem, Shape, Timing, canonical_json, digest
+from harness.source_text import PythonText, essence
+from harness.workspace import Workspace
+
+_SETTINGS = ("leaderboard", "gpus", "timing", "baseline", "published_us")
+
+
+def find_problem(workspace: Workspace, wanted: str | None) -> Problem:
+    """By name or path; else the one that the workspace's harness.yml names; else the only one."""
+    names = sorted(task.parent.name for task in workspace.configs.glob("*/task.yml"))
+    base = Path.cwd()
+    if wanted is None and (workspace.configs / "harness.yml").exists():
+        settings = YamlFile(workspace.configs / "harness.yml")
+        settings.refuse_unknown(["problem"])
+        wanted, base = settings.get("problem", kind=str, default="") or None, workspace.root
+    if wanted is None:
+        if not names:
+            raise UserError("holds no problem folder (one with a task.yml)", workspace.configs)
+        if len(names) > 1:
+            remedy = "pass --problem NAME, or write `problem: NAME` in configs/harness.yml"
+            raise UserError(f"there are several problems ({', '.join(names)}); {remedy}")
+        wanted = names[0]
+    for folder in (workspace.configs / wanted, base / wanted):
+        if (folder / "task.yml").is_file():
+            return load_problem(folder.resolve())
+    raise UserError(f"no problem {wanted!r}; name a folder with a task.yml, or one of: {', '.join(names)}")
+
+
+def load_problem(folder: Path) -> Problem:
+    task = YamlFile(folder / "task.yml")
+    settings_path = folder / "harness.yml"
+    settings = YamlFile(settings_path, None if settings_path.exists() else "")
+    settings.refuse_unknown(_SETTINGS)
+    sources = _source_paths(task)
+    files = {name: read_text(path) for name, path in sources.items()}
+    shapes = _cases(task, "benchmarks", "S")
+    if not shapes:
+        raise task.error(
+            "`benchmarks` must list at least one case, such as `- {n: 1024, seed: 1}`", "benchmarks"
+        )
+    deciding = {
+        name: essence(PythonText(files[name], path)) if name.endswith(".py") else files[name]
+        for name, path in sources.items()
+        if name != "eval.py"
+    }
+    gpus = settings.get("gpus", kind=list, default=[])
+    return Problem(
+        name=folder.name,
+        files=files,
+        reference=digest(canonical_json(deciding)),
+        tests=_cases(task, "tests", "T"),
+        shapes=shapes,
+        leaderboard=settings.get("leaderboard", kind=str, default=folder.name),
+        gpus=tuple(settings.get("gpus", index, kind=str) for index in range(len(gpus))),
+        timing=_timing(settings),
+        baseline=settings.get("baseline", kind=str, default="") or None,
+        published_us=_published(settings, shapes),
+    )
+
+
+def select_shapes(problem: Problem, wanted: str | None) -> list[Shape]:
+    """The shapes in a list such as `S2,S5`, or all of them."""
+    if wanted is None or wanted.strip().lower() == "all":
+        return list(problem.shapes)
+    by_name = {shape.name: shape for shape in problem.shapes}
+    names = dict.fromkeys(name.strip() for name in wanted.upper().strip(", ").split(","))
+    for name in names:
+        if name not in by_name:
+            known = ", ".join(map(str, problem.shapes))
+            raise UserError(f"{problem.name} has no shape {name!r}; choose `all` or from: {known}")
+    return [by_name[name] for name in names]
+
+
+def _source_paths(task: YamlFile) -> dict[str, Path]:
+    folder, paths = task.path.parent, {}
+    for index in range(len(task.get("files", kind=list, default=[]))):
+        task.get("files", index, kind=dict)
+        name, source = (task.get("files", index, key, kind=str) for key in ("name", "source"))
+        if source == "@SUBMISSION@":
+            continue
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise task.error(f"{name!r} must be a plain file name", "files", index)
+        if not (folder / source).is_file():
+            raise task.error(f"the source {source!r} does not exist", "files", index)
+        paths[name] = folder / source
+    if not paths:
+        paths = {path.name: path for path in sorted(folder.glob("*.py")) if path.name != "submission.py"}
+    if "reference.py" not in paths:
+        cause = "the problem needs a reference.py with `generate_input` and `check_implementation`"
+        raise task.error(cause, "files")
+    return paths
+
+
+def _cases(task: YamlFile, key: str, letter: str) -> tuple[Shape, ...]:
+    cases = []
+    for index in range(len(task.get(key, kind=list, default=[]))):
+        args = task.get(key, index, kind=dict)
+        for name, value in args.items():
+            items = value if isinstance(value, list) else [value]
+            if not isinstance(name, str) or not all(isinstance(item, int | float | str) for item in items):
+                cause = (
+                    f"`{name}: {value}` is not an argument; write `name: value` with a number, word or list"
+                )
+                raise task.error(cause, key, index, name)
+        cases.append(Shape(f"{letter}{index + 1}", args))
+    return tuple(cases)
+
+
+def _timing(settings: YamlFile) -> Timing:
+    settings.refuse_unknown(("flush", "flush_mib", "samples"), "timing")
+    flush = settings.get("timing", "flush", kind=str, default=Timing.flush)
+    if flush not in ("fill", "random"):
+        raise settings.error(f"`flush` must be fill or random, not {flush!r}", "timing", "flush")
+    numbers = {}
+    for key, least in (("flush_mib", 0), ("samples", 3)):
+        numbers[key] = settings.get("timing", key, kind=int, default=getattr(Timing, key))
+        if numbers[key] < least:
+            raise settings.error(f"`{key}` must be at least {least}", "timing", key)
+    return Timing(flush, **numbers)
+
+
+def _published(settings: YamlFile, shapes: tuple[Shape, ...]) -> Mapping[str, Mapping[str, float]]:
+    published = {}
+    for label in settings.get("published_us", kind=dict, default={}):
+        settings.refuse_unknown([shape.name for shape in shapes], "published_us", label)
+        names = settings.get("published_us", label, kind=dict)
+        published[str(label)] = {
+            name: settings.get("published_us", label, name, kind=float) for name in names
+        }
+    return published

@@ -1,0 +1,96 @@
+"""A YAML mapping that remembers its lines, so that a complaint can point at one."""
+
+import difflib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.errors import UserError
+from harness.files import read_text
+
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+_KIND_NAMES = {str: "text", int: "a whole number", float: "a number", list: "a list", dict: "a mapping"}
+
+
+class YamlFile:
+    def __init__(self, path: Path, text: str | None = None) -> None:
+        self.path = path
+        text = read_text(path) if text is None else text
+        try:
+            self._root = yaml.compose(text, yaml.SafeLoader)
+            self._inspect()
+            self._content = yaml.safe_load(text)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            opened = error.context_mark
+            context = f" ({error.context}, from line {opened.line + 1})" if opened and error.context else ""
+            raise UserError(
+                f"is not valid YAML: {error.problem}{context}", path, mark.line + 1 if mark else None
+            ) from None
+        except RecursionError:
+            raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}", path) from None
+        except (yaml.YAMLError, ValueError) as error:
+            raise UserError(f"is not valid YAML: {str(error).splitlines()[0]}", path) from None
+        if self._content is None:
+            self._content = {}
+        if not isinstance(self._content, dict):
+            raise UserError("must be a mapping of `key: value` lines", path, 1)
+
+    def get(self, *keys: str | int, kind: type, default: Any = None) -> Any:
+        """The value under the keys. Without a default, it must be there."""
+        value = self._content
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else value[key] if value is not None else None
+        label = ".".join(map(str, keys))
+        if value is None:
+            if default is None:
+                raise self.error(f"`{label}` is missing; it must be {_KIND_NAMES[kind]}", *keys)
+            return default
+        if isinstance(value, bool) or not isinstance(value, (int, float) if kind is float else kind):
+            raise self.error(f"`{label}` must be {_KIND_NAMES[kind]}, not {value!r:.60}", *keys)
+        return value
+
+    def refuse_unknown(self, known: Collection[str], *keys: str) -> None:
+        for key in self.get(*keys, kind=dict, default={}):
+            if key not in known:
+                close = difflib.get_close_matches(str(key), known, n=1)
+                remedy = f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(known)}"
+                raise self.error(f"unknown key `{key}`; {remedy}", *keys, key)
+
+    def error(self, cause: str, *keys: str | int) -> UserError:
+        """An error at the line of the deepest of the keys that exists."""
+        node, line = self._root, 1
+        for key in keys:
+            if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
+                node = node.value[key]
+                line = node.start_mark.line + 1
+            elif isinstance(node, yaml.MappingNode):
+                for name, value in node.value:
+                    if name.value == str(key):
+                        node, line = value, name.start_mark.line + 1
+                        break
+        return UserError(cause, self.path, line)
+
+    def _inspect(self) -> None:
+        """Refuse a repeated key, which PyYAML would drop in silence, and aliases that explode."""
+        pending, visited = [(self._root, 0)] if self._root else [], 0
+        while pending:
+            node, depth = pending.pop()
+            visited += 1
+            if depth > MAX_DEPTH or visited > MAX_VALUES:
+                cause = f"is past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values"
+                raise UserError(cause, self.path, node.start_mark.line + 1)
+            if isinstance(node, yaml.SequenceNode):
+                pending += [(child, depth + 1) for child in node.value]
+            elif isinstance(node, yaml.MappingNode):
+                seen = set()
+                for key, child in node.value:
+                    if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                        if key.value in seen:
+                            cause = f"`{key.value}` appears twice; keep one"
+                            raise UserError(cause, self.path, key.start_mark.line + 1)
+                        seen.add(key.value)
+                    pending += [(key, depth + 1), (child, depth + 1)]

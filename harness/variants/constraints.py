@@ -1,0 +1,142 @@
+"""`Constraint` lines: Python expressions, turned into functions without `eval`."""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import UserError
+
+MAX_LENGTH = 2_000
+_MAX_BITS = 4_096
+_Term = Callable[[Mapping[str, Any]], Any]
+
+
+def _numeric(operation: Callable[[Any, Any], Any], bits: Callable[[int, int], int] | None = None) -> Any:
+    """Arithmetic on numbers alone, and of bounded size: `"a" * 10**12` or `9**9**9` would hang."""
+
+    def guarded(left: Any, right: Any) -> Any:
+        if not isinstance(left, int | float) or not isinstance(right, int | float):
+            raise TypeError(f"arithmetic needs numbers, not {left!r} and {right!r}")
+        if bits and isinstance(left, int) and isinstance(right, int) and bits(left, right) > _MAX_BITS:
+            raise OverflowError("the result is too large")
+        return operation(left, right)
+
+    return guarded
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: _numeric(operator.add),
+    ast.Sub: operator.sub,
+    ast.Mult: _numeric(operator.mul),
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: _numeric(operator.mod),
+    ast.Pow: _numeric(operator.pow, lambda base, power: base.bit_length() * power),
+    ast.LShift: _numeric(operator.lshift, lambda _, shift: shift),
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Not: operator.not_,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "cdiv": lambda a, b: -(-a // b),
+}
+
+
+@dataclass(frozen=True)
+class Constraint:
+    text: str
+    path: Path
+    line: int
+    names: frozenset[str]
+    _evaluate: _Term
+
+    @classmethod
+    def parse(cls, text: str, path: Path, line: int) -> "Constraint":
+        names: set[str] = set()
+        try:
+            if len(text) > MAX_LENGTH:
+                raise SyntaxError(f"it is longer than {MAX_LENGTH:,} characters")
+            evaluate = _compile(ast.parse(text, mode="eval").body, names)
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            cause = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply"
+            remedy = "write a Python condition, such as `m <= 16 and k % TILE == 0`"
+            raise UserError(f"malformed constraint `{text[:200]}`: {cause}; {remedy}", path, line) from None
+        return cls(text, path, line, frozenset(names), evaluate)
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        try:
+            return bool(self._evaluate(values))
+        except ZeroDivisionError:
+            return False  # `k % SPLIT == 0` with SPLIT = 0 is simply not met
+        except (TypeError, ValueError, OverflowError) as error:
+            cause = f"cannot evaluate the constraint `{self.text}`: {error}"
+            raise UserError(cause, self.path, self.line) from None
+
+
+def _compile(node: ast.expr, names: set[str]) -> _Term:
+    def terms(*nodes: ast.expr) -> list[_Term]:
+        return [_compile(child, names) for child in nodes]
+
+    match node:
+        case ast.Constant(value=int() | float() | str() as constant):
+            return lambda _: constant
+        case ast.Name(id=name):
+            names.add(name)
+            return operator.itemgetter(name)
+        case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
+            parts = terms(*items)
+            return lambda values: [part(values) for part in parts]
+        case ast.UnaryOp(op=op, operand=operand):
+            return _applied(_OPERATORS[type(op)], terms(operand))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            return _applied(_OPERATORS[type(op)], terms(left, right))
+        case ast.Call(func=ast.Name(id=function), args=args, keywords=[]) if function in _FUNCTIONS:
+            return _applied(_FUNCTIONS[function], terms(*args))
+        case ast.BoolOp(op=op, values=operands):
+            return _short_circuit(terms(*operands), stop_at=isinstance(op, ast.Or))
+        case ast.IfExp(test=test, body=body, orelse=orelse):
+            condition, then, otherwise = terms(test, body, orelse)
+            return lambda values: then(values) if condition(values) else otherwise(values)
+        case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(op) in _OPERATORS for op in ops):
+            sides = terms(left, *rest)
+            links = [_applied(_OPERATORS[type(op)], sides[index : index + 2]) for index, op in enumerate(ops)]
+            return links[0] if len(links) == 1 else _short_circuit(links, stop_at=False)
+    raise SyntaxError(
+        f"`{ast.unparse(node)[:80]}` is not supported (the functions are {', '.join(_FUNCTIONS)})"
+    )
+
+
+def _applied(function: Callable[..., Any], operands: list[_Term]) -> _Term:
+    if len(operands) == 2:  # the common case, and spaces evaluate it millions of times
+        left, right = operands
+        return lambda values: function(left(values), right(values))
+    return lambda values: function(*(operand(values) for operand in operands))
+
+
+def _short_circuit(operands: list[_Term], stop_at: bool) -> _Term:
+    def evaluate(values: Mapping[str, Any]) -> Any:
+        for operand in operands:
+            if bool(result := operand(values)) is stop_at:
+                break
+        return result
+
+    return evaluate

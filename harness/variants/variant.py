@@ -1,0 +1,165 @@
+"""A variant: one submission file, its knobs, and the candidates that it renders to."""
+
+import ast
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import read_text
+from harness.records import Candidate, Config, Device, Problem, Shape, digest
+from harness.source_text import Edit, PythonText, apply_edits, essence
+from harness.variants.constraints import Constraint
+from harness.variants.flatten import flatten
+from harness.variants.header import Header, parse_header
+from harness.variants.knobs import Knob
+from harness.variants.requirements import Requirements, find_requirements
+from harness.variants.scopes import imported_name
+from harness.variants.sources import PLACEHOLDER, Sources
+from harness.variants.space import Rule, Space
+
+
+class NotAVariantError(UserError):
+    """A Python file that defines no `custom_kernel`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    name: str
+    path: Path
+    header: Header
+    knobs: tuple[Knob, ...]
+    constraints: tuple[Constraint, ...]
+    requirements: Requirements
+    reads: tuple[Path, ...]  # the files that its own text reads
+    source: str  # flat, with every knob as written
+    _slots: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
+    _essence: tuple[str, ...]  # without comments: text, knob number, text, ...
+
+    def knobs_for(self, shape: Shape) -> dict[str, Knob]:
+        return {knob.name: knob for knob in self.knobs if knob.shape in (None, shape.name)}
+
+    def complete(self, shape: Shape, config: Config) -> Config:
+        """The configuration with exactly today's knobs: new ones at their defaults, old ones gone."""
+        return {name: config.get(name, knob.default) for name, knob in self.knobs_for(shape).items()}
+
+    def space(self, shape: Shape) -> Space:
+        knobs = self.knobs_for(shape)
+
+        def rule(constraint: Constraint) -> Rule:
+            return Rule(
+                constraint.names & frozenset(knobs), lambda config: constraint.holds({**shape.args, **config})
+            )
+
+        domains = {name: knob.values for name, knob in knobs.items()}
+        return Space(domains, self.complete(shape, {}), tuple(map(rule, self.constraints_for(shape))))
+
+    def constraints_for(self, shape: Shape) -> list[Constraint]:
+        """A constraint on another shape's knob says nothing about this shape."""
+        known = self.knobs_for(shape).keys() | shape.args.keys()
+        return [constraint for constraint in self.constraints if constraint.names <= known]
+
+    def serves(self, case: Shape, config: Config) -> bool:
+        """Whether the file, rendered at this configuration, claims to be right on the case."""
+        values = {**case.args, **self.complete(case, {}), **config}
+        return all(
+            constraint.holds(values) for constraint in self.constraints if constraint.names <= values.keys()
+        )
+
+    def obstacle(self, device: Device) -> str | None:
+        """Why it cannot run on this machine, if it cannot."""
+        if not self.requirements.fits(device.kind, device.arch):
+            have = device.kind if device.kind == "cpu" else f"{device.kind} {device.arch}"
+            return f"needs {' or '.join(self.requirements.devices)}; the target is {have}"
+        return self.requirements.missing(device)
+
+    def edits(self, shape: Shape, config: Config) -> list[Edit]:
+        """What turns `source` into the candidate."""
+        return [
+            Edit(start, start + len(knob.written), knob.spell(config[knob.name]))
+            for start, knob in self._slots
+            if knob.shape in (None, shape.name) and config.get(knob.name, knob.default) != knob.default
+        ]
+
+    def code(self, shape: Shape, config: Config) -> str:
+        """A hash of what the candidate does on this shape."""
+        parts = list(self._essence)
+        for index in range(1, len(parts), 2):
+            knob = self.knobs[int(parts[index])]
+            applies = knob.shape in (None, shape.name)
+            parts[index] = knob.spell(config.get(knob.name, knob.default)) if applies else "?"
+        return digest("".join(parts))
+
+    def render(self, shape: Shape, config: Config) -> Candidate:
+        config = self.complete(shape, config)
+        source = apply_edits(self.source, self.edits(shape, config))
+        return Candidate(self.name, config, source, self.code(shape, config))
+
+    @cached_property
+    def base(self) -> str | None:
+        """The name in the `Base` header, which is often written as a path with a remark."""
+        written = self.header.get("base").replace("\\", "/")
+        name = written.partition(".py")[0] if ".py" in written else written.partition(" (")[0]
+        return name.strip("`'\" ") or None
+
+
+def load_variant(name: str, path: Path, problem: Problem) -> Variant:
+    sources = Sources()
+    flat = flatten(path, sources)
+    if not _defines_kernel(flat):
+        raise NotAVariantError("defines no `custom_kernel`", path)
+    knobs, header = tuple(sources.knobs), parse_header(read_text(path))
+    _check_knobs(knobs, problem)
+    constraints = tuple(Constraint.parse(field.value, path, field.line) for field in header.all("constraint"))
+    _check_names(constraints, knobs, problem)
+    code = essence(flat)
+    provided = [file.removesuffix(".py") for file in problem.files]
+    requirements = find_requirements(header, flat, code, provided)
+    source, slots = "", []
+    for index, part in enumerate(PLACEHOLDER.split(flat.text)):
+        if index % 2:
+            slots.append((len(source), knobs[int(part)]))
+        source += knobs[int(part)].written if index % 2 else part
+    reads, parts = tuple(dict.fromkeys(sources.reads.get(path, []))), tuple(PLACEHOLDER.split(code))
+    return Variant(name, path, header, knobs, constraints, requirements, reads, source, tuple(slots), parts)
+
+
+def _defines_kernel(module: PythonText) -> bool:
+    for node in module.statements():
+        match node:
+            case ast.FunctionDef(name="custom_kernel") | ast.AnnAssign(target=ast.Name(id="custom_kernel")):
+                return True
+            case ast.Assign(targets=targets) if any(
+                getattr(one, "id", "") == "custom_kernel" for one in targets
+            ):
+                return True
+            case ast.ImportFrom(names=names) if "custom_kernel" in map(imported_name, names):
+                return True
+    return False
+
+
+def _check_knobs(knobs: tuple[Knob, ...], problem: Problem) -> None:
+    shapes = [shape.name for shape in problem.shapes]
+    by_name: dict[str, list[Knob]] = {}
+    for knob in knobs:
+        if knob.shape not in (None, *shapes):
+            cause = f"the knob {knob.name} is tied to {knob.shape}, but the shapes are {', '.join(shapes)}"
+            raise UserError(cause, knob.path, knob.line)
+        for earlier in by_name.setdefault(knob.name, []):
+            if None in (knob.shape, earlier.shape) or knob.shape == earlier.shape:
+                where = f"{earlier.path.name}:{earlier.line}"
+                remedy = f"name this one, as in `tune {knob.name}_2: ...`"
+                cause = f"a knob {knob.name} is already at {where}; {remedy}"
+                raise UserError(cause, knob.path, knob.line)
+        by_name[knob.name].append(knob)
+
+
+def _check_names(constraints: tuple[Constraint, ...], knobs: tuple[Knob, ...], problem: Problem) -> None:
+    known = {knob.name for knob in knobs} | {name for shape in problem.shapes for name in shape.args}
+    for constraint in constraints:
+        if unknown := constraint.names - known:
+            cause = (
+                f"the constraint `{constraint.text}` uses {', '.join(sorted(unknown))}, which is neither "
+                f"a knob nor an argument of the shape; it may use {', '.join(sorted(known))}"
+            )
+            raise UserError(cause, constraint.path, constraint.line)

@@ -1,0 +1,43 @@
+"""A workspace: the folder that holds configs/, submissions/ and results/."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, given: Path | None = None, fallback: Path | None = None) -> "Workspace":
+        """The given folder, else the nearest one up that has submissions/, else the fallback."""
+        if given is not None:
+            if not (given / "submissions").is_dir():
+                raise UserError("is not a workspace: it has no submissions/ folder", given)
+            return cls(given.resolve())
+        for folder in (Path.cwd(), *Path.cwd().parents, *([fallback] if fallback else [])):
+            if (folder / "submissions").is_dir():
+                return cls(folder.resolve())
+        raise UserError("no folder here or above has submissions/; name a workspace with --workspace DIR")
+
+    @property
+    def configs(self) -> Path:
+        return self.root / "configs"
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results"
+
+    def submissions(self, problem: str) -> Path:
+        return self.root / "submissions" / problem
+
+    def cache(self) -> Path:
+        """The folder for builds. It keeps itself out of git, and deleting it loses no result."""
+        folder = Path(os.environ.get("HARNESS_CACHE") or self.root / ".harness" / "cache").resolve()
+        if not (folder / ".gitignore").exists():
+            write_atomically(folder / ".gitignore", b"*\n")
+        return folder
