@@ -23,11 +23,11 @@ def read_text(path: Path) -> str:
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError("is not UTF-8 text; save it as UTF-8", path, line) from None
     if "\0" in text:
         raise UserError("holds a NUL byte; save it as UTF-8 text", path, line_at(text, text.index("\0")))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def line_at(text: str, offset: int) -> int:

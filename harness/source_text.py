@@ -6,27 +6,40 @@ versions. Hashes made from this module's output are stored, so they must not cha
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+import symtable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from harness.errors import UserError
 
+_Parsed = TypeVar("_Parsed")
+
+# A token that is never closed still matches: failing would scan again from each later opener.
 PYTHON_TOKEN = re.compile(
-    r"""(?P<comment>\#[^\n]*)
-      | (?P<quote>\"\"\"|'''|"|') (?P<body>(?:[^\\'"]++|\\.|(?!(?P=quote))['"])*+) (?P=quote)""",
+    r"""(?=[\#"'])
+        (?: (?P<comment>\#[^\n]*)
+          | (?P<quote>\"\"\"|'''|"|') (?P<body>(?:[^\\'"]++|\\.?|(?!(?P=quote))['"])*+) (?P=quote)? )""",
     re.VERBOSE | re.DOTALL,
 )
-_C_STRING = r"""R"(?P<fence>\w*)\((?s:.*?)\)(?P=fence)"|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.){1,4}'"""
-# In a Python string, a written `\n` may be what ends the line, so a comment stops there too.
-_C_COMMENT = r"(?P<comment>//(?:[^\n\\]|\\(?!n))*+|/\*(?s:.*?)\*/)"
-C_TOKEN = re.compile(f"{_C_COMMENT}|{_C_STRING}")
-_C_TOKEN_IN_FSTRING = re.compile(rf"{_C_COMMENT}|{_C_STRING}|\{{\{{|\{{[^{{}}]*\}}")  # `{k // 2}` is code
-_LOOKS_LIKE_C = re.compile(
-    r'#\s*(?:include\s*[<"]|define \w|pragma \w)|__global__|__device__|extern "C"|torch::|at::Tensor'
-    r"|\b(?:constexpr|const) [\w: ]+ \w+ *=[^\n]*;"
+_C_STRING = (
+    r"""R"(?P<fence>\w{0,16})\((?s:.*?)(?:\)(?P=fence)"|\Z)|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.){1,4}'"""
+    r"""|\\"(?:(?!\\").)*+(?:\\")?"""  # as it is written inside a plain Python string
 )
+# In a Python string, a written `\n` may be what ends the line, so a comment stops there too.
+_C_COMMENT = r"(?P<comment>//(?:[^\n\\]++|\\(?!n)\n?)*+|/\*(?s:.*?)(?:\*/|\Z))"
+C_TOKEN = re.compile(rf"""(?=[/R"'\\])(?:{_C_COMMENT}|{_C_STRING})""")
+_C_TOKEN_IN_FSTRING = re.compile(rf"{C_TOKEN.pattern}|\{{\{{|\{{[^{{}}]*+\}}")  # `{k // 2}` is code
+_LOOKS_LIKE_C = re.compile(
+    r'#[ \t]*+(?:include\s*+\\?[<"]|(?:define|pragma)[ \t]++\w)|__global__|__device__|extern \\?"C'
+    r"|torch::|at::Tensor|constexpr [\w: ]{1,80}=|;\s*+(?://|/\*|\})|//[ \t]*+tune\b"
+)
+_LOOKS_LIKE_PYTHON = re.compile(r"def (?<!\wdef )\w++\(.{0,300}[:(,]\n")  # where `//` is a division
+_BLOCK_START = re.compile(r"\n\n(?=def |class |@|\w++ = )")
+_BLOCKS_KEPT = 4_096
 
 
 class Edit(NamedTuple):
@@ -45,84 +58,207 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
 
 
 class PythonText:
-    """A parsed module whose nodes can be located in its text."""
+    """A valid module whose nodes can be located in its text.
+
+    Parsing is most of the cost of listing a folder, and variants are mostly copies of one another.
+    So text is checked in top-level blocks, each once, and a tree is built only when asked for.
+    """
 
     def __init__(self, text: str, path: Path) -> None:
         self.text, self.path = text, path
-        try:
-            self.tree = ast.parse(text)
-        except SyntaxError as error:
-            raise UserError(f"is not valid Python: {error.msg}", path, error.lineno) from None
-        except (RecursionError, MemoryError):
-            raise UserError("is nested too deeply to parse", path) from None
-        self._lines = text.split("\n")
-        self._line_starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        self._edited_from: tuple[str, list[Edit]] | None = None
+        self.blocks = _BLOCK_START.split(text)
+        with warnings.catch_warnings(action="ignore"):
+            valid = all(map(_is_valid, self.blocks))
+        if not valid:  # or else a cut fell inside a string
+            self._parse(_check_syntax)
+            self.blocks = [text]
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        return self._parse(ast.parse)
+
+    def edited(self, edits: list[Edit]) -> "PythonText":
+        """The module after the edits. Its errors still give the lines of this text."""
+        if not edits:
+            return self
+        module = PythonText(apply_edits(self.text, edits), self.path)
+        module._edited_from = self.text, sorted(edits)
+        return module
+
+    def error(self, cause: str, node: ast.AST) -> UserError:
+        line = getattr(node, "lineno", None)
+        if line and self._edited_from:
+            (original, edits), position = self._edited_from, self.offset(line)
+            for edit in edits:
+                if edit.start < position:
+                    position = max(position - len(edit.text) + edit.end - edit.start, edit.start)
+            line = original.count("\n", 0, position) + 1
+        return UserError(cause, self.path, line)
 
     def offset(self, line: int, utf8_column: int = 0) -> int:
-        return self._line_starts[line - 1] + len(self._lines[line - 1].encode()[:utf8_column].decode())
+        text = self._lines[line - 1]
+        column = utf8_column if text.isascii() else len(text.encode()[:utf8_column].decode(errors="ignore"))
+        return self._line_starts[line - 1] + column
 
     def replace(self, node: ast.expr | ast.stmt, text: str) -> Edit:
         assert node.end_lineno is not None and node.end_col_offset is not None
         start = self.offset(node.lineno, node.col_offset)
         return Edit(start, self.offset(node.end_lineno, node.end_col_offset), text)
 
+    def segment(self, node: ast.expr | ast.stmt) -> str:
+        start, end, _ = self.replace(node, "")
+        return self.text[start:end]
+
     def statements(self) -> Iterator[ast.stmt]:
         return statements_within(self.tree)
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self._lines)]
+
+    def _parse(self, parser: Callable[[str], _Parsed]) -> _Parsed:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # such as invalid escapes in a user's strings
+                return parser(self.text)
+        except SyntaxError as error:
+            raise UserError(f"is not valid Python: {error.msg}", self.path, error.lineno) from None
+        except ValueError as error:
+            raise UserError(f"is not valid Python: {error}", self.path) from None
+        except (RecursionError, MemoryError):
+            raise UserError("is nested too deeply to parse", self.path) from None
+
+
+def _check_syntax(text: str) -> None:
+    symtable.symtable(text, "<variant>", "exec")  # twice as quick as `ast.parse`: it makes no nodes
+
+
+@lru_cache(_BLOCKS_KEPT)
+def _is_valid(block: str) -> bool:
+    try:
+        _check_syntax(block + "\n")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
 
 def statements_within(node: ast.AST) -> Iterator[ast.stmt]:
-    """Every nested statement. Far quicker than `ast.walk`, which visits expressions too."""
-    for field in ("body", "orelse", "handlers", "finalbody", "cases"):
-        for child in getattr(node, field, ()):
-            if isinstance(child, ast.stmt):
-                yield child
-            yield from statements_within(child)
+    """Every nested statement, in order. Far quicker than `ast.walk`, which visits expressions too."""
+    pending = [node]
+    while pending:
+        child = pending.pop()
+        if child is not node and isinstance(child, ast.stmt):
+            yield child
+        for field in ("cases", "finalbody", "orelse", "handlers", "body"):
+            pending += reversed(getattr(child, field, ()))
 
 
 def string_prefix(token: re.Match[str]) -> str:
     """The letters before a string's opening quote, in lower case."""
-    found = re.search(r"\b[rbuft]{1,2}$", token.string[max(token.start() - 3, 0) : token.start()].lower())
+    found = re.search(r"\b[rbuft]{1,2}\Z", token.string[max(token.start() - 3, 0) : token.start()].lower())
     return found[0] if found else ""
 
 
 def embedded_c(text: str) -> Iterator[re.Match[str]]:
     """The string tokens of Python text that hold C, C++, CUDA or HIP."""
-    return (token for token in PYTHON_TOKEN.finditer(text) if _holds_c(token))
+    return filter(holds_c, PYTHON_TOKEN.finditer(text))
 
 
-def _holds_c(token: re.Match[str]) -> bool:
-    return bool(token["body"] and _LOOKS_LIKE_C.search(token["body"]))
+def holds_c(token: re.Match[str]) -> bool:
+    body = token["body"]
+    return bool(body and _LOOKS_LIKE_C.search(body) and not _LOOKS_LIKE_PYTHON.search(body))
 
 
 def essence(module: PythonText) -> str:
     """The module without what cannot change its behaviour: comments, docstrings and spacing."""
-    text = module.text
-    if "__doc__" not in text:
-        statements = (node for node in module.statements() if isinstance(node, ast.Expr))
-        docstrings = [node for node in statements if isinstance(node.value, ast.Constant)]
-        text = apply_edits(text, (module.replace(node, "") for node in docstrings))
+    return "".join(code for _, code in _reduced_blocks(module))
+
+
+def skeleton(module: PythonText) -> str:
+    """The essence without the text of strings: one logical line a line, and one tab a level."""
+    return "".join(lines for lines, _ in _reduced_blocks(module))
+
+
+def _reduced_blocks(module: PythonText) -> list[tuple[str, str]]:
+    keep_docstrings = "__doc__" in module.text
+    return [_reduce(block, keep_docstrings) for block in module.blocks]
+
+
+_NEEDLESS_SPACE = re.compile(r" (?:(?!\w)|(?<!\w ))")
+_DOCSTRING_LINE = re.compile(r"^\t*[rRuU]?\0\d+\0\n", re.MULTILINE)
+_AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}\n"))
+
+
+@lru_cache(_BLOCKS_KEPT)
+def _reduce(block: str, keep_docstrings: bool) -> tuple[str, str]:
+    """A block's skeleton and essence."""
     strings: list[str] = []
 
     def set_aside(token: re.Match[str]) -> str:
         if token["comment"]:
             return ""
-        strings.append(_c_essence(token) if _holds_c(token) else token["body"])
+        if holds_c(token):
+            strings.append(_c_essence(token["body"], "f" in string_prefix(token)))
+        else:
+            strings.append(token["body"].replace('"', '\\"'))  # or 'a","b' would pass for two strings
+        return f"\0{len(strings) - 1}\0"
+
+    code = _NEEDLESS_SPACE.sub("", _logical_lines(PYTHON_TOKEN.sub(set_aside, block)))
+    if strings and not keep_docstrings:
+        code = _DOCSTRING_LINE.sub("", code)
+    parts = code.split("\0")
+    bare = '""'.join(parts[::2])
+    parts[1::2] = [strings[int(number)] for number in parts[1::2]]
+    return bare, '"'.join(parts)
+
+
+def _logical_lines(code: str) -> str:
+    """Joins wrapped lines and evens out the spacing of code that has no comments or strings."""
+    brackets = code.encode().translate(_AS_PARENTHESES, _NOT_BRACKETS).replace(b"()", b"").split(b"\n")
+    lines, widths, depth, wrapped = [], [0], 0, False
+    for line, marks in zip(code.split("\n"), brackets, strict=True):
+        if not (words := line.split()):
+            continue
+        if not wrapped:
+            width = len(line) - len(line.lstrip()) - (line.rfind("\f") + 1 if line[0] == "\f" else 0)
+            while max(width, 0) < widths[-1]:
+                widths.pop()
+            if width > widths[-1]:
+                widths.append(width)
+            lines.append("\t" * (len(widths) - 1))
+        if marks:
+            depth += 2 * marks.count(b"(") - len(marks)
+        wrapped = depth > 0 or line[-1] == "\\"
+        lines.append(" ".join(words).removesuffix("\\").rstrip() + " " if wrapped else " ".join(words) + "\n")
+    return "".join(lines)
+
+
+# A space matters between words, between operators (`a - -b`), and after a macro's name.
+_NEEDLESS_C_SPACE = re.compile(r" (?!(?<=[\w\0] )[\w\0]|(?<=[-+*/&|<>:.] )[-+*/&|<>:.])")
+_MACRO_NAME = re.compile(r"(# ?define \w++) ")
+
+
+@lru_cache(256)
+def _c_essence(body: str, in_fstring: bool) -> str:
+    strings: list[str] = []
+
+    def set_aside(token: re.Match[str]) -> str:
+        if token["comment"]:
+            return " "
+        strings.append(token[0])
         return "\0"
 
-    lines = []
-    for line in PYTHON_TOKEN.sub(set_aside, text).split("\n"):
-        if code := line.strip():
-            lines.append(
-                line[: len(line) - len(line.lstrip())] + _NEEDLESS_SPACE.sub("", " ".join(code.split()))
-            )
-    between = "\n".join(lines).split("\0")
-    return "".join(f'{code}"{string}"' for code, string in zip(between, [*strings, ""], strict=True))
-
-
-_NEEDLESS_SPACE = re.compile(r" (?!\w)|(?<!\w) ")
-
-
-def _c_essence(token: re.Match[str]) -> str:
-    pattern = _C_TOKEN_IN_FSTRING if "f" in string_prefix(token) else C_TOKEN
-    code = pattern.sub(lambda part: " " if part["comment"] else part[0], token["body"])
-    return "\n".join(filter(None, (line.strip() for line in code.split("\n"))))
+    lines = (_C_TOKEN_IN_FSTRING if in_fstring else C_TOKEN).sub(set_aside, body).split("\n")
+    # A blank line matters only where it ends a macro.
+    kept = (
+        " ".join(line.split())
+        for before, line in zip(["", *lines], lines, strict=False)
+        if line.strip() or before.endswith("\\")
+    )
+    code = _NEEDLESS_C_SPACE.sub("", _MACRO_NAME.sub("\\1\t", "\n".join(kept)))
+    return "".join(part + string for part, string in zip(code.split("\0"), [*strings, ""], strict=True))

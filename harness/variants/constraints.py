@@ -2,6 +2,8 @@
 
 import ast
 import operator
+import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,9 +77,14 @@ class Constraint:
         try:
             if len(text) > MAX_LENGTH:
                 raise SyntaxError(f"it is longer than {MAX_LENGTH:,} characters")
-            evaluate = _compile(ast.parse(text, mode="eval").body, names)
-        except (SyntaxError, RecursionError, MemoryError) as error:
-            cause = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply"
+            with warnings.catch_warnings(action="ignore"):
+                condition = ast.parse(re.sub(r"\s", " ", text).strip(), mode="eval").body
+            if isinstance(condition, ast.Tuple | ast.List | ast.Set):
+                raise SyntaxError("a list is always true, so join its parts with `and`")
+            evaluate = _compile(condition, names)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            too_deep = isinstance(error, RecursionError | MemoryError)
+            cause = "it is nested too deeply" if too_deep else error.args[0]
             remedy = "write a Python condition, such as `m <= 16 and k % TILE == 0`"
             raise UserError(f"malformed constraint `{text[:200]}`: {cause}; {remedy}", path, line) from None
         return cls(text, path, line, frozenset(names), evaluate)
@@ -87,7 +94,7 @@ class Constraint:
             return bool(self._evaluate(values))
         except ZeroDivisionError:
             return False  # `k % SPLIT == 0` with SPLIT = 0 is simply not met
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
             cause = f"cannot evaluate the constraint `{self.text}`: {error}"
             raise UserError(cause, self.path, self.line) from None
 
@@ -117,9 +124,8 @@ def _compile(node: ast.expr, names: set[str]) -> _Term:
             condition, then, otherwise = terms(test, body, orelse)
             return lambda values: then(values) if condition(values) else otherwise(values)
         case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(op) in _OPERATORS for op in ops):
-            sides = terms(left, *rest)
-            links = [_applied(_OPERATORS[type(op)], sides[index : index + 2]) for index, op in enumerate(ops)]
-            return links[0] if len(links) == 1 else _short_circuit(links, stop_at=False)
+            tests, sides = [_OPERATORS[type(op)] for op in ops], terms(left, *rest)
+            return _applied(tests[0], sides) if len(tests) == 1 else _chained(tests, sides)
     raise SyntaxError(
         f"`{ast.unparse(node)[:80]}` is not supported (the functions are {', '.join(_FUNCTIONS)})"
     )
@@ -130,6 +136,21 @@ def _applied(function: Callable[..., Any], operands: list[_Term]) -> _Term:
         left, right = operands
         return lambda values: function(left(values), right(values))
     return lambda values: function(*(operand(values) for operand in operands))
+
+
+def _chained(tests: list[Callable[..., Any]], sides: list[_Term]) -> _Term:
+    """Each side is evaluated once, or nested chains would take exponential time."""
+
+    def evaluate(values: Mapping[str, Any]) -> bool:
+        left = sides[0](values)
+        for test, side in zip(tests, sides[1:], strict=True):
+            right = side(values)
+            if not test(left, right):
+                return False
+            left = right
+        return True
+
+    return evaluate
 
 
 def _short_circuit(operands: list[_Term], stop_at: bool) -> _Term:

@@ -5,15 +5,20 @@ namespace, so a module's global is renamed wherever another file uses its name f
 """
 
 import ast
+import builtins
+import os
+import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from harness.errors import UserError
-from harness.source_text import Edit, PythonText, apply_edits, statements_within
+from harness.source_text import Edit, PythonText, apply_edits, skeleton, statements_within
 from harness.variants.scopes import binds, global_nodes, imported_name, rename_globals
 from harness.variants.sources import Sources
 
 _Import = ast.Import | ast.ImportFrom
+# In a skeleton. A file without such an import needs no syntax tree.
+_PRIVATE_IMPORT = re.compile(r"(?:import |from[ .]|import [\w., ]{1,500},)_(?!_future__)")
 
 
 @dataclass(eq=False)
@@ -24,20 +29,74 @@ class _Unit:
     imports: list[tuple[ast.stmt, _Import, "_Unit"]] = field(default_factory=list)  # under which statement
     renames: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def globals(self) -> tuple[tuple[str, ast.AST], ...]:
+        return global_nodes(self.module)
+
+    @cached_property
     def bound(self) -> dict[str, list[ast.AST]]:
+        """Its globals, with the nodes that bind them. A sibling module's own name is inlined away."""
         names: dict[str, list[ast.AST]] = {}
-        for name, node in global_nodes(self.module):
-            if binds(node) and name != "*":
+        modules = {
+            statement.names[0] for _, statement, _ in self.imports if isinstance(statement, ast.Import)
+        }
+        for name, node in self.globals:
+            if binds(node) and name != "*" and node not in modules:
                 names.setdefault(name, []).append(node)
+        for _, statement, sibling in self.imports:
+            if statement.names[0].name == "*":
+                for name in sibling.exports():
+                    names.setdefault(name, []).append(statement.names[0])
         return names
+
+    @cached_property
+    def borrowed(self) -> dict[tuple[str, ast.AST], tuple["_Unit", str]]:
+        """For each (name, binding node) of a `from` import: the sibling, and the name there."""
+        found: dict[tuple[str, ast.AST], tuple[_Unit, str]] = {}
+        for _, statement, sibling in self.imports:
+            for index, (here, there) in enumerate(self.taken_from(statement, sibling)):
+                found[here, statement.names[min(index, len(statement.names) - 1)]] = sibling, there
+        return found
+
+    @cached_property
+    def claimed(self) -> set[str]:
+        """The names that another file's global must not take."""
+        names = {name for name, _ in self.globals} | set(self.bound)
+        if any(isinstance(statement, ast.Import) for _, statement, _ in self.imports):
+            names |= self._words  # a local would capture the `build` that `_helpers.build` becomes
+        return names | (
+            self._words & {there for (here, _), (_, there) in self.borrowed.items() if here != there}
+        )
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(re.findall(r"(?<![\w.])\w+", skeleton(self.module)))
+
+    def exports(self) -> list[str]:
+        for statement in self.module.tree.body:
+            match statement:
+                case ast.Assign([ast.Name("__all__")], ast.List(items) | ast.Tuple(items)):
+                    return [str(item.value) for item in items if isinstance(item, ast.Constant)]
+        return [name for name in self.bound if not name.startswith("_")]
 
     def taken_from(self, statement: _Import, sibling: "_Unit") -> list[tuple[str, str]]:
         """Pairs of (name here, name there) for a `from` import."""
         if isinstance(statement, ast.Import):
             return []
         if statement.names[0].name == "*":
-            return [(name, name) for name in sibling.bound() if not name.startswith("_")]
+            return [(name, name) for name in sibling.exports()]
         return [(imported_name(alias), alias.name) for alias in statement.names]
+
+    def lender(self, name: str) -> "_Unit | None":
+        """The sibling whose global of this name it can share, because it only ever imports it."""
+        origins = {self.borrowed.get((name, node)) for node in self.bound.get(name, [])}
+        if len(origins) != 1 or not (origin := origins.pop()) or origin[1] != name:
+            return None
+        sibling = origin[0]
+        rebound = any(isinstance(node, ast.Global) and name in node.names for _, node in sibling.globals)
+        qualified = any(isinstance(node, ast.Import) and other is sibling for _, node, other in self.imports)
+        external = any(isinstance(node, ast.alias) for node in sibling.bound.get(name, []))
+        return sibling if external or not (rebound or qualified) else None
 
 
 def flatten(path: Path, sources: Sources) -> PythonText:
@@ -51,77 +110,87 @@ def flatten(path: Path, sources: Sources) -> PythonText:
     _refuse_clashing_imports(list(units.values()))
     flat = PythonText(_paste(main, set(), is_main=True), path)
     futures = sorted({ast.unparse(node) for unit in units.values() for node in _futures(unit.module)})
-    start = flat.offset(_first_line(next(node for node in flat.tree.body if not _is_docstring(node))))
-    return PythonText(apply_edits(flat.text, [Edit(start, start, f"{line}\n") for line in futures]), path)
+    if not futures:
+        return flat
+    start = next((flat.offset(_first_line(node)) for node in flat.tree.body if not _is_docstring(node)), 0)
+    return flat.edited([Edit(start, start, "".join(f"{line}\n" for line in futures))])
 
 
 def _load(path: Path, sources: Sources, units: dict[Path, _Unit], importers: tuple[Path, ...]) -> _Unit:
     unit = _Unit(sources.module(path))
-    for top in unit.module.tree.body:
+    for top in unit.module.tree.body if _PRIVATE_IMPORT.search(skeleton(unit.module)) else ():
         for node in (top, *statements_within(top)):
-            if isinstance(node, _Import) and (sibling := _sibling(node, path)):
+            if isinstance(node, _Import) and (sibling := _sibling(node, unit.module)):
                 if sibling in (path, *importers):
-                    raise UserError(f"importing {sibling.stem} forms a cycle; break it", path, node.lineno)
+                    raise unit.module.error(f"importing {sibling.stem} forms a cycle; break it", node)
                 loaded = units.get(sibling) or _load(sibling, sources, units, (*importers, path))
+                for _, name in unit.taken_from(node, loaded):
+                    _require(name, loaded, unit.module, node)
                 unit.imports.append((top, node, loaded))
     units[path] = unit
     return unit
 
 
-def _sibling(node: _Import, importer: Path) -> Path | None:
+def _sibling(node: _Import, importer: PythonText) -> Path | None:
     names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
     for name in names:
-        if name.startswith("_") and (path := importer.with_name(f"{name}.py")).is_file():
+        if name.startswith("_") and os.path.isfile(path := importer.path.with_name(f"{name}.py")):
             if len(names) > 1:
-                raise UserError(f"import {name} on a line of its own", importer, node.lineno)
+                raise importer.error(f"import {name} on a line of its own", node)
             return path
     return None
 
 
+def _require(name: str, sibling: _Unit, user: PythonText, node: ast.AST) -> None:
+    """Once the files share a namespace, a missing name might quietly find the importer's own."""
+    if name not in sibling.bound and not any(known == "*" for known, _ in sibling.globals):
+        raise user.error(f"{sibling.module.path.name} defines no `{name}`; define it, or fix the name", node)
+
+
 def _choose_names(unit: _Unit, others: list[_Unit]) -> None:
-    in_use: set[str] = set()
-    for other in others:
-        bound = other.bound()
-        mentioned = set(bound)
-        for node in ast.walk(other.module.tree):
-            if isinstance(node, ast.Name | ast.arg):
-                mentioned.add(node.id if isinstance(node, ast.Name) else node.arg)
-        for _, statement, sibling in other.imports:
-            if sibling is unit:
-                for here, there in other.taken_from(statement, sibling):
-                    if here == there and all(node in statement.names for node in bound.get(here, [])):
-                        mentioned.discard(here)
-        in_use |= mentioned | set(other.renames.values())
-    bound = unit.bound()
-    for name, nodes in bound.items():
-        if name in in_use and not any(isinstance(node, ast.alias) for node in nodes):
-            renamed = f"{unit.module.path.stem.lstrip('_')}_{name}"
-            while renamed in in_use or renamed in bound:
+    """Units come here after the siblings that they import."""
+    for name, nodes in unit.bound.items():
+        if any(isinstance(node, ast.alias) and (name, node) not in unit.borrowed for node in nodes):
+            continue  # an outside import keeps its name
+        if (lender := unit.lender(name)) and name not in lender.renames:
+            continue
+        if any(
+            name in other.renames.values() or (name in other.claimed and other.lender(name) is not unit)
+            for other in others
+        ):
+            renamed = f"{unit.module.path.stem.lstrip('_0123456789')}_{name}"
+            while any(
+                renamed in one.module.text or renamed in one.renames.values() for one in (unit, *others)
+            ):
                 renamed += "_"
             unit.renames[name] = renamed
 
 
 def _refuse_clashing_imports(units: list[_Unit]) -> None:
     """Two files may both `import torch`, but one imported name cannot mean two things."""
-    meanings: dict[str, tuple[set[object], Path]] = {}
+    meanings: dict[tuple[_Unit, str], set[object]] = {}
+    first_user: dict[str, _Unit] = {}
     for unit in units:
         origins: dict[ast.AST, object] = {}
-        for node in unit.module.statements():
-            if isinstance(node, ast.Import):
-                origins |= {
-                    alias: alias.name if alias.asname else imported_name(alias) for alias in node.names
-                }
-            elif isinstance(node, ast.ImportFrom):
-                origins |= {alias: f"{node.module}.{alias.name}" for alias in node.names}
-        of_siblings = {alias for _, statement, _ in unit.imports for alias in statement.names}
-        for name, nodes in unit.bound().items():
-            own = [node for node in nodes if node not in of_siblings]
-            if own and name not in unit.renames:
-                meaning = {origins.get(node, unit) for node in own}
-                earlier, where = meanings.setdefault(name, (meaning, unit.module.path))
-                if not meaning & earlier:
-                    cause = f"`{name}` means something else in {where.name}; import it under another name"
-                    raise UserError(cause, unit.module.path, getattr(own[0], "lineno", None))
+        for statement in unit.module.statements():
+            if isinstance(statement, ast.Import):
+                origins |= {one: one.name if one.asname else imported_name(one) for one in statement.names}
+            elif isinstance(statement, ast.ImportFrom):
+                origins |= {one: f"{statement.module}.{one.name}" for one in statement.names}
+        used_builtins = {name: [node] for name, node in unit.globals if name in vars(builtins)}
+        for name, nodes in (used_builtins | unit.bound).items():
+            meaning = meanings[unit, name] = set()
+            for node in nodes:
+                if origin := unit.borrowed.get((name, node)):
+                    meaning |= meanings.get(origin, {origin})
+                else:
+                    meaning.add(origins.get(node, (unit, name)) if name in unit.bound else "built-in")
+            if name not in unit.renames:
+                earlier = first_user.setdefault(name, unit)
+                if not meaning & meanings[earlier, name]:
+                    where = earlier.module.path.name
+                    cause = f"`{name}` means something else in {where}; import it under another name"
+                    raise unit.module.error(cause, nodes[0])
 
 
 def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> str:
@@ -129,7 +198,7 @@ def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> str:
     dropped: list[ast.stmt] = list(_futures(module))
     if not is_main:
         dropped += [node for node in module.tree.body if _is_docstring(node) or _is_main_guard(node)]
-    edits = [module.replace(node, "") for node in dropped]
+    edits = [_removal(module, node) for node in dropped]
     inner = rename_globals(module, unit.renames)
     for top, statement, sibling in unit.imports:
         if top in dropped:
@@ -142,24 +211,44 @@ def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> str:
         pairs = unit.taken_from(statement, sibling)
         pairs = [(unit.renames.get(here, here), sibling.renames.get(there, there)) for here, there in pairs]
         aliases = "; ".join(f"{here} = {there}" for here, there in pairs if here != there)
-        edits.append(module.replace(statement, aliases or ("" if statement is top else "pass")))
+        if aliases or statement is not top:
+            edits.append(module.replace(statement, aliases or "pass"))
+        else:
+            edits.append(_removal(module, statement))
         if isinstance(statement, ast.Import):
-            inner += _unqualify(module, imported_name(statement.names[0]), sibling)
-    kept = [edit for edit in inner if not any(outer.start <= edit.start < outer.end for outer in edits)]
+            inner += _unqualify(unit, top, statement.names[0], sibling)
+    kept = [edit for edit in set(inner) if not any(outer.start <= edit.start < outer.end for outer in edits)]
     return apply_edits(module.text, edits + kept)
 
 
-def _unqualify(module: PythonText, alias: str, sibling: _Unit) -> list[Edit]:
+def _removal(module: PythonText, node: ast.stmt) -> Edit:
+    edit = module.replace(node, "")
+    return edit._replace(text="pass") if re.compile(r"[ \t]*;").match(module.text, edit.end) else edit
+
+
+def _unqualify(unit: _Unit, top: ast.stmt, imported: ast.alias, sibling: _Unit) -> list[Edit]:
     """Turn `_helpers.build` into `build`."""
-    uses = {node for node in ast.walk(module.tree) if isinstance(node, ast.Name) and node.id == alias}
+    module, alias = unit.module, imported_name(imported)
+    is_global = any(node is imported for _, node in unit.globals)
+    nodes = list(ast.walk(module.tree if is_global else top))
+    candidates = [node for _, node in unit.globals] if is_global else nodes
+    uses = {node for node in candidates if isinstance(node, ast.Name) and node.id == alias}
     edits = []
-    for node in ast.walk(module.tree):
+    for node in nodes:
         if isinstance(node, ast.Attribute) and node.value in uses:
             uses.remove(node.value)
-            edits.append(module.replace(node, sibling.renames.get(node.attr, node.attr)))
+            _require(node.attr, sibling, module, node)
+            if "".join(module.segment(node).split()) != f"{alias}.{node.attr}":  # as in 3.11's f-strings
+                cause = f"`{alias}.{node.attr}` cannot be inlined here; assign it to a name first"
+                raise module.error(cause, node)
+            name = sibling.renames.get(node.attr, node.attr)
+            # Inside a function, assigning to the bare name would make a local.
+            edits.append(
+                module.replace(node, name if isinstance(node.ctx, ast.Load) else f"globals()[{name!r}]")
+            )
     if uses:
         cause = f"a sibling module can only be used as `{alias}.name`, since it is inlined"
-        raise UserError(cause, module.path, min(node.lineno for node in uses))
+        raise module.error(cause, min(uses, key=lambda node: node.lineno))
     return edits
 
 

@@ -4,42 +4,60 @@ import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from harness.errors import UserError
-from harness.files import line_at
 from harness.records import Value
-from harness.source_text import C_TOKEN, PYTHON_TOKEN, embedded_c
+from harness.source_text import C_TOKEN, PYTHON_TOKEN, holds_c
 
 Language = Literal["python", "c"]
 MAX_RANGE = 2**62
+MAX_LISTED = 100_000  # of one knob; a range that stands alone is never listed
+MAX_LISTED_IN_FILE = 1_000_000
+_NAME_REACH = 200  # how far before its literal a name is looked for
 
-_NUMBER = r"0[xX][0-9a-fA-F_]+|0[bB][01_]+|(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_NUMBER = r"0[xX][0-9a-fA-F_]++|0[bB][01_]++|(?:\d[\d_]*+\.?+\d*+|\.\d++)(?:[eE][+-]?\d++)?"
+_INTEGER = r"[+-]?\d[\d_]*+"
+_STRING = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
 _BOOLEAN = r"(?:[Tt]rue|[Ff]alse)\b"
 _LITERAL = re.compile(
     rf"(?<![\w.])(?:(?P<text>{_STRING}|{_BOOLEAN})|(?P<number>{_NUMBER})[uUlLfF]{{0,3}}(?![\w.]))"
 )
+_SIGN = re.compile(r"(?:^|[-+*/%=(,:<>?\[{]|define \w+ |\b(?:return|else|if|in|and|or)\b) ?-$")
 _ITEM = re.compile(
-    rf"""\s*(?: (?P<low>[+-]?\d+)\s*\.\.\s*(?P<high>[+-]?\d+)
-              | (?P<text>{_STRING}|{_BOOLEAN}) | (?P<number>[+-]?(?:{_NUMBER}))[uUlLfF]{{0,3}} )
-         \s*(?:,|$|(?=\#|//))""",
+    rf"""\s*+(?: (?P<low>{_INTEGER})\s*+\.\.\s*+(?P<high>{_INTEGER})
+               | (?P<text>{_STRING}|{_BOOLEAN}) | (?P<number>[+-]?(?:{_NUMBER}))[uUlLfF]{{0,3}} )
+         \s*+(?:,|$|(?=\#|//))""",
     re.VERBOSE,
 )
+_END_OF_LIST = re.compile(r"\s*+(?:$|#|//)")
 _MARK = re.compile(
-    r"(?:#|//)\s*(?i:tune)(?:\s+(?P<shape>[Ss]\d+)\b)?(?:\s+(?P<name>[^\W\d]\w*))?\s*:(?P<values>.*)"
+    r"(?:#|//)\s*+(?i:tune)(?:\s++(?P<shape>[Ss]\d++)\b)?(?:\s++(?P<name>[^\W\d]\w*+))?\s*+:(?P<values>.*)"
 )
-_MARK_WITHOUT_COLON = re.compile(r"(?:#|//)\s*tune(?:\s+S\d+)?\s*=?\s+-?\d+\s*(?:,|\.\.)")
+_PROSE = re.compile(r"\s*+(?![Tt]rue\b|[Ff]alse\b)[^\W\d]\w*+\s++\w")  # as in `tune later: try 128`
+_NEAR_MISSES = {
+    re.compile(r"(?:#|//)\s*+tune(?:\s++S\d++)?[\s=]++-?\d++\s*+(?:,|\.\.)"): (
+        "a colon must follow `tune`, as in `tune: 16, 32`"
+    ),
+    re.compile(r"(?:#|//)\s*+tune\s++S\d++[\s,/+.-]++S\d"): (
+        "a knob is tied to one shape; give each shape its own line, or drop the shapes to tune it on all"
+    ),
+    re.compile(r"^/\*\s*+tune\b[\w\s]{0,80}:"): "write the mark as a line comment, as in `// tune: 16, 32`",
+}
+# These two read code whose spacing is already single spaces.
 _NAME_BEFORE = {
     "python": re.compile(
-        r"""(?:(?:^|[(,;])\s*(?:\w+\.)*(\w+)\s*(?::[^=,()]+)?=|["'](\w+)["']\s*(?::|\]\s*=))\s*(?:[\w.]*constexpr\()?$"""
+        r"""(?: (?:^|[(,;])\ ?(?:\w++\.)*+(\w++)\ ?(?::[^=,()]++)?= | ["'](\w++)["']\ ?(?::|\]\ ?=) )
+            \ ?(?:[\w.]*constexpr\ ?\(\ ?)?$""",
+        re.VERBOSE,
     ),
-    "c": re.compile(r"(?:#\s*define\s+(\w+)\s+\(?|(\w+)\s*=)\s*$"),
+    "c": re.compile(r"(?:# ?define (\w++) \(?|\b(\w++) ?[={]) ?$"),
 }
-_ONLY_CLOSERS = re.compile(r"[uUlLfF]{0,3}[\s,;:)\]}]*")
+_ONLY_CLOSERS = re.compile(r"[uUlLfF]{0,3}[\s,;:)\]}>]*+")
 
 
 @dataclass(frozen=True)
@@ -56,51 +74,71 @@ class Knob:
 
     def spell(self, value: Value) -> str:
         """The value as a literal of the knob's language."""
+        if self.language == "c" and self.written.startswith("'"):
+            return f"'{value}'"
         if isinstance(value, str) or (isinstance(value, bool) and self.language == "c"):
             return json.dumps(value, ensure_ascii=False)
-        if self.language == "c" and isinstance(self.default, float):
-            return repr(float(value))  # `2f` would not compile
+        if isinstance(self.default, float) and not isinstance(value, bool):
+            return repr(float(value))  # in C, `2f` would not compile
         return repr(value)
 
 
 def find_knobs(text: str, path: Path, language: Language) -> list[Knob]:
     """The knobs of one file, in order. Those of Python text include its embedded C."""
-    if not re.search("(?i)tune", text):
-        return []
-    knobs = list(_scan(text, path, language, 0, len(text)))
-    if language == "python":
-        for string in embedded_c(text):
-            knobs += _scan(text, path, "c", *string.span("body"))
-    return sorted(knobs, key=lambda knob: knob.start)
-
-
-def _scan(text: str, path: Path, language: Language, start: int, end: int) -> Iterator[Knob]:
-    for token in (PYTHON_TOKEN if language == "python" else C_TOKEN).finditer(text, start, end):
-        comment = token["comment"] or ""
-        if "tune" not in comment.lower() or comment.startswith("/*"):
-            continue
-        line_start = max(text.rfind("\n", 0, token.start()) + 1, start)
-        code, line = text[line_start : token.start()], line_at(text, token.start())
+    knobs: list[Knob] = []
+    line, counted, listed = 1, 0, 0
+    for token, inner, start in _comments_on_tuning(text, language):
+        line, counted = line + text.count("\n", counted, token.start()), token.start()
+        line_start = max(text.rfind("\n", start, token.start()) + 1, start)
+        code = text[line_start : token.start()]
+        if inner == "c" and "/*" in code:
+            code = C_TOKEN.sub(lambda part: " " * len(part[0]) if part["comment"] else part[0], code)
         try:
-            if mark := _mark(code, comment):
-                column, written, name = _marked_literal(code, mark["name"], language)
-                default = _parse_literal(written)
-                values = _parse_values(mark["values"], default, language)
-                shape = mark["shape"] and mark["shape"].upper()
-                yield Knob(name, values, default, shape, language, path, line, line_start + column, written)
+            if not (mark := _mark(code, token["comment"])):
+                continue
+            column, written, name = _marked_literal(code, mark["name"], inner)
+            default = _parse_literal(written)
+            values = _parse_values(mark["values"], default, inner)
+            listed += 0 if isinstance(values, range) else len(values)
+            if listed > MAX_LISTED_IN_FILE:
+                raise ValueError(f"the file lists over {MAX_LISTED_IN_FILE:,} values; shorten the lists")
         except ValueError as error:
             raise UserError(f"malformed knob: {error}", path, line) from None
+        shape = mark["shape"] and mark["shape"].upper()
+        knobs.append(Knob(name, values, default, shape, inner, path, line, line_start + column, written))
+    return knobs
+
+
+def _comments_on_tuning(text: str, language: Language) -> Iterator[tuple[re.Match[str], Language, int]]:
+    """Each comment that holds "tune", its language, and the earliest place its code can start."""
+    # Knobs tend to stand at the top, so the rest of a file need not be read.
+    last = text.encode("ascii", "replace").lower().rfind(b"tune")
+
+    def scan(inner: Language, start: int, end: int) -> Iterator[tuple[re.Match[str], Language, int]]:
+        for token in (PYTHON_TOKEN if inner == "python" else C_TOKEN).finditer(text, start, end):
+            if token.start() > last:
+                return
+            if "tune" not in token[0].lower():
+                continue
+            if token["comment"]:
+                yield token, inner, start
+                start = token.end()
+            elif inner == "python" and holds_c(token):
+                yield from scan("c", *token.span("body"))
+
+    return scan(language, 0, len(text)) if last >= 0 else iter(())
 
 
 def _mark(code: str, comment: str) -> re.Match[str] | None:
-    mark = _MARK.search(comment)
-    if code.strip():
-        if not mark and _MARK_WITHOUT_COLON.search(comment):
-            raise ValueError("a colon must follow `tune`, as in `tune: 16, 32`")
-        return mark
-    if mark and mark.start() == 0 and _ITEM.match(mark["values"]):
-        raise ValueError("the mark must stand on the same line as its literal")
-    return None  # prose, or a knob that was commented out
+    mark = None if comment.startswith("/*") else _MARK.search(comment)
+    if not code.strip():
+        if mark and mark.start() == 0 and _ITEM.match(mark["values"]):
+            raise ValueError("the mark must stand on the same line as its literal")
+        return None  # prose, or a knob that was commented out
+    for pattern, remedy in _NEAR_MISSES.items():
+        if pattern.search(comment, 0, mark.start("values") if mark else len(comment)):
+            raise ValueError(remedy)
+    return None if mark and mark["name"] and not mark["shape"] and _PROSE.match(mark["values"]) else mark
 
 
 def _marked_literal(code: str, given_name: str | None, language: Language) -> tuple[int, str, str]:
@@ -109,56 +147,68 @@ def _marked_literal(code: str, given_name: str | None, language: Language) -> tu
     if not literals:
         raise ValueError("no number, boolean or string stands before the mark, as in `TILE = 16`")
     start, end = literals[-1].span("number" if literals[-1]["number"] else "text")
-    if sign := re.search(r"(?:^|[=(,:\[{]|define\s+\w+\s)\s*(-)$", code[:start]):
-        start = sign.start(1)
+    before = re.sub(r"\s+", " ", code[:start])[-_NAME_REACH:]
+    if before.endswith("-") and _SIGN.search(before):
+        start, before = start - 1, before[:-1]
     if given_name:
         return start, code[start:end], given_name
-    named = _NAME_BEFORE[language].search(code[:start])
+    named = _NAME_BEFORE[language].search(before)
     if not named or not _ONLY_CLOSERS.fullmatch(code[end:]):
         raise ValueError(
-            f"`{code[start:end]}` is not the whole value of a name; "
+            f"`{code[start:end]:.80}` is not the whole value of a name; "
             "write `NAME = literal`, or name it in the mark, as in `tune NAME: 1, 2`"
         )
     return start, code[start:end], named[1] or named[2]
 
 
 def _parse_literal(text: str) -> Value:
+    if len(text) < 19 and text.isascii() and text.isdigit() and text[0] != "0":
+        return int(text)  # the usual case, at a fraction of the cost
     try:
-        value: Value = ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+        with warnings.catch_warnings(action="ignore"):
+            value: Value = ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+        if isinstance(value, str):
+            value.encode()
     except (SyntaxError, ValueError):
-        raise ValueError(f"`{text}` is not a number, boolean or quoted string") from None
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"`{text}` is not a finite number")
+        raise ValueError(f"`{text:.80}` is not a number, boolean or quoted string") from None
+    if not isinstance(value, str) and not abs(value) < (math.inf if isinstance(value, float) else 2**64):
+        raise ValueError(f"`{text:.80}` is too large; use a number that fits 64 bits")
     return value
 
 
 def _parse_values(text: str, default: Value, language: Language) -> Sequence[Value]:
     parts: list[Sequence[Value]] = []
     position = 0
-    while (rest := text[position:].strip()) and not rest.startswith(("#", "//")):
+    while not _END_OF_LIST.match(text, position):
         item = _ITEM.match(text, position)
         if not item:
             raise ValueError(
-                f"cannot read `{rest}`; list numbers, booleans or quoted strings "
+                f"cannot read `{text[position:].strip():.80}`; list numbers, booleans or quoted strings "
                 "with commas (`16, 32`), or give a range of integers (`1..8`)"
             )
         position = item.end()
         if item["low"] is None:
             parts.append([_parse_literal(item["text"] or item["number"])])
-        elif not 0 <= int(item["high"]) - int(item["low"]) < MAX_RANGE:
-            raise ValueError(f"the range {item['low']}..{item['high']} is empty or too long; write low..high")
-        else:
-            parts.append(range(int(item["low"]), int(item["high"]) + 1))
+            continue
+        low, high = int(_parse_literal(item["low"])), int(_parse_literal(item["high"]))
+        if not 0 <= high - low < MAX_RANGE:
+            raise ValueError(f"the range {low}..{high} is empty or too long; write low..high")
+        parts.append(range(low, high + 1))
     if not parts:
         raise ValueError("no values follow `tune:`; list some, as in `tune: 16, 32`")
     if len(parts) == 1 and isinstance(parts[0], range) and type(default) is int and default in parts[0]:
         return parts[0]
-    if sum(map(len, parts)) > 100_000:
-        raise ValueError("a range of over 100,000 values must stand alone and hold the written value")
+    if sum(map(len, parts)) > MAX_LISTED:
+        raise ValueError(f"a range of over {MAX_LISTED:,} values must stand alone and hold the written value")
     values = [value for part in parts for value in part]
-    if language == "c" and any(
-        isinstance(value, str) and re.search(r"""["'\\\n]""", value) for value in values
-    ):
-        raise ValueError("a string value in C-family text cannot hold quotes or backslashes")
+    strings = [value for value in values if isinstance(value, str)]
+    if language == "c" and any(re.search(r"""["'\\{}\x00-\x1f]""", value) for value in strings):
+        raise ValueError("a string value in C-family text cannot hold quotes, braces or backslashes")
+    if isinstance(default, str) and not strings:
+        raise ValueError(
+            f"the last literal on the line is {default!r:.80}, but no value is a string; quote them"
+        )
+    if isinstance(default, float):  # or a value's spelling, and so its hash, would move with the default
+        values = [float(value) if type(value) is int else value for value in values]
     # `1`, `1.0` and `True` are one value to Python, and the written spelling stands for them all.
     return tuple(dict.fromkeys(default if value == default else value for value in [*values, default]))

@@ -1,8 +1,9 @@
 """The variants of one problem, by name. A file is parsed when it is first asked for."""
 
+import bisect
 import difflib
+import os
 import re
-import warnings
 from pathlib import Path
 
 from harness.errors import UserError
@@ -21,9 +22,10 @@ class Registry:
         paths = {}
         for path in folder.rglob("*.py"):
             relative = path.relative_to(folder)
-            if not any(part.startswith(("_", ".")) for part in relative.parts):
+            if not any(part.startswith(("_", ".")) for part in relative.parts) and not path.is_dir():
                 paths[relative.as_posix().removesuffix(".py")] = path
         self._paths = {name: paths[name] for name in sorted(paths, key=natural_order)}
+        self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
 
     @property
@@ -43,9 +45,10 @@ class Registry:
 
     def resolve(self, wanted: str) -> str:
         """A name from a name, a unique prefix or a path."""
-        path = Path(wanted).resolve()
-        if path.suffix == ".py" and path.is_relative_to(self.folder):
-            wanted = path.relative_to(self.folder).as_posix()
+        if wanted.endswith(".py") and os.path.isfile(wanted):
+            path, folder = Path(wanted).parent.resolve() / Path(wanted).name, self.folder.resolve()
+            if path.is_relative_to(folder):
+                wanted = path.relative_to(folder).as_posix()
         wanted = wanted.removesuffix(".py")
         if wanted in self._paths:
             return wanted
@@ -70,20 +73,27 @@ class Registry:
         """The name of the variant's base, if the registry holds it."""
         if variant.base is None:
             return None
-        parts = variant.base.split("/")
-        beside = variant.name.split("/")[:-1]
-        guesses = [[*beside, parts[-1]], *(parts[start:] for start in range(len(parts)))]
-        for guess in map("/".join, guesses[1:2] + guesses):
-            if guess in self._paths:
+        beside = variant.name[: variant.name.rfind("/") + 1]
+        guesses = []
+        for written in (variant.header.get("base"), variant.base, re.split(r"[\s,;:]", variant.base)[0]):
+            parts = written.split("/")[-20:]
+            guesses += [beside + written, *("/".join(parts[start:]) for start in range(len(parts)))]
+            guesses.append(beside + parts[-1])
+        for guess in (variant.header.get("base"), *guesses):
+            if guess in self._paths and guess != variant.name:
                 return guess
-        matches = [name for name in self._paths if name.startswith(f"{variant.base}_")]
-        return matches[0] if len(matches) == 1 else None
+        for guess in filter(None, guesses):
+            # Names that share a prefix stand together in plain order.
+            index = bisect.bisect(self._plain_order, f"{guess}_")
+            matches = [name for name in self._plain_order[index : index + 3] if name.startswith(f"{guess}_")]
+            if matches := [name for name in matches if name != variant.name]:
+                return matches[0] if len(matches) == 1 else None
+        return None
 
     def _load(self, name: str) -> Variant | UserError:
         if name not in self._loaded:
             try:
-                with warnings.catch_warnings(action="ignore"):  # such as invalid escapes in a user's strings
-                    self._loaded[name] = load_variant(name, self._paths[name], self.problem)
+                self._loaded[name] = load_variant(name, self._paths[name], self.problem)
             except UserError as error:
                 self._loaded[name] = error
         return self._loaded[name]

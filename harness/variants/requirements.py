@@ -1,23 +1,30 @@
 """What a variant needs in order to run: its `Requires` line, or what its text gives away."""
 
-import ast
 import importlib.util
+import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Device
-from harness.source_text import PythonText
-from harness.variants.header import Header
+from harness.source_text import PythonText, skeleton
+from harness.variants.header import Field, Header
 
-_DEVICE = re.compile(r"cpu|gpu|cuda|rocm|sm_\d+a?|gfx\w+")
+_DEVICE = re.compile(r"cpu|gpu|cuda|rocm|sm_[0-9]{2,3}a?|gfx\w+")
+_CARD = re.compile(r"mi\d{3}\w*|[abh][12]00|[lt]4|nvidia|amd|sm_?\d+\w*")
 _GPU_MODULES = {"aiter": "rocm", "flydsl": "rocm", "cutlass": "cuda", "triton": "gpu", "helion": "gpu"}
-_ROCM_SIGNS = re.compile(r"__builtin_amdgcn|hip/hip_|--offload-arch|hiprtc")
-_CUDA_SIGNS = re.compile(r"mma\.sync|wgmma|cp\.async|-gencode|\bsm_\d\d")
-_GPU_SIGNS = re.compile(r"__global__|cuda_sources\s*=(?!\s*None|\s*\[\])")
-_TORCH_ON_GPU = re.compile(r"""\.cuda\(\)|device\s*=\s*["']cuda""")
+_ROCM_SIGNS = ("__builtin_amdgcn", "hip/hip_", "--offload-arch", "hiprtc")
+_CUDA_SIGNS = ("mma.sync", "wgmma", "cp.async", "-gencode")
+_TORCH_ON_GPU = (".cuda()", '.to("cuda', 'device="cuda', 'device("cuda')
+# Each pattern starts with plain text, which `re` finds many times faster than a word boundary.
+_SM = re.compile(r"sm_(?<!\wsm_)[0-9]{2,3}a?\b")
+_GFX = re.compile(r"gfx(?<!\wgfx)[0-9]{2,}[0-9a-f]\b")
+_CUDA_SOURCES = re.compile(r'cuda_sources=(?!None|\[\]|""[,)])')
+_KERNEL_BODY = re.compile(r"\ndef custom_kernel\(.*((?:\n\t.*)*+)")
+_IMPORT = re.compile(r"\n(?:import ([^;\n]+)|from (\w+))")
 _INSTALL = {
     "c++": "a C++ compiler; install g++ or point CXX at one",
     "nvcc": "nvcc; install the CUDA toolkit or point CUDA_HOME at it",
@@ -31,6 +38,7 @@ class Requirements:
     modules: tuple[str, ...]
     compiles: bool  # it calls load_inline
     compiles_for_gpu: bool
+    siblings: tuple[str, ...] = ()  # the modules that are files beside the variant
 
     def fits(self, kind: str, arch: str) -> bool:
         named = [word for word in self.devices if _kind_of(word) in (kind, "gpu" if kind != "cpu" else "")]
@@ -42,8 +50,13 @@ class Requirements:
     def missing(self, device: Device) -> str | None:
         """What this machine lacks and could install, with the remedy."""
         for module in self.modules:
-            if importlib.util.find_spec(module) is None:
-                return f"needs the Python module {module}; install it"
+            if module in sys.modules or importlib.util.find_spec(module):
+                continue
+            if module in self.siblings:
+                return (
+                    f"imports {module}.py, which the judge will not have; name it _{module}.py to inline it"
+                )
+            return f"needs the Python module {module}; install it"
         tools = ["c++"] if self.compiles else []
         if self.compiles_for_gpu and device.kind != "cpu":
             tools.append("nvcc" if device.kind == "cuda" else "hipcc")
@@ -54,44 +67,62 @@ def find_requirements(
     header: Header, module: PythonText, code: str, provided: Collection[str]
 ) -> Requirements:
     """`code` is the module without comments; `provided` names the problem's own modules."""
-    words = []
-    for field in header.all("requires"):
-        for word in re.findall(r"[^\s,;]+", field.value.partition("#")[0]):
-            if not re.fullmatch(r"[A-Za-z_][\w.]*", word):
-                cause = f"`{word}` is not a device or a module; write for example `Requires: cuda, triton`"
-                raise UserError(cause, module.path, field.line)
-            words.append(word.lower() if _DEVICE.fullmatch(word.lower()) else word.partition(".")[0])
+    words = [word for field in header.all("requires") for word in _words(field, module.path)]
     if not words:
         words = [name for name in _imports(module) if name not in provided]
         words += _inferred_devices(code, words)
+    words = list(dict.fromkeys(words))
     modules = [word for word in words if not _DEVICE.fullmatch(word)]
     devices = [word for word in words if _DEVICE.fullmatch(word)] or _inferred_devices("", modules)
-    compiles = "load_inline(" in code
-    return Requirements(tuple(devices), tuple(modules), compiles, compiles and bool(_GPU_SIGNS.search(code)))
+    siblings = tuple(
+        name
+        for name in modules
+        if name not in _GPU_MODULES and os.path.isfile(module.path.with_name(f"{name}.py"))
+    )
+    modules = [name for name in modules if name not in provided]
+    compiles = "load_inline" in skeleton(module)
+    return Requirements(tuple(devices), tuple(modules), compiles, compiles and _has_gpu_code(code), siblings)
+
+
+def _words(field: Field, path: Path) -> Iterator[str]:
+    for word in re.findall(r"[^\s,;]+", field.value.partition("#")[0]):
+        if _DEVICE.fullmatch(word.lower()):
+            yield word.lower()
+        elif _CARD.fullmatch(word.lower()) or not re.fullmatch(r"[A-Za-z_][\w.]*", word):
+            remedy = (
+                "list modules and any of cpu, gpu, cuda, rocm, or an architecture such as sm_90 or gfx950"
+            )
+            raise UserError(f"`{word:.80}` is not a device or a module; {remedy}", path, field.line)
+        elif word not in ("and", "or"):
+            yield word.partition(".")[0]
 
 
 def _imports(module: PythonText) -> list[str]:
-    """Third-party modules imported at the top level, where no `try` or `if` can excuse them."""
-    names = []
-    for node in module.tree.body:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.append(node.module)
-    packages = dict.fromkeys(name.partition(".")[0] for name in names)
+    """Third-party modules that the file or its `custom_kernel` imports outside any `try` or `if`."""
+    lines = "\n" + skeleton(module)
+    lines += "".join(_KERNEL_BODY.findall(lines)).replace("\n\t", "\n")
+    names = [name for plain, origin in _IMPORT.findall(lines) for name in (plain or origin).split(",")]
+    packages = dict.fromkeys(name.partition(" ")[0].partition(".")[0] for name in names)
     # The `cuda` package would be read as the device of that name, which it implies anyway.
     return [name for name in packages if name not in sys.stdlib_module_names and name != "torch"]
 
 
 def _inferred_devices(code: str, modules: list[str]) -> list[str]:
     implied = {_GPU_MODULES[name] for name in modules if name in _GPU_MODULES}
-    rocm, cuda = "rocm" in implied or _ROCM_SIGNS.search(code), "cuda" in implied or _CUDA_SIGNS.search(code)
+    capabilities = sorted(set(_SM.findall(code)))
+    rocm = "rocm" in implied or any(sign in code for sign in _ROCM_SIGNS)
+    cuda = "cuda" in implied or capabilities or any(sign in code for sign in _CUDA_SIGNS)
     if rocm and not cuda:
-        return sorted(set(re.findall(r"\bgfx\d\w+", code))) or ["rocm"]
+        return sorted(set(_GFX.findall(code))) or ["rocm"]
     if cuda and not rocm:
-        return sorted({f"sm_{number}" for number in re.findall(r"\bsm_(\d+a?)\b", code)}) or ["cuda"]
-    on_gpu = _TORCH_ON_GPU.search(code) and "is_available" not in code
-    return ["gpu"] if implied or rocm or on_gpu or _GPU_SIGNS.search(code) else []
+        return capabilities or ["cuda"]
+    if implied or rocm or _has_gpu_code(code):
+        return ["gpu"]
+    return ["gpu"] if any(sign in code for sign in _TORCH_ON_GPU) and "is_available" not in code else []
+
+
+def _has_gpu_code(code: str) -> bool:
+    return "__global__" in code or bool(_CUDA_SOURCES.search(code))
 
 
 def _kind_of(word: str) -> str:

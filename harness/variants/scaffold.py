@@ -8,6 +8,7 @@ from harness.files import read_text, write_atomically
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
 
+_NUMBER = re.compile(r"[vV][0-9]+|[0-9]{1,3}(?![0-9])")  # a bare 2026 is a date
 _REWRITTEN_KEYS = ("technique", "hypothesis", "base", "experiment", "variant")
 
 
@@ -22,8 +23,8 @@ def create_variant(
     label = re.sub(r"^v\d+_", "", name.removesuffix(".py"))
     if not re.fullmatch(r"\w[\w.-]{0,100}", label):
         raise UserError(f"{name!r} cannot name a file; use letters, digits, `_`, `-` and `.`")
-    numbers = [re.match(r"v?([0-9]+)", part) for known in registry.names for part in known.split("/")]
-    stem = f"v{max((int(number[1]) for number in numbers if number), default=0) + 1:03}_{label}"
+    numbers = [_NUMBER.match(part) for known in registry.names for part in known.split("/")]
+    stem = f"v{max((int(number[0].lstrip('vV')) for number in numbers if number), default=0) + 1:03}_{label}"
     text = _with_header(base, registry.problem.leaderboard, technique or label.replace("_", " "), hypothesis)
     files = {}
     for original in base.reads:

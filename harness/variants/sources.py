@@ -1,22 +1,33 @@
 """Reading a variant's files, with each knob's literal swapped for a placeholder, and inlining
 the text files that they read or `#include`."""
 
-import ast
 import os
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import MAX_TEXT_BYTES, line_at, read_text
+from harness.records import digest
 from harness.source_text import C_TOKEN, Edit, PythonText, apply_edits, embedded_c, string_prefix
+from harness.variants.file_reads import file_reads
 from harness.variants.knobs import Knob, Language, find_knobs
 
 # An identifier, so that text with placeholders still parses.
-PLACEHOLDER = re.compile(r"__knob_(\d+)__")
+PLACEHOLDER = re.compile(r"__knob_([0-9]+)__")
+MAX_INCLUDES = 1_000
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inc", ".inl")
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"(?P<name>[^"\n]+)"[ \t]*(?://.*)?$', re.MULTILINE)
-_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once.*$", re.MULTILINE)
+_INCLUDE = r'include[ \t]*+\\?"(?P<name>[^"\\\n]++)\\?"'
+_MAY_INCLUDE = re.compile(_INCLUDE)
+# Comments and strings match too, so that a directive inside one is passed over.
+_DIRECTIVE = re.compile(
+    rf"(?:^|(?<=\\n))[ \t]*+#[ \t]*+(?:{_INCLUDE}|(?P<opens>if)|(?P<closes>endif)|(?P<other>el)"
+    rf"|(?P<once>pragma[ \t]++once))|{C_TOKEN.pattern}",
+    re.MULTILINE,
+)
+_GUARD = re.compile(r"\s*+#\s*+ifndef\s++(\w++)\s++#\s*+define\s++\1\b")
+_parsed = lru_cache(16)(PythonText)  # a folder's variants share their `_modules`
 
 
 class Sources:
@@ -26,132 +37,106 @@ class Sources:
         self.knobs: list[Knob] = []
         self.reads: dict[Path, list[Path]] = {}  # the files that each module reads as text
         self._marked: dict[Path, str] = {}
+        self._includes = self._inlined_size = 0
 
     def module(self, path: Path) -> PythonText:
         """A Python file with every file that it reads or includes written into it."""
-        module = PythonText(self._read(path, "python"), path)
-        edits = self._embedded_includes(module)
-        if "__file__" in module.text:
-            edits += self._file_reads(module)
-        return PythonText(apply_edits(module.text, edits), path) if edits else module
+        module = _parsed(self.marked(path, "python"), path)
+        return module.edited(self._embedded_includes(module) + self._file_reads(module))
 
-    def _read(self, path: Path, language: Language) -> str:
+    def marked(self, path: Path, language: Language | None) -> str:
+        """The file's text, with placeholders. Without a language it is data, and has no knobs."""
         if path not in self._marked:
             text, edits = read_text(path), []
-            if clash := PLACEHOLDER.search(text):
+            if (clash := text.find("__knob_")) >= 0:
                 raise UserError(
-                    f"the name {clash[0]} is reserved; rename it", path, line_at(text, clash.start())
+                    "names starting `__knob_` are reserved; rename it", path, line_at(text, clash)
                 )
-            for knob in find_knobs(text, path, language):
+            for knob in find_knobs(text, path, language) if language else ():
                 edits.append(Edit(knob.start, knob.start + len(knob.written), f"__knob_{len(self.knobs)}__"))
                 self.knobs.append(knob)
             self._marked[path] = apply_edits(text, edits)
         return self._marked[path]
 
     def _file_reads(self, module: PythonText) -> list[Edit]:
-        folders: dict[str, Path] = {"__file__": module.path}
-        for statement in module.tree.body:
-            match statement:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value) if found := _path(value, folders):
-                    folders[name] = found
         edits = []
-        for node in ast.walk(module.tree):
-            if isinstance(node, ast.Call) and (path := _file_read_by(node, folders)) and path != module.path:
-                if not path.is_file():
-                    raise UserError(
-                        f"it reads {path.name}, which is not in {path.parent}", module.path, node.lineno
+        for read in file_reads(module):
+            path, is_c = read.path, read.path.suffix in _C_SUFFIXES
+            if not os.path.isfile(path):
+                if is_c or read.unconditional:
+                    cause = (
+                        f"it reads {path.name}, which is not in {path.parent}; fix the name or add the file"
                     )
-                if path.suffix in _C_SUFFIXES:
-                    text = self._with_includes(self._read(path, "c"), path, {path})
-                else:
-                    text = read_text(path)
-                self.reads.setdefault(module.path, []).append(path)
-                edits.append(module.replace(node, _string_literal(text)))
+                    raise module.error(cause, read.node)
+                continue  # perhaps a file that it writes for itself
+            text = (
+                self._with_includes(self.marked(path, "c"), path, {path}) if is_c else self.marked(path, None)
+            )
+            self._count(text, module.path)
+            self.reads.setdefault(module.path, []).append(path)
+            edits += [module.replace(read.node, _string_literal(text)), *read.tidying]
         return edits
 
     def _embedded_includes(self, module: PythonText) -> list[Edit]:
         edits = []
-        for string in embedded_c(module.text):
+        for string in embedded_c(module.text) if _MAY_INCLUDE.search(module.text) else ():
             body = self._with_includes(string["body"], module.path, set(), _escaper(string, module.path))
             if body != string["body"]:
                 edits.append(Edit(*string.span("body"), body))
         return edits
 
     def _with_includes(
-        self, text: str, path: Path, done: set[Path], escape: Callable[[str], str] = str
+        self, text: str, path: Path, done: set[Path], escape: Callable[[str], str] = str, guards: int = 0
     ) -> str:
         """`done` holds the headers that need no second copy: open ones, and once-only ones."""
-        if not _INCLUDE.search(text):
-            return text
-        comments = [token.span() for token in C_TOKEN.finditer(text) if token["comment"]]
-
-        def expand(include: re.Match[str]) -> str:
-            header = Path(os.path.normpath(path.parent / include["name"]))
-            if not header.is_file() or any(start <= include.start() < end for start, end in comments):
-                return include[0]  # the compiler's to find
+        edits, depth = [], 0
+        for directive in _DIRECTIVE.finditer(text) if _MAY_INCLUDE.search(text) else ():
+            depth += bool(directive["opens"]) - bool(directive["closes"])
+            if not directive["name"]:
+                continue
+            header = Path(os.path.normpath(path.parent / directive["name"]))
             if header in done:
-                return ""
-            before = text[: include.start()]
-            conditional = len(re.findall(r"#\s*if", before)) > len(re.findall(r"#\s*endif", before))
-            known = {header, *done}
-            body = self._with_includes(self._read(header, "c"), header, known).rstrip("\n")
-            if _PRAGMA_ONCE.search(body):
-                guard = re.sub(r"\W", "_", os.path.relpath(header, next(iter(self._marked)).parent))
-                guard = f"INCLUDED_{guard.strip('_').upper()}"
-                body = (
-                    _PRAGMA_ONCE.sub(f"#ifndef {guard}\n#define {guard}", body, count=1)
-                    + f"\n#endif  // {guard}"
-                )
-                if not conditional:
-                    done.update(known)
-            if len(body) > MAX_TEXT_BYTES:
-                raise UserError("is too large once its includes are written into it", header)
-            return escape(body)
+                edits.append(Edit(*directive.span(), ""))
+            elif os.path.isfile(header):  # or else it is the compiler's to find
+                # What is included under an `#if` may be skipped, and needed again later.
+                body = self._header(header, done if depth <= guards else set(done), path)
+                edits.append(Edit(*directive.span(), escape(body)))
+        return apply_edits(text, edits)
 
-        return _INCLUDE.sub(expand, text)
+    def _header(self, header: Path, done: set[Path], includer: Path) -> str:
+        text = self.marked(header, "c").rstrip("\n")
+        self._includes += 1
+        self._count(text, includer)
+        if once := next((found for found in _DIRECTIVE.finditer(text) if found["once"]), None):
+            place = Path(os.path.relpath(header, next(iter(self._marked)).parent)).as_posix()
+            guard = re.sub(r"\W", "_", f"INCLUDED_{header.name}_{digest(place)[:6]}", flags=re.ASCII).upper()
+            rest = text[: once.start()] + text[once.end() :]
+            text = f"#ifndef {guard}\n#define {guard}\n{rest.lstrip()}\n#endif  // {guard}"
+        guarded = _is_guarded(text)
+        done.add(header)
+        text = self._with_includes(text, header, done, guards=guarded)
+        if not guarded:
+            done.remove(header)
+        return text
+
+    def _count(self, inlined: str, includer: Path) -> None:
+        self._inlined_size += len(inlined)
+        if self._includes > MAX_INCLUDES or self._inlined_size > MAX_TEXT_BYTES:
+            limits = f"{MAX_INCLUDES:,} includes and {MAX_TEXT_BYTES // 2**20} MiB"
+            raise UserError(
+                f"inlines more than the limits of {limits}; use `#pragma once` in headers", includer
+            )
 
 
-def _file_read_by(call: ast.Call, known: dict[str, Path]) -> Path | None:
-    match call.func:
-        case ast.Attribute(value=path, attr="read_text"):
-            return _path(path, known)
-        case ast.Attribute(value=ast.Call(func=ast.Name(id="open"), args=[path]), attr="read") if (
-            not call.args
-        ):
-            return _path(path, known)
-    return None
-
-
-def _path(node: ast.expr, known: dict[str, Path]) -> Path | None:
-    """The path that an expression built on `__file__` names, as far as syntax can tell."""
-
-    def moved(base: ast.expr, *steps: object) -> Path | None:
-        start = _path(base, known)
-        return start and Path(os.path.normpath(start.joinpath(*map(str, steps))))
-
-    match node:
-        case ast.Name(id=name):
-            return known.get(name)
-        case ast.Attribute(value=base, attr="parent"):
-            return moved(base, "..")
-        case ast.BinOp(left=base, op=ast.Div(), right=ast.Constant(value=name)):
-            return moved(base, name)
-        case ast.Call(func=ast.Attribute(value=base, attr="with_name"), args=[ast.Constant(value=name)]):
-            return moved(base, "..", name)
-        case ast.Call(func=ast.Attribute(value=base, attr="with_suffix"), args=[ast.Constant(value=suffix)]):
-            file = moved(base)
-            return file and file.with_name(f"{file.stem}{suffix!s}")
-        case ast.Call(func=ast.Attribute(value=base, attr="resolve" | "absolute"), args=[]):
-            return moved(base)
-        case ast.Call(func=ast.Attribute(attr="dirname"), args=[base]):
-            return moved(base, "..")
-        case ast.Call(func=ast.Attribute(attr="join"), args=[base, ast.Constant(value=name)]):
-            return moved(base, name)
-        case ast.Call(
-            func=ast.Name(id="Path") | ast.Attribute(attr="Path" | "abspath" | "realpath"), args=[base]
-        ):
-            return moved(base)
-    return None
+def _is_guarded(header: str) -> bool:
+    """Whether one `#ifndef X`, `#define X` ... `#endif` holds all of its code."""
+    code = C_TOKEN.sub(lambda token: " " if token["comment"] else token[0], header).rstrip()
+    depth = 0
+    for directive in _DIRECTIVE.finditer(code) if _GUARD.match(code) else ():
+        depth += bool(directive["opens"]) - bool(directive["closes"])
+        if depth == 0 or (depth == 1 and directive["other"]):
+            return directive.end() == len(code)
+    return False
 
 
 def _string_literal(text: str) -> str:
@@ -167,11 +152,14 @@ def _escaper(string: re.Match[str], path: Path) -> Callable[[str], str]:
     prefix, quote = string_prefix(string), string["quote"]
 
     def escape(text: str) -> str:
-        if len(quote) == 1 or ("r" in prefix and quote in text):
+        if "r" not in prefix:
+            text = text.replace("\\", "\\\\")
+            if len(quote) == 1:
+                text = text.replace("\n", "\\n")
+            text = text.replace(quote, "".join("\\" + mark for mark in quote))
+        elif len(quote) == 1 or quote in text:
             cause = "this string's quotes cannot hold the header it includes; move its source to a file"
             raise UserError(cause, path, line_at(string.string, string.start()))
-        if "r" not in prefix:
-            text = text.replace("\\", "\\\\").replace(quote, "".join("\\" + mark for mark in quote))
         return text.replace("{", "{{").replace("}", "}}") if "f" in prefix else text
 
     return escape

@@ -1,22 +1,27 @@
 """A variant: one submission file, its knobs, and the candidates that it renders to."""
 
-import ast
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.files import read_text
 from harness.records import Candidate, Config, Device, Problem, Shape, digest
-from harness.source_text import Edit, PythonText, apply_edits, essence
+from harness.source_text import Edit, PythonText, apply_edits, essence, skeleton
 from harness.variants.constraints import Constraint
 from harness.variants.flatten import flatten
 from harness.variants.header import Header, parse_header
 from harness.variants.knobs import Knob
 from harness.variants.requirements import Requirements, find_requirements
-from harness.variants.scopes import imported_name
 from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.space import Rule, Space
+
+MAX_KNOBS = 500
+# In a skeleton. A judge's eval.py imports the name from `submission`, and is no variant.
+_BINDS_KERNEL = re.compile(
+    r"(?:^|[\t;:])(?:(?:def|class) custom_kernel\b|(?:\w++=)*custom_kernel(?:=(?!=)|:)"
+    r"|from\b(?! submission ).*\bcustom_kernel\b(?! as))"
+)
 
 
 class NotAVariantError(UserError):
@@ -100,15 +105,21 @@ class Variant:
         """The name in the `Base` header, which is often written as a path with a remark."""
         written = self.header.get("base").replace("\\", "/")
         name = written.partition(".py")[0] if ".py" in written else written.partition(" (")[0]
-        return name.strip("`'\" ") or None
+        name = name.strip("`'\" ")
+        return None if name.lower() in ("", "-", "none", "n/a") else name
 
 
 def load_variant(name: str, path: Path, problem: Problem) -> Variant:
     sources = Sources()
-    flat = flatten(path, sources)
+    try:
+        flat = flatten(path, sources)
+    except RecursionError:
+        raise UserError("its code, imports or includes are nested too deeply", path) from None
     if not _defines_kernel(flat):
-        raise NotAVariantError("defines no `custom_kernel`", path)
-    knobs, header = tuple(sources.knobs), parse_header(read_text(path))
+        raise NotAVariantError(
+            "defines no `custom_kernel(data)`; if it is a helper, start its name with `_`", path
+        )
+    knobs, header = tuple(sources.knobs), parse_header(sources.marked(path, "python"))
     _check_knobs(knobs, problem)
     constraints = tuple(Constraint.parse(field.value, path, field.line) for field in header.all("constraint"))
     _check_names(constraints, knobs, problem)
@@ -125,17 +136,8 @@ def load_variant(name: str, path: Path, problem: Problem) -> Variant:
 
 
 def _defines_kernel(module: PythonText) -> bool:
-    for node in module.statements():
-        match node:
-            case ast.FunctionDef(name="custom_kernel") | ast.AnnAssign(target=ast.Name(id="custom_kernel")):
-                return True
-            case ast.Assign(targets=targets) if any(
-                getattr(one, "id", "") == "custom_kernel" for one in targets
-            ):
-                return True
-            case ast.ImportFrom(names=names) if "custom_kernel" in map(imported_name, names):
-                return True
-    return False
+    lines = skeleton(module).split("\n")
+    return any(_BINDS_KERNEL.search(line[:500]) for line in lines if "custom_kernel" in line)
 
 
 def _check_knobs(knobs: tuple[Knob, ...], problem: Problem) -> None:
@@ -152,14 +154,29 @@ def _check_knobs(knobs: tuple[Knob, ...], problem: Problem) -> None:
                 cause = f"a knob {knob.name} is already at {where}; {remedy}"
                 raise UserError(cause, knob.path, knob.line)
         by_name[knob.name].append(knob)
+        if len(by_name) > MAX_KNOBS:
+            raise UserError(f"has over {MAX_KNOBS} knob names; tune fewer at once", knob.path, knob.line)
 
 
 def _check_names(constraints: tuple[Constraint, ...], knobs: tuple[Knob, ...], problem: Problem) -> None:
-    known = {knob.name for knob in knobs} | {name for shape in problem.shapes for name in shape.args}
+    names, arguments = (
+        {knob.name for knob in knobs},
+        {name for shape in problem.shapes for name in shape.args},
+    )
+    known_on_shapes = [
+        {*shape.args, *(knob.name for knob in knobs if knob.shape in (None, shape.name))}
+        for shape in problem.shapes
+    ]
     for constraint in constraints:
-        if unknown := constraint.names - known:
+        if unknown := constraint.names - names - arguments:
             cause = (
-                f"the constraint `{constraint.text}` uses {', '.join(sorted(unknown))}, which is neither "
-                f"a knob nor an argument of the shape; it may use {', '.join(sorted(known))}"
+                f"uses {', '.join(sorted(unknown))}, which is neither a knob nor an argument of the shape; "
+                f"it may use {', '.join(sorted(names | arguments))}"
             )
-            raise UserError(cause, constraint.path, constraint.line)
+        elif both := constraint.names & names & arguments:
+            cause = f"uses {min(both)}, which is both a knob and an argument of the shape; rename the knob"
+        elif not any(constraint.names <= known for known in known_on_shapes):
+            cause = "mixes the knobs of different shapes, so it applies to none; write one for each shape"
+        else:
+            continue
+        raise UserError(f"the constraint `{constraint.text}` {cause}", constraint.path, constraint.line)
