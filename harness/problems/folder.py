@@ -1,5 +1,7 @@
 """A problem folder in KernelBot's form (task.yml), with our optional harness.yml beside it."""
 
+import math
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,13 +32,18 @@ def find_problem(workspace: Workspace, wanted: str | None) -> Problem:
             raise UserError(f"there are several problems ({', '.join(names)}); {remedy}")
         wanted = names[0]
     for folder in (workspace.configs / wanted, base / wanted):
-        if (folder / "task.yml").is_file():
-            return load_problem(folder.resolve())
+        if os.path.isfile(folder / "task.yml"):
+            return load_problem(folder)
     raise UserError(f"no problem {wanted!r}; name a folder with a task.yml, or one of: {', '.join(names)}")
 
 
 def load_problem(folder: Path) -> Problem:
+    folder = Path(os.path.abspath(folder))  # a link keeps its own name, which submissions/ shares
     task = YamlFile(folder / "task.yml")
+    for key in ("tests", "benchmarks"):
+        task.refuse_misspelt(key)
+    if (folder / "harness.yaml").exists():
+        raise UserError("would be ignored; name it harness.yml", folder / "harness.yaml")
     settings_path = folder / "harness.yml"
     settings = YamlFile(settings_path, None if settings_path.exists() else "")
     settings.refuse_unknown(_SETTINGS)
@@ -52,7 +59,6 @@ def load_problem(folder: Path) -> Problem:
         for name, path in sources.items()
         if name != "eval.py"
     }
-    gpus = settings.get("gpus", kind=list, default=[])
     return Problem(
         name=folder.name,
         files=files,
@@ -60,7 +66,7 @@ def load_problem(folder: Path) -> Problem:
         tests=_cases(task, "tests", "T"),
         shapes=shapes,
         leaderboard=settings.get("leaderboard", kind=str, default=folder.name),
-        gpus=tuple(settings.get("gpus", index, kind=str) for index in range(len(gpus))),
+        gpus=_gpus(settings),
         timing=_timing(settings),
         baseline=settings.get("baseline", kind=str, default="") or None,
         published_us=_published(settings, shapes),
@@ -89,7 +95,7 @@ def _source_paths(task: YamlFile) -> dict[str, Path]:
             continue
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise task.error(f"{name!r} must be a plain file name", "files", index)
-        if not (folder / source).is_file():
+        if not os.path.isfile(folder / source):
             raise task.error(f"the source {source!r} does not exist", "files", index)
         paths[name] = folder / source
     if not paths:
@@ -115,9 +121,16 @@ def _cases(task: YamlFile, key: str, letter: str) -> tuple[Shape, ...]:
     return tuple(cases)
 
 
+def _gpus(settings: YamlFile) -> tuple[str, ...]:
+    if settings.has("gpus", str):
+        return tuple(settings.get("gpus", kind=str).replace(",", " ").split())
+    count = len(settings.get("gpus", kind=list, default=[]))
+    return tuple(settings.get("gpus", index, kind=str) for index in range(count))
+
+
 def _timing(settings: YamlFile) -> Timing:
     settings.refuse_unknown(("flush", "flush_mib", "samples"), "timing")
-    flush = settings.get("timing", "flush", kind=str, default=Timing.flush)
+    flush = settings.get("timing", "flush", kind=str, default=Timing.flush).lower()
     if flush not in ("fill", "random"):
         raise settings.error(f"`flush` must be fill or random, not {flush!r}", "timing", "flush")
     numbers = {}
@@ -136,4 +149,8 @@ def _published(settings: YamlFile, shapes: tuple[Shape, ...]) -> Mapping[str, Ma
         published[str(label)] = {
             name: settings.get("published_us", label, name, kind=float) for name in names
         }
+        for name, latency in published[str(label)].items():
+            if not 0 < latency < math.inf:
+                cause = f"`{name}` must be a positive number of microseconds"
+                raise settings.error(cause, "published_us", label, name)
     return published

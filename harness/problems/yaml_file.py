@@ -1,6 +1,7 @@
 """A YAML mapping that remembers its lines, so that a complaint can point at one."""
 
 import difflib
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import yaml
 
 from harness.errors import UserError
-from harness.files import read_text
+from harness.files import line_at, read_text
 
+MAX_LENGTH = 256 * 2**10
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _KIND_NAMES = {str: "text", int: "a whole number", float: "a number", list: "a list", dict: "a mapping"}
@@ -19,10 +21,12 @@ class YamlFile:
     def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
         text = read_text(path) if text is None else text
+        if len(text) > MAX_LENGTH:
+            raise UserError(f"is longer than the limit of {MAX_LENGTH // 2**10} KiB", path)
         try:
-            self._root = yaml.compose(text, yaml.SafeLoader)
+            self._root = _compose(text)
             self._inspect()
-            self._content = yaml.safe_load(text)
+            content: Any = yaml.SafeLoader("").construct_document(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             opened = error.context_mark
@@ -32,10 +36,15 @@ class YamlFile:
             ) from None
         except RecursionError:
             raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}", path) from None
-        except (yaml.YAMLError, ValueError) as error:
-            raise UserError(f"is not valid YAML: {str(error).splitlines()[0]}", path) from None
-        if self._content is None:
-            self._content = {}
+        except yaml.reader.ReaderError as error:
+            cause = "is not valid YAML: it holds a control character; remove it"
+            raise UserError(cause, path, line_at(text, error.position)) from None
+        except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:
+            # PyYAML lets these escape for values such as `2026-13-45` and `!!bool maybe`.
+            raise UserError(
+                f"is not valid YAML: cannot read a value ({error!s:.80}); quote it", path
+            ) from None
+        self._content: Any = {} if content is None else content
         if not isinstance(self._content, dict):
             raise UserError("must be a mapping of `key: value` lines", path, 1)
 
@@ -46,12 +55,22 @@ class YamlFile:
             value = value.get(key) if isinstance(value, dict) else value[key] if value is not None else None
         label = ".".join(map(str, keys))
         if value is None:
-            if default is None:
+            if default is None or (kind in (str, int) and self._is_blank(keys)):
                 raise self.error(f"`{label}` is missing; it must be {_KIND_NAMES[kind]}", *keys)
             return default
         if isinstance(value, bool) or not isinstance(value, (int, float) if kind is float else kind):
             raise self.error(f"`{label}` must be {_KIND_NAMES[kind]}, not {value!r:.60}", *keys)
         return value
+
+    def has(self, key: str, kind: type) -> bool:
+        return isinstance(self._content.get(key), kind)
+
+    def refuse_misspelt(self, wanted: str) -> None:
+        """For a mapping that may hold keys we do not know, where a typo would pass for one."""
+        if wanted not in self._content:
+            keys = {str(key).lower(): str(key) for key in self._content}
+            for close in difflib.get_close_matches(wanted, keys, n=1, cutoff=0.8):
+                raise self.error(f"unknown key `{keys[close]}`; did you mean `{wanted}`?", keys[close])
 
     def refuse_unknown(self, known: Collection[str], *keys: str) -> None:
         for key in self.get(*keys, kind=dict, default={}):
@@ -74,6 +93,11 @@ class YamlFile:
                         break
         return UserError(cause, self.path, line)
 
+    def _is_blank(self, keys: tuple[str | int, ...]) -> bool:
+        """Whether the key is written with nothing after it, which is a slip, not a wish for the default."""
+        parent = self.get(*keys[:-1], kind=object, default={})
+        return isinstance(parent, dict) and keys[-1] in parent
+
     def _inspect(self) -> None:
         """Refuse a repeated key, which PyYAML would drop in silence, and aliases that explode."""
         pending, visited = [(self._root, 0)] if self._root else [], 0
@@ -83,6 +107,8 @@ class YamlFile:
             if depth > MAX_DEPTH or visited > MAX_VALUES:
                 cause = f"is past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values"
                 raise UserError(cause, self.path, node.start_mark.line + 1)
+            if node.tag.endswith((":int", ":float")) and len(node.value) > 100:
+                raise UserError("a number is too long; quote it", self.path, node.start_mark.line + 1)
             if isinstance(node, yaml.SequenceNode):
                 pending += [(child, depth + 1) for child in node.value]
             elif isinstance(node, yaml.MappingNode):
@@ -94,3 +120,18 @@ class YamlFile:
                             raise UserError(cause, self.path, key.start_mark.line + 1)
                         seen.add(key.value)
                     pending += [(key, depth + 1), (child, depth + 1)]
+
+
+def _compose(text: str) -> yaml.Node | None:
+    """Tabs and no-break spaces, which editors and web pages bring in, count as spaces."""
+    text = re.sub("[\u00a0\u202f]", " ", text)
+    # The file does not say how wide its editor drew a tab, so the usual widths are tried.
+    spellings = dict.fromkeys([text, *(text.expandtabs(width) for width in (4, 2, 8))])
+    errors = []
+    for spelling in spellings:
+        try:
+            root: yaml.Node | None = yaml.compose(spelling, yaml.SafeLoader)
+            return root
+        except yaml.MarkedYAMLError as error:
+            errors.append(error)
+    raise errors[min(1, len(errors) - 1)]  # with tabs, the first error is only about them
