@@ -69,6 +69,7 @@ class Device:
     arch: str  # sm_90, gfx950, x86_64
     uuid: str
     environment: Mapping[str, str]  # versions of torch and the compilers
+    index: int = 0  # among the GPUs that this process can see
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class Job:
     seed: int = 0  # moves the inputs, so that no two jobs see the same values
     hopeless_us: float | None = None  # screening may stop once it is clearly slower than this
     samples: int | None = None  # of a confirmation; by default as many as the judge takes
+    seconds: float = 30.0  # a confirmation takes fewer samples rather than run longer
     stress: bool = False  # call it hundreds of times, to catch a rare race
     tests: tuple[Shape, ...] = ()  # further cases it must pass
 

@@ -35,9 +35,6 @@ class Space:
         """Whether the rules hold. The values need not be in the domains."""
         return all(rule.holds(config) for rule in self.rules)
 
-    def __contains__(self, config: Config) -> bool:
-        return all(config[name] in values for name, values in self.domains.items()) and self.allows(config)
-
     def __iter__(self) -> Iterator[Config]:
         """Every valid configuration, lazily. A broken rule prunes all that lies below it."""
         return (config for config in self._descend({}, lambda values: values) if config is not None)

@@ -1,0 +1,62 @@
+"""The command line: arguments in, text or JSON out. `main` is the package's one public function."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.cli.arguments import Parser, add_common_arguments
+from harness.cli.output import Output
+from harness.errors import UserError
+
+__all__ = ["main"]
+
+# Each has a module of its name, imported only when it runs, so that quick commands start quickly.
+_COMMANDS = {
+    "tune": "search the variants' knobs, and confirm the best",
+    "list": "show the variants, their knobs, and why one cannot run here",
+    "new": "start the next numbered variant from a base",
+    "check": "verify a variant on the tests and benchmarks",
+    "doctor": "show what this machine can do",
+}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = None) -> int:
+    """Run one command. Returns 0 when done, 1 if the work failed, 2 for bad input, 130 if interrupted.
+
+    `default_workspace` is used when no folder at or above the current one is a workspace.
+    """
+    words = list(sys.argv[1:] if argv is None else argv)
+    output = Output(as_json="--json" in words)
+    try:
+        parser = Parser(prog="harness", description="Tune, verify, time and submit kernels for KernelBot.")
+        add_common_arguments(parser)
+        commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+        for name, summary in _COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            if name in words:
+                module = importlib.import_module(f"harness.cli.commands.{name}")
+                module.add_arguments(command)
+                add_common_arguments(command, inherited=True)
+                command.set_defaults(handler=module.run)
+        args = parser.parse_args(words)
+        args.default_workspace = default_workspace
+        status: int = args.handler(args, output)
+        return status
+    except UserError as error:
+        output.error(error)
+        return 2
+    except KeyboardInterrupt:
+        output.error(UserError("interrupted"))
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        output.error(
+            UserError(error.strerror or str(error), Path(error.filename) if error.filename else None)
+        )
+        return 2

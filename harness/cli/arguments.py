@@ -1,0 +1,71 @@
+"""The arguments that several commands share, and their types."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from harness.errors import UserError
+
+_SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
+_DURATION_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|min|s|m|h|$)\s*"
+_LONGEST_S = 20 * 86_400
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see `{self.prog} --help`")
+
+
+def add_common_arguments(parser: argparse.ArgumentParser, inherited: bool = False) -> None:
+    """They may come before the command or after it, so a command's copies must not reset them."""
+    unset = argparse.SUPPRESS if inherited else None
+    add = parser.add_argument
+    add(
+        "--workspace",
+        type=Path,
+        metavar="DIR",
+        default=unset,
+        help="default: the nearest folder with submissions/",
+    )
+    add("--problem", metavar="NAME|PATH", default=unset, help="default: the only one, or the configured one")
+    add("--json", action="store_true", default=unset, help="print one JSON document on stdout")
+
+
+def add_target_arguments(parser: argparse.ArgumentParser, targets: Sequence[str]) -> None:
+    add = parser.add_argument
+    add("--target", choices=targets, default="auto", help="where to run; auto is a local GPU, else the CPU")
+    add(
+        "--jobs",
+        type=at_least(1),
+        metavar="N",
+        help="candidates to build at once; default: one for each core",
+    )
+    add("--timeout", type=duration, default=60.0, metavar="60s", help="limit on running one candidate")
+    add(
+        "--build-timeout", type=duration, default=900.0, metavar="15m", help="limit on building one candidate"
+    )
+
+
+def duration(text: str) -> float:
+    """Seconds, from `90`, `90s`, `5m` or `1h30m`."""
+    text = text.strip().lower()
+    parts = re.findall(_DURATION_PART, text) if re.fullmatch(f"(?:{_DURATION_PART}){{1,4}}", text) else []
+    seconds = sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts)
+    if not 0 < seconds <= _LONGEST_S:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 5m or 1h30m (up to 480h)")
+    return seconds
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.strip().isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        return int(text)
+
+    return whole_number

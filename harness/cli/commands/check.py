@@ -1,0 +1,69 @@
+"""`harness check`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from harness.cli.arguments import add_target_arguments
+from harness.cli.context import project_of, where_of
+from harness.cli.output import Output, knobs, text
+from harness.cli.progress import Progress
+from harness.workflows.check import Check, check
+from harness.workflows.running import LOCAL_TARGETS
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("variant", metavar="V", help="a name, a unique prefix or a path")
+    add_target_arguments(parser, LOCAL_TARGETS)
+
+
+def run(args: Namespace, output: Output) -> int:
+    with Progress(output) as progress:
+        progress.begin(f"checking {args.variant}")
+        result = check(project_of(args), args.variant, where_of(args))
+    if output.as_json:
+        output.json(_document(result))
+    else:
+        _show(output, result)
+    return 0 if result.passed else 1
+
+
+def _document(result: Check) -> dict[str, Any]:
+    cases = [
+        {
+            "case": one.job.shape.name,
+            "args": one.job.shape.args,
+            "config": one.job.candidate.config,
+            "status": one.status,
+            "message": one.message,
+        }
+        for one in result.measurements
+    ]
+    return {
+        "variant": result.variant.name,
+        "device": result.device,
+        "passed": result.passed,
+        "cases": cases,
+        "not_served": [case.name for case in result.not_served],
+    }
+
+
+def _show(output: Output, result: Check) -> None:
+    output.line(f"{result.variant.name} on {result.device}", "bold")
+    rows = [
+        (
+            str(one.job.shape),
+            text(one.status, "green" if one.status == "ok" else "red"),
+            knobs(one.job.candidate.config),
+        )
+        for one in result.measurements
+    ]
+    output.table(
+        ("case", "result", "knobs"),
+        rows + [(str(case), text("not served"), "") for case in result.not_served],
+    )
+    failures = {
+        one.message: one.job.shape.name for one in reversed(result.measurements) if one.status != "ok"
+    }
+    for message, case in reversed(failures.items()):
+        output.line(f"\n{case}: {message}")
+    output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))

@@ -1,0 +1,146 @@
+"""`harness tune`, which is also `python tune.py`."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from typing import Any
+
+from harness.cli.arguments import add_target_arguments, at_least, duration
+from harness.cli.context import project_of, where_of
+from harness.cli.output import Output, counted, knobs, latency, text
+from harness.cli.progress import Progress
+from harness.history.best import Standing
+from harness.records import Problem
+from harness.search.budget import Budget
+from harness.search.study import SAMPLERS
+from harness.workflows.running import LOCAL_TARGETS
+from harness.workflows.tune import Search, ShapeResult, Tuning, tune
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--shape", action="append", metavar="S2,S5|all", help="default: all")
+    add(
+        "--variant",
+        action="append",
+        default=[],
+        metavar="V",
+        help="may repeat; default: all that can run here",
+    )
+    add("--trials", type=at_least(0), metavar="N", help="new trials for each shape; 0 only confirms")
+    add(
+        "--time",
+        type=duration,
+        metavar="5m",
+        help="time for each shape; default: 2m, unless --trials is given",
+    )
+    add("--sampler", choices=SAMPLERS, default="auto", help="how configurations are chosen")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="of the sampler")
+    add_target_arguments(parser, LOCAL_TARGETS)
+
+
+def run(args: Namespace, output: Output) -> int:
+    project = project_of(args)
+    shapes = ",".join(args.shape) if args.shape else None
+    search = Search(shapes, args.variant, Budget(args.trials, args.time), args.sampler, args.seed)
+    with Progress(output) as progress:
+        tuning = tune(project, search, where_of(args), progress)
+    if output.as_json:
+        output.json(_document(project.problem, tuning))
+    else:
+        for result in tuning.shapes:
+            _show(output, project.problem, tuning, result)
+    if tuning.interrupted:
+        output.note("interrupted; every finished trial is saved, and the same command resumes")
+        return 130
+    return 0 if all(result.best for result in tuning.shapes if result.served) else 1
+
+
+def _speedup(standing: Standing, result: ShapeResult) -> float | None:
+    if result.baseline and standing.evidence == result.baseline.evidence:
+        return (result.baseline.latency_us or 0) / (standing.latency_us or 1)
+    return None
+
+
+def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
+    def entry(standing: Standing, result: ShapeResult) -> dict[str, Any]:
+        return {
+            "variant": standing.variant.name,
+            "config": standing.config,
+            "latency_us": standing.latency_us,
+            "evidence": standing.evidence,
+            "protocol": standing.rows[0].protocol,
+            "speedup": _speedup(standing, result),
+        }
+
+    shapes = {
+        result.shape.name: {
+            "args": result.shape.args,
+            "trials": len(result.trials),
+            "statuses": Counter(row.status for row in result.trials),
+            "resumed": result.resumed,
+            "screening_s": result.screening_s,
+            "exhausted": result.exhausted,
+            "best": result.best and entry(result.best, result),
+            "baseline": result.baseline and entry(result.baseline, result),
+            "confirmed": [entry(one, result) for one in result.confirmed],
+            "screened": [entry(one, result) for one in result.screened],
+        }
+        for result in tuning.shapes
+    }
+    where = {"target": tuning.target, "device": tuning.device.name}
+    return {
+        "problem": problem.name,
+        "run": tuning.run,
+        **where,
+        "interrupted": tuning.interrupted,
+        "shapes": shapes,
+    }
+
+
+def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult) -> None:
+    output.line()
+    output.line(f"{result.shape} on {tuning.device.name}", "bold")
+    output.line(_tally(result) if result.served else "No variant serves it.")
+    if shown := result.confirmed or result.screened:
+        rows = []
+        for one in shown:
+            speedup = _speedup(one, result)
+            cells = (
+                latency(one.latency_us),
+                f"{speedup:.2f}×" if speedup else "",
+                one.evidence,
+                one.variant.name,
+            )
+            rows.append(
+                [text(cell, "green" if one is result.best else "") for cell in (*cells, knobs(one.config))]
+            )
+        output.table((">latency", ">speed-up", "figure", "variant", "knobs"), rows)
+    if result.best:
+        speedup = _speedup(result.best, result)
+        against = f", {speedup:.2f}× the speed of {problem.baseline}" if speedup else ""
+        output.line(
+            f"Best: {result.best.variant.name} at {latency(result.best.latency_us)}{against}", "bold green"
+        )
+    elif tuning.interrupted and result.screened:
+        leader = result.screened[0]
+        output.line(
+            f"Best so far, not confirmed: {leader.variant.name} at {latency(leader.latency_us)}", "yellow"
+        )
+    elif result.served and not tuning.interrupted:
+        output.line("Nothing was verified.", "bold red")
+        if result.failure:
+            output.line(f"{result.failure.variant}: {result.failure.status}: {result.failure.message}")
+    for label, figures in problem.published_us.items():
+        if result.shape.name in figures:
+            output.line(f"Published: {label}, {latency(figures[result.shape.name])}", "dim")
+
+
+def _tally(result: ShapeResult) -> str:
+    statuses = Counter(row.status for row in result.trials)
+    tally = counted(len(result.trials), "new trial")
+    if result.trials:
+        outcomes = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+        tally += f" ({outcomes}) in {result.screening_s:.0f} s"
+    if result.resumed:
+        tally += f", and {result.resumed:,} from earlier runs"
+    return f"{tally}.{' The space is exhausted.' if result.exhausted else ''}"

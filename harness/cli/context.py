@@ -1,0 +1,15 @@
+"""Turning parsed arguments into what the workflows take."""
+
+from argparse import Namespace
+
+from harness.worker.messages import Limits
+from harness.workflows.project import Project
+from harness.workflows.running import Where
+
+
+def project_of(args: Namespace) -> Project:
+    return Project.open(args.workspace, args.problem, args.default_workspace)
+
+
+def where_of(args: Namespace) -> Where:
+    return Where(args.target, args.jobs, Limits(args.timeout, args.build_timeout))

@@ -1,0 +1,94 @@
+"""Where a command's words go: results to stdout, as text or as JSON, and everything else to stderr.
+
+Users' text is never read as rich markup, and its control characters never reach the terminal.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from harness.errors import UserError
+from harness.records import Config
+
+Cell = str | Text
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_RICH_ROWS = 200  # rich takes a millisecond a cell
+
+
+class Output:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.out, self.err = _console(sys.stdout), _console(sys.stderr)
+
+    def json(self, document: Mapping[str, Any]) -> None:
+        print(json.dumps(document, default=str), flush=True)
+
+    def line(self, content: str = "", style: str = "") -> None:
+        self.out.print(text(content, style), soft_wrap=True)
+
+    def note(self, content: str, style: str = "yellow") -> None:
+        self.err.print(text(content, style), soft_wrap=True)
+
+    def error(self, error: UserError) -> None:
+        self.note(f"error: {error}", "red")
+        if self.as_json:
+            self.json({"error": str(error), "file": error.path, "line": error.line})
+
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+        """A heading that starts with `>` is aligned right. When piped, each row is one whole line."""
+        right = [heading.startswith(">") for heading in headings]
+        cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
+        titles = [text(heading.removeprefix(">"), "bold") for heading in headings]
+        if self.out.is_terminal and len(cells) <= _MOST_RICH_ROWS:
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            for title, is_right in zip(titles, right, strict=True):
+                table.add_column(
+                    title, justify="right" if is_right else "left", no_wrap=is_right, overflow="fold"
+                )
+            for row in cells:
+                table.add_row(*row)
+            self.out.print(table)
+            return
+        lines = [[cell.plain.replace("\n", " ") for cell in row] for row in (titles, *cells)]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+            padded = (
+                gap + cell if to_right else cell + gap
+                for cell, gap, to_right in zip(line, gaps, right, strict=True)
+            )
+            print("  ".join(padded).rstrip())
+
+
+def text(content: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], content), style)
+
+
+def latency(microseconds: float | None) -> str:
+    if microseconds is None:
+        return "-"
+    if microseconds >= 10_000:
+        return f"{microseconds / 1000:,.1f} ms"
+    return f"{microseconds:.{2 if microseconds < 100 else 1}f} µs"
+
+
+def knobs(config: Config) -> str:
+    return " ".join(f"{name}={value}" for name, value in config.items())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _console(file: TextIO) -> Console:
+    if hasattr(file, "reconfigure"):
+        file.reconfigure(errors="backslashreplace")  # an ASCII locale must not lose a result over a µ
+    return Console(file=file, markup=False, highlight=False, emoji=False)

@@ -1,0 +1,82 @@
+"""Showing work as it goes: a live status on a terminal, and a plain line for each trial when piped."""
+
+import time
+from collections import Counter
+from typing import Self
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+
+from harness.cli.output import Output, counted, knobs, latency, text
+from harness.history.rows import Row
+from harness.records import Shape
+from harness.workflows.running import Observer
+
+_HEADER_ADVICE = (
+    "{variant}: compiling torch's headers took {seconds:.0f} s. Without them a build takes seconds: "
+    'see the header-free recipe under "Fast builds" in docs/variants.md'
+)
+
+
+class Progress(Observer):
+    _statuses: Counter[str]
+    _leader: tuple[float, Row] | None
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._advised: set[str] = set()
+        self._spinner = Spinner("dots")
+        self._reset("starting")
+        self._live = Live(
+            console=output.err, get_renderable=self._status, transient=True, refresh_per_second=4
+        )
+
+    def __enter__(self) -> Self:
+        if self._output.err.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def note(self, text: str) -> None:
+        self._output.note(text)
+
+    def begin(self, activity: str, shape: Shape | None = None) -> None:
+        self._reset(f"{activity} {shape}" if shape else activity)
+        if not self._live.is_started:
+            self._output.note(self._activity, "")
+
+    def measured(self, row: Row) -> None:
+        self._statuses = self._statuses + Counter([row.status])  # a new one, since another thread draws it
+        leads = row.latency_us is not None and (self._leader is None or row.latency_us < self._leader[0])
+        if leads and row.latency_us is not None:
+            self._leader = row.latency_us, row
+        if not self._live.is_started or row.status != "ok":
+            outcome = latency(row.latency_us) if row.status == "ok" else row.status
+            remark = (
+                "(best so far)" if leads and row.stage == "screen" else row.message.partition("\n")[0][:200]
+            )
+            words = (f"{row.shape} {row.stage:<7} {outcome:>11}", row.variant, knobs(row.knobs), remark)
+            self._output.note("  ".join(filter(None, words)), "" if row.status == "ok" else "red")
+        seconds = row.details.get("torch_header_s", 0)
+        if seconds > (row.build_s or 0) / 2 and row.variant not in self._advised:
+            self._advised.add(row.variant)
+            self.note(_HEADER_ADVICE.format(variant=row.variant, seconds=seconds))
+
+    def _reset(self, activity: str) -> None:
+        self._activity, self._started = activity, time.monotonic()
+        self._statuses = Counter()
+        self._leader = None
+
+    def _status(self) -> RenderableType:
+        elapsed, total = time.monotonic() - self._started, self._statuses.total()
+        parts = [self._activity, f"{elapsed:.0f} s", counted(total, "trial")]
+        parts += [f"{count} {status}" for status, count in self._statuses.items() if status != "ok"]
+        self._spinner.update(text=text(" · ".join(parts)))
+        if self._leader is None:
+            return self._spinner
+        microseconds, row = self._leader
+        best = f"  best so far {latency(microseconds)}  {row.variant}  {knobs(row.knobs)}"
+        return Group(self._spinner, text(best, "green"))

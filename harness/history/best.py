@@ -1,0 +1,114 @@
+"""The best of a shape on a device, from the strongest evidence there is."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.history.ledger import Ledger
+from harness.history.rows import Row
+from harness.records import Config, Shape, Stage
+from harness.variants.variant import Variant
+
+Evidence = Literal["confirmed", "judge", "screened", "imported", "default"]
+_EVIDENCE: dict[Stage, Evidence] = {
+    "confirm": "confirmed",
+    "judge": "judge",
+    "screen": "screened",
+    "imported": "imported",
+}
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One configuration of one variant, with the rows that give its figure."""
+
+    variant: Variant
+    config: Config
+    rows: tuple[Row, ...] = ()
+
+    @property
+    def evidence(self) -> Evidence:
+        return _EVIDENCE[self.rows[0].stage] if self.rows else "default"
+
+    @property
+    def latency_us(self) -> float | None:
+        return mean_latency(self.rows) if self.rows else None
+
+
+def mean_latency(rows: Iterable[Row]) -> float:
+    return statistics.fmean(row.latency_us for row in rows if row.latency_us is not None)
+
+
+def best(ledger: Ledger, device: str, shape: Shape, names: Collection[str] | None = None) -> Standing | None:
+    """Among the named variants, or all. None if nothing that still counts was measured."""
+    if champion := _champion(ledger, device, shape, _timed(ledger, device, shape, "confirm", names)):
+        return champion
+    stages: tuple[Stage, ...] = ("judge", "screen", "imported")
+    return next((found for stage in stages for found in ranking(ledger, device, shape, stage, names)), None)
+
+
+def ranking(
+    ledger: Ledger, device: str, shape: Shape, stage: Stage, names: Collection[str] | None = None
+) -> Iterator[Standing]:
+    """Fastest first, lazily: whether a row still counts is found out only as far as the caller reads."""
+    rows = _timed(ledger, device, shape, stage, names)
+    if stage in ("judge", "imported"):
+        # Benchmark mode reuses one input and ranked mode does not, so their figures stay apart.
+        rows = [row for row in rows if not row.protocol.startswith("judge/leaderboard")] or rows
+    for protocol_rows in _by_protocol(rows):
+        if (first := next(rest := standings(ledger, device, shape, protocol_rows), None)) is not None:
+            yield first
+            yield from rest
+            return
+
+
+def standings(ledger: Ledger, device: str, shape: Shape, rows: Iterable[Row]) -> Iterator[Standing]:
+    """Rows of one protocol, grouped by code and fastest first, less what is outdated or barred."""
+    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.variant, row.code].append(row)
+    for group in sorted(groups.values(), key=mean_latency):
+        variant, config = ledger.registry.get(group[-1].variant), ledger.current_config(group[-1], shape)
+        if variant and config is not None and not ledger.objection(variant, shape, config, device):
+            yield Standing(variant, config, tuple(group))
+
+
+def _champion(ledger: Ledger, device: str, shape: Shape, rows: list[Row]) -> Standing | None:
+    """Runs drift by several percent, so a lucky old figure must not hold the title for ever.
+
+    Each run measures the holder beside its challengers, and that run's figures decide.
+    """
+    for protocol_rows in _by_protocol(rows):
+        runs: dict[str, list[Row]] = defaultdict(list)
+        for row in protocol_rows:
+            runs[row.run].append(row)
+        holder: Standing | None = None
+        for run in runs.values():
+            leader = next(standings(ledger, device, shape, run), None)
+            if leader is None:
+                continue
+            met = holder is None or any(row.code == holder.rows[0].code for row in run)
+            if met or (holder and mean_latency(leader.rows) < mean_latency(holder.rows)):
+                holder = leader
+        if holder:
+            return holder
+    return None
+
+
+def _timed(
+    ledger: Ledger, device: str, shape: Shape, stage: Stage, names: Collection[str] | None
+) -> list[Row]:
+    scope = ledger.in_scope(device, shape)
+    groups = scope.values() if names is None else (scope.get(name, ()) for name in names)
+    rows = [row for group in groups for row in group if row.stage == stage and row.latency_us is not None]
+    return sorted(rows, key=lambda row: row.time)
+
+
+def _by_protocol(rows: list[Row]) -> list[list[Row]]:
+    """The most recently used protocol first."""
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.protocol].append(row)
+    return sorted(groups.values(), key=lambda group: group[-1].time, reverse=True)

@@ -1,0 +1,118 @@
+"""One problem's rows, indexed, and which of them still speak for today's files."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from harness.history.rows import FORMAT_VERSION, Row
+from harness.history.store import Store
+from harness.records import Config, Device, Measurement, Shape, canonical_json
+from harness.variants.registry import Registry
+from harness.variants.variant import Variant
+
+
+class Ledger:
+    def __init__(self, store: Store, registry: Registry, samples: bool = False) -> None:
+        self.store, self.registry, self.problem = store, registry, registry.problem
+        self.rows: list[Row] = []
+        self._by_variant: dict[str, list[Row]] = defaultdict(list)
+        self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
+        self._last_pass: dict[tuple[str, str, str], datetime] = {}
+        self._index(store.read(self.problem.name, samples))
+
+    def of_variant(self, name: str) -> list[Row]:
+        """All of them, on any device and of any version of the file."""
+        return self._by_variant.get(name, [])
+
+    def in_scope(self, device: str, shape: Shape) -> dict[str, list[Row]]:
+        """By variant, the rows made against today's reference. Their code may be out of date."""
+        return self._by_scope.get((device, shape.key), {})
+
+    def current_config(self, row: Row, shape: Shape) -> Config | None:
+        """The configuration at which today's file is the code that the row measured, if there is one."""
+        variant = self.registry.get(row.variant)
+        if variant is None:
+            return None
+        config = variant.complete(shape, row.knobs)
+        return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
+
+    def objection(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
+        """The row that bars this code from being a best.
+
+        A wrong answer anywhere does. Another failure does on its own device and shape, until the
+        code passes there. Neither counts once a `Constraint` disowns the case that failed.
+        """
+        code = variant.code(shape, config)
+        for row in self._failures.get(code, ()):
+            if variant.serves(Shape(row.shape, row.case), config):
+                last_pass = self._last_pass.get((code, device, shape.key))
+                here = (row.device, row.shape_args) == (device, shape.key)
+                if row.status == "wrong" or (here and not (last_pass and last_pass > row.time)):
+                    return row
+        return None
+
+    def record(self, measurement: Measurement, target: str, device: Device) -> Row:
+        job, candidate = measurement.job, measurement.job.candidate
+        variant = self.registry.get(candidate.variant)
+        origin: dict[str, Any] = {}
+        if variant:
+            origin = {"source": self.store.keep_source(variant.source)}
+            origin["edits"] = variant.edits(job.shape, candidate.config)
+        row = self.new_row(job.shape)._replace(
+            variant=candidate.variant,
+            config=canonical_json(candidate.config),
+            candidate=candidate.hash,
+            code=candidate.code,
+            target=target,
+            device=device.name,
+            protocol=measurement.protocol,
+            environment=canonical_json({**device.environment, "kind": device.kind, "arch": device.arch}),
+            stage="confirm" if job.stage == "check" else job.stage,
+            status=measurement.status,
+            latency_us=measurement.latency_us,
+            samples_us=measurement.samples_us,
+            build_s=round(measurement.build_s, 3),
+            # A kernel may print anything, and Arrow holds only valid UTF-8.
+            message=measurement.message.encode(errors="replace").decode(),
+            extra=canonical_json({**measurement.extra, **origin}),
+        )
+        self.add([row])
+        return row
+
+    def new_row(self, shape: Shape) -> Row:
+        """A row of this run with the work filled in, and the rest blank."""
+        blank: dict[str, Any] = dict.fromkeys(Row._fields, "")
+        blank |= dict.fromkeys(("config", "environment", "extra"), "{}")
+        return Row(**blank)._replace(
+            id=uuid.uuid4().hex[:16],
+            run=self.store.run,
+            time=datetime.now(UTC),
+            format_version=FORMAT_VERSION,
+            problem=self.problem.name,
+            shape=shape.name,
+            shape_args=shape.key,
+            reference=self.problem.reference,
+            latency_us=None,
+            samples_us=(),
+            build_s=None,
+            submission_id=None,
+        )
+
+    def add(self, rows: list[Row]) -> None:
+        self.store.append(rows)
+        self._index(rows)
+
+    def _index(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.rows.append(row)
+            self._by_variant[row.variant].append(row)
+            if row.reference != self.problem.reference:
+                continue
+            self._by_scope[row.device, row.shape_args][row.variant].append(row)
+            if row.status == "ok":
+                self._last_pass[row.code, row.device, row.shape_args] = row.time
+            elif not row.ran_short:
+                self._failures[row.code].append(row)

@@ -1,0 +1,82 @@
+"""A row of the store, and the one Arrow schema that every file has."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from harness.records import Arguments, Config, Stage, Status
+
+FORMAT_VERSION = 1
+_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|can't allocate memory|bad_alloc")
+
+
+class Row(NamedTuple):
+    """JSON columns stay text until they are asked for, which keeps a large history quick to read."""
+
+    id: str
+    run: str
+    time: datetime
+    format_version: int
+    problem: str
+    shape: str
+    shape_args: str
+    reference: str
+    variant: str
+    config: str
+    candidate: str
+    code: str
+    target: str
+    device: str
+    protocol: str
+    environment: str
+    stage: Stage
+    status: Status
+    latency_us: float | None
+    samples_us: Sequence[float]
+    build_s: float | None
+    message: str
+    submission_id: int | None
+    extra: str
+
+    @property
+    def knobs(self) -> Config:
+        config: Config = json.loads(self.config)
+        return config
+
+    @property
+    def details(self) -> dict[str, Any]:
+        details: dict[str, Any] = json.loads(self.extra)
+        return details
+
+    @property
+    def toolchain(self) -> dict[str, str]:
+        versions: dict[str, str] = json.loads(self.environment)
+        return versions
+
+    @property
+    def case(self) -> Arguments:
+        """What it ran on when it ended: its shape, or the test that it failed."""
+        case: Arguments = self.details.get("failed_case") or json.loads(self.shape_args)
+        return case
+
+    @property
+    def ran_short(self) -> bool:
+        """It lacked time or memory, which says nothing against the code."""
+        return self.status == "timeout" or (
+            self.status != "wrong" and bool(_OUT_OF_MEMORY.search(self.message))
+        )
+
+
+_NOT_TEXT = {
+    "time": pa.timestamp("us", tz="UTC"),
+    "format_version": pa.int32(),
+    "latency_us": pa.float64(),
+    "samples_us": pa.list_(pa.float64()),
+    "build_s": pa.float64(),
+    "submission_id": pa.int64(),
+}
+SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row._fields])

@@ -1,0 +1,111 @@
+"""The results folder: parquet files of rows in trials/, and sources by hash in sources/.
+
+A run owns its files, and replaces the open one whole after every row. So nothing is locked or
+compacted, and a crash, a parallel run or a git merge loses nothing.
+"""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.history.rows import FORMAT_VERSION, SCHEMA, Row
+from harness.records import digest
+from harness.source_text import Edit, apply_edits
+
+ROWS_PER_FILE = 200
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.trials, self.sources = folder / "trials", folder / "sources"
+        self.run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
+        self._open_rows: list[Row] = []
+        self._full_files = 0
+
+    def read(self, problem: str, samples: bool = False) -> list[Row]:
+        """The problem's rows, oldest first. Samples are most of the bytes, so they come only on request."""
+        paths = sorted(path for path in self.trials.glob("*.parquet") if not path.name.startswith((".", "_")))
+        columns = [name for name in Row._fields if samples or name != "samples_us"]
+        with ThreadPoolExecutor(4) as threads:
+            tables = list(threads.map(lambda path: _read_file(path, columns), paths))
+        if not tables:
+            return []
+        table = pa.concat_tables(tables).combine_chunks()
+        values = [_values(table[name]) if name in columns else [()] * len(table) for name in Row._fields]
+        rows = {row.id: row for row in map(Row._make, zip(*values, strict=True)) if row.problem == problem}
+        return sorted(rows.values(), key=lambda row: row.time)
+
+    def append(self, rows: Iterable[Row]) -> None:
+        """On disk when this returns. Rows given together are written together, or not at all."""
+        rows = [*self._open_rows, *rows]
+        if len(rows) == len(self._open_rows):
+            return
+        columns = [
+            pa.array(values, field.type)
+            for values, field in zip(zip(*rows, strict=True), SCHEMA, strict=True)
+        ]
+        sink = pa.BufferOutputStream()
+        pq.write_table(pa.table(columns, schema=SCHEMA), sink, compression="zstd", write_statistics=False)
+        write_atomically(
+            self.trials / f"{self.run}-{self._full_files:03}.parquet", sink.getvalue().to_pybytes()
+        )
+        self._open_rows = rows
+        if len(rows) >= ROWS_PER_FILE:
+            self._open_rows, self._full_files = [], self._full_files + 1
+
+    def keep_source(self, text: str) -> str:
+        """Returns its hash."""
+        path = self.sources / f"{digest(text)}.py"
+        if not path.exists():
+            write_atomically(path, text.encode())
+        return path.stem
+
+    def source_of(self, row: Row) -> str | None:
+        """The very file that the row measured. One stored source serves all its configurations."""
+        details = row.details
+        path = self.sources / f"{details.get('source', row.candidate)}.py"
+        if not path.is_file():
+            return None
+        text = path.read_bytes().decode().replace("\r\n", "\n")  # git may have changed the line ends
+        return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
+
+
+def _read_file(path: Path, columns: Sequence[str]) -> pa.Table:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(columns, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        remedy = "restore it from git, or move it out of this folder; the other files are unaffected"
+        raise UserError(f"is not a readable parquet file ({str(error)[:80]}); {remedy}", path) from None
+    versions = table["format_version"].unique().to_pylist() if "format_version" in table.column_names else []
+    if any(isinstance(version, int) and version > FORMAT_VERSION for version in versions):
+        raise UserError("was written by a newer kernel-harness; upgrade to read it", path)
+    if missing := [name for name in columns if name not in table.column_names]:
+        raise UserError(f"lacks the column {missing[0]}; move it out of this folder", path)
+    try:
+        # pandas changes some types when a user filters a file and saves it again.
+        return table.cast(pa.schema([SCHEMA.field(name) for name in columns]))
+    except (pa.ArrowException, ValueError) as error:
+        raise UserError(
+            f"has a column of the wrong type ({error}); move it out of this folder", path
+        ) from None
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """Several times quicker than `to_pylist`, and equal strings share their memory."""
+    array = column.combine_chunks()
+    if pa.types.is_timestamp(array.type):
+        return [_EPOCH + timedelta(microseconds=count) for count in array.view(pa.int64()).to_pylist()]
+    if not pa.types.is_string(array.type):
+        return list(array.to_pylist())
+    encoded = array.dictionary_encode(null_encoding="encode")
+    distinct = [text or "" for text in encoded.dictionary.to_pylist()]
+    return [distinct[index] for index in memoryview(encoded.indices.buffers()[1]).cast("i")[: len(array)]]

@@ -1,0 +1,48 @@
+"""How much a shape's search may spend, and how variants share it."""
+
+import math
+import time
+from dataclasses import dataclass
+
+DEFAULT_SECONDS = 120.0
+_SCREENING_SHARE = 0.65  # the rest is for confirming
+_LEAST_PROMISE = 0.02
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Whichever runs out first ends the search."""
+
+    trials: int | None = None
+    seconds: float | None = None
+
+    def start(self) -> "Clock":
+        unset = DEFAULT_SECONDS if self.trials is None else math.inf
+        return Clock(time.monotonic(), unset if self.seconds is None else self.seconds, self.trials)
+
+
+@dataclass(frozen=True)
+class Clock:
+    started: float
+    seconds: float
+    trials: int | None
+
+    @property
+    def left_s(self) -> float:
+        return self.started + self.seconds - time.monotonic()
+
+    def allows_trial(self, started: int) -> bool:
+        in_time = not started or time.monotonic() - self.started < self.seconds * _SCREENING_SHARE
+        return in_time and (self.trials is None or started < self.trials)
+
+
+def promise(own_best_us: float, overall_best_us: float, measured: int) -> float:
+    """A variant's share of the trials, where the leader's is 1.
+
+    Being behind counts for little at first, since a default can be far from a variant's best,
+    and for more with every trial that fails to close the gap.
+    """
+    if math.isinf(own_best_us):
+        return max(1 / (1 + measured), _LEAST_PROMISE)
+    sharpness = min(1 + measured / 4, 10)
+    return max(math.pow(overall_best_us / own_best_us, sharpness), _LEAST_PROMISE)

@@ -1,0 +1,45 @@
+"""Configurations worth trying first, from what the store knows of related work."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from harness.history.ledger import Ledger
+from harness.history.rows import Row
+from harness.records import Arguments, Config, Shape
+from harness.variants.variant import Variant
+
+_PER_SOURCE = 2
+_SOURCES = 4
+
+
+def leads(ledger: Ledger, variant: Variant, shape: Shape, device: str) -> Iterator[Config]:
+    """The winners of the file's earlier versions, of its base and of other shapes, nearest first."""
+    sources: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
+    for name in (variant.name, ledger.registry.base_of(variant) or ""):
+        for row in ledger.of_variant(name):
+            if row.latency_us is not None:
+                sources[row.device, row.shape_args, name].append(row)
+
+    def remoteness(source: tuple[str, str, str]) -> tuple[bool, float, bool]:
+        return source[0] != device, _distance(json.loads(source[1]), shape.args), source[2] != variant.name
+
+    nearest = sorted(sources, key=remoteness)[:_SOURCES]
+    for rank in zip_longest(*(_winners(sources[source]) for source in nearest)):
+        yield from (variant.complete(shape, row.knobs) for row in rank if row)
+
+
+def _winners(rows: list[Row]) -> list[Row]:
+    ordered = sorted(rows, key=lambda row: (row.stage != "confirm", row.latency_us))
+    return list({row.config: row for row in ordered}.values())[:_PER_SOURCE]
+
+
+def _distance(left: Arguments, right: Arguments) -> float:
+    def gap(a: object, b: object) -> float:
+        if isinstance(a, int | float) and isinstance(b, int | float) and a > 0 and b > 0:
+            return abs(math.log2(a / b))
+        return float(a != b)
+
+    return sum(gap(left.get(name), value) for name, value in right.items() if name != "seed")

@@ -1,0 +1,102 @@
+"""What this machine has: its devices, compilers and cores. Torch is asked only if a GPU may exist."""
+
+import contextlib
+import functools
+import importlib.metadata
+import json
+import math
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+import harness
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.records import Device, canonical_json, digest
+
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+_VISIBILITY = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_MEMORY_PER_BUILD = 2 * 2**30
+
+
+def local_devices(kind: str, cache: Path) -> list[Device]:
+    """The devices of one kind. `auto` means the GPUs if there are any, else the CPU."""
+    gpus = [] if kind == "cpu" else _gpus(cache)
+    if kind == "cpu" or (kind == "auto" and not gpus):
+        return [Device("cpu", _cpu_name(), platform.machine(), "cpu", _environment())]
+    if not gpus or kind not in ("auto", gpus[0].kind):
+        remedy = f"install a {kind.upper()} build of torch and check the driver, or pass --target cpu"
+        raise UserError(f"torch {_environment().get('torch', '(missing)')} sees no {kind} GPU here; {remedy}")
+    return gpus
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # a container may be allowed fewer than it sees
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return max(1, min(cores, psutil.virtual_memory().total // _MEMORY_PER_BUILD))
+
+
+def child_command(module: str, *args: str) -> list[str]:
+    """Runs one of our modules, from this copy of the package, whatever the current folder holds."""
+    root = str(Path(harness.__file__).parents[1])
+    start = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]; "
+    return [sys.executable, "-P", "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')", *args]
+
+
+def _gpus(cache: Path) -> list[Device]:
+    if not any(map(os.path.exists, _GPU_DRIVERS)) or "torch" not in _environment():
+        return []
+    # Importing torch takes seconds, so the answer is kept until the machine or its settings change.
+    facts = [platform.node(), round(psutil.boot_time(), -1), sys.executable, _environment()["torch"]]
+    saved = cache / f"gpus-{digest(canonical_json([*facts, *map(os.environ.get, _VISIBILITY)]))}.json"
+    if saved.exists():
+        found = json.loads(saved.read_bytes())
+    else:
+        probe = subprocess.run(child_command("harness.worker.probe"), capture_output=True, text=True)
+        if probe.returncode:
+            last_line = probe.stderr.strip().rpartition("\n")[2]
+            raise UserError(f"torch cannot list the GPUs ({last_line}); repair it, or pass --target cpu")
+        if found := json.loads(probe.stdout.splitlines()[-1]):
+            write_atomically(saved, json.dumps(found).encode())
+    return [Device(**gpu, environment=_environment()) for gpu in found]
+
+
+@functools.cache
+def _environment() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "cpu": _cpu_name()}
+    for package in ("torch", "triton"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    compilers = {
+        "c++": shlex.split(os.environ.get("CXX") or "c++"),
+        "nvcc": [_toolkit_program("nvcc", "CUDA", "/usr/local/cuda")],
+        "hipcc": [_toolkit_program("hipcc", "ROCM", "/opt/rocm")],
+    }
+    for name, command in compilers.items():
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            asked = subprocess.run([*command, "--version"], capture_output=True, text=True, timeout=30)
+            lines = asked.stdout.splitlines() or ["unknown version"]
+            versions[name] = next((line for line in lines if "release" in line), lines[0]).strip()
+    return versions
+
+
+def _toolkit_program(name: str, toolkit: str, usual_home: str) -> str:
+    """Looks where torch does."""
+    home = os.environ.get(f"{toolkit}_HOME") or os.environ.get(f"{toolkit}_PATH")
+    return f"{home}/bin/{name}" if home else shutil.which(name) or f"{usual_home}/bin/{name}"
+
+
+def _cpu_name() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

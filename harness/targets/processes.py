@@ -1,0 +1,140 @@
+"""The tuner's side of the fork server and of one worker."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from multiprocessing.connection import Connection
+
+from harness.errors import UserError
+from harness.records import Job, Measurement, Status
+from harness.targets.machine import child_command
+from harness.worker.device_lock import DeviceLock
+from harness.worker.messages import Ending, Phase, Setup
+
+_CLEAN_UP_S = 30.0
+
+
+class ForkServer:
+    def __init__(self, hide_gpus: bool) -> None:
+        # Without the NVML check, importing torch's build tools starts CUDA, and every fork then fails.
+        environment = {**os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONUNBUFFERED": "1"}
+        if hide_gpus:
+            environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+        self._control, theirs = socket.socketpair()
+        self._sending = threading.Lock()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                child_command("harness.worker.server", str(theirs.fileno())),
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,  # Ctrl-C reaches the tuner alone, which then stops the rest
+            )
+
+    def fork(self) -> tuple[socket.socket, socket.socket]:
+        """A new worker's socket, and its keeper's."""
+        (jobs, their_jobs), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
+        with their_jobs, their_lifeline, self._sending, contextlib.suppress(OSError):
+            socket.send_fds(self._control, [b"w"], [their_jobs.fileno(), their_lifeline.fileno()])
+        return jobs, lifeline
+
+    def failure(self) -> UserError:
+        self._log.seek(0)
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return UserError(f"workers cannot start: {last_line or 'their server was killed'}")
+
+    def close(self) -> None:
+        self._control.close()
+        self._process.kill()
+        self._process.wait()
+        self._log.close()
+
+
+class Worker:
+    def __init__(self, server: ForkServer, setup: Setup) -> None:
+        self._server, self._setup = server, setup
+        jobs, self._lifeline = server.fork()
+        self._jobs = Connection(jobs.detach())
+        self._ending: Ending | None = None
+        self.jobs_run = 0
+
+    def run(self, job: Job) -> Measurement:
+        phase: Phase = "waiting"
+        limits = self._setup.limits
+        patience_s = {"waiting": None, "building": limits.build_s, "running": limits.build_s + limits.run_s}
+        try:
+            if not self.jobs_run:
+                self._jobs.send(self._setup)
+            self.jobs_run += 1
+            self._jobs.send(job)
+            while self._jobs.poll(patience_s[phase]):
+                match self._jobs.recv():
+                    case Measurement() as measurement:
+                        return measurement
+                    case Exception() as error:
+                        raise error
+                    case announced:
+                        phase = announced
+        except (EOFError, OSError):
+            return self._last_words(job)
+        self._end()
+        message = f"still {phase} after {patience_s[phase]:g} s; --build-timeout sets the limit"
+        return Measurement(job, "timeout", message=message, extra={"build_timeout_s": limits.build_s})
+
+    def stop(self) -> None:
+        """Has the keeper kill it. Any thread may call this."""
+        with contextlib.suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    def retire(self, gently: bool) -> None:
+        """Ending a GPU context stalls the device, so a gentle end waits until nobody is timing."""
+        if gently and self._setup.device.kind != "cpu":
+            with DeviceLock(self._setup.device) as lock:
+                lock.hold("shared")
+                self._end()
+        self._end()
+        self._jobs.close()
+        self._lifeline.close()
+
+    def _end(self) -> Ending | None:
+        self.stop()
+        with contextlib.suppress(EOFError, OSError), Connection(os.dup(self._lifeline.fileno())) as keeper:
+            if self._ending is None and keeper.poll(_CLEAN_UP_S):
+                self._ending = keeper.recv()
+        return self._ending
+
+    def _last_words(self, job: Job) -> Measurement:
+        ending = self._end()
+        if ending is None:
+            raise self._server.failure()
+        status: Status = "crash"
+        extra = {}
+        if ending.broken_limit:
+            cause = ending.broken_limit
+        elif ending.exit_code == -signal.SIGALRM:
+            status, extra = "timeout", {"timeout_s": self._setup.limits.run_s}
+            cause = f"still running after {self._setup.limits.run_s:g} s; --timeout sets the limit"
+        elif ending.exit_code == -signal.SIGKILL:
+            cause = "the process was killed by SIGKILL, which often means that the machine ran out of memory"
+        elif ending.exit_code < 0:
+            number = -ending.exit_code
+            name = {known.value: known.name for known in signal.Signals}.get(number, f"signal {number}")
+            cause = f"the process died of {name} ({signal.strsignal(number)})"
+        else:
+            cause = f"the process exited with status {ending.exit_code}"
+        return Measurement(
+            job, status, message=f"{cause}\n{_without_our_frames(ending.output)}".strip(), extra=extra
+        )
+
+
+def _without_our_frames(output: str) -> str:
+    """Python's dump of a fatal error goes on through the harness's own stack, and every loaded module."""
+    lines = output.partition("\nExtension modules:")[0].splitlines()
+    return "\n".join(line for line in lines if not line.startswith('  File "') or "submission.py" in line)

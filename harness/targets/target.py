@@ -1,0 +1,36 @@
+"""Where candidates run, behind one small protocol."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Protocol
+
+from harness.records import Device, Job, Measurement
+
+
+class Target(Protocol):
+    name: str
+    device: Device
+
+    def evaluate(self, jobs: Iterable[Job]) -> Iterator[Measurement]:
+        """Measurements as they finish. A job is drawn only when there is room to start it, so a
+        search can choose it knowing every result so far."""
+
+    def close(self) -> None:
+        """Stop whatever is running. Unfinished jobs give no measurement."""
+
+
+def as_they_finish(
+    start: Callable[[Job], Future[Measurement]], jobs: Iterable[Job], width: int
+) -> Iterator[Measurement]:
+    """Keeps `width` jobs running."""
+    waiting = iter(jobs)
+    running: set[Future[Measurement]] = set()
+    while True:
+        job = next(waiting, None) if len(running) < width else None
+        if job is not None:
+            running.add(start(job))
+        elif not running:
+            return
+        done, running = wait(running, timeout=None if job is None else 0, return_when=FIRST_COMPLETED)
+        for future in sorted(done, key=lambda future: future.exception() is not None):
+            yield future.result()

@@ -1,0 +1,156 @@
+"""What differs between timing on a GPU and on the CPU: the clock, the flush and the allocator."""
+
+import contextlib
+import ctypes
+import gc
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import torch
+
+from harness.records import Device, Timing
+from harness.worker.tensors import clone
+
+MIB = 2**20
+SCREEN_FLUSH_MIB = 1024
+_M_PERTURB = -6
+
+
+class Sample(NamedTuple):
+    latency_us: float
+    output: Any
+    snapshot: Any  # a copy of the output as it was when the timer stopped
+    launch_was_hidden: bool = True
+
+
+class Flush:
+    """Pushes the inputs out of the caches. On a GPU it also hides the host's launch, while it runs."""
+
+    def __init__(self, kind: str, mib: int, device: str, most_passes: int = 1) -> None:
+        self.name = f"{kind}-{mib}MiB"
+        self._buffer = torch.empty(mib * MIB // 4, device=device)
+        self._write = self._buffer.normal_ if kind == "random" else self._buffer.zero_
+        self._passes, self._most_passes = 1, most_passes
+
+    def __call__(self) -> None:
+        for _ in range(self._passes):
+            self._write()
+
+    def lengthen(self) -> bool:
+        """False once it lasts as long as the judge's: beyond that, the judge counts the host's time too."""
+        before, self._passes = self._passes, min(self._passes * 2, self._most_passes)
+        return self._passes > before
+
+
+class Backend(Protocol):
+    def start(self) -> None: ...
+
+    def release(self) -> None:
+        """Give back the memory, since other workers need the device next."""
+
+    def flush(self, ranked: bool) -> Flush: ...
+
+    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
+        """Times one call. `before` is queued ahead of it, with no wait in between."""
+
+    def delay(self) -> None:
+        """Hold up the main queue, so that work on any other queue runs too early."""
+
+    def poisoning_new_memory(self) -> contextlib.AbstractContextManager[None]: ...
+
+
+def open_backend(device: Device, timing: Timing) -> Backend:
+    return CpuBackend(timing) if device.kind == "cpu" else GpuBackend(timing)
+
+
+class GpuBackend:
+    """CUDA and ROCm, which torch gives one interface."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+
+    def start(self) -> None:
+        torch.zeros(1, device="cuda").item()
+
+    def release(self) -> None:
+        gc.collect()
+        with contextlib.suppress(RuntimeError):  # a faulted context cannot, and its process ends next
+            torch.cuda.empty_cache()
+
+    def flush(self, ranked: bool) -> Flush:
+        kind, mib = self._timing.flush, self._timing.flush_mib
+        if not ranked and mib > SCREEN_FLUSH_MIB:
+            return Flush("fill", SCREEN_FLUSH_MIB, "cuda", most_passes=mib // SCREEN_FLUSH_MIB)
+        room = torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved() // 2 - 512 * MIB
+        while mib * MIB > room and mib > 256:
+            mib //= 2
+        return Flush(kind, mib, "cuda")
+
+    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
+        torch.cuda.synchronize()
+        before()
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        output = call()
+        end.record()
+        launch_was_hidden = not start.query()
+        snapshot = clone(output)
+        torch.cuda.synchronize()
+        return Sample(start.elapsed_time(end) * 1e3, output, snapshot, launch_was_hidden)
+
+    def delay(self) -> None:
+        torch.cuda._sleep(4_000_000)  # in cycles: about 2 ms
+
+    @contextlib.contextmanager
+    def poisoning_new_memory(self) -> Iterator[None]:
+        """Fills what the caching allocator will hand out next."""
+        segments = torch.cuda.memory_snapshot()
+        blocks = [block for segment in segments for block in segment["blocks"]]
+        free = [block["size"] for block in blocks if block["state"] == "inactive"]
+        # Blocks of up to 1 MiB come from a pool of their own.
+        sizes = [*sorted(free, reverse=True), 32 * MIB, *[MIB] * 8]
+        with contextlib.suppress(torch.OutOfMemoryError):
+            filled = [torch.full((size,), 255, dtype=torch.uint8, device="cuda") for size in sizes]
+            del filled
+        yield
+
+
+class CpuBackend:
+    def __init__(self, timing: Timing) -> None:
+        self._mib = min(timing.flush_mib, 2 * _last_level_cache_mib(), 512)
+
+    def start(self) -> None:
+        torch.zeros(MIB).sum()  # starts the thread pool
+
+    def release(self) -> None:
+        gc.collect()
+
+    def flush(self, ranked: bool) -> Flush:
+        return Flush("fill", self._mib, "cpu")
+
+    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
+        before()
+        start = time.perf_counter_ns()
+        output = call()
+        end = time.perf_counter_ns()
+        return Sample((end - start) / 1e3, output, clone(output))
+
+    def delay(self) -> None:
+        """The CPU has no queue."""
+
+    @contextlib.contextmanager
+    def poisoning_new_memory(self) -> Iterator[None]:
+        """glibc fills new memory with the complement of this setting's low byte."""
+        set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+        set_option(_M_PERTURB, 0x100)
+        try:
+            yield
+        finally:
+            set_option(_M_PERTURB, 0)
+
+
+def _last_level_cache_mib() -> int:
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return max([32, *(int(path.read_text().strip().rstrip("K")) // 1024 for path in sizes)])

@@ -1,0 +1,148 @@
+"""Torch's own `load_inline`, made safe for many builds at once and backed by the compiler cache.
+
+Torch still writes the sources and the commands. Each call gets a private folder, so no two
+candidates share a lock file or a library however they name their extensions.
+"""
+
+import ctypes
+import functools
+import importlib.util
+import inspect
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torch.utils import cpp_extension
+
+from harness.worker.compiler_cache import CompileError, CompilerCache
+from harness.worker.messages import Setup
+from harness.worker.turn import Turn
+
+# Where other languages compile, usually within a kernel's first call: (module, class or "", function).
+JIT_COMPILERS = (
+    ("triton.runtime.jit", "JITFunction", "_do_compile"),
+    ("triton.runtime.build", "", "_build"),
+    ("tilelang.jit.kernel", "JITKernel", "__init__"),
+    ("torch._inductor.compile_fx", "", "compile_fx"),
+    ("torch.utils.cpp_extension", "", "_jit_compile"),
+)
+_USES_TORCH = re.compile(r'\b(?:torch|at|c10|ATen)\b|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
+_TORCH_HEADER = "#include <torch/types.h>\n"
+_NOTABLE_HEADER_S = 5.0
+
+
+class Builds:
+    def __init__(self, setup: Setup, turn: Turn) -> None:
+        self._turn = turn
+        self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
+        self._watched: set[tuple[str, str, str]] = set()
+        self._aliases: dict[str, str] = {}
+        self._real_load_inline: Callable[..., Any] = cpp_extension.load_inline
+        self._real_import: Callable[..., Any] = cpp_extension._import_module_from_library
+        real_dlopen = ctypes._dlopen  # type: ignore[attr-defined]
+        for owner, name, replacement in (
+            (cpp_extension, "load_inline", self._load_inline),
+            (cpp_extension, "_run_ninja_build", self._build),
+            (cpp_extension, "_import_module_from_library", self._import),
+            # It only warns, and would run the compiler twice for a library that is already cached.
+            (cpp_extension, "get_compiler_abi_compatibility_and_version", _trust_the_compiler),
+            (ctypes, "_dlopen", lambda path, *rest: real_dlopen(self._aliased(path), *rest)),
+        ):
+            setattr(owner, name, replacement)
+
+    def start_job(self, folder: Path, may_skip_headers: bool) -> None:
+        self._folder, self._may_skip_headers = folder, may_skip_headers
+        self._loaded: dict[str, Any] = {}
+        self.extra: dict[str, Any] = {}
+
+    def watch_jit_compilers(self) -> None:
+        """Make each compiler that the candidate has imported give up the device while it works."""
+        for entry in set(JIT_COMPILERS) - self._watched:
+            module, holder, name = sys.modules.get(entry[0]), entry[1], entry[2]
+            owner = getattr(module, holder, None) if holder else module
+            if owner is not None and hasattr(owner, name):
+                setattr(owner, name, self._as_build(getattr(owner, name)))
+                self._watched.add(entry)
+
+    def _as_build(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def build(*args: Any, **kwargs: Any) -> Any:
+            with self._turn.building():
+                try:
+                    return function(*args, **kwargs)
+                except CompileError:
+                    raise
+                except Exception as error:
+                    raise CompileError(f"{type(error).__name__}: {error}") from error
+
+        return build
+
+    def _load_inline(self, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(self._real_load_inline).bind(*args, **kwargs).arguments
+        if (key := repr(given)) not in self._loaded:
+            with self._turn.building():
+                # Torch adds its includes to the caller's own lists.
+                self._loaded[key] = self._load(
+                    {k: list(v) if type(v) is list else v for k, v in given.items()}
+                )
+        return self._loaded[key]
+
+    def _load(self, given: dict[str, Any]) -> Any:
+        name, wanted_folder = given["name"], given.get("build_directory")
+        folder = given["build_directory"] = tempfile.mkdtemp(dir=self._folder)
+        text = repr([given["cpp_sources"], given.get("cuda_sources")])
+        if given.get("functions") or "PYBIND11_MODULE(TORCH_EXTENSION_NAME" in text.replace(" ", ""):
+            given["name"] = "extension"  # a name made of knobs would recompile the binding
+        cpp_extension.JIT_EXTENSION_VERSIONER.entries.clear()
+        loaded = self._real_load_inline(**given)
+        library = os.path.join(folder, f"{given['name']}.so")
+        if wanted_folder and os.path.isdir(wanted_folder):
+            # The file may go on to open the library by its path, which parallel builds all write.
+            wanted = os.path.abspath(os.path.join(wanted_folder, f"{name}.so"))
+            self._aliases[wanted] = library
+            os.symlink(os.path.realpath(library), f"{wanted}.{os.getpid()}")
+            os.replace(f"{wanted}.{os.getpid()}", wanted)
+        return loaded
+
+    def _aliased(self, path: Any) -> Any:
+        return self._aliases.get(os.path.abspath(path), path) if path and self._aliases else path
+
+    def _build(self, build_directory: str, *_: object, **__: object) -> None:
+        folder = Path(build_directory)
+        if not self._may_skip_headers or not self._build_without_torch_header(folder):
+            self._cache.build(folder)
+        if self._cache.torch_header_s > _NOTABLE_HEADER_S:
+            self.extra["torch_header_s"] = round(self._cache.torch_header_s, 1)
+
+    def _build_without_torch_header(self, folder: Path) -> bool:
+        """`load_inline` puts torch's header into every kernel source, which costs most of a minute."""
+        for path in folder.glob("cuda.cu"):
+            text = path.read_text(encoding="utf-8")
+            if text.startswith(_TORCH_HEADER) and not _USES_TORCH.search(text.removeprefix(_TORCH_HEADER)):
+                path.write_text(text.replace(_TORCH_HEADER, "#include <stdint.h>\n", 1), encoding="utf-8")
+                try:
+                    self._cache.build(folder)
+                    return True
+                except CompileError:
+                    path.write_text(text, encoding="utf-8")
+        return False
+
+    def _import(self, name: str, folder: str, is_python_module: bool) -> Any:
+        if not is_python_module:
+            return self._real_import(name, folder, is_python_module)
+        # pybind11 remembers modules by name, and would hand back an earlier candidate's.
+        spec = importlib.util.spec_from_file_location(
+            f"{Path(folder).name}.{name}", Path(folder, f"{name}.so")
+        )
+        assert spec and spec.loader
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+def _trust_the_compiler(compiler: str) -> tuple[bool, None]:
+    return True, None

@@ -1,0 +1,122 @@
+"""Runs the commands of a ninja file, keeping each object and library under a hash of what made it.
+
+A pybind binding that no knob touches is thus compiled once. An entry counts only when its
+manifest exists, which is written last, and its lock dies with its holder: a kill spoils nothing.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from torch.utils.cpp_extension import TORCH_LIB_PATH
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.records import canonical_json, digest
+
+_COMPILER_SETTINGS = re.compile(r"CPATH|\w*INCLUDE_PATH|LIBRARY_PATH|NVCC_\w+|HIPCC_\w+|HIP_CLANG_PATH")
+_ERROR_LINE = re.compile(r"\berror\b|\bfatal\b|undefined reference|cannot find", re.IGNORECASE)
+_ERROR_LINES = 30
+_INCLUDES_TORCH = re.compile(rb"#\s*include\s*<(?:torch|ATen)/")
+
+
+class CompileError(RuntimeError):
+    """A RuntimeError, as torch's own is, since files catch that to fall back."""
+
+
+class CompilerCache:
+    def __init__(self, folder: Path, toolchain: Mapping[str, str]) -> None:
+        self._folder, self._toolchain = folder, dict(toolchain)
+        self.torch_header_s = 0.0  # of the last build: its slowest source that includes torch
+
+    def build(self, directory: Path) -> None:
+        listing = subprocess.run(["ninja", "-t", "compdb"], cwd=directory, capture_output=True, check=True)
+        steps = [step for step in json.loads(listing.stdout) if step["command"]]
+        compiles = [step for step in steps if not step["file"].endswith(".o")]
+        self.torch_header_s = 0.0
+        with ThreadPoolExecutor(len(compiles)) as threads:
+            list(threads.map(lambda step: self._make(directory, step, [directory / step["file"]]), compiles))
+        objects = [directory / step["output"] for step in compiles]
+        for step in steps:
+            if step not in compiles:
+                self._make(directory, step, objects)
+
+    def _make(self, directory: Path, step: Mapping[str, str], inputs: list[Path]) -> None:
+        # Torch leaves its own folder unquoted, which breaks when the path holds a space.
+        command = step["command"].replace(f" -L{TORCH_LIB_PATH} ", f" -L{shlex.quote(TORCH_LIB_PATH)} ")
+        output = directory / step["output"]
+        entry = self._folder / (self._key(command.replace(str(directory), "."), inputs) + output.suffix)
+        manifest = entry.with_suffix(".json")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock = entry.with_suffix(".lock").open("a")
+        except OSError as error:
+            remedy = "free some space, or set HARNESS_CACHE to another folder"
+            raise UserError(f"cannot be written: {error.strerror}; {remedy}", self._folder) from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # others that need the same object wait for this one
+            output.unlink(missing_ok=True)
+            if not _is_current(manifest):
+                started = time.monotonic()
+                read = self._run(command, directory, output)
+                if output.suffix == ".o" and _INCLUDES_TORCH.search(inputs[0].read_bytes()):
+                    self.torch_header_s = max(self.torch_header_s, time.monotonic() - started)
+                write_atomically(entry, output.read_bytes())
+                write_atomically(manifest, json.dumps(_stamps([*read, str(entry)])).encode())
+                output.unlink()
+        output.symlink_to(entry)
+
+    def _key(self, command: str, inputs: list[Path]) -> str:
+        settings = {name: value for name, value in os.environ.items() if _COMPILER_SETTINGS.fullmatch(name)}
+        contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in inputs]
+        compiler = shutil.which(shlex.split(command)[0]) or ""
+        return digest(canonical_json([command, contents, self._toolchain, settings, _stamps([compiler])]))
+
+    def _run(self, command: str, directory: Path, output: Path) -> list[str]:
+        """Returns the files outside the build that the command read."""
+        done = subprocess.run(
+            command, shell=True, cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        if done.returncode:
+            log = done.stdout.decode(errors="replace").replace(f"{directory}/", "")
+            raise CompileError(_from_first_error(log) or f"the compiler ended with status {done.returncode}")
+        read = shlex.split(command)
+        if (depfile := Path(f"{output}.d")).exists():
+            words = re.findall(r"(?:\\ |[^\s\\])+", depfile.read_text(errors="replace"))
+            read += [word.replace("\\ ", " ") for word in words]
+        paths = (os.path.join(directory, word) for word in read)
+        return [path for path in paths if os.path.isfile(path) and not path.startswith(f"{directory}/")]
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, list[int] | None]:
+    stamps: dict[str, list[int] | None] = {}
+    for path in paths:
+        try:
+            status = os.stat(path)
+            stamps[path] = [status.st_size, status.st_mtime_ns]
+        except OSError:
+            stamps[path] = None
+    return stamps
+
+
+def _is_current(manifest: Path) -> bool:
+    try:
+        stamps = json.loads(manifest.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return bool(stamps == _stamps(stamps))
+
+
+def _from_first_error(log: str) -> str:
+    lines = [line for line in log.splitlines() if line.strip()]
+    first = next((index for index, line in enumerate(lines) if _ERROR_LINE.search(line)), 0)
+    return "\n".join(lines[first : first + _ERROR_LINES])

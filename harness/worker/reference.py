@@ -1,0 +1,104 @@
+"""The problem's own input generator and checker. Their faults are the problem's, not a candidate's."""
+
+import importlib
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.errors import UserError
+from harness.records import Problem, Shape
+from harness.worker.tensors import clone, tensors
+
+
+class Reference:
+    def __init__(self, problem: Problem, folder: Path) -> None:
+        self.problem, self._folder = problem, folder
+        folder.mkdir()
+        for name, text in problem.files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        sys.path.insert(0, str(folder))
+        try:
+            self._module = importlib.import_module("reference")
+            self._generate, self._check = self._module.generate_input, self._module.check_implementation
+        except Exception as error:
+            raise self._fault("cannot be imported", error) from None
+
+    def generate(self, case: Shape, offset: int) -> Any:
+        args = dict(case.args)
+        if isinstance(args.get("seed"), int):
+            args["seed"] += offset
+        torch.manual_seed(offset)  # for generators that draw from the global one
+        try:
+            return self._generate(**args)
+        except (torch.OutOfMemoryError, MemoryError):
+            raise
+        except Exception as error:
+            raise self._fault(f"cannot make the input of {case}", error) from None
+
+    def warm_up(self, case: Shape) -> None:
+        """Loads the libraries that checking needs, before this process has the device to itself."""
+        if torch.cuda.is_available():
+            self._expected(self.generate(case, 0))
+
+    def complaint(self, data: Any, output: Any) -> str | None:
+        """Why the output is wrong, if it is. The checker may write to `data`."""
+        try:
+            verdict = self._check(data, output)
+        except (torch.OutOfMemoryError, MemoryError):
+            raise
+        except Exception as error:
+            self._blame_checker_if_broken(data)
+            return f"the checker cannot read the output ({_outline(output)}): {type(error).__name__}: {error}"
+        # Older problems return only the message, which is empty for a pass.
+        good, message = verdict if isinstance(verdict, tuple) else (not verdict, verdict)
+        if isinstance(verdict, bool | Tensor):
+            good, message = bool(verdict), ""
+        return None if good else str(message or "the checker refused the output")
+
+    def differences(self, data: Any, output: Any) -> str:
+        """How many elements differ from `ref_kernel`'s, where, and by how much."""
+        expected = tensors(self._expected(data))
+        for path, got in tensors(output).items():
+            want = expected.get(path)
+            if want is None or want.shape != got.shape or got.is_complex() or not got.numel():
+                continue
+            got, want = got.to(want.device).double(), want.double()
+            errors = (got - want).abs().nan_to_num(nan=torch.inf)
+            errors[(got == want) | (got.isnan() & want.isnan())] = 0
+            if count := int(errors.count_nonzero()):
+                worst = tuple(int(index) for index in torch.unravel_index(errors.argmax(), got.shape))
+                return (
+                    f"{count} of {got.numel()} elements of output{path} differ from ref_kernel's; "
+                    f"the worst is at {worst}: got {got[worst]:g}, expected {want[worst]:g}"
+                )
+        return ""
+
+    def _expected(self, data: Any) -> Any:
+        """None where the problem has no usable `ref_kernel`, which the judge does not require."""
+        try:
+            return self._module.ref_kernel(clone(data))
+        except Exception:
+            return None
+
+    def _blame_checker_if_broken(self, data: Any) -> None:
+        try:
+            if hasattr(self._module, "ref_kernel"):
+                self._check(clone(data), self._module.ref_kernel(clone(data)))
+        except Exception as error:
+            raise self._fault("fails on its own answer", error) from None
+
+    def _fault(self, what: str, error: Exception) -> UserError:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).parent == self._folder]
+        name, line = (Path(own[-1].filename).name, own[-1].lineno) if own else ("reference.py", None)
+        return UserError(f"{what}: {type(error).__name__}: {error}", Path(self.problem.name, name), line)
+
+
+def _outline(output: Any) -> str:
+    if isinstance(output, Tensor):
+        return f"{output.dtype} of shape {tuple(output.shape)} on {output.device}"
+    return type(output).__name__

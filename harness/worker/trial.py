@@ -1,0 +1,94 @@
+"""One job on the device: verify first, then take the samples that its stage calls for."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from harness.records import Job, Shape
+from harness.worker.backend import Backend
+from harness.worker.reference import Reference
+from harness.worker.turn import Turn
+from harness.worker.verify import Kernel, Verifier
+
+TEST_SEEDS = 3
+STRESS_CALLS = 400  # a fault in one call of fifty survives this 3 times in 10,000
+STRESS_S = 10.0
+SCREEN_S = 0.3
+FEWEST_SAMPLES = 3
+_SAMPLES_BEFORE_GIVING_UP = 7
+_SEED_STEP = 13  # the judge's
+
+
+class Trial:
+    def __init__(self, job: Job, reference: Reference, backend: Backend, turn: Turn) -> None:
+        self._job, self._reference, self._backend, self._turn = job, reference, backend, turn
+        self._offsets = itertools.count(job.seed, _SEED_STEP)
+        self.case = job.shape  # the one being run, for a failure's message
+        self.protocol = ""
+        self.samples_us: tuple[float, ...] = ()
+        self.extra: dict[str, Any] = {}
+
+    def run(self, kernel: Kernel) -> None:
+        job = self._job
+        verifier = self._verified(kernel, job.shape, seeds=2)
+        if job.stress:
+            for _ in self._while_time_lasts(STRESS_CALLS, STRESS_S):
+                verifier.repeat(lambda: None)
+        for test in job.tests:
+            self._verified(kernel, test, TEST_SEEDS)
+        self.case = job.shape
+        if job.stage == "screen":
+            self._screen(verifier)
+        elif job.stage == "confirm":
+            self._confirm(verifier)
+        self.extra["calls_checked"] = verifier.calls
+
+    def _verified(self, kernel: Kernel, case: Shape, seeds: int) -> Verifier:
+        self.case = case
+        verifier = Verifier(kernel, case, self._reference, self._backend, self._turn)
+        for _ in range(seeds):
+            verifier.verify(next(self._offsets))
+        return verifier
+
+    def _screen(self, verifier: Verifier) -> None:
+        flush, hopeless_us = self._backend.flush(ranked=False), self._job.hopeless_us
+        self.protocol = f"screen/{flush.name}"
+        verifier.repeat(flush)  # the first pass through the timing loop is slow
+        samples: list[float] = []
+        for _ in self._while_time_lasts(self._reference.problem.timing.samples, SCREEN_S):
+            while not (sample := verifier.repeat(flush)).launch_was_hidden and flush.lengthen():
+                pass
+            samples.append(sample.latency_us)
+            if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
+                self.extra["stopped_early"] = True
+                break
+        self.samples_us, outliers = without_outliers(samples)
+        if outliers:
+            self.extra["outliers_us"] = outliers
+
+    def _confirm(self, verifier: Verifier) -> None:
+        flush = self._backend.flush(ranked=True)
+        self.protocol = f"ranked/{flush.name}"
+        verifier.repeat(flush)
+        count = self._job.samples or self._reference.problem.timing.samples
+        self.samples_us = tuple(
+            verifier.ranked(next(self._offsets), flush).latency_us
+            for _ in self._while_time_lasts(count, self._job.seconds)
+        )
+
+    def _while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
+        deadline = time.monotonic() + seconds
+        for index in range(count):
+            if index >= FEWEST_SAMPLES and (time.monotonic() > deadline or self._turn.is_short_of_time):
+                return
+            yield index
+
+
+def without_outliers(samples: list[float]) -> tuple[tuple[float, ...], list[float]]:
+    """Splits off samples far above the median. Interference only ever adds time."""
+    median = statistics.median(samples)
+    deviation = statistics.median(abs(sample - median) for sample in samples)
+    fence = median + max(6 * deviation, 0.1 * median)
+    return tuple(one for one in samples if one <= fence), [one for one in samples if one > fence]

@@ -1,0 +1,73 @@
+"""A job's use of the device and of its time: which lock it holds, and whose clock is running."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from harness.worker.device_lock import DeviceLock, Hold
+from harness.worker.messages import Phase, Setup
+
+
+class Turn:
+    def __init__(self, setup: Setup, announce: Callable[[Phase], None]) -> None:
+        self._setup, self._announce = setup, announce
+        self._lock = DeviceLock(setup.device)
+        self._phase: Phase = "waiting"
+        self._hold: Hold = "none"
+        self.start_job()
+
+    def start_job(self) -> None:
+        self.build_s = 0.0
+        self._run_left_s = self._setup.limits.run_s
+
+    @property
+    def is_short_of_time(self) -> bool:
+        """Optional calls stop here, so that only a slow candidate ever meets the limit."""
+        return self._run_left_s < self._setup.limits.run_s / 2
+
+    @contextmanager
+    def using_device(self, hold: Hold) -> Iterator[None]:
+        with self._in_phase("running", hold):
+            yield
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        """Lets others have the device, and stops the run clock, even in the middle of a call."""
+        if self._phase == "building":
+            yield
+            return
+        run_left_s = signal.setitimer(signal.ITIMER_REAL, 0)[0]
+        try:
+            with self._in_phase("building", "shared" if self._setup.device.kind == "cpu" else "none"):
+                started = time.monotonic()
+                try:
+                    yield
+                finally:
+                    self.build_s += time.monotonic() - started
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, run_left_s)
+
+    @contextmanager
+    def on_the_clock(self) -> Iterator[None]:
+        """SIGALRM's default action ends the process, even when it is stuck in a driver or in C."""
+        signal.setitimer(signal.ITIMER_REAL, self._run_left_s)
+        try:
+            yield
+        finally:
+            self._run_left_s = max(signal.setitimer(signal.ITIMER_REAL, 0)[0], 1e-3)
+
+    @contextmanager
+    def _in_phase(self, phase: Phase, hold: Hold) -> Iterator[None]:
+        before = self._phase, self._hold
+        self._enter(phase, hold)
+        try:
+            yield
+        finally:
+            self._enter(*before)
+
+    def _enter(self, phase: Phase, hold: Hold) -> None:
+        self._announce("waiting")
+        self._lock.hold(hold)
+        self._phase, self._hold = phase, hold
+        self._announce(phase)

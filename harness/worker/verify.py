@@ -1,0 +1,121 @@
+"""Calling a kernel so that a mistake shows.
+
+Two sets of values take turns in the same buffers, and each output is poisoned once it has been
+checked. So an answer that is remembered, half written, or left in a workspace by the call before
+is a wrong answer. What is checked is the output as it stood when the timer stopped.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from harness.records import Shape
+from harness.worker.backend import Backend, Sample
+from harness.worker.reference import Reference
+from harness.worker.tensors import alike, bits, clone, differing, overwrite, poison, shares_memory, tensors
+from harness.worker.turn import Turn
+
+Kernel = Callable[[Any], Any]
+_SETTLE_S = 0.2
+
+
+class WrongAnswer(Exception):
+    pass
+
+
+class Verifier:
+    """Every call of one kernel on one case goes through here."""
+
+    def __init__(
+        self, kernel: Kernel, case: Shape, reference: Reference, backend: Backend, turn: Turn
+    ) -> None:
+        self._kernel, self._case = kernel, case
+        self._reference, self._backend, self._turn = reference, backend, turn
+        self._values: list[Any] = []  # never shown to the kernel
+        self._answers: list[Any] = []  # verified, for each of the values
+        self._buffers: Any = None
+        self.calls = 0
+
+    def verify(self, offset: int) -> None:
+        """One call on new values, with every check."""
+        values = self._reference.generate(self._case, offset)
+        reusable = alike(self._buffers, values)
+        if not reusable:
+            self._buffers = clone(values)
+
+        def arrive_late() -> None:
+            if reusable:
+                self._backend.delay()
+                overwrite(self._buffers, values)
+
+        with self._backend.poisoning_new_memory():
+            sample = self._call(self._buffers, arrive_late)
+        checkers_copy = self._check(values, sample)
+        self._refuse_changed_inputs(values, checkers_copy, sample)
+        poison(sample.output)
+        self._values, self._answers = [*self._values[-1:], values], [*self._answers[-1:], sample.snapshot]
+
+    def repeat(self, flush: Callable[[], None]) -> Sample:
+        """One call on values that were verified before, where a comparison of bits is check enough."""
+        self._values.reverse()
+        self._answers.reverse()
+        values, answer = self._values[-1], self._answers[-1]
+        if alike(self._buffers, values):
+            overwrite(self._buffers, values)
+        else:
+            self._buffers = clone(values)
+        sample = self._call(self._buffers, flush)
+        if not alike(sample.snapshot, answer) or differing(sample.snapshot, answer):
+            self._check(values, sample)
+        poison(sample.output)
+        return sample
+
+    def ranked(self, offset: int, flush: Callable[[], None]) -> Sample:
+        """One call as the judge's ranked mode makes it: new tensors, and the full check."""
+        data = self._reference.generate(self._case, offset)
+        values = clone(data)
+        sample = self._call(data, flush)
+        self._check(values, sample)
+        poison(sample.output)
+        return sample
+
+    def _call(self, data: Any, before: Callable[[], None]) -> Sample:
+        self.calls += 1
+        with self._turn.on_the_clock():
+            return self._backend.sample(lambda: self._kernel(data), before)
+
+    def _check(self, values: Any, sample: Sample) -> Any:
+        """Returns the copy of the input that the checker had."""
+        copy = clone(values)
+        complaint = self._reference.complaint(copy, sample.snapshot)
+        if complaint is None:
+            return copy
+        if "elements differ" not in complaint:
+            complaint = f"{complaint}\n{self._reference.differences(values, sample.snapshot)}".strip()
+        time.sleep(_SETTLE_S)
+        if differing(sample.snapshot, sample.output):
+            complaint += "\nThe output went on changing: work was left running after the timer stopped."
+        elif any(
+            alike(old, sample.snapshot) and not differing(old, sample.snapshot) for old in self._answers
+        ):
+            complaint += "\nIt is the answer to an earlier call's input."
+        elif any(_holds_poison(tensor) for tensor in tensors(sample.snapshot).values()):
+            complaint += "\nPart of it was never written in this call, or was made from unwritten memory."
+        if self.calls > 1:
+            complaint += f"\nThis was call {self.calls}, and the earlier ones were right: look for a race, "
+            complaint += "or for state that is kept between calls."
+        raise WrongAnswer(complaint)
+
+    def _refuse_changed_inputs(self, values: Any, checkers_copy: Any, sample: Sample) -> None:
+        """An input may be written only if it is the problem's output buffer."""
+        for path in differing(values, self._buffers):
+            if path in differing(values, checkers_copy):
+                continue  # the reference writes it too
+            now = tensors(self._buffers).get(path)
+            is_returned = now is not None and shares_memory(now, sample.output)
+            if not is_returned or self._reference.complaint(clone(self._buffers), sample.snapshot):
+                raise WrongAnswer(f"the kernel changed its input data{path}, which the reference only reads")
+
+
+def _holds_poison(tensor: Any) -> bool:
+    return bool(tensor.is_floating_point() and (bits(tensor) == -1).any())

@@ -1,0 +1,47 @@
+"""Listing the variants: the size of each one's space on each shape, and whether it runs here."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harness.errors import UserError
+from harness.records import Device, Shape
+from harness.targets.machine import local_devices
+from harness.variants.variant import Variant
+from harness.workflows.project import Project
+
+_COUNTING_STEPS = 300_000  # shared by all the spaces, so that a large folder lists as quickly as a small one
+
+
+class Size(NamedTuple):
+    configurations: int
+    exact: bool  # else an upper bound, which ignores the constraints
+
+
+@dataclass(frozen=True)
+class Entry:
+    variant: Variant
+    sizes: dict[str, Size]  # by shape
+    obstacle: str | None
+
+
+def catalogue(project: Project, target: str) -> tuple[Device, list[Entry], dict[str, UserError]]:
+    """The device, the variants, and the files that could not be read."""
+    device = local_devices(target, project.workspace.cache())[0]
+    variants, shapes = project.registry.variants(), project.problem.shapes
+    limit = max(_COUNTING_STEPS // max(len(variants) * len(shapes), 1), 16)
+    entries, skipped = [], project.registry.unreadable()
+    for variant in variants:
+        try:
+            sizes = {shape.name: _size(variant, shape, limit) for shape in shapes}
+            entries.append(Entry(variant, sizes, variant.obstacle(device)))
+        except UserError as error:  # a constraint that cannot be evaluated
+            skipped[variant.name] = error
+    return device, entries, skipped
+
+
+def _size(variant: Variant, shape: Shape, limit: int) -> Size:
+    space = variant.space(shape)
+    if not all(rule.holds({}) for rule in space.rules if not rule.knobs):
+        return Size(0, True)
+    count = space.count(limit)
+    return Size(space.grid_size, False) if count is None else Size(count, True)

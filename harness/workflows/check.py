@@ -1,0 +1,61 @@
+"""Checking one variant: does it pass every test and benchmark that it serves?"""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from harness.errors import UserError
+from harness.history.best import best
+from harness.records import Config, Job, Measurement, Shape
+from harness.search.screening import fresh_seed
+from harness.variants.variant import Variant
+from harness.workflows.project import Project
+from harness.workflows.running import Where, open_target
+from harness.workflows.selection import refusal
+
+
+@dataclass
+class Check:
+    variant: Variant
+    device: str
+    measurements: list[Measurement] = field(default_factory=list)
+    not_served: list[Shape] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return all(measurement.status == "ok" for measurement in self.measurements)
+
+
+def check(project: Project, wanted: str, where: Where) -> Check:
+    variant, problem = project.registry.find(wanted), project.problem
+    cases = (*problem.tests, *problem.shapes)
+    with open_target(project, where) as target:
+        if reason := variant.obstacle(target.device):
+            raise UserError(reason, variant.path)
+        result = Check(variant, target.device.name)
+        jobs = []
+        for case in cases:
+            configs = list(_configs(project, variant, case, target.device.name))
+            jobs += [
+                Job(variant.render(case, config), case, "check", fresh_seed(), stress=True)
+                for config in configs
+            ]
+            result.not_served += [] if configs else [case]
+        if not jobs:
+            raise refusal(variant, problem.shapes[0]) or UserError("serves no case", variant.path)
+        for measurement in target.evaluate(jobs):
+            result.measurements.append(measurement)
+            if measurement.status == "wrong":  # so that it can never become a best
+                project.ledger.record(measurement, target.name, target.device)
+    result.measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
+    return result
+
+
+def _configs(project: Project, variant: Variant, case: Shape, device: str) -> Iterator[Config]:
+    """The file as written, or any configuration that serves the case; and its tuned best there."""
+    space = variant.space(case)
+    first = space.default if space.allows(space.default) else space.sample(random.Random(0))
+    if first is not None:
+        yield first
+    if (tuned := best(project.ledger, device, case, [variant.name])) and tuned.config != first:
+        yield tuned.config

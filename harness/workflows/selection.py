@@ -1,0 +1,77 @@
+"""Which variants take part in a search, and why the others cannot."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from harness.errors import UserError
+from harness.records import Shape
+from harness.variants.registry import Registry
+from harness.variants.variant import NotAVariantError, Variant
+
+_REASONS_SHOWN = 10
+
+
+def runnable(
+    registry: Registry,
+    wanted: Sequence[str],
+    obstacle: Callable[[Variant], str | None],
+    warn: Callable[[str], None],
+) -> list[Variant]:
+    """A variant that was asked for by name must be able to run. Any other is passed over."""
+    if wanted:
+        variants = list(dict.fromkeys(map(registry.find, wanted)))
+        for variant in variants:
+            if reason := obstacle(variant):
+                raise UserError(reason, variant.path)
+        return variants
+    broken = [error for error in registry.unreadable().values() if not isinstance(error, NotAVariantError)]
+    reasons = {variant: obstacle(variant) for variant in registry.variants()}
+    blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
+    if len(blocked) == len(reasons):
+        nothing = UserError("holds no variant (a Python file that defines `custom_kernel`)", registry.folder)
+        raise _one_error("no variant can run here", broken + blocked or [nothing])
+    # That a CUDA variant cannot run on the CPU is no news. That a compiler is missing is.
+    mendable = [error for error in blocked if "install" in error.cause]
+    for error in (broken + mendable)[:_REASONS_SHOWN]:
+        warn(f"skipping {error}")
+    return [variant for variant, reason in reasons.items() if not reason]
+
+
+def serving(
+    variants: Sequence[Variant], shapes: Sequence[Shape], warn: Callable[[str], None]
+) -> dict[str, list[Variant]]:
+    """By shape name. A shape that no variant serves is left out, and it is an error if all are."""
+    plan, errors = {}, []
+    for shape in shapes:
+        refusals = {variant: refusal(variant, shape) for variant in variants}
+        if able := [variant for variant, error in refusals.items() if error is None]:
+            plan[shape.name] = able
+        else:
+            errors.append(_one_error(f"no variant serves {shape}", list(filter(None, refusals.values()))))
+    if not plan:
+        raise errors[0]
+    for error in errors:
+        warn(f"skipping {error}")
+    return plan
+
+
+def refusal(variant: Variant, shape: Shape) -> UserError | None:
+    """Names the first constraint that, with those above it, leaves no configuration."""
+    space, constraints = variant.space(shape), variant.constraints_for(shape)
+    if space.allows(space.default) or space.sample(random.Random(0)) is not None:
+        return None
+    for count, constraint in enumerate(constraints, 1):
+        if (
+            count == len(constraints)
+            or replace(space, rules=space.rules[:count]).sample(random.Random(0)) is None
+        ):
+            cause = f"the constraint `{constraint.text}` leaves no configuration for {shape}"
+            return UserError(f"{cause}; loosen it, or widen the knobs", constraint.path, constraint.line)
+    return None
+
+
+def _one_error(summary: str, errors: Sequence[UserError]) -> UserError:
+    if len(errors) == 1:
+        return errors[0]
+    return UserError("\n  ".join([f"{summary}:", *map(str, errors[:_REASONS_SHOWN])]))

@@ -1,0 +1,141 @@
+"""Tuning: on each shape, screen many configurations and then confirm the few best."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from harness.history.best import Standing, best, ranking
+from harness.history.rows import Row
+from harness.problems.folder import select_shapes
+from harness.records import Device, Job, Shape
+from harness.search.budget import Budget, Clock
+from harness.search.confirming import confirm
+from harness.search.screening import Screening
+from harness.search.study import Study
+from harness.variants.variant import Variant
+from harness.worker.messages import Limits
+from harness.workflows.project import Project
+from harness.workflows.running import Bench, Observer, Where, open_target
+from harness.workflows.selection import runnable, serving
+
+_SCREENED_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Search:
+    shapes: str | None = None
+    variants: Sequence[str] = ()
+    budget: Budget = field(default_factory=Budget)
+    sampler: str = "auto"
+    seed: int = 0
+
+
+@dataclass
+class ShapeResult:
+    shape: Shape
+    served: bool = True
+    trials: list[Row] = field(default_factory=list)  # new in this run
+    resumed: int = 0
+    screening_s: float = 0.0
+    exhausted: bool = False
+    screened: list[Standing] = field(default_factory=list)
+    confirmed: list[Standing] = field(default_factory=list)  # in this run, fastest first
+    best: Standing | None = None  # of the chosen variants
+    baseline: Standing | None = None
+    failure: Row | None = None  # the latest, of the chosen variants
+
+
+@dataclass
+class Tuning:
+    run: str
+    target: str
+    device: Device
+    shapes: list[ShapeResult] = field(default_factory=list)
+    interrupted: bool = False
+
+
+def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
+    shapes = select_shapes(project.problem, search.shapes)
+    with open_target(project, where) as target:
+        variants = runnable(
+            project.registry, search.variants, lambda v: v.obstacle(target.device), observer.note
+        )
+        plan = serving(variants, shapes, observer.note)
+        bench = Bench(target, project.ledger, observer)
+        tuning = Tuning(project.ledger.store.run, target.name, target.device)
+        try:
+            for shape in shapes:
+                tuning.shapes.append(result := ShapeResult(shape, served=shape.name in plan))
+                if chosen := plan.get(shape.name):
+                    clock = search.budget.start()
+                    _screen(bench, result, chosen, search, where.limits, clock)
+                    _confirm(bench, result, chosen, clock)
+        except KeyboardInterrupt:
+            tuning.interrupted = True
+    for result in tuning.shapes:
+        names = [variant.name for variant in plan.get(result.shape.name, ())]
+        leaders = ranking(project.ledger, tuning.device.name, result.shape, "screen", names)
+        result.screened = list(islice(leaders, _SCREENED_SHOWN))
+        rows = project.ledger.in_scope(tuning.device.name, result.shape)
+        failures = (row for name in names for row in rows.get(name, ()) if row.status != "ok")
+        result.failure = max(failures, key=lambda row: row.time, default=None)
+    return tuning
+
+
+def _screen(
+    bench: Bench, result: ShapeResult, chosen: list[Variant], search: Search, limits: Limits, clock: Clock
+) -> None:
+    shape, device = result.shape, bench.target.device
+    screening = Screening(
+        bench.ledger,
+        device.name,
+        shape,
+        chosen,
+        lambda variant: Study(variant.space(shape), search.sampler, search.seed),
+        lambda row: _is_settled(row, device, limits),
+    )
+    result.resumed = screening.resumed
+
+    def jobs() -> Iterator[Job]:
+        started = 0
+        while clock.allows_trial(started):
+            if (job := screening.propose()) is None:
+                result.exhausted = True
+                return
+            started += 1
+            yield job
+
+    bench.observer.begin("screening", shape)
+    for job, row in bench.run(jobs()):
+        result.trials.append(row)
+        result.screening_s = time.monotonic() - clock.started
+        screening.tell(job, row.latency_us)
+
+
+def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
+    """A failure is tried again if the limit that it met is now higher, or the toolchain is another."""
+    if row.status == "timeout":
+        met = row.details
+        return bool(
+            met.get("timeout_s", 0) >= limits.run_s or met.get("build_timeout_s", 0) >= limits.build_s
+        )
+    if row.status == "compile_error":
+        return all(row.toolchain.get(name) == version for name, version in device.environment.items())
+    return True
+
+
+def _confirm(bench: Bench, result: ShapeResult, chosen: list[Variant], clock: Clock) -> None:
+    """The shape's holder and the baseline are measured alongside, even if they were not chosen."""
+    ledger, shape, device = bench.ledger, result.shape, bench.target.device
+    others = [best(ledger, device.name, shape)] if len(chosen) < len(ledger.registry.names) else []
+    baseline = ledger.registry.get(ledger.problem.baseline or "")
+    if baseline and baseline.serves(shape, default := baseline.complete(shape, {})):
+        others.append(Standing(baseline, default))
+    able = [one for one in others if one and one.evidence != "screened" and not one.variant.obstacle(device)]
+    bench.observer.begin("confirming", shape)
+    result.confirmed = confirm(ledger, device.name, shape, chosen, able, bench.measure, clock)
+    result.best = next((one for one in result.confirmed if one.variant in chosen), None)
+    result.baseline = next(
+        (one for one in result.confirmed if one.variant is baseline and one.config == default), None
+    )
