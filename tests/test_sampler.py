@@ -127,7 +127,8 @@ def test_a_huge_space_with_tight_rules_is_searched(sampler: str) -> None:
     space = space_of(*rules, size=range(10**9), **dict.fromkeys(names, range(10)))
     asked = run(Study(space, sampler), arbitrary, 14)
     assert len(set(keys(asked))) == 14
-    assert all(config in space for config in asked)
+    assert all(space.allows(config) for config in asked)
+    assert all(value in space.domains[name] for config in asked for name, value in config.items())
 
 
 def test_a_huge_space_with_nothing_valid_is_given_up() -> None:

@@ -1,0 +1,126 @@
+"""Each shape's best kernel against bf16 cuBLAS and the read floor, on one CUDA GPU in one run.
+
+All three take turns on new inputs, by the judge's ranked method, and every output of ours is
+checked. cuBLAS multiplies the unquantised A and B. The floor is the quickest of eight kernels that
+only read the inputs.
+"""
+
+import argparse
+import ctypes
+import importlib.util
+import itertools
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import PROBLEM, ROOT
+from torch.utils.cpp_extension import load_inline
+
+from harness.history.best import best
+from harness.problems.folder import select_shapes
+from harness.records import Shape
+from harness.worker.backend import GpuBackend
+from harness.worker.reference import Reference
+from harness.worker.tensors import clone
+from harness.workflows.project import Project
+
+Kernel = Callable[[Any], Any]
+
+
+def load(source: str, path: Path) -> Kernel:
+    path.write_text(source, encoding="utf-8")
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec and spec.loader
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    kernel: Kernel = module.custom_kernel
+    return kernel
+
+
+def floor_kernels() -> list[Kernel]:
+    source = Path(__file__).with_name("read_floor.cu").read_text()
+    library = ctypes.CDLL(
+        load_inline("read_floor", "", source, no_implicit_headers=True, is_python_module=False)
+    )
+    library.read_floor.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int] * 5
+    sink = torch.zeros(1, device="cuda")
+
+    def read(loads: int, evict_first: int, data: Any) -> None:
+        a, b, _, b_shuffle, scales = data
+        pointers = (tensor.data_ptr() for tensor in (a, b_shuffle, scales, sink))
+        if library.read_floor(*pointers, a.shape[0], *b.shape, loads, evict_first):
+            raise RuntimeError("the floor kernel did not launch")
+
+    return [partial(read, *choice) for choice in itertools.product((1, 2, 4, 8), (0, 1))]
+
+
+def quickest(kernels: list[Kernel], data: Any, backend: GpuBackend) -> Kernel:
+    flush = backend.flush(ranked=False)
+
+    def median_us(kernel: Kernel) -> float:
+        return statistics.median(backend.sample(partial(kernel, data), flush).latency_us for _ in range(50))
+
+    return min(kernels, key=median_us)
+
+
+def ranked_means(
+    kernels: dict[str, Kernel], shape: Shape, reference: Reference, backend: GpuBackend, samples: int
+) -> dict[str, float]:
+    flush = backend.flush(ranked=True)
+    latencies: dict[str, list[float]] = {name: [] for name in kernels}
+    for index, (name, kernel) in itertools.product(range(1 + samples), kernels.items()):
+        data = reference.generate(shape, 13 * index)
+        kept = clone(data)
+        sample = backend.sample(partial(kernel, data), flush)
+        if name == "ours" and (complaint := reference.complaint(kept, sample.output)):
+            sys.exit(f"{shape}: {complaint}")
+        latencies[name].append(sample.latency_us)
+    print(f"  {shape.name} by {flush.name}", file=sys.stderr)
+    return {
+        name: statistics.fmean(values[1:]) for name, values in latencies.items()
+    }  # the first is a warm-up
+
+
+def show(name: str, means: dict[str, float], variant: str = "") -> None:
+    ours, cublas, floor = means["ours"], means["cuBLAS"], means["floor"]
+    figures = (f"{figure:.2f}" for figure in (ours, cublas, floor, ours / cublas, ours / floor))
+    print("|", " | ".join([name, *figures, variant]), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", default="all")
+    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--workspace", type=Path, default=ROOT)
+    parser.add_argument("--tuned-on", metavar="DEVICE", help="whose bests to take; default: this GPU's")
+    args = parser.parse_args()
+    project, device = Project.open(args.workspace, PROBLEM), torch.cuda.get_device_name()
+    backend, floors, table = GpuBackend(project.problem.timing), floor_kernels(), []
+    print(f"{device}, torch {torch.__version__}, mean µs of {args.samples} samples")
+    print("| shape | ours | cuBLAS | floor | ours / cuBLAS | ours / floor | variant |\n" + "|---" * 7 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        reference = Reference(project.problem, Path(folder, "problem"))
+        for shape in select_shapes(project.problem, args.shape):
+            winner = best(project.ledger, args.tuned_on or device, shape)
+            if winner is None:
+                sys.exit(f"{shape} has no best on this device; tune it first, or pass --tuned-on")
+            kernels = {
+                "ours": load(
+                    winner.variant.render(shape, winner.config).source, Path(folder, f"{shape.name}.py")
+                ),
+                "cuBLAS": lambda data: data[0] @ data[1].T,
+                "floor": quickest(floors, reference.generate(shape, 0), backend),
+            }
+            table.append(ranked_means(kernels, shape, reference, backend, args.samples))
+            backend.release()
+            show(shape.name, table[-1], winner.variant.name)
+    show("geomean", {name: statistics.geometric_mean(row[name] for row in table) for name in table[0]})
+
+
+if __name__ == "__main__":
+    main()

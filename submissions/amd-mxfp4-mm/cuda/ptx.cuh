@@ -1,0 +1,114 @@
+// Hopper instructions by name. CUDA's own bf16 and barrier headers would double the build time.
+#pragma once
+#include <stdint.h>
+
+#define DEVICE __device__ __forceinline__
+
+constexpr __host__ __device__ int ceil_div(int a, int b) { return (a + b - 1) / b; }
+
+DEVICE int lane_index() { return threadIdx.x % 32; }
+// The shuffle tells the compiler that the whole warp agrees.
+DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+DEVICE uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+// ---- Two bf16 values in one register ----
+
+using Pair = uint32_t;
+
+DEVICE Pair pair_mul(Pair a, Pair b) {
+  asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+DEVICE Pair pair_fma(Pair a, Pair b, Pair c) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+DEVICE Pair pair_max(Pair a, Pair b) {
+  asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+// These two compare magnitudes. The result's sign is the product of the two signs.
+DEVICE Pair pair_larger(Pair a, Pair b) {
+  asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+DEVICE Pair pair_smaller(Pair a, Pair b) {
+  asm("min.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+DEVICE Pair pair_of(float low, float high) {
+  Pair pair;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+}
+
+// ---- Global memory ----
+
+// A line marked evict-first makes way for the next, so fewer dirty lines must be written back.
+template <bool kEvictFirst>
+DEVICE uint64_t l2_policy() {
+  uint64_t policy;
+  if (kEvictFirst) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+DEVICE uint4 load_past_l1(const uint4* source, uint64_t policy) {
+  uint4 value;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(source), "l"(policy));
+  return value;
+}
+
+// ---- mbarrier ----
+
+DEVICE void barrier_init(uint64_t* barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+DEVICE void barrier_arrive(uint64_t* barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+DEVICE void barrier_arrive_expecting(uint64_t* barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+               : "memory");
+}
+DEVICE void barrier_wait(uint64_t* barrier, int parity) {
+  uint32_t done;
+  do {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(done)
+                 : "r"(shared_address(barrier)), "r"(parity)
+                 : "memory");
+  } while (!done);
+}
+
+// ---- Clusters ----
+
+DEVICE void cluster_arrive_after_barrier_init() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+DEVICE uint32_t address_in_peer(const void* own, int rank) {
+  uint32_t address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
+  return address;
+}
+// Counts its 16 bytes on the peer's barrier, so neither side needs a memory fence.
+DEVICE void store_in_peer(float4* place, float4 value, uint64_t* barrier, int rank) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
+               ::"r"(address_in_peer(place, rank)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w),
+               "r"(address_in_peer(barrier, rank))
+               : "memory");
+}
+
+// ---- Tensor cores, one warp at a time ----
+
+// sum (16 x 8) += left (16 x 16) * right (16 x 8)
+DEVICE void mma(float4& sum, const Pair (&left)[4], Pair right_low, Pair right_high) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_low), "r"(right_high));
+}

@@ -1,0 +1,21 @@
+#!POPCORN leaderboard amd-mxfp4-mm
+# Technique: fused quantise + mma.sync, with k split across warps and across a cluster
+# Hypothesis: a small m with a long k is bound by reading B, so every SM should have all its loads
+#   in flight at once, and quantise only its own slice of A
+# Base: v001_torch
+# Requires: sm_90
+# Constraint: m <= 16
+# Constraint: k < 4096 or 0.85 <= k / (128 * kSteps * kWarpsK * kSplit) <= 1 or k > 8192
+# Constraint: 4 <= kWarpsN * kWarpsK <= 24 and kWarpsK * kSteps <= 28
+# Constraint: kWarpsN * kWarpsK * (10 * kSteps * kTiles + 16 * cdiv(2 * kSteps, kWarpsN) + 40) <= 2048
+
+from pathlib import Path
+
+import torch
+from _cuda import build_gemm
+
+split_k = build_gemm("mxfp4_split_k", Path(__file__).with_name("v003_split_k.cu").read_text())
+
+
+def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    return split_k(data)

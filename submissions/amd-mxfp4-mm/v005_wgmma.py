@@ -1,0 +1,24 @@
+#!POPCORN leaderboard amd-mxfp4-mm
+# Technique: warp-specialised wgmma: B dequantised in registers, A quantised into swizzled shared
+#   memory, cp.async pipelines, k split across a cluster
+# Hypothesis: from m = 64 the tensor cores are the limit, and only wgmma feeds them at full rate.
+#   Wide tiles over a part of k keep down how much of A each thread block must quantise
+# Base: v003_split_k
+# Requires: sm_90a
+# Constraint: kGroupsK * kTileM // 8 >= kQuantisers and kGroupsK * kTileM // 8 <= 4 * kQuantisers
+# Constraint: (4 * kGroupsN * kGroupsK + kQuantisers) * (kTileM // 2 + 64) <= 2048
+# Constraint: (kAhead + 2) * kGroupsK * kTileM * 256 + (kAhead + 1) * kGroupsN * kGroupsK * 5120 +
+#   cdiv(kGroupsN * kTileM // 2, kSplit) * kSplit * kGroupsK * 512 <= 232000
+# Constraint: not 10**8 < m * n * k < 2 * 10**9 or
+#   kTileM <= m and 90 <= kSplit * cdiv(n, 64 * kGroupsN) * cdiv(m, kTileM) <= 264
+
+from pathlib import Path
+
+import torch
+from _cuda import HOPPER, build_gemm
+
+fused = build_gemm("mxfp4_wgmma", Path(__file__).with_name("v005_wgmma.cu").read_text(), HOPPER)
+
+
+def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    return fused(data)
