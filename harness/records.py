@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 Value = int | float | bool | str
@@ -60,6 +61,7 @@ class Problem:
     timing: Timing
     baseline: str | None  # the variant that speed-ups are quoted against
     published_us: Mapping[str, Mapping[str, float]]  # label -> shape name -> latency
+    paths: Mapping[str, Path] = field(default_factory=dict, compare=False)  # where `files` were read
 
 
 @dataclass(frozen=True)

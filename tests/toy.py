@@ -108,6 +108,19 @@ class Toy:
         path.write_text(text)
         return path
 
+    def wrap_compiler(self, before: str = "") -> None:
+        """Points CXX at a script that logs each compile, and runs this shell command ahead of it."""
+        log, script = self.folder / "compiles", self.folder / "g++"
+        log.touch()
+        note = f"""echo "$*" >> '{log}'"""
+        script.write_text(f'#!/bin/sh\ncase " $* " in *" -c "*) {note}\n{before}\nesac\nexec c++ "$@"\n')
+        script.chmod(0o755)
+        self.env["CXX"] = str(script)
+
+    def compiles(self) -> list[str]:
+        """The command lines that `wrap_compiler` has seen."""
+        return (self.folder / "compiles").read_text().splitlines()
+
     def run(self, *words: str) -> Result:
         """`harness WORDS...`, in this process."""
         out, err = io.StringIO(), io.StringIO()

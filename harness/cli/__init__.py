@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
         args = parser.parse_args(words)
         args.default_workspace = default_workspace
         status: int = args.handler(args, output)
+        sys.stdout.flush()
         return status
     except UserError as error:
         output.error(error)
@@ -53,10 +54,19 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
         output.error(UserError("interrupted"))
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return 128 + signal.SIGPIPE
     except OSError as error:
         output.error(
             UserError(error.strerror or str(error), Path(error.filename) if error.filename else None)
         )
         return 2
+    finally:
+        _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """Otherwise Python tries again as it exits, complains, and changes the exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

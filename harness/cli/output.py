@@ -3,6 +3,7 @@
 Users' text is never read as rich markup, and its control characters never reach the terminal.
 """
 
+import contextlib
 import json
 import re
 import sys
@@ -40,7 +41,8 @@ class Output:
     def error(self, error: UserError) -> None:
         self.note(f"error: {error}", "red")
         if self.as_json:
-            self.json({"error": str(error), "file": error.path, "line": error.line})
+            with contextlib.suppress(OSError):  # the error may be that stdout cannot be written
+                self.json({"error": str(error), "file": error.path, "line": error.line})
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         """A heading that starts with `>` is aligned right. When piped, each row is one whole line."""

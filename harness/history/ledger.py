@@ -61,6 +61,8 @@ class Ledger:
         if variant:
             origin = {"source": self.store.keep_source(variant.source)}
             origin["edits"] = variant.edits(job.shape, candidate.config)
+        if job.tests:
+            origin["tests"] = [test.args for test in job.tests]
         row = self.new_row(job.shape)._replace(
             variant=candidate.variant,
             config=canonical_json(candidate.config),

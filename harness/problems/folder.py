@@ -70,6 +70,7 @@ def load_problem(folder: Path) -> Problem:
         timing=_timing(settings),
         baseline=settings.get("baseline", kind=str, default="") or None,
         published_us=_published(settings, shapes),
+        paths=sources,
     )
 
 

@@ -28,15 +28,17 @@ Measure = Callable[[Iterable[Job]], list[Row]]
 
 
 def confirmation(ledger: Ledger, device: str, shape: Shape, entrant: Standing) -> Job:
-    """One round. Code not yet confirmed here must also pass the stress and the tests that it serves."""
+    """One round, with the stress and the tests that it serves, unless this code has passed them here."""
     variant, problem = entrant.variant, ledger.problem
     candidate = variant.render(shape, entrant.config)
     job = Job(candidate, shape, "confirm", fresh_seed(), samples=math.ceil(problem.timing.samples / ROUNDS))
     earlier = ledger.in_scope(device, shape).get(variant.name, ())
-    if any((row.code, row.stage, row.status) == (candidate.code, "confirm", "ok") for row in earlier):
-        return job
-    tests = tuple(test for test in problem.tests if variant.serves(test, candidate.config))
-    return replace(job, stress=True, tests=tests)
+    passes = [
+        row for row in earlier if (row.code, row.stage, row.status) == (candidate.code, "confirm", "ok")
+    ]
+    passed = [args for row in passes for args in row.details.get("tests", ())]
+    served = (test for test in problem.tests if variant.serves(test, candidate.config))
+    return replace(job, stress=not passes, tests=tuple(test for test in served if test.args not in passed))
 
 
 def confirm(

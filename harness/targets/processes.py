@@ -7,10 +7,11 @@ import socket
 import subprocess
 import tempfile
 import threading
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from harness.errors import UserError
-from harness.records import Job, Measurement, Status
+from harness.records import Job, Measurement, Shape, Status
 from harness.targets.machine import child_command
 from harness.worker.device_lock import DeviceLock
 from harness.worker.messages import Ending, Phase, Setup
@@ -66,6 +67,15 @@ class Worker:
         self.jobs_run = 0
 
     def run(self, job: Job) -> Measurement:
+        self._case = job.shape
+        measurement = self._converse(job)
+        if measurement.status == "ok" or self._case.key == job.shape.key:
+            return measurement
+        message = f"on the test {self._case}: {measurement.message}"
+        extra = {**measurement.extra, "failed_case": dict(self._case.args)}
+        return replace(measurement, message=message, extra=extra)
+
+    def _converse(self, job: Job) -> Measurement:
         phase: Phase = "waiting"
         limits = self._setup.limits
         patience_s = {"waiting": None, "building": limits.build_s, "running": limits.build_s + limits.run_s}
@@ -80,6 +90,8 @@ class Worker:
                         return measurement
                     case Exception() as error:
                         raise error
+                    case Shape() as case:
+                        self._case = case
                     case announced:
                         phase = announced
         except (EOFError, OSError):

@@ -24,7 +24,7 @@ class Reference:
         try:
             self._module = importlib.import_module("reference")
             self._generate, self._check = self._module.generate_input, self._module.check_implementation
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._fault("cannot be imported", error) from None
 
     def generate(self, case: Shape, offset: int) -> Any:
@@ -91,11 +91,12 @@ class Reference:
         except Exception as error:
             raise self._fault("fails on its own answer", error) from None
 
-    def _fault(self, what: str, error: Exception) -> UserError:
+    def _fault(self, what: str, error: BaseException) -> UserError:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if Path(frame.filename).parent == self._folder]
         name, line = (Path(own[-1].filename).name, own[-1].lineno) if own else ("reference.py", None)
-        return UserError(f"{what}: {type(error).__name__}: {error}", Path(self.problem.name, name), line)
+        path = self.problem.paths.get(name, Path(name))
+        return UserError(f"{what}: {type(error).__name__}: {error}", path, line)
 
 
 def _outline(output: Any) -> str:

@@ -63,8 +63,6 @@ class Session:
         trial = Trial(job, self._reference, self._backend, self._turn)
         status, message = self._attempt(trial, job, folder)
         extra = trial.extra | self._builds.extra
-        if status != "ok" and trial.case.key != job.shape.key:
-            extra["failed_case"], message = dict(trial.case.args), f"on the test {trial.case}: {message}"
         if any(sign in message for sign in _DISK_FULL):
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)

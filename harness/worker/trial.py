@@ -25,7 +25,6 @@ class Trial:
     def __init__(self, job: Job, reference: Reference, backend: Backend, turn: Turn) -> None:
         self._job, self._reference, self._backend, self._turn = job, reference, backend, turn
         self._offsets = itertools.count(job.seed, _SEED_STEP)
-        self.case = job.shape  # the one being run, for a failure's message
         self.protocol = ""
         self.samples_us: tuple[float, ...] = ()
         self.extra: dict[str, Any] = {}
@@ -38,7 +37,7 @@ class Trial:
                 verifier.repeat(lambda: None)
         for test in job.tests:
             self._verified(kernel, test, TEST_SEEDS)
-        self.case = job.shape
+        self._turn.start_case(job.shape)
         if job.stage == "screen":
             self._screen(verifier)
         elif job.stage == "confirm":
@@ -46,7 +45,7 @@ class Trial:
         self.extra["calls_checked"] = verifier.calls
 
     def _verified(self, kernel: Kernel, case: Shape, seeds: int) -> Verifier:
-        self.case = case
+        self._turn.start_case(case)
         verifier = Verifier(kernel, case, self._reference, self._backend, self._turn)
         for _ in range(seeds):
             verifier.verify(next(self._offsets))

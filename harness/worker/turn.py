@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from harness.records import Shape
 from harness.worker.device_lock import DeviceLock, Hold
 from harness.worker.messages import Phase, Setup
 
 
 class Turn:
-    def __init__(self, setup: Setup, announce: Callable[[Phase], None]) -> None:
+    def __init__(self, setup: Setup, announce: Callable[[Phase | Shape], None]) -> None:
         self._setup, self._announce = setup, announce
         self._lock = DeviceLock(setup.device)
         self._phase: Phase = "waiting"
@@ -20,6 +21,10 @@ class Turn:
     def start_job(self) -> None:
         self.build_s = 0.0
         self._run_left_s = self._setup.limits.run_s
+
+    def start_case(self, case: Shape) -> None:
+        """The tuner hears of it now, since a process that crashes cannot say what it was running."""
+        self._announce(case)
 
     @property
     def is_short_of_time(self) -> bool:

@@ -1,0 +1,105 @@
+"""Candidates that fail in every way: each is a row with a reason, and the rest finish."""
+
+import pytest
+from toy import Toy, cpp_kernel, python_kernel
+
+# name: (file, status, what its message must hold)
+FAILING = {
+    "no_compile": (cpp_kernel("out[i] = undeclared;"), "compile_error", ["main.cpp:", "undeclared"]),
+    "raises": (
+        python_kernel("print('tile 7')\nraise ValueError('bad tile')"),
+        "runtime_error",
+        ["ValueError: bad tile", "in custom_kernel", "tile 7"],
+    ),
+    "raises_on_import": (python_kernel(top="1 / 0"), "runtime_error", ["ZeroDivisionError", "line 1 "]),
+    "sys_exit": (python_kernel("raise SystemExit(0)"), "runtime_error", ["SystemExit"]),
+    "aborts": (cpp_kernel("assert(n < 0);", "#include <assert.h>"), "crash", ["SIGABRT", "n < 0"]),
+    "segfaults": (cpp_kernel("*(volatile int*)8 = 1;"), "crash", ["SIGSEGV", "custom_kernel"]),
+    "exits": (python_kernel("os._exit(0)"), "crash", ["exited with status 0"]),
+    "hangs": (cpp_kernel("for (volatile int j = 1; j;) {}"), "timeout", ["after 1 s", "--timeout"]),
+    "floods": (python_kernel(top="while True: print('x' * 100_000)"), "crash", ["printed more than"]),
+    "prints_garbage": (
+        python_kernel(r"os.write(1, b'\xff\x1b[2J[bold]'); raise ValueError('\udcff\x1b[2J')"),
+        "runtime_error",
+        ["ValueError", "[bold]"],
+    ),
+    "returns_nothing": (python_kernel("2 * x + y"), "wrong", ["NoneType"]),
+    "wrong_shape": (python_kernel("return (2 * x + y)[:-1]"), "wrong", ["(1023,)"]),
+}
+PASSING = {
+    "z_chatty": python_kernel("print('{}')\nreturn 2 * x + y"),
+    "z_inference_mode": python_kernel("with torch.inference_mode():\n    return 2 * x + y"),
+    "z_with_gradient": python_kernel("return torch.tensor(2.0, requires_grad=True) * x + y"),
+    "z_strided": python_kernel("return torch.stack([2 * x + y, y], dim=1)[:, 0]"),
+}
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    toy = Toy(tmp_path_factory.mktemp("failures"))
+    for name, text in ({name: case[0] for name, case in FAILING.items()} | PASSING).items():
+        toy.add(name, text)
+    return toy, toy.tune("--trials", "50", "--timeout", "1s", "--json")
+
+
+@pytest.mark.parametrize("variant", FAILING)
+def test_a_failure_is_one_row_with_its_reason(tuned, variant):
+    _, status, words = FAILING[variant]
+    (row,) = tuned[0].rows(variant=variant).itertuples()
+    assert row.status == status, row.message
+    assert [word for word in words if word not in row.message] == [], row.message
+    assert len(row.message) < 10_000
+
+
+@pytest.mark.parametrize("variant", PASSING)
+def test_the_rest_finish(tuned, variant):
+    rows = tuned[0].rows(variant=variant)
+    assert set(rows.status) == {"ok"}, list(rows.message)
+
+
+def test_nothing_that_a_kernel_prints_spoils_the_output(tuned):
+    _, result = tuned
+    assert result.status == 0
+    assert result.json["shapes"]["S1"]["trials"] == len(FAILING) + len(PASSING)
+    assert "\x1b" not in result.err
+
+
+def test_failures_are_not_run_again_and_their_reason_is_shown(tuned):
+    toy, _ = tuned
+    before = len(toy.rows())
+    result = toy.tune(
+        "--variant", "no_compile", "--variant", "hangs", "--variant", "raises", "--timeout", "1s"
+    )
+    assert (result.status, len(toy.rows())) == (1, before)
+    assert "Nothing was verified" in result.out
+    assert "ValueError: bad tile" in result.out
+
+
+def test_a_timeout_is_tried_again_under_a_higher_limit(toy):
+    toy.add(
+        "slow_start", python_kernel("time.sleep(NAPS.pop() if NAPS else 0)\nreturn 2 * x + y", "NAPS = [0.3]")
+    )
+    toy.add("stuck_import", python_kernel(top="import time; time.sleep(1000)"))
+    assert toy.tune("--timeout", "100ms", "--build-timeout", "2s").status == 1
+    assert list(toy.rows().status) == ["timeout", "timeout"]
+    assert "--build-timeout" in toy.rows(variant="stuck_import").message.item()
+    assert toy.tune("--variant", "slow_start").status == 0
+
+
+def test_a_crash_on_a_test_names_it_and_a_constraint_lifts_the_ban(toy):
+    kernel = python_kernel("len(x) % 2 and os.abort()\nreturn 2 * x + y")
+    toy.add("even", kernel)
+    assert toy.tune().status == 1
+    assert "on the test T2 (n=1001)" in toy.rows(status="crash").message.item()
+    toy.add("even", "# Constraint: n % 2 == 0\n" + kernel)
+    assert toy.tune().status == 0
+
+
+def test_a_confirmed_best_must_pass_a_test_that_is_added_later(toy):
+    toy.add("not_seven", python_kernel("return 2 * x + y + (len(x) == 7)"))
+    assert toy.tune().status == 0
+    task = toy.problem / "task.yml"
+    task.write_text(task.read_text().replace("benchmarks:", "  - {n: 7, seed: 5}\nbenchmarks:"))
+    result = toy.tune()
+    assert result.status == 1
+    assert "on the test T3 (n=7)" in result.out
