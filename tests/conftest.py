@@ -1,6 +1,9 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from fake_target import FakeTarget
 from toy import Toy
 
 
@@ -19,3 +22,18 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def toy(tmp_path: Path) -> Toy:
     return Toy(tmp_path)
+
+
+@pytest.fixture
+def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
+    """Takes the place of the workers in the commands that `toy.run` and `toy.tune` run."""
+    target = FakeTarget()
+
+    @contextmanager
+    def open_target(*_: object) -> Iterator[FakeTarget]:
+        target.jobs.clear()
+        yield target
+
+    for workflow in ("tune", "check"):
+        monkeypatch.setattr(f"harness.workflows.{workflow}.open_target", open_target)
+    return target
