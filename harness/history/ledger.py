@@ -40,13 +40,13 @@ class Ledger:
         return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
 
     def objection(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
-        """The row that bars this code from being a best.
+        """The latest row that bars this code from being a best.
 
         A wrong answer anywhere does. Another failure does on its own device and shape, until the
         code passes there. Neither counts once a `Constraint` disowns the case that failed.
         """
         code = variant.code(shape, config)
-        for row in self._failures.get(code, ()):
+        for row in reversed(self._failures.get(code, ())):
             if variant.serves(Shape(row.shape, row.case), config):
                 last_pass = self._last_pass.get((code, device, shape.key))
                 here = (row.device, row.shape_args) == (device, shape.key)

@@ -52,7 +52,8 @@ class Screening:
             for row in latest.values():
                 if (config := ledger.current_config(row, shape)) is not None:
                     barred = ledger.objection(arm.variant, shape, config, device)
-                    arm.tell(config, None if barred else row.latency_us)
+                    if barred is None or is_settled(barred):
+                        arm.tell(config, None if barred else row.latency_us)
             for config in (arm.variant.complete(shape, {}), *leads(ledger, arm.variant, shape, device)):
                 arm.study.suggest(config)
         self._open = list(self._arms.values())

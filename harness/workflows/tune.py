@@ -114,15 +114,17 @@ def _screen(
 
 
 def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
-    """A failure is tried again if the limit that it met is now higher, or the toolchain is another."""
+    """A failure is tried again if its cause may have gone: a low limit, full memory, an old toolchain."""
+    if row.status in ("ok", "wrong"):
+        return True
+    if any(row.toolchain.get(name) != version for name, version in device.environment.items()):
+        return False
     if row.status == "timeout":
         met = row.details
         return bool(
             met.get("timeout_s", 0) >= limits.run_s or met.get("build_timeout_s", 0) >= limits.build_s
         )
-    if row.status == "compile_error":
-        return all(row.toolchain.get(name) == version for name, version in device.environment.items())
-    return True
+    return not row.ran_short  # another program may have held the memory
 
 
 def _confirm(bench: Bench, result: ShapeResult, chosen: list[Variant], clock: Clock) -> None:
