@@ -4,6 +4,7 @@ A search's lowest figure is partly luck. These fresh figures decide, and only th
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -66,6 +67,17 @@ def confirm(
     def key(standing: Standing) -> tuple[str, str]:
         return standing.variant.name, standing.variant.code(shape, standing.config)
 
+    def stands(entrant: Standing) -> bool:
+        return key(entrant) in map(key, _results(entrants, rows))
+
+    def run_later_rounds() -> None:
+        for done in range(1, ROUNDS):
+            rounds = Counter((row.variant, row.code) for row in rows)
+            racing = _still_racing(_results(entrants, rows), names)
+            racers = [one for one in racing if rounds[key(one)] <= done]
+            if racers and (done == 1 or clock.left_s >= 0):
+                run_round(racers[::-1] if done % 2 else racers, ROUNDS - done)
+
     for _ in range(_MOST_ATTEMPTS):
         new = _finalists(ledger, device, shape, names, lambda one: key(one) not in entrants)
         if not new:
@@ -73,14 +85,12 @@ def confirm(
         newcomers = {key(one): one for one in (*new, *others) if key(one) not in entrants}
         entrants.update(newcomers)
         run_round(list(newcomers.values()), ROUNDS)
-        # If the screened leader fell, what stood behind the finalists may beat those that are left.
-        if key(new[0]) in map(key, _results(entrants, rows)):
+        if stands(new[0]):
+            run_later_rounds()
+        # If the screened leader fell, in any round, what stood behind the finalists may beat those left.
+        if stands(new[0]):
             break
-    for done in range(1, ROUNDS):
-        racers = _still_racing(_results(entrants, rows), names)
-        if not racers or (done > 1 and clock.left_s < 0):
-            break
-        run_round(racers[::-1] if done % 2 else racers, ROUNDS - done)
+    run_later_rounds()  # for those that had dropped out behind one that then fell
     return _results(entrants, rows)
 
 

@@ -1,0 +1,86 @@
+"""Who is measured again after a search, and which figure is reported."""
+
+import random
+import statistics
+from collections import Counter
+
+import pytest
+from fake_target import with_knobs
+from toy import SETTINGS
+
+
+def test_of_50_equal_configurations_the_figure_is_a_fresh_one(toy, fake):
+    toy.add("equal", with_knobs(A="1..50"))
+    noise = random.Random(0)
+    fake.outcome = lambda job: noise.gauss(100, 3)
+    best = toy.tune("--trials", "50", "--sampler", "grid", "--json").json["shapes"]["S1"]["best"]
+    fresh = toy.rows(stage="confirm", config=f'{{"A": {best["config"]["A"]}}}').latency_us
+    assert (best["evidence"], len(fresh)) == ("confirmed", 3)
+    assert best["latency_us"] == pytest.approx(statistics.fmean(fresh))
+    assert toy.rows(stage="screen").latency_us.min() < 95 < best["latency_us"]
+
+
+def test_finalists_take_turns_and_the_fresh_figures_decide(toy, fake):
+    toy.add("tiled", with_knobs(A="1..5"))
+    fake.outcome = lambda job: 100.0 + job.candidate.config["A"] * (1 if job.stage == "screen" else -1)
+    best = toy.tune("--json").json["shapes"]["S1"]["best"]
+    order = fake.values("A", "confirm")
+    assert [sorted(order[start : start + 3]) for start in (0, 3, 6)] == [[1, 2, 3]] * 3
+    assert (best["config"], best["latency_us"]) == ({"A": 3}, 97)
+
+
+def test_the_stress_and_the_tests_come_once(toy, fake):
+    toy.add("even", with_knobs("# Constraint: n % 2 == 0"))
+    toy.tune()
+    asked = [(job.stress, [test.name for test in job.tests]) for job in fake.staged("confirm")]
+    assert asked == [(True, ["T1"]), (False, []), (False, [])]
+
+
+def test_a_variant_within_reach_is_a_finalist_and_stragglers_drop_out(toy, fake):
+    latencies = {"leader": 100.0, "near": 108.0, "far": 115.0}
+    for name in latencies:
+        toy.add(name, with_knobs(A="1..3"))
+    fake.outcome = lambda job: latencies[job.candidate.variant]
+    toy.tune()
+    assert Counter(fake.variants("confirm")) == {"leader": 9, "near": 1}
+
+
+def test_when_the_finalists_fail_the_next_in_line_are_drawn(toy, fake):
+    toy.add("tiled", with_knobs(A="1..8"))
+    fake.outcome = lambda job: (
+        "wrong" if job.stage == "confirm" and job.candidate.config["A"] <= 4 else job.candidate.config["A"]
+    )
+    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 5}
+
+
+def test_a_leader_that_fails_in_a_late_round_makes_way(toy, fake):
+    toy.add("racy", with_knobs(A="1..8"))
+    fake.outcome = lambda job: (
+        "wrong"
+        if job.stage == "confirm" and not job.stress and job.candidate.config["A"] <= 3
+        else 100.0 + job.candidate.config["A"]
+    )
+    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 4}
+
+
+def test_a_straggler_gets_its_rounds_if_the_leader_falls_in_the_last(toy, fake):
+    toy.add("racy", with_knobs(A="10, 20"))
+    fake.outcome = lambda job: (
+        "wrong" if fake.values("A", "confirm") == [10, 20, 10, 10] else job.candidate.config["A"]
+    )
+    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 20}
+    assert fake.values("A", "confirm") == [10, 20, 10, 10, 20, 20]
+
+
+def test_the_holder_and_the_baseline_are_measured_beside_the_chosen(toy, fake):
+    latencies = {"baseline": 40.0, "holder": 10.0, "rival": 20.0}
+    for name in latencies:
+        toy.add(name, with_knobs())
+    (toy.problem / "harness.yml").write_text(SETTINGS + "baseline: baseline\n")
+    fake.outcome = lambda job: latencies[job.candidate.variant]
+    toy.tune("--variant", "holder")
+    shape = toy.tune("--variant", "rival", "--json").json["shapes"]["S1"]
+    assert fake.variants() == ["rival"]
+    speedups = [(one["variant"], one["speedup"]) for one in shape["confirmed"]]
+    assert speedups == [("holder", 4), ("rival", 2), ("baseline", 1)]
+    assert (shape["best"]["variant"], shape["baseline"]["variant"]) == ("rival", "baseline")
