@@ -21,6 +21,7 @@ from harness.records import digest
 from harness.source_text import Edit, apply_edits
 
 ROWS_PER_FILE = 200
+_NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -90,6 +91,8 @@ def _read_file(path: Path, columns: Sequence[str]) -> pa.Table:
         raise UserError("was written by a newer kernel-harness; upgrade to read it", path)
     if missing := [name for name in columns if name not in table.column_names]:
         raise UserError(f"lacks the column {missing[0]}; move it out of this folder", path)
+    if blank := [name for name in _NEVER_NULL if table[name].null_count]:
+        raise UserError(f"has a row without its {blank[0]}; move it out of this folder", path)
     try:
         # pandas changes some types when a user filters a file and saves it again.
         return table.cast(pa.schema([SCHEMA.field(name) for name in columns]))
