@@ -66,7 +66,8 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
 
 def _drop_unwritable_output() -> None:
     """Otherwise Python tries again as it exits, complains, and changes the exit status."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -39,7 +39,8 @@ class Output:
         self.err.print(text(content, style), soft_wrap=True)
 
     def error(self, error: UserError) -> None:
-        self.note(f"error: {error}", "red")
+        with contextlib.suppress(OSError):  # the exit status must tell, even if stderr cannot
+            self.note(f"error: {error}", "red")
         if self.as_json:
             with contextlib.suppress(OSError):  # the error may be that stdout cannot be written
                 self.json({"error": str(error), "file": error.path, "line": error.line})
@@ -90,7 +91,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with status 1, which here means that the work failed."""
+        raise BrokenPipeError
+
+
 def _console(file: TextIO) -> Console:
     if hasattr(file, "reconfigure"):
         file.reconfigure(errors="backslashreplace")  # an ASCII locale must not lose a result over a µ
-    return Console(file=file, markup=False, highlight=False, emoji=False)
+    return _Console(file=file, markup=False, highlight=False, emoji=False)
