@@ -102,7 +102,9 @@ def tuned(device, runs, tmp_path_factory) -> Tuned:
         (toy.problem / "reference.py").write_text(BUFFERED_REFERENCE)
         for name, text in (RIGHT | WRONG | (ON_CUDA if device == "cuda" else {})).items():
             toy.add(name, text)
-        runs[device] = Tuned(toy, toy.tune("--trials", "50", "--timeout", "5s", "--json", target=device))
+        jobs = "8" if device == "cuda" else "1"  # each new GPU context takes a second
+        words = ("--trials", "50", "--timeout", "5s", "--jobs", jobs, "--json")
+        runs[device] = Tuned(toy, toy.tune(*words, target=device))
     return runs[device]
 
 
@@ -175,7 +177,7 @@ def test_a_side_stream_must_be_joined(tuned):
 
 @on_cuda
 def test_a_device_side_assert_spares_the_next_candidate(tuned):
-    rows = tuned.toy.rows(variant="device_assert", stage="screen")
+    rows = tuned.toy.rows(variant="device_assert", stage="screen").sort_values("config", ascending=False)
     assert list(rows.status) == ["runtime_error", "ok"], list(rows.message)
     assert "device-side assert" in rows.message.iloc[0]
 

@@ -9,7 +9,6 @@ constexpr int kTiles = 1;           // tune: 1, 2, 3, 4
 constexpr int kWarpsM = 1;          // tune: 1, 2, 4
 constexpr int kWarpsN = 1;          // tune: 1, 2, 4
 constexpr int kWarpsK = 4;          // tune: 1, 2, 4
-constexpr bool kEvictFirst = true;  // tune: true, false
 
 constexpr int kPassSteps = 4, kSteps = kPassSteps / kWarpsK, kWarps = kWarpsM * kWarpsN * kWarpsK;
 constexpr int kBlockBands = kWarpsM * kBands, kBlockTiles = kWarpsN * kTiles;
@@ -19,7 +18,6 @@ __global__ void __launch_bounds__(kWarps * 32) direct(Gemm gemm) {
   const int warp = threadIdx.x / 32, warp_k = warp % kWarpsK;
   const int own_tile = warp / kWarpsK % kWarpsN * kTiles, own_band = warp / (kWarpsK * kWarpsN) * kBands;
   const int first_tile = blockIdx.x * kBlockTiles, first_band = blockIdx.y * kBlockBands;
-  const uint64_t policy = l2_policy<kEvictFirst>();
 
   float4 sums[kTiles][kBands] = {};
   int first_step = warp_k * kSteps;
@@ -34,7 +32,7 @@ __global__ void __launch_bounds__(kWarps * 32) direct(Gemm gemm) {
         a[step][band].load(gemm, first_band + own_band + band, first_step + step);
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile)
-        b[step][tile].load(gemm, first_tile + own_tile + tile, first_step + step, policy);
+        b[step][tile].load(gemm, first_tile + own_tile + tile, first_step + step);
     }
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {

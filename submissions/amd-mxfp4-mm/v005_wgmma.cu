@@ -6,20 +6,17 @@ constexpr int kSplit = 2;           // tune: 1, 2, 3, 4, 7, 8
 constexpr int kAhead = 2;           // tune: 1, 2, 3, 4, 6
 constexpr int kQuantisers = 8;      // tune: 2, 4, 8
 constexpr bool kSwizzle = true;     // tune: true, false
-constexpr bool kEvictFirst = true;  // tune: true, false
 
 #include "cuda/warpgroup_gemm.cuh"
 
 constexpr int kWarps = kMultipliers + kQuantisers, kPatchesPerWarp = kGroupsK * kBands / kQuantisers;
 static_assert(kPatchesPerWarp * kQuantisers == kGroupsK * kBands);
 
-// A is copied into the patch that it will become. Until then, word i of lane L's block lies here,
-// where neither the copy (row by row) nor the read (lane by lane) meets a bank twice.
-DEVICE uint4* raw_word(Patch& patch, int lane, int i) { return &patch.units[i * 32 + (lane ^ 2 * i)]; }
+// A is copied into the patch that it will become.
+DEVICE StagedA& raw(Patch& patch) { return reinterpret_cast<StagedA&>(patch); }
 
 DEVICE void quantise_part(const Gemm& gemm, const Part& part, Shared& shared, unsigned warp) {
   const unsigned lane = lane_index();
-  const uint64_t policy = l2_policy<false>();
   auto for_each_patch = [&](unsigned round, auto work) {
 #pragma unroll
     for (int i = 0; i < kPatchesPerWarp; ++i) {
@@ -31,15 +28,7 @@ DEVICE void quantise_part(const Gemm& gemm, const Part& part, Shared& shared, un
   auto fetch = [&](unsigned round) {
     if (round < part.rounds) {
       shared.wait_until_free(round);
-      for_each_patch(round, [&](Patch& patch, int band, int step) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          int own_row = lane / 16 + 2 * i, own_block = lane % 16 / 4, word = lane % 4;
-          int row = band * kBandRows + own_row, block = step * kStepBlocks + own_block;
-          copy_async(raw_word(patch, own_row * kStepBlocks + own_block, word), gemm.a_at(row, block) + word,
-                     gemm.has_a(row, block), policy);
-        }
-      });
+      for_each_patch(round, [&](Patch& patch, int band, int step) { raw(patch).fetch(gemm, band, step); });
     }
     close_copy_group();
   };
@@ -50,9 +39,7 @@ DEVICE void quantise_part(const Gemm& gemm, const Part& part, Shared& shared, un
   for (unsigned round = 0; round < part.rounds; ++round) {
     wait_for_copy_groups<kAhead - 1>();
     for_each_patch(round, [&](Patch& patch, int, int) {
-      BlockOfA block;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) block.words[i] = *raw_word(patch, lane, i);
+      BlockOfA block = raw(patch).read();
       quantise(block);
       __syncwarp();
 #pragma unroll

@@ -7,7 +7,6 @@ constexpr int kSplit = 2;           // tune: 1, 2, 4
 constexpr int kAhead = 3;           // tune: 2, 3, 4, 6
 constexpr bool kOverlap = true;     // tune: true, false
 constexpr bool kSwizzle = true;
-constexpr bool kEvictFirst = true;
 
 #include "cuda/warpgroup_gemm.cuh"
 

@@ -2,10 +2,16 @@
 #pragma once
 #include "ptx.cuh"
 
-// Copies 16 bytes, or writes zeros if `present` is false.
-DEVICE void copy_async(void* place, const void* source, bool present, uint64_t policy) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(place)),
-               "l"(source), "r"(present ? 16 : 0), "l"(policy)
+// These write zeros if `present` is false. They take no L2 hint: with one, CUDA 13.0's ptxas can
+// emit an illegal instruction.
+DEVICE void copy_async(uint4* place, const uint4* source, bool present) {
+  asm volatile("{ .reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, absent; }"
+               ::"r"(shared_address(place)), "l"(source), "r"(uint32_t(present))
+               : "memory");
+}
+DEVICE void copy_async(uint2* place, const uint2* source, bool present) {
+  asm volatile("{ .reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async.ca.shared.global [%0], [%1], 8, absent; }"
+               ::"r"(shared_address(place)), "l"(source), "r"(uint32_t(present))
                : "memory");
 }
 DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -23,13 +23,12 @@ struct Gemm {
   Pair* c;                // bf16, row-major
   int m, tiles, blocks;   // tiles = n / 16, blocks = k / 32
 
-  // What lies outside is never loaded. The scales' padding may be NaN, which even a zero would spread.
-  DEVICE bool has_a(int row, int block) const { return row < m && block < blocks; }
-  DEVICE bool has_b(int tile, int block) const { return tile < tiles && block < blocks; }
+  DEVICE bool has_a(int row, int block) const { return row < m & block < blocks; }
+  DEVICE bool has_b(int tile, int block) const { return tile < tiles & block < blocks; }
 
-  DEVICE const uint4* a_at(int row, int block) const { return a + (size_t(row) * blocks + block) * 4; }
-  DEVICE const uint4* b_at(int tile, int block, int row) const {
-    return b + (size_t(tile) * blocks + block) * kTileColumns + row;
+  DEVICE const uint4* a_at(unsigned row, unsigned block) const { return a + (size_t(row) * unsigned(blocks) + block) * 4; }
+  DEVICE const uint4* b_at(unsigned tile, unsigned block, unsigned row) const {
+    return b + (size_t(tile) * unsigned(blocks) + block) * kTileColumns + row;
   }
   // 256 bytes, which hold the scales of two tiles over two steps.
   DEVICE const uint8_t* scale_piece(unsigned tile, unsigned step) const {
@@ -59,9 +58,10 @@ struct BlockOfA {
   uint4 words[4];
 
   DEVICE void load(const Gemm& gemm, int band, int step) {
-    int row = band * kBandRows + lane_row(), block = lane_block(step);
+    const int row = band * kBandRows + lane_row(), block = lane_block(step);
+    const uint4* source = gemm.a_at(row, block);
 #pragma unroll
-    for (int i = 0; i < 4; ++i) words[i] = gemm.has_a(row, block) ? __ldg(gemm.a_at(row, block) + i) : uint4{};
+    for (int i = 0; i < 4; ++i) words[i] = load_or_zero(source + i, gemm.has_a(row, block));
   }
 };
 
@@ -70,14 +70,13 @@ struct BlocksOfB {
   uint4 codes[2];
   uint32_t scales[2];
 
-  DEVICE void load(const Gemm& gemm, int tile, int step, uint64_t policy) {
-    int block = lane_block(step);
-    *this = {};
-    if (!gemm.has_b(tile, block)) return;
+  DEVICE void load(const Gemm& gemm, int tile, int step) {
+    const int block = lane_block(step);
+    const uint8_t* piece = gemm.scale_piece(tile, step) + Gemm::scale_index(tile, step, 0);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      codes[half] = load_past_l1(gemm.b_at(tile, block, lane_row()) + 8 * half, policy);
-      scales[half] = __ldg(gemm.scale_piece(tile, step) + Gemm::scale_index(tile, step, 0) + 32 * half);
+      codes[half] = load_or_zero(gemm.b_at(tile, block, lane_row()) + 8 * half, gemm.has_b(tile, block));
+      scales[half] = load_or_zero(piece + 32 * half, gemm.has_b(tile, block));
     }
   }
 };

@@ -6,7 +6,7 @@
 
 constexpr __host__ __device__ int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
-DEVICE int lane_index() { return threadIdx.x % 32; }
+DEVICE unsigned lane_index() { return threadIdx.x % 32; }
 // The shuffle tells the compiler that the whole warp agrees.
 DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 DEVICE uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
@@ -27,13 +27,9 @@ DEVICE Pair pair_max(Pair a, Pair b) {
   asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
 }
-// These two compare magnitudes. The result's sign is the product of the two signs.
+// Compares magnitudes. The result's sign is the product of the two signs.
 DEVICE Pair pair_larger(Pair a, Pair b) {
   asm("max.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  return a;
-}
-DEVICE Pair pair_smaller(Pair a, Pair b) {
-  asm("min.xorsign.abs.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
 }
 DEVICE Pair pair_of(float low, float high) {
@@ -44,20 +40,19 @@ DEVICE Pair pair_of(float low, float high) {
 
 // ---- Global memory ----
 
-// A line marked evict-first makes way for the next, so fewer dirty lines must be written back.
-template <bool kEvictFirst>
-DEVICE uint64_t l2_policy() {
-  uint64_t policy;
-  if (kEvictFirst) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-  return policy;
+// One predicated instruction. From C++, the compiler branches or computes the address once more.
+DEVICE uint4 load_or_zero(const uint4* source, bool present) {
+  uint4 value = {};
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(value.x), "+r"(value.y), "+r"(value.z), "+r"(value.w)
+               : "l"(source), "r"(uint32_t(present)));
+  return value;
 }
-
-DEVICE uint4 load_past_l1(const uint4* source, uint64_t policy) {
-  uint4 value;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-               : "l"(source), "l"(policy));
+DEVICE uint32_t load_or_zero(const uint8_t* source, bool present) {
+  uint32_t value = 0;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u8 %0, [%1]; }"
+               : "+r"(value)
+               : "l"(source), "r"(uint32_t(present)));
   return value;
 }
 

@@ -1,25 +1,32 @@
 // MXFP4 as bf16. Hopper has no FP4 instruction, but a code times its scale is exact in bf16.
 //
 // Of each 8 values along k, pair j holds values j and j + 4, since one mask takes those two codes
-// from a word of B.
+// from a word of B. Both directions use a trick that would overflow for huge scales. A warp that
+// meets one takes a branch with an extra multiplication, so every finite scale is exact.
 #pragma once
 #include "layout.cuh"
 
-constexpr Pair kOne = 0x3F803F80, kSix = 0x40C040C0, kExponents = 0x7F807F80, kSigns = 0x80008000;
+constexpr Pair kExponents = 0x7F807F80, kSigns = 0x80008000;
 
-// 2^(byte - 127) in both halves. Byte 0 is a subnormal, not zero.
-DEVICE Pair scale_of(uint32_t byte) { return max(byte * 0x00800080u, 0x00400040u); }
+// 2^(byte - 127) in both halves, for a byte of at least 1.
+DEVICE Pair power_of_two(uint32_t byte) { return byte * 0x00800080u; }
 
-// To the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with ties to the even code.
-DEVICE Pair round_to_fp4(Pair values) {
+// To the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6 times the scale, with ties to the even code.
+// The values lie below 7 times the scale.
+DEVICE Pair round_to_fp4(Pair values, Pair scale) {
   constexpr Pair kNinetySix = 0x42C042C0;
-  values = pair_smaller(values, kSix);
-  Pair binade = pair_max(values & kExponents, kOne);
+  Pair binade = pair_max(values & kExponents, scale);
   // Near 96 * binade, bf16 has steps of binade / 2, just as FP4 has here. So the addition rounds.
   return pair_fma(binade, kNinetySix | kSigns, pair_fma(binade, kNinetySix, values));
 }
 
-// Replaces each value by what the judge's quantiser and its scale make of it.
+DEVICE void rescale(BlockOfA& block, Pair factor) {
+#pragma unroll
+  for (uint4& word : block.words)
+    word = {pair_mul(word.x, factor), pair_mul(word.y, factor), pair_mul(word.z, factor), pair_mul(word.w, factor)};
+}
+
+// Replaces each value by what the judge's quantiser and its scale make of it. The whole warp calls it.
 DEVICE void quantise(BlockOfA& block) {
   Pair largest[4];
 #pragma unroll
@@ -28,49 +35,58 @@ DEVICE void quantise(BlockOfA& block) {
     largest[i] = pair_larger(pair_larger(word.x, word.y), pair_larger(word.z, word.w));
   }
   Pair top = pair_larger(pair_larger(largest[0], largest[1]), pair_larger(largest[2], largest[3])) & ~kSigns;
-  // The largest is scaled into [3.5, 7): adding 0x20 carries mantissas from 1.75 up.
+  // The largest is 3.5 to 7 times the scale: adding 0x20 carries mantissas from 1.75 up.
   int byte = max(int((max(top >> 16, top & 0xFFFF) + 0x20) >> 7) - 2, 0);
-  Pair scale = scale_of(byte), inverse = (254 - byte) * 0x00800080u;
-  auto requantised = [&](Pair first, Pair second, int halves) {
-    return pair_mul(round_to_fp4(pair_mul(__byte_perm(first, second, halves), inverse)), scale);
+  const int excess = max(byte - 240, 0);
+  const bool any_huge = __any_sync(~0u, excess);
+  if (any_huge) rescale(block, power_of_two(127 - excess));
+  const Pair scale = max(power_of_two(byte - excess), 0x00400040u);  // byte 0 is a subnormal, not zero
+  auto rounded = [&](Pair first, Pair second, int halves) {
+    return round_to_fp4(__byte_perm(first, second, halves), scale);
   };
 #pragma unroll
   for (uint4& word : block.words) {
-    word = {requantised(word.x, word.z, 0x5410), requantised(word.x, word.z, 0x7632),
-            requantised(word.y, word.w, 0x5410), requantised(word.y, word.w, 0x7632)};
+    word = {rounded(word.x, word.z, 0x5410), rounded(word.x, word.z, 0x7632), rounded(word.y, word.w, 0x5410),
+            rounded(word.y, word.w, 0x7632)};
   }
+  if (any_huge) rescale(block, power_of_two(127 + excess));
 }
 
-DEVICE Pair dequantise_pair(uint32_t word, int j, Pair scale) {
-  constexpr Pair kTwoToThe126 = 0x7E807E80;
-  // The multiplication copies each code to bits 12-15, for its sign, and to bits 6-9. There its
-  // exponent and mantissa read as a bf16 that is 2^126 times too small, subnormals included.
+// Codes j and j + 4 of a word, as bf16 values that are 2^126 times too small.
+DEVICE Pair tiny_pair(uint32_t word, int j) {
+  // The multiplication copies each code to bits 12-15, for its sign, and to bits 6-9, where its
+  // exponent and mantissa read as a bf16, subnormals included.
   word >>= j / 2 * 8;
-  Pair spread = j % 2 ? (word & 0x00F000F0) * 0x104 : (word & 0x000F000F) * 0x1040;
-  return pair_mul(pair_mul(spread & 0x81C081C0, kTwoToThe126), scale);
+  return (j % 2 ? (word & 0x00F000F0) * 0x104 : (word & 0x000F000F) * 0x1040) & 0x81C081C0;
 }
 
-// The tensor core's left operand for slice 0..7 of a step. It meets half of word slice / 2 of A.
-DEVICE void dequantise(const BlocksOfB& b, int slice, Pair (&operand)[4]) {
+// The tensor core's left operands for the 8 slices of a step. Slice s meets half of word s / 2 of A.
+struct Operands {
+  Pair slices[8][4];
+
+  DEVICE explicit Operands(const BlocksOfB& b) {
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    uint4 codes = b.codes[i % 2];
-    uint32_t words[4] = {codes.x, codes.y, codes.z, codes.w};
-    operand[i] = dequantise_pair(words[slice / 2], slice % 2 * 2 + i / 2, scale_of(b.scales[i % 2]));
+    for (int i = 0; i < 32; ++i) {
+      const int slice = i / 4, half = i % 2;
+      const uint32_t words[4] = {b.codes[half].x, b.codes[half].y, b.codes[half].z, b.codes[half].w};
+      slices[slice][i % 4] = pair_mul(tiny_pair(words[slice / 2], i % 8 / 2), power_of_two(min(b.scales[half], 128) + 126));
+    }
+    if (!__any_sync(~0u, max(b.scales[0], b.scales[1]) > 128)) return;
+#pragma unroll
+    for (int i = 0; i < 32; ++i)
+      slices[i / 4][i % 4] = pair_mul(slices[i / 4][i % 4], power_of_two(max(b.scales[i % 2], 128) - 1));
   }
-}
+};
 
 // One step of one tile against every band, on the warp's tensor core.
 template <int kBands>
 DEVICE void multiply(const BlocksOfB& b, const BlockOfA (&a)[kBands], float4 (&sums)[kBands]) {
+  const Operands operands(b);
 #pragma unroll
-  for (int slice = 0; slice < 8; ++slice) {
-    Pair operand[4];
-    dequantise(b, slice, operand);
+  for (int slice = 0; slice < 8; ++slice)
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       uint4 word = a[band].words[slice / 2];
-      mma(sums[band], operand, slice % 2 ? word.z : word.x, slice % 2 ? word.w : word.y);
+      mma(sums[band], operands.slices[slice], slice % 2 ? word.z : word.x, slice % 2 ? word.w : word.y);
     }
-  }
 }

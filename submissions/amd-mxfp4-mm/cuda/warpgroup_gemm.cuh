@@ -1,5 +1,5 @@
 // The multiplying half of the wgmma variants, which differ in how quantised A reaches shared memory.
-// The including file first defines kTileM, kGroupsN, kGroupsK, kSplit, kAhead, kSwizzle and kEvictFirst.
+// The including file first defines kTileM, kGroupsN, kGroupsK, kSplit, kAhead and kSwizzle.
 //
 // A thread block takes kTileM rows of A, 64 kGroupsN rows of B and one of kSplit parts of k, in
 // rounds of kGroupsK steps. Each multiplying warp fetches its own tile of B, kAhead rounds early,
@@ -9,6 +9,7 @@
 #include "launch.cuh"
 #include "quantise.cuh"
 #include "reduce.cuh"
+#include "staged.cuh"
 
 constexpr int kBands = kTileM / kBandRows, kBlockTiles = 4 * kGroupsN, kMultipliers = kBlockTiles * kGroupsK;
 constexpr int kStages = kAhead + 2;  // one more being quantised, and one being multiplied
@@ -30,18 +31,9 @@ struct Patch {
   }
 };
 
-// One step of one tile of B, as it was copied.
-struct RawB {
-  uint4 codes[kStepBlocks * kTileColumns];
-  uint4 scales[16];  // the whole piece that holds this step's
-
-  // Without the twist, the four lanes of a row would read from the same banks.
-  DEVICE uint4* at(int block, int row) { return &codes[block * kTileColumns + (row ^ 2 * block)]; }
-};
-
 struct Shared {
   Patch a[kStages][kGroupsK][kBands];
-  RawB b[kMultipliers][kAhead + 1];
+  StagedB b[kMultipliers][kAhead + 1];
   Inbox<kBlockTiles * kBands, kGroupsK, kSplit> inbox;
   uint64_t filled[kStages], emptied[kStages];
 
@@ -82,20 +74,11 @@ struct Part {
 
 DEVICE void multiply_part(const Gemm& gemm, const Part& part, Shared& shared, unsigned warp) {
   const unsigned own_tile = warp % kBlockTiles, group_k = warp / kBlockTiles, lane = lane_index();
-  const int tile = part.first_tile + own_tile, first_step = part.first_step + group_k;
-  const uint64_t policy = l2_policy<kEvictFirst>(), shared_policy = l2_policy<false>();
+  const unsigned first_step = part.first_step + group_k;
+  const TileOfB tile(gemm, part.first_tile + own_tile);
 
   auto fetch = [&](unsigned round) {
-    RawB& raw = shared.b[warp][round % (kAhead + 1)];
-    int step = first_step + round * kGroupsK;
-    if (round < part.rounds && gemm.has_b(tile, step * kStepBlocks)) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        int own_block = lane / 16 + 2 * half, block = step * kStepBlocks + own_block;
-        copy_async(raw.at(own_block, lane % 16), gemm.b_at(tile, block, lane % 16), block < gemm.blocks, policy);
-      }
-      if (lane < 16) copy_async(&raw.scales[lane], gemm.scale_piece(tile, step) + 16 * lane, true, shared_policy);
-    }
+    if (round < part.rounds) tile.fetch(shared.b[warp][round % (kAhead + 1)], first_step + round * kGroupsK);
     close_copy_group();
   };
 #pragma unroll
@@ -105,25 +88,12 @@ DEVICE void multiply_part(const Gemm& gemm, const Part& part, Shared& shared, un
 #pragma unroll 1
   for (unsigned round = 0; round < part.rounds; ++round) {
     wait_for_copy_groups<kAhead - 1>();
-    RawB& raw = shared.b[warp][round % (kAhead + 1)];
-    int step = first_step + round * kGroupsK;
-    BlocksOfB b = {};
-    if (gemm.has_b(tile, lane_block(step))) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        b.codes[half] = raw.at(lane % kStepBlocks, lane_row())[8 * half];
-        b.scales[half] = reinterpret_cast<uint8_t*>(raw.scales)[Gemm::scale_index(tile, step, half)];
-      }
-    }
+    const BlocksOfB b = tile.read(shared.b[warp][round % (kAhead + 1)], first_step + round * kGroupsK);
     fetch(round + kAhead);
 
-    Pair operands[8][4];
+    Operands operands(b);
 #pragma unroll
-    for (int slice = 0; slice < 8; ++slice) {
-      dequantise(b, slice, operands[slice]);
-#pragma unroll
-      for (Pair& pair : operands[slice]) pin(pair);
-    }
+    for (int i = 0; i < 32; ++i) pin(operands.slices[i / 4][i % 4]);
     barrier_wait(&shared.filled[round % kStages], round / kStages % 2);
     wgmma_begin();
     constexpr int kBandsAtOnce = kBands < 8 ? kBands : 8;
@@ -131,7 +101,8 @@ DEVICE void multiply_part(const Gemm& gemm, const Part& part, Shared& shared, un
     for (int slice = 0; slice < 8; ++slice)
 #pragma unroll
       for (int band = 0; band < kBands; band += kBandsAtOnce)
-        wgmma<kBandsAtOnce>(sums + band, operands[slice], shared.a[round % kStages][group_k][band].descriptor(slice));
+        wgmma<kBandsAtOnce>(sums + band, operands.slices[slice],
+                            shared.a[round % kStages][group_k][band].descriptor(slice));
     wgmma_finish();
 #pragma unroll
     for (float4& sum : sums) pin(sum);
