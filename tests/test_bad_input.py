@@ -65,6 +65,22 @@ def test_constraints_that_leave_nothing_are_named_before_any_build(toy):
     assert not list(toy.folder.rglob("*.o"))
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("HARNESS_MEMORY_GIB", "8G"),
+        ("HARNESS_MEMORY_GIB", "-1"),
+        ("CXX", '"g++'),
+        ("HARNESS_LOCKS", "absent"),
+    ],
+)
+def test_a_bad_environment_variable(toy, name, value):
+    toy.add("plain", python_kernel())
+    toy.env[name] = value
+    assert_refused(finish(toy.start("tune", "--target", "cpu")), name)
+    assert not (toy.root / "results").exists()
+
+
 def test_a_missing_compiler(toy):
     toy.add("built", cpp_kernel())
     toy.env["CXX"] = "/nonexistent"

@@ -103,3 +103,13 @@ def test_a_confirmed_best_must_pass_a_test_that_is_added_later(toy):
     result = toy.tune()
     assert result.status == 1
     assert "on the test T3 (n=7)" in result.out
+
+
+def test_a_worker_over_its_memory_limit_is_stopped_and_tried_again_under_a_higher_one(toy):
+    top = "import os, time\nHELD = b'x' * 2**30\ntime.sleep(float(os.environ['HOLD_S']))"
+    toy.add("greedy", python_kernel(top=top))
+    toy.env |= {"HARNESS_MEMORY_GIB": "0.9", "HOLD_S": "60"}
+    assert toy.tune().status == 1
+    assert "limit of 0.9 GiB" in toy.rows(status="crash").message.item()
+    toy.env |= {"HARNESS_MEMORY_GIB": "", "HOLD_S": "0"}
+    assert toy.tune().status == 0

@@ -76,7 +76,7 @@ def _environment() -> dict[str, str]:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     compilers = {
-        "c++": shlex.split(os.environ.get("CXX") or "c++"),
+        "c++": _cxx(),
         "nvcc": [_toolkit_program("nvcc", "CUDA", "/usr/local/cuda")],
         "hipcc": [_toolkit_program("hipcc", "ROCM", "/opt/rocm")],
     }
@@ -86,6 +86,13 @@ def _environment() -> dict[str, str]:
             lines = asked.stdout.splitlines() or ["unknown version"]
             versions[name] = next((line for line in lines if "release" in line), lines[0]).strip()
     return versions
+
+
+def _cxx() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("CXX") or "c++")
+    except ValueError as error:
+        raise UserError(f"CXX is not a command ({error}); correct it, or unset it") from None
 
 
 def _toolkit_program(name: str, toolkit: str, usual_home: str) -> str:

@@ -19,7 +19,7 @@ _OPERATIONS = {"none": fcntl.LOCK_UN, "shared": fcntl.LOCK_SH, "alone": fcntl.LO
 class DeviceLock:
     def __init__(self, device: Device) -> None:
         # Not TMPDIR: two users, or two jobs, with different ones still share the device.
-        path = Path(os.environ.get("HARNESS_LOCKS", "/tmp")) / f"kernel-harness-{digest(device.uuid)}.lock"
+        path = Path(os.environ.get("HARNESS_LOCKS") or "/tmp") / f"kernel-harness-{digest(device.uuid)}.lock"
         try:
             # Linux refuses O_CREAT on another user's file in /tmp, even when the file exists.
             self._descriptor = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)

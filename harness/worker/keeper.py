@@ -20,6 +20,7 @@ from pathlib import Path
 
 import psutil
 
+from harness.errors import UserError
 from harness.worker.messages import Ending
 
 MAX_OUTPUT_MIB = 64
@@ -60,6 +61,16 @@ def keep(work: Callable[[Connection, Path], None], jobs: Connection, lifeline: C
         lifeline.send(ending)
 
 
+def memory_limit() -> float:
+    """The bytes that one worker may hold."""
+    if not (given := os.environ.get("HARNESS_MEMORY_GIB")):
+        return psutil.virtual_memory().total * MAX_MEMORY_SHARE
+    with contextlib.suppress(ValueError):
+        if float(given) > 0:
+            return float(given) * 2**30
+    raise UserError(f"HARNESS_MEMORY_GIB is {given!r}; set it to a number of GiB such as 16, or unset it")
+
+
 def tail(output: Path) -> str:
     with contextlib.suppress(OSError), output.open("rb") as file:
         file.seek(max(output.stat().st_size - _TAIL_BYTES, 0))
@@ -83,9 +94,7 @@ def _broken_limit(worker: psutil.Process, output: Path) -> str:
     with contextlib.suppress(psutil.Error, OSError):
         if output.stat().st_size > MAX_OUTPUT_MIB * 2**20:
             return f"it printed more than the limit of {MAX_OUTPUT_MIB} MiB"
-        most = float(os.environ.get("HARNESS_MEMORY_GIB", 0)) * 2**30
-        most = most or psutil.virtual_memory().total * MAX_MEMORY_SHARE
-        if worker.memory_info().rss > most:
+        if worker.memory_info().rss > (most := memory_limit()):
             return (
                 f"out of memory: it took more than the limit of {most / 2**30:.1f} GiB (HARNESS_MEMORY_GIB)"
             )

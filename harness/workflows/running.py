@@ -41,8 +41,11 @@ def open_target(project: Project, where: Where) -> Iterator[Target]:
         raise UserError("running kernels on this machine needs Linux")
     if importlib.util.find_spec("torch") is None:
         raise UserError("torch is not installed; install the build for your GPU (see pytorch.org)")
-    from harness.targets.local import LocalTarget  # which imports modules that only Linux has
+    # These import modules that only Linux has.
+    from harness.targets.local import LocalTarget
+    from harness.worker.keeper import memory_limit
 
+    memory_limit()  # a bad setting is refused now, and not in the middle of some trial
     cache = project.workspace.cache()
     devices = local_devices(where.target, cache)
     with closing(
