@@ -84,3 +84,12 @@ def test_the_holder_and_the_baseline_are_measured_beside_the_chosen(toy, fake):
     speedups = [(one["variant"], one["speedup"]) for one in shape["confirmed"]]
     assert speedups == [("holder", 4), ("rival", 2), ("baseline", 1)]
     assert (shape["best"]["variant"], shape["baseline"]["variant"]) == ("rival", "baseline")
+
+
+@pytest.mark.parametrize(("written", "speedup"), [("v1", 1), ("v1_plane", None)])
+def test_the_baseline_may_be_a_prefix_and_a_slip_in_it_is_named(toy, fake, written, speedup):
+    toy.add("v1_plain", with_knobs())
+    (toy.problem / "harness.yml").write_text(f"{SETTINGS}baseline: {written}\n")
+    result = toy.tune("--json")
+    assert result.json["shapes"]["S1"]["best"]["speedup"] == speedup
+    assert ("did you mean v1_plain" in result.err) == (speedup is None)

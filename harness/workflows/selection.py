@@ -38,6 +38,17 @@ def runnable(
     return [variant for variant, reason in reasons.items() if not reason]
 
 
+def baseline_of(registry: Registry, warn: Callable[[str], None]) -> Variant | None:
+    """The variant that speed-ups are quoted against. A search is worth running without it."""
+    if (wanted := registry.problem.baseline) is None:
+        return None
+    try:
+        return registry.find(wanted)
+    except UserError as error:
+        warn(f"no speed-ups, for want of the baseline in harness.yml: {error}")
+        return None
+
+
 def serving(
     variants: Sequence[Variant], shapes: Sequence[Shape], warn: Callable[[str], None]
 ) -> dict[str, list[Variant]]:

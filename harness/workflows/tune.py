@@ -17,7 +17,7 @@ from harness.variants.variant import Variant
 from harness.worker.messages import Limits
 from harness.workflows.project import Project
 from harness.workflows.running import Bench, Observer, Where, open_target
-from harness.workflows.selection import runnable, serving
+from harness.workflows.selection import baseline_of, runnable, serving
 
 _SCREENED_SHOWN = 5
 
@@ -62,6 +62,7 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
             project.registry, search.variants, lambda v: v.obstacle(target.device), observer.note
         )
         plan = serving(variants, shapes, observer.note)
+        baseline = baseline_of(project.registry, observer.note)
         bench = Bench(target, project.ledger, observer)
         tuning = Tuning(project.ledger.store.run, target.name, target.device)
         try:
@@ -70,7 +71,7 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
                 if chosen := plan.get(shape.name):
                     clock = search.budget.start()
                     _screen(bench, result, chosen, search, where.limits, clock)
-                    _confirm(bench, result, chosen, clock)
+                    _confirm(bench, result, chosen, baseline, clock)
         except KeyboardInterrupt:
             tuning.interrupted = True
     for result in tuning.shapes:
@@ -127,11 +128,12 @@ def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
     return not row.ran_short  # another program may have held the memory
 
 
-def _confirm(bench: Bench, result: ShapeResult, chosen: list[Variant], clock: Clock) -> None:
+def _confirm(
+    bench: Bench, result: ShapeResult, chosen: list[Variant], baseline: Variant | None, clock: Clock
+) -> None:
     """The shape's holder and the baseline are measured alongside, even if they were not chosen."""
     ledger, shape, device = bench.ledger, result.shape, bench.target.device
     others = [best(ledger, device.name, shape)] if len(chosen) < len(ledger.registry.names) else []
-    baseline = ledger.registry.get(ledger.problem.baseline or "")
     if baseline and baseline.serves(shape, default := baseline.complete(shape, {})):
         others.append(Standing(baseline, default))
     able = [one for one in others if one and one.evidence != "screened" and not one.variant.obstacle(device)]

@@ -117,7 +117,8 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
         output.table((">latency", ">speed-up", "figure", "variant", "knobs"), rows)
     if result.best:
         speedup = _speedup(result.best, result)
-        against = f", {speedup:.2f}× the speed of {problem.baseline}" if speedup else ""
+        baseline = result.baseline.variant.name if result.baseline else ""
+        against = f", {speedup:.2f}× the speed of {baseline}" if speedup else ""
         output.line(
             f"Best: {result.best.variant.name} at {latency(result.best.latency_us)}{against}", "bold green"
         )
