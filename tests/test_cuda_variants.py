@@ -49,9 +49,10 @@ def label(value):
     return "-".join(map(str, value.values())) or "default" if isinstance(value, dict) else None
 
 
-def random_input(m, n, k, a_exponent=0, b_exponent=0):
+def random_input(m, n, k, a_exponent=0, b_exponent=0, first_tile_exponent=0):
     generator = torch.Generator().manual_seed(m + n + k)
     a, b = (torch.randn((rows, k), generator=generator) for rows in (m, n))
+    b[:16] *= 2.0**first_tile_exponent
     return reference.make_input((a * 2.0**a_exponent).bfloat16(), (b * 2.0**b_exponent).bfloat16())
 
 
@@ -83,7 +84,8 @@ def test_it_is_exact_on_golden_vectors_odd_shapes_and_extreme_scales(name, shape
     for path in golden_files():
         assert_matches_golden(kernel, path, "cuda")
     extremes = [(9, 64, 192, a, b) for a, b in ((124, -126), (-127, 124), (-130, 100), (60, 50))]
-    for case in ODD_SHAPES + extremes:
+    one_warp_meets_huge_scales = (64, 192, 1024, 0, 0, 10)
+    for case in [*ODD_SHAPES, *extremes, one_warp_meets_huge_scales]:
         data = random_input(*case)
         torch.testing.assert_close(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data), rtol=0, atol=0)
 

@@ -133,10 +133,11 @@ class Toy:
 
     def start(self, *words: str, **options: Any) -> subprocess.Popen[str]:
         """`harness WORDS...`, in a process and a session of its own."""
+        search_path = filter(None, (str(REPOSITORY), os.environ.get("PYTHONPATH")))
         return subprocess.Popen(
             [sys.executable, "-m", "harness", *words],
             cwd=self.root,
-            env={**os.environ, **self.env, "PYTHONPATH": str(REPOSITORY)},
+            env={**os.environ, **self.env, "PYTHONPATH": os.pathsep.join(search_path)},
             text=True,
             start_new_session=True,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},

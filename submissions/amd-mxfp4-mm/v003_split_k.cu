@@ -25,7 +25,7 @@ using FragmentMeeting = Meeting<kSplit, kReduction == 2>;
 
 struct Shared {
   StagedA a[kShares];  // [step][band], quantised in place
-  StagedB b[kPassSteps][kBlockTiles];
+  StagedB<1> b[kPassSteps][kBlockTiles];
   Inbox<kFragments, kWarpsK, kCluster> inbox;
 };
 
@@ -46,6 +46,7 @@ __global__ void __launch_bounds__(kWarps * 32, 1) split_k(Gemm gemm, FragmentMee
       shared.a[share].fetch(gemm, first_band + share % kBands, first_step + share / kBands);
     });
     close_copy_group();
+    __syncthreads();  // or one warp's A would queue behind another's B, and hold up them all
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) tiles[tile] = TileOfB(gemm, first_tile + own_tile + tile);
 #pragma unroll
@@ -77,9 +78,10 @@ __global__ void __launch_bounds__(kWarps * 32, 1) split_k(Gemm gemm, FragmentMee
       const BlockOfA a[kBands] = {shared.a[step * kBands].read(), shared.a[step * kBands + 1].read()};
       wait_for_copy_groups<kRounds - 1>();
       close_copy_group();  // an empty one, so that the same wait takes in one more round next time
+      BlocksOfB b[kTiles];
 #pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile)
-        multiply(tiles[tile].read(shared.b[step][own_tile + tile], first_step + step), a, sums[tile]);
+      for (int tile = 0; tile < kTiles; ++tile) b[tile] = tiles[tile].read(shared.b[step][own_tile + tile], first_step + step);
+      multiply(b, a, sums);
     }
 
     first_step += kSplit * kPassSteps;

@@ -38,8 +38,7 @@ __global__ void __launch_bounds__(kWarps * 32) direct(Gemm gemm) {
     for (int step = 0; step < kSteps; ++step) {
 #pragma unroll
       for (BlockOfA& block : a[step]) quantise(block);
-#pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile) multiply(b[step][tile], a[step], sums[tile]);
+      multiply(b[step], a[step], sums);
     }
     first_step += kPassSteps;
   } while (first_step * kStepBlocks < gemm.blocks);

@@ -5,12 +5,12 @@
 #   Wide tiles over a part of k keep down how much of A each thread block must quantise
 # Base: v003_split_k
 # Requires: sm_90a
-# Constraint: kGroupsK * kTileM // 8 >= kQuantisers and kGroupsK * kTileM // 8 <= 4 * kQuantisers
-# Constraint: (4 * kGroupsN * kGroupsK + kQuantisers) * (kTileM // 2 + 64) <= 2048
-# Constraint: (kAhead + 2) * kGroupsK * kTileM * 256 + (kAhead + 1) * kGroupsN * kGroupsK * 5120 +
-#   cdiv(kGroupsN * kTileM // 2, kSplit) * kSplit * kGroupsK * 512 <= 232000
+# Constraint: kTileM // 4 >= kQuantisers and kTileM // 16 <= kQuantisers and kLead < kStages
+# Constraint: (kGroups + kQuantisers // 4) * (kTileM // 2 + 8 * kBatch + 48) <= 512
+# Constraint: kStages * kTileM * 512 + kAhead * kGroups * 9216 +
+#   max(cdiv(4 * kGroups, kSplit) * (kSplit - 1), 1) * kTileM * 64 <= 232000
 # Constraint: not 10**8 < m * n * k < 2 * 10**9 or
-#   kTileM <= m and 90 <= kSplit * cdiv(n, 64 * kGroupsN) * cdiv(m, kTileM) <= 264
+#   kTileM <= m and 90 <= kSplit * cdiv(n, 64 * kGroups) * cdiv(m, kTileM) <= 132
 
 from pathlib import Path
 

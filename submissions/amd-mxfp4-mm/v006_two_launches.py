@@ -4,10 +4,11 @@
 #   than a second launch
 # Base: v005_wgmma
 # Requires: sm_90a
-# Constraint: m >= 64 and kTileM <= m and 90 <= kSplit * cdiv(n, 64 * kGroupsN) * cdiv(m, kTileM) <= 264
-# Constraint: (4 * kGroupsN * kGroupsK + 4) * (kTileM // 2 + 64) <= 2048
-# Constraint: (kAhead + 2) * kGroupsK * kTileM * 256 + (kAhead + 1) * kGroupsN * kGroupsK * 5120 +
-#   cdiv(kGroupsN * kTileM // 2, kSplit) * kSplit * kGroupsK * 512 <= 232000
+# Constraint: m >= 64 and kTileM <= m
+# Constraint: 90 <= kSplit * kSharers * cdiv(n, 64 * kGroups * kSharers) * cdiv(m, kTileM) <= 132
+# Constraint: (4 * kGroups + 4) * (kTileM // 2 + 8 * kBatch + 32) <= 2048
+# Constraint: kStages * kTileM * 512 + kAhead * kGroups * 9216 +
+#   max(cdiv(4 * kGroups, kSplit) * (kSplit - 1), 1) * kTileM * 64 <= 232000
 
 from pathlib import Path
 

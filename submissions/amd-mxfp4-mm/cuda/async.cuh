@@ -29,6 +29,13 @@ DEVICE void copy_bulk(void* place, const void* source, int bytes, uint64_t* barr
                ::"r"(shared_address(place)), "l"(source), "r"(bytes), "r"(shared_address(barrier))
                : "memory");
 }
+// The same, to the same place and barrier in each thread block of the cluster whose bit is set.
+DEVICE void multicast_bulk(void* place, const void* source, int bytes, uint64_t* barrier, uint16_t ranks) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+               "[%0], [%1], %2, [%3], %4;"
+               ::"r"(shared_address(place)), "l"(source), "r"(bytes), "r"(shared_address(barrier)), "h"(ranks)
+               : "memory");
+}
 
 // Writes four 8 x 8 matrices, one from each register. Lane L gives the place of row L % 8 of matrix L / 8.
 DEVICE void store_matrices(void* row, uint4 matrices) {
@@ -38,10 +45,19 @@ DEVICE void store_matrices(void* row, uint4 matrices) {
 }
 DEVICE void show_stores_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-DEVICE void wgmma_finish() {
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+// The four warps of a warpgroup must run the very same wgmma instructions, so they branch on a vote.
+DEVICE bool any_in_warpgroup(bool own, unsigned warp) {
+  uint32_t any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.aligned.pred p, %2, 128, p; selp.u32 %0, 1, 0, p; }"
+               : "=r"(any)
+               : "r"(uint32_t(own)), "r"(1 + warp / 4));
+  return any;
 }
+
+DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int kPending>
+DEVICE void wgmma_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory"); }
 // Keeps the compiler from moving a register's other uses in among the wgmmas that own it.
 DEVICE void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
 DEVICE void pin(float4& v) { asm volatile("" : "+f"(v.x), "+f"(v.y), "+f"(v.z), "+f"(v.w)::"memory"); }

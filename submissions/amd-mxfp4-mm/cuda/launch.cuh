@@ -9,7 +9,7 @@ DEVICE Shared& shared_memory() {
 }
 
 struct LaunchOptions {
-  unsigned cluster = 1;  // this many thread blocks along x form one
+  dim3 cluster;  // in thread blocks
   cudaLaunchAttribute other = {cudaLaunchAttributeIgnore};
 };
 
@@ -21,9 +21,9 @@ cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, int threads, size_t
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {grid, dim3(threads), shared_bytes};
   config.attrs = attributes;
-  if (options.cluster > 1) {
+  if (options.cluster.x * options.cluster.y > 1) {
     attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
-    attributes[config.numAttrs++].val.clusterDim = {options.cluster, 1, 1};
+    attributes[config.numAttrs++].val.clusterDim = {options.cluster.x, options.cluster.y, 1};
   }
   if (options.other.id != cudaLaunchAttributeIgnore) attributes[config.numAttrs++] = options.other;
   return cudaLaunchKernelEx(&config, kernel, arguments...);
@@ -33,13 +33,13 @@ cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, int threads, size_t
 size_t workspace_size(const Gemm& gemm);
 cudaError_t run(const Gemm& gemm, void* workspace);
 
-extern "C" size_t workspace_bytes(int m, int n, int k) {
+extern "C" size_t workspace_bytes(unsigned m, unsigned n, unsigned k) {
   return workspace_size({nullptr, nullptr, nullptr, nullptr, m, n / 16, k / 32});
 }
 
 // Returns null, or what went wrong.
-extern "C" const char* gemm_mxfp4(const uint4* a, const uint4* b, const uint8_t* scales, Pair* c, void* workspace,
-                                  int m, int n, int k) {
+extern "C" const char* gemm_mxfp4(const uint4* a, const uint4* b, const ScalePiece* scales, Pair* c, void* workspace,
+                                  unsigned m, unsigned n, unsigned k) {
   if (m < 1 || n % 16 || k % 64) return "n must be a multiple of 16, k of 64, and m at least 1";
   cudaError_t error = run({a, b, scales, c, m, n / 16, k / 32}, workspace);
   return error ? cudaGetErrorString(error) : nullptr;

@@ -9,6 +9,12 @@ constexpr __host__ __device__ int ceil_div(int a, int b) { return (a + b - 1) / 
 DEVICE unsigned lane_index() { return threadIdx.x % 32; }
 // The shuffle tells the compiler that the whole warp agrees.
 DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+// True in one lane. Unlike a test of the lane's index, it lets the compiler use uniform registers.
+DEVICE bool elect_one() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, ~0; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
 DEVICE uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 // ---- Two bf16 values in one register ----
@@ -40,7 +46,7 @@ DEVICE Pair pair_of(float low, float high) {
 
 // ---- Global memory ----
 
-// One predicated instruction. From C++, the compiler branches or computes the address once more.
+// One predicated instruction each. From C++, the compiler branches or computes the address once more.
 DEVICE uint4 load_or_zero(const uint4* source, bool present) {
   uint4 value = {};
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]; }"
@@ -48,12 +54,16 @@ DEVICE uint4 load_or_zero(const uint4* source, bool present) {
                : "l"(source), "r"(uint32_t(present)));
   return value;
 }
-DEVICE uint32_t load_or_zero(const uint8_t* source, bool present) {
-  uint32_t value = 0;
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u8 %0, [%1]; }"
-               : "+r"(value)
+DEVICE uint2 load_or_zero(const uint2* source, bool present) {
+  uint2 value = {};
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global.nc.v2.u32 {%0, %1}, [%2]; }"
+               : "+r"(value.x), "+r"(value.y)
                : "l"(source), "r"(uint32_t(present)));
   return value;
+}
+DEVICE void store_if(bool wanted, uint32_t* place, uint32_t value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u32 [%1], %2; }" ::"r"(uint32_t(wanted)),
+               "l"(place), "r"(value));
 }
 
 // ---- mbarrier ----
@@ -89,6 +99,9 @@ DEVICE uint32_t address_in_peer(const void* own, int rank) {
   uint32_t address;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
   return address;
+}
+DEVICE void barrier_arrive_in_peer(uint64_t* barrier, int rank) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_peer(barrier, rank)) : "memory");
 }
 // Counts its 16 bytes on the peer's barrier, so neither side needs a memory fence.
 DEVICE void store_in_peer(float4* place, float4 value, uint64_t* barrier, int rank) {

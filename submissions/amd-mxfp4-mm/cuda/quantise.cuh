@@ -10,6 +10,8 @@ constexpr Pair kExponents = 0x7F807F80, kSigns = 0x80008000;
 
 // 2^(byte - 127) in both halves, for a byte of at least 1.
 DEVICE Pair power_of_two(uint32_t byte) { return byte * 0x00800080u; }
+// The same for any byte. Byte 0 is a subnormal, not zero.
+DEVICE Pair scale_of(uint32_t byte) { return max(power_of_two(byte), 0x00400040u); }
 
 // To the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6 times the scale, with ties to the even code.
 // The values lie below 7 times the scale.
@@ -40,7 +42,7 @@ DEVICE void quantise(BlockOfA& block) {
   const int excess = max(byte - 240, 0);
   const bool any_huge = __any_sync(~0u, excess);
   if (any_huge) rescale(block, power_of_two(127 - excess));
-  const Pair scale = max(power_of_two(byte - excess), 0x00400040u);  // byte 0 is a subnormal, not zero
+  const Pair scale = scale_of(byte - excess);
   auto rounded = [&](Pair first, Pair second, int halves) {
     return round_to_fp4(__byte_perm(first, second, halves), scale);
   };
@@ -60,33 +62,47 @@ DEVICE Pair tiny_pair(uint32_t word, int j) {
   return (j % 2 ? (word & 0x00F000F0) * 0x104 : (word & 0x000F000F) * 0x1040) & 0x81C081C0;
 }
 
-// The tensor core's left operands for the 8 slices of a step. Slice s meets half of word s / 2 of A.
-struct Operands {
-  Pair slices[8][4];
+template <int kCount>
+DEVICE bool has_huge_scale(const BlocksOfB (&b)[kCount]) {
+  uint32_t largest = 0;
+#pragma unroll
+  for (const BlocksOfB& one : b) largest = max(largest, max(one.scales[0], one.scales[1]));
+  return largest > 128;
+}
 
-  DEVICE explicit Operands(const BlocksOfB& b) {
+// The tensor core's left operand for slice 0..7 of a step. It meets half of word slice / 2 of A.
+template <bool kHuge>
+DEVICE void dequantise(const BlocksOfB& b, int slice, Pair (&operand)[4]) {
 #pragma unroll
-    for (int i = 0; i < 32; ++i) {
-      const int slice = i / 4, half = i % 2;
-      const uint32_t words[4] = {b.codes[half].x, b.codes[half].y, b.codes[half].z, b.codes[half].w};
-      slices[slice][i % 4] = pair_mul(tiny_pair(words[slice / 2], i % 8 / 2), power_of_two(min(b.scales[half], 128) + 126));
-    }
-    if (!__any_sync(~0u, max(b.scales[0], b.scales[1]) > 128)) return;
-#pragma unroll
-    for (int i = 0; i < 32; ++i)
-      slices[i / 4][i % 4] = pair_mul(slices[i / 4][i % 4], power_of_two(max(b.scales[i % 2], 128) - 1));
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t byte = b.scales[i % 2];
+    const uint32_t words[4] = {b.codes[i % 2].x, b.codes[i % 2].y, b.codes[i % 2].z, b.codes[i % 2].w};
+    const Pair tiny = tiny_pair(words[slice / 2], slice % 2 * 2 + i / 2);
+    // Byte 255 may lie in the scales' padding. As infinity, it would turn a zero code into NaN.
+    operand[i] = kHuge ? pair_mul(pair_mul(tiny, power_of_two(253)), scale_of(min(byte, 254)))
+                       : pair_mul(tiny, power_of_two(byte + 126));
   }
-};
+}
 
-// One step of one tile against every band, on the warp's tensor core.
-template <int kBands>
-DEVICE void multiply(const BlocksOfB& b, const BlockOfA (&a)[kBands], float4 (&sums)[kBands]) {
-  const Operands operands(b);
+template <bool kHuge, int kTiles, int kBands>
+DEVICE void multiply_slices(const BlocksOfB (&b)[kTiles], const BlockOfA (&a)[kBands], float4 (&sums)[kTiles][kBands]) {
 #pragma unroll
   for (int slice = 0; slice < 8; ++slice)
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
-      uint4 word = a[band].words[slice / 2];
-      mma(sums[band], operands.slices[slice], slice % 2 ? word.z : word.x, slice % 2 ? word.w : word.y);
+    for (int tile = 0; tile < kTiles; ++tile) {
+      Pair operand[4];
+      dequantise<kHuge>(b[tile], slice, operand);
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        const uint4 word = a[band].words[slice / 2];
+        mma(sums[tile][band], operand, slice % 2 ? word.z : word.x, slice % 2 ? word.w : word.y);
+      }
     }
+}
+
+// One step of some tiles against some bands, on the warp's tensor core.
+template <int kTiles, int kBands>
+DEVICE void multiply(const BlocksOfB (&b)[kTiles], const BlockOfA (&a)[kBands], float4 (&sums)[kTiles][kBands]) {
+  if (__any_sync(~0u, has_huge_scale(b))) multiply_slices<true>(b, a, sums);
+  else multiply_slices<false>(b, a, sums);
 }

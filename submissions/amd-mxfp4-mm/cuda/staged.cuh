@@ -1,7 +1,9 @@
 // The operands on their way through shared memory, where one warp fetches them and later reads them.
 //
-// Loads straight into registers would all share one scoreboard, so the first use would wait for the
-// last load. Copies complete group by group, and the warp multiplies while the rest are on their way.
+// Loads into registers share a scoreboard, so the first use waits for the last load. Copies complete
+// group by group, and the warp multiplies while the rest are on their way. (B's runs of bytes are too
+// short for TMA, which takes 40 ns to start each.) Both twists below spread a read over all banks, yet
+// keep each 128-byte line in one piece: cp.async is several times slower when it must scatter a line.
 #pragma once
 #include "async.cuh"
 #include "layout.cuh"
@@ -10,16 +12,16 @@
 struct StagedA {
   uint4 words[4 * 32];
 
-  // Word i of a lane's block. Neither the copy (row by row) nor the read (lane by lane) meets a bank twice.
-  DEVICE uint4* at(unsigned lane, unsigned i) { return &words[i * 32 + (lane ^ 2 * i)]; }
+  // Word i of a lane's block.
+  DEVICE uint4* at(unsigned lane, unsigned i) { return &words[(4 * lane + i) ^ lane / 2 % 4]; }
 
-  DEVICE void fetch(const Gemm& gemm, int band, int step) {
+  DEVICE void fetch(const Gemm& gemm, unsigned band, unsigned step) {
     const unsigned lane = lane_index(), word = lane % 4;
-    const int row = band * kBandRows + lane / 16, block = step * kStepBlocks + lane % 16 / 4;
+    const unsigned row = band * kBandRows + lane / 16, block = step * kStepBlocks + lane % 16 / 4;
+    uint4* place = at(lane / 4, word);
     const uint4* source = gemm.a_at(row, block) + word;
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      copy_async(at(lane / 4, word) + 8 * i, source + 8u * i * gemm.blocks, gemm.has_a(row + 2 * i, block));
+    for (int i = 0; i < 4; ++i) copy_async(place + 32 * i, source + 8 * i * gemm.blocks, gemm.has_a(row + 2 * i, block));
   }
 
   DEVICE BlockOfA read() {
@@ -32,42 +34,46 @@ struct StagedA {
   }
 };
 
-// One step of one tile of B.
+// One step or one chunk of a tile of B.
+template <int kSteps>
 struct StagedB {
-  uint4 codes[kStepBlocks * kTileColumns];
-  uint2 scales[32];  // the whole piece that holds this step's
+  uint4 codes[kSteps][kStepBlocks * kTileColumns];
+  ScalePiece scales;
 
-  // Without the twist, the four lanes of a row would read from the same banks.
-  DEVICE uint4* at(int block, int row) { return &codes[block * kTileColumns + (row ^ 2 * block)]; }
+  DEVICE uint4* at(int step, unsigned block, unsigned row) {
+    return &codes[step][block * kTileColumns + (row ^ (block % 2 + block / 2 * 4))];
+  }
 };
 
-// One lane's view of a tile. Beyond B's edges it fetches zero codes, which no scale can spoil.
+// One lane's view of a tile. Beyond B's edges it fetches zero codes.
 struct TileOfB {
   const uint4* codes;
-  const uint2* scales;
+  const ScalePiece* scales;
   unsigned tile, blocks;
 
   TileOfB() = default;
   DEVICE TileOfB(const Gemm& gemm, unsigned tile)
-      : codes(gemm.b_at(tile, 0, lane_index())),
-        scales(reinterpret_cast<const uint2*>(gemm.scale_piece(tile, 0)) + lane_index()),
+      : codes(gemm.b_at(tile, 0) + lane_index()),
+        scales(gemm.scales_at(tile, 0)),
         tile(tile),
         blocks(tile < gemm.tiles ? gemm.blocks : 0) {}
 
-  DEVICE void fetch(StagedB& stage, unsigned step) const {
-    const unsigned lane = lane_index(), block = step * kStepBlocks;
-    copy_async(stage.at(lane / 16, lane % 16), codes + step * 64, block < blocks);
-    copy_async(stage.at(lane / 16 + 2, lane % 16), codes + step * 64 + 32, block + 2 < blocks);
-    copy_async(&stage.scales[lane], scales + step / 2 * 32, block < blocks);
+  template <int kSteps>
+  DEVICE void fetch(StagedB<kSteps>& stage, unsigned first_step) const {
+    const unsigned lane = lane_index(), block = first_step * kStepBlocks;
+#pragma unroll
+    for (int i = 0; i < 2 * kSteps; ++i)
+      copy_async(stage.at(i / 2, i % 2 * 2 + lane / 16, lane % 16), codes + block * kTileColumns + 32 * i,
+                 block + 2 * i < blocks);
+    copy_async(stage.scales.row_pairs[0] + lane, scales[first_step / 2].row_pairs[0] + lane, block < blocks);
   }
 
-  DEVICE BlocksOfB read(StagedB& stage, unsigned step) const {
+  template <int kSteps>
+  DEVICE BlocksOfB read(StagedB<kSteps>& stage, unsigned step) const {
     BlocksOfB b;
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      b.codes[half] = stage.at(lane_index() % kStepBlocks, lane_row())[8 * half];
-      b.scales[half] = reinterpret_cast<uint8_t*>(stage.scales)[Gemm::scale_index(tile, step, half)];
-    }
+    for (int i = 0; i < 2; ++i) b.codes[i] = *stage.at(step % kSteps, lane_block(0), 2 * lane_row() + i);
+    b.pick_scales(*stage.scales.of_lane(), tile, step);
     return b;
   }
 };
