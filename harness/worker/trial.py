@@ -18,6 +18,7 @@ STRESS_S = 10.0
 SCREEN_S = 0.3
 FEWEST_SAMPLES = 3
 _SAMPLES_BEFORE_GIVING_UP = 7
+_DISTURBED = 1.25  # the mean of a confirmation over its median
 _SEED_STEP = 13  # the judge's
 
 
@@ -72,10 +73,16 @@ class Trial:
         self.protocol = f"ranked/{flush.name}"
         verifier.repeat(flush)
         count = self._job.samples or self._reference.problem.timing.samples
-        self.samples_us = tuple(
-            verifier.ranked(next(self._offsets), flush).latency_us
-            for _ in self._while_time_lasts(count, self._job.seconds)
-        )
+
+        def series() -> tuple[float, ...]:
+            turns = self._while_time_lasts(count, self._job.seconds)
+            return tuple(verifier.ranked(next(self._offsets), flush).latency_us for _ in turns)
+
+        self.samples_us = series()
+        # Another program on the device can cost a sample milliseconds. No sample is dropped, since the
+        # judge drops none: the series is taken once more, and a kernel's own spikes show again.
+        if statistics.fmean(self.samples_us) > _DISTURBED * statistics.median(self.samples_us):
+            self.extra["disturbed_us"], self.samples_us = self.samples_us, series()
 
     def _while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline = time.monotonic() + seconds
