@@ -49,7 +49,9 @@ def main() -> None:
         theirs = means_us(result)[cases.index(shape)]
         print(
             f"{job.candidate.variant} on {shape.name}, {device}, {own[0].protocol}: "
-            f"passed {len(cases)} ranked cases; confirmed {ours:.2f} µs, eval.py {theirs:.2f} µs, {ours / theirs - 1:+.1%}"
+            f"passed {len(cases)} ranked cases; "
+            f"confirmed {ours:.2f} µs, eval.py {theirs:.2f} µs, {ours / theirs - 1:+.1%}",
+            flush=True,
         )
 
 

@@ -113,6 +113,5 @@ for case in [*ODD_SHAPES[:4], own]:
         "--target-processes=application-only",
     ]
     done = subprocess.run([*command, sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0 and " 0 errors" in done.stdout.replace("(", " "), (
-        done.stdout[:3000] + done.stderr[-2000:]
-    )
+    clean = {"memcheck": "SUMMARY: 0 errors", "racecheck": "(0 errors, 0 warnings)"}[tool]
+    assert done.returncode == 0 and clean in done.stdout, done.stdout[:3000] + done.stderr[-2000:]

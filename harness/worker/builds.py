@@ -30,7 +30,7 @@ JIT_COMPILERS = (
     ("torch._inductor.compile_fx", "", "compile_fx"),
     ("torch.utils.cpp_extension", "", "_jit_compile"),
 )
-_USES_TORCH = re.compile(r'\b(?:torch|at|c10|ATen)\b|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
+_USES_TORCH = re.compile(r'\b(?:torch|at|c10)::|<(?:torch|ATen|c10)/|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
 _TORCH_HEADER = "#include <torch/types.h>\n"
 _NOTABLE_HEADER_S = 5.0
 

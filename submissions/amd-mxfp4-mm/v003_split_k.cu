@@ -80,7 +80,8 @@ __global__ void __launch_bounds__(kWarps * 32, 1) split_k(Gemm gemm, FragmentMee
       close_copy_group();  // an empty one, so that the same wait takes in one more round next time
       BlocksOfB b[kTiles];
 #pragma unroll
-      for (int tile = 0; tile < kTiles; ++tile) b[tile] = tiles[tile].read(shared.b[step][own_tile + tile], first_step + step);
+      for (int tile = 0; tile < kTiles; ++tile)
+        b[tile] = tiles[tile].read(shared.b[step][own_tile + tile], first_step + step);
       multiply(b, a, sums);
     }
 

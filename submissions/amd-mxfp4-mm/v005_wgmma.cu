@@ -1,15 +1,15 @@
 // One launch: some warps quantise A into shared memory while the others multiply it with wgmma.
 // A is fetched kLead rounds before it is quantised, at the start of a round or at its end.
-constexpr int kTileM = 64;       // tune: 16, 32, 64, 128
-constexpr int kGroups = 3;       // tune: 1, 2, 3, 4
-constexpr int kSplit = 2;        // tune: 1, 2, 3, 4, 7
-constexpr int kStages = 4;       // tune: 2, 3, 4
-constexpr int kLead = 1;         // tune: 1, 2, 3
-constexpr bool kFetchFirst = true;  // tune: true, false
-constexpr int kAhead = 1;        // tune: 1, 2, 3
-constexpr int kBatch = 2;        // tune: 1, 2, 4
-constexpr int kQuantisers = 8;   // tune: 4, 8
-constexpr bool kSwizzle = true;  // tune: true, false
+constexpr int kTileM = 64;           // tune: 16, 32, 64, 128
+constexpr int kGroups = 3;           // tune: 1, 2, 3, 4
+constexpr int kSplit = 2;            // tune: 1, 2, 3, 4, 7
+constexpr int kStages = 4;           // tune: 3, 4
+constexpr int kLead = 2;             // tune: 1, 2, 3
+constexpr bool kFetchFirst = false;  // tune: true, false
+constexpr int kAhead = 2;            // tune: 1, 2, 3
+constexpr int kBatch = 2;            // tune: 1, 2, 4
+constexpr int kQuantisers = 8;       // tune: 4, 8
+constexpr bool kSwizzle = true;      // tune: true, false
 constexpr int kSharers = 1;
 
 #include "cuda/warpgroup_gemm.cuh"
@@ -52,7 +52,8 @@ DEVICE void quantise_part(const Gemm& gemm, const Part& part, Shared& shared, un
       quantise(block);
       __syncwarp();
 #pragma unroll
-      for (int i = 0; i < 4; ++i) store_matrices(&patch.units[Patch::index(lane % 8, 4 * i + lane / 8)], block.words[i]);
+      for (int i = 0; i < 4; ++i)
+        store_matrices(&patch.units[Patch::index(lane % 8, 4 * i + lane / 8)], block.words[i]);
     });
     show_stores_to_wgmma();
     __syncwarp();

@@ -48,7 +48,8 @@ DEVICE void show_stores_to_wgmma() { asm volatile("fence.proxy.async.shared::cta
 // The four warps of a warpgroup must run the very same wgmma instructions, so they branch on a vote.
 DEVICE bool any_in_warpgroup(bool own, unsigned warp) {
   uint32_t any;
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.aligned.pred p, %2, 128, p; selp.u32 %0, 1, 0, p; }"
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.aligned.pred p, %2, 128, p; "
+               "selp.u32 %0, 1, 0, p; }"
                : "=r"(any)
                : "r"(uint32_t(own)), "r"(1 + warp / 4));
   return any;

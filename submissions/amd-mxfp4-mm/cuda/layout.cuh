@@ -26,10 +26,10 @@ struct ScalePiece {
 };
 
 struct Gemm {
-  const uint4* a;            // bf16, row-major
-  const uint4* b;            // B_shuffle: [tile][block][16 rows], one uint4 each
-  const ScalePiece* scales;  // B_scale_sh: [tile / 2][chunk]
-  Pair* c;                   // bf16, row-major
+  const uint4* a;             // bf16, row-major
+  const uint4* b;             // B_shuffle: [tile][block][16 rows], one uint4 each
+  const ScalePiece* scales;   // B_scale_sh: [tile / 2][chunk]
+  Pair* c;                    // bf16, row-major
   unsigned m, tiles, blocks;  // tiles = n / 16, blocks = k / 32
 
   __host__ __device__ unsigned chunks() const { return (blocks + kChunkBlocks - 1) / kChunkBlocks; }
@@ -78,7 +78,8 @@ struct BlocksOfB {
   DEVICE void load(const Gemm& gemm, unsigned tile, unsigned step) {
     const bool present = gemm.has_b(tile, lane_block(step));
 #pragma unroll
-    for (int i = 0; i < 2; ++i) codes[i] = load_or_zero(gemm.b_at(tile, lane_block(step)) + 2 * lane_row() + i, present);
+    for (int i = 0; i < 2; ++i)
+      codes[i] = load_or_zero(gemm.b_at(tile, lane_block(step)) + 2 * lane_row() + i, present);
     pick_scales(load_or_zero(gemm.scales_at(tile, step / 2)->of_lane(), present), tile, step);
   }
 };

@@ -21,10 +21,7 @@ struct Inbox {
   // Every thread calls these in order, with `send` optional. Open early: peers wait for it.
   DEVICE void open() {
     if (kSplit == 1) return;
-    if (threadIdx.x == 0) {
-      barrier_init(&arrived, 1);
-      barrier_arrive_expecting(&arrived, owned() * (kParts - kLocalParts) * 32 * sizeof(float4));
-    }
+    if (threadIdx.x == 0) barrier_init(&arrived, 1);
     cluster_arrive_after_barrier_init();
   }
 
@@ -42,6 +39,8 @@ struct Inbox {
   template <int kWarps, typename Finish>
   DEVICE void collect(Finish finish) {
     __syncthreads();
+    if (kSplit > 1 && threadIdx.x == 0)
+      barrier_arrive_expecting(&arrived, owned() * (kParts - kLocalParts) * sizeof(parts[0][0]));
     if (kSplit > 1) barrier_wait(&arrived, 0);
 #pragma unroll 1
     for (int slot = warp_index(); slot < owned(); slot += kWarps) {

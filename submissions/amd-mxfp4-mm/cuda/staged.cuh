@@ -21,7 +21,8 @@ struct StagedA {
     uint4* place = at(lane / 4, word);
     const uint4* source = gemm.a_at(row, block) + word;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) copy_async(place + 32 * i, source + 8 * i * gemm.blocks, gemm.has_a(row + 2 * i, block));
+    for (int i = 0; i < 4; ++i)
+      copy_async(place + 32 * i, source + 8 * i * gemm.blocks, gemm.has_a(row + 2 * i, block));
   }
 
   DEVICE BlockOfA read() {
