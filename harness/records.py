@@ -61,6 +61,7 @@ class Problem:
     timing: Timing
     baseline: str | None  # the variant that speed-ups are quoted against
     published_us: Mapping[str, Mapping[str, float]]  # label -> shape name -> latency
+    ranking_by: Literal["last", "mean", "geom"] = "last"
     paths: Mapping[str, Path] = field(default_factory=dict, compare=False)  # where `files` were read
 
 

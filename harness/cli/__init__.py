@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from keyword import iskeyword
 from pathlib import Path
 
 from harness.cli.arguments import Parser, add_common_arguments
@@ -19,6 +20,10 @@ _COMMANDS = {
     "list": "show the variants, their knobs, and why one cannot run here",
     "new": "start the next numbered variant from a base",
     "check": "verify a variant on the tests and benchmarks",
+    "history": "show what was tried, what it gained, and who holds each shape",
+    "compare": "say whether B is faster than A, and how sure that is",
+    "report": "write the history as one HTML page",
+    "import": "take in folders of variants, and saved popcorn output",
     "doctor": "show what this machine can do",
 }
 _INTERRUPTED = 130
@@ -38,7 +43,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
         for name, summary in _COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)
             if name in words:
-                module = importlib.import_module(f"harness.cli.commands.{name}")
+                module = importlib.import_module(f"harness.cli.commands.{name}{'_' * iskeyword(name)}")
                 module.add_arguments(command)
                 add_common_arguments(command, inherited=True)
                 command.set_defaults(handler=module.run)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from harness.errors import UserError
 from harness.files import read_text
@@ -70,6 +71,7 @@ def load_problem(folder: Path) -> Problem:
         timing=_timing(settings),
         baseline=settings.get("baseline", kind=str, default="") or None,
         published_us=_published(settings, shapes),
+        ranking_by=_ranking(task),
         paths=sources,
     )
 
@@ -120,6 +122,14 @@ def _cases(task: YamlFile, key: str, letter: str) -> tuple[Shape, ...]:
                 raise task.error(cause, key, index, name)
         cases.append(Shape(f"{letter}{index + 1}", args))
     return tuple(cases)
+
+
+def _ranking(task: YamlFile) -> Literal["last", "mean", "geom"]:
+    ranking = task.get("ranking_by", kind=str, default="last").lower()
+    for known in ("last", "mean", "geom"):
+        if ranking == known:
+            return known
+    raise task.error(f"`ranking_by` must be last, mean or geom, not {ranking!r}", "ranking_by")
 
 
 def _gpus(settings: YamlFile) -> tuple[str, ...]:
