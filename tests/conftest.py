@@ -34,6 +34,6 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
         target.jobs.clear()
         yield target
 
-    for workflow in ("tune", "check"):
+    for workflow in ("tune", "check", "compare"):
         monkeypatch.setattr(f"harness.workflows.{workflow}.open_target", open_target)
     return target
