@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from rich import box
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -22,6 +22,7 @@ from harness.records import Config
 Cell = str | Text
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_RICH_ROWS = 200  # rich takes a millisecond a cell
+_LEAST_LAST_COLUMN = 16
 
 
 class Output:
@@ -45,12 +46,15 @@ class Output:
             with contextlib.suppress(OSError):  # the error may be that stdout cannot be written
                 self.json({"error": str(error), "file": error.path, "line": error.line})
 
-    def table(self, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-        """A heading that starts with `>` is aligned right. When piped, each row is one whole line."""
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[Cell]], wrap: bool = True) -> None:
+        """A heading that starts with `>` is aligned right. When piped, each row is one whole line.
+
+        Without `wrap`, it is one line on a terminal too, and its last cell is cut to fit.
+        """
         right = [heading.startswith(">") for heading in headings]
         cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
         titles = [text(heading.removeprefix(">"), "bold") for heading in headings]
-        if self.out.is_terminal and len(cells) <= _MOST_RICH_ROWS:
+        if wrap and self.out.is_terminal and len(cells) <= _MOST_RICH_ROWS:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
             for title, is_right in zip(titles, right, strict=True):
                 table.add_column(
@@ -62,13 +66,24 @@ class Output:
             return
         lines = [[cell.plain.replace("\n", " ") for cell in row] for row in (titles, *cells)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-        for line in lines:
-            gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        styled = self.out.is_terminal and not wrap
+        for row, line in zip((titles, *cells), lines, strict=True):
+            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+            if styled:
+                room = max(self.out.width - sum(widths[:-1]) - 2 * len(widths), _LEAST_LAST_COLUMN)
+                if cell_len(line[-1]) > room:
+                    line[-1] = f"{set_cell_size(line[-1], room - 1)}…"
+                line = [self._styled(plain, cell) for plain, cell in zip(line, row, strict=True)]
             padded = (
                 gap + cell if to_right else cell + gap
                 for cell, gap, to_right in zip(line, gaps, right, strict=True)
             )
             print("  ".join(padded).rstrip())
+
+    def _styled(self, plain: str, like: Text) -> str:
+        if not like.style or self.out.no_color or not self.out.color_system:
+            return plain
+        return self.out.get_style(like.style).render(plain)
 
 
 def text(content: str, style: str = "") -> Text:

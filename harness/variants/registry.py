@@ -1,13 +1,14 @@
 """The variants of one problem, by name. A file is parsed when it is first asked for."""
 
-import bisect
 import difflib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Problem
+from harness.variants.bases import find_base
 from harness.variants.variant import Variant, load_variant
 
 
@@ -43,23 +44,24 @@ class Registry:
     def unreadable(self) -> dict[str, UserError]:
         return {name: error for name in self._paths if isinstance(error := self._load(name), UserError)}
 
-    def resolve(self, wanted: str) -> str:
-        """A name from a name, a unique prefix or a path."""
+    def resolve(self, wanted: str, former: Iterable[str] = ()) -> str:
+        """A name from a name, a unique prefix or a path. `former` adds names that have no file."""
+        names = dict.fromkeys([*self._paths, *former])
         if wanted.endswith(".py") and os.path.isfile(wanted):
             path, folder = Path(wanted).parent.resolve() / Path(wanted).name, self.folder.resolve()
             if path.is_relative_to(folder):
                 wanted = path.relative_to(folder).as_posix()
         wanted = wanted.removesuffix(".py")
-        if wanted in self._paths:
+        if wanted in names:
             return wanted
-        matches = [name for name in self._paths if name.startswith(wanted)]
+        matches = [name for name in names if name.startswith(wanted)]
         # `v1` means v1_fused, even beside v10_split.
         whole_word = [name for name in matches if not name[len(wanted)].isalnum()]
         if len(matches := whole_word or matches) == 1:
             return matches[0]
         if matches:
             raise UserError(f"{wanted!r} could be any of {', '.join(matches[:10])}; type more of the name")
-        close = difflib.get_close_matches(wanted, self._paths, n=3)
+        close = difflib.get_close_matches(wanted, names, n=3)
         remedy = f"did you mean {' or '.join(close)}?" if close else "`harness list` shows them"
         raise UserError(f"has no variant {wanted!r}; {remedy}", self.folder)
 
@@ -71,24 +73,7 @@ class Registry:
 
     def base_of(self, variant: Variant) -> str | None:
         """The name of the variant's base, if the registry holds it."""
-        if variant.base is None:
-            return None
-        beside = variant.name[: variant.name.rfind("/") + 1]
-        guesses = []
-        for written in (variant.header.get("base"), variant.base, re.split(r"[\s,;:]", variant.base)[0]):
-            parts = written.split("/")[-20:]
-            guesses += [beside + written, *("/".join(parts[start:]) for start in range(len(parts)))]
-            guesses.append(beside + parts[-1])
-        for guess in (variant.header.get("base"), *guesses):
-            if guess in self._paths and guess != variant.name:
-                return guess
-        for guess in filter(None, guesses):
-            # Names that share a prefix stand together in plain order.
-            index = bisect.bisect(self._plain_order, f"{guess}_")
-            matches = [name for name in self._plain_order[index : index + 3] if name.startswith(f"{guess}_")]
-            if matches := [name for name in matches if name != variant.name]:
-                return matches[0] if len(matches) == 1 else None
-        return None
+        return find_base(variant.name, variant.header, self._plain_order)
 
     def _load(self, name: str) -> Variant | UserError:
         if name not in self._loaded:

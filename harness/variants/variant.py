@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.records import Candidate, Config, Device, Problem, Shape, digest
 from harness.source_text import Edit, PythonText, apply_edits, essence, skeleton
+from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
 from harness.variants.flatten import flatten
 from harness.variants.header import Header, parse_header
@@ -102,11 +103,7 @@ class Variant:
 
     @cached_property
     def base(self) -> str | None:
-        """The name in the `Base` header, which is often written as a path with a remark."""
-        written = self.header.get("base").replace("\\", "/")
-        name = written.partition(".py")[0] if ".py" in written else written.partition(" (")[0]
-        name = name.strip("`'\" ")
-        return None if name.lower() in ("", "-", "none", "n/a") else name
+        return written_base(self.header)
 
 
 def load_variant(name: str, path: Path, problem: Problem) -> Variant:

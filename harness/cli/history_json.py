@@ -1,0 +1,104 @@
+"""The JSON documents of `harness history`."""
+
+from collections import Counter
+from typing import Any
+
+from harness.history.figures import Figure
+from harness.history.overview import SCORE, Entry
+from harness.history.rows import Row
+from harness.history.story import Version
+from harness.workflows.history import History, Story
+
+
+def history_document(history: History) -> dict[str, Any]:
+    overview = history.overview
+    holders = {
+        shape: {"variant": figure.rows[0].variant, **_figure(figure)}
+        for shape, figure in overview.holders.items()
+    }
+    return {
+        **_where(history),
+        "score": overview.score and _figure(overview.score),
+        "holders": holders,
+        "variants": list(map(_entry, history.entries)),
+    }
+
+
+def story_document(story: Story) -> dict[str, Any]:
+    return {
+        **_where(story.history),
+        **_entry(story.entry),
+        "header": story.entry.notes.header.other,
+        "docstring": story.entry.notes.docstring,
+        "children": story.children,
+        "versions": list(map(_version, story.versions)),
+        "failures": list(map(_failure, story.failures)),
+    }
+
+
+def _where(history: History) -> dict[str, Any]:
+    problem = history.overview.ledger.problem
+    return {
+        "problem": problem.name,
+        "ranking_by": problem.ranking_by,
+        "device": history.overview.device,
+        "note": history.note or None,
+        "other_devices": history.other_devices,
+    }
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    columns = {}
+    for column, figures in entry.figures.items():
+        changes = {basis: change.fraction for basis, change in entry.changes.get(column, {}).items()}
+        listed = [{**_figure(figure), "change": changes.get(basis)} for basis, figure in figures.items()]
+        columns[column] = {**listed[0], "others": listed[1:]} if listed else None
+    return {
+        "name": entry.name,
+        "file": entry.notes.file,
+        "technique": entry.notes.technique,
+        "hypothesis": entry.notes.header.get("hypothesis"),
+        "base": entry.base,
+        "missing_base": entry.missing_base,
+        "closes_cycle": entry.closes_cycle,
+        "generation": entry.place.generation,
+        "outcome": entry.outcome,
+        "holds": entry.holds,
+        "statuses": Counter(row.status for row in entry.rows),
+        "score": columns.pop(SCORE),
+        "shapes": columns,
+    }
+
+
+def _figure(figure: Figure) -> dict[str, Any]:
+    return {
+        "latency_us": figure.latency_us,
+        "evidence": figure.basis.evidence,
+        "protocol": figure.basis.protocol,
+        "current": figure.current,
+        **({"config": figure.config} if figure.rows else {}),
+    }
+
+
+def _version(version: Version) -> dict[str, Any]:
+    return {
+        "source": version.source,
+        "today": version.is_today,
+        "first": version.rows[0].time.isoformat() if version.rows else None,
+        "last": version.rows[-1].time.isoformat() if version.rows else None,
+        "statuses": Counter(row.status for row in version.rows),
+        "hypothesis": version.hypothesis,
+        "diff": None if version.diff is None else "\n".join(version.diff),
+    }
+
+
+def _failure(rows: list[Row]) -> dict[str, Any]:
+    last = rows[-1]
+    return {
+        "status": last.status,
+        "message": last.message,
+        "count": len(rows),
+        "shapes": sorted({row.shape for row in rows}),
+        "last": last.time.isoformat(),
+        "config": last.knobs,
+    }

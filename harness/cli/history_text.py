@@ -1,0 +1,168 @@
+"""What `harness history` prints: the lineage as a table, and one variant's story."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from textwrap import indent
+
+from harness.cli.output import Cell, Output, counted, knobs, latency, text
+from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
+from harness.history.overview import SCORE, Entry, Overview
+from harness.history.rows import Row
+from harness.history.story import Version
+from harness.workflows.history import History, Story
+
+_RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
+_STYLES = {"holder": "bold green", "failed": "red", "untried": "dim"}
+_MOST_FAILURES, _MOST_MESSAGE_LINES = 10, 12
+
+
+def show_history(output: Output, history: History, searched: bool) -> None:
+    overview, problem = history.overview, history.overview.ledger.problem
+    output.line(
+        f"{problem.name} on {overview.device}; µs, and under them the change against the base", "bold"
+    )
+    if not history.entries:
+        output.line("No variant matches." if searched else "There are no variants yet.")
+        return
+    lines = (line for entry in history.entries for line in _lines(overview, entry, searched))
+    output.table(("variant", *(f">{name}" for name in overview.columns), "technique"), lines, wrap=False)
+    for entry in history.entries if searched else ():
+        if hypothesis := entry.notes.header.get("hypothesis"):
+            output.line(f"{entry.name}: {hypothesis}")
+    output.line()
+    if overview.holders and not searched:
+        holders = (
+            [shape, latency(one.latency_us), one.basis.evidence, one.rows[0].variant, knobs(one.config)]
+            for shape, one in overview.holders.items()
+        )
+        output.table(("shape", ">best", "figure", "holder", "knobs"), holders)
+        if score := overview.score:
+            ranking = _RANKINGS[problem.ranking_by]
+            output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
+        output.line()
+    if overview.marks:
+        output.line("; ".join(f"{mark} = {basis}" for basis, mark in overview.marks.items()), "dim")
+        output.line("* holds the shape; ~ not of today's file. `harness compare` tests a change.", "dim")
+    else:
+        output.line("Nothing was timed; `harness tune` measures, and `harness import` reads old logs.", "dim")
+    _show_other_devices(output, history)
+
+
+def _lines(overview: Overview, entry: Entry, flat: bool) -> Iterator[list[Cell]]:
+    place, cells = entry.place, []
+    trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
+    for column in overview.columns:
+        figure, holds = strongest(entry.figures[column]), column in entry.holds
+        cell = f"{'*' * holds}{_short(figure, overview.marks)}" if figure else "-"
+        cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
+    remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
+    about = f"[{'; '.join(remarks)}] {entry.notes.technique}" if remarks else entry.notes.technique
+    name = f"{trunk}{'●' if place.parent else '○'} {entry.name}"
+    yield [text(name, _STYLES.get(entry.outcome, "")), *cells, about]
+
+    changes = [next(iter(entry.changes.get(column, {}).values()), None) for column in overview.columns]
+    if any(changes) or (flat and entry.base):
+        trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
+        yield [
+            text(f"{trunk} vs {entry.base}", "dim"),
+            *(_change(one, overview.marks) for one in changes),
+            "",
+        ]
+
+
+def _short(figure: Figure, marks: Mapping[Basis, str]) -> str:
+    digits = 2 if figure.latency_us < 100 else 1 if figure.latency_us < 1000 else 0
+    return f"{'' if figure.current else '~'}{figure.latency_us:.{digits}f} {marks[figure.basis]}"
+
+
+def _change(change: Change | None, marks: Mapping[Basis, str]) -> Cell:
+    if change is None:
+        return ""
+    size = f"{change.fraction:+.1%}" if change.fraction < 1 else f"{change.fraction + 1:.1f}×"
+    return text(f"{'' if change.current else '~'}{size} {marks[change.basis]}", "dim")
+
+
+def _show_other_devices(output: Output, history: History) -> None:
+    if history.other_devices:
+        output.line(f"--device shows the results on: {', '.join(history.other_devices)}", "dim")
+
+
+def show_story(output: Output, story: Story, diffs: bool) -> None:
+    entry, overview, header = story.entry, story.history.overview, story.entry.notes.header
+    output.line(f"{entry.name} on {overview.device}: {'; '.join([entry.outcome, *entry.remarks])}", "bold")
+    about = {
+        "Technique": header.get("technique"),
+        "Hypothesis": header.get("hypothesis") or entry.notes.docstring,
+        "Base": entry.base,
+        "Base of": ", ".join(story.children),
+    }
+    for key, value in [*about.items(), *header.other.items()]:
+        if value:
+            output.line(f"{key}: {value}")
+    if figures := list(_figure_lines(overview, entry)):
+        output.line("\nBest figures", "bold")
+        output.table(("shape", ">latency", ">vs base", "figure", "knobs"), figures)
+    if story.versions:
+        output.line("\nVersions", "bold")
+        lines = (_version_line(overview, version) for version in story.versions)
+        output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "lowest µs"), lines)
+        _show_edits(output, story.versions, diffs)
+    if story.failures:
+        output.line("\nFailures", "bold")
+    for rows in story.failures[:_MOST_FAILURES]:
+        _show_failure(output, rows)
+    if len(story.failures) > _MOST_FAILURES:
+        output.line(f"--json has {counted(len(story.failures) - _MOST_FAILURES, 'more kind')}", "dim")
+    _show_other_devices(output, story.history)
+
+
+def _figure_lines(overview: Overview, entry: Entry) -> Iterator[list[Cell]]:
+    for column in sorted(overview.columns, key=lambda column: column == SCORE):
+        for basis, figure in entry.figures[column].items():
+            change, holds = entry.changes.get(column, {}).get(basis), figure is overview.holders.get(column)
+            label = f"{basis}{'; holds it' if holds else '' if figure.current else '; outdated'}"
+            against = f"{'' if change.current else '~'}{change.fraction:+.1%}" if change else ""
+            cells = (column, latency(figure.latency_us), against, label, knobs(figure.config))
+            yield [text(cell, "green" if holds else "") for cell in cells]
+
+
+def _version_line(overview: Overview, version: Version) -> list[Cell]:
+    lowest, passed = [], [row for row in version.rows if row.code not in overview.ledger.wrong_codes]
+    for shape in overview.shapes:
+        key = shape.key
+        if by_basis := timed_by_basis(row for row in passed if row.shape_args == key):
+            basis, rows = next(iter(by_basis.items()))
+            figure = min(row.latency_us for row in rows if row.latency_us)
+            lowest.append(f"{shape.name} {figure:.2f} ({overview.marks.get(basis, basis)})")
+    return [
+        f"{version.rows[0].time:%Y-%m-%d %H:%M}" if version.rows else "never",
+        f"{version.source}{' (today)' if version.is_today else ''}",
+        "" if version.diff is None else f"+{version.lines('+')} -{version.lines('-')}",
+        f"{len(version.rows):,}",
+        f"{sum(row.status != 'ok' for row in version.rows):,}",
+        "  ".join(lowest),
+    ]
+
+
+def _show_edits(output: Output, versions: list[Version], diffs: bool) -> None:
+    for version, after in pairwise(versions):
+        if version.hypothesis and version.hypothesis != after.hypothesis:
+            output.line(f"The hypothesis of {version.source} was: {version.hypothesis}")
+        if diffs and after.diff:
+            output.line(f"\n{version.source} -> {after.source}", "bold")
+            for line in after.diff:
+                output.line(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
+    if not diffs and any(version.diff for version in versions):
+        output.line("--diff shows the edits", "dim")
+
+
+def _show_failure(output: Output, rows: list[Row]) -> None:
+    last, shapes = rows[-1], ", ".join(sorted({row.shape for row in rows}))
+    when = f"{counted(len(rows), 'time')} on {shapes}, last at {last.time:%Y-%m-%d %H:%M}"
+    output.line(f"{last.status}, {when}{f' with {knobs(last.knobs)}' if last.knobs else ''}", "red")
+    lines = last.message.strip().splitlines()
+    if len(lines) > _MOST_MESSAGE_LINES:  # a compiler's cause comes first, and a traceback's last
+        half = _MOST_MESSAGE_LINES // 2
+        lines[half:-half] = ["..."]
+    if lines:
+        output.line(indent("\n".join(lines), "    "))

@@ -1,0 +1,72 @@
+"""The history as CSV, in long form, so that no column mixes unlike figures without saying so."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from harness.history.overview import Entry, Overview
+from harness.records import canonical_json
+
+_FIGURE_COLUMNS = (
+    *("variant", "base", "technique", "hypothesis", "outcome", "file", "device"),
+    *("shape", "evidence", "protocol", "latency_us", "change", "current", "holds", "config"),
+)
+_TRIAL_COLUMNS = (
+    *("time", "run", "variant", "device", "shape", "stage", "protocol", "status", "latency_us"),
+    *("config", "code", "submission_id", "message"),
+)
+
+
+def figures_csv(overview: Overview, entries: Sequence[Entry]) -> str:
+    return _csv(_FIGURE_COLUMNS, (line for entry in entries for line in _figure_lines(overview, entry)))
+
+
+def trials_csv(overview: Overview, entry: Entry) -> str:
+    names = {shape.key: shape.name for shape in overview.shapes}
+    lines = (
+        {**row._asdict(), "time": row.time.isoformat(), "shape": names[row.shape_args]} for row in entry.rows
+    )
+    return _csv(_TRIAL_COLUMNS, lines)
+
+
+def _figure_lines(overview: Overview, entry: Entry) -> Iterator[Mapping[str, object]]:
+    about = {
+        "variant": entry.name,
+        "base": entry.base or entry.missing_base,
+        "technique": entry.notes.technique,
+        "hypothesis": entry.notes.header.get("hypothesis"),
+        "outcome": entry.outcome,
+        "file": entry.notes.file,
+        "device": overview.device,
+    }
+    if not any(entry.figures.values()):
+        yield about
+    for column in overview.columns:
+        for basis, figure in entry.figures[column].items():
+            change = entry.changes.get(column, {}).get(basis)
+            yield {
+                **about,
+                "shape": column,
+                "evidence": basis.evidence,
+                "protocol": basis.protocol,
+                "latency_us": figure.latency_us,
+                "change": change.fraction if change else None,
+                "current": figure.current,
+                "holds": figure is overview.holders.get(column),
+                "config": canonical_json(figure.config) if figure.rows else None,
+            }
+
+
+def _csv(columns: Sequence[str], lines: Iterable[Mapping[str, object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_inert(line.get(column)) for column in columns] for line in lines)
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, quoted or not, unless an apostrophe leads."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

@@ -1,0 +1,128 @@
+"""A variant's latency on a shape, once for each way in which it was measured."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from harness.history.best import best, mean_latency, standings
+from harness.history.period import LedgerDuring
+from harness.history.rows import Row
+from harness.history.score import ranked_shapes, score_us
+from harness.records import Config, Problem, Shape, Stage
+
+_STRONGEST_FIRST: dict[Stage, str] = {
+    "confirm": "confirmed",
+    "judge": "judge",
+    "screen": "screened",
+    "imported": "imported",
+}
+_RANKS = {stage: rank for rank, stage in enumerate(_STRONGEST_FIRST)}
+
+
+class Basis(NamedTuple):
+    """Figures of one device may be pooled or divided only if they share this."""
+
+    stage: Stage
+    protocol: str
+
+    @property
+    def evidence(self) -> str:
+        return _STRONGEST_FIRST[self.stage]
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        """Lower is stronger, in the order that `best` follows."""
+        return _RANKS[self.stage], self.protocol.startswith("judge/leaderboard")
+
+    def __str__(self) -> str:
+        return f"{self.evidence}, {self.protocol}" if self.protocol else self.evidence
+
+
+class Figure(NamedTuple):
+    latency_us: float
+    basis: Basis
+    current: bool  # today's file is the code that was measured, on today's problem
+    config: Config
+    rows: tuple[Row, ...]  # none, for a score
+
+
+class Change(NamedTuple):
+    fraction: float  # negative is faster
+    basis: Basis
+    current: bool
+
+
+Figures = Mapping[Basis, Figure]  # the strongest first
+
+
+def strongest(figures: Figures) -> Figure | None:
+    return next(iter(figures.values()), None)
+
+
+def timed_by_basis(rows: Iterable[Row]) -> dict[Basis, list[Row]]:
+    """The strongest first, and among equals the one used last."""
+    groups: dict[tuple[Stage, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.latency_us and row.stage in _RANKS:
+            groups[row.stage, row.protocol].append(row)
+    latest_first = sorted(groups, key=lambda key: groups[key][-1].time, reverse=True)
+    return {basis: groups[basis] for basis in sorted(map(Basis._make, latest_first), key=lambda b: b.rank)}
+
+
+def figures_of(ledger: LedgerDuring, device: str, shape: Shape, rows: list[Row]) -> Figures:
+    """From one variant's rows on the shape: its best today, or failing that, the best that it ever had."""
+    in_scope = [row for row in rows if row.reference == ledger.problem.reference]
+    figures: dict[Basis, Figure] = {}
+    for basis, timed in timed_by_basis(in_scope).items():
+        standing = None
+        if basis.stage == "confirm" and not figures and timed[0].run != timed[-1].run:
+            standing = best(ledger, device, shape, [timed[0].variant])  # the holder, not the luckiest run
+        if not standing or (standing.rows[0].stage, standing.rows[0].protocol) != basis:
+            standing = next(standings(ledger, device, shape, timed), None)
+        if standing:
+            figures[basis] = Figure(mean_latency(standing.rows), basis, True, standing.config, standing.rows)
+    return figures or _former_figures(ledger, shape, in_scope or rows)
+
+
+def _former_figures(ledger: LedgerDuring, shape: Shape, rows: list[Row]) -> Figures:
+    figures = {}
+    for basis, timed in timed_by_basis(row for row in rows if row.code not in ledger.wrong_codes).items():
+        by_code: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row in timed:
+            by_code[row.reference, row.code].append(row)
+        for group in sorted(by_code.values(), key=mean_latency):
+            row = group[-1]
+            # Today's code that gave no figure above is barred by a failure.
+            if row.reference != ledger.problem.reference or ledger.current_config(row, shape) is None:
+                figures[basis] = Figure(mean_latency(group), basis, False, row.knobs, tuple(group))
+                break
+    return figures
+
+
+def scores_of(problem: Problem, by_shape: Mapping[str, Figures]) -> Figures:
+    """A score for each basis on which every ranked shape has a figure."""
+    ranked = {shape.name: by_shape.get(shape.name, {}) for shape in ranked_shapes(problem)}
+    scores = {}
+    for basis in next(iter(ranked.values())):
+        parts = {name: figures[basis] for name, figures in ranked.items() if basis in figures}
+        if score := score_us(problem, {name: part.latency_us for name, part in parts.items()}):
+            scores[basis] = Figure(score, basis, all(part.current for part in parts.values()), {}, ())
+    return scores
+
+
+def changes(new: Figures, old: Figures) -> dict[Basis, Change]:
+    """On each basis that both have, the strongest first."""
+    return {
+        basis: Change(one.latency_us / old[basis].latency_us - 1, basis, one.current and old[basis].current)
+        for basis, one in new.items()
+        if basis in old
+    }
+
+
+def marks_for(bases: Iterable[Basis]) -> dict[Basis, str]:
+    """A short label for each: the start of its evidence, numbered where that has several protocols."""
+    ordered, marks = sorted(set(bases), key=lambda basis: (basis.rank, basis.protocol)), {}
+    for basis in ordered:
+        alike = [other for other in ordered if other.stage == basis.stage]
+        marks[basis] = basis.evidence[:3] + (str(alike.index(basis) + 1) if len(alike) > 1 else "")
+    return marks

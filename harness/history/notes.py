@@ -1,0 +1,51 @@
+"""What its author wrote about a variant, which outlives the file in the store's copy of it."""
+
+import contextlib
+import re
+from typing import Literal, NamedTuple
+
+from harness.errors import UserError
+from harness.files import read_text
+from harness.history.ledger import Ledger
+from harness.history.rows import Row
+from harness.source_text import PYTHON_TOKEN
+from harness.variants.header import Header, parse_header
+
+File = Literal["present", "unreadable", "deleted", "unlinked"]
+_GAP = re.compile(r"""\s*+(?:[rRuU](?=["']))?""")
+
+
+class Notes(NamedTuple):
+    file: File
+    header: Header
+    docstring: str
+
+    @property
+    def technique(self) -> str:
+        """Most files in the wild have no header, but a docstring that opens with the idea."""
+        return self.header.get("technique") or self.docstring.partition("\n")[0]
+
+
+def notes_on(ledger: Ledger, name: str, has_file: bool) -> Notes:
+    if variant := ledger.registry.get(name):
+        return Notes("present", variant.header, _docstring(variant.source))
+    rows, text = Ledger.of_variant(ledger, name), ""  # of any date
+    if has_file:
+        with contextlib.suppress(UserError):
+            text = read_text(ledger.registry.folder / f"{name}.py")
+    text = text or _last_source(ledger, rows)
+    file: File = "unreadable" if has_file else "deleted" if any(row.code for row in rows) else "unlinked"
+    return Notes(file, parse_header(text), _docstring(text))
+
+
+def _last_source(ledger: Ledger, rows: list[Row]) -> str:
+    return next(filter(None, (ledger.store.source_of(row) for row in reversed(rows) if row.code)), "")
+
+
+def _docstring(text: str) -> str:
+    position = 0
+    while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
+        if not token["comment"]:
+            return token["body"].strip()
+        position = token.end()
+    return ""

@@ -1,0 +1,157 @@
+"""Every variant's place in the lineage, its figures on one device, and what came of it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from harness.history.best import best, mean_latency
+from harness.history.figures import Basis, Change, Figure, Figures, changes, figures_of, marks_for, scores_of
+from harness.history.lineage import Place, lineage
+from harness.history.notes import Notes, notes_on
+from harness.history.period import LedgerDuring
+from harness.history.rows import Row
+from harness.history.score import ranked_shapes
+from harness.records import Shape
+from harness.variants.bases import find_base, written_base
+from harness.variants.registry import natural_order
+from harness.variants.variant import NotAVariantError
+
+SCORE = "score"  # stands beside the shapes' names
+Outcome = Literal["holder", "ancestor", "dead end", "failed", "untried"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    notes: Notes
+    place: Place
+    base: str | None  # None if it names none, or one that is not known
+    rows: list[Row]
+    figures: Mapping[str, Figures]  # by column
+    changes: Mapping[str, Mapping[Basis, Change]]  # against its base, by column
+    holds: list[str]
+    outcome: Outcome
+
+    @property
+    def missing_base(self) -> str | None:
+        return None if self.base else written_base(self.notes.header)
+
+    @property
+    def closes_cycle(self) -> bool:
+        return self.base != self.place.parent
+
+    @property
+    def failures(self) -> list[Row]:
+        return [row for row in self.rows if row.status != "ok"]
+
+    @property
+    def remarks(self) -> list[str]:
+        """What is amiss with its file or its base."""
+        return [
+            *([self.notes.file] if self.notes.file != "present" else []),
+            *([f"base {self.missing_base} not found"] if self.missing_base else []),
+            *([f"base {self.base} forms a cycle"] if self.closes_cycle else []),
+        ]
+
+    @property
+    def searchable(self) -> str:
+        written = [field.value for field in self.notes.header.fields]
+        failures = dict.fromkeys(f"{row.status} {row.message}" for row in self.failures)
+        parts = [self.name, self.outcome, *self.remarks, *written, self.notes.docstring, *failures]
+        return "\n".join(parts).lower()
+
+
+@dataclass(frozen=True)
+class Overview:
+    ledger: LedgerDuring
+    device: str
+    shapes: Sequence[Shape]
+    entries: list[Entry]  # in the lineage's order
+    holders: Mapping[str, Figure]  # by shape
+
+    @cached_property
+    def columns(self) -> list[str]:
+        scored = all(shape in self.shapes for shape in ranked_shapes(self.ledger.problem))
+        return [*([SCORE] if scored else []), *(shape.name for shape in self.shapes)]
+
+    @cached_property
+    def marks(self) -> dict[Basis, str]:
+        shown = {basis for entry in self.entries for figures in entry.figures.values() for basis in figures}
+        return marks_for(shown | {figure.basis for figure in self.holders.values()})
+
+    @property
+    def score(self) -> Figure | None:
+        """Of the holders together, if their figures are alike."""
+        by_shape = {name: {figure.basis: figure} for name, figure in self.holders.items()}
+        return next(iter(scores_of(self.ledger.problem, by_shape).values()), None)
+
+
+def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Overview:
+    notes = _all_notes(ledger)
+    sorted_names = sorted(notes)
+    bases = {name: find_base(name, notes[name].header, sorted_names) for name in notes}
+    places, holders = lineage(bases), _holders(ledger, device, shapes)
+    fruitful: set[str | None] = {figure.rows[0].variant for figure in holders.values()}
+    for place in reversed(places):
+        if place.name in fruitful:
+            fruitful.add(place.parent)
+
+    keys = {shape.key for shape in shapes}
+    rows = {
+        name: [row for row in ledger.of_variant(name) if row.device == device and row.shape_args in keys]
+        for name in notes
+    }
+    figures = {name: _figures(ledger, device, shapes, rows[name], holders) for name in notes}
+    entries = []
+    for place in places:
+        name, base = place.name, bases[place.name]
+        own, old = figures[name], figures[base] if base else {}
+        holds = [shape for shape, figure in holders.items() if figure.rows[0].variant == name]
+        outcome = _outcome(bool(holds), name in fruitful, any(own.values()), rows[name])
+        against = {column: changes(own[column], old[column]) for column in old}
+        entries.append(Entry(name, notes[name], place, base, rows[name], own, against, holds, outcome))
+    return Overview(ledger, device, shapes, entries, holders)
+
+
+def _all_notes(ledger: LedgerDuring) -> dict[str, Notes]:
+    """Of every variant that has a file or a row."""
+    helpers = {
+        name for name, error in ledger.registry.unreadable().items() if isinstance(error, NotAVariantError)
+    }
+    files = set(ledger.registry.names)
+    names = sorted((files - helpers) | {row.variant for row in ledger.rows})
+    return {name: notes_on(ledger, name, name in files) for name in sorted(names, key=natural_order)}
+
+
+def _holders(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> dict[str, Figure]:
+    holders = {}
+    for shape in shapes:
+        if holder := best(ledger, device, shape):
+            basis = Basis(holder.rows[0].stage, holder.rows[0].protocol)
+            holders[shape.name] = Figure(mean_latency(holder.rows), basis, True, holder.config, holder.rows)
+    return holders
+
+
+def _figures(
+    ledger: LedgerDuring, device: str, shapes: Sequence[Shape], rows: list[Row], holders: Mapping[str, Figure]
+) -> dict[str, Figures]:
+    by_key: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_key[row.shape_args].append(row)
+    by_shape = {shape.name: figures_of(ledger, device, shape, by_key[shape.key]) for shape in shapes}
+    for shape, holder in holders.items():
+        # Among all the variants, another run may decide than among one variant's rows.
+        if rows and holder.rows[0].variant == rows[0].variant:
+            others = {basis: one for basis, one in by_shape[shape].items() if basis != holder.basis}
+            by_shape[shape] = {holder.basis: holder, **others}
+    return {SCORE: scores_of(ledger.problem, by_shape), **by_shape}
+
+
+def _outcome(holds: bool, fruitful: bool, timed: bool, rows: list[Row]) -> Outcome:
+    if fruitful:
+        return "holder" if holds else "ancestor"
+    if timed:
+        return "dead end"
+    return "failed" if any(row.status != "ok" for row in rows) else "untried"

@@ -1,0 +1,43 @@
+"""A ledger as it reads between two dates."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from harness.history.ledger import Ledger
+from harness.history.rows import Row
+from harness.records import Shape
+
+
+class Period(NamedTuple):
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+
+    def select(self, rows: list[Row]) -> list[Row]:
+        if not any(self):
+            return rows
+        since = self.since or datetime.min.replace(tzinfo=UTC)
+        until = self.until or datetime.max.replace(tzinfo=UTC)
+        return [row for row in rows if since <= row.time < until]
+
+
+class LedgerDuring(Ledger):
+    """Only the period's rows give figures, but a failure at any time still bars its code."""
+
+    def __init__(self, ledger: Ledger, period: Period) -> None:
+        vars(self).update(vars(ledger))  # shares its indexes, which take a while to build
+        self.period, self.rows = period, period.select(ledger.rows)
+        self.wrong_codes = {
+            row.code
+            for row in ledger.rows
+            if row.status == "wrong" and row.code and row.reference == ledger.problem.reference
+        }
+        self._scopes: dict[tuple[str, str], dict[str, list[Row]]] = {}
+
+    def of_variant(self, name: str) -> list[Row]:
+        return self.period.select(super().of_variant(name))
+
+    def in_scope(self, device: str, shape: Shape) -> dict[str, list[Row]]:
+        if (device, shape.name) not in self._scopes:
+            whole = super().in_scope(device, shape)
+            self._scopes[device, shape.name] = {name: self.period.select(whole[name]) for name in whole}
+        return self._scopes[device, shape.name]

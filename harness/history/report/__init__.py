@@ -1,0 +1,1 @@
+"""Private. The history as one HTML page."""

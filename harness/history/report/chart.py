@@ -1,0 +1,66 @@
+"""A chart, as the plain data that plotly.js draws, and the look that all of them share."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from harness.records import Config
+
+Trace = dict[str, Any]
+# Okabe and Ito's, which stay apart for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+GREY, INK = "#b4bac2", "#1f2328"
+_AXIS = {"automargin": True, "gridcolor": "#eceef1", "zeroline": False}
+
+
+class Chart(NamedTuple):
+    label: str  # in the menu that chooses among a view's charts
+    data: list[Trace]
+    layout: dict[str, Any]
+
+
+def chart(label: str, data: list[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Chart:
+    common = {
+        "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "colorway": COLOURS,
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left", "bgcolor": "white"},
+        "showlegend": False,
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+    }
+    return Chart(label, data, {**common, "xaxis": _AXIS | x, "yaxis": _AXIS | y, **layout})
+
+
+def latency_axis(figures: Sequence[float]) -> dict[str, Any]:
+    """Logarithmic where a slow baseline would flatten everything else."""
+    if max(figures) < 4 * min(figures):
+        return {"title": {"text": "µs"}}
+    return {"title": {"text": "µs"}, "type": "log", "dtick": "D2", "minorloglabels": "complete"}
+
+
+def named_axis(names: Sequence[str]) -> dict[str, Any]:
+    """For positions 0, 1, 2... from the top. Categories would merge two names that are cut alike."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [plain(name, 32) for name in names]}
+    return {**ticks, "range": [len(names) - 0.5, -0.5], "showgrid": False, "ticklabelstandoff": 6}
+
+
+def plain(text: str, width: int = 300) -> str:
+    """plotly.js reads some tags in every label, links among them, so users' text must come through here."""
+    return html.escape(text if len(text) <= width else f"{text[: width - 1]}…", quote=False)
+
+
+def tooltip(*lines: str) -> str:
+    wrapped = (
+        part for line in lines if line for part in (textwrap.wrap(line[:400]) if line[70:] else [line])
+    )
+    return "<br>".join(map(plain, wrapped))
+
+
+def microseconds(figure: float) -> str:
+    return f"{figure:,.{2 if figure < 100 else 1 if figure < 1000 else 0}f}"
+
+
+def settings(config: Config) -> str:
+    return " ".join(f"{name}={value}" for name, value in config.items())

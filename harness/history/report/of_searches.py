@@ -1,0 +1,167 @@
+"""The views of how the work went: the best over time, each search's convergence, and which knobs matter."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from harness.history.figures import Basis, timed_by_basis
+from harness.history.overview import Entry, Overview
+from harness.history.report.chart import (
+    COLOURS,
+    GREY,
+    Chart,
+    Trace,
+    chart,
+    latency_axis,
+    microseconds,
+    named_axis,
+    plain,
+    settings,
+    tooltip,
+)
+from harness.history.rows import Row
+from harness.history.trends import (
+    Effect,
+    Step,
+    best_over_time,
+    by_run,
+    improvements,
+    knob_effects,
+    score_over_time,
+)
+from harness.records import Shape
+
+_MOST_KNOBS = 14
+
+
+def progress(overview: Overview) -> Iterator[Chart]:
+    """The score, then each shape, for each basis from the strongest."""
+    steps: dict[Basis, dict[str, list[Step]]] = defaultdict(dict)
+    for shape in overview.shapes:
+        for basis, rows in timed_by_basis(_trials(overview, shape)).items():
+            steps[basis][shape.name] = best_over_time(rows)
+    for basis in sorted(steps, key=lambda basis: basis.rank):
+        score = score_over_time(overview.ledger.problem, steps[basis])
+        lines = {**({"score": score} if score else {}), **steps[basis]}
+        end = max(step.time for line in lines.values() for step in line)
+        traces = []
+        for name, line in lines.items():
+            times = [f"{time:%Y-%m-%d %H:%M:%S}" for time in (*(step.time for step in line), end)]
+            is_faint = bool(score) and name != "score"
+            hovers = [tooltip(f"{name}: {microseconds(one.latency_us)} µs", one.variant) for one in line]
+            trace = _staircase(times, [step.latency_us for step in line], hovers)
+            if name == "score":
+                trace |= {"line": {"shape": "hv", "color": "black", "width": 3}, "zorder": 1}
+            traces.append(trace | {"name": name, "opacity": 0.55 if is_faint else 1})
+        down = latency_axis([step.latency_us for line in lines.values() for step in line])
+        yield chart(str(basis), traces, {"type": "date", "title": {"text": "UTC"}}, down, showlegend=True)
+
+
+def convergence(overview: Overview) -> Iterator[Chart]:
+    """A line for each run. The latest have colours, and the rest are one grey trace."""
+    for shape in overview.shapes:
+        screened = [row for row in _trials(overview, shape) if row.stage == "screen"]
+        for basis in timed_by_basis(screened):
+            alike = (row for row in screened if row.protocol == basis.protocol or not row.latency_us)
+            runs = [run for run in by_run(alike).values() if any(row.latency_us for row in run)]
+            earlier, latest = [_search(run) for run in runs[: -len(COLOURS)]], runs[-len(COLOURS) :]
+            traces = [_search(run) for run in latest]
+            for trace, colour in zip(traces, COLOURS, strict=False):
+                trace["line"]["color"] = trace["marker"]["color"] = colour
+            if earlier:
+                joined = {
+                    key: [v for one in earlier for v in (*one[key], None)] for key in ("x", "y", "hovertext")
+                }
+                faint = {
+                    "line": {"color": GREY, "width": 0.5, "shape": "hv"},
+                    "mode": "lines",
+                    "opacity": 0.6,
+                }
+                traces.insert(
+                    0, {**joined, **faint, "hoverinfo": "text", "name": f"{len(earlier):,} earlier"}
+                )
+            down = latency_axis([figure for trace in traces for figure in trace["y"] if figure])
+            across = {"title": {"text": "trial"}, "rangemode": "tozero"}
+            yield chart(f"{shape.name}: {basis.protocol}", traces, across, down, showlegend=True)
+
+
+def _search(trials: Sequence[Row]) -> Trace:
+    found = list(improvements(trials))
+    hovers = [
+        tooltip(
+            f"{row.variant}: {microseconds(row.latency_us or 0)} µs", settings(row.knobs), f"run {row.run}"
+        )
+        for _, row in found
+    ]
+    numbers, figures = [number for number, _ in found], [row.latency_us or 0 for _, row in found]
+    return _staircase([*numbers, len(trials)], figures, hovers) | {"name": f"{trials[0].time:%b %d %H:%M}"}
+
+
+def _staircase(x: Sequence[object], figures: Sequence[float], hovers: Sequence[str]) -> Trace:
+    """`x` has one more item, to which the last figure holds."""
+    return {
+        "x": x,
+        "y": [round(figure, 3) for figure in (*figures, figures[-1])],
+        "hovertext": [*hovers, hovers[-1]],
+        "marker": {"size": [5] * len(figures) + [0], "opacity": 1, "line": {"width": 0}},
+        "mode": "lines+markers",
+        "line": {"shape": "hv", "width": 1.5},
+        "hoverinfo": "text",
+    }
+
+
+def _trials(overview: Overview, shape: Shape) -> list[Row]:
+    """Oldest first. Code that was ever wrong sets no record, though its trials were spent."""
+    ledger = overview.ledger
+    rows = (row for rows in ledger.in_scope(overview.device, shape).values() for row in rows)
+    rows = (row._replace(latency_us=None) if row.code in ledger.wrong_codes else row for row in rows)
+    return sorted(rows, key=lambda row: row.time)
+
+
+def importance(overview: Overview) -> Iterator[Chart]:
+    """A chart for each variant, the holders first."""
+    for entry in sorted(overview.entries, key=lambda entry: (-len(entry.holds), -len(entry.rows))):
+        columns = {shape.name: _effects(overview, entry, shape) for shape in overview.shapes}
+        columns = {shape: found for shape, found in columns.items() if found[1]}
+        totals: dict[str, float] = defaultdict(float)
+        for _, effects in columns.values():
+            for knob, effect in effects.items():
+                totals[knob] += effect.share
+        if not (knobs := sorted(totals, key=totals.__getitem__, reverse=True)[:_MOST_KNOBS]):
+            continue
+        grid = [[effects.get(knob) for _, effects in columns.values()] for knob in knobs]
+        trace = {
+            "type": "heatmap",
+            "x": [plain(f"{shape} (n={count:,})") for shape, (count, _) in columns.items()],
+            "z": [[one and round(one.share, 3) for one in row] for row in grid],
+            "text": [[f"{one.share:.0%}" if one else "" for one in row] for row in grid],
+            "hovertext": [
+                [_medians(knob, one) for one in row] for knob, row in zip(knobs, grid, strict=True)
+            ],
+            "texttemplate": "%{text}",
+            "hoverinfo": "text",
+            "hoverongaps": False,
+            "xgap": 2,
+            "ygap": 2,
+            "colorscale": [[0, "#f3f7fb"], [1, COLOURS[5]]],
+            "zmin": 0,
+            "zmax": 1,
+            "showscale": False,
+        }
+        yield chart(entry.name, [trace], {"side": "top", "showgrid": False}, named_axis(knobs))
+
+
+def _effects(overview: Overview, entry: Entry, shape: Shape) -> tuple[int, dict[str, Effect]]:
+    """Of the latest version and protocol with enough trials: an edit would pass for a knob's effect."""
+    searches: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in overview.ledger.in_scope(overview.device, shape).get(entry.name, ()):
+        if row.stage == "screen" and row.latency_us:
+            searches[row.details.get("source", ""), row.protocol].append(row)
+    for trials in reversed(searches.values()):
+        if effects := knob_effects(trials):
+            return len(trials), effects
+    return 0, {}
+
+
+def _medians(knob: str, effect: Effect | None) -> str:
+    medians = effect.medians_us.items() if effect else ()
+    return tooltip(*(f"{knob}={value}: median {microseconds(figure)} µs" for value, figure in medians))

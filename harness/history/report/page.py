@@ -1,0 +1,73 @@
+"""Filling the page's template. The page holds plotly.js and its data, and asks the network for nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from harness.history.figures import strongest
+from harness.history.overview import Overview
+from harness.history.report import of_searches, of_variants
+from harness.history.report.chart import Chart, microseconds, settings
+from harness.history.story import failure_groups
+from harness.history.trends import FEWEST_TRIALS
+
+
+class View(NamedTuple):
+    title: str
+    caption: str
+    draw: Callable[[Overview], Iterator[Chart]]
+    if_empty: str = "Nothing was timed."
+
+
+VIEWS = (
+    View("Best over time", "The best known for each shape, and their score.", of_searches.progress),
+    View(
+        "Variants by shape",
+        "µs, coloured against the lowest figure of the same kind. Holders are bold.",
+        of_variants.heat_maps,
+    ),
+    View(
+        "Lineage",
+        "From the Base headers. Drag to zoom, and double-click to go back.",
+        of_variants.lineages,
+        "There are no variants.",
+    ),
+    View(
+        "Convergence",
+        "The lowest screened figure so far, in each run.",
+        of_searches.convergence,
+        "No search was run.",
+    ),
+    View(
+        "Which knobs matter",
+        "The share of the variance of log latency that each knob explains, in n screened trials.",
+        of_searches.importance,
+        f"No variant has {FEWEST_TRIALS} timed trials of one shape with differing knobs.",
+    ),
+    View(
+        "Samples",
+        "The fastest variants at their best knobs. The dashed line is the mean.",
+        of_variants.distributions,
+        "No samples were kept: the judge reports none.",
+    ),
+)
+
+
+def page(overview: Overview, other_devices: Sequence[str]) -> str:
+    templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters.update(us=microseconds, settings=settings, strongest=strongest, groups=failure_groups)
+    charts = [[chart._asdict() for chart in view.draw(overview)] for view in VIEWS]
+    return templates.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
+        overview=overview,
+        problem=overview.ledger.problem,
+        period=overview.ledger.period,
+        rows=[row for entry in overview.entries for row in entry.rows],
+        other_devices=other_devices,
+        views=VIEWS,
+        charts=charts,
+        plotly=get_plotlyjs(),
+    )

@@ -1,0 +1,38 @@
+"""Finding the variant that a `Base` header means. People write it as a name, a prefix or a path."""
+
+import bisect
+import re
+from collections.abc import Sequence
+
+from harness.variants.header import Header
+
+
+def written_base(header: Header) -> str | None:
+    """The name in the header, less any `.py` and remark."""
+    written = header.get("base").replace("\\", "/")
+    name = written.partition(".py")[0] if ".py" in written else written.partition(" (")[0]
+    name = name.strip("`'\" ")
+    return None if name.lower() in ("", "-", "none", "n/a") else name
+
+
+def find_base(name: str, header: Header, sorted_names: Sequence[str]) -> str | None:
+    """The base of the variant with this name and header, if it is among the names."""
+    if (base := written_base(header)) is None:
+        return None
+    beside = name[: name.rfind("/") + 1]
+    guesses = []
+    for written in (header.get("base"), base, re.split(r"[\s,;:]", base)[0]):
+        parts = written.split("/")[-20:]
+        guesses += [beside + written, *("/".join(parts[start:]) for start in range(len(parts)))]
+        guesses.append(beside + parts[-1])
+    for guess in (header.get("base"), *guesses):
+        index = bisect.bisect_left(sorted_names, guess)
+        if guess in sorted_names[index : index + 1] and guess != name:
+            return guess
+    for guess in filter(None, guesses):
+        # Names that share a prefix stand together.
+        index = bisect.bisect(sorted_names, f"{guess}_")
+        matches = [other for other in sorted_names[index : index + 3] if other.startswith(f"{guess}_")]
+        if matches := [other for other in matches if other != name]:
+            return matches[0] if len(matches) == 1 else None
+    return None

@@ -1,0 +1,89 @@
+"""Reading the history of a problem's variants, or of one of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.history.export import figures_csv, trials_csv
+from harness.history.ledger import Ledger
+from harness.history.overview import Entry, Overview, overview
+from harness.history.period import LedgerDuring, Period
+from harness.history.rows import Row
+from harness.history.story import Version, failure_groups, versions
+from harness.problems.folder import select_shapes
+from harness.workflows.devices import choose_device, devices_of
+from harness.workflows.project import Project
+
+
+@dataclass(frozen=True)
+class Filters:
+    device: str | None
+    shapes: str | None
+    period: Period
+
+
+@dataclass(frozen=True)
+class History:
+    overview: Overview
+    entries: list[Entry]  # those asked for
+    note: str  # why the device is not this machine's
+    other_devices: list[str]
+
+
+@dataclass(frozen=True)
+class Story:
+    history: History
+    entry: Entry
+    children: list[str]
+    versions: list[Version]
+    failures: list[list[Row]]
+
+
+def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
+    """Of the variants that mention every word of `search`."""
+    found, words = read_history(project, project.ledger, filters), search.lower().split()
+    if words:
+        matches = [entry for entry in found.entries if all(map(entry.searchable.__contains__, words))]
+        found = History(found.overview, matches, found.note, found.other_devices)
+    if csv:
+        write_output(csv, figures_csv(found.overview, found.entries))
+    return found
+
+
+def story(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> Story:
+    name = project.registry.resolve(wanted, {row.variant for row in project.ledger.rows})
+    if not project.ledger.of_variant(name):
+        project.registry.find(name)  # says why, if the file is no variant
+    found = read_history(project, project.ledger, filters, name)
+    entry = next((entry for entry in found.entries if entry.name == name), None)
+    if entry is None:
+        raise UserError(f"{name} has no file, and no results between those dates; widen them")
+    if csv:
+        write_output(csv, trials_csv(found.overview, entry))
+    ledger, children = found.overview.ledger, [other.name for other in found.entries if other.base == name]
+    return Story(found, entry, children, versions(ledger, name, entry.rows), failure_groups(entry.rows))
+
+
+def read_history(project: Project, whole: Ledger, filters: Filters, name: str | None = None) -> History:
+    """On a device that has rows which pass the filters: the named variant's, if there is one."""
+    since, until = filters.period
+    if since and until and since >= until:
+        raise UserError("--since is not before --until, so no result could be shown")
+    shapes, ledger = select_shapes(project.problem, filters.shapes), LedgerDuring(whole, filters.period)
+    keys = {shape.key for shape in shapes}
+    rows = [row for row in (ledger.of_variant(name) if name else ledger.rows) if row.shape_args in keys]
+    device = choose_device(project, filters.device, rows)
+    found = overview(ledger, device.name, shapes)
+    others = [other for other in devices_of(rows) if other != device.name]
+    return History(found, found.entries, device.note, others)
+
+
+def write_output(path: Path, text: str) -> None:
+    if path.is_dir():
+        raise UserError("is a folder; name a file", path)
+    content = text.encode(errors="backslashreplace")
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        path.write_bytes(content)
+    else:
+        write_atomically(path.resolve(), content)
