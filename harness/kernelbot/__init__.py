@@ -1,0 +1,1 @@
+"""Private. KernelBot's names, directives and log formats."""

@@ -1,0 +1,112 @@
+"""The evaluator's log, a mapping such as `benchmark.0.mean: 10240.0`, as one result for each case."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.errors import UserError
+from harness.records import Shape, Status
+
+Spec = tuple[tuple[str, str], ...]  # a case's arguments as sorted (name, value) text
+
+MAX_MESSAGE = 2_000
+_ARGUMENT = re.compile(r"\s*+([A-Za-z_]\w*+)\s*+:\s*+([\w.+-]++|[\[(][\w\s,.+-]*+[\])])\s*+")
+_SPEC_KEY = re.compile(r"(test|benchmark)\.([0-9]{1,6})\.spec")
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    spec: Spec
+    status: Status
+    mean_us: float | None = None
+    err_us: float | None = None
+    best_us: float | None = None
+    worst_us: float | None = None
+    rounding_us: float = 0.0  # half the step that the mean was printed to; the log itself is exact
+    message: str = ""
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """What a row keeps in `extra`."""
+        names = ("err_us", "best_us", "worst_us", "rounding_us") if self.mean_us else ()
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+def parse_spec(text: str) -> Spec | None:
+    """From `k: 512; m: 4`. None if the text is anything else."""
+    arguments = {}
+    for part in text.strip().removesuffix(";").split(";"):
+        if not (found := _ARGUMENT.fullmatch(part)) or found[1] in arguments:
+            return None
+        arguments[found[1]] = _plain(found[2])
+    return tuple(sorted(arguments.items()))
+
+
+def spec_text(spec: Spec) -> str:
+    return "; ".join(f"{name}: {value}" for name, value in spec)
+
+
+def match_shape(spec: Spec, shapes: Iterable[Shape]) -> Shape | None:
+    """By arguments, never by position. Notes often drop the seed, which is fine if one shape fits."""
+    given = dict(spec)
+    matches: dict[str, Shape] = {}
+    for shape in shapes:
+        args = {name: _plain(value) for name, value in shape.args.items() if name != "seed" or name in given}
+        if args == given:
+            matches.setdefault(shape.key, shape)
+    return next(iter(matches.values())) if len(matches) == 1 else None
+
+
+def case_results(log: Mapping[str, object], kind: Literal["test", "benchmark"]) -> list[CaseResult]:
+    """In the order they ran. A ranked run logs its cases as `benchmark` too."""
+    keys = filter(None, map(_SPEC_KEY.fullmatch, log))
+    return [_case(log, f"{kind}.{index}") for index in sorted((k[2] for k in keys if k[1] == kind), key=int)]
+
+
+def results_by_shape(log: Mapping[str, object], shapes: Iterable[Shape]) -> dict[str, CaseResult]:
+    """The benchmark cases, by the name of their shape. One that matches no shape is left out."""
+    shapes = tuple(shapes)
+    cases = case_results(log, "benchmark")
+    return {shape.name: case for case in cases if (shape := match_shape(case.spec, shapes))}
+
+
+def number(value: object) -> float | None:
+    """A finite figure that is not negative, sent as a string or as a number. Otherwise None."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return None
+    try:
+        figure = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return figure if 0 <= figure < math.inf else None
+
+
+def _case(log: Mapping[str, object], key: str) -> CaseResult:
+    def microseconds(name: str) -> float | None:
+        value = log.get(f"{key}.{name}")
+        if value is None:
+            return None
+        nanoseconds = number(value)
+        if nanoseconds is None or (name == "mean" and nanoseconds < 1):
+            raise UserError(f"`{key}.{name}` must be a number of nanoseconds, not {value!r:.40}")
+        return nanoseconds / 1000
+
+    written = log[f"{key}.spec"]
+    if not isinstance(written, str) or not (spec := parse_spec(written)):
+        raise UserError(f"`{key}.spec` must read like `m: 4; n: 2880`, not {written!r:.60}")
+    status = str(log.get(f"{key}.status")).strip()
+    if status == "fail":
+        return CaseResult(spec, "wrong", message=str(log.get(f"{key}.error") or "")[:MAX_MESSAGE])
+    if mean_us := microseconds("mean"):
+        err_us, best_us, worst_us = map(microseconds, ("err", "best", "worst"))
+        return CaseResult(spec, "ok", mean_us, err_us, best_us, worst_us)
+    if status == "pass" and key.startswith("test"):
+        return CaseResult(spec, "ok")
+    return CaseResult(spec, "runtime_error", message="the evaluator stopped during this case")
+
+
+def _plain(value: object) -> str:
+    """task.yml and the judge spell a value differently: `[1, 2]` and `(1,2)`, `true` and `True`."""
+    return "".join(str(value).split()).lower().replace("(", "[").replace(")", "]").replace(",]", "]")
