@@ -11,14 +11,18 @@ from harness.errors import UserError
 MAX_TEXT_BYTES = 8 * 2**20
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with LF line ends and no BOM, however an editor saved it."""
+def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise UserError(f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB", path)
-        raw = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot be read: {error.strerror}", path) from None
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with LF line ends and no BOM, however an editor saved it."""
+    raw = read_bytes(path)
     encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = raw.decode(encoding)

@@ -53,11 +53,9 @@ def ranking(
     ledger: Ledger, device: str, shape: Shape, stage: Stage, names: Collection[str] | None = None
 ) -> Iterator[Standing]:
     """Fastest first, lazily: whether a row still counts is found out only as far as the caller reads."""
-    rows = _timed(ledger, device, shape, stage, names)
-    if stage in ("judge", "imported"):
-        # Benchmark mode reuses one input and ranked mode does not, so their figures stay apart.
-        rows = [row for row in rows if not row.protocol.startswith("judge/leaderboard")] or rows
-    for protocol_rows in _by_protocol(rows):
+    protocols = _by_protocol(_timed(ledger, device, shape, stage, names))
+    # Benchmark mode reuses one input and ranked mode does not. Far more is known of the first.
+    for protocol_rows in sorted(protocols, key=lambda rows: rows[0].protocol.startswith("judge/leaderboard")):
         if (first := next(rest := standings(ledger, device, shape, protocol_rows), None)) is not None:
             yield first
             yield from rest

@@ -50,18 +50,17 @@ class Store:
         rows = [*self._open_rows, *rows]
         if len(rows) == len(self._open_rows):
             return
-        columns = [
-            pa.array(values, field.type)
-            for values, field in zip(zip(*rows, strict=True), SCHEMA, strict=True)
-        ]
-        sink = pa.BufferOutputStream()
-        pq.write_table(pa.table(columns, schema=SCHEMA), sink, compression="zstd", write_statistics=False)
-        write_atomically(
-            self.trials / f"{self.run}-{self._full_files:03}.parquet", sink.getvalue().to_pybytes()
-        )
+        _write_file(self.trials / f"{self.run}-{self._full_files:03}.parquet", rows)
         self._open_rows = rows
         if len(rows) >= ROWS_PER_FILE:
             self._open_rows, self._full_files = [], self._full_files + 1
+
+    def put_run(self, run: str, rows: Sequence[Row]) -> None:
+        """All the rows of a run that is named after its content, in place of any it had.
+
+        Linking an imported report changes its rows, and pandas must still see each of them once.
+        """
+        _write_file(self.trials / f"{run}-000.parquet", rows)
 
     def keep_source(self, text: str) -> str:
         """Returns its hash."""
@@ -78,6 +77,15 @@ class Store:
             return None
         text = path.read_bytes().decode().replace("\r\n", "\n")  # git may have changed the line ends
         return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
+
+
+def _write_file(path: Path, rows: Sequence[Row]) -> None:
+    columns = [
+        pa.array(values, field.type) for values, field in zip(zip(*rows, strict=True), SCHEMA, strict=True)
+    ]
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns, schema=SCHEMA), sink, compression="zstd", write_statistics=False)
+    write_atomically(path, sink.getvalue().to_pybytes())
 
 
 def _read_file(path: Path, columns: Sequence[str]) -> pa.Table:

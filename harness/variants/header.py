@@ -102,4 +102,5 @@ def _leading_comments(text: str) -> Iterator[tuple[int, str]]:
 
 def _starts_field(key: str, indented: bool) -> bool:
     """Wrapped prose may hold a colon too, but it is indented or starts in lower case."""
-    return key.lower() in KNOWN_KEYS or (key[0].isupper() and not indented)
+    names_variant = key.endswith(" Variant")  # after the name of some tool, in any case
+    return key.lower() in KNOWN_KEYS or ((key[0].isupper() or names_variant) and not indented)

@@ -1,0 +1,154 @@
+"""A report's rows. Their ids come from its figures, so the same report always gives the same ids."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from harness.history.ledger import Ledger
+from harness.history.rows import Row
+from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
+from harness.kernelbot.report import Failure, Report
+from harness.records import Problem, Shape, Status, canonical_json, digest
+from harness.variants.variant import Variant
+
+WHOLE_SUBMISSION = Shape("", {})  # a score belongs to no shape
+
+
+class Finding(NamedTuple):
+    shape: Shape
+    protocol: str
+    status: Status
+    latency_us: float | None
+    message: str
+    extra: Mapping[str, Any]
+    evidence: str  # a hash of the part of the report that it comes from
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the importer has settled about a report."""
+
+    log: str
+    device: str
+    time: datetime
+    variant: Variant | None
+    unlinked_name: str
+
+
+def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[str]]:
+    """And the cases that match none of the problem's, as text."""
+    findings, strangers, matched = [], [], False
+    failure = report.failure
+    failed_case: dict[str, Any] = {}
+    for mode, cases in report.cases.items():
+        evidence = _hash(sorted(_figures(case) for case in cases.values()))
+        for spec, case in cases.items():
+            shape = match_shape(spec, problem.tests if mode == "test" else problem.shapes)
+            matched |= shape is not None
+            if mode == "test" and case.status != "ok" and (shape or _has_arguments_of(spec, problem)):
+                if not failed_case:
+                    failed_case = {"failed_case": shape.args if shape else _arguments(spec)}
+                    message = "\n".join(filter(None, (case.message, failure and failure.message)))
+                    status = failure.status if failure and case.status != "wrong" else case.status
+                    failure, matched = Failure("test", status, message), True
+            elif shape and mode != "test":
+                if case.status == "runtime_error" and failure:
+                    continue  # the run's failure says more
+                protocol = f"judge/{mode}"
+                findings.append(
+                    Finding(
+                        shape, protocol, case.status, case.mean_us, case.message, case.statistics, evidence
+                    )
+                )
+            elif not shape and (mode != "test" or not _has_arguments_of(spec, problem)):
+                strangers.append(spec_text(spec))
+    if strangers and not matched:
+        return [], strangers
+    if failure:
+        findings += _of_failure(failure, failed_case, findings, problem)
+    if report.score_us:
+        score = {"score_us": round(report.score_us, 9), "ranked": report.ranked}
+        findings.append(
+            Finding(WHOLE_SUBMISSION, "judge/leaderboard", "ok", None, "", score, _hash(score["score_us"]))
+        )
+    return findings, strangers
+
+
+def rows_of(
+    ledger: Ledger, report: Report, findings: list[Finding], origin: Origin, salt: str = ""
+) -> list[Row]:
+    """An id covers one section of the report, so rows pasted from a log are known to be that log's."""
+    scope = (ledger.problem.name, origin.device, report.submission_id, report.time, salt)
+    ids = [_hash((scope, one.evidence, one.protocol, one.shape.key)) for one in findings]
+    run, variant = f"imported-{_hash(sorted(ids))}", origin.variant
+    rows = []
+    for row_id, one in zip(ids, findings, strict=True):
+        row = ledger.new_row(one.shape)._replace(
+            id=row_id,
+            run=run,
+            time=origin.time,
+            variant=_valid(origin.unlinked_name),
+            target="kernelbot",
+            device=_valid(origin.device),
+            protocol=one.protocol,
+            environment=_valid(canonical_json(report.environment)),
+            stage="imported",
+            status=one.status,
+            latency_us=one.latency_us,
+            message=_valid(one.message),
+            submission_id=report.submission_id,
+        )
+        extra = {**one.extra, "log": origin.log, "line": report.line}
+        if variant:
+            candidate = variant.render(one.shape, {})
+            config = canonical_json(candidate.config)
+            row = row._replace(
+                variant=variant.name, config=config, candidate=candidate.hash, code=candidate.code
+            )
+            extra |= {"source": digest(variant.source), "edits": []}
+        rows.append(row._replace(extra=_valid(canonical_json(extra))))
+    return rows
+
+
+def _of_failure(
+    failure: Failure, extra: Mapping[str, Any], findings: list[Finding], problem: Problem
+) -> list[Finding]:
+    """It counts against each shape that it left without a result, and a secret one against all."""
+    protocol = "judge/leaderboard" if failure.mode in ("leaderboard", "secret") else "judge/benchmark"
+    own = [one for one in findings if one.protocol == protocol and failure.mode != "secret"]
+    if any(one.status == failure.status for one in own):
+        return []  # a shape's row already says which one failed
+    done = {one.shape.key for one in own}
+    shapes = {shape.key: shape for shape in problem.shapes if shape.key not in done}
+    context = sorted({one.evidence for one in findings})
+    evidence = _hash((failure.status, "".join(failure.message.split()), extra, context))
+    return [
+        Finding(shape, protocol, failure.status, None, failure.message, extra, evidence)
+        for shape in shapes.values()
+    ]
+
+
+def _has_arguments_of(spec: Spec, problem: Problem) -> bool:
+    """The judge's tests may have changed since task.yml was saved, and a failed one counts all the same."""
+    return dict(spec).keys() == problem.shapes[0].args.keys()
+
+
+def _arguments(spec: Spec) -> dict[str, int | str]:
+    return {name: int(value) if value.isdecimal() and len(value) < 19 else value for name, value in spec}
+
+
+def _figures(case: CaseResult) -> str:
+    return repr(
+        (case.spec, case.status, case.mean_us, case.err_us, case.best_us, case.worst_us, case.message.split())
+    )
+
+
+def _hash(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True, default=str))
+
+
+def _valid(text: str) -> str:
+    """JSON and file names can hold half a character, and Arrow cannot."""
+    return text.encode(errors="replace").decode()
