@@ -152,6 +152,17 @@ def test_an_unreadable_time_is_a_flaw_and_the_rest_is_read(mean: str) -> None:
     assert next(iter(report.cases["benchmark"].values())).best_us == 1.99
 
 
+def test_a_receipt_that_another_program_saved_again() -> None:
+    text = saved.receipt(mode="Leaderboard", submission_id=77.0).replace("2026-06-20T", "06/07/2026 ")
+    report = only(text)
+    assert (report.ranked, report.submission_id, report.time) == (True, 77, None) and report.unread_time
+
+
+def test_program_output_that_never_ends_is_a_flaw() -> None:
+    (flaw,) = read_saved_output(f"## Program stdout:\n```\nhello\n\n{rows()}").flaws
+    assert "no closing" in flaw.cause
+
+
 def test_a_cut_receipt_is_a_flaw() -> None:
     (flaw,) = read_saved_output(saved.receipt()[:-40]).flaws
     assert "not valid JSON" in flaw.cause

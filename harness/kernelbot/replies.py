@@ -1,5 +1,6 @@
 """Reports from the judge's JSON: a polled submission or popcorn's receipt, and a runner's raw results."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -38,13 +39,16 @@ def read_receipt(receipt: Json, report: Report) -> Report:
     report.submission_id = identifier(receipt.get("submission_id", receipt.get("id")))
     report.leaderboard = text_of(receipt, "leaderboard", "leaderboard_name") or report.leaderboard
     report.file_name = text_of(receipt, "file_name") or report.file_name
-    runs = {(run.get("secret") is True, text_of(run, "mode")): run for run in map(_mapping, receipt["runs"])}
+    runs = {
+        (run.get("secret") is True, text_of(run, "mode").lower()): run
+        for run in map(_mapping, receipt["runs"])
+    }
     for secret in (False, True):
         for mode in MODES:
             if (run := runs.get((secret, mode))) is None:
                 continue
             report.gpu = text_of(run, "runner") or report.gpu
-            report.time = report.time or moment(text_of(run, "start_time"))
+            read_time(text_of(run, "start_time"), report)
             if not secret:
                 read_log(_mapping(run.get("result")), mode, report)
             if run.get("passed") is False and not report.failure:
@@ -82,17 +86,18 @@ def text_of(value: Json, *keys: str) -> str:
 
 
 def identifier(value: object) -> int | None:
-    text = str(value).strip() if isinstance(value, int | str) else ""
-    return int(text) if text.isdecimal() and len(text) < 19 else None
+    figure = number(value)
+    return int(figure) if figure and figure.is_integer() and figure < 2**53 else None
 
 
-def moment(text: str) -> datetime | None:
-    """The judge's clocks are in UTC, even where it does not say so."""
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC) if 2000 < time.year < 2200 else None
+def read_time(text: str, report: Report) -> None:
+    """Only ISO 8601, since 01/02/2026 is ambiguous. The judge's clocks are in UTC even if unmarked."""
+    if report.time or not text:
+        return
+    with contextlib.suppress(ValueError):
+        if 2000 < (time := datetime.fromisoformat(text)).year < 2200:
+            report.time = time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    report.unread_time = "" if report.time else text
 
 
 def _raw_result(result: Json, line: int) -> Report:
@@ -102,7 +107,7 @@ def _raw_result(result: Json, line: int) -> Report:
     for mode in MODES:
         evaluation = _mapping(result["runs"].get(mode))
         run, build = _mapping(evaluation.get("run")), _mapping(evaluation.get("compilation"))
-        report.time = report.time or moment(text_of(evaluation, "start"))
+        read_time(text_of(evaluation, "start"), report)
         read_log(_mapping(run.get("result")), mode, report)
         if build.get("success") is False and build.get("nvcc_found") is not False:
             report.failure = report.failure or Failure(mode, "compile_error", _stderr(build))

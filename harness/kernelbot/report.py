@@ -40,6 +40,7 @@ class Report:
     file_name: str = ""
     submission_id: int | None = None
     time: datetime | None = None
+    unread_time: str = ""  # as written, if it is not ISO 8601
     environment: dict[str, str] = field(default_factory=dict)
     guessed_modes: set[Mode] = field(default_factory=set)  # those that no heading of the judge's gave
 

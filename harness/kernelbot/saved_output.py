@@ -143,6 +143,6 @@ def _fill_from_wrapper(report: Report, wrapper: replies.Json) -> None:
         wrapper, "file_name", "filename", "file", "variant"
     )
     report.submission_id = report.submission_id or replies.identifier(wrapper.get("submission_id"))
-    report.time = report.time or replies.moment(replies.text_of(wrapper, "timestamp", "time"))
+    replies.read_time(replies.text_of(wrapper, "timestamp", "time"), report)
     if replies.text_of(wrapper, "mode").lower() == "benchmark":
         report.guessed_modes.discard("benchmark")

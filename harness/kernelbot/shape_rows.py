@@ -6,7 +6,7 @@ from decimal import Decimal
 from harness.kernelbot.log import CaseResult, Spec
 
 _NUMBER = r"([0-9]{1,12}+(?:\.[0-9]{1,20}+)?(?:e-[0-9]{1,2})?)"
-_UNIT = r" ?(ns|[\u00b5\u03bcu]s|ms)\b"
+_UNIT = r" ?((?i:[n\u00b5\u03bcum]s))\b"
 _MEAN = re.compile(rf"⏱ ?{_NUMBER}(?: ?(?:±|\+/?-) ?{_NUMBER})?{_UNIT}")
 _EXTREMES = re.compile(rf"⚡ ?{_NUMBER}{_UNIT} ?🐌 ?{_NUMBER}{_UNIT}")
 _POWER = {"ns": -3, "ms": 3}
@@ -33,4 +33,4 @@ def read_extremes(text: str) -> tuple[float, float] | None:
 
 
 def _microseconds(figure: str | Decimal, unit: str) -> float:
-    return float(Decimal(figure).scaleb(_POWER.get(unit, 0)))
+    return float(Decimal(figure).scaleb(_POWER.get(unit.lower(), 0)))

@@ -10,7 +10,7 @@ from typing import Literal
 from harness.errors import UserError
 from harness.history.rows import Row
 from harness.kernelbot.directives import client_directives
-from harness.kernelbot.gpus import gpu_of_model, spell_gpu
+from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
 from harness.variants.variant import Variant
 from harness.workflows.importing.files import Found
@@ -63,6 +63,8 @@ class ReportImporter:
         ]
         if report.score_us and not report.ranked:
             notes.append("its score is not ranked: no passing secret run is shown")
+        if report.unread_time:
+            notes.append(f"its time {report.unread_time!r:.40} is not ISO 8601; took the file's date")
         link = self._linker.link(log, report.file_name)
         origin = Origin(
             log=self._short(path),
@@ -126,6 +128,8 @@ class ReportImporter:
         if stated and self._gpu not in ("", stated):
             notes.append(f"it says that it ran on {stated}, so --gpu does not apply")
         if device := stated or self._gpu:
+            if device not in (*GPUS, *gpus):
+                notes.append(f"{device} is not among KernelBot's GPUs ({', '.join(GPUS)})")
             return device
         directed = client_directives(variant.source).get("gpu", []) if variant else []
         for names, source in ((directed, "its variant's directive"), (gpus, "harness.yml")):
