@@ -272,6 +272,11 @@ def test_logs_that_cannot_go_in_are_listed(toy: Toy) -> None:
     assert "8 MiB" in skipped["huge.log"]
 
 
+def test_passed_tests_give_no_row_and_are_no_error(toy: Toy) -> None:
+    log = folder(toy, {"a.txt": saved.report(saved.section("✅ Passed 2/2 tests", saved.TESTS))})
+    assert "no time, score or failure" in reasons(take(toy, log))["a.txt"]
+
+
 def test_bad_arguments(toy: Toy) -> None:
     log = folder(toy, {"a.txt": FORMS["report.txt"]})
     for words, cause in (([f"{log}/nope"], "does not exist"), ([str(log), "--variant", "x"], "no variant")):

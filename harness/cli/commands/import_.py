@@ -37,7 +37,7 @@ def run(args: Namespace, output: Output) -> int:
         output.json(_document(intake))
     else:
         _show(intake, output)
-    if intake.variants or intake.reports:
+    if intake.read_anything:
         return 0
     output.note("error: nothing could be imported", "red")
     return 2
@@ -53,7 +53,7 @@ def _show(intake: Intake, output: Output) -> None:
         for note in taken.notes:
             output.line(f"  {note}", "yellow")
     for report in intake.reports:
-        if report.outcome != "present" or added:
+        if report.outcome != "present" or added:  # a new copy's rows may have stayed with its base
             output.line(_describe(report))
             for note in report.notes:
                 output.line(f"  {note}", "yellow")

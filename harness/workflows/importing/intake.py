@@ -10,7 +10,7 @@ from harness.kernelbot.saved_output import may_hold_results, read_saved_output
 from harness.variants.variant import NotAVariantError
 from harness.workflows.importing.files import Found, find_files
 from harness.workflows.importing.linking import Linker
-from harness.workflows.importing.reports import ReportImporter, TakenReport
+from harness.workflows.importing.reports import NothingToKeepError, ReportImporter, TakenReport
 from harness.workflows.importing.variants import TakenVariant, VariantImporter
 from harness.workflows.project import Project
 
@@ -29,6 +29,12 @@ class Intake:
     @property
     def rows_added(self) -> int:
         return sum(report.added for report in self.reports)
+
+    @property
+    def read_anything(self) -> bool:
+        return bool(self.variants or self.reports) or any(
+            isinstance(one, NothingToKeepError) for one in self.skipped
+        )
 
 
 def import_paths(project: Project, paths: Sequence[Path], variant: str | None, gpu: str | None) -> Intake:
@@ -51,6 +57,7 @@ def import_paths(project: Project, paths: Sequence[Path], variant: str | None, g
         if found.path in code or found.path.suffix != ".py":
             _take_reports(importer, found, found.path in code, intake)
     importer.save()
+    intake.reports = list(map(importer.as_it_stands, intake.reports))
     return intake
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -19,7 +19,10 @@ from harness.workflows.importing.rows import Origin, findings_of, rows_of
 from harness.workflows.project import Project
 
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
-_NOTHING_TO_KEEP = "this report holds no time, score or failure to keep"
+
+
+class NothingToKeepError(UserError):
+    """A sound report that gives no row, such as one of tests that passed."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,10 @@ class ReportImporter:
             cause = f"is from the leaderboard {report.leaderboard}, not {problem.leaderboard}"
             raise UserError(cause, path, report.line)
         findings, strangers = findings_of(report, problem)
+        if strangers and not findings:
+            raise UserError(f"`{strangers[0]}` is no case of {problem.name}", path, report.line)
         if not findings:
-            cause = f"`{strangers[0]}` is no case of {problem.name}" if strangers else _NOTHING_TO_KEEP
-            raise UserError(cause, path, report.line)
+            raise NothingToKeepError("this report holds no time, score or failure", path, report.line)
         notes = [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
         notes += [
             f"no heading of the judge's gives the mode; read as {mode}" for mode in report.guessed_modes
@@ -84,6 +88,10 @@ class ReportImporter:
                 notes.append(f"{rival.variant} has a report with the very same figures")
                 rows = rows_of(self.ledger, report, findings, origin, salt=rows[0].variant)
         return self._keep(path, report.line, rows, link, notes)
+
+    def as_it_stands(self, taken: TakenReport) -> TakenReport:
+        """A later report of the same import may have linked its rows."""
+        return replace(taken, rows=[self._stored[row.id] for row in taken.rows])
 
     def save(self) -> None:
         for run in sorted(self._changed):

@@ -10,7 +10,7 @@ from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.report import Failure, Report
-from harness.records import Problem, Shape, Status, canonical_json, digest
+from harness.records import Arguments, Problem, Shape, Status, canonical_json, digest
 from harness.variants.variant import Variant
 
 WHOLE_SUBMISSION = Shape("", {})  # a score belongs to no shape
@@ -39,35 +39,25 @@ class Origin:
 
 def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[str]]:
     """And the cases that match none of the problem's, as text."""
-    findings, strangers, matched = [], [], False
-    failure = report.failure
-    failed_case: dict[str, Any] = {}
+    findings, strangers, tests = [], [], []
     for mode, cases in report.cases.items():
-        evidence = _hash(sorted(_figures(case) for case in cases.values()))
+        evidence = _hash(sorted(map(_figures, cases.values())))
         for spec, case in cases.items():
-            shape = match_shape(spec, problem.tests if mode == "test" else problem.shapes)
-            matched |= shape is not None
-            if mode == "test" and case.status != "ok" and (shape or _has_arguments_of(spec, problem)):
-                if not failed_case:
-                    failed_case = {"failed_case": shape.args if shape else _arguments(spec)}
-                    message = "\n".join(filter(None, (case.message, failure and failure.message)))
-                    status = failure.status if failure and case.status != "wrong" else case.status
-                    failure, matched = Failure("test", status, message), True
-            elif shape and mode != "test":
-                if case.status == "runtime_error" and failure:
-                    continue  # the run's failure says more
-                protocol = f"judge/{mode}"
-                findings.append(
-                    Finding(
-                        shape, protocol, case.status, case.mean_us, case.message, case.statistics, evidence
-                    )
-                )
-            elif not shape and (mode != "test" or not _has_arguments_of(spec, problem)):
+            if mode == "test" and (test := _test_case(spec, problem)):
+                tests.append((test, case))
+            elif mode == "test" or not (shape := match_shape(spec, problem.shapes)):
                 strangers.append(spec_text(spec))
-    if strangers and not matched:
+            elif case.status != "runtime_error" or not report.failure:  # which says more
+                result = case.status, case.mean_us, case.message, case.statistics
+                findings.append(Finding(shape, f"judge/{mode}", *result, evidence))
+    if strangers and not (findings or tests):
         return [], strangers
-    if failure:
-        findings += _of_failure(failure, failed_case, findings, problem)
+    if failed := next(((test, case) for test, case in tests if case.status != "ok"), None):
+        findings += _of_failure(
+            _with_test(report.failure, failed[1]), {"failed_case": failed[0]}, findings, problem
+        )
+    elif report.failure:
+        findings += _of_failure(report.failure, {}, findings, problem)
     if report.score_us:
         score = {"score_us": round(report.score_us, 9), "ranked": report.ranked}
         findings.append(
@@ -130,12 +120,18 @@ def _of_failure(
     ]
 
 
-def _has_arguments_of(spec: Spec, problem: Problem) -> bool:
+def _with_test(failure: Failure | None, test: CaseResult) -> Failure:
+    """The test tells a wrong answer; of anything else, the run's own failure knows more."""
+    status = failure.status if failure and test.status != "wrong" else test.status
+    return Failure("test", status, "\n".join(filter(None, (test.message, failure and failure.message))))
+
+
+def _test_case(spec: Spec, problem: Problem) -> Arguments | None:
     """The judge's tests may have changed since task.yml was saved, and a failed one counts all the same."""
-    return dict(spec).keys() == problem.shapes[0].args.keys()
-
-
-def _arguments(spec: Spec) -> dict[str, int | str]:
+    if test := match_shape(spec, problem.tests):
+        return test.args
+    if dict(spec).keys() != problem.shapes[0].args.keys():
+        return None
     return {name: int(value) if value.isdecimal() and len(value) < 19 else value for name, value in spec}
 
 
