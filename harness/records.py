@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,7 +31,7 @@ class Shape:
     name: str
     args: Arguments
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The shape's identity, which survives a reordering of task.yml."""
         return canonical_json(self.args)

@@ -38,7 +38,7 @@ class Standing:
 
 
 def mean_latency(rows: Iterable[Row]) -> float:
-    return statistics.fmean(row.latency_us for row in rows if row.latency_us is not None)
+    return statistics.fmean([row.latency_us for row in rows if row.latency_us is not None])
 
 
 def best(ledger: Ledger, device: str, shape: Shape, names: Collection[str] | None = None) -> Standing | None:

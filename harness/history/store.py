@@ -5,9 +5,9 @@ compacted, and a crash, a parallel run or a git merge loses nothing.
 """
 
 import uuid
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.history.rows import FORMAT_VERSION, SCHEMA, Row
+from harness.history.snapshot import FEWEST_FILES, read_through
 from harness.records import digest
 from harness.source_text import Edit, apply_edits
 
@@ -26,7 +27,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, cache: Callable[[], Path] | None = None) -> None:
+        """`cache` gives a folder in which to keep a snapshot. Only a store of many files asks for it."""
+        self._cache = cache
         self.trials, self.sources = folder / "trials", folder / "sources"
         self.run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
         self._open_rows: list[Row] = []
@@ -36,11 +39,13 @@ class Store:
         """The problem's rows, oldest first. Samples are most of the bytes, so they come only on request."""
         paths = sorted(path for path in self.trials.glob("*.parquet") if not path.name.startswith((".", "_")))
         columns = [name for name in Row._fields if samples or name != "samples_us"]
-        with ThreadPoolExecutor(4) as threads:
-            tables = list(threads.map(lambda path: _read_file(path, columns), paths))
-        if not tables:
+        if not paths:
             return []
-        table = pa.concat_tables(tables).combine_chunks()
+        read = partial(_read_file, schema=pa.schema([SCHEMA.field(name) for name in columns]))
+        if len(paths) >= FEWEST_FILES and not samples and (snapshot := self._snapshot()):
+            table = read_through(snapshot, paths, read)
+        else:
+            table = pa.concat_tables(map(read, paths)).combine_chunks()
         values = [_values(table[name]) if name in columns else [()] * len(table) for name in Row._fields]
         rows = {row.id: row for row in map(Row._make, zip(*values, strict=True)) if row.problem == problem}
         return sorted(rows.values(), key=lambda row: row.time)
@@ -78,6 +83,17 @@ class Store:
         text = path.read_bytes().decode().replace("\r\n", "\n")  # git may have changed the line ends
         return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
 
+    def _snapshot(self) -> Path | None:
+        """Workspaces may share a cache, and so may versions of the schema."""
+        try:
+            return (
+                self._cache() / f"trials-{digest(ascii((self.trials, Row._fields)))}.arrow"
+                if self._cache
+                else None
+            )
+        except UserError:  # a workspace that cannot be written can still be read
+            return None
+
 
 def _write_file(path: Path, rows: Sequence[Row]) -> None:
     columns = [
@@ -88,22 +104,24 @@ def _write_file(path: Path, rows: Sequence[Row]) -> None:
     write_atomically(path, sink.getvalue().to_pybytes())
 
 
-def _read_file(path: Path, columns: Sequence[str]) -> pa.Table:
+def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
+    columns = schema.names
     try:
         table = pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
         remedy = "restore it from git, or move it out of this folder; the other files are unaffected"
         raise UserError(f"is not a readable parquet file ({str(error)[:80]}); {remedy}", path) from None
-    versions = table["format_version"].unique().to_pylist() if "format_version" in table.column_names else []
+    present = table.column_names
+    versions = table["format_version"].unique().to_pylist() if "format_version" in present else []
     if any(isinstance(version, int) and version > FORMAT_VERSION for version in versions):
         raise UserError("was written by a newer kernel-harness; upgrade to read it", path)
-    if missing := [name for name in columns if name not in table.column_names]:
+    if missing := [name for name in columns if name not in present]:
         raise UserError(f"lacks the column {missing[0]}; move it out of this folder", path)
     if blank := [name for name in _NEVER_NULL if table[name].null_count]:
         raise UserError(f"has a row without its {blank[0]}; move it out of this folder", path)
     try:
         # pandas changes some types when a user filters a file and saves it again.
-        return table.cast(pa.schema([SCHEMA.field(name) for name in columns]))
+        return table if table.schema == schema else table.cast(schema)
     except (pa.ArrowException, ValueError) as error:
         raise UserError(
             f"has a column of the wrong type ({error}); move it out of this folder", path

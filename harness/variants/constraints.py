@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -73,21 +74,16 @@ class Constraint:
 
     @classmethod
     def parse(cls, text: str, path: Path, line: int) -> "Constraint":
-        names: set[str] = set()
         try:
             if len(text) > MAX_LENGTH:
                 raise SyntaxError(f"it is longer than {MAX_LENGTH:,} characters")
-            with warnings.catch_warnings(action="ignore"):
-                condition = ast.parse(re.sub(r"\s", " ", text).strip(), mode="eval").body
-            if isinstance(condition, ast.Tuple | ast.List | ast.Set):
-                raise SyntaxError("a list is always true, so join its parts with `and`")
-            evaluate = _compile(condition, names)
+            names, evaluate = _condition(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             too_deep = isinstance(error, RecursionError | MemoryError)
             cause = "it is nested too deeply" if too_deep else error.args[0]
             remedy = "write a Python condition, such as `m <= 16 and k % TILE == 0`"
             raise UserError(f"malformed constraint `{text[:200]}`: {cause}; {remedy}", path, line) from None
-        return cls(text, path, line, frozenset(names), evaluate)
+        return cls(text, path, line, names, evaluate)
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         try:
@@ -97,6 +93,17 @@ class Constraint:
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             cause = f"cannot evaluate the constraint `{self.text}`: {error}"
             raise UserError(cause, self.path, self.line) from None
+
+
+@lru_cache(1_024)  # copies of a variant share their constraints
+def _condition(text: str) -> tuple[frozenset[str], _Term]:
+    with warnings.catch_warnings(action="ignore"):
+        condition = ast.parse(re.sub(r"\s", " ", text).strip(), mode="eval").body
+    if isinstance(condition, ast.Tuple | ast.List | ast.Set):
+        raise SyntaxError("a list is always true, so join its parts with `and`")
+    names: set[str] = set()
+    evaluate = _compile(condition, names)
+    return frozenset(names), evaluate
 
 
 def _compile(node: ast.expr, names: set[str]) -> _Term:

@@ -6,7 +6,6 @@ namespace, so a module's global is renamed wherever another file uses its name f
 
 import ast
 import builtins
-import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -120,7 +119,7 @@ def _load(path: Path, sources: Sources, units: dict[Path, _Unit], importers: tup
     unit = _Unit(sources.module(path))
     for top in unit.module.tree.body if _PRIVATE_IMPORT.search(skeleton(unit.module)) else ():
         for node in (top, *statements_within(top)):
-            if isinstance(node, _Import) and (sibling := _sibling(node, unit.module)):
+            if isinstance(node, _Import) and (sibling := _sibling(node, unit.module, sources)):
                 if sibling in (path, *importers):
                     raise unit.module.error(f"importing {sibling.stem} forms a cycle; break it", node)
                 loaded = units.get(sibling) or _load(sibling, sources, units, (*importers, path))
@@ -131,10 +130,10 @@ def _load(path: Path, sources: Sources, units: dict[Path, _Unit], importers: tup
     return unit
 
 
-def _sibling(node: _Import, importer: PythonText) -> Path | None:
+def _sibling(node: _Import, importer: PythonText, sources: Sources) -> Path | None:
     names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
     for name in names:
-        if name.startswith("_") and os.path.isfile(path := importer.path.with_name(f"{name}.py")):
+        if name.startswith("_") and sources.exists(path := importer.path.with_name(f"{name}.py")):
             if len(names) > 1:
                 raise importer.error(f"import {name} on a line of its own", node)
             return path

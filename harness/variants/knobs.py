@@ -76,6 +76,8 @@ class Knob:
         """The value as a literal of the knob's language."""
         if self.language == "c" and self.written.startswith("'"):
             return f"'{value}'"
+        if type(value) is type(self.default) is int:  # the usual case, at a fraction of the cost
+            return repr(value)
         if isinstance(value, str) or (isinstance(value, bool) and self.language == "c"):
             return json.dumps(value, ensure_ascii=False)
         if isinstance(self.default, float) and not isinstance(value, bool):

@@ -1,15 +1,20 @@
 """The variants of one problem, by name. A file is parsed when it is first asked for."""
 
+import contextlib
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Problem
 from harness.variants.bases import find_base
+from harness.variants.cache import VariantCache
 from harness.variants.variant import Variant, load_variant
+
+_FEWEST_TO_CACHE = 50
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -18,7 +23,8 @@ def natural_order(name: str) -> list[str | int]:
 
 
 class Registry:
-    def __init__(self, folder: Path, problem: Problem) -> None:
+    def __init__(self, folder: Path, problem: Problem, cache: Callable[[], Path] | None = None) -> None:
+        """`cache` gives a folder in which to keep parsed variants. Only a large registry asks for it."""
         self.folder, self.problem = folder, problem
         paths = {}
         for path in folder.rglob("*.py"):
@@ -28,6 +34,10 @@ class Registry:
         self._paths = {name: paths[name] for name in sorted(paths, key=natural_order)}
         self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
+        self._parse: Callable[[str, Path], Variant] = partial(load_variant, problem=problem)
+        if cache and len(paths) >= _FEWEST_TO_CACHE:
+            with contextlib.suppress(UserError):  # a workspace that cannot be written can still be read
+                self._parse = VariantCache(cache() / "variants", problem).load
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +88,7 @@ class Registry:
     def _load(self, name: str) -> Variant | UserError:
         if name not in self._loaded:
             try:
-                self._loaded[name] = load_variant(name, self._paths[name], self.problem)
+                self._loaded[name] = self._parse(name, self._paths[name])
             except UserError as error:
                 self._loaded[name] = error
         return self._loaded[name]

@@ -1,10 +1,9 @@
 """What a variant needs in order to run: its `Requires` line, or what its text gives away."""
 
 import importlib.util
-import os
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,7 +63,7 @@ class Requirements:
 
 
 def find_requirements(
-    header: Header, module: PythonText, code: str, provided: Collection[str]
+    header: Header, module: PythonText, code: str, provided: Collection[str], exists: Callable[[Path], bool]
 ) -> Requirements:
     """`code` is the module without comments; `provided` names the problem's own modules."""
     words = [word for field in header.all("requires") for word in _words(field, module.path)]
@@ -75,9 +74,7 @@ def find_requirements(
     modules = [word for word in words if not _DEVICE.fullmatch(word)]
     devices = [word for word in words if _DEVICE.fullmatch(word)] or _inferred_devices("", modules)
     siblings = tuple(
-        name
-        for name in modules
-        if name not in _GPU_MODULES and os.path.isfile(module.path.with_name(f"{name}.py"))
+        name for name in modules if name not in _GPU_MODULES and exists(module.path.with_name(f"{name}.py"))
     )
     modules = [name for name in modules if name not in provided]
     compiles = "load_inline" in skeleton(module)

@@ -36,8 +36,13 @@ class Sources:
     def __init__(self) -> None:
         self.knobs: list[Knob] = []
         self.reads: dict[Path, list[Path]] = {}  # the files that each module reads as text
+        self.hashes: dict[str, str] = {}  # of every file that was read
+        self.probes: dict[str, bool] = {}  # every file that was looked for, and whether it was there
         self._marked: dict[Path, str] = {}
         self._includes = self._inlined_size = 0
+
+    def exists(self, path: Path) -> bool:
+        return self.probes.setdefault(str(path), os.path.isfile(path))
 
     def module(self, path: Path) -> PythonText:
         """A Python file with every file that it reads or includes written into it."""
@@ -48,6 +53,7 @@ class Sources:
         """The file's text, with placeholders. Without a language it is data, and has no knobs."""
         if path not in self._marked:
             text, edits = read_text(path), []
+            self.hashes[str(path)] = digest(text)
             if (clash := text.find("__knob_")) >= 0:
                 raise UserError(
                     "names starting `__knob_` are reserved; rename it", path, line_at(text, clash)
@@ -62,7 +68,7 @@ class Sources:
         edits = []
         for read in file_reads(module):
             path, is_c = read.path, read.path.suffix in _C_SUFFIXES
-            if not os.path.isfile(path):
+            if not self.exists(path):
                 if is_c or read.unconditional:
                     cause = (
                         f"it reads {path.name}, which is not in {path.parent}; fix the name or add the file"
@@ -97,7 +103,7 @@ class Sources:
             header = Path(os.path.normpath(path.parent / directive["name"]))
             if header in done:
                 edits.append(Edit(*directive.span(), ""))
-            elif os.path.isfile(header):  # or else it is the compiler's to find
+            elif self.exists(header):  # or else it is the compiler's to find
                 # What is included under an `#if` may be skipped, and needed again later.
                 body = self._header(header, done if depth <= guards else set(done), path)
                 edits.append(Edit(*directive.span(), escape(body)))

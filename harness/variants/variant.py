@@ -47,7 +47,11 @@ class Variant:
 
     def complete(self, shape: Shape, config: Config) -> Config:
         """The configuration with exactly today's knobs: new ones at their defaults, old ones gone."""
-        return {name: config.get(name, knob.default) for name, knob in self.knobs_for(shape).items()}
+        return {
+            knob.name: config.get(knob.name, knob.default)
+            for knob in self.knobs
+            if knob.shape is None or knob.shape == shape.name
+        }
 
     def space(self, shape: Shape) -> Space:
         knobs = self.knobs_for(shape)
@@ -89,12 +93,22 @@ class Variant:
 
     def code(self, shape: Shape, config: Config) -> str:
         """A hash of what the candidate does on this shape."""
-        parts = list(self._essence)
-        for index in range(1, len(parts), 2):
-            knob = self.knobs[int(parts[index])]
-            applies = knob.shape in (None, shape.name)
-            parts[index] = knob.spell(config.get(knob.name, knob.default)) if applies else "?"
-        return digest("".join(parts))
+        literals = tuple(
+            [
+                knob.spell(config.get(knob.name, knob.default)) if knob.shape in (None, shape.name) else "?"
+                for knob in self.knobs
+            ]
+        )
+        if literals not in self._codes:
+            parts = list(self._essence)
+            parts[1::2] = [literals[int(number)] for number in parts[1::2]]
+            self._codes[literals] = digest("".join(parts))
+        return self._codes[literals]
+
+    @cached_property
+    def _codes(self) -> dict[tuple[str, ...], str]:
+        """A history asks for the same few again and again, and each hashes the whole file."""
+        return {}
 
     def render(self, shape: Shape, config: Config) -> Candidate:
         config = self.complete(shape, config)
@@ -106,8 +120,8 @@ class Variant:
         return written_base(self.header)
 
 
-def load_variant(name: str, path: Path, problem: Problem) -> Variant:
-    sources = Sources()
+def load_variant(name: str, path: Path, problem: Problem, sources: Sources | None = None) -> Variant:
+    sources = sources or Sources()
     try:
         flat = flatten(path, sources)
     except RecursionError:
@@ -122,7 +136,7 @@ def load_variant(name: str, path: Path, problem: Problem) -> Variant:
     _check_names(constraints, knobs, problem)
     code = essence(flat)
     provided = [file.removesuffix(".py") for file in problem.files]
-    requirements = find_requirements(header, flat, code, provided)
+    requirements = find_requirements(header, flat, code, provided, sources.exists)
     source, slots = "", []
     for index, part in enumerate(PLACEHOLDER.split(flat.text)):
         if index % 2:

@@ -30,10 +30,14 @@ def catalogue(project: Project, target: str) -> tuple[Device, list[Entry], dict[
     variants, shapes = project.registry.variants(), project.problem.shapes
     limit = max(_COUNTING_STEPS // max(len(variants) * len(shapes), 1), 16)
     entries, skipped = [], project.registry.unreadable()
+    counted: dict[object, dict[str, Size]] = {}  # a copy of a variant mostly keeps its space
     for variant in variants:
+        knobs = tuple((knob.name, knob.shape, knob.values) for knob in variant.knobs)
+        space = knobs, tuple(constraint.text for constraint in variant.constraints)
         try:
-            sizes = {shape.name: _size(variant, shape, limit) for shape in shapes}
-            entries.append(Entry(variant, sizes, variant.obstacle(device)))
+            if space not in counted:
+                counted[space] = {shape.name: _size(variant, shape, limit) for shape in shapes}
+            entries.append(Entry(variant, counted[space], variant.obstacle(device)))
         except UserError as error:  # a constraint that cannot be evaluated
             skipped[variant.name] = error
     return device, entries, skipped

@@ -24,8 +24,8 @@ class Project:
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry(self.workspace.submissions(self.problem.name), self.problem)
+        return Registry(self.workspace.submissions(self.problem.name), self.problem, self.workspace.cache)
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(Store(self.workspace.results), self.registry)
+        return Ledger(Store(self.workspace.results, self.workspace.cache), self.registry)
