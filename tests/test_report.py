@@ -57,7 +57,18 @@ def test_it_has_all_six_views_and_keeps_unlike_figures_apart(toy, past):
     charts = report(toy).charts
     assert len(charts) == 6 and all(charts.values())
     confirmed, screened = charts["Best over time"]
-    assert (confirmed["data"][0]["y"], screened["data"][0]["y"]) == ([30, 12.5, 12.5], [12, 12])
+    assert confirmed["data"][0]["y"] == [30, 12.5, 12.5]
+    assert screened["data"][0]["y"] == [*range(19, 11, -1), 12]
+
+
+def test_a_slow_variant_with_the_only_score_is_not_drawn_as_the_best(toy, past):
+    with (toy.problem / "task.yml").open("a") as task:
+        task.write("ranking_by: mean\n")
+    past.add("plain", 20.0)
+    holder_of_s2, plain = sorted(
+        report(toy).charts["Variants by shape"][0]["data"][0]["z"], key=lambda z: z[2]
+    )
+    assert holder_of_s2[0] is None and plain[0] > 0.5
 
 
 def test_a_wrong_kernel_sets_no_record(toy, past):

@@ -9,6 +9,7 @@ from harness.history.figures import Basis, Change, Figure, strongest, timed_by_b
 from harness.history.overview import SCORE, Entry, Overview
 from harness.history.rows import Row
 from harness.history.story import Version
+from harness.history.trends import best_over_time
 from harness.workflows.history import History, Story
 
 _RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
@@ -105,7 +106,7 @@ def show_story(output: Output, story: Story, diffs: bool) -> None:
     if story.versions:
         output.line("\nVersions", "bold")
         lines = (_version_line(overview, version) for version in story.versions)
-        output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "lowest µs"), lines)
+        output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "best µs"), lines)
         _show_edits(output, story.versions, diffs)
     if story.failures:
         output.line("\nFailures", "bold")
@@ -132,7 +133,7 @@ def _version_line(overview: Overview, version: Version) -> list[Cell]:
         key = shape.key
         if by_basis := timed_by_basis(row for row in passed if row.shape_args == key):
             basis, rows = next(iter(by_basis.items()))
-            figure = min(row.latency_us for row in rows if row.latency_us)
+            figure = best_over_time(rows)[-1].latency_us
             lowest.append(f"{shape.name} {figure:.2f} ({overview.marks.get(basis, basis)})")
     return [
         f"{version.rows[0].time:%Y-%m-%d %H:%M}" if version.rows else "never",

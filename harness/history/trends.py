@@ -34,8 +34,10 @@ def by_run(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return runs
 
 
-def best_over_time(rows: Iterable[Row]) -> list[Step]:
+def best_over_time(rows: Sequence[Row]) -> list[Step]:
     """From the timed rows of one shape and basis. As in `best`, a holder that is measured again may lose."""
+    if rows[0].stage == "screen":
+        return [Step(row.time, row.latency_us or 0, row.variant) for _, row in improvements(rows)]
     steps: list[Step] = []
     holder = None
     for run in sorted(by_run(rows).values(), key=lambda run: run[-1].time):

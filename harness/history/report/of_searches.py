@@ -42,7 +42,8 @@ def progress(overview: Overview) -> Iterator[Chart]:
     for basis in sorted(steps, key=lambda basis: basis.rank):
         score = score_over_time(overview.ledger.problem, steps[basis])
         lines = {**({"score": score} if score else {}), **steps[basis]}
-        end = max(step.time for line in lines.values() for step in line)
+        moments = [step.time for line in lines.values() for step in line]
+        end = max(moments) + (max(moments) - min(moments)) / 10  # room for the last step to show
         traces = []
         for name, line in lines.items():
             times = [f"{time:%Y-%m-%d %H:%M:%S}" for time in (*(step.time for step in line), end)]
@@ -79,6 +80,7 @@ def convergence(overview: Overview) -> Iterator[Chart]:
                 traces.insert(
                     0, {**joined, **faint, "hoverinfo": "text", "name": f"{len(earlier):,} earlier"}
                 )
+            traces.append(_closer_trials(latest[-1], traces[-1]["line"]["color"]))
             down = latency_axis([figure for trace in traces for figure in trace["y"] if figure])
             across = {"title": {"text": "trial"}, "rangemode": "tozero"}
             yield chart(f"{shape.name}: {basis.protocol}", traces, across, down, showlegend=True)
@@ -94,6 +96,19 @@ def _search(trials: Sequence[Row]) -> Trace:
     ]
     numbers, figures = [number for number, _ in found], [row.latency_us or 0 for _, row in found]
     return _staircase([*numbers, len(trials)], figures, hovers) | {"name": f"{trials[0].time:%b %d %H:%M}"}
+
+
+def _closer_trials(trials: Sequence[Row], colour: str) -> Trace:
+    """Far slower ones would flatten the lines."""
+    limit = 2 * min(row.latency_us for row in trials if row.latency_us)
+    shown = {number: row for number, row in enumerate(trials, 1) if 0 < (row.latency_us or 0) <= limit}
+    return {
+        "x": list(shown),
+        "y": [row.latency_us for row in shown.values()],
+        "hovertext": [tooltip(row.variant, settings(row.knobs)) for row in shown.values()],
+        "marker": {"size": 4, "color": colour, "opacity": 0.3},
+        "mode": "markers", "hoverinfo": "y+text", "showlegend": False,
+    }
 
 
 def _staircase(x: Sequence[object], figures: Sequence[float], hovers: Sequence[str]) -> Trace:

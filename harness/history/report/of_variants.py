@@ -14,13 +14,13 @@ from harness.history.report.chart import (
     Chart,
     Trace,
     chart,
-    latency_axis,
     microseconds,
     named_axis,
     plain,
     settings,
     tooltip,
 )
+from harness.history.score import score_us
 
 _ROWS_PER_PAGE, _MOST_LABELS, _MOST_BOXES, _MOST_SAMPLES = 16, 24, 8, 500
 _HEAT = [[0, "#7cc7a6"], [0.15, "#d8efe2"], [0.4, "#fdf3d7"], [1, "#eb9a6b"]]
@@ -40,6 +40,10 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
         for column, figures in entry.figures.items():
             for basis, figure in figures.items():
                 lowest[column, basis] = min(figure.latency_us, lowest.get((column, basis), math.inf))
+    for basis in overview.marks:  # a score is set against that of the best of each shape together
+        parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
+        if together := score_us(overview.ledger.problem, parts):
+            lowest[SCORE, basis] = together
 
     def ratios(entry: Entry) -> list[float | None]:
         figures = ((column, strongest(entry.figures[column])) for column in overview.columns)
@@ -68,7 +72,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
             "zmax": 1,
             "xgap": 2,
             "ygap": 2,
-            "colorbar": {"thickness": 8, "tickvals": [0, 0.585, 1], "ticktext": ["1×", "1.5×", "≥2×"]},
+            "showscale": False,
         }
         yield chart(
             f"{start + 1} to {start + len(page)} of {len(timed):,}",
@@ -97,11 +101,11 @@ def lineages(overview: Overview) -> Iterator[Chart]:
     lanes = _lanes([entry.place for entry in entries])
     points = {entry.name: (entry.place.generation, lanes[entry.name]) for entry in entries}
     few = len(entries) <= _MOST_LABELS and max(x for x, _ in points.values()) < 6
-    edges: list[tuple[int | None, int | None]] = []
+    edges: list[tuple[float | None, int | None]] = []
     for entry in entries:
         if entry.place.parent:
             (parent_x, parent_y), (x, y) = points[entry.place.parent], points[entry.name]
-            edges += [(parent_x, parent_y), (parent_x, y), (x, y), (None, None)]
+            edges += [(parent_x, parent_y), (x - 0.5, parent_y), (x - 0.5, y), (x, y), (None, None)]
     line = {"mode": "lines", "line": {"color": GREY, "width": 1}, "hoverinfo": "skip", "showlegend": False}
     traces: list[Trace] = [{"x": [x for x, _ in edges], "y": [y for _, y in edges], **line}]
     for outcome, marker in _MARKERS.items():
@@ -115,10 +119,10 @@ def lineages(overview: Overview) -> Iterator[Chart]:
                 "mode": "markers+text" if few else "markers",
                 "marker": {"size": 11 if few else 6, **marker},
             }
-            traces.append({**trace, "textposition": "top right", "hoverinfo": "text", "cliponaxis": False})
+            traces.append({**trace, "textposition": "top center", "hoverinfo": "text", "cliponaxis": False})
     last_x, last_y = (max(axis) for axis in zip(*points.values(), strict=True))
     across: Trace = {"title": {"text": "generation"}, "showgrid": False, "tickformat": "d"}
-    across |= {"dtick": 1, "range": [-0.1, last_x + 1]} if last_x < 10 else {}
+    across |= {"dtick": 1, "range": [-0.5, last_x + 0.5]} if last_x < 10 else {}
     down = {"visible": False, "range": [last_y + 0.6, -0.8]}
     height = min((28 if few else 8) * last_y, 600)
     yield chart("", traces, across, down, showlegend=True, height=height)
@@ -135,7 +139,7 @@ def _lanes(places: list[Place]) -> dict[str, int]:
     taken: dict[int, set[int]] = defaultdict(set)  # generations, by lane
     for place in places:
         if place.name not in lanes:
-            generations = {one.generation for one in stretches[place.name]}
+            generations = {one.generation for one in stretches[place.name]} | {place.generation - 1}
             floor = lanes[place.parent] + 1 if place.parent else len(taken)
             lane = next(one for one in range(floor, floor + len(taken) + 1) if not taken[one] & generations)
             taken[lane] |= generations
@@ -163,9 +167,10 @@ def distributions(overview: Overview) -> Iterator[Chart]:
                     sampled[basis].append(figure)
         for basis in sorted(sampled, key=lambda basis: basis.rank):
             leaders = sorted(sampled[basis], key=lambda figure: figure.latency_us)[:_MOST_BOXES]
+            leaders = [figure for figure in leaders if figure.latency_us <= 2 * leaders[0].latency_us]
             boxes = [_box(position, figure) for position, figure in enumerate(leaders)]
             names = [f"{'' if one.current else '~'}{one.rows[0].variant}" for one in leaders]
-            across = latency_axis([figure.latency_us for figure in leaders])
+            across = {"title": {"text": "µs"}}
             yield chart(f"{shape.name}: {basis}", boxes, across, named_axis(names))
 
 

@@ -26,7 +26,7 @@ VIEWS = (
     View("Best over time", "The best known for each shape, and their score.", of_searches.progress),
     View(
         "Variants by shape",
-        "µs, coloured against the lowest figure of the same kind. Holders are bold.",
+        "µs. Green is the lowest figure of its kind, and orange twice that or more. Holders are bold.",
         of_variants.heat_maps,
     ),
     View(
@@ -37,7 +37,7 @@ VIEWS = (
     ),
     View(
         "Convergence",
-        "The lowest screened figure so far, in each run.",
+        "The lowest screened figure so far, in each run. Dots are the last run's closer trials.",
         of_searches.convergence,
         "No search was run.",
     ),
@@ -49,7 +49,7 @@ VIEWS = (
     ),
     View(
         "Samples",
-        "The fastest variants at their best knobs. The dashed line is the mean.",
+        "Variants within 2× of the fastest, at their best knobs. The dashed line is the mean.",
         of_variants.distributions,
         "No samples were kept: the judge reports none.",
     ),
