@@ -1,8 +1,8 @@
 """Does a confirmed figure agree with the judge's own evaluator?
 
-Confirms a shape's best and the baseline afresh, then runs the same two files under eval.py in
-leaderboard mode. The best must also pass in test mode. EVALUATOR is problems/amd_202602 in a
-checkout of gpu-mode/reference-kernels.
+Confirms a shape's best and the baseline afresh, then runs the same file under eval.py in leaderboard
+mode, --repeats times in turn: where a process's tensors lie moves either figure by a percent or two.
+EVALUATOR is problems/amd_202602 in a checkout of gpu-mode/reference-kernels.
 """
 
 import argparse
@@ -24,8 +24,9 @@ def main() -> None:
     parser.add_argument("evaluator", type=Path, metavar="EVALUATOR")
     parser.add_argument("--shape", default="S2")
     parser.add_argument("--workspace", type=Path, default=ROOT)
+    parser.add_argument("--repeats", type=int, default=4)
     parser.add_argument(
-        "--all-cases", action="store_true", help="the best must also pass every other benchmark"
+        "--all-cases", action="store_true", help="the best must pass every test and benchmark"
     )
     args = parser.parse_args()
     project = Project.open(args.workspace, PROBLEM)
@@ -35,24 +36,23 @@ def main() -> None:
         winner = best(project.ledger, device, shape)
         if winner is None:
             parser.error(f"tune {shape} on this GPU first")
-        baseline = Standing(project.registry.find(problem.baseline or ""), {})
-        jobs = [confirmation(project.ledger, device, shape, one) for one in (winner, baseline) * ROUNDS]
-        measurements = list(target.evaluate(jobs))
-    for job in jobs[:2]:
-        own = [one for one in measurements if one.job.candidate == job.candidate]
-        ours = statistics.fmean(sample for one in own for sample in one.samples_us)
-        is_best = job is jobs[0]
-        cases = list(problem.shapes) if is_best and args.all_cases else [shape]
-        if is_best:
-            evaluate(args.evaluator, problem, job.candidate.source, "test", problem.tests)
-        result = evaluate(args.evaluator, problem, job.candidate.source, "leaderboard", cases)
-        theirs = means_us(result)[cases.index(shape)]
-        print(
-            f"{job.candidate.variant} on {shape.name}, {device}, {own[0].protocol}: "
-            f"passed {len(cases)} ranked cases; "
-            f"confirmed {ours:.2f} µs, eval.py {theirs:.2f} µs, {ours / theirs - 1:+.1%}",
-            flush=True,
-        )
+        if args.all_cases:
+            source = winner.variant.render(shape, winner.config).source
+            for mode, cases in (("test", problem.tests), ("leaderboard", problem.shapes)):
+                evaluate(args.evaluator, problem, source, mode, cases)
+                print(f"{winner.variant.name} passed {len(cases)} cases in {mode} mode")
+        for one in (winner, Standing(project.registry.find(problem.baseline or ""), {})):
+            ours, theirs = [], []
+            for _ in range(args.repeats):
+                jobs = [confirmation(project.ledger, device, shape, one) for _ in range(ROUNDS)]
+                ours.append(statistics.fmean(done.latency_us or 0 for done in target.evaluate(jobs)))
+                log = evaluate(args.evaluator, problem, jobs[0].candidate.source, "leaderboard", [shape])
+                theirs += means_us(log)
+                print(f"  confirmed {ours[-1]:.2f} µs, eval.py {theirs[-1]:.2f} µs", flush=True)
+            print(
+                f"{one.variant.name} on {shape.name}, {device}: {sum(ours) / sum(theirs) - 1:+.1%}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
