@@ -25,6 +25,9 @@ _COMMANDS = {
     "compare": "say whether B is faster than A, and how sure that is",
     "report": "write the history as one HTML page",
     "import": "take in folders of variants, and saved popcorn output",
+    "assemble": "merge the best of each shape into one file",
+    "submit": "send a file, a variant or the assembled best to KernelBot",
+    "status": "show my submissions, the queue and the board",
     "doctor": "show what this machine can do",
 }
 _INTERRUPTED = 130
