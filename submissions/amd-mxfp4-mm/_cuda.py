@@ -1,4 +1,4 @@
-"""Builds a CUDA variant without torch's headers, and calls it. See cuda/launch.cuh for the other side."""
+"""Builds a CUDA or HIP variant without torch's headers, and calls its cuda/launch.cuh or hip/launch.hpp."""
 
 import ctypes
 import functools

@@ -4,7 +4,8 @@
 #   than a second launch
 # Base: v005_wgmma
 # Requires: sm_90a
-# Constraint: m >= 64 and kTileM <= m
+# Constraint: m >= 64
+# Constraint: kTileM <= m
 # Constraint: 90 <= kSplit * kSharers * cdiv(n, 64 * kGroups * kSharers) * cdiv(m, kTileM) <= 132
 # Constraint: (4 * kGroups + 4) * (kTileM // 2 + 8 * kBatch + 32) <= 2048
 # Constraint: kStages * kTileM * 512 + kAhead * kGroups * 9216 +

@@ -1,0 +1,59 @@
+#!POPCORN leaderboard amd-mxfp4-mm
+#!POPCORN gpu MI355X
+# Technique: our quantise kernel, which writes shuffled scales, and then aiter's assembly GEMM
+# Hypothesis: for a larger m aiter's GEMM is hard to beat, and one small launch can replace the
+#   quantising and shuffling that cost the starter code most of its time
+# Base: v010_hip_staged
+# Requires: gfx950, aiter
+# Constraint: k % 256 == 0 and k >= 256 * 2**LOG2_SPLIT
+# Constraint: TILE_M <= 128 or TILE_N <= 256
+
+import ctypes
+from pathlib import Path
+
+import torch
+from aiter.ops.gemm_op_a4w4 import gemm_a4w4_asm
+from torch.utils.cpp_extension import load_inline
+
+TILE_M = 32  # tune: 32, 64, 96, 128, 256
+TILE_N = 128  # tune: 128, 256, 384, 512
+LOG2_SPLIT = 0  # tune: 0..3
+
+GEMM = f"f4gemm_bf16_per1x32Fp4_BpreShuffle_{TILE_M}x{TILE_N}"
+MANGLED_GEMM = f"_ZN5aiter{len(GEMM)}{GEMM}E"
+
+library = ctypes.CDLL(
+    load_inline(
+        "mxfp4_hip_quantise",
+        cpp_sources="",
+        cuda_sources=Path(__file__).with_name("v011_hip_aiter.hip").read_text(),
+        extra_cuda_cflags=["-O3", "-std=c++17", "--offload-arch=gfx950"],
+        no_implicit_headers=True,
+        is_python_module=False,
+    )
+)
+library.quantise_mxfp4.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int] * 2
+library.quantise_mxfp4.restype = ctypes.c_char_p
+
+
+def round_up(size: int, step: int) -> int:
+    return -(-size // step) * step
+
+
+def quantise(a: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    m, k = a.shape
+    codes = torch.empty((m, k // 2), dtype=torch.uint8, device=a.device)
+    scales = torch.empty((round_up(m, 256), round_up(k // 32, 8)), dtype=torch.uint8, device=a.device)
+    if error := library.quantise_mxfp4(a.data_ptr(), codes.data_ptr(), scales.data_ptr(), m, k):
+        raise RuntimeError(f"the quantiser did not launch: {error.decode()}")
+    return codes, scales
+
+
+def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    a, _, _, b_shuffle, b_scale_sh = data
+    m, n = a.shape[0], b_shuffle.shape[0]
+    codes, scales = quantise(a.contiguous())
+    c = torch.empty((round_up(m, 32), n), dtype=torch.bfloat16, device=a.device)
+    operands = codes.view(b_shuffle.dtype), b_shuffle, scales.view(b_scale_sh.dtype), b_scale_sh
+    gemm_a4w4_asm(*operands, c, MANGLED_GEMM, bpreshuffle=True, log2_k_split=LOG2_SPLIT)
+    return c[:m]
