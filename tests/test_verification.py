@@ -42,6 +42,7 @@ WRONG = {
         return out
     """),
     "accumulates_into_empty": python_kernel("return torch.empty_like(x).add_(x, alpha=2).add_(y)"),
+    "makes_another_nan_of_poison": python_kernel("return torch.empty_like(x).abs() + 2 * x + y"),
     "stale_workspace": python_kernel(
         "return SUMS.setdefault(len(x), torch.zeros_like(x)).add_(2 * x + y).clone()", "SUMS = {}"
     ),
@@ -137,6 +138,7 @@ def test_no_mistake_is_ranked(tuned):
     [
         ("half_written", "never written"),
         ("accumulates_into_empty", "unwritten memory"),
+        ("makes_another_nan_of_poison", "unwritten memory"),
         ("stale_workspace", "state that is kept between calls"),
         ("changes_its_input", "changed its input data[0]"),
         ("answers_in_its_input", "changed its input data[1]"),

@@ -12,7 +12,7 @@ from typing import Any
 from harness.records import Shape
 from harness.worker.backend import Backend, Sample
 from harness.worker.reference import Reference
-from harness.worker.tensors import alike, bits, clone, differing, overwrite, poison, shares_memory, tensors
+from harness.worker.tensors import alike, clone, differing, overwrite, poison, shares_memory, tensors
 from harness.worker.turn import Turn
 
 Kernel = Callable[[Any], Any]
@@ -100,7 +100,9 @@ class Verifier:
         ):
             complaint += "\nIt is the answer to an earlier call's input."
         elif any(_holds_poison(tensor) for tensor in tensors(sample.snapshot).values()):
-            complaint += "\nPart of it was never written in this call, or was made from unwritten memory."
+            complaint += (
+                "\nIt holds NaN, as it would if part was never written, or made from unwritten memory."
+            )
         if self.calls > 1:
             complaint += f"\nThis was call {self.calls}, and the earlier ones were right: look for a race, "
             complaint += "or for state that is kept between calls."
@@ -118,4 +120,5 @@ class Verifier:
 
 
 def _holds_poison(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() and (bits(tensor) == -1).any())
+    """Any NaN counts, since a GPU's arithmetic does not keep the poison's bits."""
+    return bool(tensor.is_floating_point() and tensor.element_size() > 1 and tensor.isnan().any())
