@@ -64,6 +64,8 @@ class Problem:
     published_us: Mapping[str, Mapping[str, float]]  # label -> shape name -> latency
     ranking_by: Literal["last", "mean", "geom"] = "last"
     paths: Mapping[str, Path] = field(default_factory=dict, compare=False)  # where `files` were read
+    dispatch: Mapping[str, str] = field(default_factory=dict)  # argument -> where it shows in the input
+    judge_timeout_s: float = 180.0  # the shortest of its limits on one evaluation, builds included
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,12 @@
 gpus: [MI355X]
 baseline: v001_torch
 
+# Where an assembled file finds the shape's arguments.
+dispatch:
+  m: data[0].shape[0]
+  n: data[1].shape[0]
+  k: data[0].shape[1]
+
 # Before each sample, the judge fills 62.5 GiB with random numbers.
 timing:
   flush: random

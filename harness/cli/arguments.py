@@ -38,8 +38,13 @@ def add_common_arguments(parser: argparse.ArgumentParser, inherited: bool = Fals
 
 
 def add_target_arguments(parser: argparse.ArgumentParser, targets: Sequence[str]) -> None:
+    where = "where to run; auto is a local GPU, else the CPU"
+    parser.add_argument("--target", choices=targets, default="auto", help=where)
+    add_limit_arguments(parser)
+
+
+def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--target", choices=targets, default="auto", help="where to run; auto is a local GPU, else the CPU")
     add(
         "--jobs",
         type=at_least(1),

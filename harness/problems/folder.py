@@ -14,7 +14,8 @@ from harness.records import Problem, Shape, Timing, canonical_json, digest
 from harness.source_text import PythonText, essence
 from harness.workspace import Workspace
 
-_SETTINGS = ("leaderboard", "gpus", "timing", "baseline", "published_us")
+_SETTINGS = ("leaderboard", "gpus", "timing", "baseline", "published_us", "dispatch")
+_PLACE = re.compile(r"""(len\()?data(?:\[(?:-?[0-9]+|'\w+'|"\w+")\]|\.[A-Za-z]\w*)*(?(1)\))""")
 
 
 def find_problem(workspace: Workspace, wanted: str | None) -> Problem:
@@ -73,6 +74,11 @@ def load_problem(folder: Path) -> Problem:
         published_us=_published(settings, shapes),
         ranking_by=_ranking(task),
         paths=sources,
+        dispatch=_dispatch(settings, shapes),
+        judge_timeout_s=min(
+            task.get(f"{mode}_timeout", kind=float, default=Problem.judge_timeout_s)
+            for mode in ("test", "benchmark", "ranked")
+        ),
     )
 
 
@@ -137,6 +143,18 @@ def _gpus(settings: YamlFile) -> tuple[str, ...]:
         return tuple(settings.get("gpus", kind=str).replace(",", " ").split())
     count = len(settings.get("gpus", kind=list, default=[]))
     return tuple(settings.get("gpus", index, kind=str) for index in range(count))
+
+
+def _dispatch(settings: YamlFile, shapes: tuple[Shape, ...]) -> Mapping[str, str]:
+    arguments = dict.fromkeys(name for shape in shapes for name in shape.args)
+    settings.refuse_unknown([name for name in arguments if name != "seed"], "dispatch")
+    names = settings.get("dispatch", kind=dict, default={})
+    places = {name: settings.get("dispatch", name, kind=str) for name in names}
+    for name, place in places.items():
+        if not _PLACE.fullmatch(place):
+            cause = f"`{name}` must be a place in the input, such as data[0].shape[1] or len(data[2])"
+            raise settings.error(cause, "dispatch", name)
+    return places
 
 
 def _timing(settings: YamlFile) -> Timing:

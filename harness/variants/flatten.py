@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.source_text import Edit, PythonText, apply_edits, skeleton, statements_within
-from harness.variants.scopes import binds, global_nodes, imported_name, rename_globals
+from harness.variants.scopes import binds, global_nodes, import_origins, imported_name, rename_globals
 from harness.variants.sources import Sources
 
 _Import = ast.Import | ast.ImportFrom
@@ -108,11 +108,11 @@ def flatten(path: Path, sources: Sources) -> PythonText:
             _choose_names(unit, [other for other in units.values() if other is not unit])
     _refuse_clashing_imports(list(units.values()))
     flat = PythonText(_paste(main, set(), is_main=True), path)
-    futures = sorted({ast.unparse(node) for unit in units.values() for node in _futures(unit.module)})
-    if not futures:
+    opening = sorted({ast.unparse(node) for unit in units.values() for node in futures(unit.module)})
+    if not opening:
         return flat
     start = next((flat.offset(_first_line(node)) for node in flat.tree.body if not _is_docstring(node)), 0)
-    return flat.edited([Edit(start, start, "".join(f"{line}\n" for line in futures))])
+    return flat.edited([Edit(start, start, "".join(f"{line}\n" for line in opening))])
 
 
 def _load(path: Path, sources: Sources, units: dict[Path, _Unit], importers: tuple[Path, ...]) -> _Unit:
@@ -170,12 +170,7 @@ def _refuse_clashing_imports(units: list[_Unit]) -> None:
     meanings: dict[tuple[_Unit, str], set[object]] = {}
     first_user: dict[str, _Unit] = {}
     for unit in units:
-        origins: dict[ast.AST, object] = {}
-        for statement in unit.module.statements():
-            if isinstance(statement, ast.Import):
-                origins |= {one: one.name if one.asname else imported_name(one) for one in statement.names}
-            elif isinstance(statement, ast.ImportFrom):
-                origins |= {one: f"{statement.module}.{one.name}" for one in statement.names}
+        origins = import_origins(unit.module)
         used_builtins = {name: [node] for name, node in unit.globals if name in vars(builtins)}
         for name, nodes in (used_builtins | unit.bound).items():
             meaning = meanings[unit, name] = set()
@@ -194,10 +189,10 @@ def _refuse_clashing_imports(units: list[_Unit]) -> None:
 
 def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> str:
     module = unit.module
-    dropped: list[ast.stmt] = list(_futures(module))
+    dropped: list[ast.stmt] = list(futures(module))
     if not is_main:
-        dropped += [node for node in module.tree.body if _is_docstring(node) or _is_main_guard(node)]
-    edits = [_removal(module, node) for node in dropped]
+        dropped += [node for node in module.tree.body if _is_docstring(node) or is_main_guard(node)]
+    edits = [removal(module, node) for node in dropped]
     inner = rename_globals(module, unit.renames)
     for top, statement, sibling in unit.imports:
         if top in dropped:
@@ -213,14 +208,14 @@ def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> str:
         if aliases or statement is not top:
             edits.append(module.replace(statement, aliases or "pass"))
         else:
-            edits.append(_removal(module, statement))
+            edits.append(removal(module, statement))
         if isinstance(statement, ast.Import):
             inner += _unqualify(unit, top, statement.names[0], sibling)
     kept = [edit for edit in set(inner) if not any(outer.start <= edit.start < outer.end for outer in edits)]
     return apply_edits(module.text, edits + kept)
 
 
-def _removal(module: PythonText, node: ast.stmt) -> Edit:
+def removal(module: PythonText, node: ast.stmt) -> Edit:
     edit = module.replace(node, "")
     return edit._replace(text="pass") if re.compile(r"[ \t]*;").match(module.text, edit.end) else edit
 
@@ -251,7 +246,7 @@ def _unqualify(unit: _Unit, top: ast.stmt, imported: ast.alias, sibling: _Unit) 
     return edits
 
 
-def _futures(module: PythonText) -> list[ast.ImportFrom]:
+def futures(module: PythonText) -> list[ast.ImportFrom]:
     return [
         node for node in module.tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"
     ]
@@ -265,5 +260,5 @@ def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _is_main_guard(node: ast.stmt) -> bool:
+def is_main_guard(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"

@@ -17,6 +17,17 @@ def imported_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
+def import_origins(module: PythonText) -> dict[ast.AST, str]:
+    """For each name in an import statement, the dotted path of what it binds."""
+    origins: dict[ast.AST, str] = {}
+    for statement in module.statements():
+        if isinstance(statement, ast.Import):
+            origins |= {one: one.name if one.asname else imported_name(one) for one in statement.names}
+        elif isinstance(statement, ast.ImportFrom):
+            origins |= {one: f"{statement.module}.{one.name}" for one in statement.names}
+    return origins
+
+
 @lru_cache(16)  # a folder's variants share their `_modules`
 def global_nodes(module: PythonText) -> tuple[tuple[str, ast.AST], ...]:
     """Each place that reads or binds a global (or a builtin), with the name."""

@@ -1,0 +1,94 @@
+"""`harness assemble`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from harness.cli.arguments import add_limit_arguments
+from harness.cli.context import project_of, where_of
+from harness.cli.output import Output, counted, knobs, latency
+from harness.cli.progress import Progress
+from harness.files import write_atomically
+from harness.workflows.assemble import Assembly, assemble
+from harness.workflows.proving import Proof, prove
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--gpu", metavar="G", help="KernelBot's name for one, or cpu; default: this machine's device")
+    add("--output", type=Path, default=Path("assembled.py"), metavar="F", help="default: assembled.py")
+    add("--no-verify", action="store_true", help="only write the file")
+    add_limit_arguments(parser)
+    parser.set_defaults(target="auto")
+
+
+def run(args: Namespace, output: Output) -> int:
+    project = project_of(args)
+    assembly = assemble(project, args.gpu)
+    write_atomically(args.output.absolute(), assembly.source.encode())
+    for warning in assembly.warnings:
+        output.note(f"warning: {warning}")
+    with Progress(output) as progress:
+        unasked = Proof(skipped="--no-verify was given")
+        proof = unasked if args.no_verify else prove(project, assembly, where_of(args), progress)
+    if output.as_json:
+        output.json(_document(assembly, proof, args.output))
+    else:
+        _show(output, assembly, proof, args.output)
+    return 1 if proof.failures else 0
+
+
+def _document(assembly: Assembly, proof: Proof, path: Path) -> dict[str, Any]:
+    whole = {one.job.shape.name: one.latency_us for one in proof.measurements}
+    shapes = {
+        origin.shape.name: {
+            "variant": origin.standing.variant.name,
+            "config": origin.standing.config,
+            "evidence": origin.evidence,
+            "device": origin.device,
+            "latency_us": origin.standing.latency_us,
+            "assembled_us": whole.get(origin.shape.name),
+        }
+        for origin in assembly.origins
+    }
+    return {
+        "output": path.absolute(),
+        "device": assembly.destination.device.name,
+        "shapes": shapes,
+        "fallbacks": [{"variant": one.variant.name, "config": one.config} for one in assembly.fallbacks],
+        "build_s": assembly.build_s,
+        "warnings": assembly.warnings,
+        "verified": None if proof.skipped else not proof.failures,
+        "not_verified_because": proof.skipped or None,
+        "failures": [
+            {"case": one.job.shape.name, "status": one.status, "message": one.message}
+            for one in proof.failures
+        ],
+    }
+
+
+def _show(output: Output, assembly: Assembly, proof: Proof, path: Path) -> None:
+    whole = {one.job.shape.name: one.latency_us for one in proof.measurements}
+    rows = [
+        (
+            origin.shape.name,
+            latency(origin.standing.latency_us),
+            latency(whole.get(origin.shape.name)),
+            origin.evidence,
+            origin.standing.variant.name,
+            knobs(origin.standing.config),
+        )
+        for origin in assembly.origins
+    ]
+    rows += [("other", "", "", "", one.variant.name, knobs(one.config)) for one in assembly.fallbacks]
+    output.table(("shape", ">alone", ">assembled", "figure", "variant", "knobs"), rows)
+    lines = counted(assembly.source.count("\n"), "line")
+    output.line(f"Wrote {path} for {assembly.destination.device.name}: {lines}.")
+    for failure in proof.failures:
+        output.line(f"\n{failure.job.shape}: {failure.status}: {failure.message}")
+    if proof.skipped:
+        output.line(f"Not verified or timed as a whole: {proof.skipped}.", "yellow")
+    elif proof.failures:
+        output.line("The file failed as a whole.", "bold red")
+    else:
+        output.line(f"Verified as a whole on {counted(len(proof.measurements), 'case')}.", "bold green")

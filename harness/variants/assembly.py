@@ -1,0 +1,112 @@
+"""Writing one submission from several: a header, the merged parts, and an if-chain that picks one.
+
+An if-chain, because KernelGuard takes a table of callables that is filled at run time for a cache
+of outputs.
+"""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.source_text import PYTHON_TOKEN
+from harness.variants.merge import Part, Section, merge
+from harness.variants.settings import clashing_settings
+
+_INDENT = "    "
+_SETTINGS = '''\
+import os as _os
+
+
+def read_settings():
+    """The environment variables on which the parts disagree."""
+    return {{name: _os.environ.get(name) for name in {variables!r}}}
+
+
+def use_settings(settings):
+    for name, value in settings.items():
+        if value is None:
+            _os.environ.pop(name, None)
+        elif _os.environ.get(name) != value:
+            _os.environ[name] = value
+
+
+INITIAL_SETTINGS = read_settings()'''
+_GUARDED = """\
+try:
+{text}
+except Exception as error:  # it fails when it is called, so that the other parts still run
+
+    def {kernel}(data, error=error):
+        raise error"""
+
+
+@dataclass(frozen=True)
+class Route:
+    condition: str  # Python; `True` takes every input that is left
+    label: str  # of its part
+    source: str
+    path: Path
+    title: str  # of its part
+    remark: str
+
+
+def write_assembly(
+    header: Sequence[str], routes: Sequence[Route], arguments: Mapping[str, str], contain: bool = False
+) -> tuple[str, list[str]]:
+    """The file, and warnings. With `contain`, a part that cannot be built leaves the others working."""
+    first = {route.source: route for route in reversed(routes)}
+    owners = [route for route in routes if first[route.source] is route]
+    parts = [Part(route.label, route.source, route.path) for route in owners]
+    clashes = clashing_settings(parts)
+    reserved = ["read_settings", "use_settings", "INITIAL_SETTINGS", *map(_settings_of, owners)]
+    merged = merge(parts, reserved if clashes.variables else ())
+    blocks = ["\n".join([*header, *([""] if merged.futures else []), *merged.futures])]
+    if clashes.variables:
+        blocks.append(_SETTINGS.format(variables=clashes.variables))
+    calls: dict[str, list[str]] = {}
+    for route, section in zip(owners, merged.sections, strict=True):
+        text = _contained(section) if contain else section.text
+        calls[route.source] = [f"return {section.kernel}(data)"]
+        if clashes.variables:
+            text += f"\n\n\n{_settings_of(route)} = read_settings()\nuse_settings(INITIAL_SETTINGS)"
+            calls[route.source].insert(0, f"use_settings({_settings_of(route)})")
+        blocks.append(f"# ======== {route.title} ========\n{text}")
+    blocks.append(f"# ======== dispatch ========\n{_dispatcher(routes, calls, arguments)}")
+    return "\n\n\n".join(blocks) + "\n", [*clashes.warnings, *merged.warnings]
+
+
+def _settings_of(route: Route) -> str:
+    return f"SETTINGS_{route.label.upper()}"
+
+
+def _dispatcher(routes: Sequence[Route], calls: Mapping[str, list[str]], arguments: Mapping[str, str]) -> str:
+    used = {word for route in routes for word in re.findall(r"(?<![\w.])\w+", route.condition)}
+    lines = [f"{name} = {place}" for name, place in arguments.items() if name in used]
+    for route in routes:
+        *before, call = calls[route.source]
+        if route.condition == "True":
+            lines += [*before, f"{call}  # {route.remark}"]
+            break
+        lines += [f"if {route.condition}:  # {route.remark}", *(_INDENT + line for line in (*before, call))]
+    else:
+        lines.append('raise ValueError("no part of this file serves such an input")')
+    return "\n".join(["def custom_kernel(data):", *(_INDENT + line for line in lines)])
+
+
+def _contained(section: Section) -> str:
+    """Under a `try`, with the text of its strings as it was."""
+    text = section.text
+    for node in ast.walk(ast.parse(text)):
+        # Triton dedents a function's source, which a string's line at the margin would then prevent.
+        if isinstance(node, ast.FunctionDef) and node.decorator_list:
+            body = text.split("\n")[node.lineno : node.end_lineno]
+            if any(line.strip() and not line.startswith(_INDENT) and line[0] != ")" for line in body):
+                return text
+    strings = [token.span() for token in PYTHON_TOKEN.finditer(text) if "\n" in token[0]]
+
+    def margin(line: re.Match[str]) -> str:
+        return "" if any(start < line.start() < end for start, end in strings) else _INDENT
+
+    return _GUARDED.format(text=re.sub(r"(?m)^(?=.)", margin, text), kernel=section.kernel)

@@ -1,0 +1,101 @@
+"""Who should serve each shape on a kind of GPU: the measured best, else the likeliest default."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from harness.errors import UserError
+from harness.history.best import Evidence, Standing, best
+from harness.history.ledger import Ledger
+from harness.kernelbot.gpus import GPUS, gpu_of_model
+from harness.kernelbot.hardware import judge_device
+from harness.records import Device, Shape
+from harness.targets.machine import local_devices
+from harness.variants.registry import natural_order
+from harness.variants.variant import Variant
+from harness.workflows.devices import devices_of, match_device
+from harness.workflows.project import Project
+
+REFUSED_WORD = re.compile("stream", re.IGNORECASE)  # the judge refuses a file that has it anywhere
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The device that a file is made for."""
+
+    device: Device
+    histories: tuple[str, ...]  # the devices whose rows speak for it. Their figures are never compared
+    gpu: str = ""  # KernelBot's name for it
+    is_here: bool = False  # it is this very machine, so what is not installed cannot be used
+
+    def can_run(self, variant: Variant) -> bool:
+        if self.is_here:
+            return variant.obstacle(self.device) is None
+        needs = variant.requirements
+        return needs.fits(self.device.kind, self.device.arch) and not needs.siblings
+
+
+def find_destination(project: Project, wanted: str | None) -> Destination:
+    """KernelBot's name for a GPU, `cpu`, or a device in the store. By default, this machine's."""
+    known = devices_of(project.ledger.rows)
+    if wanted is None or wanted.strip().lower() == "cpu":
+        here = local_devices("cpu" if wanted else "auto", project.workspace.cache())[0]
+        gpu = gpu_of_model(here.name) if here.kind != "cpu" else ""
+        return Destination(here, (here.name, gpu) if gpu else (here.name,), gpu, is_here=True)
+    if device := judge_device(wanted):
+        local = [name for name in known if name not in GPUS and gpu_of_model(name) == device.name]
+        return Destination(device, (*local, device.name), device.name)
+    name = match_device(wanted, known)
+    for row in reversed(project.ledger.rows):
+        if row.device == name and "arch" in (facts := row.toolchain):
+            return Destination(
+                Device(facts["kind"], name, facts["arch"], "", {}), (name,), gpu_of_model(name)
+            )
+    choices = ", ".join(dict.fromkeys(["cpu", *GPUS, *known]))
+    raise UserError(f"no GPU is called {wanted!r}; choose from: {choices}")
+
+
+def contenders(ledger: Ledger, destination: Destination, shape: Shape) -> Iterator[Standing]:
+    """Lazily, best first: each variant's measured best, then the defaults."""
+    able = [variant for variant in ledger.registry.variants() if destination.can_run(variant)]
+    names = [variant.name for variant in able]
+    while found := list(filter(None, (best(ledger, one, shape, names) for one in destination.histories))):
+        leader = min(found, key=lambda standing: get_args(Evidence).index(standing.evidence))
+        names.remove(leader.variant.name)
+        if not is_barred(ledger, destination, leader, [shape]):
+            yield leader
+    for variant in by_promise(ledger, able):
+        space = variant.space(shape)
+        config = space.default if space.allows(space.default) else space.sample(random.Random(0))
+        if config is not None and not is_barred(ledger, destination, Standing(variant, config), [shape]):
+            yield Standing(variant, config)
+
+
+def is_barred(ledger: Ledger, destination: Destination, standing: Standing, shapes: Sequence[Shape]) -> bool:
+    """What failed on the judge is of no use there, however well it did at home."""
+    return any(
+        ledger.objection(standing.variant, shape, standing.config, device)
+        for device in destination.histories
+        for shape in shapes
+    )
+
+
+def by_promise(ledger: Ledger, variants: Sequence[Variant]) -> list[Variant]:
+    """With nothing measured: code made for the architecture and for few shapes first, then the newest."""
+    problem = ledger.problem
+
+    def rank(variant: Variant) -> tuple[object, ...]:
+        needs = variant.requirements
+        served = sum(variant.serves(shape, {}) for shape in problem.shapes)
+        return (
+            bool(REFUSED_WORD.search(variant.source)),
+            bool(set(needs.modules) - {"triton", "numpy"}),  # the judge may lack it, or have another version
+            not any(word.startswith(("sm_", "gfx")) for word in needs.devices),
+            not needs.compiles,
+            not needs.devices,
+            served or len(problem.shapes) + 1,
+        )
+
+    return sorted(sorted(variants, key=lambda one: natural_order(one.name), reverse=True), key=rank)
