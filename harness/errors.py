@@ -4,7 +4,9 @@ from pathlib import Path
 
 
 class UserError(Exception):
-    """Bad input, or a machine that lacks something. The command exits with status 2."""
+    """Bad input, or a machine that lacks something."""
+
+    exit_status = 2
 
     def __init__(self, cause: str, path: Path | None = None, line: int | None = None) -> None:
         super().__init__(cause, path, line)

@@ -32,6 +32,11 @@ class Workspace:
     def results(self) -> Path:
         return self.root / "results"
 
+    @property
+    def queue(self) -> Path:
+        """Uploads whose results are not yet stored. Unlike the cache, it is not safe to delete."""
+        return self.root / ".harness" / "queue"
+
     def submissions(self, problem: str) -> Path:
         return self.root / "submissions" / problem
 

@@ -1,8 +1,11 @@
+import site
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from fake_kernelbot import CLI_ID, FakeKernelBot
 from fake_target import FakeTarget
 from toy import Toy
 
@@ -17,6 +20,32 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
         if not torch.cuda.is_available() or torch.version.hip:
             pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_real_kernelbot(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """No test, nor any process that one starts, finds the real service or the user's login."""
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))  # ours, and not listening
+        patch.setenv("POPCORN_API_URL", f"http://127.0.0.1:{closed_port.getsockname()[1]}")
+        patch.setenv("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real home
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture
+def kernelbot(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[FakeKernelBot]:
+    """A judge to which the user is logged in. In this process, waiting for it takes no time."""
+    server, home = FakeKernelBot(), tmp_path / "home"
+    home.mkdir(exist_ok=True)
+    (home / ".popcorn.yaml").write_text(f"cli_id: {CLI_ID}\n")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("POPCORN_API_URL", server.url)
+    for module in ("client", "courier"):
+        monkeypatch.setattr(f"harness.kernelbot.{module}.time", server.clock)
+    yield server
+    server.close()
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
         return status
     except UserError as error:
         output.error(error)
-        return 2
+        return error.exit_status
     except KeyboardInterrupt:
         output.error(UserError("interrupted"))
         return _INTERRUPTED

@@ -1,1 +1,1 @@
-"""Private. KernelBot's names, directives and log formats."""
+"""Private. KernelBot's API, its rules for submissions, and its log formats."""

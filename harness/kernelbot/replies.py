@@ -22,8 +22,8 @@ def is_receipt(value: Json) -> bool:
 
 
 def is_raw_result(value: object) -> bool:
-    runs = _mapping(_mapping(value).get("runs"))
-    return any("run" in _mapping(runs.get(mode)) for mode in MODES)
+    runs = mapping(mapping(value).get("runs"))
+    return any("run" in mapping(runs.get(mode)) for mode in MODES)
 
 
 def is_log(value: Json) -> bool:
@@ -41,7 +41,7 @@ def read_receipt(receipt: Json, report: Report) -> Report:
     report.file_name = text_of(receipt, "file_name") or report.file_name
     runs = {
         (run.get("secret") is True, text_of(run, "mode").lower()): run
-        for run in map(_mapping, receipt["runs"])
+        for run in map(mapping, receipt["runs"])
     }
     for secret in (False, True):
         for mode in MODES:
@@ -50,7 +50,7 @@ def read_receipt(receipt: Json, report: Report) -> Report:
             report.gpu = text_of(run, "runner") or report.gpu
             read_time(text_of(run, "start_time"), report)
             if not secret:
-                read_log(_mapping(run.get("result")), mode, report)
+                read_log(mapping(run.get("result")), mode, report)
             if run.get("passed") is False and not report.failure:
                 # A receipt does not tell a wrong answer from a crash, and only the first bans code for good.
                 message = f"the {'secret ' * secret}{mode} run failed"
@@ -101,19 +101,19 @@ def read_time(text: str, report: Report) -> None:
 
 
 def _raw_result(result: Json, line: int) -> Report:
-    system = _mapping(result.get("system"))
+    system = mapping(result.get("system"))
     keys = ("gpu", "cpu", "runtime", "platform", "torch")
     report = Report(line, environment={key: text for key in keys if (text := text_of(system, key))})
     for mode in MODES:
-        evaluation = _mapping(result["runs"].get(mode))
-        run, build = _mapping(evaluation.get("run")), _mapping(evaluation.get("compilation"))
+        evaluation = mapping(result["runs"].get(mode))
+        run, build = mapping(evaluation.get("run")), mapping(evaluation.get("compilation"))
         read_time(text_of(evaluation, "start"), report)
-        read_log(_mapping(run.get("result")), mode, report)
+        read_log(mapping(run.get("result")), mode, report)
         if build.get("success") is False and build.get("nvcc_found") is not False:
             report.failure = report.failure or Failure(mode, "compile_error", _stderr(build))
         elif run.get("passed") is False:
             status = _EXIT_STATUS.get(str(run.get("exit_code")), "runtime_error")
-            if status == "wrong" and _mapping(run.get("result")).get("check") != "fail":
+            if status == "wrong" and mapping(run.get("result")).get("check") != "fail":
                 status = "runtime_error"
             report.failure = report.failure or Failure(mode, status, _stderr(run) or f"the {mode} run failed")
     return report
@@ -123,5 +123,5 @@ def _stderr(run: Json) -> str:
     return str(run.get("stderr") or "").strip()[-MAX_MESSAGE:]
 
 
-def _mapping(value: object) -> Json:
+def mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}

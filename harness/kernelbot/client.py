@@ -1,0 +1,180 @@
+"""KernelBot's HTTP API. A GET is repeated when it fails; an upload never is, since it would count twice."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from harness.errors import UserError
+from harness.kernelbot.account import Account
+from harness.kernelbot.faults import RefusedError, ReplyLostError, UnreachableError
+from harness.kernelbot.log import MAX_MESSAGE
+from harness.kernelbot.replies import Json, identifier, is_receipt, mapping
+
+SubmitMode = Literal["test", "benchmark", "leaderboard", "profile"]
+SUBMIT_MODES: tuple[SubmitMode, ...] = ("test", "benchmark", "leaderboard", "profile")
+MOST_LISTED = 100
+TIMEOUT_S = 60.0  # between two bytes; an open submission sends a status every 15 s
+_CONNECT_S = 10.0
+_PAUSES_S = (0.5, 2.0)
+_REFUSAL_AS_500 = re.compile(r"does not exist|Invalid GPU type|work on another stream")
+_Body = TypeVar("_Body")
+
+
+@dataclass(frozen=True)
+class Upload:
+    board: str
+    gpu: str
+    mode: SubmitMode
+    source: str
+    file_name: str = "submission.py"
+
+
+class Client:
+    def __init__(self, account: Account) -> None:
+        self.url, self._cli_id = account.url, account.cli_id
+        try:
+            # Redirects are not followed: one would carry the id to another host.
+            self._http = httpx.Client(
+                base_url=account.url,
+                headers={"X-Popcorn-Cli-Id": account.cli_id} if account.cli_id else {},
+                timeout=httpx.Timeout(TIMEOUT_S, connect=_CONNECT_S),
+                # On a connection that the server has since closed, an upload would look lost.
+                limits=httpx.Limits(max_keepalive_connections=0),
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise UserError(f"cannot use POPCORN_API_URL or the proxy settings: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    @property
+    def logged_in(self) -> bool:
+        return self._cli_id is not None
+
+    def boards(self) -> list[Json]:
+        """Each also comes with the seed of its secret run, which is not ours to know."""
+        return [
+            {key: value for key, value in board.items() if key != "secret_seed"}
+            for board in self._list("/leaderboards")
+        ]
+
+    def ranking(self, board: str, gpu: str) -> list[Json]:
+        """Each user's best, fastest first."""
+        return self._list(_path("submissions", board, gpu))
+
+    def runner_queue(self, gpu: str) -> Json:
+        return self._get(_path("runner_queue", gpu), dict)
+
+    def submissions(self, board: str, limit: int = MOST_LISTED) -> list[Json]:
+        """Mine, newest first."""
+        return self._list("/user/submissions", leaderboard=board, limit=limit)
+
+    def receipt(self, submission_id: int) -> Json:
+        receipt: Json = self._get(f"/user/submissions/{submission_id}", dict)
+        if not is_receipt(receipt):
+            raise ReplyLostError(f"the reply from {self.url} is not a submission")
+        return receipt
+
+    def upload(self, upload: Upload) -> int:
+        """Returns the id to poll."""
+        with self._post(upload, "submission") as response:
+            details = mapping(self._body(response, dict).get("details"))
+        if (submission_id := identifier(details.get("id"))) is None:
+            raise ReplyLostError(f"the reply from {self.url} holds no submission id")
+        return submission_id
+
+    def upload_and_listen(self, upload: Upload) -> Json:
+        """Holds the connection until the job ends. Returns its `result` or `error` event, which has no id."""
+        with self._post(upload) as response:
+            for name, data in _events(response.iter_bytes()):
+                if name in ("result", "error"):
+                    with contextlib.suppress(ValueError):
+                        if event := mapping(json.loads(self._scrub(data))):
+                            return event
+        raise ReplyLostError(f"{self.url} closed the connection before the result")
+
+    def _post(self, upload: Upload, *route: str) -> contextlib.AbstractContextManager[httpx.Response]:
+        path = _path(*route, upload.board, upload.gpu, upload.mode)
+        return self._request("POST", path, files={"file": (upload.file_name, upload.source.encode())})
+
+    def _list(self, path: str, **query: str | int) -> list[Json]:
+        return [item for item in self._get(path, list, **query) if isinstance(item, dict)]
+
+    def _get(self, path: str, kind: type[_Body], **query: str | int) -> _Body:
+        def once() -> _Body:
+            with self._request("GET", path, params=query) as response:
+                return self._body(response, kind)
+
+        for pause_s in _PAUSES_S:
+            with contextlib.suppress(UnreachableError, ReplyLostError):
+                return once()
+            time.sleep(pause_s)
+        return once()
+
+    @contextlib.contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **options) as response:
+                if not response.is_success:
+                    status, detail = response.status_code, self._detail(response)
+                    if status < 500 or _REFUSAL_AS_500.search(detail):
+                        raise RefusedError(detail, status)
+                    raise ReplyLostError(f"{self.url} failed: {detail}")
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise UnreachableError(f"cannot reach {self.url}: {self._scrub(str(error))}") from None
+        except httpx.HTTPError as error:
+            cause = self._scrub(str(error)) or type(error).__name__
+            raise ReplyLostError(f"no reply from {self.url}: {cause}") from None
+
+    def _body(self, response: httpx.Response, kind: type[_Body]) -> _Body:
+        if not isinstance(body := self._json(response), kind):
+            raise ReplyLostError(f"the reply from {self.url} is not KernelBot's JSON")
+        return body
+
+    def _detail(self, response: httpx.Response) -> str:
+        body = mapping(self._json(response))
+        detail = body.get("detail") or body.get("message")
+        if isinstance(detail, list):
+            detail = "; ".join(str(mapping(item).get("msg", item)) for item in detail)
+        return str(detail or f"HTTP {response.status_code} {response.reason_phrase}")[:MAX_MESSAGE]
+
+    def _json(self, response: httpx.Response) -> object:
+        try:
+            return json.loads(self._scrub(response.read().decode(errors="replace")))
+        except ValueError:
+            return None
+
+    def _scrub(self, text: str) -> str:
+        """A proxy's error may echo the request's headers. An id too short to be real could be any word."""
+        return text.replace(self._cli_id, "[id]") if self._cli_id and len(self._cli_id) >= 8 else text
+
+
+def _path(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def _events(chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+    """The name and data of each server-sent event. One line can be megabytes long."""
+    name, pending = "", bytearray()
+    for chunk in chunks:
+        pending += chunk
+        if b"\n" not in chunk:
+            continue
+        *lines, pending = pending.split(b"\n")
+        for line in lines:
+            key, _, value = line.decode(errors="replace").partition(":")
+            if key == "event":
+                name = value.strip()
+            elif key == "data":
+                yield name, value

@@ -1,0 +1,192 @@
+"""Taking a queue entry to its outcome, from whatever state it was left in, with at most one upload."""
+
+import math
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from harness.kernelbot.client import Client
+from harness.kernelbot.faults import JudgeError, RefusedError, ReplyLostError, UnreachableError
+from harness.kernelbot.outcome import Outcome, has_ended, job_status, read_outcome
+from harness.kernelbot.queue import Entry, Queue
+from harness.kernelbot.replies import Json, identifier, mapping, text_of
+
+ARRIVAL_S = 60.0  # an upload that is still not listed this long after its reply was lost never arrived
+OUTAGE_S = 600.0  # how long to keep asking a silent server about a submission that it has
+JOB_S = 2 * 3600.0  # the server's own queue is in memory, so a restart can leave a job pending for ever
+_MOST_SENDS = 3
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5.0
+
+
+class StillQueuedError(JudgeError):
+    """The entry has no outcome yet. It stays in the queue, and can be delivered later."""
+
+
+class Courier:
+    def __init__(self, client: Client, queue: Queue, tell: Callable[[str], None] = lambda _: None) -> None:
+        """`tell` hears of each change, such as a wait for the rate limit."""
+        self.client, self.queue, self._tell = client, queue, tell
+
+    def deliver(self, entry: Entry, patience_s: float = math.inf) -> Outcome:
+        """A refusal is an outcome. Raises JudgeError, and keeps the entry, if there is none yet."""
+        give_up_at, lost_sends = time.time() + patience_s, 0
+        while entry.state != "finished":
+            if entry.state == "waiting":
+                if lost_sends == _MOST_SENDS:
+                    raise StillQueuedError(f"none of {_MOST_SENDS} uploads arrived at {self.client.url}")
+                self._wait_for_quota(entry, give_up_at)
+                self._send(entry)
+            elif entry.state == "sending":
+                lost_sends += not self._trace(entry, give_up_at)
+            else:
+                self._follow(entry, give_up_at)
+        return read_outcome(entry)
+
+    def collect(self, entry: Entry) -> Outcome | None:
+        """The outcome, if the server has it now. This neither uploads nor waits."""
+        if entry.state == "sending":
+            self._identify(entry)
+        if entry.state == "accepted":
+            self._poll(entry)
+        return read_outcome(entry) if entry.state == "finished" else None
+
+    def _wait_for_quota(self, entry: Entry, give_up_at: float) -> None:
+        if entry.not_before <= time.time():
+            return
+        lifts = f"the rate limit lifts at {datetime.fromtimestamp(entry.not_before):%H:%M:%S}"
+        if entry.not_before > give_up_at:
+            raise StillQueuedError(f"not sent yet: {lifts}")
+        self._tell(f"waiting {entry.not_before - time.time():.0f} s: {lifts}")
+        while (left_s := entry.not_before - time.time()) > 0:
+            time.sleep(min(left_s, 60))  # in steps, since a sleeping laptop's timers stand still
+
+    def _send(self, entry: Entry) -> None:
+        try:
+            entry.newest_id = max(self._my_ids(entry, limit=1), default=0)
+            entry.state, entry.sent_at, entry.event = "sending", time.time(), {}
+            self.queue.save(entry)
+            self._upload(entry)
+        except RefusedError as refusal:
+            if refusal.wait_s is None:
+                entry.state, entry.error = "finished", refusal.cause
+            else:
+                entry.state, entry.not_before = "waiting", time.time() + refusal.wait_s
+                self._tell(refusal.detail)
+        except UnreachableError:
+            entry.state = "waiting"
+            raise
+        finally:
+            self.queue.save(entry)
+
+    def _upload(self, entry: Entry) -> None:
+        try:
+            if not entry.listen:
+                entry.submission_id, entry.state = self.client.upload(entry.upload), "accepted"
+                return
+            self._tell("uploading; the connection stays open until the judge is done")
+            event = self.client.upload_and_listen(entry.upload)
+        except ReplyLostError as error:
+            entry.sent_at = time.time()
+            self._tell(f"{error}; looking whether the upload arrived")
+            return
+        detail = text_of(event, "detail")
+        if event.get("status_code") and "KernelGuard" not in detail:  # which runs once it is stored
+            raise RefusedError(detail, 400)
+        entry.event = event
+
+    def _trace(self, entry: Entry, give_up_at: float) -> bool:
+        """Whether the server has it. A lost reply tells nothing, and an open connection gives no id."""
+        pace = _Pace(give_up_at, "it is not yet known whether the upload arrived")
+        while entry.state == "sending":
+            overdue = time.time() > entry.sent_at + ARRIVAL_S  # before looking, since a look can be slow
+            if pace.attempt(lambda: self._identify(entry)) and entry.state == "sending" and overdue:
+                self._tell("the upload never arrived")
+                entry.state = "waiting"
+                self.queue.save(entry)
+                return False
+            if entry.state == "sending":
+                pace.pause()
+        return True
+
+    def _identify(self, entry: Entry) -> None:
+        taken = {other.submission_id for other in self.queue.entries()}
+        for number in sorted(set(self._my_ids(entry)) - taken):
+            if number > entry.newest_id and _could_be(entry, self.client.receipt(number)):
+                entry.submission_id, entry.state = number, "accepted"
+                break
+        else:
+            if not entry.event:
+                return
+            entry.state = "finished"  # the result is here, so it must not be sent again
+        self.queue.save(entry)
+
+    def _follow(self, entry: Entry, give_up_at: float) -> None:
+        pace, told = _Pace(give_up_at, f"submission {entry.submission_id} has not ended yet"), ""
+        while entry.state == "accepted":
+            answered = pace.attempt(lambda: self._poll(entry))
+            if entry.state == "accepted":
+                if answered and told != (status := job_status(entry.receipt) or "running"):
+                    self._tell(f"submission {entry.submission_id} is {(told := status)}")
+                pace.pause()
+
+    def _poll(self, entry: Entry) -> None:
+        assert entry.submission_id is not None
+        try:
+            entry.receipt = {**self.client.receipt(entry.submission_id), "code": None}
+        except RefusedError as refusal:
+            if refusal.status != 404:  # under the right login it may still be there
+                raise
+            entry.error = f"KernelBot no longer has it: {refusal.detail}"
+        if not (entry.error or entry.event or has_ended(entry.receipt)):
+            if time.time() < entry.sent_at + JOB_S:
+                return
+            entry.error = (
+                f"the job had not ended after {JOB_S / 3600:.0f} hours; the judge has likely lost it"
+            )
+        entry.state = "finished"
+        self.queue.save(entry)
+
+    def _my_ids(self, entry: Entry, **options: int) -> list[int]:
+        listed = self.client.submissions(entry.upload.board, **options)
+        return [number for one in listed if (number := identifier(one.get("id")))]
+
+
+class _Pace:
+    """Asks ever less often, and bears with a server that is down for a while."""
+
+    def __init__(self, give_up_at: float, unsettled: str) -> None:
+        self._give_up_at, self._unsettled = give_up_at, unsettled
+        self._pause_s = _FIRST_PAUSE_S
+        self._silent_since: float | None = None
+
+    def attempt(self, ask: Callable[[], None]) -> bool:
+        """Whether the server answered."""
+        try:
+            ask()
+        except JudgeError as error:
+            if isinstance(error, RefusedError) and error.wait_s is None:
+                raise
+            self._silent_since = self._silent_since or time.time()
+            if time.time() > self._silent_since + OUTAGE_S:
+                raise StillQueuedError(f"{self._unsettled}: {error}") from None
+            return False
+        self._silent_since = None
+        return True
+
+    def pause(self) -> None:
+        if (left_s := self._give_up_at - time.time()) <= 0:
+            raise StillQueuedError(self._unsettled)
+        time.sleep(min(self._pause_s, left_s))
+        self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+
+
+def _could_be(entry: Entry, receipt: Json) -> bool:
+    """A submission shows its GPU and mode only through its runs, so a pending one may be of any."""
+    upload = entry.upload
+    runs = list(map(mapping, receipt["runs"]))
+    modes = {text_of(run, "mode").partition(".")[0] for run in runs}
+    return (
+        (receipt.get("file_name"), receipt.get("code")) == (upload.file_name, upload.source)
+        and all(run.get("runner") == upload.gpu for run in runs)
+        and (upload.mode == "leaderboard" or modes <= {upload.mode})
+    )

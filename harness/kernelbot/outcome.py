@@ -1,0 +1,148 @@
+"""The true verdict on a submission. To the server, a wrong answer and a runner outage both "succeeded"."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from harness.errors import UserError
+from harness.kernelbot.log import MAX_MESSAGE, spec_text
+from harness.kernelbot.profiles import Profile, read_profiles
+from harness.kernelbot.queue import Entry
+from harness.kernelbot.replies import Json, is_raw_result, mapping, read_raw_results, read_receipt, text_of
+from harness.kernelbot.report import MODES, Failure, Report
+
+# Only `failed` says anything against the code. `refused` used no quota, and `rejected` is KernelGuard's.
+Verdict = Literal["passed", "failed", "refused", "rejected", "no_result"]
+_ENDED = ("succeeded", "failed", "timed_out", "hacked")
+_NVCC_FAILED = "'NoneType' object has no attribute '__dict__'"
+_USUAL_TIME_LIMIT_S = 180
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    message: str = ""  # why it did not pass, in the judge's words where it has any
+    submission_id: int | None = None
+    report: Report = field(default_factory=Report)
+    profiles: tuple[Profile, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "passed"
+
+
+def job_status(receipt: Json) -> str:
+    return text_of(mapping(receipt.get("job")), "status")
+
+
+def has_ended(receipt: Json) -> bool:
+    """`done` is written before the final status, so it counts only where there is no job."""
+    return status in _ENDED if (status := job_status(receipt)) else receipt.get("done") is True
+
+
+def read_outcome(entry: Entry) -> Outcome:
+    if entry.error and not entry.event:
+        return Outcome("no_result" if entry.submission_id else "refused", entry.error, entry.submission_id)
+    try:
+        report = _report(entry)
+    except UserError as error:
+        return Outcome("no_result", f"the judge's log cannot be read: {error}", entry.submission_id)
+    verdict, message = _verdict(entry, report)
+    report.ranked = report.ranked and verdict == "passed"
+    profiles = read_profiles(_results(entry)[0]) if _results(entry) else ()
+    return Outcome(verdict, message, entry.submission_id, report, profiles)
+
+
+def _report(entry: Entry) -> Report:
+    report = Report()
+    if entry.receipt:
+        read_receipt(entry.receipt, report)
+        if report.failure and report.failure.mode != "secret":
+            report.failure = _sharpened(report.failure, entry.receipt)
+    if (results := _results(entry)) and is_raw_result(results[0]):
+        heard = read_raw_results(list(filter(is_raw_result, results)), line=1)[0]
+        report.cases, report.environment = heard.cases, heard.environment
+        report.failure = heard.failure or report.failure
+    return report
+
+
+def _verdict(entry: Entry, report: Report) -> tuple[Verdict, str]:
+    """Completes the report with failures that no run shows."""
+    mode, runs, said = entry.upload.mode, _runs(entry), _complaint(entry)
+    if job_status(entry.receipt) == "hacked" or "rejected by KernelGuard" in said:
+        return "rejected", said or "Submission rejected by KernelGuard."
+    if _NVCC_FAILED in said and not entry.upload.file_name.endswith(".py"):
+        report.failure = Failure("test", "compile_error", "nvcc failed, and the judge keeps its output")
+    if mode == "leaderboard" and report.score_us and not (report.ranked or report.failure):
+        report.failure = Failure("secret", "runtime_error", "the secret run is missing, so it is not ranked")
+    if report.failure:
+        return "failed", "\n".join(filter(None, (*_failed_cases(report), report.failure.message, said)))
+    if failed := [name for (_, name), passed in runs.items() if not passed]:
+        return "failed", "\n".join(filter(None, (f"the {failed[0]} run failed", _stderr(entry), said)))
+    expected = MODES if mode == "leaderboard" else ("profile.0" if mode == "profile" else mode,)
+    if missing := [name for name in expected if (False, name) not in runs]:
+        cause = f"the judge made no {missing[0].removesuffix('.0')} run, which says nothing of the code"
+        return "no_result", f"{cause}: {said}" if said else f"{cause}: its runner may be down"
+    if said or job_status(entry.receipt) in ("failed", "timed_out"):
+        return "no_result", said or f"the job ended as {job_status(entry.receipt)}"
+    if mode == "leaderboard" and not report.ranked:
+        return "no_result", "the judge gave no score, so it is not ranked"
+    return "passed", ""
+
+
+def _runs(entry: Entry) -> dict[tuple[bool, str], bool]:
+    """Whether each run passed, by whether it is secret and its mode."""
+    polled = map(mapping, entry.receipt.get("runs", ()))
+    runs = {(run.get("secret") is True, text_of(run, "mode")): run.get("passed") is True for run in polled}
+    for index, result in enumerate(_results(entry)):
+        for name, evaluation in mapping(result.get("runs")).items():
+            runs[index > 0, name] = mapping(mapping(evaluation).get("run")).get("passed") is True
+    return runs
+
+
+def _sharpened(failure: Failure, receipt: Json) -> Failure:
+    """Polling gives no exit code, but how far the log got tells a timeout from a crash."""
+    runs = map(mapping, receipt["runs"])
+    run = next((one for one in runs if one.get("mode") == failure.mode and not one.get("secret")), {})
+    if (log := run.get("result")) is None or "check" in mapping(log):
+        return failure
+    # Benchmarks warm up before their first line, so there an early crash leaves an empty log too.
+    if not log and (failure.mode == "test" or _seconds(run) >= _USUAL_TIME_LIMIT_S):
+        return Failure(failure.mode, "timeout", f"the {failure.mode} run timed out")
+    return failure._replace(
+        message=f"the {failure.mode} run crashed, or the file failed to import or compile"
+    )
+
+
+def _seconds(run: Json) -> float:
+    try:
+        start, end = (datetime.fromisoformat(text_of(run, key)) for key in ("start_time", "end_time"))
+        return (end - start).total_seconds()
+    except (ValueError, TypeError):
+        return 0.0
+
+
+def _failed_cases(report: Report) -> list[str]:
+    cases = (case for by_spec in report.cases.values() for case in by_spec.values())
+    return [f"{spec_text(case.spec)}: {case.message or 'wrong'}" for case in cases if case.status == "wrong"]
+
+
+def _complaint(entry: Entry) -> str:
+    texts = (
+        mapping(entry.receipt.get("job")).get("error"),
+        *(entry.event.get(key) for key in ("detail", "raw_error")),
+        *(result.get("error") for result in _results(entry)[:1]),
+    )
+    return "\n".join(dict.fromkeys(str(text)[:MAX_MESSAGE] for text in texts if text))
+
+
+def _stderr(entry: Entry) -> str:
+    evaluations = (one for result in _results(entry)[:1] for one in mapping(result.get("runs")).values())
+    runs = (mapping(mapping(evaluation).get("run")) for evaluation in evaluations)
+    return next((str(run.get("stderr") or "") for run in runs if not run.get("passed")), "")[-MAX_MESSAGE:]
+
+
+def _results(entry: Entry) -> list[Json]:
+    """The public one, then in leaderboard mode the secret one."""
+    results = entry.event.get("results")
+    return list(map(mapping, results)) if isinstance(results, list) else []

@@ -1,0 +1,40 @@
+"""What a profiling run sends back for each case: a table, and the profiler's own files as a zip."""
+
+import base64
+from dataclasses import dataclass
+
+from harness.kernelbot.log import Spec, parse_spec
+from harness.kernelbot.replies import Json, mapping, text_of
+
+
+@dataclass(frozen=True)
+class Profile:
+    spec: Spec
+    profiler: str
+    table: str
+    trace: bytes
+    download_url: str  # of a trace too large to send
+
+
+def read_profiles(result: Json) -> tuple[Profile, ...]:
+    runs = mapping(result.get("runs"))
+    return tuple(_profile(mapping(run)) for name, run in runs.items() if name.startswith("profile"))
+
+
+def _profile(evaluation: Json) -> Profile:
+    log, profile = mapping(mapping(evaluation.get("run")).get("result")), mapping(evaluation.get("profile"))
+    return Profile(
+        spec=parse_spec(text_of(log, "benchmark.0.spec")) or (),
+        profiler=text_of(profile, "profiler"),
+        table=_decode(log.get("benchmark.0.report")).decode(errors="replace").rstrip(),
+        trace=_decode(profile.get("trace")),
+        download_url=str(profile.get("download_url") or ""),
+    )
+
+
+def _decode(value: object) -> bytes:
+    """Some evaluators write `*` for `/`."""
+    try:
+        return base64.b64decode(value.replace("*", "/")) if isinstance(value, str) else b""
+    except ValueError:
+        return b""

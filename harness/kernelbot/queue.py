@@ -1,0 +1,110 @@
+"""Uploads on their way to the store: one JSON file each, written before every step that cannot be undone.
+
+An entry belongs to the process that holds its lock, which the system frees however that process ends.
+"""
+
+import fcntl
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, Any, Literal, Self
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.kernelbot.client import Upload
+from harness.kernelbot.replies import Json
+
+# `sending` means that the server may or may not have it.
+State = Literal["waiting", "sending", "accepted", "finished"]
+
+
+@dataclass
+class Entry:
+    key: str  # unique, and in order of creation
+    url: str
+    upload: Upload
+    note: dict[str, Any]  # the caller's own: whatever it needs to store the outcome after a restart
+    listen: bool = False  # hold the connection open, which alone gives the judge's stderr and profiles
+    state: State = "waiting"
+    not_before: float = 0.0  # when the rate limit lifts; this and `sent_at` are Unix times
+    sent_at: float = 0.0
+    newest_id: int = 0  # among my submissions just before sending, so this one's id is higher
+    submission_id: int | None = None
+    receipt: Json = field(default_factory=dict)  # the last poll
+    event: Json = field(default_factory=dict)  # what ended an open connection
+    error: str = ""  # why it was refused or given up
+
+
+class Queue:
+    def __init__(self, folder: Path, url: str) -> None:
+        """Entries meant for another server than `url` are left alone."""
+        self._folder, self._url = folder, url
+        self._locks: dict[str, IO[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._locks:
+            self._locks.popitem()[1].close()
+
+    def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> Entry:
+        key = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
+        entry = Entry(key, self._url, upload, dict(note), listen or upload.mode == "profile")
+        if not (self._folder / ".gitignore").exists():
+            write_atomically(self._folder / ".gitignore", b"*\n")
+        self._lock(key)
+        self.save(entry)
+        return entry
+
+    def entries(self) -> list[Entry]:
+        """Oldest first, whoever holds them. These are only to be looked at."""
+        found = map(self._read, sorted(path.stem for path in self._folder.glob("[0-9]*.json")))
+        return [entry for entry in found if entry and entry.url == self._url]
+
+    def adopt(self, wanted: Callable[[Entry], bool]) -> list[Entry]:
+        """Takes over the wanted entries that no living process holds, oldest first."""
+        locked = [entry.key for entry in self.entries() if wanted(entry) and self._lock(entry.key)]
+        adopted = []
+        for key in locked:
+            if entry := self._read(key):  # again, since its holder may have moved it on before letting go
+                adopted.append(entry)
+            else:
+                self._remove(key)
+        return adopted
+
+    def save(self, entry: Entry) -> None:
+        write_atomically(self._folder / f"{entry.key}.json", json.dumps(asdict(entry)).encode())
+
+    def acknowledge(self, entry: Entry) -> None:
+        """Forgets it. Call this once its rows are stored."""
+        self._remove(entry.key)
+
+    def _remove(self, key: str) -> None:
+        for suffix in ("json", "lock"):
+            (self._folder / f"{key}.{suffix}").unlink(missing_ok=True)
+        self._locks.pop(key).close()
+
+    def _lock(self, key: str) -> bool:
+        file = (self._folder / f"{key}.lock").open("ab")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return False
+        self._locks[key] = file
+        return True
+
+    def _read(self, key: str) -> Entry | None:
+        path = self._folder / f"{key}.json"
+        try:
+            fields = json.loads(path.read_bytes())
+            return Entry(**{**fields, "key": key, "upload": Upload(**fields["upload"])})
+        except FileNotFoundError:
+            return None
+        except (ValueError, TypeError, KeyError):
+            remedy = "delete it, then see in `harness status` whether it was sent"
+            raise UserError(f"is not a readable queue entry; {remedy}", path) from None
