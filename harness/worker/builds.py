@@ -29,9 +29,11 @@ JIT_COMPILERS = (
     ("tilelang.jit.kernel", "JITKernel", "__init__"),
     ("torch._inductor.compile_fx", "", "compile_fx"),
     ("torch.utils.cpp_extension", "", "_jit_compile"),
+    ("aiter.jit.core", "", "build_module"),
 )
 _USES_TORCH = re.compile(r'\b(?:torch|at|c10)::|<(?:torch|ATen|c10)/|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
-_TORCH_HEADER = "#include <torch/types.h>\n"
+# On ROCm, hipify puts a comment of its own above it.
+_TORCH_HEADER = re.compile(r"\A(//.*hipify.*\n)?#include <torch/types\.h>\n")
 _NOTABLE_HEADER_S = 5.0
 
 
@@ -120,10 +122,12 @@ class Builds:
 
     def _build_without_torch_header(self, folder: Path) -> bool:
         """`load_inline` puts torch's header into every kernel source, which costs most of a minute."""
-        for path in folder.glob("cuda.cu"):
+        # Where hipify has written a translation, that is what gets compiled.
+        for path in [*folder.glob("hip.hip")] or folder.glob("cuda.cu"):
             text = path.read_text(encoding="utf-8")
-            if text.startswith(_TORCH_HEADER) and not _USES_TORCH.search(text.removeprefix(_TORCH_HEADER)):
-                path.write_text(text.replace(_TORCH_HEADER, "#include <stdint.h>\n", 1), encoding="utf-8")
+            lighter, replaced = _TORCH_HEADER.subn(r"\1#include <stdint.h>\n", text)
+            if replaced and not _USES_TORCH.search(lighter):
+                path.write_text(lighter, encoding="utf-8")
                 try:
                     self._cache.build(folder)
                     return True

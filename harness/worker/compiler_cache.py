@@ -53,6 +53,9 @@ class CompilerCache:
     def _make(self, directory: Path, step: Mapping[str, str], inputs: list[Path]) -> None:
         # Torch leaves its own folder unquoted, which breaks when the path holds a space.
         command = step["command"].replace(f" -L{TORCH_LIB_PATH} ", f" -L{shlex.quote(TORCH_LIB_PATH)} ")
+        if " -DWITH_HIP " in command:
+            # Torch does not ask hipcc which headers it read, so an edit to one would go unnoticed.
+            command += f" -MD -MF {shlex.quote(step['output'])}.d"
         output = directory / step["output"]
         entry = self._folder / (self._key(command.replace(str(directory), "."), inputs) + output.suffix)
         manifest = entry.with_suffix(".json")
