@@ -20,8 +20,14 @@ from harness.errors import UserError
 from harness.files import write_atomically
 from harness.records import Device, canonical_json, digest
 
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-_VISIBILITY = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+AMD_DRIVER = "/dev/kfd"
+_GPU_DRIVERS = ("/dev/nvidiactl", AMD_DRIVER, "/dev/dxg")
+_GPU_SETTINGS = (
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+)
 _MEMORY_PER_BUILD = 2 * 2**30
 
 
@@ -33,7 +39,8 @@ def local_devices(kind: str, cache: Path) -> list[Device]:
     if not gpus or kind not in ("auto", gpus[0].kind):
         remedy = f"install a {kind.upper()} build of torch and check the driver, or pass --target cpu"
         raise UserError(f"torch {_environment().get('torch', '(missing)')} sees no {kind} GPU here; {remedy}")
-    return gpus
+    # Results are filed under one name. ROCm also lists the graphics built into a Ryzen processor.
+    return [gpu for gpu in gpus if (gpu.name, gpu.arch) == (gpus[0].name, gpus[0].arch)]
 
 
 def default_jobs() -> int:
@@ -56,7 +63,7 @@ def _gpus(cache: Path) -> list[Device]:
         return []
     # Importing torch takes seconds, so the answer is kept until the machine or its settings change.
     facts = [platform.node(), round(psutil.boot_time(), -1), sys.executable, _environment()["torch"]]
-    saved = cache / f"gpus-{digest(canonical_json([*facts, *map(os.environ.get, _VISIBILITY)]))}.json"
+    saved = cache / f"gpus-{digest(canonical_json([*facts, *map(os.environ.get, _GPU_SETTINGS)]))}.json"
     if saved.exists():
         found = json.loads(saved.read_bytes())
     else:

@@ -24,7 +24,8 @@ class ForkServer:
         # Without the NVML check, importing torch's build tools starts CUDA, and every fork then fails.
         environment = {**os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONUNBUFFERED": "1"}
         if hide_gpus:
-            environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+            # HIP's runtime can take an empty list for no list, and then shows every card.
+            environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
         self._control, theirs = socket.socketpair()
         self._sending = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115

@@ -4,18 +4,26 @@ import json
 
 import torch
 
+# What ROCm calls every card that its table of names lacks, be it an MI300X or an MI355X.
+_GENERIC_NAME = "AMD Radeon Graphics"
+
 
 def main() -> None:
-    gpus = []
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        card = torch.cuda.get_device_properties(index)
-        # ROCm appends features to the architecture: gfx950:sramecc+:xnack-
-        arch = card.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
-        kind = "rocm" if torch.version.hip else "cuda"
-        gpus.append(
-            {"kind": kind, "name": card.name or arch, "arch": arch, "uuid": str(card.uuid), "index": index}
-        )
-    print(json.dumps(gpus))
+    count = 0
+    if torch.cuda.is_available():
+        # `device_count` asks amdsmi, which can list cards that the runtime is not allowed to open.
+        count = min(torch.cuda.device_count(), torch._C._cuda_getDeviceCount())
+    print(json.dumps([_describe(index) for index in range(count)]))
+
+
+def _describe(index: int) -> dict[str, object]:
+    card = torch.cuda.get_device_properties(index)
+    # ROCm appends features to the architecture: gfx950:sramecc+:xnack-
+    arch = card.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
+    name = f"AMD {arch}" if card.name in ("", _GENERIC_NAME) else card.name
+    kind = "rocm" if torch.version.hip else "cuda"
+    # AMD cards without a uuid all give the same one, and so take turns at one lock.
+    return {"kind": kind, "name": name, "arch": arch, "uuid": str(card.uuid), "index": index}
 
 
 if __name__ == "__main__":
