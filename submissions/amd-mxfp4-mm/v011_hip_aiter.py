@@ -5,23 +5,28 @@
 #   quantising and shuffling that cost the starter code most of its time
 # Base: v010_hip_staged
 # Requires: gfx950, aiter
-# Constraint: k % 256 == 0 and k >= 256 * 2**LOG2_SPLIT
+# Constraint: k % 256 == 0 and TILE_M < m + 32
 # Constraint: TILE_M <= 128 or TILE_N <= 256
+# Constraint: TILE_M != 128 or TILE_N != 512 or n % 512 == 0
 
 import ctypes
+import os
 from pathlib import Path
 
 import torch
 from aiter.ops.gemm_op_a4w4 import gemm_a4w4_asm
 from torch.utils.cpp_extension import load_inline
 
-TILE_M = 32  # tune: 32, 64, 96, 128, 256
+# Splitting k is no knob. Only the tiles 128x512 and 256x256 can, and they add the parts up in the bf16
+# output, which misses the judge's tolerance wherever the parts nearly cancel.
+TILE_M = 32  # tune: 32, 64, 96, 128, 192, 256
 TILE_N = 128  # tune: 128, 256, 384, 512
-LOG2_SPLIT = 0  # tune: 0..3
 
 GEMM = f"f4gemm_bf16_per1x32Fp4_BpreShuffle_{TILE_M}x{TILE_N}"
 MANGLED_GEMM = f"_ZN5aiter{len(GEMM)}{GEMM}E"
 
+# Otherwise torch builds for every card that it knows, and the others have no FP4 instructions.
+os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
 library = ctypes.CDLL(
     load_inline(
         "mxfp4_hip_quantise",
@@ -53,7 +58,8 @@ def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
     a, _, _, b_shuffle, b_scale_sh = data
     m, n = a.shape[0], b_shuffle.shape[0]
     codes, scales = quantise(a.contiguous())
+    # aiter wants the rows padded to 32. Without a split it overwrites them, so they need no zeroing.
     c = torch.empty((round_up(m, 32), n), dtype=torch.bfloat16, device=a.device)
     operands = codes.view(b_shuffle.dtype), b_shuffle, scales.view(b_scale_sh.dtype), b_scale_sh
-    gemm_a4w4_asm(*operands, c, MANGLED_GEMM, bpreshuffle=True, log2_k_split=LOG2_SPLIT)
+    gemm_a4w4_asm(*operands, c, MANGLED_GEMM, bpreshuffle=True, log2_k_split=0)
     return c[:m]
