@@ -9,6 +9,7 @@ from typing import Any
 from harness.records import Job, Shape
 from harness.worker.backend import Backend
 from harness.worker.reference import Reference
+from harness.worker.signature import signature
 from harness.worker.turn import Turn
 from harness.worker.verify import Kernel, Verifier
 
@@ -44,6 +45,10 @@ class Trial:
         elif job.stage == "confirm":
             self._confirm(verifier)
         self.extra["calls_checked"] = verifier.calls
+        if job.stage == "confirm" and job.stress and not self._reference.problem.dispatch:
+            # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.
+            found = {case.key: signature(self._reference, case) for case in (job.shape, *job.tests)}
+            self.extra["signatures"] = {key: list(facts.items()) for key, facts in found.items()}
 
     def _verified(self, kernel: Kernel, case: Shape, seeds: int) -> Verifier:
         self._turn.start_case(case)

@@ -17,6 +17,7 @@ from harness.variants.registry import natural_order
 from harness.variants.variant import Variant
 from harness.workflows.devices import devices_of, match_device
 from harness.workflows.project import Project
+from harness.workflows.selection import refusal
 
 REFUSED_WORD = re.compile("stream", re.IGNORECASE)  # the judge refuses a file that has it anywhere
 
@@ -66,7 +67,7 @@ def contenders(ledger: Ledger, destination: Destination, shape: Shape) -> Iterat
         names.remove(leader.variant.name)
         if not is_barred(ledger, destination, leader, [shape]):
             yield leader
-    for variant in by_promise(ledger, able):
+    for variant in by_promise(ledger, able, shape):
         space = variant.space(shape)
         config = space.default if space.allows(space.default) else space.sample(random.Random(0))
         if config is not None and not is_barred(ledger, destination, Standing(variant, config), [shape]):
@@ -82,20 +83,20 @@ def is_barred(ledger: Ledger, destination: Destination, standing: Standing, shap
     )
 
 
-def by_promise(ledger: Ledger, variants: Sequence[Variant]) -> list[Variant]:
+def by_promise(ledger: Ledger, variants: Sequence[Variant], shape: Shape | None = None) -> list[Variant]:
     """With nothing measured: code made for the architecture and for few shapes first, then the newest."""
     problem = ledger.problem
 
     def rank(variant: Variant) -> tuple[object, ...]:
         needs = variant.requirements
-        served = sum(variant.serves(shape, {}) for shape in problem.shapes)
         return (
             bool(REFUSED_WORD.search(variant.source)),
             bool(set(needs.modules) - {"triton", "numpy"}),  # the judge may lack it, or have another version
             not any(word.startswith(("sm_", "gfx")) for word in needs.devices),
             not needs.compiles,
             not needs.devices,
-            served or len(problem.shapes) + 1,
+            shape is not None and not variant.serves(shape, {}),  # its author's guess beats a random one
+            sum(refusal(variant, one) is None for one in problem.shapes),
         )
 
     return sorted(sorted(variants, key=lambda one: natural_order(one.name), reverse=True), key=rank)
