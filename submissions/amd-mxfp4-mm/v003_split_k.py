@@ -8,7 +8,8 @@
 # Constraint: k < 4096 or 0.85 <= k / (128 * kPassSteps * kSplit) <= 1 or k > 8192
 # Constraint: 4 <= kWarpsN * kWarpsK <= 24 and 3 <= kWarpsN * kTiles <= 12 and kWarpsK <= kPassSteps
 # Constraint: kWarpsN * kWarpsK * 4 >= 2 * kPassSteps
-# Constraint: kPassSteps * (4096 + 1280 * kWarpsN * kTiles) + (2 * kWarpsN * kTiles + kSplit) * kWarpsK * 512 <= 232000
+# Constraint: kPassSteps * (4096 + 1280 * kWarpsN * kTiles) +
+#   (2 * kWarpsN * kTiles + kSplit) * kWarpsK * 512 <= 232000
 
 from pathlib import Path
 
