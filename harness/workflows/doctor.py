@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.targets.machine import default_jobs, local_devices
+from harness.targets.machine import AMD_DRIVER, default_jobs, local_devices
 
 _LITTLE_SPACE_GIB = 2
 
@@ -20,11 +20,13 @@ class Finding:
     remedy: str = ""  # set when something is missing
 
 
-def examine(cache: Path | None) -> list[Finding]:
+def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
     with tempfile.TemporaryDirectory() as spare:
-        devices = local_devices("auto", cache or Path(spare))
+        devices = local_devices(target, cache or Path(spare))
     kind, versions = devices[0].kind, devices[0].environment
     findings = [Finding(f"{one.kind} {one.index}", f"{one.name} ({one.arch})") for one in devices]
+    if target == "auto" and kind == "cpu" and os.path.exists(AMD_DRIVER):
+        findings.append(Finding("AMD driver", f"{AMD_DRIVER}, but torch sees no GPU", _amd_remedy()))
     if sys.platform != "linux":
         findings.append(Finding("system", sys.platform, "running kernels here needs Linux"))
     ninja = shutil.which("ninja") or shutil.which("ninja", path=sysconfig.get_path("scripts"))
@@ -45,3 +47,9 @@ def examine(cache: Path | None) -> list[Finding]:
         remedy = "free some space, or set HARNESS_CACHE" if free_gib < _LITTLE_SPACE_GIB else ""
         findings.append(Finding("build cache", f"{cache} ({free_gib:.0f} GiB free)", remedy))
     return findings
+
+
+def _amd_remedy() -> str:
+    if not os.access(AMD_DRIVER, os.R_OK | os.W_OK):
+        return "join the group that owns it (usually render), and log in again"
+    return "install a ROCm build of torch, and check HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES"
