@@ -1,0 +1,1 @@
+// Stands in for a header that takes a minute to compile.
