@@ -28,7 +28,7 @@ class LocalTarget:
         self.name = self.device.kind
         self._setups = [Setup(problem, device, cache, limits) for device in devices]
         self._width = jobs
-        self._server = ForkServer(hide_gpus=self.device.kind == "cpu")
+        self._server = ForkServer(hide_gpus=self.device.kind in ("cpu", "emulate"))
         self._threads = ThreadPoolExecutor(jobs)
         self._guard = threading.Lock()
         self._workers: dict[Worker, int] = {}  # all that live, with the number of their device

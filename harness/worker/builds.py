@@ -18,7 +18,9 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
+from harness.gfx950.errors import NotEmulated
 from harness.worker.compiler_cache import CompileError, CompilerCache
+from harness.worker.emulation import Emulation
 from harness.worker.messages import Setup
 from harness.worker.turn import Turn
 
@@ -38,8 +40,8 @@ _NOTABLE_HEADER_S = 5.0
 
 
 class Builds:
-    def __init__(self, setup: Setup, turn: Turn) -> None:
-        self._turn = turn
+    def __init__(self, setup: Setup, turn: Turn, emulation: Emulation | None = None) -> None:
+        self._turn, self._emulation = turn, emulation
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
         self._watched: set[tuple[str, str, str]] = set()
         self._aliases: dict[str, str] = {}
@@ -100,8 +102,11 @@ class Builds:
         if given.get("functions") or "PYBIND11_MODULE(TORCH_EXTENSION_NAME" in text.replace(" ", ""):
             given["name"] = "extension"  # a name made of knobs would recompile the binding
         cpp_extension.JIT_EXTENSION_VERSIONER.entries.clear()
-        loaded = self._real_load_inline(**given)
         library = os.path.join(folder, f"{given['name']}.so")
+        if self._emulation:
+            loaded = self._emulation.load_inline(given, Path(library))
+        else:
+            loaded = self._real_load_inline(**given)
         if wanted_folder and os.path.isdir(wanted_folder):
             # The file may go on to open the library by its path, which parallel builds all write.
             wanted = os.path.abspath(os.path.join(wanted_folder, f"{name}.so"))
@@ -114,6 +119,8 @@ class Builds:
         return self._aliases.get(os.path.abspath(path), path) if path and self._aliases else path
 
     def _build(self, build_directory: str, *_: object, **__: object) -> None:
+        if self._emulation:
+            raise NotEmulated("extensions that are built by anything but `load_inline`")
         folder = Path(build_directory)
         if not self._may_skip_headers or not self._build_without_torch_header(folder):
             self._cache.build(folder)

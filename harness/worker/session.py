@@ -18,10 +18,11 @@ from harness.records import Device, Job, Measurement, Status
 from harness.worker.backend import open_backend
 from harness.worker.builds import Builds
 from harness.worker.compiler_cache import CompileError
+from harness.worker.emulation import Emulation
 from harness.worker.keeper import tail
 from harness.worker.messages import NeedsFreshProcess, Setup
 from harness.worker.reference import Reference
-from harness.worker.trial import Trial
+from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
 from harness.worker.turn import Turn
 from harness.worker.verify import Kernel, WrongAnswer
 
@@ -49,10 +50,11 @@ class Session:
     def __init__(self, setup: Setup, scratch: Path, turn: Turn) -> None:
         self._setup, self._scratch, self._turn = setup, scratch, turn
         _prepare_environment(setup.device, scratch)
-        self._builds = Builds(setup, turn)
         with turn.building():
+            self._emulation = Emulation(setup) if setup.device.kind == "emulate" else None
+            self._builds = Builds(setup, turn, self._emulation)
             self._reference = Reference(setup.problem, scratch / "problem")
-        self._backend = open_backend(setup.device, setup.problem.timing)
+        self._backend = self._emulation or open_backend(setup.device, setup.problem.timing)
         self._jobs_run = 0
 
     def run(self, job: Job) -> Measurement:
@@ -60,9 +62,12 @@ class Session:
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         self._turn.start_job()
         self._builds.start_job(folder, may_skip_headers=job.stage == "screen")
-        trial = Trial(job, self._reference, self._backend, self._turn)
+        if self._emulation:
+            self._emulation.start_job()
+        stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
+        trial = Trial(job, self._reference, self._backend, self._turn, stress_calls)
         status, message = self._attempt(trial, job, folder)
-        extra = trial.extra | self._builds.extra
+        extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
         if any(sign in message for sign in _DISK_FULL):
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)
@@ -82,7 +87,7 @@ class Session:
                     self._reference.warm_up(job.shape)
                     self._backend.release()
                 gc.freeze()  # so that the collection after each job looks at little
-            with self._turn.using_device("alone"):
+            with self._turn.using_device("shared" if self._emulation else "alone"):
                 try:
                     trial.run(kernel)
                 finally:
@@ -90,13 +95,18 @@ class Session:
                     self._backend.release()
         except (UserError, NeedsFreshProcess):
             raise
-        except WrongAnswer as error:
-            return "wrong", str(error)[:_MESSAGE_CHARACTERS]
-        except CompileError as error:
-            return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
         except BaseException as error:
-            return "runtime_error", self._describe(error, folder / "submission.py")
+            return self._verdict(error, folder)
         return "ok", ""
+
+    def _verdict(self, error: BaseException, folder: Path) -> tuple[Status, str]:
+        if self._emulation and (verdict := self._emulation.verdict(error)):
+            return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
+        if isinstance(error, WrongAnswer):
+            return "wrong", str(error)[:_MESSAGE_CHARACTERS]
+        if isinstance(error, CompileError):
+            return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
+        return "runtime_error", self._describe(error, folder / "submission.py")
 
     def _import(self, source: str, folder: Path) -> Kernel:
         path = folder / "submission.py"
@@ -107,11 +117,12 @@ class Session:
         module: Any = importlib.util.module_from_spec(spec)
         sys.modules["submission"] = module
         environment = dict(os.environ)
-        spec.loader.exec_module(module)
+        with self._emulation.importing(vars(module)) if self._emulation else contextlib.nullcontext():
+            spec.loader.exec_module(module)
         if self._jobs_run and environment != os.environ:
             raise NeedsFreshProcess  # runtimes read their settings only once
         kernel: Kernel = module.custom_kernel
-        return kernel
+        return self._emulation.watched(kernel) if self._emulation else kernel
 
     def _describe(self, error: BaseException, submission: Path) -> str:
         """The exception first, then the candidate's own lines that led to it, then what it printed."""

@@ -15,6 +15,7 @@ from harness.worker.verify import Kernel, Verifier
 
 TEST_SEEDS = 3
 STRESS_CALLS = 400  # a fault in one call of fifty survives this 3 times in 10,000
+EMULATED_STRESS_CALLS = 2  # the emulator chooses the order of waves, and need not wait for a rare one
 STRESS_S = 10.0
 SCREEN_S = 0.3
 FEWEST_SAMPLES = 3
@@ -24,8 +25,11 @@ _SEED_STEP = 13  # the judge's
 
 
 class Trial:
-    def __init__(self, job: Job, reference: Reference, backend: Backend, turn: Turn) -> None:
+    def __init__(
+        self, job: Job, reference: Reference, backend: Backend, turn: Turn, stress_calls: int = STRESS_CALLS
+    ) -> None:
         self._job, self._reference, self._backend, self._turn = job, reference, backend, turn
+        self._stress_calls = stress_calls
         self._offsets = itertools.count(job.seed, _SEED_STEP)
         self.protocol = ""
         self.samples_us: tuple[float, ...] = ()
@@ -35,7 +39,7 @@ class Trial:
         job = self._job
         verifier = self._verified(kernel, job.shape, seeds=2)
         if job.stress:
-            for _ in self._while_time_lasts(STRESS_CALLS, STRESS_S):
+            for _ in self._while_time_lasts(self._stress_calls, STRESS_S):
                 verifier.repeat(lambda: None)
         for test in job.tests:
             self._verified(kernel, test, TEST_SEEDS)

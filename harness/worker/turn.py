@@ -44,7 +44,7 @@ class Turn:
             return
         run_left_s = signal.setitimer(signal.ITIMER_REAL, 0)[0]
         try:
-            with self._in_phase("building", "shared" if self._setup.device.kind == "cpu" else "none"):
+            with self._in_phase("building", "shared" if self._setup.device.uuid == "cpu" else "none"):
                 started = time.monotonic()
                 try:
                     yield

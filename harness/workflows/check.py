@@ -1,17 +1,19 @@
 """Checking one variant: does it pass every test and benchmark that it serves?"""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.errors import UserError
 from harness.history.best import best
 from harness.records import Config, Job, Measurement, Shape
 from harness.search.screening import fresh_seed
+from harness.targets import emulated
 from harness.variants.variant import Variant
 from harness.workflows.project import Project
 from harness.workflows.running import Where, open_target
 from harness.workflows.selection import refusal
+from harness.workflows.settings import breach, read_settings, select_cases
 
 
 @dataclass
@@ -25,24 +27,40 @@ class Check:
     def passed(self) -> bool:
         return all(measurement.status == "ok" for measurement in self.measurements)
 
+    @property
+    def failed(self) -> bool:
+        """It can be neither, where the emulator lacks something that the file uses."""
+        return any(one.status != "ok" and emulated.was_emulated(one) for one in self.measurements)
 
-def check(project: Project, wanted: str, where: Where) -> Check:
+
+def check(
+    project: Project, wanted: str, where: Where, shapes: str | None = None, settings: Sequence[str] = ()
+) -> Check:
+    """With `settings` (`KNOB=VALUE`), only that configuration is checked."""
     variant, problem = project.registry.find(wanted), project.problem
-    cases = (*problem.tests, *problem.shapes)
+    cases, chosen = select_cases(problem, shapes), read_settings(variant, settings)
     with open_target(project, where) as target:
-        if reason := variant.obstacle(target.device):
+        is_emulated = where.target == emulated.EMULATE
+        if reason := emulated.obstacle(variant) if is_emulated else variant.obstacle(target.device):
             raise UserError(reason, variant.path)
         result = Check(variant, target.device.name)
         jobs = []
         for case in cases:
-            configs = list(_configs(project, variant, case, target.device.name))
+            if chosen:
+                configs = list(filter(variant.space(case).allows, [variant.complete(case, chosen)]))
+            else:
+                configs = list(_configs(project, variant, case, target.device.name))
             jobs += [
                 Job(variant.render(case, config), case, "check", fresh_seed(), stress=True)
                 for config in configs
             ]
             result.not_served += [] if configs else [case]
         if not jobs:
-            raise refusal(variant, problem.shapes[0]) or UserError("serves no case", variant.path)
+            case = cases[0] if shapes else problem.shapes[0]
+            error = (
+                breach(variant, case, variant.complete(case, chosen)) if chosen else refusal(variant, case)
+            )
+            raise error or UserError("serves no case", variant.path)
         for measurement in target.evaluate(jobs):
             result.measurements.append(measurement)
             if measurement.status == "wrong":  # so that it can never become a best

@@ -10,6 +10,7 @@ from harness.errors import UserError
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.records import Job, Shape
+from harness.targets.emulated import EMULATE, emulated_device
 from harness.targets.machine import default_jobs, local_devices
 from harness.targets.target import Target
 from harness.worker.messages import Limits
@@ -47,7 +48,7 @@ def open_target(project: Project, where: Where) -> Iterator[Target]:
 
     memory_limit()  # a bad setting is refused now, and not in the middle of some trial
     cache = project.workspace.cache()
-    devices = local_devices(where.target, cache)
+    devices = [emulated_device()] if where.target == EMULATE else local_devices(where.target, cache)
     with closing(
         LocalTarget(project.problem, devices, cache, where.limits, where.jobs or default_jobs())
     ) as target:

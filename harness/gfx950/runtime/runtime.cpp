@@ -1,0 +1,32 @@
+// The emulator's library: the entry points for translated kernels, and for emulator.py.
+#include "hip_api.h"
+#include "matrix.h"
+
+using namespace gfx950;
+
+extern "C" {
+
+void gfx950_access(const char* address, uint64_t bytes, Access access, const Site* site) {
+  if (is_on_stack(now.lane->thread, address)) return;
+  meet(site);
+  check_access(address, bytes, access, site);
+}
+
+void gfx950_meet(const Site* site) { meet(site); }
+
+void gfx950_refuse(const Site* site) { cannot_emulate(site->what, site); }
+void gfx950_trap(const Site* site) { fault(site->what, site); }
+
+void gfx950_add_tensor(const char* name, const char* start, uint64_t bytes) { memory.add({name, start, bytes}); }
+void gfx950_remove_tensor(const char* start) { memory.remove(start); }
+
+void gfx950_begin(uint32_t new_schedule) {
+  memory.add({"the launch's hidden arguments", reinterpret_cast<char*>(&launch_records), sizeof launch_records});
+  dice.seed(schedule = new_schedule);
+  trouble = Trouble::kNone, last_error = hipSuccess;
+}
+
+Trouble gfx950_trouble() { return trouble; }
+const char* gfx950_trouble_text() { return trouble_text.c_str(); }
+
+}  // extern "C"

@@ -1,0 +1,32 @@
+"""The emulated target: the local workers, with a gfx950 emulator for their device. It never times."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harness.gfx950.toolchain import find_clang
+from harness.records import Device, Measurement
+from harness.variants.variant import Variant
+
+EMULATE = "emulate"
+
+
+def emulated_device() -> Device:
+    """It has the CPU's uuid, and so its lock: emulating must not disturb a timing there."""
+    return Device(EMULATE, "gfx950 (emulated)", "gfx950", "cpu", {"clang": find_clang().version})
+
+
+def obstacle(variant: Variant) -> str | None:
+    """A missing module is none, since the emulator names it if the file gets as far as using it."""
+    if not variant.requirements.fits("rocm", "gfx950"):
+        return f"needs {' or '.join(variant.requirements.devices)}; the emulator is a gfx950"
+    return None
+
+
+def was_emulated(measurement: Measurement) -> bool:
+    """If not, its status says nothing about the candidate."""
+    return not measurement.extra.get("not_emulated")
+
+
+def kernels(measurement: Measurement) -> Iterator[dict[str, Any]]:
+    """The fields of each kernel's `Resources`, with `spills` and the path of its `isa`."""
+    yield from measurement.extra.get("kernels", ())

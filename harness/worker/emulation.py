@@ -1,0 +1,140 @@
+"""The worker's side of the gfx950 emulator: it takes the place of `load_inline`, and of the GPU."""
+
+import contextlib
+import os
+import re
+import shlex
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, UntypedStorage
+
+from harness.gfx950.build import Builder
+from harness.gfx950.emulator import Emulator, describe_schedule
+from harness.gfx950.errors import Fault, NotEmulated, Rejected
+from harness.gfx950.toolchain import find_clang
+from harness.records import Status
+from harness.worker.backend import CpuBackend, Sample
+from harness.worker.compiler_cache import CompileError
+from harness.worker.messages import Setup
+from harness.worker.pretend_gpu import builtins_without_gpu_libraries, pretending
+from harness.worker.tensors import tensors
+from harness.worker.verify import Kernel, WrongAnswer
+
+_TORCH_HEADER = re.compile(
+    r'^[ \t]*#[ \t]*include[ \t]*[<"]((?:torch|ATen|c10|pybind11)/[^>"]*)', re.MULTILINE
+)
+_ARGUMENT_TYPES = (TypeError, AttributeError, ImportError)
+
+
+class Emulation(CpuBackend):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.problem.timing)
+        self._builder = Builder(find_clang(), setup.cache)
+        self._emulator = Emulator(self._builder.runtime())
+        self._exposed: set[int] = set()
+        self._in_use: list[UntypedStorage] = []
+        self._input_names: dict[int, str] = {}
+        self.start_job()
+
+    def start_job(self) -> None:
+        self.extra: dict[str, Any] = {"kernels": []}
+        self._absent_libraries: set[str] = set()
+        self._calls = 0
+
+    def load_inline(self, given: dict[str, Any], library: Path) -> str:
+        """Builds what `load_inline` was given. Torch would hipify it, which the renaming stands in for."""
+        device, host = (_hipified(given.get(key)) for key in ("cuda_sources", "cpp_sources"))
+        if not device.strip():
+            raise NotEmulated("a `load_inline` without `cuda_sources`")
+        if header := _TORCH_HEADER.search(f"{device}\n{host}"):
+            raise NotEmulated(f"torch's headers ({header[1]}); launch through ctypes instead")
+        flags = shlex.split(" ".join(given.get("extra_cuda_cflags") or ()))
+        flags += [f"-I{os.path.abspath(path)}" for path in given.get("extra_include_paths") or ()]
+        try:
+            compiled = self._builder.compile(device, flags)
+            self.extra["kernels"] += [
+                {**asdict(kernel), "spills": kernel.spills, "isa": str(compiled.isa)}
+                for kernel in compiled.kernels
+            ]
+            if given.get("functions") or given.get("is_python_module", True):
+                raise NotEmulated(
+                    "a Python binding, which needs torch's headers; launch through ctypes instead"
+                )
+            library.symlink_to(self._builder.emulated(compiled, host))
+        except Rejected as error:
+            raise CompileError(str(error)) from None
+        return str(library)
+
+    @contextlib.contextmanager
+    def importing(self, namespace: dict[str, Any]) -> Iterator[None]:
+        namespace["__builtins__"] = builtins_without_gpu_libraries(self._absent_libraries)
+        with self._as_on_the_card(schedule=0):
+            yield
+
+    def watched(self, kernel: Kernel) -> Kernel:
+        """Each call has another order of waves and workgroups."""
+
+        def call(data: Any) -> Any:
+            self._input_names = {
+                tensor.untyped_storage().data_ptr(): f"data{path}" for path, tensor in tensors(data).items()
+            }
+            self._calls += 1
+            with self._as_on_the_card(schedule=self._calls - 1):
+                return kernel(data)
+
+        return call
+
+    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
+        return super().sample(call, before)._replace(latency_us=float("nan"))
+
+    def verdict(self, error: BaseException) -> tuple[Status, str] | None:
+        """For the errors that mean something else here than on a card."""
+        if isinstance(error, Fault):
+            return "runtime_error", str(error)
+        if isinstance(error, WrongAnswer) and self._calls > 1:
+            order = describe_schedule(self._calls - 1)
+            return "wrong", f"{error}\nIn this call the waves and workgroups ran {order}."
+        if isinstance(error, NotEmulated):
+            lacking = str(error)
+        elif isinstance(error, ModuleNotFoundError):
+            lacking = f"the Python module {error.name}, which is not installed here"
+        elif self._absent_libraries and isinstance(error, _ARGUMENT_TYPES):
+            lacking = f"{min(self._absent_libraries)} ({type(error).__name__}: {error})"
+        else:
+            return None
+        self.extra["not_emulated"] = True
+        return "runtime_error", f"cannot emulate {lacking}"
+
+    @contextlib.contextmanager
+    def _as_on_the_card(self, schedule: int) -> Iterator[None]:
+        try:
+            with self._emulator.running(schedule), pretending(self._expose):
+                yield
+        finally:
+            self._in_use.clear()
+
+    def _expose(self, tensor: Tensor) -> None:
+        """Lets kernels touch the tensor's storage for as long as it lives."""
+        storage = tensor.untyped_storage()
+        # On a card, the address of a temporary stays good for a launch that is queued at once.
+        self._in_use.append(storage)
+        if (address := storage.data_ptr()) and address not in self._exposed:
+            self._exposed.add(address)
+            form = f"{str(tensor.dtype).removeprefix('torch.')} {tuple(tensor.shape)}"
+            name = f"{self._input_names.get(address, 'a tensor')} of {form}"
+            self._emulator.allow(name, address, storage.nbytes())
+            weakref.finalize(storage, self._withdraw, address)
+
+    def _withdraw(self, address: int) -> None:
+        self._exposed.discard(address)
+        self._emulator.forbid(address)
+
+
+def _hipified(sources: str | list[str] | None) -> str:
+    text = sources if isinstance(sources, str) else "\n".join(sources or ())
+    text = re.sub(r"<cuda(?:_runtime)?\.h>", "<hip/hip_runtime.h>", text)
+    return re.sub(r"\bcuda(?=[A-Z])", "hip", text)

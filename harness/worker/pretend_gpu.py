@@ -1,0 +1,117 @@
+"""What a file written for a ROCm machine needs to believe, in order to run unchanged on the CPU."""
+
+import builtins
+import contextlib
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any, NoReturn
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from harness.gfx950.errors import NotEmulated
+
+# These launch kernels of their own, which the emulator never sees.
+GPU_LIBRARIES = ("aiter", "triton", "tilelang", "flydsl", "helion")
+_CARD = torch.device("cuda", 0)
+_PROPERTIES = SimpleNamespace(
+    name="AMD Instinct MI355X",
+    gcnArchName="gfx950:sramecc+:xnack-",
+    multi_processor_count=256,
+    warp_size=64,
+    total_memory=288 * 10**9,
+)
+_QUEUE = SimpleNamespace(cuda_stream=0, synchronize=lambda: None)
+_ANSWERS = {
+    "is_available": True,
+    "device_count": 1,
+    "current_device": 0,
+    "set_device": None,
+    "synchronize": None,
+    "current_stream": _QUEUE,
+    "get_device_name": _PROPERTIES.name,
+    "get_device_properties": _PROPERTIES,
+}
+
+
+class _CpuAsCard(TorchFunctionMode):
+    def __init__(self, expose: Callable[[Tensor], None]) -> None:
+        super().__init__()
+        self._expose = expose
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function in (Tensor.data_ptr, Tensor.untyped_storage):
+            self._expose(args[0])
+        elif function in (Tensor.cuda, Tensor.pin_memory):
+            return args[0]
+        elif function is torch.device:
+            return function(*args, **kwargs or {})
+        elif (attribute := getattr(function, "__self__", None)) is Tensor.device:
+            return _CARD
+        elif attribute is Tensor.is_cuda:
+            return True
+        kwargs = {name: _on_cpu(value, name == "device") for name, value in (kwargs or {}).items()}
+        return function(*map(_on_cpu, args), **kwargs)
+
+
+def _on_cpu(value: Any, is_device: bool = False) -> Any:
+    is_card = isinstance(value, str | torch.device) and str(value).partition(":")[0] == "cuda"
+    return "cpu" if is_card or (is_device and isinstance(value, int)) else value
+
+
+@contextlib.contextmanager
+def pretending(expose: Callable[[Tensor], None]) -> Iterator[None]:
+    """`expose` hears of each tensor whose address is taken."""
+
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise NotEmulated("torch's own GPU features, such as graphs, events and further queues")
+
+    answers: dict[str, Any] = {name: mock.Mock(return_value=value) for name, value in _ANSWERS.items()}
+    answers |= dict.fromkeys(("_lazy_init", "CUDAGraph", "Event", "Stream"), refuse)
+    with (
+        mock.patch.multiple(torch.cuda, **answers),
+        mock.patch.object(torch.version, "hip", "7.1"),
+        _CpuAsCard(expose),
+    ):
+        yield
+
+
+class _Absent:
+    """Anything from a GPU library. Importing it is fine, so the rest of the file can still be checked."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> "_Absent":
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        return _Absent(f"{self._name}.{attribute}")
+
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise NotEmulated(self._name)
+
+    __getitem__ = __bool__ = __call__
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> NoReturn:
+        given = (*args, *(kwargs or {}).values())
+        raise NotEmulated(next((one._name for one in given if isinstance(one, cls)), "a GPU library"))
+
+
+def builtins_without_gpu_libraries(imported: set[str]) -> dict[str, Any]:
+    """For the file alone, so torch's own imports stay as they are. `imported` collects their names."""
+
+    def import_(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        package = name.partition(".")[0]
+        if level or package not in GPU_LIBRARIES:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        imported.add(package)
+        return _Absent(name if fromlist else package)
+
+    return {**vars(builtins), "__import__": import_}
