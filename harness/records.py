@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -66,11 +67,12 @@ class Problem:
     paths: Mapping[str, Path] = field(default_factory=dict, compare=False)  # where `files` were read
     dispatch: Mapping[str, str] = field(default_factory=dict)  # argument -> where it shows in the input
     judge_timeout_s: float = 180.0  # the shortest of its limits on one evaluation, builds included
+    deadline: datetime | None = None  # the board's, for checks made without the network
 
 
 @dataclass(frozen=True)
 class Device:
-    kind: str  # cpu, cuda or rocm
+    kind: str  # cpu, cuda, rocm or emulate
     name: str
     arch: str  # sm_90, gfx950, x86_64
     uuid: str

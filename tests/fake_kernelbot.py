@@ -93,7 +93,7 @@ class FakeKernelBot:
         self.submissions: list[Submission] = []
         self.requests: list[tuple[str, str]] = []
         self.clock = Clock()
-        self._faults: list[tuple[str, Fault | Reply]] = []
+        self._faults: list[tuple[str, Fault | Reply, bool]] = []
         self._lock, self._closed = threading.RLock(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"fake": self}))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -104,27 +104,31 @@ class FakeKernelBot:
         self._server.shutdown()
         self._server.server_close()
 
-    def fail(self, request: str, fault: Fault | Reply, times: int = 1) -> None:
-        """The next requests that start like this (`POST`, `GET /user/submissions/`) meet the fault."""
-        self._faults += [(request, fault)] * times
+    def fail(self, request: str, fault: Fault | Reply, times: int = 1, carried_out: bool = False) -> None:
+        """The next requests that start like this (`POST`, `GET /user/submissions/`) meet the fault.
+
+        A `Reply` is sent in place of the true one, and the request is dropped unless `carried_out`.
+        """
+        dropped = not carried_out if isinstance(fault, Reply) else fault.endswith("_before")
+        self._faults += [(request, fault, dropped)] * times
 
     @property
     def posts(self) -> int:
         return sum(method == "POST" for method, _ in self.requests)
 
-    def _take_fault(self, method: str, path: str) -> Fault | Reply | None:
+    def _take_fault(self, method: str, path: str) -> tuple[Fault | Reply | None, bool]:
         self.requests.append((method, path))
-        for index, (start, _) in enumerate(self._faults):
+        for index, (start, *_) in enumerate(self._faults):
             if f"{method} {path}".startswith(start):
-                return self._faults.pop(index)[1]
-        return None
+                return self._faults.pop(index)[1:]
+        return None, False
 
     def _answer(self, method: str, path: str, cli_id: str | None, body: bytes) -> Reply:
         parts = [unquote(part) for part in urlsplit(path).path.split("/")[1:]]
         query = {key: values[0] for key, values in parse_qs(urlsplit(path).query).items()}
         if cli_id is None and (method == "POST" or parts[0] == "user"):
             return _error(400, "Missing X-Web-Auth-Id or X-Popcorn-Cli-Id header")
-        if cli_id not in (None, CLI_ID) and parts[0] not in ("leaderboards", "runner_queue"):
+        if cli_id not in (None, CLI_ID) and parts[0] != "leaderboards":
             return _error(401, "Invalid or unauthorized auth header")
         match method, parts:
             case "POST", ["submission", board, gpu, mode]:
@@ -133,8 +137,6 @@ class FakeKernelBot:
                 return self._submit(board, gpu, mode, body, listened=True)
             case "GET", ["leaderboards"]:
                 return Reply(200, [_described(name, board) for name, board in self.boards.items()])
-            case "GET", ["runner_queue", gpu]:
-                return Reply(200, {**_RUNNERS, "gpu": gpu})
             case "GET", ["submissions", board, gpu]:
                 return self._ranking(board, gpu)
             case "GET", ["user", "submissions"]:
@@ -243,11 +245,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with self.fake._lock:
-            fault = self.fake._take_fault(self.command, self.path)
-            reply = fault if isinstance(fault, Reply) else Reply(502, "<html>Bad Gateway</html>")
-            if not isinstance(fault, Reply) and fault not in ("reset_before", "502_before"):
+            fault, dropped = self.fake._take_fault(self.command, self.path)
+            reply = Reply(502, "<html>Bad Gateway</html>")
+            if not dropped:
                 answer = self.fake._answer(self.command, self.path, self.headers["X-Popcorn-Cli-Id"], body)
-                reply = {"502_after": reply, "html": Reply(200, "<html>Sign in</html>")}.get(fault, answer)
+                reply = reply if fault == "502_after" else answer
+        if isinstance(fault, Reply) or fault == "html":
+            reply = Reply(200, "<html>Sign in</html>") if fault == "html" else fault
         self.fake.on_request(self.command, self.path)
         if fault == "slow":
             self.fake._closed.wait()

@@ -1,4 +1,5 @@
 gpus: [MI355X]
+deadline: 2026-04-07 07:59 UTC
 baseline: v001_torch
 
 # Where an assembled file finds the shape's arguments.

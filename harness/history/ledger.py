@@ -21,6 +21,7 @@ class Ledger:
         self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
         self._last_pass: dict[tuple[str, str, str], datetime] = {}
+        self._last_ranked: dict[tuple[str, str, str], datetime] = {}
         self._index(store.read(self.problem.name, samples))
 
     def of_variant(self, name: str) -> list[Row]:
@@ -43,12 +44,15 @@ class Ledger:
         """The latest row that bars this code from being a best.
 
         A wrong answer anywhere does. Another failure does on its own device and shape, until the
-        code passes there. Neither counts once a `Constraint` disowns the case that failed.
+        code passes there; one in a ranked run, until it is ranked, since a benchmark tests less.
+        None counts once a `Constraint` disowns the case that failed.
         """
         code = variant.code(shape, config)
         for row in reversed(self._failures.get(code, ())):
             if variant.serves(Shape(row.shape, row.case), config):
-                last_pass = self._last_pass.get((code, device, shape.key))
+                was_ranked_run = (row.stage, row.protocol) == ("judge", "judge/leaderboard")
+                passes = self._last_ranked if was_ranked_run else self._last_pass
+                last_pass = passes.get((code, device, shape.key))
                 here = (row.device, row.shape_args) == (device, shape.key)
                 if row.status == "wrong" or (here and not (last_pass and last_pass > row.time)):
                     return row
@@ -116,5 +120,7 @@ class Ledger:
             self._by_scope[row.device, row.shape_args][row.variant].append(row)
             if row.status == "ok":
                 self._last_pass[row.code, row.device, row.shape_args] = row.time
+                if row.stage == "judge" and row.details.get("ranked"):
+                    self._last_ranked[row.code, row.device, row.shape_args] = row.time
             elif not row.ran_short:
                 self._failures[row.code].append(row)

@@ -72,9 +72,6 @@ class Client:
         """Each user's best, fastest first."""
         return self._list(_path("submissions", board, gpu))
 
-    def runner_queue(self, gpu: str) -> Json:
-        return self._get(_path("runner_queue", gpu), dict)
-
     def submissions(self, board: str, limit: int = MOST_LISTED) -> list[Json]:
         """Mine, newest first."""
         return self._list("/user/submissions", leaderboard=board, limit=limit)

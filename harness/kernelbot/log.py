@@ -44,6 +44,10 @@ def parse_spec(text: str) -> Spec | None:
     return tuple(sorted(arguments.items()))
 
 
+def spec_of(args: Mapping[str, object]) -> Spec:
+    return tuple(sorted((name, _plain(value)) for name, value in args.items()))
+
+
 def spec_text(spec: Spec) -> str:
     return "; ".join(f"{name}: {value}" for name, value in spec)
 

@@ -109,9 +109,8 @@ def _sharpened(failure: Failure, receipt: Json) -> Failure:
     # Benchmarks warm up before their first line, so there an early crash leaves an empty log too.
     if not log and (failure.mode == "test" or _seconds(run) >= _USUAL_TIME_LIMIT_S):
         return Failure(failure.mode, "timeout", f"the {failure.mode} run timed out")
-    return failure._replace(
-        message=f"the {failure.mode} run crashed, or the file failed to import or compile"
-    )
+    cause = f"the {failure.mode} run crashed, or the file failed to import or compile"
+    return failure._replace(message=f"{cause}; `harness submit --logs` shows the judge's stderr")
 
 
 def _seconds(run: Json) -> float:

@@ -57,8 +57,7 @@ def read_receipt(receipt: Json, report: Report) -> Report:
                 report.failure = Failure("secret" if secret else mode, "runtime_error", message)
     public, hidden = (runs.get((secret, "leaderboard"), {}) for secret in (False, True))
     if public:
-        seconds = number(public.get("score")) if public.get("passed") is True else None
-        report.score_us = seconds * 1e6 if seconds else None
+        report.score_us = microseconds(public.get("score")) if public.get("passed") is True else None
     report.ranked = bool(report.score_us) and hidden.get("passed") is True and not report.failure
     return report
 
@@ -90,14 +89,24 @@ def identifier(value: object) -> int | None:
     return int(figure) if figure and figure.is_integer() and figure < 2**53 else None
 
 
-def read_time(text: str, report: Report) -> None:
+def microseconds(score: object) -> float | None:
+    """A score is in seconds: a string under /user/, a number in a ranking, and null where there is none."""
+    seconds = number(score)
+    return seconds * 1e6 if seconds else None
+
+
+def parse_time(text: str) -> datetime | None:
     """Only ISO 8601, since 01/02/2026 is ambiguous. The judge's clocks are in UTC even if unmarked."""
-    if report.time or not text:
-        return
     with contextlib.suppress(ValueError):
         if 2000 < (time := datetime.fromisoformat(text)).year < 2200:
-            report.time = time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
-    report.unread_time = "" if report.time else text
+            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    return None
+
+
+def read_time(text: str, report: Report) -> None:
+    if text and not report.time:
+        report.time = parse_time(text)
+        report.unread_time = "" if report.time else text
 
 
 def _raw_result(result: Json, line: int) -> Report:

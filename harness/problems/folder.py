@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,7 @@ from harness.records import Problem, Shape, Timing, canonical_json, digest
 from harness.source_text import PythonText, essence
 from harness.workspace import Workspace
 
-_SETTINGS = ("leaderboard", "gpus", "timing", "baseline", "published_us", "dispatch")
+_SETTINGS = ("leaderboard", "gpus", "deadline", "timing", "baseline", "published_us", "dispatch")
 _PLACE = re.compile(r"""(len\()?data(?:\[(?:-?[0-9]+|'\w+'|"\w+")\]|\.[A-Za-z]\w*)*(?(1)\))""")
 
 
@@ -74,6 +75,7 @@ def load_problem(folder: Path) -> Problem:
         published_us=_published(settings, shapes),
         ranking_by=_ranking(task),
         paths=sources,
+        deadline=_deadline(settings),
         dispatch=_dispatch(settings, shapes),
         judge_timeout_s=min(
             task.get(f"{mode}_timeout", kind=float, default=Problem.judge_timeout_s)
@@ -143,6 +145,18 @@ def _gpus(settings: YamlFile) -> tuple[str, ...]:
         return tuple(settings.get("gpus", kind=str).replace(",", " ").split())
     count = len(settings.get("gpus", kind=list, default=[]))
     return tuple(settings.get("gpus", index, kind=str) for index in range(count))
+
+
+def _deadline(settings: YamlFile) -> datetime | None:
+    """In UTC unless it says otherwise. As on KernelBot, a bare date means its 00:00."""
+    if not (written := str(settings.get("deadline", kind=object, default=""))):
+        return None
+    try:
+        deadline = datetime.fromisoformat(re.sub(r" (?=[0-9]:)", " 0", written.removesuffix(" UTC")))
+        return deadline.replace(tzinfo=deadline.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        cause = f"`deadline` must read like 2026-04-07 07:59, not {written!r:.60}"
+        raise settings.error(cause, "deadline") from None
 
 
 def _dispatch(settings: YamlFile, shapes: tuple[Shape, ...]) -> Mapping[str, str]:

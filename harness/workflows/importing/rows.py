@@ -79,15 +79,15 @@ def rows_of(
             id=row_id,
             run=run,
             time=origin.time,
-            variant=_valid(origin.unlinked_name),
+            variant=valid_text(origin.unlinked_name),
             target="kernelbot",
-            device=_valid(origin.device),
+            device=valid_text(origin.device),
             protocol=one.protocol,
-            environment=_valid(canonical_json(report.environment)),
+            environment=valid_text(canonical_json(report.environment)),
             stage="imported",
             status=one.status,
             latency_us=one.latency_us,
-            message=_valid(one.message),
+            message=valid_text(one.message),
             submission_id=report.submission_id,
         )
         extra = {**one.extra, "log": origin.log, "line": report.line}
@@ -98,7 +98,7 @@ def rows_of(
                 variant=variant.name, config=config, candidate=candidate.hash, code=candidate.code
             )
             extra |= {"source": digest(variant.source), "edits": []}
-        rows.append(row._replace(extra=_valid(canonical_json(extra))))
+        rows.append(row._replace(extra=valid_text(canonical_json(extra))))
     return rows
 
 
@@ -145,6 +145,6 @@ def _hash(value: object) -> str:
     return digest(json.dumps(value, sort_keys=True, default=str))
 
 
-def _valid(text: str) -> str:
+def valid_text(text: str) -> str:
     """JSON and file names can hold half a character, and Arrow cannot."""
     return text.encode(errors="replace").decode()

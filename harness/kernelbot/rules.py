@@ -1,0 +1,92 @@
+"""What makes the server refuse a file, found here first and with the line named. Nothing is rewritten."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.kernelbot.board import Board
+from harness.source_text import PythonText
+
+MAX_BYTES = 1_000_000
+SUFFIXES = (".py", ".cu", ".cuh", ".cpp")
+REFUSED_WORD = re.compile("stream", re.IGNORECASE)
+_MOST_LINES_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Objection:
+    rule: str
+    cause: str
+    line: int | None = None
+    path: Path | None = None
+    blocks: bool = True  # or else it is a warning
+
+    def __str__(self) -> str:
+        return str(UserError(self.cause, self.path, self.line))
+
+
+def file_objections(source: str, file_name: str, board: str) -> Iterator[Objection]:
+    """Their lines are those of `source`."""
+    if not file_name.endswith(SUFFIXES):
+        yield Objection("name", f"the judge takes only files that end in {', '.join(SUFFIXES)}")
+    if not source.strip():
+        yield Objection("size", "is empty")
+    if (size := len(source.encode())) > MAX_BYTES:
+        yield Objection("size", f"comes to {size:,} bytes, and the judge takes at most {MAX_BYTES:,}")
+    if file_name.endswith(".py"):
+        try:
+            PythonText(source.removeprefix("\ufeff"), Path(file_name))
+        except UserError as error:
+            yield Objection("syntax", error.cause, error.line)
+    yield from _of_directives(source, board)
+    yield from _of_refused_word(source)
+
+
+def board_objections(board: Board, gpu: str, dry_run: bool) -> Iterator[Objection]:
+    if gpu and board.gpus and gpu not in board.gpus:
+        yield Objection("gpu", f"{board.name} has no GPU {gpu}; choose from: {', '.join(board.gpus)}")
+    if board.deadline and board.deadline < datetime.now(UTC):
+        cause = f"the deadline of {board.name} passed on {board.deadline:%Y-%m-%d %H:%M} UTC"
+        yield Objection("deadline", f"{cause}, and it takes no more submissions", blocks=not dry_run)
+
+
+def unknown_board(name: str, known: Sequence[str]) -> Objection:
+    close = difflib.get_close_matches(name, known, n=3)
+    remedy = f"did you mean {' or '.join(close)}?" if close else "name one with --leaderboard"
+    return Objection("leaderboard", f"KernelBot has no leaderboard {name!r}; {remedy}")
+
+
+def _of_directives(source: str, board: str) -> Iterator[Objection]:
+    """The server reads only the first block of comments, and is stricter there than popcorn-cli."""
+    seen: dict[str, int] = {}
+    for number, line in enumerate(source.splitlines(), start=1):
+        if not line.startswith(("#", "//")):
+            return
+        marker, *words = line.split()
+        if marker not in ("#!POPCORN", "//!POPCORN"):
+            continue
+        key = words[0].lower().replace("gpus", "gpu") if words else ""
+        if len(words) < 2:
+            cause = f"the directive needs a key and a value, as in `{marker} leaderboard {board}`"
+        elif key not in ("leaderboard", "gpu"):
+            cause = f"the judge knows no directive `{words[0]:.40}`, only `leaderboard` and `gpu`"
+        elif seen.setdefault(key, number) != number:
+            cause = f"the directive `{key}` is already on line {seen[key]}; keep one"
+        elif key == "leaderboard" and words[1] != board:
+            cause = f"the directive names {words[1]:.80}, not {board}; change or remove it"
+        else:
+            continue
+        yield Objection("directive", cause, number)
+
+
+def _of_refused_word(source: str) -> Iterator[Objection]:
+    lines = enumerate(source.split("\n"), start=1) if REFUSED_WORD.search(source) else ()
+    hits = [(number, found) for number, line in lines if (found := REFUSED_WORD.search(line))]
+    for number, found in hits[:_MOST_LINES_NAMED]:
+        excerpt = found.string[max(found.start() - 50, 0) : found.end() + 30].strip()
+        cause = f"the judge refuses the letters `stream` anywhere, even in a comment: {excerpt}"
+        yield Objection("stream", cause, number)

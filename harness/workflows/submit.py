@@ -1,0 +1,107 @@
+"""Submitting: check, queue, wait for the judge, and store what it said."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.files import write_atomically
+from harness.kernelbot.account import load_account
+from harness.kernelbot.board import Board, listed_board
+from harness.kernelbot.client import Client, Upload
+from harness.kernelbot.courier import Courier
+from harness.kernelbot.faults import JudgeError, UnreachableError
+from harness.kernelbot.outcome import Outcome
+from harness.kernelbot.queue import Entry, Queue
+from harness.kernelbot.ranking import Place, places
+from harness.kernelbot.rules import Objection, unknown_board
+from harness.workflows.parcel import Parcel
+from harness.workflows.preflight import preflight
+from harness.workflows.project import Project
+from harness.workflows.submission_rows import note_for, store_submission
+
+
+@dataclass(frozen=True)
+class Submitted:
+    upload: Upload
+    name: str
+    outcome: Outcome
+    place: Place | None = None  # mine on the board, which an earlier submission may hold
+    traces: tuple[Path | None, ...] = ()  # where each profile's was saved
+
+
+@contextlib.contextmanager
+def open_courier(
+    project: Project, tell: Callable[[str], None], login_needed: bool = True
+) -> Iterator[Courier]:
+    with Client(load_account(login_needed)) as client, Queue(project.workspace.queue, client.url) as queue:
+        yield Courier(client, queue, tell)
+
+
+def rehearse(project: Project, parcel: Parcel) -> list[Objection]:
+    """The checks alone, with no login and no network."""
+    return preflight(project, parcel.upload, parcel.parts, dry_run=True)
+
+
+def vet(project: Project, courier: Courier, parcel: Parcel) -> list[Objection]:
+    """The checks, against the board as the server has it now: a deadline may have been moved."""
+    upload = parcel.upload
+    try:
+        boards = {board.name: board for board in map(listed_board, courier.client.boards())}
+    except UnreachableError:
+        raise
+    except JudgeError:  # it will refuse a wrong board, GPU or date all the same, and at no cost
+        boards = {upload.board: Board(upload.board)}
+    unknown = [] if upload.board in boards else [unknown_board(upload.board, list(boards))]
+    return unknown + preflight(project, upload, parcel.parts, boards.get(upload.board, Board(upload.board)))
+
+
+def submit(
+    project: Project, courier: Courier, parcel: Parcel, listen: bool = False, patience_s: float = math.inf
+) -> Submitted:
+    """Repeating a command that was cut short takes up its entry, and so does not upload again."""
+    left = courier.queue.adopt(lambda entry: is_ours(project, entry) and entry.upload == parcel.upload)
+    entry = (
+        left[0] if left else courier.queue.enqueue(parcel.upload, note_for(project.ledger, parcel), listen)
+    )
+    if entry.state == "waiting":
+        entry.listen = listen or parcel.upload.mode == "profile"
+    return _with_place(courier, entry, settle(project, courier, entry, courier.deliver(entry, patience_s)))
+
+
+def resume(project: Project, courier: Courier, patience_s: float = math.inf) -> Iterator[Submitted]:
+    """Everything that earlier commands left in the queue, oldest first."""
+    for entry in courier.queue.adopt(lambda entry: is_ours(project, entry)):
+        yield _with_place(courier, entry, settle(project, courier, entry, courier.deliver(entry, patience_s)))
+
+
+def is_ours(project: Project, entry: Entry) -> bool:
+    """The tuner's entries share the queue, and only it can store them."""
+    return (entry.note.get("by"), entry.note.get("problem")) == ("submit", project.problem.name)
+
+
+def settle(project: Project, courier: Courier, entry: Entry, outcome: Outcome) -> Submitted:
+    """Stores the outcome, and only then lets the queue forget it."""
+    store_submission(project.ledger, entry, outcome)
+    traces = tuple(_save_traces(project.workspace.results / "profiles", entry, outcome))
+    courier.queue.acknowledge(entry)
+    return Submitted(entry.upload, entry.note["name"], outcome, traces=traces)
+
+
+def _save_traces(folder: Path, entry: Entry, outcome: Outcome) -> Iterator[Path | None]:
+    for index, profile in enumerate(outcome.profiles, start=1):
+        path = folder / f"{outcome.submission_id or entry.key}-{index}.zip"
+        if profile.trace:
+            write_atomically(folder / ".gitignore", b"*\n")  # they run to megabytes
+            write_atomically(path, profile.trace)
+        yield path if profile.trace else None
+
+
+def _with_place(courier: Courier, entry: Entry, submitted: Submitted) -> Submitted:
+    if submitted.outcome.report.ranked:
+        with contextlib.suppress(JudgeError):  # the verdict stands without it
+            ranking = places(courier.client.ranking(entry.upload.board, entry.upload.gpu))
+            me = str(entry.receipt.get("user_id"))
+            return replace(submitted, place=next((one for one in ranking if one.user_id == me), None))
+    return submitted

@@ -1,0 +1,168 @@
+"""Every reply recorded from the real server, played to the commands. Skipped without the recordings."""
+
+import json
+from pathlib import Path
+
+import pytest
+from fake_kernelbot import Board, Reply
+from toy import REPOSITORY, python_kernel
+
+from harness.kernelbot.account import load_account
+from harness.kernelbot.client import Client
+from harness.kernelbot.faults import RefusedError
+from harness.kernelbot.ranking import places
+from harness.kernelbot.rules import file_objections
+
+FOLDER = REPOSITORY.parent / "shared" / "kernelbot" / "recorded"
+pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="needs the recordings of the real server")
+
+TASK = """\
+tests: [{size: 127, seed: 1}, {size: 128, seed: 2}]
+benchmarks: [{size: 1024, seed: 3}, {size: 2048, seed: 4}]
+"""
+# The mode, the verdict, words of the output, and the status of the submission's own row.
+ENDINGS = {
+    "poll_after_sse": ("test", "passed", "", "ok"),
+    "poll_benchmark_succeeded": ("benchmark", "passed", "40.96", "ok"),
+    "poll_compile_error_cuda": ("test", "failed", "nvcc failed", "compile_error"),
+    "poll_compile_error_python": ("test", "failed", "crashed", "runtime_error"),
+    "poll_kernelguard_hacked": ("benchmark", "rejected", "OUTPUT_REPLAY_CACHE", "runtime_error"),
+    "poll_leaderboard_secret_failed": ("leaderboard", "failed", "secret validation failed", "runtime_error"),
+    "poll_leaderboard_succeeded": ("leaderboard", "passed", '"score_us": 20.48', "ok"),
+    "poll_leaderboard_test_failed": ("leaderboard", "failed", "3 elements differ", "wrong"),
+    "poll_profile_succeeded": ("profile", "passed", "", "ok"),
+    "poll_run_timeout": ("test", "failed", "timed out", "timeout"),
+    "poll_runner_failure": ("test", "no_result", "no test run", "runtime_error"),
+    "poll_test_failed": ("test", "failed", "3 elements differ", "wrong"),
+    "poll_test_succeeded": ("test", "passed", "T2", "ok"),
+    "sse_benchmark_succeeded": ("benchmark", "passed", "40.96", "ok"),
+    "sse_compile_error_cuda": ("test", "failed", "nvcc failed", "compile_error"),
+    "sse_compile_error_python": ("test", "failed", "SyntaxError: invalid syntax", "runtime_error"),
+    "sse_kernelguard_rejected": ("benchmark", "rejected", "OUTPUT_REPLAY_CACHE", "runtime_error"),
+    "sse_leaderboard_succeeded": ("leaderboard", "passed", '"ranked": true', "ok"),
+    "sse_profile": ("profile", "passed", "canned profile table", "ok"),
+    "sse_runner_failure": ("test", "no_result", "runner could not start", "runtime_error"),
+    "sse_test_failed": ("test", "failed", "3 elements differ", "wrong"),
+    "sse_test_succeeded": ("test", "passed", "T2", "ok"),
+}
+WAITS = ("refuse_rate_limit_429", "sse_refuse_rate_limit")
+UNFINISHED = ("poll_pending", "poll_running")
+LISTINGS = ("leaderboards", "list", "rankings", "rankings_empty")
+# Logging in, joining and deleting are popcorn-cli's; the rest are not needed beside the listings.
+NEVER_ASKED = ("auth_init", "delete", "gpus", "health", "runner_queue", "submission_count")
+ALL = sorted(path.stem for path in FOLDER.glob("*.json"))
+REFUSALS = [name for name in ALL if "refuse_" in name and name not in WAITS]
+ACCEPTED = [name for name in ALL if name.startswith(("accept_", "duplicate_", "submit_"))]
+ERRORS = [name for name in ALL if name[-3:].isdigit() and "refuse_" not in name]
+CAUGHT_EARLY = [
+    name
+    for name in ALL
+    if name.startswith(("refuse_directive", "refuse_empty", "refuse_ext", "refuse_stream"))
+]
+
+
+def recording(name):
+    return json.loads((FOLDER / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def reply(name):
+    response = recording(name)["response"]
+    return Reply(response["status"], response.get("body", response.get("body_text")))
+
+
+@pytest.fixture
+def submit(toy, kernelbot, tmp_path):
+    (toy.problem / "task.yml").write_text(TASK)
+    (toy.problem / "harness.yml").write_text("leaderboard: demo\ngpus: [H100]\n")
+    kernelbot.boards["demo"] = Board([{"size": 127, "seed": 1}], [{"size": 1024, "seed": 3}])
+
+    def run(name, *words):
+        path = Path(tmp_path, "submission.cu" if "cuda" in name else "submission.py")
+        path.write_text(python_kernel())
+        return toy.run("submit", str(path), *words, *["--logs"] * name.startswith("sse"), "--yes", "--json")
+
+    return run
+
+
+def test_none_is_overlooked():
+    assert (
+        sorted([*ENDINGS, *WAITS, *UNFINISHED, *LISTINGS, *NEVER_ASKED, *REFUSALS, *ACCEPTED, *ERRORS]) == ALL
+    )
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_an_ending(toy, kernelbot, submit, name):
+    mode, verdict, words, status = ENDINGS[name]
+    if name.startswith("poll") and mode != "profile":
+        kernelbot.fail("GET /user/submissions/", reply(name))
+    else:
+        kernelbot.ending = "normal" if verdict == "passed" else "outage"
+        kernelbot.fail("POST", "cut" if name.startswith("poll") else reply(name), carried_out=True)
+        if name.startswith("poll"):
+            kernelbot.fail(
+                "GET /user/submissions/", Reply(200, {**reply(name).body, "code": python_kernel()}), 2
+            )
+    result = submit(name, "--mode", mode)
+    assert (result.status, result.json["verdict"], kernelbot.posts) == (verdict != "passed", verdict, 1)
+    assert words in result.out
+    assert list(toy.rows(shape="", submission_id=1).status) == [status]
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_job_is_polled_again(kernelbot, submit, name):
+    kernelbot.fail("GET /user/submissions/", reply(name))
+    result = submit(name)
+    assert result.status == 0 and name.removeprefix("poll_") in result.err
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_a_refusal_is_final_and_in_the_servers_words(toy, kernelbot, submit, name):
+    kernelbot.fail("POST", reply(name))
+    result, body = submit(name), reply(name).body
+    detail = (body if isinstance(body, dict) else json.loads(body.rpartition("data: ")[2]))["detail"]
+    assert (result.status, result.json["verdict"], kernelbot.posts) == (1, "refused", 1)
+    assert (detail[0]["msg"] if isinstance(detail, list) else detail[-20:]) in result.json["message"]
+    assert ("popcorn register" in result.json["message"]) == name.endswith("401")
+    assert toy.project().ledger.rows == []
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_a_rate_limit_is_waited_out(kernelbot, submit, name):
+    kernelbot.fail("POST", reply(name))
+    before = kernelbot.clock.time()
+    assert (submit(name).status, kernelbot.posts) == (0, 2)
+    assert kernelbot.submissions[0].time >= before + 3600
+
+
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_an_accepted_upload_is_polled_by_its_id(kernelbot, submit, name):
+    kernelbot.fail("POST", reply(name))
+    kernelbot.fail(f"GET /user/submissions/{reply(name).body['details']['id']}", reply("poll_test_succeeded"))
+    assert submit(name).status == 0
+
+
+@pytest.mark.parametrize("name", [*ACCEPTED, *CAUGHT_EARLY])
+def test_the_local_rules_agree_with_the_server(name):
+    sent = recording(name)["request"]["multipart"]
+    objections = list(file_objections(sent.get("text", "#" * sent["size"]), sent["filename"], "demo"))
+    assert len(objections) == (name in CAUGHT_EARLY)
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_an_error_that_cannot_pass_is_not_retried(kernelbot, name):
+    kernelbot.fail("GET", reply(name))
+    with Client(load_account()) as client, pytest.raises(RefusedError) as refusal:
+        client.ranking("demo", "H100")
+    assert (refusal.value.detail, len(kernelbot.requests)) == (reply(name).body["detail"], 1)
+
+
+def test_the_listings(toy, kernelbot, submit):
+    kernelbot.fail("GET /leaderboards", reply("leaderboards"))
+    kernelbot.fail("GET /user/submissions?", reply("list"))
+    kernelbot.fail("GET /submissions/demo/H100", reply("rankings"))
+    kernelbot.fail("GET /submissions/demo/A100", reply("rankings_empty"))
+    status = toy.run("status", "--json").json
+    scores = {one["submission_id"]: one["score_us"] for one in status["submissions"]}
+    assert (scores[21], scores[16]) == (None, places(reply("rankings").body)[0].score_us)
+    assert [(one["rank"], one["mine"]) for one in status["rankings"]["H100"]] == [(1, True), (1, False)]
+    assert (status["rankings"]["A100"], status["deadline"][:10]) == ([], "2100-12-31")
