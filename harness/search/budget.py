@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 DEFAULT_SECONDS = 120.0
+DEFAULT_SUBMISSIONS = 6  # an hour's quota on most boards
 _SCREENING_SHARE = 0.65  # the rest is for confirming
 _LEAST_PROMISE = 0.02
 

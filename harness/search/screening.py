@@ -59,6 +59,14 @@ class Screening:
         self._open = list(self._arms.values())
         self.resumed = sum(arm.measured for arm in self._open)
 
+    def count_earlier_turns(self) -> None:
+        """Share the trials over all runs. Otherwise runs of one trial would give each to the leader."""
+        for arm in self._arms.values():
+            arm.asked = arm.measured
+
+    def withdraw(self, variant: str) -> None:
+        self._open.remove(self._arms[variant])
+
     def propose(self) -> Job | None:
         """None once every variant's space is exhausted."""
         while self._open:

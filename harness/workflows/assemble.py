@@ -7,6 +7,7 @@ from harness.errors import UserError
 from harness.files import line_at
 from harness.history.best import Standing
 from harness.history.ledger import Ledger
+from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Shape
 from harness.variants.assembly import write_assembly
 from harness.variants.dispatch import Dispatch
@@ -14,7 +15,7 @@ from harness.variants.variant import NotAVariantError
 from harness.workflows.project import Project
 from harness.workflows.routing import Branch, caption, directives, fallbacks, lookalikes, routes
 from harness.workflows.signatures import find_dispatch
-from harness.workflows.winners import REFUSED_WORD, Destination, contenders, find_destination
+from harness.workflows.winners import Destination, contenders, find_destination
 
 _NEAR_THE_LIMIT = 0.5  # the judge's machines compile more slowly than most, and the kernels must run too
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from harness.history.best import Standing
 from harness.history.ledger import Ledger
+from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Config, Problem, Shape, canonical_json, digest
 from harness.source_text import apply_edits
 from harness.variants.assembly import Route
 from harness.variants.dispatch import Dispatch, shape_constraints
 from harness.variants.variant import Variant
 from harness.workflows.selection import baseline_of
-from harness.workflows.winners import REFUSED_WORD, Destination, by_promise, is_barred
+from harness.workflows.winners import Destination, by_promise, is_barred
 
 
 @dataclass(frozen=True)

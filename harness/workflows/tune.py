@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from harness.history.best import Standing, best, ranking
+from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.problems.folder import select_shapes
 from harness.records import Device, Job, Shape
@@ -19,7 +20,7 @@ from harness.workflows.project import Project
 from harness.workflows.running import Bench, Observer, Where, open_target
 from harness.workflows.selection import baseline_of, runnable, serving
 
-_SCREENED_SHOWN = 5
+LEADERS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Search:
 class ShapeResult:
     shape: Shape
     served: bool = True
+    rider: bool = False  # it was not asked for, but an upload to the judge runs every shape
     trials: list[Row] = field(default_factory=list)  # new in this run
     resumed: int = 0
     screening_s: float = 0.0
@@ -53,6 +55,12 @@ class Tuning:
     device: Device
     shapes: list[ShapeResult] = field(default_factory=list)
     interrupted: bool = False
+    submissions: list[int] = field(default_factory=list)  # KernelBot's ids
+    error: str | None = None  # why the judge was given up on
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.error and all(one.best for one in self.shapes if one.served and not one.rider)
 
 
 def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
@@ -77,11 +85,15 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
     for result in tuning.shapes:
         names = [variant.name for variant in plan.get(result.shape.name, ())]
         leaders = ranking(project.ledger, tuning.device.name, result.shape, "screen", names)
-        result.screened = list(islice(leaders, _SCREENED_SHOWN))
-        rows = project.ledger.in_scope(tuning.device.name, result.shape)
-        failures = (row for name in names for row in rows.get(name, ()) if row.status != "ok")
-        result.failure = max(failures, key=lambda row: row.time, default=None)
+        result.screened = list(islice(leaders, LEADERS_SHOWN))
+        result.failure = latest_failure(project.ledger, tuning.device.name, result.shape, names)
     return tuning
+
+
+def latest_failure(ledger: Ledger, device: str, shape: Shape, names: Sequence[str]) -> Row | None:
+    rows = ledger.in_scope(device, shape)
+    failures = (row for name in names for row in rows.get(name, ()) if row.status != "ok")
+    return max(failures, key=lambda row: row.time, default=None)
 
 
 def _screen(

@@ -1,7 +1,6 @@
 """Who should serve each shape on a kind of GPU: the measured best, else the likeliest default."""
 
 import random
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -11,6 +10,7 @@ from harness.history.best import Evidence, Standing, best
 from harness.history.ledger import Ledger
 from harness.kernelbot.gpus import GPUS, gpu_of_model
 from harness.kernelbot.hardware import judge_device
+from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Device, Shape
 from harness.targets.machine import local_devices
 from harness.variants.registry import natural_order
@@ -18,8 +18,6 @@ from harness.variants.variant import Variant
 from harness.workflows.devices import devices_of, match_device
 from harness.workflows.project import Project
 from harness.workflows.selection import refusal
-
-REFUSED_WORD = re.compile("stream", re.IGNORECASE)  # the judge refuses a file that has it anywhere
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,16 @@ class Destination:
     gpu: str = ""  # KernelBot's name for it
     is_here: bool = False  # it is this very machine, so what is not installed cannot be used
 
+    def obstacle(self, variant: Variant) -> str | None:
+        needs, device = variant.requirements, self.device
+        if self.is_here or not needs.fits(device.kind, device.arch):
+            return variant.obstacle(device)
+        if needs.siblings:
+            return f"imports {needs.siblings[0]}.py, which the judge will not have; start its name with `_`"
+        return None
+
     def can_run(self, variant: Variant) -> bool:
-        if self.is_here:
-            return variant.obstacle(self.device) is None
-        needs = variant.requirements
-        return needs.fits(self.device.kind, self.device.arch) and not needs.siblings
+        return self.obstacle(variant) is None
 
 
 def find_destination(project: Project, wanted: str | None) -> Destination:

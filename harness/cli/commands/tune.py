@@ -8,9 +8,10 @@ from harness.cli.arguments import add_target_arguments, at_least, duration
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, counted, knobs, latency, text
 from harness.cli.progress import Progress
+from harness.errors import UserError
 from harness.history.best import Standing
 from harness.records import Problem
-from harness.search.budget import Budget
+from harness.search.budget import DEFAULT_SUBMISSIONS, Budget
 from harness.search.study import SAMPLERS
 from harness.workflows.running import LOCAL_TARGETS
 from harness.workflows.tune import Search, ShapeResult, Tuning, tune
@@ -35,24 +36,42 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--sampler", choices=SAMPLERS, default="auto", help="how configurations are chosen")
     add("--seed", type=at_least(0), default=0, metavar="N", help="of the sampler")
-    add_target_arguments(parser, LOCAL_TARGETS)
+    add_target_arguments(parser, (*LOCAL_TARGETS, "kernelbot"))
+    add = parser.add_argument_group("with --target kernelbot").add_argument
+    add("--gpu", metavar="G", help="default: the problem's only GPU")
+    add(
+        "--max-submissions",
+        type=at_least(0),
+        metavar="N",
+        help=f"accepted uploads; default: --trials, or else {DEFAULT_SUBMISSIONS}",
+    )
+    add("--yes", "-y", action="store_true", help="spend quota without asking")
 
 
 def run(args: Namespace, output: Output) -> int:
     project = project_of(args)
     shapes = ",".join(args.shape) if args.shape else None
     search = Search(shapes, args.variant, Budget(args.trials, args.time), args.sampler, args.seed)
-    with Progress(output) as progress:
-        tuning = tune(project, search, where_of(args), progress)
+    if args.target == "kernelbot":
+        from harness.cli.remote_tuning import tune_on_judge  # only this needs the HTTP client
+
+        tuning = tune_on_judge(args, output, project, search)
+    elif args.gpu or args.max_submissions is not None:
+        raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
+    else:
+        with Progress(output) as progress:
+            tuning = tune(project, search, where_of(args), progress)
     if output.as_json:
         output.json(_document(project.problem, tuning))
     else:
         for result in tuning.shapes:
             _show(output, project.problem, tuning, result)
+    if tuning.error:
+        output.note(f"error: {tuning.error}", "red")
     if tuning.interrupted:
         output.note("interrupted; every finished trial is saved, and the same command resumes")
         return 130
-    return 0 if all(result.best for result in tuning.shapes if result.served) else 1
+    return 0 if tuning.succeeded else 1
 
 
 def _speedup(standing: Standing, result: ShapeResult) -> float | None:
@@ -93,6 +112,8 @@ def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
         "run": tuning.run,
         **where,
         "interrupted": tuning.interrupted,
+        "submissions": tuning.submissions,
+        "error": tuning.error,
         "shapes": shapes,
     }
 

@@ -1,0 +1,150 @@
+"""Who takes each shape's seat in the next upload to the judge.
+
+An upload takes minutes, so each shape's search is rebuilt from the store for every one. A restart
+is then no different from carrying on.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
+from typing import Literal, NamedTuple
+
+from harness.history.best import Standing, mean_latency, ranking
+from harness.history.ledger import Ledger
+from harness.history.rows import Row
+from harness.records import Candidate, Shape
+from harness.search.backlog import Backlog
+from harness.search.blame import Seat
+from harness.search.screening import Screening
+from harness.search.study import Study
+from harness.variants.variant import Variant
+
+PROTOCOL = "judge/benchmark"
+_CONTENDERS = 3
+_WITHIN_DRIFT = 1.10  # the judge's runs differ by 3 to 6%
+_RUNS_OF_A_CONTENDER = 3
+_MOST_RULINGS = 24  # for one seat, since a gate may take seconds over each
+
+
+class Ruling(NamedTuple):
+    """A deferred candidate would run, but gets a seat only when no other is admitted. A ban rejects
+    every configuration of its variant."""
+
+    action: Literal["admit", "defer", "reject", "ban"]
+    reason: str = ""
+
+
+@dataclass
+class Lane:
+    """One shape's search."""
+
+    ledger: Ledger
+    device: str
+    shape: Shape
+    variants: Sequence[Variant]
+    make_study: Callable[[Variant], Study]
+    gate: Callable[[Candidate, Shape], Ruling]
+    exhausted: bool = False
+    rulings: dict[Seat, Ruling] = field(default_factory=dict)
+
+    def screening(self) -> Screening:
+        screening = Screening(
+            self.ledger, self.device, self.shape, self.variants, self.make_study, is_settled
+        )
+        screening.count_earlier_turns()
+        return screening
+
+    def waiting(self, backlog: Backlog) -> Seat | None:
+        names = [variant.name for variant in self.variants]
+        own = (seat for seat in backlog.unmeasured if seat.shape == self.shape.key)
+        return next((seat for seat in own if seat.variant in names), None)
+
+    def trial(self, taken: Collection[Seat]) -> Seat | None:
+        """A candidate that the judge has not measured and that the gate lets through."""
+        screening, deferred = self.screening(), list[Seat]()
+        enough = len(self.rulings) + _MOST_RULINGS
+        while len(self.rulings) < enough:
+            if (job := screening.propose()) is None:
+                self.exhausted = not deferred
+                break
+            candidate = job.candidate
+            seat = Seat(self.shape.key, candidate.variant, candidate.config, candidate.code)
+            if seat in taken:
+                continue
+            match self._ruling(seat, candidate).action:
+                case "admit":
+                    return seat
+                case "defer":
+                    deferred.append(seat)
+                case "reject":
+                    screening.tell(job, None)
+                case "ban":
+                    screening.withdraw(candidate.variant)
+        return next(iter(deferred), None)
+
+    def leaders(self, count: int, chosen_only: bool = True) -> list[Standing]:
+        names = [variant.name for variant in self.variants] if chosen_only else None
+        return list(islice(ranking(self.ledger, self.device, self.shape, "judge", names), count))
+
+    def repeat(self) -> Seat | None:
+        """A leader that is too close to another for the runs so far to tell them apart."""
+        leaders = self.leaders(_CONTENDERS)
+        close = [
+            one for one in leaders if mean_latency(one.rows) <= _WITHIN_DRIFT * mean_latency(leaders[0].rows)
+        ]
+        short = [one for one in close if len(one.rows) < _RUNS_OF_A_CONTENDER] if len(close) > 1 else []
+        return self._seat(min(short, key=lambda one: len(one.rows)), True) if short else None
+
+    def filler(self, fallback: Standing | None) -> Seat | None:
+        """The safest there is, for a seat that must not be empty."""
+        if leaders := self.leaders(1, chosen_only=False):
+            return self._seat(leaders[0], True)
+        if fallback is None:
+            return None
+        candidate = fallback.variant.render(self.shape, fallback.config)
+        rows = (row for row in self.ledger.of_variant(candidate.variant) if row.device == self.device)
+        seat = self._seat(fallback, any((row.code, row.status) == (candidate.code, "ok") for row in rows))
+        barred = self.ledger.objection(fallback.variant, self.shape, candidate.config, self.device)
+        return None if barred or self._ruling(seat, candidate).action in ("reject", "ban") else seat
+
+    def _ruling(self, seat: Seat, candidate: Candidate) -> Ruling:
+        if seat not in self.rulings:
+            self.rulings[seat] = self.gate(candidate, self.shape)
+        return self.rulings[seat]
+
+    def _seat(self, standing: Standing, proven: bool) -> Seat:
+        variant, config = standing.variant, standing.variant.complete(self.shape, standing.config)
+        return Seat(self.shape.key, variant.name, config, variant.code(self.shape, config), proven)
+
+
+def next_seats(
+    lanes: Sequence[Lane], needed: Collection[str], backlog: Backlog, fallback: Standing | None
+) -> list[Seat]:
+    """Empty if an upload would do nothing for the `needed` shapes, which are given by key."""
+    fillers = [lane.filler(fallback) for lane in lanes]
+    groups = [group for group in backlog.suspects if any(seat.shape in needed for seat in group)]
+    for group in groups:
+        suspects = {seat.shape: seat for seat in group}
+        seats = [suspects.get(lane.shape.key) or filler for lane, filler in zip(lanes, fillers, strict=True)]
+        # A lone suspect can be convicted only in proven company, which other uploads will provide.
+        if len(group) > 1 or all(seat and (seat.proven or seat in group) for seat in seats):
+            seated = _reachable(
+                seat or lane.trial([*backlog]) for lane, seat in zip(lanes, seats, strict=True)
+            )
+            if any(seat in group for seat in seated):
+                return seated
+    useful = [lane.waiting(backlog) or lane.trial([*backlog]) or lane.repeat() for lane in lanes]
+    seated = _reachable(seat or filler for seat, filler in zip(useful, fillers, strict=True))
+    advances = any(seat in useful and seat.shape in needed for seat in seated)
+    proves_company = bool(groups) and not all(seat.proven for seat in seated)
+    return seated if advances or proves_company else []
+
+
+def _reachable(seats: Iterable[Seat | None]) -> list[Seat]:
+    """The evaluator stops at a shape that has nothing to run."""
+    return list(filter(None, takewhile(bool, seats)))
+
+
+def is_settled(row: Row) -> bool:
+    """A figure from a ranked run cannot stand beside benchmark figures, so that code is measured again."""
+    return row.status != "ok" or row.protocol == PROTOCOL

@@ -1,0 +1,123 @@
+"""What tuning through the judge would do, worked out and checked before any quota is spent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness.errors import UserError
+from harness.history.best import Standing
+from harness.kernelbot.board import listed_board
+from harness.kernelbot.client import Client
+from harness.kernelbot.faults import JudgeError
+from harness.kernelbot.gpus import GPUS
+from harness.kernelbot.hardware import judge_device
+from harness.kernelbot.log import match_shape, spec_of
+from harness.kernelbot.replies import mapping, text_of
+from harness.kernelbot.rules import board_objections
+from harness.problems.folder import select_shapes
+from harness.records import Candidate, Problem, Shape
+from harness.search.budget import DEFAULT_SUBMISSIONS
+from harness.search.seating import Lane, Ruling
+from harness.search.study import Study
+from harness.variants.dispatch import Dispatch
+from harness.variants.variant import Variant
+from harness.workflows.gate import gate
+from harness.workflows.parcel import choose_gpu
+from harness.workflows.project import Project
+from harness.workflows.routing import universal
+from harness.workflows.selection import runnable, serving
+from harness.workflows.signatures import find_dispatch
+from harness.workflows.tune import Search
+from harness.workflows.winners import Destination, by_promise
+
+
+@dataclass(frozen=True)
+class Remote:
+    gpu: str | None = None
+    most_submissions: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    leaderboard: str
+    destination: Destination
+    dispatch: Dispatch
+    cases: Sequence[Shape]  # that a benchmark submission runs, in order
+    lanes: Sequence[Lane]  # one for each of them that can be told from the others
+    chosen: Sequence[str]  # keys of the shapes that were asked for
+    fallback: Standing | None  # fills a seat until something there has passed
+    most_submissions: int
+
+
+def plan_uploads(
+    project: Project, client: Client, search: Search, remote: Remote, warn: Callable[[str], None]
+) -> Plan:
+    problem, ledger, gpu = project.problem, project.ledger, choose_gpu(project, remote.gpu)
+    if (device := judge_device(gpu)) is None:
+        raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(problem.gpus or GPUS)}")
+    destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
+    named = runnable(project.registry, search.variants, destination.obstacle, warn)
+    cases = _cases_run(problem, client, gpu)
+    if not (asked := [shape for shape in asked if shape in cases]):
+        raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")
+    preferred = serving(named, asked, warn)
+    everyone = [variant for variant in project.registry.variants() if destination.can_run(variant)]
+    dispatch, lanes, told = find_dispatch(project), [], set[str]()
+
+    def twins_of(shape: Shape) -> list[Shape]:
+        return [case for case in cases if dispatch.conditions[case.name] == dispatch.conditions[shape.name]]
+
+    def admit(candidate: Candidate, shape: Shape) -> Ruling:
+        variant = project.registry.find(candidate.variant)
+        if not all(variant.serves(twin, candidate.config) for twin in twins_of(shape)):
+            return Ruling("reject")
+        ruling = gate(project, device, candidate, shape)
+        if ruling.reason and ruling.reason not in told:
+            told.add(ruling.reason)
+            whom = (
+                variant.name if ruling.action == "ban" else f"a candidate of {variant.name} on {shape.name}"
+            )
+            warn(f"{'deferring' if ruling.action == 'defer' else 'skipping'} {whom}: {ruling.reason}")
+        return ruling
+
+    def lane(shape: Shape) -> Lane:
+        # The evaluator runs every shape, so one that nobody asked for needs a variant all the same.
+        variants = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
+
+        def study(variant: Variant) -> Study:
+            return Study(variant.space(shape), search.sampler, search.seed)
+
+        return Lane(ledger, gpu, shape, by_promise(ledger, variants, shape), study, admit)
+
+    for case in cases:
+        if (twins := twins_of(case))[0] == case:
+            lanes.append(lane(next((twin for twin in twins if twin.name in preferred), case)))
+            if len(twins) > 1:
+                names = " and ".join(twin.name for twin in twins)
+                warn(f"{names} cannot be told apart by their inputs, so only {lanes[-1].shape.name} is tuned")
+    chosen = [one.shape.key for one in lanes if one.shape.name in preferred]
+    limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
+    most = next(limit for limit in limits if limit is not None)
+    return Plan(
+        problem.leaderboard, destination, dispatch, cases, lanes, chosen, universal(ledger, destination), most
+    )
+
+
+def _cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
+    """By the server's word, since a case that task.yml lacks would crash every upload."""
+    boards = {text_of(listing, "name"): listing for listing in client.boards()}
+    if (listing := boards.get(problem.leaderboard)) is None:
+        raise UserError(f"KernelBot has no leaderboard {problem.leaderboard!r}; name one in harness.yml")
+    for objection in board_objections(listed_board(listing), gpu, dry_run=False):
+        raise (JudgeError if objection.rule == "deadline" else UserError)(objection.cause)
+    task, cases = mapping(listing.get("task")), []
+    listed = task.get("benchmarks")
+    for args in (
+        map(mapping, listed) if isinstance(listed, list) else (shape.args for shape in problem.shapes)
+    ):
+        if (shape := match_shape(spec_of(args), problem.shapes)) is None:
+            raise UserError(
+                f"{problem.leaderboard} runs a case that task.yml lacks, {dict(args)}; add it to `benchmarks`"
+            )
+        cases.append(shape)
+    only_last = (text_of(task, "ranking_by").lower() or problem.ranking_by) == "last"
+    return cases[-1:] if only_last else list({shape.key: shape for shape in cases}.values())
