@@ -10,6 +10,12 @@ from fake_target import FakeTarget
 from toy import Toy
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--hip-samples", type=int, default=1, help="configurations of each HIP variant to emulate"
+    )
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
 

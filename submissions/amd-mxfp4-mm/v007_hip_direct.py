@@ -7,13 +7,16 @@
 # Constraint: k <= 1024
 # Constraint: 16 * kBands <= max(m, 16)
 
+import os
 from pathlib import Path
 
 import torch
 from _cuda import build_gemm
 
+# Else torch also compiles for every other card that it knows, and those lack the FP4 instructions.
+os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
 SOURCE = Path(__file__).with_name("v007_hip_direct.hip").read_text()
-direct = build_gemm("mxfp4_hip_direct", SOURCE, "--offload-arch=gfx950")
+direct = build_gemm("mxfp4_hip_direct", SOURCE)
 
 
 def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:

@@ -8,13 +8,16 @@
 # Constraint: m <= 16 and k >= 2048
 # Constraint: kSplit * kWaves * (kDepth - 1) < k // 128 and kSplit * kWaves <= k // 128
 
+import os
 from pathlib import Path
 
 import torch
 from _cuda import build_gemm
 
+# Else torch also compiles for every other card that it knows, and those lack the FP4 instructions.
+os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
 SOURCE = Path(__file__).with_name("v009_hip_block_split.hip").read_text()
-block_split = build_gemm("mxfp4_hip_block_split", SOURCE, "--offload-arch=gfx950")
+block_split = build_gemm("mxfp4_hip_block_split", SOURCE)
 
 
 def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:

@@ -32,7 +32,7 @@ library = ctypes.CDLL(
         "mxfp4_hip_quantise",
         cpp_sources="",
         cuda_sources=Path(__file__).with_name("v011_hip_aiter.hip").read_text(),
-        extra_cuda_cflags=["-O3", "-std=c++17", "--offload-arch=gfx950"],
+        extra_cuda_cflags=["-O3", "-std=c++17"],
         no_implicit_headers=True,
         is_python_module=False,
     )
