@@ -1,6 +1,5 @@
 """Builds one HIP source twice: for gfx950, to see what the card would get, and for the emulator."""
 
-import fcntl
 import functools
 import json
 import re
@@ -10,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.errors import UserError
 from harness.files import write_atomically
 from harness.gfx950.diagnosis import diagnose
 from harness.gfx950.errors import NotEmulated
@@ -52,11 +52,11 @@ class Compiled:
 
 
 class Builder:
-    """Keeps what it builds under a hash of the preprocessed source, the flags, the compiler and ourselves."""
+    """Keeps what it builds under a hash of the preprocessed source and the flags."""
 
     def __init__(self, clang: Clang, cache: Path) -> None:
         self._clang = clang
-        self._cache = cache / "gfx950" / digest(clang.version + _own_text())
+        self._cache = build_folder(clang, cache)
 
     def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
         flags = tuple(flag for flag in flags if not _ARCHITECTURE.fullmatch(flag))
@@ -103,7 +103,9 @@ class Builder:
             if is_missing:
                 exports = ("-Xlinker", f"--version-script={RUNTIME / 'symbols.map'}")
                 words = ("-std=c++20", "-O2", *_LIBRARY, *exports, RUNTIME / "runtime.cpp")
-                self._run_our_step(bench, *words, "-o", library.name)
+                if (done := self._clang.run(*words, "-o", library.name, folder=bench)).returncode:
+                    cause = f"{self._clang.path} cannot build the emulator; it needs a C++20 library"
+                    raise UserError(f"{cause}, so install g++ 12 or later\n{done.stderr.strip()[:500]}")
                 write_atomically(library, (bench / library.name).read_bytes())
         return library
 
@@ -130,6 +132,11 @@ class Builder:
             raise NotEmulated(f"code that could not be built for the CPU\n{done.stderr.strip()[:1000]}")
 
 
+def build_folder(clang: Clang, cache: Path) -> Path:
+    """Another compiler, or another version of the emulator, starts afresh."""
+    return cache / "gfx950" / digest(clang.version + _own_text())
+
+
 @functools.cache
 def _own_text() -> str:
     paths = sorted(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".h", ".cpp", ".map"))
@@ -146,7 +153,14 @@ def _workbench(source: str) -> Iterator[Path]:
 @contextmanager
 def _making(product: Path) -> Iterator[bool]:
     """Whether it has yet to be made. Others that need the same product wait for this one."""
-    product.parent.mkdir(parents=True, exist_ok=True)
-    with product.with_suffix(".lock").open("a") as lock:
+    import fcntl  # not above, since submitting imports this module on Windows too
+
+    try:
+        product.parent.mkdir(parents=True, exist_ok=True)
+        lock = product.with_suffix(".lock").open("a")
+    except OSError as error:
+        remedy = "free some space, or set HARNESS_CACHE to another folder"
+        raise UserError(f"cannot be written: {error.strerror}; {remedy}", product.parent) from None
+    with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield not product.exists()

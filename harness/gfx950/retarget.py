@@ -33,6 +33,10 @@ _REWRITES = [
         (rf"^define {_LINKAGE}(?!.*amdgpu_kernel)(.*) (#\d+)", r"define internal \1 alwaysinline \2"),
         (rf"^define {_LINKAGE}amdgpu_kernel ", "define "),
         (r"^(define .*) (#\d+)", r"\1 sanitize_thread \2"),
+        # Merging the tails of two branches would lose their lines, and could make an early return look
+        # like a way round a barrier.
+        (r"^(?=  br label )", "  call void @llvm.sideeffect() nomerge\n"),
+        (r"\Z", "declare void @llvm.sideeffect()\n"),
     )
 ]
 _DEVICE_ATTRIBUTE = re.compile(r' (?:"[^"]*"(?:="[^"]*")?|noinline|optnone)')

@@ -1,8 +1,10 @@
 """The emulated target: the local workers, with a gfx950 emulator for their device. It never times."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from harness.gfx950.build import Builder
 from harness.gfx950.toolchain import find_clang
 from harness.records import Device, Measurement
 from harness.variants.variant import Variant
@@ -13,6 +15,11 @@ EMULATE = "emulate"
 def emulated_device() -> Device:
     """It has the CPU's uuid, and so its lock: emulating must not disturb a timing there."""
     return Device(EMULATE, "gfx950 (emulated)", "gfx950", "cpu", {"clang": find_clang().version})
+
+
+def prepare(cache: Path) -> None:
+    """Builds the emulator if it is not cached, which the workers would do only after importing torch."""
+    Builder(find_clang(), cache).runtime()
 
 
 def obstacle(variant: Variant) -> str | None:

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,17 +17,17 @@ from harness.gfx950.emulator import Emulator, describe_schedule
 from harness.gfx950.errors import Fault, NotEmulated, Rejected
 from harness.gfx950.toolchain import find_clang
 from harness.records import Status
-from harness.worker.backend import CpuBackend, Sample
+from harness.worker.backend import CpuBackend
 from harness.worker.compiler_cache import CompileError
 from harness.worker.messages import Setup
-from harness.worker.pretend_gpu import builtins_without_gpu_libraries, pretending
+from harness.worker.pretend_gpu import GpuLibraries, pretending
 from harness.worker.tensors import tensors
 from harness.worker.verify import Kernel, WrongAnswer
 
 _TORCH_HEADER = re.compile(
     r'^[ \t]*#[ \t]*include[ \t]*[<"]((?:torch|ATen|c10|pybind11)/[^>"]*)', re.MULTILINE
 )
-_ARGUMENT_TYPES = (TypeError, AttributeError, ImportError)
+_ERRORS_OF_STAND_INS = (TypeError, AttributeError, ImportError)
 
 
 class Emulation(CpuBackend):
@@ -42,7 +42,7 @@ class Emulation(CpuBackend):
 
     def start_job(self) -> None:
         self.extra: dict[str, Any] = {"kernels": []}
-        self._absent_libraries: set[str] = set()
+        self._libraries = GpuLibraries()
         self._calls = 0
 
     def load_inline(self, given: dict[str, Any], library: Path) -> str:
@@ -71,9 +71,10 @@ class Emulation(CpuBackend):
 
     @contextlib.contextmanager
     def importing(self, namespace: dict[str, Any]) -> Iterator[None]:
-        namespace["__builtins__"] = builtins_without_gpu_libraries(self._absent_libraries)
+        namespace["__builtins__"] = self._libraries.builtins()
         with self._as_on_the_card(schedule=0):
             yield
+        self._libraries.file_is_loaded = True
 
     def watched(self, kernel: Kernel) -> Kernel:
         """Each call has another order of waves and workgroups."""
@@ -88,9 +89,6 @@ class Emulation(CpuBackend):
 
         return call
 
-    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
-        return super().sample(call, before)._replace(latency_us=float("nan"))
-
     def verdict(self, error: BaseException) -> tuple[Status, str] | None:
         """For the errors that mean something else here than on a card."""
         if isinstance(error, Fault):
@@ -102,8 +100,10 @@ class Emulation(CpuBackend):
             lacking = str(error)
         elif isinstance(error, ModuleNotFoundError):
             lacking = f"the Python module {error.name}, which is not installed here"
-        elif self._absent_libraries and isinstance(error, _ARGUMENT_TYPES):
-            lacking = f"{min(self._absent_libraries)} ({type(error).__name__}: {error})"
+        elif isinstance(error, NotImplementedError):
+            lacking = f"an operation that torch lacks on the CPU: {error}"
+        elif self._libraries.imported and isinstance(error, _ERRORS_OF_STAND_INS):
+            lacking = f"{min(self._libraries.imported)} ({type(error).__name__}: {error})"
         else:
             return None
         self.extra["not_emulated"] = True

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from harness.gfx950.errors import NotEmulated
+from harness.worker.tensors import tensors
 
 # These launch kernels of their own, which the emulator never sees.
 GPU_LIBRARIES = ("aiter", "triton", "tilelang", "flydsl", "helion")
@@ -80,38 +81,52 @@ def pretending(expose: Callable[[Tensor], None]) -> Iterator[None]:
         yield
 
 
-class _Absent:
-    """Anything from a GPU library. Importing it is fine, so the rest of the file can still be checked."""
+class GpuLibraries:
+    """Stands in for them within one file, leaving torch's own imports alone.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    The file may import them, and decorate with them, so that the rest of it can still be checked.
+    """
+
+    def __init__(self) -> None:
+        self.imported: set[str] = set()
+        self.file_is_loaded = False
+
+    def builtins(self) -> dict[str, Any]:
+        return {**vars(builtins), "__import__": self._import}
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        package = name.partition(".")[0]
+        if level or package not in GPU_LIBRARIES:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        self.imported.add(package)
+        return _Absent(name if fromlist else package, self)
+
+
+class _Absent:
+    """Anything from a GPU library."""
+
+    def __init__(self, name: str, libraries: GpuLibraries) -> None:
+        self._name, self._libraries = name, libraries
 
     def __getattr__(self, attribute: str) -> "_Absent":
         if attribute.startswith("__"):
             raise AttributeError(attribute)
-        return _Absent(f"{self._name}.{attribute}")
+        return _Absent(f"{self._name}.{attribute}", self._libraries)
 
-    def __call__(self, *_: object, **__: object) -> NoReturn:
+    def __call__(self, *args: object, **kwargs: object) -> "_Absent":
+        # A call with a tensor would have done work, on which an answer may rest.
+        if self._libraries.file_is_loaded or tensors((args, kwargs)):
+            raise NotEmulated(self._name)
+        return self
+
+    __getitem__ = __call__
+
+    def __bool__(self) -> NoReturn:
         raise NotEmulated(self._name)
-
-    __getitem__ = __bool__ = __call__
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> NoReturn:
         given = (*args, *(kwargs or {}).values())
         raise NotEmulated(next((one._name for one in given if isinstance(one, cls)), "a GPU library"))
-
-
-def builtins_without_gpu_libraries(imported: set[str]) -> dict[str, Any]:
-    """For the file alone, so torch's own imports stay as they are. `imported` collects their names."""
-
-    def import_(
-        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-    ) -> Any:
-        package = name.partition(".")[0]
-        if level or package not in GPU_LIBRARIES:
-            return builtins.__import__(name, globals, locals, fromlist, level)
-        imported.add(package)
-        return _Absent(name if fromlist else package)
-
-    return {**vars(builtins), "__import__": import_}

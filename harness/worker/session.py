@@ -58,6 +58,7 @@ class Session:
         self._jobs_run = 0
 
     def run(self, job: Job) -> Measurement:
+        assert job.stage == "check" or not self._emulation, "an emulator's time means nothing"
         os.truncate(self._scratch / "output", 0)
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         self._turn.start_job()

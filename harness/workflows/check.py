@@ -2,18 +2,22 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
 from harness.history.best import best
+from harness.kernelbot.client import Upload
+from harness.kernelbot.rules import Objection
 from harness.records import Config, Job, Measurement, Shape
 from harness.search.screening import fresh_seed
 from harness.targets import emulated
 from harness.variants.variant import Variant
+from harness.workflows.preflight import preflight
 from harness.workflows.project import Project
 from harness.workflows.running import Where, open_target
 from harness.workflows.selection import refusal
 from harness.workflows.settings import breach, read_settings, select_cases
+from harness.workflows.source_places import with_places
 
 
 @dataclass
@@ -22,15 +26,17 @@ class Check:
     device: str
     measurements: list[Measurement] = field(default_factory=list)
     not_served: list[Shape] = field(default_factory=list)
+    objections: list[Objection] = field(default_factory=list)  # by the judge's rules
 
     @property
     def passed(self) -> bool:
-        return all(measurement.status == "ok" for measurement in self.measurements)
+        return not self.failed and all(measurement.status == "ok" for measurement in self.measurements)
 
     @property
     def failed(self) -> bool:
         """It can be neither, where the emulator lacks something that the file uses."""
-        return any(one.status != "ok" and emulated.was_emulated(one) for one in self.measurements)
+        refused = any(objection.blocks for objection in self.objections)
+        return refused or any(one.status != "ok" and emulated.was_emulated(one) for one in self.measurements)
 
 
 def check(
@@ -62,10 +68,14 @@ def check(
             )
             raise error or UserError("serves no case", variant.path)
         for measurement in target.evaluate(jobs):
-            result.measurements.append(measurement)
+            result.measurements.append(
+                replace(measurement, message=with_places(measurement.message, [variant]))
+            )
             if measurement.status == "wrong":  # so that it can never become a best
                 project.ledger.record(measurement, target.name, target.device)
     result.measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
+    upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
+    result.objections = preflight(project, upload, [variant], dry_run=True)
     return result
 
 

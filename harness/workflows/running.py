@@ -10,7 +10,7 @@ from harness.errors import UserError
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.records import Job, Shape
-from harness.targets.emulated import EMULATE, emulated_device
+from harness.targets.emulated import EMULATE, emulated_device, prepare
 from harness.targets.machine import default_jobs, local_devices
 from harness.targets.target import Target
 from harness.worker.messages import Limits
@@ -52,6 +52,8 @@ def open_target(project: Project, where: Where) -> Iterator[Target]:
     with closing(
         LocalTarget(project.problem, devices, cache, where.limits, where.jobs or default_jobs())
     ) as target:
+        if where.target == EMULATE:
+            prepare(cache)
         yield target
 
 

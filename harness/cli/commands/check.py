@@ -5,6 +5,7 @@ from typing import Any
 
 from harness.cli.arguments import add_target_arguments
 from harness.cli.context import project_of, where_of
+from harness.cli.objections import objection_documents, show_objections
 from harness.cli.output import Output, knobs, text
 from harness.cli.progress import Progress
 from harness.cli.resources import show_resources
@@ -60,6 +61,7 @@ def _document(result: Check) -> dict[str, Any]:
         "passed": result.passed,
         "cases": cases,
         "not_served": [case.name for case in result.not_served],
+        "objections": objection_documents(result.objections),
     }
 
 
@@ -83,6 +85,7 @@ def _show(output: Output, result: Check) -> None:
     }
     for message, case in reversed(failures.items()):
         output.line(f"\n{case}: {message}")
+    show_objections(output, result.objections)
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))
     else:

@@ -66,8 +66,8 @@ class Memory {
     const Region* nearest = nullptr;
     int64_t least = 64 << 20;  // any further, and naming a region would mislead
     for (const auto& [start, region] : regions_) {
-      // Overruns are far more common than underruns, so a tie of sorts goes to the region below.
-      const int64_t gap = address < start ? std::min(start - address, least) * 16 : address - start - region.bytes;
+      // Overruns are far more common than underruns, so the region below is favoured.
+      const int64_t gap = address < start ? (start - address) * 16 : address - (start + region.bytes);
       if (gap < least) least = gap, nearest = &region;
     }
     if (!nearest) return format("out-of-bounds %s of %lu bytes at %p, far from any tensor", verb, bytes, address);
