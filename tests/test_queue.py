@@ -1,6 +1,7 @@
 """The queue and its courier against a faulty server: nothing is lost, and nothing is sent twice."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -33,13 +34,28 @@ def restart(courier: Courier) -> list[Entry]:
 def test_a_lost_reply_is_not_a_second_upload(
     kernelbot: FakeKernelBot, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, fault: Fault, listen: bool
 ) -> None:
-    if fault == "slow":
-        monkeypatch.setattr("harness.kernelbot.client.TIMEOUT_S", 0.3)
-    with Client(load_account()) as client, Queue(tmp_path, client.url) as queue:
+    with Client(load_account()) as client:
         client.upload(UPLOAD)  # the same bytes, sent earlier, are another submission
+    if fault == "slow":
+        monkeypatch.setattr("harness.kernelbot.client.TIMEOUT_S", 0.5)
+    with Client(load_account()) as client, Queue(tmp_path, client.url) as queue:
         kernelbot.fail("POST", fault)
         outcome = Courier(client, queue).deliver(queue.enqueue(UPLOAD, {}, listen))
     assert (outcome.verdict, outcome.submission_id, kernelbot.posts) == ("passed", 2, 2)
+
+
+def test_a_file_name_that_arrives_escaped_is_still_traced(kernelbot: FakeKernelBot, courier: Courier) -> None:
+    kernelbot.fail("POST", "reset_after")
+    assert courier.deliver(courier.queue.enqueue(replace(UPLOAD, file_name='my "best".py'), {})).passed
+    assert kernelbot.posts == 1
+
+
+def test_a_job_cancelled_with_its_connection_says_so(kernelbot: FakeKernelBot, courier: Courier) -> None:
+    kernelbot.ending = "outage"  # either leaves a submission that is done and has no runs
+    kernelbot.fail("POST", "reset_after")
+    outcome = courier.deliver(courier.queue.enqueue(UPLOAD, {}, listen=True))
+    assert (outcome.verdict, kernelbot.posts) == ("no_result", 1)
+    assert "connection was lost" in outcome.message
 
 
 @pytest.mark.parametrize("fault", ["reset_before", "502_before"])

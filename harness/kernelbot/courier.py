@@ -186,7 +186,7 @@ def _could_be(entry: Entry, receipt: Json) -> bool:
     runs = list(map(mapping, receipt["runs"]))
     modes = {text_of(run, "mode").partition(".")[0] for run in runs}
     return (
-        (receipt.get("file_name"), receipt.get("code")) == (upload.file_name, upload.source)
+        receipt.get("code") == upload.source  # not the file's name, which may arrive escaped
         and all(run.get("runner") == upload.gpu for run in runs)
         and (upload.mode == "leaderboard" or modes <= {upload.mode})
     )

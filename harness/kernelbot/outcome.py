@@ -82,7 +82,9 @@ def _verdict(entry: Entry, report: Report) -> tuple[Verdict, str]:
     expected = MODES if mode == "leaderboard" else ("profile.0" if mode == "profile" else mode,)
     if missing := [name for name in expected if (False, name) not in runs]:
         cause = f"the judge made no {missing[0].removesuffix('.0')} run, which says nothing of the code"
-        return "no_result", f"{cause}: {said}" if said else f"{cause}: its runner may be down"
+        cut = entry.listen and not entry.event
+        guess = "the connection was lost, which cancels the job" if cut else "its runner may be down"
+        return "no_result", f"{cause}: {said or guess}"
     if said or job_status(entry.receipt) in ("failed", "timed_out"):
         return "no_result", said or f"the job ended as {job_status(entry.receipt)}"
     if mode == "leaderboard" and not report.ranked:
