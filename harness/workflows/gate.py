@@ -3,8 +3,10 @@
 from harness.kernelbot.client import Upload
 from harness.records import Candidate, Device, Shape
 from harness.search.seating import Ruling
+from harness.workflows.emulating import applies, emulate
 from harness.workflows.preflight import preflight
 from harness.workflows.project import Project
+from harness.workflows.source_places import with_places
 
 # The rest are about a file's header and its board, which the upload as a whole answers for.
 _RULES_OF_A_PART = ("size", "syntax", "stream", "kernelguard")
@@ -19,4 +21,12 @@ def gate(project: Project, device: Device, candidate: Candidate, shape: Shape) -
     for objection in preflight(project, upload, [variant], dry_run=True):
         if objection.blocks and objection.rule in _RULES_OF_A_PART:
             return Ruling("ban", str(objection))
-    return Ruling("admit")
+    if not applies(device.name, candidate.source):
+        return Ruling("admit")
+    (finding,) = emulate(project, candidate, [shape])
+    message = with_places(finding.message, [variant])
+    if finding.verdict == "failed":
+        return Ruling("reject", f"the gfx950 emulator failed it: {message}")
+    if finding.spilling:
+        return Ruling("defer", f"registers spill to memory in {', '.join(finding.spilling)}")
+    return Ruling("admit", message and f"not checked in the gfx950 emulator: {message}")

@@ -76,7 +76,8 @@ def plan_uploads(
             whom = (
                 variant.name if ruling.action == "ban" else f"a candidate of {variant.name} on {shape.name}"
             )
-            warn(f"{'deferring' if ruling.action == 'defer' else 'skipping'} {whom}: {ruling.reason}")
+            verb = {"admit": "warning: admitting", "defer": "deferring"}.get(ruling.action, "skipping")
+            warn(f"{verb} {whom}: {ruling.reason}")
         return ruling
 
     def lane(shape: Shape) -> Lane:

@@ -16,6 +16,7 @@ from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import Entry, Queue
 from harness.kernelbot.ranking import Place, places
 from harness.kernelbot.rules import Objection, unknown_board
+from harness.workflows.emulating import emulation_objections
 from harness.workflows.parcel import Parcel
 from harness.workflows.preflight import preflight
 from harness.workflows.project import Project
@@ -55,6 +56,15 @@ def vet(project: Project, courier: Courier, parcel: Parcel) -> list[Objection]:
         boards = {upload.board: Board(upload.board)}
     unknown = [] if upload.board in boards else [unknown_board(upload.board, list(boards))]
     return unknown + preflight(project, upload, parcel.parts, boards.get(upload.board, Board(upload.board)))
+
+
+def with_emulation(
+    project: Project, parcel: Parcel, objections: list[Objection], tell: Callable[[str], None]
+) -> list[Objection]:
+    """Adds the slow check, unless a quick one has stopped the upload already."""
+    if any(one.blocks for one in objections):
+        return objections
+    return [*objections, *emulation_objections(project, parcel.upload, parcel.parts, tell)]
 
 
 def submit(

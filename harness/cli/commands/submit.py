@@ -24,7 +24,7 @@ from harness.kernelbot.rules import SUFFIXES, Objection
 from harness.records import digest
 from harness.workflows.parcel import Order, Parcel, implied_problem, pack
 from harness.workflows.project import Project
-from harness.workflows.submit import is_ours, open_courier, rehearse, resume, submit, vet
+from harness.workflows.submit import is_ours, open_courier, rehearse, resume, submit, vet, with_emulation
 from harness.workspace import Workspace
 
 Document = dict[str, Any]
@@ -83,7 +83,7 @@ def _check_arguments(args: Namespace) -> None:
 
 
 def _rehearse(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
-    objections = rehearse(project, parcel)
+    objections = with_emulation(project, parcel, rehearse(project, parcel), output.note)
     document = _announce(output, parcel, objections)
     if args.output:
         write_atomically(args.output, parcel.upload.source.encode())
@@ -96,7 +96,8 @@ def _rehearse(args: Namespace, output: Output, project: Project, parcel: Parcel)
 def _submit(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
     upload, progress = parcel.upload, _Progress(output, plain=args.no_tui)
     with open_courier(project, progress.tell) as courier:
-        document = _announce(output, parcel, vet(project, courier, parcel))
+        objections = with_emulation(project, parcel, vet(project, courier, parcel), output.note)
+        document = _announce(output, parcel, objections)
         if not document["passed"]:
             output.note("Nothing was sent.", "bold red")
             return {**document, "verdict": "not_sent"}
