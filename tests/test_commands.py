@@ -151,15 +151,15 @@ def test_a_closed_pipe_ends_it_quietly(toy, stream, words, status):
 
 
 def test_the_tuner_itself_imports_neither_torch_nor_a_variant(toy):
-    toy.add("v1_plain", python_kernel(top="import builtins; builtins.VARIANT_RAN = True"))
+    toy.add("v1_plain", python_kernel(top="import os; os.environ['VARIANT_RAN'] = '1'"))
     script = """if True:
-        import builtins, sys
+        import os, sys
         from harness.cli import main
 
         for words in ("list", "doctor", "tune --shape S1", "check v1", "new next --base v1"):
             target = [] if words.startswith(("doctor", "new")) else ["--target", "cpu"]
             assert main([*words.split(), *target]) == 0, words
-            assert "torch" not in sys.modules and not hasattr(builtins, "VARIANT_RAN"), words
+            assert "torch" not in sys.modules and "VARIANT_RAN" not in os.environ, words
     """
     environment = {**os.environ, **toy.env, "PYTHONPATH": str(REPOSITORY)}
     done = subprocess.run(
