@@ -141,10 +141,32 @@ def test_each_part_is_built_and_called_under_its_own_settings(tmp_path: Path) ->
 @pytest.mark.parametrize(
     ("first", "second", "warning"),
     [
-        ("os.environ.update({'A': '1'})", "", "v0.py sets A, which now applies to the other parts too"),
+        ("os.environ.update({'A': '1'})", "", "A, set by v0.py, now applies to the other parts too"),
         ("torch.backends.x.tf32 = True", "torch.backends.x.tf32 = False", "the last in the file holds"),
         ("from math import *", "", "v0.py has an `import *`"),
     ],
 )
 def test_what_cannot_be_kept_apart_is_said(first: str, second: str, warning: str) -> None:
     assert warning in merged(f"{first}\ncustom_kernel = 0", f"{second}\ncustom_kernel = 1")[1][0]
+
+
+@pytest.mark.parametrize("contain", [False, True])
+def test_triton_compiles_each_part_with_its_own_constants(contain: bool, tmp_path: Path) -> None:
+    triton = pytest.importorskip("triton")
+    part = """
+        import triton
+        import triton.language as tl
+        VALUE = tl.constexpr({})
+        @triton.jit
+        def value():
+            return VALUE
+        @triton.jit
+        def fill(out):
+            tl.store(out, value())
+        def custom_kernel(data): return fill
+    """
+    kernel = load(merged(part.format(1234), part.format(5678), contain=contain)[0], tmp_path)
+    source = triton.compiler.ASTSource(kernel(1), {"out": "*i32"})
+    with mock.patch.dict(os.environ, TRITON_CACHE_DIR=str(tmp_path)):
+        compiled = triton.compile(source, triton.backends.compiler.GPUTarget("hip", "gfx950", 64))
+    assert "5678" in compiled.asm["ttir"] and "1234" not in compiled.asm["ttir"].replace(str(tmp_path), "")

@@ -16,6 +16,7 @@ from fake_kernelbot import Board, Case, FakeKernelBot, Result
 from toy import SETTINGS, TASK, Toy, finish
 from toy import Result as Ended
 
+from harness.kernelbot.client import Upload
 from harness.kernelbot.queue import Queue
 from harness.search.seating import Ruling
 
@@ -257,3 +258,18 @@ def test_refusals(
     vars(kernelbot.boards["toy"]).update(change)
     result = tune(toy, 2, *words)
     assert result.status == status and message in result.err and not kernelbot.submissions
+
+
+def test_a_second_tuner_is_turned_away(toy: Toy, kernelbot: FakeKernelBot) -> None:
+    with Queue(toy.project().workspace.queue, kernelbot.url) as queue:
+        queue.enqueue(Upload("toy", "MI355X", "benchmark", "pass"), {"by": "tune", "problem": "toy"})
+        result = tune(toy, 1)
+    assert result.status == 2 and "another tuner" in result.err and not kernelbot.posts
+
+
+def test_shapes_that_look_alike_share_a_seat(toy: Toy, kernelbot: FakeKernelBot) -> None:
+    cases = [{"n": 1, "spread": spread, "seed": 0} for spread in (1, 2)]
+    (toy.problem / "task.yml").write_text(f"{TASK.partition('tests:')[0]}benchmarks: {cases}\n")
+    kernelbot.boards["toy"].benchmarks = cases
+    assert "so only S2 is tuned" in tune(toy, 2, "--shape", "S2").err
+    assert list(trials(toy)["shape"]) == ["S2", "S2"]

@@ -82,12 +82,14 @@ def _settings_of(route: Route) -> str:
 
 
 def _dispatcher(routes: Sequence[Route], calls: Mapping[str, list[str]], arguments: Mapping[str, str]) -> str:
+    if (last := routes[-1]).condition == "True":  # a shape that the fallback serves needs no test
+        routes = [*(route for route in routes if route.source != last.source), last]
     used = {word for route in routes for word in re.findall(r"(?<![\w.])\w+", route.condition)}
     lines = [f"{name} = {place}" for name, place in arguments.items() if name in used]
     for route in routes:
         *before, call = calls[route.source]
         if route.condition == "True":
-            lines += [*before, f"{call}  # {route.remark}"]
+            lines += [*before, call]
             break
         lines += [f"if {route.condition}:  # {route.remark}", *(_INDENT + line for line in (*before, call))]
     else:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from harness.source_text import PythonText
 from harness.variants.merge import Part
 
+_HARMLESS = ("PYTORCH_ROCM_ARCH", "TORCH_CUDA_ARCH_LIST")  # all the parts are for one card
+
 
 class Clashes(NamedTuple):
     variables: list[str]  # of the environment, which parts give different values
@@ -26,8 +28,8 @@ def clashing_settings(parts: Sequence[Part]) -> Clashes:
         setters = " and ".join(dict.fromkeys(part.path.name for part in values))
         is_flag = name.startswith("torch.")
         if len(set(values.values())) == 1:
-            if len(values) < len(parts) and not is_flag:
-                warnings.append(f"{setters} sets {name}, which now applies to the other parts too")
+            if len(values) < len(parts) and not is_flag and name not in _HARMLESS:
+                warnings.append(f"{name}, set by {setters}, now applies to the other parts too")
         elif is_flag:
             warnings.append(f"{name} is set differently by {setters}; the last in the file holds for all")
         else:
