@@ -3,11 +3,14 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from fake_kernelbot import CLI_ID, FakeKernelBot
 from fake_target import FakeTarget
 from toy import Toy
+
+from harness.targets.processes import ForkServer
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -72,3 +75,15 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
     for workflow in ("tune", "check", "compare"):
         monkeypatch.setattr(f"harness.workflows.{workflow}.open_target", open_target)
     return target
+
+
+@pytest.fixture(scope="module")
+def one_fork_server() -> Iterator[None]:
+    """Spares each command the import of torch. Workers then miss a test's own environment."""
+    server = ForkServer(hide_gpus=True)
+    with (
+        mock.patch("harness.targets.local.ForkServer", return_value=server),
+        mock.patch.object(server, "close"),
+    ):
+        yield
+    server.close()

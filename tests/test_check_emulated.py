@@ -12,7 +12,7 @@ KNOB = "constexpr int kFactor = 2;  // tune: 2, 3"
 
 
 @pytest.fixture(autouse=True)
-def _one_cache(toy):
+def _one_cache(toy, one_fork_server):
     toy.env["HARNESS_CACHE"] = str(shared_cache())
 
 

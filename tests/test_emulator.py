@@ -97,6 +97,9 @@ EXCHANGED = [
     *(lane // 8 * 8 + 3 for lane in range(64)),
     *((lane - 1) % 64 for lane in range(64)),
     *[9] * 64 + [0] * 20 + [20] * 44,
+    *(lane ^ 16 for lane in range(64)),
+    *(lane ^ 1 for lane in range(64)),
+    *(lane - 2 if lane % 16 >= 2 and lane < 48 else -1 for lane in range(64)),
 ]
 
 
@@ -115,6 +118,7 @@ EXCHANGED = [
         ("unaligned_vector", range(5)),
         ("assembly_not_reached", [min(lane, 5) for lane in range(64)]),
         ("private_array", [lane * lane for lane in range(64)]),
+        ("plain_cpp", [2 * (3, 1, 4, 1, 5)[lane % 5] + 8 for lane in range(64)]),
         ("arguments", [107 - 3 * lane for lane in range(64)]),
     ],
 )

@@ -1,4 +1,8 @@
 // Kernels that are right on the card, and must pass with no false alarm.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdio>
 #include <type_traits>
 
 #include "launch.h"
@@ -62,6 +66,9 @@ KERNEL(exchanges, 1, 64, 0) {
   out[256 + T] = __builtin_amdgcn_ds_permute((T + 1) * 4, in[T]);
   out[320 + T] = __builtin_amdgcn_readlane(in[T], 9);
   if (T >= 20) out[384 + T] = __builtin_amdgcn_readfirstlane(in[T]);
+  out[448 + T] = __builtin_amdgcn_ds_swizzle(in[T], 0x401F);
+  out[512 + T] = __builtin_amdgcn_mov_dpp(in[T], 0xB1, 15, 15, true);
+  out[576 + T] = __builtin_amdgcn_update_dpp(-1, in[T], 0x112, 7, 15, false);
 }
 
 __device__ unsigned tickets;
@@ -96,6 +103,22 @@ KERNEL(private_array, 1, 64, 0) {
   int own[300];
   for (int index = 0; index < in[300]; index++) own[index] = index * T;
   out[T] = own[in[T]];
+}
+
+__device__ __attribute__((noinline)) int digit(int choice) {
+  switch (choice) {
+    case 0: return 3;
+    case 1: return 1;
+    case 2: return 4;
+    case 3: return 1;
+    default: return 5;
+  }
+}
+
+KERNEL(plain_cpp, 1, 64, 0) {
+  const auto twice = [](auto value) { return value + value; };
+  const std::array<__bf16, 2> halves = {__bf16(0.5f), __bf16(digit(in[T] % 5))};
+  out[T] = std::max(int(twice(halves[in[1]])), 0) + int(fmaxf(exp2f(in[3]), std::fabs(-1.0f)));
 }
 
 KERNEL(last_writer, 4, 256, 0) {

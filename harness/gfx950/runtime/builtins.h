@@ -47,6 +47,8 @@ inline void take_from_lane(Wave& wave, int lane, int source, int argument) {
   else std::memset(call.result, 0, call.value_bytes);
 }
 
+inline int within_quad(int lane, uint32_t choices) { return (lane & ~3) | (choices >> 2 * (lane & 3) & 3); }
+
 WAVE_BUILTIN(readfirstlane) {
   FOR_EACH_LANE(lane, wave.active) take_from_lane(wave, lane, wave.first_active(), 0);
 }
@@ -66,6 +68,43 @@ WAVE_BUILTIN(ds_permute) {
   uint32_t received[kWaveSize] = {};
   FOR_EACH_LANE(lane, wave.active) received[wave.call(lane).get(0) / 4 % kWaveSize] = wave.call(lane).get(1);
   FOR_EACH_LANE(lane, wave.active) wave.call(lane).give(received[lane]);
+}
+
+WAVE_BUILTIN(ds_swizzle) {
+  const Call& first = wave.call(wave.first_active());
+  const uint32_t pattern = first.get(1), keep = pattern & 31, set = pattern >> 5 & 31, flip = pattern >> 10 & 31;
+  if (pattern >= 0xC000) return cannot_emulate("ds_swizzle's rotating and FFT modes", first.site);
+  FOR_EACH_LANE(lane, wave.active) {
+    const int source = pattern & 0x8000 ? within_quad(lane, pattern) : (lane & 32) | (((lane & keep) | set) ^ flip);
+    take_from_lane(wave, lane, source, 0);
+  }
+}
+
+// The lane that a DPP control reads, of those that stay within a row of 16; or -1 if it falls off the row.
+inline int dpp_source(int lane, int control) {
+  const int row = lane & ~15, place = lane & 15, distance = control & 15;
+  switch (control >> 4) {
+    case 0x10: return place + distance < 16 ? lane + distance : -1;  // row_shl
+    case 0x11: return place >= distance ? lane - distance : -1;      // row_shr
+    case 0x12: return row | ((place - distance) & 15);               // row_ror
+    case 0x14: return lane ^ (distance ? 7 : 15);                    // row_half_mirror, row_mirror
+    default: return within_quad(lane, control);
+  }
+}
+
+// (old, value, control, mask of rows, mask of banks, whether a missing source reads as zero)
+WAVE_BUILTIN(update_dpp) {
+  const Call& first = wave.call(wave.first_active());
+  const uint32_t control = first.get(2), rows = first.get(3), banks = first.get(4);
+  if (control >= 0x130 && control != 0x140 && control != 0x141)
+    return cannot_emulate("a DPP control that broadcasts or crosses rows", first.site);
+  FOR_EACH_LANE(lane, wave.active) {
+    Call& call = wave.call(lane);
+    const int source = dpp_source(lane, control);
+    const bool is_written = (rows >> lane / 16 & 1) && (banks >> lane / 4 % 4 & 1);
+    if (is_written && source >= 0 && wave.is_active(source)) take_from_lane(wave, lane, source, 1);
+    else call.give(is_written && call.get<uint8_t>(5) & 1 ? uint64_t(0) : call.get<uint64_t>(0));
+  }
 }
 
 WAVE_BUILTIN(ballot) {
