@@ -27,6 +27,7 @@ from harness.worker.verify import Kernel, WrongAnswer
 _TORCH_HEADER = re.compile(
     r'^[ \t]*#[ \t]*include[ \t]*[<"]((?:torch|ATen|c10|pybind11)/[^>"]*)', re.MULTILINE
 )
+_NO_CARD = re.compile(r"without CUDA|not compiled with CUDA|NVIDIA driver|No \w+ GPUs|amdhip64|hiprtc|hipcc")
 _ERRORS_OF_STAND_INS = (TypeError, AttributeError, ImportError)
 
 
@@ -100,8 +101,8 @@ class Emulation(CpuBackend):
             lacking = str(error)
         elif isinstance(error, ModuleNotFoundError):
             lacking = f"the Python module {error.name}, which is not installed here"
-        elif isinstance(error, NotImplementedError):
-            lacking = f"an operation that torch lacks on the CPU: {error}"
+        elif isinstance(error, NotImplementedError) or _wants_the_card(error):
+            lacking = f"something that needs the card or ROCm itself ({type(error).__name__}: {error})"
         elif self._libraries.imported and isinstance(error, _ERRORS_OF_STAND_INS):
             lacking = f"{min(self._libraries.imported)} ({type(error).__name__}: {error})"
         else:
@@ -132,6 +133,10 @@ class Emulation(CpuBackend):
     def _withdraw(self, address: int) -> None:
         self._exposed.discard(address)
         self._emulator.forbid(address)
+
+
+def _wants_the_card(error: BaseException) -> bool:
+    return not isinstance(error, WrongAnswer | CompileError) and bool(_NO_CARD.search(str(error)))
 
 
 def _hipified(sources: str | list[str] | None) -> str:

@@ -30,6 +30,8 @@ _ANSWERS = {
     "device_count": 1,
     "current_device": 0,
     "set_device": None,
+    "empty_cache": None,
+    "device": contextlib.nullcontext(),
     "synchronize": None,
     "current_stream": _QUEUE,
     "get_device_name": _PROPERTIES.name,
