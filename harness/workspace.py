@@ -17,12 +17,17 @@ class Workspace:
         """The given folder, else the nearest one up that has submissions/, else the fallback."""
         if given is not None:
             if not (given / "submissions").is_dir():
-                raise UserError("is not a workspace: it has no submissions/ folder", given)
+                raise UserError(
+                    "is not a workspace: it has no submissions/ folder; `harness init` makes one", given
+                )
             return cls(given.resolve())
         for folder in (Path.cwd(), *Path.cwd().parents, *([fallback] if fallback else [])):
             if (folder / "submissions").is_dir():
                 return cls(folder.resolve())
-        raise UserError("no folder here or above has submissions/; name a workspace with --workspace DIR")
+        raise UserError(
+            "no folder here or above has submissions/; "
+            "make a workspace with `harness init DIR`, or name one with --workspace DIR"
+        )
 
     @property
     def configs(self) -> Path:

@@ -11,6 +11,7 @@ from fake_target import with_knobs
 from toy import SETTINGS, finish, python_kernel
 
 from harness.records import Measurement
+from harness.shipped import manual_page
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
@@ -91,7 +92,7 @@ def test_a_long_row_is_one_line_and_its_text_is_not_markup(toy, fake):
 def test_when_torchs_headers_dominate_a_build_it_says_so_once(toy, fake, build_s, times):
     toy.add("heavy", with_knobs(A="1, 2"))
     fake.outcome = lambda job: Measurement(job, "ok", "fake", (1.0,), build_s, extra={"torch_header_s": 40})
-    assert toy.tune().err.count('"Fast builds" in docs/variants.md') == times
+    assert toy.tune().err.count(f'"Fast builds" in {manual_page("variants.md")}') == times
 
 
 def test_an_ascii_locale_loses_no_result(toy):

@@ -17,6 +17,7 @@ __all__ = ["main"]
 
 # Each has a module of its name, imported only when it runs, so that quick commands start quickly.
 _COMMANDS = {
+    "init": "make a workspace with the built-in problems, variants and history",
     "tune": "search the variants' knobs, and confirm the best",
     "list": "show the variants, their knobs, and why one cannot run here",
     "new": "start the next numbered variant from a base",

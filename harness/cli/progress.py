@@ -11,11 +11,12 @@ from rich.spinner import Spinner
 from harness.cli.output import Output, counted, knobs, latency, text
 from harness.history.rows import Row
 from harness.records import Shape
+from harness.shipped import manual_page
 from harness.workflows.running import Observer
 
 _HEADER_ADVICE = (
     "{variant}: compiling torch's headers took {seconds:.0f} s. Without them a build takes seconds: "
-    'see the header-free recipe under "Fast builds" in docs/variants.md'
+    'see the header-free recipe under "Fast builds" in {page}'
 )
 
 
@@ -63,7 +64,9 @@ class Progress(Observer):
         seconds = row.details.get("torch_header_s", 0)
         if seconds > (row.build_s or 0) / 2 and row.variant not in self._advised:
             self._advised.add(row.variant)
-            self.note(_HEADER_ADVICE.format(variant=row.variant, seconds=seconds))
+            self.note(
+                _HEADER_ADVICE.format(page=manual_page("variants.md"), variant=row.variant, seconds=seconds)
+            )
 
     def _reset(self, activity: str) -> None:
         self._activity, self._started = activity, time.monotonic()

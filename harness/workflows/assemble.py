@@ -9,6 +9,7 @@ from harness.history.best import Standing
 from harness.history.ledger import Ledger
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Shape
+from harness.shipped import manual_page
 from harness.variants.assembly import write_assembly
 from harness.variants.dispatch import Dispatch
 from harness.variants.variant import NotAVariantError
@@ -119,7 +120,7 @@ def _risks(
     if build_s > _NEAR_THE_LIMIT * limit_s:
         yield (
             f"the parts took {build_s:.0f} s to build, and the judge allows {limit_s:.0f} s for a whole run; "
-            'see "Fast builds" in docs/variants.md'
+            f'see "Fast builds" in {manual_page("variants.md")}'
         )
     for variant in dict.fromkeys(part.variant for part in parts) if destination.gpu else ():
         if found := REFUSED_WORD.search(variant.source):
