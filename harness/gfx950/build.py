@@ -3,7 +3,8 @@
 import functools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -71,10 +72,11 @@ class Builder:
 
     def _compile_for_card(self, bench: Path, compiled: Compiled) -> None:
         device = (*_DEVICE, *compiled.flags, SOURCE_NAME, "-S")
-        remarks = self._compile(bench, *device, "-Rpass-analysis=kernel-resource-usage", "-o", _ASSEMBLY)
-        # Only the linker notices a function that was declared and never defined.
-        self._compile(bench, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", _ASSEMBLY)
-        self._compile(bench, *device, *_NO_PASSES, "-gline-tables-only", "-emit-llvm", "-o", "device.ll")
+        as_ir = (*device, *_NO_PASSES, "-gline-tables-only", "-emit-llvm", "-o", "device.ll")
+        with _meanwhile(lambda: self._compile(bench, *as_ir)):
+            remarks = self._compile(bench, *device, "-Rpass-analysis=kernel-resource-usage", "-o", _ASSEMBLY)
+            # Only the linker notices a function that was declared and never defined.
+            self._compile(bench, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", _ASSEMBLY)
         names = {entry.symbol: entry.name for entry in find_entries((bench / "device.ll").read_text())}
         for name in (_ASSEMBLY, "device.ll"):
             write_atomically(compiled.folder / name, (bench / name).read_bytes())
@@ -87,8 +89,9 @@ class Builder:
         with _making(library) as is_missing, _workbench(compiled.source) as bench:
             if is_missing:
                 host = (*_HIP, *compiled.flags, "--cuda-host-only", "-O1", "-fPIC", "-c")
-                objects = [self._translate(bench, compiled), "host.o"]
-                self._compile(bench, *host, SOURCE_NAME, "-o", "host.o")
+                objects = ["device.o", "host.o"]
+                with _meanwhile(lambda: self._translate(bench, compiled)):
+                    self._compile(bench, *host, SOURCE_NAME, "-o", "host.o")
                 if host_source.strip():
                     (bench / "main.cpp").write_text(host_source, encoding="utf-8")
                     self._compile(bench, *host, "main.cpp", "-o", "main.o")
@@ -109,7 +112,7 @@ class Builder:
                 write_atomically(library, (bench / library.name).read_bytes())
         return library
 
-    def _translate(self, bench: Path, compiled: Compiled) -> str:
+    def _translate(self, bench: Path, compiled: Compiled) -> None:
         device_ir = (compiled.folder / "device.ll").read_text()
         (bench / "plain.ll").write_text(retarget(device_ir))
         self._run_our_step(bench, "-O1", "-fPIC", "-S", "-emit-llvm", "plain.ll", "-o", "optimised.ll")
@@ -118,7 +121,6 @@ class Builder:
         module = complete_module(optimised, compiled.source, find_entries(device_ir), static_lds)
         (bench / "emulated.ll").write_text(module)
         self._run_our_step(bench, *_NO_PASSES, "-fPIC", "-c", "emulated.ll", "-o", "device.o")
-        return "device.o"
 
     def _compile(self, bench: Path, *words: str | Path) -> str:
         done = self._clang.run(*words, folder=bench)
@@ -148,6 +150,15 @@ def _workbench(source: str) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
         Path(folder, SOURCE_NAME).write_text(source, encoding="utf-8")
         yield Path(folder)
+
+
+@contextmanager
+def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """If both fail, the error is that of the block."""
+    with ThreadPoolExecutor(1) as thread:
+        pending = thread.submit(work)
+        yield
+        pending.result()
 
 
 @contextmanager
