@@ -71,7 +71,7 @@ def test_what_cannot_be_emulated_is_neither_wrong_nor_a_pass(toy):
         ({"top": "#include <torch/extension.h>"}, "torch's headers"),
         ({"header": "from aiter import gemm", "python": "gemm(out)"}, "aiter.gemm"),
         ({"header": "from aiter import dtypes", "python": "out.view(dtypes.fp4x2)"}, "aiter.dtypes.fp4x2"),
-        ({"header": "import triton\n@triton.jit\ndef add(): ...", "python": "add[1,](out)"}, "triton.jit"),
+        ({"header": "import helion\n@helion.kernel\ndef add(): ...", "python": "add(out)"}, "helion.kernel"),
         ({"python": "torch.cuda.CUDAGraph()"}, "graphs"),
     ],
 )

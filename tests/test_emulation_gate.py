@@ -40,6 +40,31 @@ def test_tuning_uploads_only_what_passes_and_tries_spills_last(toy, kernelbot):
     assert "planted" in result.err and "wrong" in result.err and "registers spill" in result.err
 
 
+TRITON_TWO_WAYS = """
+import torch, triton, triton.language as tl
+WIDTH = 100  # tune: 100, 128
+
+@triton.jit
+def axpy(x, y, out, WIDTH: tl.constexpr):
+    places = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)
+    tl.store(out + places, 2 * tl.load(x + places) + tl.load(y + places))
+
+def custom_kernel(data):
+    out = torch.empty_like(data[0])
+    axpy[(len(out) // WIDTH,)](*data, out, WIDTH)
+    return out
+"""
+
+
+@needs_clang
+def test_triton_that_does_not_compile_for_the_card_is_not_uploaded(toy, kernelbot):
+    pytest.importorskip("triton")
+    toy.add("v1", TRITON_TWO_WAYS)
+    result = tune(toy)
+    assert {one.source.partition("WIDTH = ")[2][:3] for one in kernelbot.submissions} == {"128"}
+    assert "power of 2" in result.err and "axpy compiled for gfx950, but did not run" in result.err
+
+
 @needs_clang
 def test_submit_sends_nothing_that_fails_unless_it_is_told_to(toy, kernelbot, monkeypatch):
     toy.add("v1", hip_kernel("out[i] = 2 * x[i + 1] + y[i];"))

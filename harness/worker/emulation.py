@@ -15,7 +15,9 @@ from torch import Tensor, UntypedStorage
 from harness.gfx950.build import Builder
 from harness.gfx950.emulator import Emulator, describe_schedule
 from harness.gfx950.errors import Fault, NotEmulated, Rejected
+from harness.gfx950.resources import Resources
 from harness.gfx950.toolchain import find_clang
+from harness.gfx950.triton_launches import compile_instead_of_launching
 from harness.records import Status
 from harness.worker.backend import CpuBackend
 from harness.worker.compiler_cache import CompileError
@@ -43,7 +45,8 @@ class Emulation(CpuBackend):
 
     def start_job(self) -> None:
         self.extra: dict[str, Any] = {"kernels": []}
-        self._libraries = GpuLibraries()
+        self._libraries = GpuLibraries(lambda: compile_instead_of_launching(self._skipped))
+        self._skipped_kernels: set[str] = set()
         self._calls = 0
 
     def load_inline(self, given: dict[str, Any], library: Path) -> str:
@@ -57,10 +60,8 @@ class Emulation(CpuBackend):
         flags += [f"-I{os.path.abspath(path)}" for path in given.get("extra_include_paths") or ()]
         try:
             compiled = self._builder.compile(device, flags)
-            self.extra["kernels"] += [
-                {**asdict(kernel), "spills": kernel.spills, "isa": str(compiled.isa)}
-                for kernel in compiled.kernels
-            ]
+            for kernel in compiled.kernels:
+                self._note(kernel, compiled.isa)
             if given.get("functions") or given.get("is_python_module", True):
                 raise NotEmulated(
                     "a Python binding, which needs torch's headers; launch through ctypes instead"
@@ -86,12 +87,22 @@ class Emulation(CpuBackend):
             }
             self._calls += 1
             with self._as_on_the_card(schedule=self._calls - 1):
-                return kernel(data)
+                output = kernel(data)
+            if self._skipped_kernels:
+                raise NotEmulated("Triton")
+            return output
 
         return call
 
     def verdict(self, error: BaseException) -> tuple[Status, str] | None:
         """For the errors that mean something else here than on a card."""
+        if self._skipped_kernels and not isinstance(error, CompileError | Rejected):
+            # Whatever came after a skipped launch worked on memory that nothing had written.
+            self.extra["not_emulated"] = True
+            names = ", ".join(sorted(self._skipped_kernels))
+            return "runtime_error", f"cannot emulate Triton: {names} compiled for gfx950, but did not run"
+        if isinstance(error, Rejected):
+            return "compile_error", str(error)
         if isinstance(error, Fault):
             return "runtime_error", str(error)
         if isinstance(error, WrongAnswer) and self._calls > 1:
@@ -109,6 +120,16 @@ class Emulation(CpuBackend):
             return None
         self.extra["not_emulated"] = True
         return "runtime_error", f"cannot emulate {lacking}"
+
+    def _note(self, kernel: Resources, isa: Path) -> None:
+        if (entry := {**asdict(kernel), "spills": kernel.spills, "isa": str(isa)}) not in self.extra[
+            "kernels"
+        ]:
+            self.extra["kernels"].append(entry)
+
+    def _skipped(self, kernel: Resources, isa: Path) -> None:
+        self._note(kernel, isa)
+        self._skipped_kernels.add(kernel.kernel)
 
     @contextlib.contextmanager
     def _as_on_the_card(self, schedule: int) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import importlib.util
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from harness.gfx950.errors import NotEmulated
+from harness.worker.redirect import names_gpu
 from harness.worker.tensors import tensors
 
 # These launch kernels of their own, which the emulator never sees.
@@ -62,8 +64,7 @@ class _CpuAsCard(TorchFunctionMode):
 
 
 def _on_cpu(value: Any, is_device: bool = False) -> Any:
-    is_card = isinstance(value, str | torch.device) and str(value).partition(":")[0] == "cuda"
-    return "cpu" if is_card or (is_device and isinstance(value, int)) else value
+    return "cpu" if names_gpu(value) or (is_device and isinstance(value, int)) else value
 
 
 @contextlib.contextmanager
@@ -87,9 +88,11 @@ class GpuLibraries:
     """Stands in for them within one file, leaving torch's own imports alone.
 
     The file may import them, and decorate with them, so that the rest of it can still be checked.
+    Triton is the real one if it is installed, since it can compile without the card.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, prepare_triton: Callable[[], None]) -> None:
+        self._prepare_triton = prepare_triton
         self.imported: set[str] = set()
         self.file_is_loaded = False
 
@@ -102,7 +105,12 @@ class GpuLibraries:
         package = name.partition(".")[0]
         if level or package not in GPU_LIBRARIES:
             return builtins.__import__(name, globals, locals, fromlist, level)
+        is_first = package not in self.imported
         self.imported.add(package)
+        if package == "triton" and importlib.util.find_spec(package):
+            if is_first:
+                self._prepare_triton()
+            return builtins.__import__(name, globals, locals, fromlist, level)
         return _Absent(name if fromlist else package, self)
 
 

@@ -1,4 +1,4 @@
-"""Checking a HIP file in the emulator before it costs one of the judge's few runs."""
+"""Checking a HIP or Triton file without the card, before it costs one of the judge's few runs."""
 
 import json
 import os
@@ -35,8 +35,10 @@ class Finding:
 
 def applies(gpu: str, source: str) -> bool:
     device = judge_device(gpu)
-    is_hip = "load_inline" in source and "__global__" in source
-    return is_hip and device is not None and device.arch == "gfx950" and os.getenv("HARNESS_EMULATE") != "0"
+    has_kernels = ("load_inline" in source and "__global__" in source) or "@triton.jit" in source
+    return (
+        has_kernels and device is not None and device.arch == "gfx950" and os.getenv("HARNESS_EMULATE") != "0"
+    )
 
 
 def emulate(project: Project, candidate: Candidate, cases: Sequence[Shape]) -> list[Finding]:

@@ -12,7 +12,7 @@ from _triton_gemm import gemm
 
 BLOCK_M = 16  # tune: 16, 32, 64, 128
 BLOCK_N = 64  # tune: 16, 32, 64, 128
-BLOCK_K = 512  # tune: 128, 256, 512
+BLOCK_K = 256  # tune: 128, 256, 512
 SPLIT = 1  # tune: 1, 2, 4, 7, 14
 WAVES = 4  # tune: 1, 2, 4, 8
 STAGES = 2  # tune: 1, 2, 3
