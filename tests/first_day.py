@@ -53,7 +53,7 @@ def first_day(program: str, home: Path, judge: FakeKernelBot) -> None:
         missing = files_under(REPOSITORY / name) - files_under(copy)
         assert not missing, f"the installed copy lacks these of {name}/: {sorted(map(str, missing))}"
 
-    assert harness("compare", "v001", "v003")["shapes"]["S2"]["verdict"] == "faster"
+    assert harness("compare", "v001", "v003")["shapes"]["S2"]["change"] < 0
     harness("report")
     harness("tune", "--shape", "S2", "--time", "5s")
     assert harness("submit", "--dry-run")["passed"] and not judge.requests
