@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import os
+import stat
 import uuid
 from pathlib import Path
 
@@ -13,7 +14,10 @@ MAX_TEXT_BYTES = 8 * 2**20
 
 def read_bytes(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # a pipe or a device has no size, and may never end
+            raise UserError("is not a regular file", path)
+        if status.st_size > MAX_TEXT_BYTES:
             raise UserError(f"is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB", path)
         return path.read_bytes()
     except OSError as error:

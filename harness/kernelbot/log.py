@@ -1,6 +1,5 @@
 """The evaluator's log, a mapping such as `benchmark.0.mean: 10240.0`, as one result for each case."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from harness.records import Shape, Status
 Spec = tuple[tuple[str, str], ...]  # a case's arguments as sorted (name, value) text
 
 MAX_MESSAGE = 2_000
+_LARGEST_FIGURE = 1e30  # so that it stays finite in any unit, and when squared
 _ARGUMENT = re.compile(r"\s*+([A-Za-z_]\w*+)\s*+:\s*+([\w.+-]++|[\[(][\w\s,.+-]*+[\])])\s*+")
 _SPEC_KEY = re.compile(r"(test|benchmark)\.([0-9]{1,6})\.spec")
 
@@ -84,7 +84,7 @@ def number(value: object) -> float | None:
         figure = float(value)
     except (ValueError, OverflowError):
         return None
-    return figure if 0 <= figure < math.inf else None
+    return figure if 0 <= figure < _LARGEST_FIGURE else None
 
 
 def _case(log: Mapping[str, object], key: str) -> CaseResult:

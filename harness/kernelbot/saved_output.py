@@ -11,6 +11,7 @@ from harness.kernelbot.report import Flaw, Mode, Report
 
 MAX_BROKEN_DOCUMENTS = 100  # each costs a pass over the text
 MAX_DEPTH = 16
+MAX_REPORTS = 5_000  # reading stops soon after
 _JSON_START = re.compile(r'[^\S\n]*+(?:data: ?)?(?=\{\s*+"|\[\s*+(?:\{\s*+)?")')
 _CUT_ESCAPE = re.compile(r"\\[ \t]*+\n")  # what popcorn makes of `\\n`
 _NEXT_ITEM = re.compile(r"\s*+,\s*+(?=\{)")
@@ -35,7 +36,7 @@ def read_saved_output(text: str, depth: int = 0) -> SavedOutput:
     reader = PrintedReader()
     found = SavedOutput(reader.reports, reader.flaws)
     position, line, broken, broken_until = 0, 1, 0, 0
-    while position < len(text):
+    while position < len(text) and len(found.reports) <= MAX_REPORTS + 1:  # a receipt may absorb the last
         may_be_json = position >= broken_until and not reader.in_program_output
         if may_be_json and (start := _JSON_START.match(text, position)):
             try:
@@ -81,7 +82,7 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
 
 
 def _walk(value: Any, line: int, depth: int, found: SavedOutput, rows: Report | None = None) -> None:
-    if depth > MAX_DEPTH:
+    if depth > MAX_DEPTH or len(found.reports) > MAX_REPORTS:
         return
     try:
         if isinstance(value, str):

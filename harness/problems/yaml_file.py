@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from harness.errors import UserError
-from harness.files import line_at, read_text
+from harness.files import MAX_TEXT_BYTES, line_at, read_text
 
 MAX_LENGTH = 256 * 2**10
 MAX_DEPTH = 32
@@ -27,6 +27,8 @@ class YamlFile:
             self._root = _compose(text)
             self._inspect()
             content: Any = yaml.SafeLoader("").construct_document(self._root) if self._root else None
+        except _TooDeepError as error:
+            raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}", path, error.args[0]) from None
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             opened = error.context_mark
@@ -34,8 +36,6 @@ class YamlFile:
             raise UserError(
                 f"is not valid YAML: {error.problem}{context}", path, mark.line + 1 if mark else None
             ) from None
-        except RecursionError:
-            raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}", path) from None
         except yaml.reader.ReaderError as error:
             cause = "is not valid YAML: it holds a control character; remove it"
             raise UserError(cause, path, line_at(text, error.position)) from None
@@ -64,6 +64,9 @@ class YamlFile:
 
     def has(self, key: str, kind: type) -> bool:
         return isinstance(self._content.get(key), kind)
+
+    def is_true(self, key: str) -> bool:
+        return bool(self._content.get(key))
 
     def refuse_misspelt(self, wanted: str) -> None:
         """For a mapping that may hold keys we do not know, where a typo would pass for one."""
@@ -100,12 +103,16 @@ class YamlFile:
 
     def _inspect(self) -> None:
         """Refuse a repeated key, which PyYAML would drop in silence, and aliases that explode."""
-        pending, visited = [(self._root, 0)] if self._root else [], 0
+        pending, visited, characters = [(self._root, 0)] if self._root else [], 0, 0
         while pending:
             node, depth = pending.pop()
             visited += 1
             if depth > MAX_DEPTH or visited > MAX_VALUES:
                 cause = f"is past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values"
+                raise UserError(cause, self.path, node.start_mark.line + 1)
+            characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+            if characters > MAX_TEXT_BYTES:
+                cause = f"its aliases expand past the limit of {MAX_TEXT_BYTES // 2**20} MiB"
                 raise UserError(cause, self.path, node.start_mark.line + 1)
             if node.tag.endswith((":int", ":float")) and len(node.value) > 100:
                 raise UserError("a number is too long; quote it", self.path, node.start_mark.line + 1)
@@ -122,6 +129,19 @@ class YamlFile:
                     pending += [(key, depth + 1), (child, depth + 1)]
 
 
+class _TooDeepError(Exception):
+    """Its argument is the line."""
+
+
+class _ShallowLoader(yaml.SafeLoader):
+    """Stops as it scans: PyYAML's time grows with the square of the depth, and then its stack runs out."""
+
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > MAX_DEPTH:
+            raise _TooDeepError(self.line + 1)
+        super().fetch_more_tokens()
+
+
 def _compose(text: str) -> yaml.Node | None:
     """Tabs and no-break spaces, which editors and web pages bring in, count as spaces."""
     text = re.sub("[\u00a0\u202f]", " ", text)
@@ -130,7 +150,7 @@ def _compose(text: str) -> yaml.Node | None:
     errors = []
     for spelling in spellings:
         try:
-            root: yaml.Node | None = yaml.compose(spelling, yaml.SafeLoader)
+            root: yaml.Node | None = yaml.compose(spelling, _ShallowLoader)
             return root
         except yaml.MarkedYAMLError as error:
             errors.append(error)

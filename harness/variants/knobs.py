@@ -17,10 +17,12 @@ from harness.source_text import C_TOKEN, PYTHON_TOKEN, holds_c
 Language = Literal["python", "c"]
 MAX_RANGE = 2**62
 MAX_LISTED = 100_000  # of one knob; a range that stands alone is never listed
-MAX_LISTED_IN_FILE = 1_000_000
+MAX_LISTED_IN_VARIANT = 1_000_000
+MAX_MARKS = 10_000
 _NAME_REACH = 200  # how far before its literal a name is looked for
 
 _NUMBER = r"0[xX][0-9a-fA-F_]++|0[bB][01_]++|(?:\d[\d_]*+\.?+\d*+|\.\d++)(?:[eE][+-]?\d++)?"
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{1,30})?")
 _INTEGER = r"[+-]?\d[\d_]*+"
 _STRING = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
 _BOOLEAN = r"(?:[Tt]rue|[Ff]alse)\b"
@@ -85,10 +87,13 @@ class Knob:
         return repr(value)
 
 
-def find_knobs(text: str, path: Path, language: Language) -> list[Knob]:
-    """The knobs of one file, in order. Those of Python text include its embedded C."""
+def find_knobs(text: str, path: Path, language: Language, earlier: Sequence[Knob] = ()) -> list[Knob]:
+    """The knobs of one file, in order. Those of Python text include its embedded C.
+
+    `earlier` are the knobs of the variant's other files, which count towards the limits.
+    """
     knobs: list[Knob] = []
-    line, counted, listed = 1, 0, 0
+    line, counted, listed = 1, 0, sum(_listed(knob.values) for knob in earlier)
     for token, inner, start in _comments_on_tuning(text, language):
         line, counted = line + text.count("\n", counted, token.start()), token.start()
         line_start = max(text.rfind("\n", start, token.start()) + 1, start)
@@ -101,14 +106,21 @@ def find_knobs(text: str, path: Path, language: Language) -> list[Knob]:
             column, written, name = _marked_literal(code, mark["name"], inner)
             default = _parse_literal(written)
             values = _parse_values(mark["values"], default, inner)
-            listed += 0 if isinstance(values, range) else len(values)
-            if listed > MAX_LISTED_IN_FILE:
-                raise ValueError(f"the file lists over {MAX_LISTED_IN_FILE:,} values; shorten the lists")
         except ValueError as error:
             raise UserError(f"malformed knob: {error}", path, line) from None
+        listed += _listed(values)
+        if listed > MAX_LISTED_IN_VARIANT:
+            cause = f"lists more than the limit of {MAX_LISTED_IN_VARIANT:,} values; shorten the lists"
+            raise UserError(cause, path, line)
+        if len(earlier) + len(knobs) >= MAX_MARKS:
+            raise UserError(f"has more than the limit of {MAX_MARKS:,} knobs; tune fewer at once", path, line)
         shape = mark["shape"] and mark["shape"].upper()
         knobs.append(Knob(name, values, default, shape, inner, path, line, line_start + column, written))
     return knobs
+
+
+def _listed(values: Sequence[Value]) -> int:
+    return 0 if isinstance(values, range) else len(values)
 
 
 def _comments_on_tuning(text: str, language: Language) -> Iterator[tuple[re.Match[str], Language, int]]:
@@ -149,6 +161,9 @@ def _marked_literal(code: str, given_name: str | None, language: Language) -> tu
     if not literals:
         raise ValueError("no number, boolean or string stands before the mark, as in `TILE = 16`")
     start, end = literals[-1].span("number" if literals[-1]["number"] else "text")
+    # What is joined to a literal would join its placeholder too, and `2u` would pass for valid Python.
+    if language == "python" and (joined := re.match(r"\w++", code[end:])):
+        raise ValueError(f"`{joined[0]:.80}` is joined to the literal; remove it, or put a space before it")
     before = re.sub(r"\s+", " ", code[:start])[-_NAME_REACH:]
     if before.endswith("-") and _SIGN.search(before):
         start, before = start - 1, before[:-1]
@@ -164,8 +179,8 @@ def _marked_literal(code: str, given_name: str | None, language: Language) -> tu
 
 
 def _parse_literal(text: str) -> Value:
-    if len(text) < 19 and text.isascii() and text.isdigit() and text[0] != "0":
-        return int(text)  # the usual case, at a fraction of the cost
+    if _PLAIN_NUMBER.fullmatch(text):  # the usual case, at a fraction of the cost
+        return float(text) if "." in text else int(text)
     try:
         with warnings.catch_warnings(action="ignore"):
             value: Value = ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
@@ -188,6 +203,8 @@ def _parse_values(text: str, default: Value, language: Language) -> Sequence[Val
                 f"cannot read `{text[position:].strip():.80}`; list numbers, booleans or quoted strings "
                 "with commas (`16, 32`), or give a range of integers (`1..8`)"
             )
+        if len(parts) >= MAX_LISTED:
+            raise ValueError(f"it lists more than the limit of {MAX_LISTED:,} values; give a range instead")
         position = item.end()
         if item["low"] is None:
             parts.append([_parse_literal(item["text"] or item["number"])])

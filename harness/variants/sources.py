@@ -58,7 +58,7 @@ class Sources:
                 raise UserError(
                     "names starting `__knob_` are reserved; rename it", path, line_at(text, clash)
                 )
-            for knob in find_knobs(text, path, language) if language else ():
+            for knob in find_knobs(text, path, language, self.knobs) if language else ():
                 edits.append(Edit(knob.start, knob.start + len(knob.written), f"__knob_{len(self.knobs)}__"))
                 self.knobs.append(knob)
             self._marked[path] = apply_edits(text, edits)

@@ -18,6 +18,8 @@ from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.space import Rule, Space
 
 MAX_KNOBS = 500
+MAX_CONSTRAINT_TEXT = 20_000  # in all, since every configuration that is looked at pays for it
+MAX_SPACE_DIGITS = 300  # so that a float can hold the size of any space
 # In a skeleton. A judge's eval.py imports the name from `submission`, and is no variant.
 _BINDS_KERNEL = re.compile(
     r"(?:^|[\t;:])(?:(?:def|class) custom_kernel\b|(?:\w++=)*custom_kernel(?:=(?!=)|:)"
@@ -77,7 +79,7 @@ class Variant:
         )
 
     def obstacle(self, device: Device) -> str | None:
-        """Why it cannot run on this machine, if it cannot."""
+        """Why it cannot run on this device, if it cannot."""
         if not self.requirements.fits(device.kind, device.arch):
             have = device.kind if device.kind == "cpu" else f"{device.kind} {device.arch}"
             return f"needs {' or '.join(self.requirements.devices)}; the target is {have}"
@@ -132,7 +134,8 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
         )
     knobs, header = tuple(sources.knobs), parse_header(sources.marked(path, "python"))
     _check_knobs(knobs, problem)
-    constraints = tuple(Constraint.parse(field.value, path, field.line) for field in header.all("constraint"))
+    _check_space_sizes(knobs, problem)
+    constraints = _constraints(header, path)
     _check_names(constraints, knobs, problem)
     code = essence(flat)
     provided = [file.removesuffix(".py") for file in problem.files]
@@ -167,6 +170,28 @@ def _check_knobs(knobs: tuple[Knob, ...], problem: Problem) -> None:
         by_name[knob.name].append(knob)
         if len(by_name) > MAX_KNOBS:
             raise UserError(f"has over {MAX_KNOBS} knob names; tune fewer at once", knob.path, knob.line)
+
+
+def _check_space_sizes(knobs: tuple[Knob, ...], problem: Problem) -> None:
+    for shape in problem.shapes:
+        size, most = 1, 10**MAX_SPACE_DIGITS
+        for knob in knobs:
+            size *= len(knob.values) if knob.shape in (None, shape.name) else 1
+            if size > most:
+                limit = f"the limit of 10^{MAX_SPACE_DIGITS} configurations"
+                cause = f"with {knob.name}, the space on {shape.name} passes {limit}; tune fewer at once"
+                raise UserError(cause, knob.path, knob.line)
+
+
+def _constraints(header: Header, path: Path) -> tuple[Constraint, ...]:
+    constraints, length = [], 0
+    for field in header.all("constraint"):
+        constraints.append(Constraint.parse(field.value, path, field.line))
+        length += len(field.value)
+        if length > MAX_CONSTRAINT_TEXT:
+            cause = f"its constraints pass the limit of {MAX_CONSTRAINT_TEXT:,} characters; simplify them"
+            raise UserError(cause, path, field.line)
+    return tuple(constraints)
 
 
 def _check_names(constraints: tuple[Constraint, ...], knobs: tuple[Knob, ...], problem: Problem) -> None:

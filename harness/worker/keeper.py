@@ -7,6 +7,7 @@ It holds a lifeline to the tuner. When the worker ends, breaks a limit, or the l
 import contextlib
 import ctypes
 import faulthandler
+import itertools
 import os
 import resource
 import shutil
@@ -26,6 +27,7 @@ from harness.worker.messages import Ending
 MAX_OUTPUT_MIB = 64
 MAX_MEMORY_SHARE = 0.75  # of the machine's
 _POLL_S = 0.2
+_POLLS_PER_CENSUS = 10  # finding what a worker started means reading all of /proc
 _TAIL_BYTES = 4_000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -44,11 +46,12 @@ def keep(work: Callable[[Connection, Path], None], jobs: Connection, lifeline: C
             traceback.print_exc()
         os._exit(1)
     jobs.close()
-    worker, broken_limit = psutil.Process(pid), ""
+    worker, broken_limit, polls = psutil.Process(pid), "", itertools.count(1)
     while not broken_limit and not lifeline.poll(_POLL_S):
         if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             break
-        broken_limit = _broken_limit(worker, output)
+        family = psutil.Process().children(recursive=True) if next(polls) % _POLLS_PER_CENSUS == 0 else []
+        broken_limit = _broken_limit([worker, *family], output)
     _kill_descendants()
     exit_code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     with contextlib.suppress(ChildProcessError):
@@ -90,14 +93,15 @@ def _become_worker(output: Path) -> None:
     faulthandler.enable(all_threads=False)
 
 
-def _broken_limit(worker: psutil.Process, output: Path) -> str:
-    with contextlib.suppress(psutil.Error, OSError):
+def _broken_limit(processes: list[psutil.Process], output: Path) -> str:
+    with contextlib.suppress(OSError):
         if output.stat().st_size > MAX_OUTPUT_MIB * 2**20:
             return f"it printed more than the limit of {MAX_OUTPUT_MIB} MiB"
-        if worker.memory_info().rss > (most := memory_limit()):
-            return (
-                f"out of memory: it took more than the limit of {most / 2**30:.1f} GiB (HARNESS_MEMORY_GIB)"
-            )
+    for process in processes:  # one at a time, since a sum would count the pages that forks share twice
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.memory_info().rss > (most := memory_limit()):
+                limit = f"the limit of {most / 2**30:.1f} GiB (HARNESS_MEMORY_GIB)"
+                return f"out of memory: it took more than {limit}"
     return ""
 
 

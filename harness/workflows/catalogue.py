@@ -10,6 +10,7 @@ from harness.variants.variant import Variant
 from harness.workflows.project import Project
 
 _COUNTING_STEPS = 300_000  # shared by all the spaces, so that a large folder lists as quickly as a small one
+_CHARACTERS_PER_STEP = 500  # of constraints, which take time in proportion
 
 
 class Size(NamedTuple):
@@ -47,5 +48,6 @@ def _size(variant: Variant, shape: Shape, limit: int) -> Size:
     space = variant.space(shape)
     if not all(rule.holds({}) for rule in space.rules if not rule.knobs):
         return Size(0, True)
-    count = space.count(limit)
+    length = sum(len(constraint.text) for constraint in variant.constraints)
+    count = space.count(limit // max(length // _CHARACTERS_PER_STEP, 1))
     return Size(space.grid_size, False) if count is None else Size(count, True)

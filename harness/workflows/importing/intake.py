@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.kernelbot.saved_output import may_hold_results, read_saved_output
+from harness.kernelbot.saved_output import MAX_REPORTS, may_hold_results, read_saved_output
 from harness.variants.variant import NotAVariantError
 from harness.workflows.importing.files import Found, find_files
 from harness.workflows.importing.linking import Linker
@@ -14,7 +14,6 @@ from harness.workflows.importing.reports import NothingToKeepError, ReportImport
 from harness.workflows.importing.variants import TakenVariant, VariantImporter
 from harness.workflows.project import Project
 
-MAX_REPORTS = 5_000  # in one file
 _MOST_FLAWS_LISTED = 20
 _LOG_SUFFIXES = (".txt", ".log", ".out", ".md", ".json", ".jsonl")
 
