@@ -15,6 +15,8 @@ Arguments = Mapping[str, Any]
 Stage = Literal["screen", "confirm", "judge", "imported"]
 Status = Literal["ok", "wrong", "compile_error", "runtime_error", "crash", "timeout"]
 
+STARTER = "starter"  # the name of the variant that comes with a problem
+
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -49,6 +51,18 @@ class Timing:
     flush: Literal["fill", "random"] = "fill"
     flush_mib: int = 256
     samples: int = 100
+    clock: Literal["events", "host", "graph"] = "events"
+    batch: int = 1  # calls in one sample, each on tensors of its own
+    is_stated: bool = field(default=False, compare=False)  # in harness.yml, which outranks the evaluator
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """The judge's own program for a problem."""
+
+    main: str  # among the problem's files
+    code: str  # hash that ignores comments
+    timeout_s: float  # of a ranked run
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,8 @@ class Problem:
     dispatch: Mapping[str, str] = field(default_factory=dict)  # argument -> where it shows in the input
     judge_timeout_s: float = 180.0  # the shortest of its limits on one evaluation, builds included
     deadline: datetime | None = None  # the board's, for checks made without the network
+    evaluator: Evaluator | None = None
+    starter: Path | None = field(default=None, compare=False)  # a variant that comes with the problem
 
 
 @dataclass(frozen=True)
@@ -78,6 +94,7 @@ class Device:
     uuid: str
     environment: Mapping[str, str]  # versions of torch and the compilers
     index: int = 0  # among the GPUs that this process can see
+    modules: tuple[str, ...] | None = None  # if it is another machine's: which of the variants' that has
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,14 @@ from typing import Literal
 
 from harness.errors import UserError
 from harness.files import read_text
+from harness.problems.judging import find_evaluator, find_starter, refuse_unsupported
+from harness.problems.problem_set import Listing, find_listing
 from harness.problems.yaml_file import YamlFile
-from harness.records import Problem, Shape, Timing, canonical_json, digest
+from harness.records import STARTER, Problem, Shape, Timing, canonical_json, digest
 from harness.source_text import PythonText, essence
 from harness.workspace import Workspace
 
+PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
 _SETTINGS = ("leaderboard", "gpus", "deadline", "timing", "baseline", "published_us", "dispatch")
 _PLACE = re.compile(r"""(len\()?data(?:\[(?:-?[0-9]+|'\w+'|"\w+")\]|\.[A-Za-z]\w*)*(?(1)\))""")
 
@@ -45,6 +48,7 @@ def load_problem(folder: Path) -> Problem:
     task = YamlFile(folder / "task.yml")
     for key in ("tests", "benchmarks"):
         task.refuse_misspelt(key)
+    refuse_unsupported(task)
     if (folder / "harness.yaml").exists():
         raise UserError("would be ignored; name it harness.yml", folder / "harness.yaml")
     settings_path = folder / "harness.yml"
@@ -62,20 +66,32 @@ def load_problem(folder: Path) -> Problem:
         for name, path in sources.items()
         if name != "eval.py"
     }
+    evaluator = find_evaluator(task, files, sources)
+    starter = find_starter(task) if evaluator else None
+    usual_baseline = STARTER if starter and starter.name == "submission.py" else ""
+    listing = find_listing(folder)
+    board = _board(*listing) if listing else folder.name
+
+    def home_of(key: str) -> Listing:
+        return listing if listing and not settings.is_true(key) else (settings, ())
+
     return Problem(
-        name=folder.name,
+        # Upstream has two folders named matmul_py, for two boards.
+        name=folder.name if folder.is_symlink() else board,
         files=files,
         reference=digest(canonical_json(deciding)),
         tests=_cases(task, "tests", "T"),
         shapes=shapes,
-        leaderboard=settings.get("leaderboard", kind=str, default=folder.name),
-        gpus=_gpus(settings),
+        leaderboard=settings.get("leaderboard", kind=str, default=board),
+        gpus=_gpus(*home_of("gpus")),
         timing=_timing(settings),
-        baseline=settings.get("baseline", kind=str, default="") or None,
+        baseline=settings.get("baseline", kind=str, default=usual_baseline) or None,
         published_us=_published(settings, shapes),
         ranking_by=_ranking(task),
         paths=sources,
-        deadline=_deadline(settings),
+        deadline=_deadline(*home_of("deadline")),
+        evaluator=evaluator,
+        starter=starter,
         dispatch=_dispatch(settings, shapes),
         judge_timeout_s=min(
             task.get(f"{mode}_timeout", kind=float, default=Problem.judge_timeout_s)
@@ -104,7 +120,7 @@ def _source_paths(task: YamlFile) -> dict[str, Path]:
         name, source = (task.get("files", index, key, kind=str) for key in ("name", "source"))
         if source == "@SUBMISSION@":
             continue
-        if not re.fullmatch(r"\w[\w.-]*", name):
+        if not PLAIN_NAME.fullmatch(name):
             raise task.error(f"{name!r} must be a plain file name", "files", index)
         if not os.path.isfile(folder / source):
             raise task.error(f"the source {source!r} does not exist", "files", index)
@@ -140,23 +156,30 @@ def _ranking(task: YamlFile) -> Literal["last", "mean", "geom"]:
     raise task.error(f"`ranking_by` must be last, mean or geom, not {ranking!r}", "ranking_by")
 
 
-def _gpus(settings: YamlFile) -> tuple[str, ...]:
-    if settings.has("gpus", str):
-        return tuple(settings.get("gpus", kind=str).replace(",", " ").split())
-    count = len(settings.get("gpus", kind=list, default=[]))
-    return tuple(settings.get("gpus", index, kind=str) for index in range(count))
+def _board(file: YamlFile, keys: tuple[str | int, ...]) -> str:
+    name: str = file.get(*keys, "name", kind=str)
+    if not PLAIN_NAME.fullmatch(name):
+        raise file.error(f"the board {name!r:.60} cannot name a folder", *keys, "name")
+    return name
 
 
-def _deadline(settings: YamlFile) -> datetime | None:
+def _gpus(file: YamlFile, keys: tuple[str | int, ...]) -> tuple[str, ...]:
+    if not keys and file.has("gpus", str):
+        return tuple(file.get("gpus", kind=str).replace(",", " ").split())
+    count = len(file.get(*keys, "gpus", kind=list, default=[]))
+    return tuple(file.get(*keys, "gpus", index, kind=str) for index in range(count))
+
+
+def _deadline(file: YamlFile, keys: tuple[str | int, ...]) -> datetime | None:
     """In UTC unless it says otherwise. As on KernelBot, a bare date means its 00:00."""
-    if not (written := str(settings.get("deadline", kind=object, default=""))):
+    if not (written := str(file.get(*keys, "deadline", kind=object, default=""))):
         return None
     try:
         deadline = datetime.fromisoformat(re.sub(r" (?=[0-9]:)", " 0", written.removesuffix(" UTC")))
         return deadline.replace(tzinfo=deadline.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         cause = f"`deadline` must read like 2026-04-07 07:59, not {written!r:.60}"
-        raise settings.error(cause, "deadline") from None
+        raise file.error(cause, *keys, "deadline") from None
 
 
 def _dispatch(settings: YamlFile, shapes: tuple[Shape, ...]) -> Mapping[str, str]:
@@ -181,7 +204,8 @@ def _timing(settings: YamlFile) -> Timing:
         numbers[key] = settings.get("timing", key, kind=int, default=getattr(Timing, key))
         if numbers[key] < least:
             raise settings.error(f"`{key}` must be at least {least}", "timing", key)
-    return Timing(flush, **numbers)
+    is_stated = bool(settings.get("timing", kind=dict, default={}).keys() - {"samples"})
+    return Timing(flush, numbers["flush_mib"], numbers["samples"], is_stated=is_stated)
 
 
 def _published(settings: YamlFile, shapes: tuple[Shape, ...]) -> Mapping[str, Mapping[str, float]]:

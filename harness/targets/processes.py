@@ -14,7 +14,7 @@ from harness.errors import UserError
 from harness.records import Job, Measurement, Shape, Status
 from harness.targets.machine import child_command
 from harness.worker.device_lock import DeviceLock
-from harness.worker.messages import Ending, Phase, Setup
+from harness.worker.messages import Ending, Limits, Phase, Setup
 
 _CLEAN_UP_S = 30.0
 
@@ -46,6 +46,10 @@ class ForkServer:
         with their_jobs, their_lifeline, self._sending, contextlib.suppress(OSError):
             socket.send_fds(self._control, [b"w"], [their_jobs.fileno(), their_lifeline.fileno()])
         return jobs, lifeline
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def failure(self) -> UserError:
         self._log.seek(0)
@@ -79,13 +83,12 @@ class Worker:
     def _converse(self, job: Job) -> Measurement:
         phase: Phase = "waiting"
         limits = self._setup.limits
-        patience_s = {"waiting": None, "building": limits.build_s, "running": limits.build_s + limits.run_s}
         try:
             if not self.jobs_run:
                 self._jobs.send(self._setup)
             self.jobs_run += 1
             self._jobs.send(job)
-            while self._jobs.poll(patience_s[phase]):
+            while self._jobs.poll(_patience_s(phase, limits)):
                 match self._jobs.recv():
                     case Measurement() as measurement:
                         return measurement
@@ -93,12 +96,14 @@ class Worker:
                         raise error
                     case Shape() as case:
                         self._case = case
+                    case Limits() as changed:
+                        limits = changed
                     case announced:
                         phase = announced
         except (EOFError, OSError):
-            return self._last_words(job)
+            return self._last_words(job, limits)
         self._end()
-        message = f"still {phase} after {patience_s[phase]:g} s; --build-timeout sets the limit"
+        message = f"still {phase} after {_patience_s(phase, limits):g} s; --build-timeout sets the limit"
         return Measurement(job, "timeout", message=message, extra={"build_timeout_s": limits.build_s})
 
     def stop(self) -> None:
@@ -123,7 +128,7 @@ class Worker:
                 self._ending = keeper.recv()
         return self._ending
 
-    def _last_words(self, job: Job) -> Measurement:
+    def _last_words(self, job: Job, limits: Limits) -> Measurement:
         ending = self._end()
         if ending is None:
             raise self._server.failure()
@@ -132,8 +137,8 @@ class Worker:
         if ending.broken_limit:
             cause = ending.broken_limit
         elif ending.exit_code == -signal.SIGALRM:
-            status, extra = "timeout", {"timeout_s": self._setup.limits.run_s}
-            cause = f"still running after {self._setup.limits.run_s:g} s; --timeout sets the limit"
+            status, extra = "timeout", {"timeout_s": limits.run_s}
+            cause = f"still running after {limits.run_s:g} s; --timeout sets the limit"
         elif ending.exit_code == -signal.SIGKILL:
             cause = "the process was killed by SIGKILL, which often means that the machine ran out of memory"
         elif ending.exit_code < 0:
@@ -145,6 +150,10 @@ class Worker:
         return Measurement(
             job, status, message=f"{cause}\n{_without_our_frames(ending.output)}".strip(), extra=extra
         )
+
+
+def _patience_s(phase: Phase, limits: Limits) -> float | None:
+    return {"waiting": None, "building": limits.build_s, "running": limits.build_s + limits.run_s}[phase]
 
 
 def _without_our_frames(output: str) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.records import Problem
+from harness.records import STARTER, Problem
 from harness.variants.bases import find_base
 from harness.variants.cache import VariantCache
 from harness.variants.variant import Variant, load_variant
@@ -26,7 +26,7 @@ class Registry:
     def __init__(self, folder: Path, problem: Problem, cache: Callable[[], Path] | None = None) -> None:
         """`cache` gives a folder in which to keep parsed variants. Only a large registry asks for it."""
         self.folder, self.problem = folder, problem
-        paths = {}
+        paths = {STARTER: problem.starter} if problem.starter else {}
         for path in folder.rglob("*.py"):
             relative = path.relative_to(folder)
             if not any(part.startswith(("_", ".")) for part in relative.parts) and not path.is_dir():

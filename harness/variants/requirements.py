@@ -46,10 +46,16 @@ class Requirements:
             return any(_runs_on(word, arch) for word in architectures)
         return bool(named) or not self.devices
 
+    @property
+    def is_plain_torch(self) -> bool:
+        """Whatever it asks of a GPU goes through torch's own functions, which the CPU has too."""
+        may_have_kernels = self.compiles_for_gpu or any(module != "numpy" for module in self.modules)
+        return self.devices in (("gpu",), ("cuda",)) and not may_have_kernels
+
     def missing(self, device: Device) -> str | None:
-        """What this machine lacks and could install, with the remedy."""
+        """What the device's machine lacks and could install, with the remedy."""
         for module in self.modules:
-            if module in sys.modules or importlib.util.find_spec(module):
+            if _is_installed(module, device):
                 continue
             if module in self.siblings:
                 return (
@@ -79,6 +85,12 @@ def find_requirements(
     modules = [name for name in modules if name not in provided]
     compiles = "load_inline" in skeleton(module)
     return Requirements(tuple(devices), tuple(modules), compiles, compiles and _has_gpu_code(code), siblings)
+
+
+def _is_installed(module: str, device: Device) -> bool:
+    if device.modules is not None:
+        return module in device.modules
+    return module in sys.modules or importlib.util.find_spec(module) is not None
 
 
 def _words(field: Field, path: Path) -> Iterator[str]:

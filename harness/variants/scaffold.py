@@ -26,17 +26,21 @@ def create_variant(
     numbers = [_NUMBER.match(part) for known in registry.names for part in known.split("/")]
     stem = f"v{max((int(number[0].lstrip('vV')) for number in numbers if number), default=0) + 1:03}_{label}"
     text = _with_header(base, registry.problem.leaderboard, technique or label.replace("_", " "), hypothesis)
-    files = {}
+    # A problem's own starter lies in a folder that is not ours to write.
+    is_starter = base.path == registry.problem.starter
+    home, files = registry.folder if is_starter else base.path.parent, {}
+    if is_starter:  # some name a board that has since been renamed
+        text = re.sub(r"(?m)^(#!POPCORN leaderboard) .*", rf"\1 {registry.problem.leaderboard}", text)
     for original in base.reads:
         suffix = (
             original.suffix
             if len(base.reads) == 1 or original.stem == base.path.stem
             else f"_{original.name}"
         )
-        copy = original.with_name(stem + suffix)
+        copy = home / (stem + suffix) if is_starter else original.with_name(stem + suffix)
         text = re.sub(rf"""(?<=["'/]){re.escape(original.name)}(?=["'])""", copy.name, text)
         files[copy] = read_text(original)
-    files = {base.path.with_name(f"{stem}.py"): text, **files}
+    files = {home / f"{stem}.py": text, **files}
     for path in files:
         if path.exists():
             raise UserError("already exists; choose another name", path)

@@ -15,6 +15,8 @@ from harness.worker.tensors import clone
 
 MIB = 2**20
 SCREEN_FLUSH_MIB = 1024
+_CALLS_PER_GRAPH = 8
+_LEAST_US = 0.001  # noise can take a difference below zero
 _M_PERTURB = -6
 
 
@@ -44,6 +46,9 @@ class Flush:
         return self._passes > before
 
 
+Clock = Callable[[Callable[[], Any], Callable[[], None]], Sample]
+
+
 class Backend(Protocol):
     def start(self) -> None: ...
 
@@ -54,6 +59,9 @@ class Backend(Protocol):
 
     def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
         """Times one call. `before` is queued ahead of it, with no wait in between."""
+
+    def judges_clock(self) -> Clock:
+        """Like `sample`, but it times as the problem's judge does."""
 
     def delay(self) -> None:
         """Hold up the main queue, so that work on any other queue runs too early."""
@@ -100,6 +108,10 @@ class GpuBackend:
         torch.cuda.synchronize()
         return Sample(start.elapsed_time(end) * 1e3, output, snapshot, launch_was_hidden)
 
+    def judges_clock(self) -> Clock:
+        clocks: dict[str, Clock] = {"events": self.sample, "host": _by_host, "graph": _by_graph}
+        return clocks[self._timing.clock]
+
     def delay(self) -> None:
         torch.cuda._sleep(4_000_000)  # in cycles: about 2 ms
 
@@ -115,6 +127,38 @@ class GpuBackend:
             filled = [torch.full((size,), 255, dtype=torch.uint8, device="cuda") for size in sizes]
             del filled
         yield
+
+
+def _by_host(call: Callable[[], Any], before: Callable[[], None]) -> Sample:
+    """Counts the launch, and the wait for the GPU."""
+    before()
+    torch.cuda.synchronize()
+    start = time.perf_counter_ns()
+    output = call()
+    torch.cuda.synchronize()
+    end = time.perf_counter_ns()
+    return Sample((end - start) / 1e3, output, clone(output))
+
+
+def _by_graph(call: Callable[[], Any], before: Callable[[], None]) -> Sample:
+    """A graph of flushes and calls, less a graph of the flushes alone."""
+
+    def replayed(work: Callable[[], Any]) -> tuple[float, Any]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for _ in range(_CALLS_PER_GRAPH):
+                before()
+                output = work()
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        graph.replay()  # the first also uploads it
+        start.record()
+        graph.replay()
+        end.record()
+        torch.cuda.synchronize()
+        return start.elapsed_time(end) * 1e3 / _CALLS_PER_GRAPH, output
+
+    (flush_us, _), (both_us, output) = replayed(lambda: None), replayed(call)
+    return Sample(max(both_us - flush_us, _LEAST_US), output, clone(output))
 
 
 class CpuBackend:
@@ -136,6 +180,9 @@ class CpuBackend:
         output = call()
         end = time.perf_counter_ns()
         return Sample((end - start) / 1e3, output, clone(output))
+
+    def judges_clock(self) -> Clock:
+        return self.sample
 
     def delay(self) -> None:
         """The CPU has no queue."""

@@ -5,12 +5,10 @@ candidates share a lock file or a library however they name their extensions.
 """
 
 import ctypes
-import functools
 import importlib.util
 import inspect
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -24,15 +22,6 @@ from harness.worker.emulation import Emulation
 from harness.worker.messages import Setup
 from harness.worker.turn import Turn
 
-# Where other languages compile, usually within a kernel's first call: (module, class or "", function).
-JIT_COMPILERS = (
-    ("triton.runtime.jit", "JITFunction", "_do_compile"),
-    ("triton.runtime.build", "", "_build"),
-    ("tilelang.jit.kernel", "JITKernel", "__init__"),
-    ("torch._inductor.compile_fx", "", "compile_fx"),
-    ("torch.utils.cpp_extension", "", "_jit_compile"),
-    ("aiter.jit.core", "", "build_module"),
-)
 _USES_TORCH = re.compile(r'\b(?:torch|at|c10)::|<(?:torch|ATen|c10)/|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
 # On ROCm, hipify puts a comment of its own above it.
 _TORCH_HEADER = re.compile(r"\A(//.*hipify.*\n)?#include <torch/types\.h>\n")
@@ -43,7 +32,6 @@ class Builds:
     def __init__(self, setup: Setup, turn: Turn, emulation: Emulation | None = None) -> None:
         self._turn, self._emulation = turn, emulation
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
-        self._watched: set[tuple[str, str, str]] = set()
         self._aliases: dict[str, str] = {}
         self._real_load_inline: Callable[..., Any] = cpp_extension.load_inline
         self._real_import: Callable[..., Any] = cpp_extension._import_module_from_library
@@ -62,28 +50,6 @@ class Builds:
         self._folder, self._may_skip_headers = folder, may_skip_headers
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
-
-    def watch_jit_compilers(self) -> None:
-        """Make each compiler that the candidate has imported give up the device while it works."""
-        for entry in set(JIT_COMPILERS) - self._watched:
-            module, holder, name = sys.modules.get(entry[0]), entry[1], entry[2]
-            owner = getattr(module, holder, None) if holder else module
-            if owner is not None and hasattr(owner, name):
-                setattr(owner, name, self._as_build(getattr(owner, name)))
-                self._watched.add(entry)
-
-    def _as_build(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def build(*args: Any, **kwargs: Any) -> Any:
-            with self._turn.building():
-                try:
-                    return function(*args, **kwargs)
-                except CompileError:
-                    raise
-                except Exception as error:
-                    raise CompileError(f"{type(error).__name__}: {error}") from error
-
-        return build
 
     def _load_inline(self, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(self._real_load_inline).bind(*args, **kwargs).arguments

@@ -1,8 +1,8 @@
 """What the tuner and a worker say to each other. Unlike its neighbours, this imports no torch.
 
 The tuner sends a `Setup`, then one `Job` at a time. The worker sends a `Phase` at each change of
-phase and a `Shape` at each change of case, and ends the job with a `Measurement`, a
-`NeedsFreshProcess` or a `UserError`.
+phase, a `Shape` at each change of case and `Limits` if they change, and ends the job with a
+`Measurement`, a `NeedsFreshProcess` or a `UserError`.
 """
 
 from dataclasses import dataclass

@@ -1,5 +1,6 @@
 """The problem's own input generator and checker. Their faults are the problem's, not a candidate's."""
 
+import contextlib
 import importlib
 import sys
 import traceback
@@ -10,30 +11,38 @@ import torch
 from torch import Tensor
 
 from harness.errors import UserError
+from harness.kernelbot.evaluation import as_passed
 from harness.records import Problem, Shape
+from harness.worker.redirect import redirected
 from harness.worker.tensors import clone, tensors
 
 
 class Reference:
-    def __init__(self, problem: Problem, folder: Path) -> None:
+    def __init__(self, problem: Problem, folder: Path, on_cpu: bool = False) -> None:
+        """`on_cpu` redirects whatever the problem's code asks of the GPU."""
         self.problem, self._folder = problem, folder
+        self._placed = redirected if on_cpu else contextlib.nullcontext
         folder.mkdir()
         for name, text in problem.files.items():
             (folder / name).write_text(text, encoding="utf-8")
         sys.path.insert(0, str(folder))
         try:
-            self._module = importlib.import_module("reference")
+            with self._placed():
+                self._module = importlib.import_module("reference")
             self._generate, self._check = self._module.generate_input, self._module.check_implementation
         except (Exception, SystemExit) as error:
             raise self._fault("cannot be imported", error) from None
 
     def generate(self, case: Shape, offset: int) -> Any:
-        args = dict(case.args)
+        args = {
+            name: as_passed(value) if self.problem.evaluator else value for name, value in case.args.items()
+        }
         if isinstance(args.get("seed"), int):
             args["seed"] += offset
         torch.manual_seed(offset)  # for generators that draw from the global one
         try:
-            return self._generate(**args)
+            with self._placed():
+                return self._generate(**args)
         except (torch.OutOfMemoryError, MemoryError):
             raise
         except Exception as error:
@@ -47,7 +56,8 @@ class Reference:
     def complaint(self, data: Any, output: Any) -> str | None:
         """Why the output is wrong, if it is. The checker may write to `data`."""
         try:
-            verdict = self._check(data, output)
+            with self._placed():
+                verdict = self._check(data, output)
         except (torch.OutOfMemoryError, MemoryError):
             raise
         except Exception as error:
@@ -80,23 +90,31 @@ class Reference:
     def _expected(self, data: Any) -> Any:
         """None where the problem has no usable `ref_kernel`, which the judge does not require."""
         try:
-            return self._module.ref_kernel(clone(data))
+            with self._placed():
+                return self._module.ref_kernel(clone(data))
         except Exception:
             return None
 
     def _blame_checker_if_broken(self, data: Any) -> None:
         try:
             if hasattr(self._module, "ref_kernel"):
-                self._check(clone(data), self._module.ref_kernel(clone(data)))
+                with self._placed():
+                    self._check(clone(data), self._module.ref_kernel(clone(data)))
         except Exception as error:
             raise self._fault("fails on its own answer", error) from None
 
     def _fault(self, what: str, error: BaseException) -> UserError:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).parent == self._folder]
-        name, line = (Path(own[-1].filename).name, own[-1].lineno) if own else ("reference.py", None)
-        path = self.problem.paths.get(name, Path(name))
-        return UserError(f"{what}: {type(error).__name__}: {error}", path, line)
+        return fault(self.problem, self._folder, what, error)
+
+
+def fault(
+    problem: Problem, folder: Path, what: str, error: BaseException, suspect: str = "reference.py"
+) -> UserError:
+    """Names the last line that ran of the problem's files, which were copied into the folder."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).parent == folder]
+    name, line = (Path(own[-1].filename).name, own[-1].lineno) if own else (suspect, None)
+    return UserError(f"{what}: {type(error).__name__}: {error}", problem.paths.get(name, Path(name)), line)
 
 
 def _outline(output: Any) -> str:

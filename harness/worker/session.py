@@ -19,9 +19,12 @@ from harness.worker.backend import open_backend
 from harness.worker.builds import Builds
 from harness.worker.compiler_cache import CompileError
 from harness.worker.emulation import Emulation
+from harness.worker.jit import JitWatch
 from harness.worker.keeper import tail
 from harness.worker.messages import NeedsFreshProcess, Setup
+from harness.worker.redirect import redirected
 from harness.worker.reference import Reference
+from harness.worker.rehearsal import rehearse
 from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
 from harness.worker.turn import Turn
 from harness.worker.verify import Kernel, WrongAnswer
@@ -53,7 +56,9 @@ class Session:
         with turn.building():
             self._emulation = Emulation(setup) if setup.device.kind == "emulate" else None
             self._builds = Builds(setup, turn, self._emulation)
-            self._reference = Reference(setup.problem, scratch / "problem")
+            self._jit = JitWatch(turn.building)
+            self._on_cpu = setup.device.kind in ("cpu", "emulate")
+            self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
         self._backend = self._emulation or open_backend(setup.device, setup.problem.timing)
         self._jobs_run = 0
 
@@ -65,8 +70,7 @@ class Session:
         self._builds.start_job(folder, may_skip_headers=job.stage == "screen")
         if self._emulation:
             self._emulation.start_job()
-        stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
-        trial = Trial(job, self._reference, self._backend, self._turn, stress_calls)
+        trial = self._trial(job)
         status, message = self._attempt(trial, job, folder)
         extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
         if any(sign in message for sign in _DISK_FULL):
@@ -77,11 +81,26 @@ class Session:
         self._jobs_run += 1
         return Measurement(job, status, trial.protocol, trial.samples_us, self._turn.build_s, message, extra)
 
+    def _trial(self, job: Job) -> Trial:
+        problem, backend = self._setup.problem, self._backend
+        timing, by_evaluator = problem.timing, False
+        if problem.evaluator and job.stage != "check":
+            with self._turn.building():
+                method = rehearse(problem, job.shape, self._setup.cache)
+            os.environ.update(method.environment)
+            timing, by_evaluator = method.timing, not (method.needs_gpu and self._on_cpu)
+            backend = open_backend(self._setup.device, timing)
+        stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
+        return Trial(job, self._reference, backend, self._turn, timing, by_evaluator, stress_calls)
+
     def _attempt(self, trial: Trial, job: Job, folder: Path) -> tuple[Status, str]:
         try:
-            with self._turn.building():
+            # Redirecting slows each of torch's functions, so nothing that is timed has it.
+            is_cpu_check = job.stage == "check" and self._setup.device.kind == "cpu"
+            redirects = is_cpu_check and "cuda" in job.candidate.source
+            with self._turn.building(), redirected() if redirects else contextlib.nullcontext():
                 kernel = self._import(job.candidate.source, folder)
-            self._builds.watch_jit_compilers()
+            kernel = redirected()(kernel) if redirects else kernel
             if not self._jobs_run:
                 with self._turn.using_device("shared"):
                     self._backend.start()
@@ -107,6 +126,8 @@ class Session:
             return "wrong", str(error)[:_MESSAGE_CHARACTERS]
         if isinstance(error, CompileError):
             return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
+        if self._jit.raised(error):
+            return "compile_error", f"{type(error).__name__}: {error}"[:_MESSAGE_CHARACTERS]
         return "runtime_error", self._describe(error, folder / "submission.py")
 
     def _import(self, source: str, folder: Path) -> Kernel:
@@ -137,6 +158,8 @@ class Session:
 
 
 def _prepare_environment(device: Device, scratch: Path) -> None:
+    # torch.compile's cache would otherwise follow TMPDIR and end with the worker.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{tempfile.gettempdir()}/torchinductor_{os.getuid()}")
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     os.environ["TORCH_EXTENSIONS_DIR"] = str(scratch / "extensions")
     # ninja is installed beside python, which is not on PATH unless the environment was activated.

@@ -5,15 +5,15 @@ import json
 import math
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from harness.errors import UserError
 from harness.records import Shape
+from harness.worker.redirect import redirected
 from harness.worker.reference import Reference
 
 _DEEPEST = 4
@@ -54,44 +54,17 @@ def _facts(value: Any, place: str, depth: int) -> Iterator[tuple[str, Any]]:
             yield from _facts(child, child_place, depth + 1)
 
 
-class _Elsewhere(TorchFunctionMode):
-    """Makes on another device whatever is asked of the GPU."""
-
-    def __init__(self, device: str) -> None:
-        super().__init__()
-        self._device = device
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if function is torch.Tensor.cuda:
-            return args[0].to(self._device)
-        if function is torch.device:
-            return function(*args, **kwargs or {})
-        kwargs = {name: self._moved(value) for name, value in (kwargs or {}).items()}
-        return function(*map(self._moved, args), **kwargs)
-
-    def _moved(self, value: Any) -> Any:
-        return self._device if isinstance(value, str | torch.device) and str(value)[:4] == "cuda" else value
-
-
-class _HostGenerator(torch.Generator):
-    def __new__(cls, device: object = None) -> "_HostGenerator":
-        return super().__new__(cls)
-
-
 def _without_gpu(reference: Reference, case: Shape) -> dict[str, Any]:
     """The meta device takes no time or memory, but has no values for a size to depend on."""
-    with contextlib.suppress(UserError), _Elsewhere("meta"):
+    with contextlib.suppress(UserError), redirected("meta"):
         return signature(reference, case)
-    with _Elsewhere("cpu"):
+    with redirected("cpu"):
         return signature(reference, case)
 
 
 def main(folder: Path) -> None:
     """Reads a problem and its cases from the folder, and leaves there a signature or a fault for each."""
     problem, cases = pickle.loads((folder / "request").read_bytes())
-    torch.Generator = _HostGenerator  # type: ignore[misc]
     found, fault = {}, ""
     try:
         reference = Reference(problem, folder / "problem")

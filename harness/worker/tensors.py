@@ -4,6 +4,8 @@ Everything goes through integer views, which exist for every dtype (FP4 has no `
 make NaN equal to itself, and leave torch's version counters alone, as a raw pointer would.
 """
 
+import copy
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +40,8 @@ def clone(nest: Any) -> Any:
         return {key: clone(child) for key, child in nest.items()}
     if isinstance(nest, tuple | list):
         return getattr(nest, "_make", list if isinstance(nest, list) else tuple)(map(clone, nest))
+    if isinstance(nest, torch.nn.Module) or dataclasses.is_dataclass(nest):
+        return copy.deepcopy(nest)  # such as a KV cache, which a call changes
     return nest
 
 

@@ -1,13 +1,15 @@
 """One job on the device: verify first, then take the samples that its stage calls for."""
 
+import functools
 import itertools
 import statistics
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from harness.records import Job, Shape
+from harness.records import Job, Shape, Timing
 from harness.worker.backend import Backend
+from harness.worker.evaluator import judge
 from harness.worker.reference import Reference
 from harness.worker.signature import signature
 from harness.worker.turn import Turn
@@ -26,10 +28,18 @@ _SEED_STEP = 13  # the judge's
 
 class Trial:
     def __init__(
-        self, job: Job, reference: Reference, backend: Backend, turn: Turn, stress_calls: int = STRESS_CALLS
+        self,
+        job: Job,
+        reference: Reference,
+        backend: Backend,
+        turn: Turn,
+        timing: Timing,
+        by_evaluator: bool,
+        stress_calls: int = STRESS_CALLS,
     ) -> None:
+        """`by_evaluator` leaves a confirmation's samples to the problem's own evaluator."""
         self._job, self._reference, self._backend, self._turn = job, reference, backend, turn
-        self._stress_calls = stress_calls
+        self._timing, self._by_evaluator, self._stress_calls = timing, by_evaluator, stress_calls
         self._offsets = itertools.count(job.seed, _SEED_STEP)
         self.protocol = ""
         self.samples_us: tuple[float, ...] = ()
@@ -46,9 +56,13 @@ class Trial:
         self._turn.start_case(job.shape)
         if job.stage == "screen":
             self._screen(verifier)
-        elif job.stage == "confirm":
+        elif job.stage == "confirm" and not self._by_evaluator:
             self._confirm(verifier)
         self.extra["calls_checked"] = verifier.calls
+        if job.stage == "confirm" and self._by_evaluator:
+            del verifier
+            self._backend.release()  # the evaluator's flush may need all the memory
+            self._confirm_by_evaluator()
         if job.stage == "confirm" and job.stress and not self._reference.problem.dispatch:
             # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.
             found = {case.key: signature(self._reference, case) for case in (job.shape, *job.tests)}
@@ -63,11 +77,15 @@ class Trial:
 
     def _screen(self, verifier: Verifier) -> None:
         flush, hopeless_us = self._backend.flush(ranked=False), self._job.hopeless_us
+        timing = self._timing
         self.protocol = f"screen/{flush.name}"
-        verifier.repeat(flush)  # the first pass through the timing loop is slow
+        self.protocol += f"+{timing.clock}" if timing.clock != Timing.clock else ""
+        self.protocol += f"+batch{timing.batch}" if timing.batch != Timing.batch else ""
+        take_sample = functools.partial(verifier.repeat, flush, timing.batch, self._backend.judges_clock())
+        take_sample()  # the first pass through the timing loop is slow
         samples: list[float] = []
-        for _ in self._while_time_lasts(self._reference.problem.timing.samples, SCREEN_S):
-            while not (sample := verifier.repeat(flush)).launch_was_hidden and flush.lengthen():
+        for _ in self._while_time_lasts(timing.samples, SCREEN_S):
+            while not (sample := take_sample()).launch_was_hidden and flush.lengthen():
                 pass
             samples.append(sample.latency_us)
             if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
@@ -81,7 +99,7 @@ class Trial:
         flush = self._backend.flush(ranked=True)
         self.protocol = f"ranked/{flush.name}"
         verifier.repeat(flush)
-        count = self._job.samples or self._reference.problem.timing.samples
+        count = self._job.samples or self._timing.samples
 
         def series() -> tuple[float, ...]:
             turns = self._while_time_lasts(count, self._job.seconds)
@@ -92,6 +110,15 @@ class Trial:
         # judge drops none: the series is taken once more, and a kernel's own spikes show again.
         if statistics.fmean(self.samples_us) > _DISTURBED * statistics.median(self.samples_us):
             self.extra["disturbed_us"], self.samples_us = self.samples_us, series()
+
+    def _confirm_by_evaluator(self) -> None:
+        problem = self._reference.problem
+        assert problem.evaluator
+        self.protocol = f"evaluator/{problem.evaluator.code[:8]}"
+        result = judge(problem, self._job.shape, self._job.tests, self._turn)
+        assert result.mean_us
+        self.samples_us = (result.mean_us,)  # its log holds no single samples
+        self.extra |= result.statistics
 
     def _while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline = time.monotonic() + seconds

@@ -4,14 +4,15 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from harness.records import Shape
 from harness.worker.device_lock import DeviceLock, Hold
-from harness.worker.messages import Phase, Setup
+from harness.worker.messages import Limits, Phase, Setup
 
 
 class Turn:
-    def __init__(self, setup: Setup, announce: Callable[[Phase | Shape], None]) -> None:
+    def __init__(self, setup: Setup, announce: Callable[[Phase | Shape | Limits], None]) -> None:
         self._setup, self._announce = setup, announce
         self._lock = DeviceLock(setup.device)
         self._phase: Phase = "waiting"
@@ -61,6 +62,14 @@ class Turn:
             yield
         finally:
             self._run_left_s = max(signal.setitimer(signal.ITIMER_REAL, 0)[0], 1e-3)
+
+    @contextmanager
+    def on_the_judges_clock(self, timeout_s: float) -> Iterator[None]:
+        """For an evaluator, whose own work cannot be told from the candidate's."""
+        self._run_left_s = max(timeout_s, self._setup.limits.run_s)
+        self._announce(replace(self._setup.limits, run_s=self._run_left_s))
+        with self.on_the_clock():
+            yield
 
     @contextmanager
     def _in_phase(self, phase: Phase, hold: Hold) -> Iterator[None]:

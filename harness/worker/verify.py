@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.records import Shape
-from harness.worker.backend import Backend, Sample
+from harness.worker.backend import Backend, Clock, Sample
 from harness.worker.reference import Reference
 from harness.worker.tensors import alike, clone, differing, overwrite, poison, shares_memory, tensors
 from harness.worker.turn import Turn
@@ -34,6 +34,7 @@ class Verifier:
         self._values: list[Any] = []  # never shown to the kernel
         self._answers: list[Any] = []  # verified, for each of the values
         self._buffers: Any = None
+        self._further_buffers: list[Any] = []  # for the other calls of a batch
         self.calls = 0
 
     def verify(self, offset: int) -> None:
@@ -55,20 +56,23 @@ class Verifier:
         poison(sample.output)
         self._values, self._answers = [*self._values[-1:], values], [*self._answers[-1:], sample.snapshot]
 
-    def repeat(self, flush: Callable[[], None]) -> Sample:
-        """One call on values that were verified before, where a comparison of bits is check enough."""
+    def repeat(self, flush: Callable[[], None], batch: int = 1, clock: Clock | None = None) -> Sample:
+        """Calls on values that were verified before, where a comparison of bits is check enough."""
         self._values.reverse()
         self._answers.reverse()
         values, answer = self._values[-1], self._answers[-1]
-        if alike(self._buffers, values):
-            overwrite(self._buffers, values)
+        self._buffers = _refilled(self._buffers, values)
+        if batch == 1:
+            samples = [self._call(self._buffers, flush, clock)]
         else:
-            self._buffers = clone(values)
-        sample = self._call(self._buffers, flush)
-        if not alike(sample.snapshot, answer) or differing(sample.snapshot, answer):
-            self._check(values, sample)
-        poison(sample.output)
-        return sample
+            further = self._further_buffers or [None] * (batch - 1)
+            self._further_buffers = [_refilled(buffers, values) for buffers in further]
+            samples = self._call_each([self._buffers, *self._further_buffers], flush, clock)
+        for sample in samples:
+            if not alike(sample.snapshot, answer) or differing(sample.snapshot, answer):
+                self._check(values, sample)
+            poison(sample.output)
+        return samples[-1]
 
     def ranked(self, offset: int, flush: Callable[[], None]) -> Sample:
         """One call as the judge's ranked mode makes it: new tensors, and the full check."""
@@ -79,10 +83,20 @@ class Verifier:
         poison(sample.output)
         return sample
 
-    def _call(self, data: Any, before: Callable[[], None]) -> Sample:
+    def _call(self, data: Any, before: Callable[[], None], clock: Clock | None = None) -> Sample:
         self.calls += 1
         with self._turn.on_the_clock():
-            return self._backend.sample(lambda: self._kernel(data), before)
+            return (clock or self._backend.sample)(lambda: self._kernel(data), before)
+
+    def _call_each(self, inputs: list[Any], before: Callable[[], None], clock: Clock | None) -> list[Sample]:
+        """Times the calls as one, and gives each its share."""
+        self.calls += len(inputs)
+        with self._turn.on_the_clock():
+            whole = (clock or self._backend.sample)(lambda: list(map(self._kernel, inputs)), before)
+        return [
+            Sample(whole.latency_us / len(inputs), output, snapshot, whole.launch_was_hidden)
+            for output, snapshot in zip(whole.output, whole.snapshot, strict=True)
+        ]
 
     def _check(self, values: Any, sample: Sample) -> Any:
         """Returns the copy of the input that the checker had."""
@@ -117,6 +131,13 @@ class Verifier:
             is_returned = now is not None and shares_memory(now, sample.output)
             if not is_returned or self._reference.complaint(clone(self._buffers), sample.snapshot):
                 raise WrongAnswer(f"the kernel changed its input data{path}, which the reference only reads")
+
+
+def _refilled(buffers: Any, values: Any) -> Any:
+    if not alike(buffers, values):
+        return clone(values)
+    overwrite(buffers, values)
+    return buffers
 
 
 def _holds_poison(tensor: Any) -> bool:

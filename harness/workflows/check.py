@@ -8,7 +8,7 @@ from harness.errors import UserError
 from harness.history.best import best
 from harness.kernelbot.client import Upload
 from harness.kernelbot.rules import Objection
-from harness.records import Config, Job, Measurement, Shape
+from harness.records import Config, Device, Job, Measurement, Problem, Shape
 from harness.search.screening import fresh_seed
 from harness.targets import emulated
 from harness.variants.variant import Variant
@@ -46,8 +46,7 @@ def check(
     variant, problem = project.registry.find(wanted), project.problem
     cases, chosen = select_cases(problem, shapes), read_settings(variant, settings)
     with open_target(project, where) as target:
-        is_emulated = where.target == emulated.EMULATE
-        if reason := emulated.obstacle(variant) if is_emulated else variant.obstacle(target.device):
+        if reason := _obstacle(variant, problem, target.device):
             raise UserError(reason, variant.path)
         result = Check(variant, target.device.name)
         jobs = []
@@ -77,6 +76,14 @@ def check(
     upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
     result.objections = preflight(project, upload, [variant], dry_run=True)
     return result
+
+
+def _obstacle(variant: Variant, problem: Problem, device: Device) -> str | None:
+    if device.kind == emulated.EMULATE:
+        return emulated.obstacle(variant)
+    if device.kind == "cpu" and problem.evaluator and variant.requirements.is_plain_torch:
+        return variant.requirements.missing(device)  # the worker redirects its `cuda`
+    return variant.obstacle(device)
 
 
 def _configs(project: Project, variant: Variant, case: Shape, device: str) -> Iterator[Config]:

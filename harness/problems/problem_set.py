@@ -1,0 +1,34 @@
+"""The YAML of a set in gpu-mode/reference-kernels, which gives each folder its board, GPUs and deadline."""
+
+import os
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import read_text
+from harness.problems.yaml_file import YamlFile
+
+_LEVELS_UP = 3
+
+Listing = tuple[YamlFile, tuple[str | int, ...]]  # a file, and the keys of a mapping within it
+
+
+def find_listing(folder: Path) -> Listing | None:
+    """The entry whose `directory` is this folder, in the nearest set above it."""
+    folder = folder.resolve()
+    for above in folder.parents[:_LEVELS_UP]:
+        directory = folder.relative_to(above).as_posix()
+        for path in sorted(above.glob("*.yaml")):
+            if _may_list(path, directory) and (listed := YamlFile(path)).has("problems", list):
+                for index, entry in enumerate(listed.get("problems", kind=list)):
+                    if isinstance(entry, dict) and os.path.normpath(str(entry.get("directory"))) == directory:
+                        return listed, ("problems", index)
+    return None
+
+
+def _may_list(path: Path, directory: str) -> bool:
+    """Other people's YAML lies above a folder too, and its faults are not ours to report."""
+    try:
+        text = read_text(path)
+    except UserError:
+        return False
+    return all(word in text for word in ("problems", "directory", directory))

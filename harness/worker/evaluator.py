@@ -1,0 +1,105 @@
+"""Running a problem's own evaluator by the judge's protocol, within this worker.
+
+An evaluator hands the submission to a pool of one process. Here that process is the worker itself,
+so the lock, the build cache and the limits still hold, and a crash is a crash: a pool would hang.
+"""
+
+import copy
+import gc
+import os
+import runpy
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Literal, Self
+from unittest import mock
+
+from harness.errors import UserError
+from harness.kernelbot.evaluation import cases_text, parse_log
+from harness.kernelbot.log import CaseResult, case_results
+from harness.records import Problem, Shape
+from harness.worker.turn import Turn
+from harness.worker.verify import WrongAnswer
+
+_BAD_CASES = 113
+
+
+def evaluate(
+    problem: Problem, mode: Literal["test", "leaderboard"], cases: Sequence[Shape]
+) -> dict[str, str]:
+    """The log of a public run. The current folder becomes the judge's, and `submission` is imported."""
+    assert problem.evaluator
+    folder, main = Path.cwd(), problem.evaluator.main
+    for name, text in {**problem.files, "cases.txt": cases_text(cases)}.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    os.environ.pop("POPCORN_SEED", None)
+    with (
+        tempfile.TemporaryFile() as log,
+        mock.patch.multiple(sys, argv=[main, mode, "cases.txt"], path=[str(folder), *sys.path]),
+        mock.patch("multiprocessing.pool.Pool", _ThisProcess),
+    ):
+        os.environ["POPCORN_FD"] = str(os.dup(log.fileno()))  # the evaluator closes it
+        try:
+            runpy.run_path(str(folder / main), run_name="__main__")
+        except SystemExit as ending:
+            if ending.code == _BAD_CASES:
+                cause = f"cannot read these cases of task.yml: {cases_text(cases).strip()}"
+                raise UserError(cause, problem.paths.get(main)) from None
+        gc.collect()  # stands in for the exit that would flush a log left open
+        log.seek(0)
+        return parse_log(log.read().decode(errors="replace"))
+
+
+def judge(problem: Problem, shape: Shape, tests: Sequence[Shape], turn: Turn) -> CaseResult:
+    """The tests, then the ranked run of one shape."""
+    assert problem.evaluator
+    with turn.on_the_judges_clock(problem.evaluator.timeout_s):
+        for test in tests:
+            turn.start_case(test)
+            _passed(evaluate(problem, "test", [test]), "test")
+        turn.start_case(shape)
+        return _passed(evaluate(problem, "leaderboard", [shape]), "benchmark")
+
+
+def _passed(log: dict[str, str], kind: Literal["test", "benchmark"]) -> CaseResult:
+    """By `check`, since most evaluators exit with 0 after a failure."""
+    results = case_results(log, kind)
+    for result in results:
+        if result.status == "wrong":
+            raise WrongAnswer(f"the problem's evaluator refused it: {result.message}")
+    if log.get("check") != "pass" or not results or results[-1].status != "ok":
+        raise RuntimeError(f"the problem's evaluator ended without a pass; it logged {log}")
+    return results[-1]
+
+
+class _ThisProcess:
+    """As much of `multiprocessing.Pool` as a pool of one is used for."""
+
+    def __init__(
+        self,
+        processes: int | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Sequence[object] = (),
+        *_: object,
+        **__: object,
+    ) -> None:
+        if initializer:
+            initializer(*initargs)
+
+    def apply(self, function: Callable[..., Any], args: Any = (), kwds: Any = None) -> Any:
+        # Evaluators move a case's seed in place, and count on that being their own copy.
+        return function(*copy.deepcopy(args), **copy.deepcopy(kwds or {}))
+
+    def apply_async(self, function: Callable[..., Any], args: Any = (), kwds: Any = None) -> Any:
+        result = self.apply(function, args, kwds)
+        return SimpleNamespace(get=lambda timeout=None: result)
+
+    def close(self, *_: object) -> None:
+        """There is nothing to end."""
+
+    join = terminate = __exit__ = close
+
+    def __enter__(self) -> Self:
+        return self
