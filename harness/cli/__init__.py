@@ -29,6 +29,8 @@ _COMMANDS = {
     "assemble": "merge the best of each shape into one file",
     "submit": "send a file, a variant or the assembled best to KernelBot",
     "status": "show my submissions, the queue and the board",
+    "cluster": "start a scheduler and a worker for each GPU, for --target cluster",
+    "pull": "make a problem folder and a starter variant from a board on KernelBot",
     "doctor": "show what this machine can do",
 }
 _INTERRUPTED = 130
