@@ -39,8 +39,8 @@ def workspace_with_one_variant(folder: Path, seed: int) -> Project:
     return project
 
 
-def measured_afresh(project: Project, configs: list[Config]) -> dict[str, float]:
-    variant, (shape,) = project.registry.find(VARIANT), select_shapes(project.problem, SHAPE)
+def measured_afresh(project: Project, configs: list[Config], name: str = VARIANT) -> dict[str, float]:
+    variant, (shape,) = project.registry.find(name), select_shapes(project.problem, SHAPE)
     distinct = [
         Standing(variant, config) for config in {canonical_json(one): one for one in configs}.values()
     ]
