@@ -55,7 +55,11 @@ def first_day(program: str, home: Path, judge: FakeKernelBot) -> None:
 
     assert harness("compare", "v001", "v003")["shapes"]["S2"]["change"] < 0
     harness("report")
-    harness("tune", "--shape", "S2", "--time", "5s")
+    settings = workspace / "configs" / PROBLEM / "harness.yml"
+    shortened = yaml.safe_load(settings.read_text())
+    shortened["timing"]["samples"] = 3  # on a CPU, confirming with the judge's 100 takes a minute
+    settings.write_text(yaml.safe_dump(shortened))
+    harness("tune", "--shape", "S2", "--trials", "2")
     assert harness("submit", "--dry-run")["passed"] and not judge.requests
 
     task = yaml.safe_load((workspace / "configs" / PROBLEM / "task.yml").read_text())
