@@ -5,7 +5,8 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent, indent
@@ -93,6 +94,12 @@ class Result:
         return json.loads(self.out)
 
 
+@dataclass(frozen=True)
+class Machine:
+    process: subprocess.Popen[str]
+    scheduler: str
+
+
 class Toy:
     def __init__(self, folder: Path) -> None:
         self.folder, self.root = folder, folder / "my workspace"
@@ -142,6 +149,20 @@ class Toy:
             start_new_session=True,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
         )
+
+    @contextmanager
+    def machine(self, name: str, *words: str) -> Iterator["Machine"]:
+        """`harness cluster WORDS...`, ready for a driver. Its own lock makes it like another machine."""
+        (locks := self.folder / "locks" / name).mkdir(exist_ok=True)
+        usual = ("--target", "cpu", "--port", "0", "--jobs", "1", "--name", name, "--json")
+        with mock.patch.dict(self.env, HARNESS_LOCKS=str(locks)):
+            process = self.start("cluster", *usual, *words, stderr=None)
+        with process:
+            try:
+                assert process.stdout
+                yield Machine(process, json.loads(process.stdout.readline())["scheduler"])
+            finally:
+                process.terminate()
 
     def rows(self, **equal_to: object) -> pd.DataFrame:
         """Oldest first: `rows(variant="plain", stage="screen")`."""

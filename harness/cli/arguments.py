@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.errors import UserError
+from harness.targets.cluster.endpoint import CLUSTER
 
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|min|s|m|h|$)\s*"
@@ -38,9 +39,22 @@ def add_common_arguments(parser: argparse.ArgumentParser, inherited: bool = Fals
 
 
 def add_target_arguments(parser: argparse.ArgumentParser, targets: Sequence[str]) -> None:
-    where = "where to run; auto is a local GPU, else the CPU"
+    where = "where to run; auto is the local GPUs, else the CPU"
     parser.add_argument("--target", choices=targets, default="auto", help=where)
     add_limit_arguments(parser)
+    add_devices_argument(parser)
+    if CLUSTER in targets:
+        parser.add_argument("--scheduler", metavar="ADDRESS", help="of the cluster, such as 127.0.0.1:8786")
+        add_tls_argument(parser)
+
+
+def add_devices_argument(parser: argparse.ArgumentParser) -> None:
+    which = "GPUs by index or by a word of their name; default: all"
+    parser.add_argument("--devices", type=words, default=(), metavar="0,2|NAME", help=which)
+
+
+def add_tls_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tls", type=Path, metavar="FILE", help="the cluster's key and certificate")
 
 
 def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +79,12 @@ def duration(text: str) -> float:
     if not 0 < seconds <= _LONGEST_S:
         raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 5m or 1h30m (up to 480h)")
     return seconds
+
+
+def words(text: str) -> tuple[str, ...]:
+    if not all(parts := tuple(part.strip() for part in text.split(","))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 0,2")
+    return parts
 
 
 def at_least(least: int) -> Callable[[str], int]:

@@ -12,4 +12,5 @@ def project_of(args: Namespace) -> Project:
 
 
 def where_of(args: Namespace) -> Where:
-    return Where(args.target, args.jobs, Limits(args.timeout, args.build_timeout))
+    offered = {name: getattr(args, name) for name in ("devices", "scheduler", "tls") if name in args}
+    return Where(args.target, args.jobs, Limits(args.timeout, args.build_timeout), **offered)

@@ -17,18 +17,26 @@ from harness.targets.target import as_they_finish
 from harness.worker.messages import Limits, NeedsFreshProcess, Setup
 
 _JOBS_PER_WORKER = 50  # libraries are never unloaded
-_SPARE_WORKERS = 4
+_SPARE_WORKERS = 4  # for each device
 
 
 class LocalTarget:
     def __init__(
-        self, problem: Problem, devices: Sequence[Device], cache: Path, limits: Limits, jobs: int
+        self,
+        problem: Problem,
+        devices: Sequence[Device],
+        cache: Path,
+        limits: Limits,
+        jobs: int,
+        server: ForkServer | None = None,
     ) -> None:
+        """A `server` that is given stays its owner's to close."""
         self.device = devices[0]
         self.name = self.device.kind
         self._setups = [Setup(problem, device, cache, limits) for device in devices]
         self._width = jobs
-        self._server = ForkServer(hide_gpus=self.device.kind in ("cpu", "emulate"))
+        self._owns_server = server is None
+        self._server = server or ForkServer(hide_gpus=self.device.kind in ("cpu", "emulate"))
         self._threads = ThreadPoolExecutor(jobs)
         self._guard = threading.Lock()
         self._workers: dict[Worker, int] = {}  # all that live, with the number of their device
@@ -37,7 +45,9 @@ class LocalTarget:
         self._closed = False
 
     def evaluate(self, jobs: Iterable[Job]) -> Iterator[Measurement]:
-        yield from as_they_finish(lambda job: self._threads.submit(self.measure, job), jobs, self._width)
+        yield from as_they_finish(
+            lambda job: self._threads.submit(self.measure, job), jobs, lambda: self._width
+        )
         self.rest()
 
     def rest(self) -> None:
@@ -65,7 +75,8 @@ class LocalTarget:
             self._closed = True
             for worker in self._workers:
                 worker.stop()
-        self._server.close()
+        if self._owns_server:
+            self._server.close()
         self._threads.shutdown(cancel_futures=True)
         self._retire_idle(keep=0)
 
@@ -88,23 +99,30 @@ class LocalTarget:
 
     def _take_idle(self, job: Job) -> Worker | None:
         with self._guard:
+            cards = self._least_busy()
             for worker, variant in self._idle.items():
-                if variant == job.candidate.variant and job.stage == "screen":
+                if (variant, job.stage) == (job.candidate.variant, "screen") and self._workers[
+                    worker
+                ] in cards:
                     del self._idle[worker]
                     return worker
         return None
 
     def _new_worker(self, job: Job) -> Worker:
-        self._retire_idle(keep=_SPARE_WORKERS)
+        self._retire_idle(keep=_SPARE_WORKERS * len(self._setups))
         with self._guard:
             if self._closed:
                 raise InterruptedError
             # Finalists all meet on the first card, since even like cards differ.
-            load = Counter(self._workers.values())
-            number = min(range(len(self._setups)), key=load.__getitem__) if job.stage == "screen" else 0
+            number = 0 if job.stage == "confirm" else self._least_busy()[0]
             worker = Worker(self._server, self._setups[number])
             self._workers[worker] = number
         return worker
+
+    def _least_busy(self) -> list[int]:
+        load = Counter(number for worker, number in self._workers.items() if worker not in self._idle)
+        loads = [load[number] for number in range(len(self._setups))]
+        return [number for number, jobs in enumerate(loads) if jobs == min(loads)]
 
     def _retire_idle(self, keep: int) -> None:
         with self._guard:

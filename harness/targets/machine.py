@@ -3,14 +3,17 @@
 import contextlib
 import functools
 import importlib.metadata
+import importlib.util
 import json
 import math
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
@@ -31,7 +34,47 @@ _GPU_SETTINGS = (
 _MEMORY_PER_BUILD = 2 * 2**30
 
 
-def local_devices(kind: str, cache: Path) -> list[Device]:
+def require_workers() -> None:
+    """Refuses now what would otherwise fail in the middle of some trial."""
+    if sys.platform != "linux":
+        raise UserError("running kernels on this machine needs Linux")
+    if importlib.util.find_spec("torch") is None:
+        raise UserError("torch is not installed; install the build for your GPU (see pytorch.org)")
+    from harness.worker.keeper import memory_limit  # it imports modules that only Linux has
+
+    memory_limit()
+
+
+def local_devices(kind: str, cache: Path, wanted: Sequence[str] = ()) -> list[Device]:
+    """The wanted devices, or all that are like the first, since results are filed under one name."""
+    first, *others = pick(every_device(kind, cache), wanted)
+    # ROCm also lists the graphics built into a Ryzen processor.
+    unlike = [one for one in others if (one.name, one.arch) != (first.name, first.arch)]
+    if wanted and unlike:
+        raise UserError(
+            f"unlike cards are never pooled; tune on {_listed([first, unlike[0]])} in separate runs"
+        )
+    return [first, *(one for one in others if one not in unlike)]
+
+
+def pick(devices: Sequence[Device], wanted: Sequence[str]) -> list[Device]:
+    """Those that the words of --devices name, in that order; with no words, all."""
+    picked: dict[int, Device] = {}
+    for word in wanted:
+        if not (named := {one.index: one for one in devices if is_named(one, word)}):
+            raise UserError(f"--devices {word} names none of: {_listed(devices)}")
+        picked |= named
+    return list(picked.values() or devices)
+
+
+def is_named(device: Device, word: str) -> bool:
+    """By its index, or by a word of its name in any case: `0`, `h100`, `4090`."""
+    if word.isdecimal() and len(word) < 3:
+        return device.index == int(word)
+    return re.search(rf"\b{re.escape(word)}\b", device.name, re.IGNORECASE) is not None
+
+
+def every_device(kind: str, cache: Path) -> list[Device]:
     """The devices of one kind. `auto` means the GPUs if there are any, else the CPU."""
     gpus = [] if kind == "cpu" else _gpus(cache)
     if kind == "cpu" or (kind == "auto" and not gpus):
@@ -39,8 +82,7 @@ def local_devices(kind: str, cache: Path) -> list[Device]:
     if not gpus or kind not in ("auto", gpus[0].kind):
         remedy = f"install a {kind.upper()} build of torch and check the driver, or pass --target cpu"
         raise UserError(f"torch {_environment().get('torch', '(missing)')} sees no {kind} GPU here; {remedy}")
-    # Results are filed under one name. ROCm also lists the graphics built into a Ryzen processor.
-    return [gpu for gpu in gpus if (gpu.name, gpu.arch) == (gpus[0].name, gpus[0].arch)]
+    return gpus
 
 
 def default_jobs() -> int:
@@ -56,6 +98,10 @@ def child_command(module: str, *args: str) -> list[str]:
     root = str(Path(harness.__file__).parents[1])
     start = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]; "
     return [sys.executable, "-P", "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')", *args]
+
+
+def _listed(devices: Sequence[Device]) -> str:
+    return ", ".join(f"{one.index} ({one.name})" for one in devices)
 
 
 def _gpus(cache: Path) -> list[Device]:

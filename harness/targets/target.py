@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol
 
+from harness.errors import UserError
 from harness.records import Device, Job, Measurement
+
+
+class TargetLost(UserError):
+    """The work cannot go on, through no fault of the input or of a candidate."""
+
+    exit_status = 1
+
+
+class CardLost(TargetLost):
+    """Confirmations from now on go to another card, and so cannot stand beside the earlier ones."""
 
 
 class Target(Protocol):
@@ -20,13 +31,13 @@ class Target(Protocol):
 
 
 def as_they_finish(
-    start: Callable[[Job], Future[Measurement]], jobs: Iterable[Job], width: int
+    start: Callable[[Job], Future[Measurement]], jobs: Iterable[Job], width: Callable[[], int]
 ) -> Iterator[Measurement]:
-    """Keeps `width` jobs running."""
+    """Keeps `width()` jobs running. A cluster's changes as its workers come and go."""
     waiting = iter(jobs)
     running: set[Future[Measurement]] = set()
     while True:
-        job = next(waiting, None) if len(running) < width else None
+        job = next(waiting, None) if len(running) < width() else None
         if job is not None:
             running.add(start(job))
         elif not running:

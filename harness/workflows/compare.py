@@ -114,7 +114,7 @@ def compare_by_running(
     """The verdicts rest on this run alone: stored rows chose the configurations, and so flatter them."""
     a, b = map(project.registry.find, names)
     chosen = select_shapes(project.problem, shapes)
-    with open_target(project, where) as target:
+    with open_target(project, where, observer.note) as target:
         for variant in (a, b):
             if reason := variant.obstacle(target.device):
                 raise UserError(reason, variant.path)

@@ -1,17 +1,17 @@
 """Opening the target that a command asks for, and recording what comes back from it."""
 
-import importlib.util
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from harness.errors import UserError
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.records import Job, Shape
+from harness.targets.cluster.endpoint import CLUSTER, Endpoint, require_dask
 from harness.targets.emulated import EMULATE, emulated_device, prepare
-from harness.targets.machine import default_jobs, local_devices
+from harness.targets.machine import default_jobs, local_devices, require_workers
 from harness.targets.target import Target
 from harness.worker.messages import Limits
 from harness.workflows.project import Project
@@ -24,6 +24,17 @@ class Where:
     target: str = "auto"
     jobs: int | None = None
     limits: Limits = field(default_factory=Limits)
+    devices: tuple[str, ...] = ()  # by index or name; none means all
+    scheduler: str | None = None
+    tls: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.target == CLUSTER and not self.scheduler:
+            raise UserError("--target cluster needs --scheduler ADDRESS, which `harness cluster` prints")
+        if self.target != CLUSTER and (self.scheduler or self.tls):
+            raise UserError("--scheduler and --tls are for a cluster; add --target cluster")
+        if self.devices and self.target not in (*LOCAL_TARGETS, CLUSTER):
+            raise UserError(f"--target {self.target} has no --devices to pick from")
 
 
 class Observer:
@@ -36,22 +47,40 @@ class Observer:
     def measured(self, row: Row) -> None: ...
 
 
-@contextmanager
-def open_target(project: Project, where: Where) -> Iterator[Target]:
-    if sys.platform != "linux":
-        raise UserError("running kernels on this machine needs Linux")
-    if importlib.util.find_spec("torch") is None:
-        raise UserError("torch is not installed; install the build for your GPU (see pytorch.org)")
-    # These import modules that only Linux has.
-    from harness.targets.local import LocalTarget
-    from harness.worker.keeper import memory_limit
+def open_target(
+    project: Project, where: Where, note: Callable[[str], None] = lambda _: None
+) -> AbstractContextManager[Target]:
+    return _open_cluster(project, where, note) if where.target == CLUSTER else _open_local(project, where)
 
-    memory_limit()  # a bad setting is refused now, and not in the middle of some trial
+
+@contextmanager
+def _open_cluster(project: Project, where: Where, note: Callable[[str], None]) -> Iterator[Target]:
+    scheduler = Endpoint.to_reach(where.scheduler or "", where.tls)
+    require_dask()
+    from harness.targets.cluster.link import Link
+    from harness.targets.cluster.target import ClusterTarget
+
+    modules = {name for variant in project.registry.variants() for name in variant.requirements.modules}
+    with (
+        closing(Link(scheduler, sorted(modules))) as link,
+        closing(
+            ClusterTarget(link, project.problem, where.limits, where.devices, where.jobs, note)
+        ) as target,
+    ):
+        yield target
+
+
+@contextmanager
+def _open_local(project: Project, where: Where) -> Iterator[Target]:
+    require_workers()
+    from harness.targets.local import LocalTarget  # it imports modules that only Linux has
+
     cache = project.workspace.cache()
-    devices = [emulated_device()] if where.target == EMULATE else local_devices(where.target, cache)
-    with closing(
-        LocalTarget(project.problem, devices, cache, where.limits, where.jobs or default_jobs())
-    ) as target:
+    devices = (
+        [emulated_device()] if where.target == EMULATE else local_devices(where.target, cache, where.devices)
+    )
+    jobs = where.jobs or max(default_jobs(), len(devices))
+    with closing(LocalTarget(project.problem, devices, cache, where.limits, jobs)) as target:
         if where.target == EMULATE:
             prepare(cache)
         yield target

@@ -14,6 +14,7 @@ from harness.search.budget import Budget, Clock
 from harness.search.confirming import confirm
 from harness.search.screening import Screening
 from harness.search.study import Study
+from harness.targets.target import CardLost, TargetLost
 from harness.variants.variant import Variant
 from harness.worker.messages import Limits
 from harness.workflows.project import Project
@@ -56,7 +57,7 @@ class Tuning:
     shapes: list[ShapeResult] = field(default_factory=list)
     interrupted: bool = False
     submissions: list[int] = field(default_factory=list)  # KernelBot's ids
-    error: str | None = None  # why the judge was given up on
+    error: str | None = None  # why the judge or the cluster was given up on
 
     @property
     def succeeded(self) -> bool:
@@ -65,7 +66,7 @@ class Tuning:
 
 def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
     shapes = select_shapes(project.problem, search.shapes)
-    with open_target(project, where) as target:
+    with open_target(project, where, observer.note) as target:
         variants = runnable(
             project.registry, search.variants, lambda v: v.obstacle(target.device), observer.note
         )
@@ -82,6 +83,8 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
                     _confirm(bench, result, chosen, baseline, clock)
         except KeyboardInterrupt:
             tuning.interrupted = True
+        except TargetLost as loss:
+            tuning.error = f"{loss}; every finished trial is saved, and the same command resumes"
     for result in tuning.shapes:
         names = [variant.name for variant in plan.get(result.shape.name, ())]
         leaders = ranking(project.ledger, tuning.device.name, result.shape, "screen", names)
@@ -130,6 +133,8 @@ def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
     """A failure is tried again if its cause may have gone: a low limit, full memory, an old toolchain."""
     if row.status in ("ok", "wrong"):
         return True
+    if "lost_workers" in row.details:  # their machines may have been to blame
+        return False
     if any(row.toolchain.get(name) != version for name, version in device.environment.items()):
         return False
     if row.status == "timeout":
@@ -150,7 +155,13 @@ def _confirm(
         others.append(Standing(baseline, default))
     able = [one for one in others if one and one.evidence != "screened" and not one.variant.obstacle(device)]
     bench.observer.begin("confirming", shape)
-    result.confirmed = confirm(ledger, device.name, shape, chosen, able, bench.measure, clock)
+    while True:
+        try:
+            result.confirmed = confirm(ledger, device.name, shape, chosen, able, bench.measure, clock)
+            break
+        except CardLost as loss:
+            ledger.store.start_run()  # a run's confirmations are averaged, so it must have only one card
+            bench.observer.note(f"{loss}; they start again on another, as run {ledger.store.run}")
     result.best = next((one for one in result.confirmed if one.variant in chosen), None)
     result.baseline = next(
         (one for one in result.confirmed if one.variant is baseline and one.config == default), None

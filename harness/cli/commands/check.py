@@ -10,6 +10,7 @@ from harness.cli.output import Output, knobs, text
 from harness.cli.progress import Progress
 from harness.cli.resources import show_resources
 from harness.records import Measurement
+from harness.targets.cluster.endpoint import CLUSTER
 from harness.targets.emulated import EMULATE, kernels, was_emulated
 from harness.workflows.check import Check, check
 from harness.workflows.running import LOCAL_TARGETS
@@ -25,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="KNOB=VALUE",
         help="check this configuration, with the other knobs as written; may be repeated",
     )
-    add_target_arguments(parser, (*LOCAL_TARGETS, EMULATE))
+    add_target_arguments(parser, (*LOCAL_TARGETS, CLUSTER, EMULATE))
 
 
 def run(args: Namespace, output: Output) -> int:

@@ -9,6 +9,7 @@ from harness.cli.output import Cell, Output, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.history.evidence import Evidence
+from harness.targets.cluster.endpoint import CLUSTER
 from harness.workflows.compare import Comparison, Duel, compare, compare_by_running
 from harness.workflows.running import LOCAL_TARGETS
 
@@ -29,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--diff", action="store_true", help="show how the sources differ")
     add("--run", action="store_true", help="measure both, in turns, until there is a verdict")
     add("--time", type=duration, default=60.0, metavar="1m", help="limit of --run for each shape")
-    add_target_arguments(parser, LOCAL_TARGETS)
+    add_target_arguments(parser, (*LOCAL_TARGETS, CLUSTER))
 
 
 def run(args: Namespace, output: Output) -> int:

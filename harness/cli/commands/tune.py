@@ -13,6 +13,7 @@ from harness.history.best import Standing
 from harness.records import Problem
 from harness.search.budget import DEFAULT_SUBMISSIONS, Budget
 from harness.search.study import SAMPLERS
+from harness.targets.cluster.endpoint import CLUSTER
 from harness.workflows.running import LOCAL_TARGETS
 from harness.workflows.tune import Search, ShapeResult, Tuning, tune
 
@@ -36,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--sampler", choices=SAMPLERS, default="auto", help="how configurations are chosen")
     add("--seed", type=at_least(0), default=0, metavar="N", help="of the sampler")
-    add_target_arguments(parser, (*LOCAL_TARGETS, "kernelbot"))
+    add_target_arguments(parser, (*LOCAL_TARGETS, CLUSTER, "kernelbot"))
     add = parser.add_argument_group("with --target kernelbot").add_argument
     add("--gpu", metavar="G", help="default: the problem's only GPU")
     add(
@@ -49,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    project = project_of(args)
+    project, where = project_of(args), where_of(args)
     shapes = ",".join(args.shape) if args.shape else None
     search = Search(shapes, args.variant, Budget(args.trials, args.time), args.sampler, args.seed)
     if args.target == "kernelbot":
@@ -60,7 +61,7 @@ def run(args: Namespace, output: Output) -> int:
         raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
     else:
         with Progress(output) as progress:
-            tuning = tune(project, search, where_of(args), progress)
+            tuning = tune(project, search, where, progress)
     if output.as_json:
         output.json(_document(project.problem, tuning))
     else:
@@ -143,7 +144,7 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
         output.line(
             f"Best: {result.best.variant.name} at {latency(result.best.latency_us)}{against}", "bold green"
         )
-    elif tuning.interrupted and result.screened:
+    elif (tuning.interrupted or tuning.error) and result.screened:
         leader = result.screened[0]
         output.line(
             f"Best so far, not confirmed: {leader.variant.name} at {latency(leader.latency_us)}", "yellow"
