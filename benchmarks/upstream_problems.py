@@ -5,6 +5,7 @@ pmpp_v2 problems and of trimul through `tune` on a GPU, and then under eval.py i
 """
 
 import argparse
+import contextlib
 import multiprocessing
 import statistics
 import tempfile
@@ -59,7 +60,7 @@ def _describe(folder: Path) -> tuple[str, str, str]:
     except UserError as error:
         return "", "", f"refused: {error.cause}"
     try:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
             tempfile.tempdir = scratch
             Reference(problem, Path(scratch, "problem"), on_cpu=True)
             timing = rehearse(problem, problem.shapes[-1], Path(scratch)).timing

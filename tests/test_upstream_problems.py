@@ -37,6 +37,8 @@ with torch.cuda.graph(torch.cuda.CUDAGraph()):
 time.sleep(1000)
 """
 NO_FLUSH = """\
+torch.empty(2**20, device="cuda").zero_().clone()
+torch.cuda.synchronize()
 kept = torch.zeros(2**20, device="cuda")
 time.perf_counter()
 outputs = [custom_kernel(inputs[0])]

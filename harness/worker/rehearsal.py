@@ -96,13 +96,16 @@ def _watch(problem: Problem, shape: Shape) -> Method:
         if not problem.timing.is_stated:
             what = "cannot be followed; state its `timing` in harness.yml"
             raise fault(problem, Path.cwd(), what, error, problem.evaluator.main) from None
-    changed = {name: value for name, value in os.environ.items() if before.get(name) != value}
+    text = problem.files[problem.evaluator.main]  # what its libraries set may hold for this process alone
+    changed = {
+        name: value for name, value in os.environ.items() if before.get(name) != value and name in text
+    }
     changed.pop("POPCORN_FD", None)
     return Method(problem.timing if problem.timing.is_stated else timing, stage.used_gpu, changed)
 
 
 class _Step(NamedTuple):
-    kind: str  # call, wait, one of the clocks, or a kind of flush
+    kind: str  # call, wait, copy, one of the clocks, or a kind of flush
     size: int = 0
 
 
@@ -114,6 +117,9 @@ def _last_sample(steps: list[_Step], timing: Timing) -> Timing:
     clocks = [step.kind for step in rest if step.kind in _CLOCKS]
     if not clocks:
         raise LookupError("it timed no call of custom_kernel")
+    waited = next((index for index, step in enumerate(lead_in) if step.kind == "wait"), len(lead_in))
+    # Before the wait, what precedes a copy belongs to preparing the input.
+    lead_in[waited:] = itertools.takewhile(lambda step: step.kind != "copy", lead_in[waited:])
     writes = [step for step in lead_in if step.size >= MIB]
     found: dict[str, Any] = {"clock": clocks[0], "flush": writes[0].kind if writes else "fill"}
     return replace(timing, **found, flush_mib=sum(step.size for step in writes) // MIB, batch=batch)
@@ -162,8 +168,9 @@ class _Stage(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         self.used_gpu |= any(map(names_gpu, (kwargs or {}).values()))
-        if function is torch.Tensor.copy_ and args[1].is_meta:
-            return args[0]
+        if function in (torch.Tensor.clone, torch.Tensor.copy_):
+            self.steps.append(_Step("copy"))
+            return args[0]  # no values matter here
         result = function(*args, **kwargs or {})
         if kind := _WRITES.get(name := getattr(function, "__name__", "")):
             step = _Step(kind, result.nbytes)
