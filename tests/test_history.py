@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from fake_target import DEVICE, with_knobs
 from past import HOSTILE, Past
+from saved_logs import receipt
 from toy import python_kernel
 
 from harness.history.lineage import lineage
@@ -119,6 +120,48 @@ def test_an_import_without_a_file_is_listed(toy, past):
     past.ledger.add([row._replace(variant="run 7.txt", status="ok", latency_us=9.0, **where)])
     assert variants(toy)["run 7.txt"]["file"] == "unlinked"
     assert "9.00 µs" in toy.run("history", "run 7").out
+
+
+def test_a_score_alone_is_shown_and_set_against_its_base(toy, past, tmp_path):
+    def take(name, score, **fields):
+        (tmp_path / "log.txt").write_text(receipt(score, **fields))
+        assert toy.run("import", str(tmp_path / "log.txt"), "--variant", name).status == 0
+
+    for name, header in {"old": "", "new": "# Base: old", "unranked": ""}.items():
+        past.write(name, header)
+    take("old", 2.5e-05)
+    take("new", 2e-05, submission_id=78)
+    take("unranked", 1e-05, submission_id=79, secret=False)
+    found = variants(toy)
+    assert [found[name]["outcome"] for name in ("old", "new", "unranked")] == ["scored", "scored", "failed"]
+    score = found["new"]["score"]
+    assert (score["latency_us"], score["change"], score["current"]) == (20, pytest.approx(-0.2), True)
+    assert found["unranked"]["score"] is None
+    assert "20.00 µs" in toy.run("history", "new").out
+    assert toy.run("report", "--output", str(tmp_path / "report.html")).status == 0
+    past.write("new", "EDITED = 1")
+    assert variants(toy)["new"]["score"]["current"] is False
+    past.add("old", "wrong")
+    assert variants(toy, "--device", "MI355X")["old"]["score"] is None
+
+
+def test_an_upload_that_is_no_variant_is_listed_only_for_its_results(toy, past, kernelbot):
+    (toy.problem / "harness.yml").write_text("gpus: [MI355X]\ndispatch: {n: 'len(data[0])'}\n")
+    past.write("plain")
+    assert toy.run("submit", "plain").status == 0
+    assert variants(toy)["plain"]["outcome"] == "tested"
+    assert toy.run("tune", "--target", "kernelbot", "--max-submissions", "1", "--yes").status == 0
+    assert toy.run("submit").status == 0
+    assert list(variants(toy)) == ["plain"]
+    assert toy.run("submit", "--mode", "leaderboard", "--yes").status == 0
+    assert variants(toy)["_unlinked/assembled"]["score"]["latency_us"] == pytest.approx(10)
+
+
+def test_code_that_was_wrong_elsewhere_has_failed(toy, past):
+    past.write("plain")
+    past.add("plain", 10.0)
+    past.add("plain", "wrong", device="Another CPU")
+    assert variants(toy, "--device", DEVICE.name)["plain"]["outcome"] == "failed"
 
 
 def test_dates_select_rows_but_a_wrong_answer_always_counts(toy, past):

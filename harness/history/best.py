@@ -12,7 +12,7 @@ from harness.records import Config, Shape, Stage
 from harness.variants.variant import Variant
 
 Evidence = Literal["confirmed", "judge", "screened", "imported", "default"]
-_EVIDENCE: dict[Stage, Evidence] = {
+EVIDENCE: dict[Stage, Evidence] = {  # the strongest first
     "confirm": "confirmed",
     "judge": "judge",
     "screen": "screened",
@@ -30,7 +30,7 @@ class Standing:
 
     @property
     def evidence(self) -> Evidence:
-        return _EVIDENCE[self.rows[0].stage] if self.rows else "default"
+        return EVIDENCE[self.rows[0].stage] if self.rows else "default"
 
     @property
     def latency_us(self) -> float | None:

@@ -1,22 +1,18 @@
 """A variant's latency on a shape, once for each way in which it was measured."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from harness.history.best import best, mean_latency, standings
+from harness.history.best import EVIDENCE, best, mean_latency, standings
+from harness.history.ledger import Ledger
 from harness.history.period import LedgerDuring
 from harness.history.rows import Row
 from harness.history.score import ranked_shapes, score_us
-from harness.records import Config, Problem, Shape, Stage
+from harness.records import Config, Problem, Shape, Stage, digest
 
-_STRONGEST_FIRST: dict[Stage, str] = {
-    "confirm": "confirmed",
-    "judge": "judge",
-    "screen": "screened",
-    "imported": "imported",
-}
-_RANKS = {stage: rank for rank, stage in enumerate(_STRONGEST_FIRST)}
+_RANKS = {stage: rank for rank, stage in enumerate(EVIDENCE)}
 
 
 class Basis(NamedTuple):
@@ -27,7 +23,7 @@ class Basis(NamedTuple):
 
     @property
     def evidence(self) -> str:
-        return _STRONGEST_FIRST[self.stage]
+        return EVIDENCE[self.stage]
 
     @property
     def rank(self) -> tuple[int, bool]:
@@ -108,6 +104,29 @@ def scores_of(problem: Problem, by_shape: Mapping[str, Figures]) -> Figures:
         if score := score_us(problem, {name: part.latency_us for name, part in parts.items()}):
             scores[basis] = Figure(score, basis, all(part.current for part in parts.values()), {}, ())
     return scores
+
+
+def ranked_scores(ledger: LedgerDuring, name: str, rows: Iterable[Row]) -> Figures:
+    """From its rows of whole submissions: the score of today's file, or failing that, the best it had."""
+    scores: dict[tuple[Basis, str, str], list[float]] = defaultdict(list)
+    for row in rows:
+        if score := row.score_us:
+            scores[Basis(row.stage, row.protocol), row.reference, row.details.get("source", "")].append(score)
+    if not scores:
+        return {}
+    wrong = (row.details for row in Ledger.of_variant(ledger, name) if row.code in ledger.wrong_codes)
+    barred = {details.get("source") for details in wrong if not details.get("edits")}  # as it was sent
+    variant = ledger.registry.get(name)
+    today = variant and (ledger.problem.reference, digest(variant.source))
+    found = [
+        Figure(statistics.fmean(group), basis, (reference, source) == today, {}, ())
+        for (basis, reference, source), group in scores.items()
+        if source not in barred
+    ]
+    figures: dict[Basis, Figure] = {}
+    for figure in sorted(found, key=lambda figure: (not figure.current, figure.latency_us)):
+        figures.setdefault(figure.basis, figure)
+    return figures
 
 
 def changes(new: Figures, old: Figures) -> dict[Basis, Change]:

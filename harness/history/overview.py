@@ -7,7 +7,17 @@ from functools import cached_property
 from typing import Literal
 
 from harness.history.best import best, mean_latency
-from harness.history.figures import Basis, Change, Figure, Figures, changes, figures_of, marks_for, scores_of
+from harness.history.figures import (
+    Basis,
+    Change,
+    Figure,
+    Figures,
+    changes,
+    figures_of,
+    marks_for,
+    ranked_scores,
+    scores_of,
+)
 from harness.history.lineage import Place, lineage
 from harness.history.notes import Notes, notes_on
 from harness.history.period import LedgerDuring
@@ -19,7 +29,7 @@ from harness.variants.registry import natural_order
 from harness.variants.variant import NotAVariantError
 
 SCORE = "score"  # stands beside the shapes' names
-Outcome = Literal["holder", "ancestor", "dead end", "failed", "untried"]
+Outcome = Literal["holder", "ancestor", "dead end", "failed", "scored", "tested", "untried"]
 
 
 @dataclass(frozen=True)
@@ -73,7 +83,7 @@ class Overview:
 
     @cached_property
     def columns(self) -> list[str]:
-        scored = all(shape in self.shapes for shape in ranked_shapes(self.ledger.problem))
+        scored = _covers_score(self.ledger, self.shapes)
         return [*([SCORE] if scored else []), *(shape.name for shape in self.shapes)]
 
     @cached_property
@@ -89,7 +99,13 @@ class Overview:
 
 
 def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Overview:
-    notes = _all_notes(ledger)
+    notes, keys = _all_notes(ledger), {shape.key for shape in shapes}
+    here = {name: [row for row in ledger.of_variant(name) if row.device == device] for name in notes}
+    rows = {name: [row for row in here[name] if row.shape_args in keys] for name in notes}
+    uploads = {name: [row for row in here[name] if not row.shape] for name in notes}
+    scores = {name: ranked_scores(ledger, name, uploads[name]) for name in notes}
+    # Every upload leaves a row, and one that is no variant's is worth a line only for its results.
+    notes = {name: one for name, one in notes.items() if one.file != "unlinked" or rows[name] or scores[name]}
     sorted_names = sorted(notes)
     bases = {name: find_base(name, notes[name].header, sorted_names) for name in notes}
     places, holders = lineage(bases), _holders(ledger, device, shapes)
@@ -98,18 +114,19 @@ def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Over
         if place.name in fruitful:
             fruitful.add(place.parent)
 
-    keys = {shape.key for shape in shapes}
-    rows = {
-        name: [row for row in ledger.of_variant(name) if row.device == device and row.shape_args in keys]
-        for name in notes
-    }
     figures = {name: _figures(ledger, device, shapes, rows[name], holders) for name in notes}
+    if _covers_score(ledger, shapes):
+        for name, own in figures.items():
+            own[SCORE] = _strongest_first({**scores[name], **own[SCORE]})
     entries = []
     for place in places:
         name, base = place.name, bases[place.name]
         own, old = figures[name], figures[base] if base else {}
         holds = [shape for shape, figure in holders.items() if figure.rows[0].variant == name]
-        outcome = _outcome(bool(holds), name in fruitful, any(own.values()), rows[name])
+        outcome: Outcome = "holder" if holds else "ancestor"
+        if name not in fruitful:
+            timed = any(own[shape.name] for shape in shapes)
+            outcome = "dead end" if timed else _untimed(rows[name], uploads[name], scores[name])
         against = {column: changes(own[column], old[column]) for column in old}
         entries.append(Entry(name, notes[name], place, base, rows[name], own, against, holds, outcome))
     return Overview(ledger, device, shapes, entries, holders)
@@ -149,9 +166,19 @@ def _figures(
     return {SCORE: scores_of(ledger.problem, by_shape), **by_shape}
 
 
-def _outcome(holds: bool, fruitful: bool, timed: bool, rows: list[Row]) -> Outcome:
-    if fruitful:
-        return "holder" if holds else "ancestor"
-    if timed:
-        return "dead end"
-    return "failed" if any(row.status != "ok" for row in rows) else "untried"
+def _covers_score(ledger: LedgerDuring, shapes: Sequence[Shape]) -> bool:
+    return all(shape in shapes for shape in ranked_shapes(ledger.problem))
+
+
+def _strongest_first(figures: Figures) -> Figures:
+    order = sorted(figures, key=lambda basis: (not figures[basis].current, basis.rank))
+    return {basis: figures[basis] for basis in order}
+
+
+def _untimed(rows: list[Row], uploads: list[Row], scores: Figures) -> Outcome:
+    """What came of a variant that has no figure for any shape."""
+    if scores:
+        return "scored"
+    if any(row.status != "ok" or row.latency_us for row in rows):  # a time without a figure is barred
+        return "failed"
+    return "tested" if any(row.status == "ok" for row in (*rows, *uploads)) else "untried"

@@ -64,6 +64,12 @@ class Row(NamedTuple):
         return case
 
     @property
+    def score_us(self) -> float | None:
+        """What a whole submission was ranked at, if it was."""
+        details = {} if self.shape else self.details
+        return details.get("score_us") if details.get("ranked") else None
+
+    @property
     def ran_short(self) -> bool:
         """It lacked time or memory, which says nothing against the code."""
         return self.status == "timeout" or (

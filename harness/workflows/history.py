@@ -58,7 +58,7 @@ def story(project: Project, wanted: str, filters: Filters, csv: Path | None = No
     found = read_history(project, project.ledger, filters, name)
     entry = next((entry for entry in found.entries if entry.name == name), None)
     if entry is None:
-        raise UserError(f"{name} has no file, and no results between those dates; widen them")
+        raise UserError(f"{name} has no file, and no results for this device, these shapes and these dates")
     if csv:
         write_output(csv, trials_csv(found.overview, entry))
     ledger, children = found.overview.ledger, [other.name for other in found.entries if other.base == name]
@@ -72,7 +72,9 @@ def read_history(project: Project, whole: Ledger, filters: Filters, name: str | 
         raise UserError("--since is not before --until, so no result could be shown")
     shapes, ledger = select_shapes(project.problem, filters.shapes), LedgerDuring(whole, filters.period)
     keys = {shape.key for shape in shapes}
-    rows = [row for row in (ledger.of_variant(name) if name else ledger.rows) if row.shape_args in keys]
+    every = ledger.of_variant(name) if name else ledger.rows
+    rows = [row for row in every if row.shape_args in keys or row.score_us]
+    rows = rows or [row for row in every if not row.shape]
     device = choose_device(project, filters.device, rows)
     found = overview(ledger, device.name, shapes)
     others = [other for other in devices_of(rows) if other != device.name]

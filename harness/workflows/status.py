@@ -121,7 +121,7 @@ def _sent(listed: Json, row: Row | None) -> Sent:
         verdict=details.get("verdict", verdict),
         gpu=row.device if row else text_of(runs[0], "gpu_type") if runs else "",
         mode=details.get("mode", "leaderboard" if score_us else ""),
-        score_us=score_us or (details.get("score_us") if details.get("ranked") else None),
+        score_us=score_us or (row.score_us if row else None),
         variant=row.variant if row and not row.shape else "",
         source=details.get("upload", ""),
     )

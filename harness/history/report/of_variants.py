@@ -26,6 +26,8 @@ _ROWS_PER_PAGE, _MOST_LABELS, _MOST_BOXES, _MOST_SAMPLES = 16, 24, 8, 500
 _HEAT = [[0, "#7cc7a6"], [0.15, "#d8efe2"], [0.4, "#fdf3d7"], [1, "#eb9a6b"]]
 _MARKERS: dict[Outcome, Trace] = {
     "untried": {"color": GREY, "symbol": "circle-open"},
+    "tested": {"color": GREY, "symbol": "diamond-open"},
+    "scored": {"color": GREY, "symbol": "diamond"},
     "dead end": {"color": GREY},
     "failed": {"color": COLOURS[1], "symbol": "x"},
     "ancestor": {"color": COLOURS[0]},
