@@ -23,6 +23,7 @@ from harness.source_text import Edit, apply_edits
 
 ROWS_PER_FILE = 200
 _NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
+_NO_ROWS = pa.Table.from_batches([], SCHEMA)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -31,8 +32,11 @@ class Store:
         """`cache` gives a folder in which to keep a snapshot. Only a store of many files asks for it."""
         self._cache = cache
         self.trials, self.sources = folder / "trials", folder / "sources"
+        self.start_run()
+
+    def start_run(self) -> None:
         self.run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
-        self._open_rows: list[Row] = []
+        self._open_rows = _NO_ROWS
         self._full_files = 0
 
     def read(self, problem: str, samples: bool = False) -> list[Row]:
@@ -52,20 +56,20 @@ class Store:
 
     def append(self, rows: Iterable[Row]) -> None:
         """On disk when this returns. Rows given together are written together, or not at all."""
-        rows = [*self._open_rows, *rows]
-        if len(rows) == len(self._open_rows):
+        if not (rows := list(rows)):
             return
-        _write_file(self.trials / f"{self.run}-{self._full_files:03}.parquet", rows)
-        self._open_rows = rows
-        if len(rows) >= ROWS_PER_FILE:
-            self._open_rows, self._full_files = [], self._full_files + 1
+        table = pa.concat_tables([self._open_rows, _table(rows)]).combine_chunks()
+        _write_file(self.trials / f"{self.run}-{self._full_files:03}.parquet", table)
+        self._open_rows = table
+        if len(table) >= ROWS_PER_FILE:
+            self._open_rows, self._full_files = _NO_ROWS, self._full_files + 1
 
     def put_run(self, run: str, rows: Sequence[Row]) -> None:
         """All the rows of a run that is named after its content, in place of any it had.
 
         Linking an imported report changes its rows, and pandas must still see each of them once.
         """
-        _write_file(self.trials / f"{run}-000.parquet", rows)
+        _write_file(self.trials / f"{run}-000.parquet", _table(rows))
 
     def keep_source(self, text: str) -> str:
         """Returns its hash."""
@@ -95,12 +99,13 @@ class Store:
             return None
 
 
-def _write_file(path: Path, rows: Sequence[Row]) -> None:
-    columns = [
-        pa.array(values, field.type) for values, field in zip(zip(*rows, strict=True), SCHEMA, strict=True)
-    ]
+def _table(rows: Sequence[Row]) -> pa.Table:
+    return pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMA)))
+
+
+def _write_file(path: Path, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns, schema=SCHEMA), sink, compression="zstd", write_statistics=False)
+    pq.write_table(table, sink, compression="zstd", write_statistics=False)
     write_atomically(path, sink.getvalue().to_pybytes())
 
 

@@ -21,6 +21,8 @@ _PARENTS = 10
 _MUTANTS = 150
 _KNOBS_PER_MUTATION = 2.5
 _RUNNERS_UP = 30
+_LONG_SEARCH = 256  # observations, after which one more says little, and one fit serves several proposals
+_PROPOSALS_PER_FIT = 8
 
 
 def _scores(latencies: Floats) -> Floats:
@@ -48,6 +50,14 @@ class Proposer:
         self._rng = rng
         self._generator = np.random.default_rng(rng.getrandbits(64))
         self._runners_up: list[Point] = []  # kept and mutated, so that the pool improves from call to call
+        self._spares: list[Point] = []
+
+    def spare(self) -> Point | None:
+        """In a long search, the next best of the last proposal's pool."""
+        while self._spares:
+            if self._lattice.is_open(point := self._spares.pop(0)):
+                return point
+        return None
 
     def propose(self, latencies: Mapping[Point, float], pending: Sequence[Point]) -> Point | None:
         """A failure has infinite latency. None means that the pool came up empty."""
@@ -61,11 +71,12 @@ class Proposer:
             return None
         known = [*ranked, *pending[-_MOST_PENDING:]]
         seen, waiting, candidates = np.split(self._features(known + pool), [len(ranked), len(known)])
-        if len(points) < _SETTLED or len(points) % 3 == 0:
+        if len(points) < _SETTLED or len(points) % 3 == 0 or len(points) >= _LONG_SEARCH:
             self._model.learn(seen, scores)
         gain = self._model.expected_improvement(seen, scores, waiting, candidates)
         best: list[Point] = [pool[i] for i in np.argsort(-gain, kind="stable")[: 1 + _RUNNERS_UP]]
         self._runners_up = best[1:]
+        self._spares = best[1:_PROPOSALS_PER_FIT] if len(points) >= _LONG_SEARCH else []
         return best[0]
 
     @cached_property

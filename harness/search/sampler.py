@@ -75,6 +75,8 @@ class SurrogateSampler(LatticeSampler):
         self._points: dict[int, Point] = {}  # by trial number
 
     def _choose(self, study: optuna.Study) -> Point | None:
+        if (spare := self._proposer.spare()) is not None:
+            return spare
         latencies: dict[Point, float] = {}
         pending: list[Point] = []
         for trial in study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.RUNNING)):
