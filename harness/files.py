@@ -5,6 +5,7 @@ import contextlib
 import os
 import stat
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import UserError
@@ -58,3 +59,21 @@ def write_atomically(path: Path, content: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Of a file that the user named. `inputs` are those that its content is made from."""
+    if path.is_dir():
+        raise UserError("is a folder; name a file", path)
+    if os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise UserError("is a source of what would replace it; name another file", path)
+
+
+def write_output(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
+    """To a file that the user named, which may be a link."""
+    check_output(path, inputs)
+    content = text.encode(errors="backslashreplace")
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        path.write_bytes(content)
+    else:
+        write_atomically(path.resolve(), content)

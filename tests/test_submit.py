@@ -298,3 +298,28 @@ def test_the_script_makes_a_dry_run_without_torch(toy, kernelbot):
     result = subprocess.run(command, cwd=toy.root, capture_output=True, text=True)
     assert (result.returncode, kernelbot.requests) == (0, [])
     assert " torch\n" not in result.stderr
+
+
+WRITERS = [("assemble", "--gpu", "MI355X"), ("submit", "--dry-run"), ("submit", "plain", "--dry-run")]
+
+
+@pytest.mark.parametrize("words", WRITERS)
+def test_an_output_never_replaces_its_own_sources(toy, words):
+    sources = [
+        toy.add("_factor", "TWO = 2\n"),
+        toy.add("plain", python_kernel(top="from _factor import TWO")),
+    ]
+    for path in sources:
+        before, result = path.read_text(), toy.run(*words, "--output", str(path))
+        assert (result.status, path.read_text()) == (2, before) and "is a source" in result.err
+    assert "is a folder" in toy.run(*words, "--output", str(toy.root)).err
+
+
+@pytest.mark.parametrize("words", [*WRITERS, ("submit", "plain")])
+def test_an_output_goes_through_a_link_or_a_pipe(toy, tmp_path, words):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("real")
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        assert [toy.run(*words, "--output", str(path)).status for path in (link, pipe)] == [0, 0]
+        assert link.is_symlink() and (tmp_path / "real").read_text() and pipe.is_fifo() and reader.read()

@@ -1,6 +1,7 @@
 """A variant: one submission file, its knobs, and the candidates that it renders to."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -216,3 +217,12 @@ def _check_names(constraints: tuple[Constraint, ...], knobs: tuple[Knob, ...], p
         else:
             continue
         raise UserError(f"the constraint `{constraint.text}` {cause}", constraint.path, constraint.line)
+
+
+def source_files(variants: Iterable[Variant]) -> list[Path]:
+    """Their own files, and every one that is inlined into them."""
+    paths: list[Path] = []
+    for variant in variants:
+        flatten(variant.path, sources := Sources())
+        paths += map(Path, sources.hashes)
+    return list(dict.fromkeys(paths))

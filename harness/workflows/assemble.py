@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.errors import UserError
-from harness.files import line_at
+from harness.files import line_at, write_output
 from harness.history.best import Standing
 from harness.history.ledger import Ledger
 from harness.kernelbot.rules import REFUSED_WORD
@@ -12,7 +13,7 @@ from harness.records import Shape
 from harness.shipped import manual_page
 from harness.variants.assembly import write_assembly
 from harness.variants.dispatch import Dispatch
-from harness.variants.variant import NotAVariantError
+from harness.variants.variant import NotAVariantError, Variant, source_files
 from harness.workflows.project import Project
 from harness.workflows.routing import Branch, caption, directives, fallbacks, lookalikes, routes
 from harness.workflows.signatures import find_dispatch
@@ -50,6 +51,14 @@ class Assembly:
     fallbacks: list[Standing]
     build_s: float  # the parts' recorded build times, added up
     warnings: list[str]
+
+    @property
+    def parts(self) -> list[Variant]:
+        standings = (*(origin.standing for origin in self.origins), *self.fallbacks)
+        return list(dict.fromkeys(standing.variant for standing in standings))
+
+    def save(self, path: Path) -> None:
+        write_output(path, self.source, source_files(self.parts))
 
 
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.files import write_atomically
+from harness.files import write_output
 from harness.history.export import figures_csv, trials_csv
 from harness.history.ledger import Ledger
 from harness.history.overview import Entry, Overview, overview
@@ -79,13 +79,3 @@ def read_history(project: Project, whole: Ledger, filters: Filters, name: str | 
     found = overview(ledger, device.name, shapes)
     others = [other for other in devices_of(rows) if other != device.name]
     return History(found, found.entries, device.note, others)
-
-
-def write_output(path: Path, text: str) -> None:
-    if path.is_dir():
-        raise UserError("is a folder; name a file", path)
-    content = text.encode(errors="backslashreplace")
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        path.write_bytes(content)
-    else:
-        write_atomically(path.resolve(), content)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.files import read_text
+from harness.files import read_text, write_output
 from harness.history.best import Standing
 from harness.kernelbot.client import SubmitMode, Upload
 from harness.kernelbot.directives import client_directives
 from harness.kernelbot.gpus import GPUS, spell_gpu
 from harness.kernelbot.rules import SUFFIXES
-from harness.variants.variant import Variant, load_variant
+from harness.variants.variant import Variant, load_variant, source_files
 from harness.workflows.assemble import assemble
 from harness.workflows.importing.reports import UNLINKED
 from harness.workflows.project import Project
@@ -39,6 +39,9 @@ class Parcel:
     serving: Mapping[str, Standing] = field(default_factory=dict)  # by shape key, if of known variants
     origins: Sequence[str] = ()
     warnings: Sequence[str] = ()
+
+    def save(self, path: Path) -> None:
+        write_output(path, self.upload.source, source_files(self.parts))
 
 
 def implied_problem(workspace: Workspace, order: Order) -> str | None:
@@ -79,9 +82,8 @@ def _assembled(project: Project, order: Order) -> Parcel:
         )
     assembly = assemble(project, gpu, board)
     serving = {origin.shape.key: origin.standing for origin in assembly.origins}
-    parts = list(dict.fromkeys(one.variant for one in (*serving.values(), *assembly.fallbacks)))
     upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
-    return Parcel(upload, ASSEMBLED, parts, serving, origins, assembly.warnings)
+    return Parcel(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings)
 
 
 def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:

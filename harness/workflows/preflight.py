@@ -10,9 +10,7 @@ from harness.kernelbot.client import Upload
 from harness.kernelbot.guard import guard_objections
 from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import Objection, board_objections, file_objections
-from harness.variants.flatten import flatten
-from harness.variants.sources import Sources
-from harness.variants.variant import Variant
+from harness.variants.variant import Variant, source_files
 from harness.workflows.project import Project
 
 
@@ -31,7 +29,7 @@ def preflight(
     in_file = list(file_objections(upload.source, upload.file_name, upload.board))
     if not any(one.rule in ("size", "syntax") for one in in_file):
         in_file += guard_objections(upload.source, blocks=upload.mode != "test")
-    texts = _files_of(parts) if any(one.line for one in in_file) else {}
+    texts = _lines_of(parts) if any(one.line for one in in_file) else {}
     return [
         *(_traced(one, upload, texts) for one in in_file),
         *(objection for part in parts for objection in _of_needs(part, upload.gpu)),
@@ -50,13 +48,9 @@ def _of_needs(variant: Variant, gpu: str) -> Iterator[Objection]:
         yield Objection("gpu", cause, path=variant.path, blocks=bool(variant.header.get("requires")))
 
 
-def _files_of(parts: Sequence[Variant]) -> dict[Path, list[str]]:
+def _lines_of(parts: Sequence[Variant]) -> dict[Path, list[str]]:
     """The stripped lines of every file that went into them."""
-    paths: list[Path] = []
-    for part in parts:
-        flatten(part.path, sources := Sources())
-        paths += map(Path, sources.hashes)
-    return {path: [line.strip() for line in read_text(path).split("\n")] for path in dict.fromkeys(paths)}
+    return {path: [line.strip() for line in read_text(path).split("\n")] for path in source_files(parts)}
 
 
 def _traced(objection: Objection, upload: Upload, texts: dict[Path, list[str]]) -> Objection:

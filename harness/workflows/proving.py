@@ -34,9 +34,9 @@ def prove(project: Project, assembly: Assembly, where: Where, observer: Observer
     here = local_devices(kind, project.workspace.cache())[0]
     if destination.device.name not in (here.name, gpu_of_model(here.name)):
         return Proof(skipped=f"this machine has no {destination.device.name}")
-    for part in (*(origin.standing for origin in assembly.origins), *assembly.fallbacks):
-        if reason := part.variant.obstacle(here):
-            return Proof(skipped=f"{part.variant.name} {reason}")
+    for part in assembly.parts:
+        if reason := part.obstacle(here):
+            return Proof(skipped=f"{part.name} {reason}")
     whole = Candidate("assembled", {}, assembly.source, digest(assembly.source))
     jobs = [Job(whole, test, "check", fresh_seed()) for test in problem.tests]
     jobs += [

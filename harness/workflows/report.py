@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from harness.files import write_output
 from harness.history.ledger import Ledger
 from harness.history.report.page import page
 from harness.history.store import Store
-from harness.workflows.history import Filters, History, read_history, write_output
+from harness.workflows.history import Filters, History, read_history
 from harness.workflows.project import Project
 
 

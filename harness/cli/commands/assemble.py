@@ -8,7 +8,6 @@ from harness.cli.arguments import add_limit_arguments
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, counted, knobs, latency
 from harness.cli.progress import Progress
-from harness.files import write_atomically
 from harness.workflows.assemble import Assembly, assemble
 from harness.workflows.proving import Proof, prove
 
@@ -25,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, output: Output) -> int:
     project = project_of(args)
     assembly = assemble(project, args.gpu)
-    write_atomically(args.output.absolute(), assembly.source.encode())
+    assembly.save(args.output)
     for warning in assembly.warnings:
         output.note(f"warning: {warning}")
     with Progress(output) as progress:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,7 +15,7 @@ from harness.cli.output import Output, text
 from harness.cli.prompt import confirm
 from harness.cli.verdict import show_verdict, verdict_document
 from harness.errors import UserError
-from harness.files import write_atomically
+from harness.files import check_output, write_output
 from harness.kernelbot.client import SUBMIT_MODES
 from harness.kernelbot.courier import Courier
 from harness.kernelbot.faults import JudgeError
@@ -63,7 +62,7 @@ def run(args: Namespace, output: Output) -> int:
     else:
         document = (_rehearse if args.dry_run else _submit)(args, output, project, pack(project, order))
     if args.output and not args.dry_run:
-        write_atomically(args.output, f"{json.dumps(document, indent=2, default=str)}\n".encode())
+        write_output(args.output, f"{json.dumps(document, indent=2, default=str)}\n")
     if output.as_json:
         output.json(document)
     return 0 if document["passed"] else 1
@@ -74,19 +73,16 @@ def _check_arguments(args: Namespace) -> None:
         raise UserError("--resume sends what is already queued, so it takes no file and no --dry-run")
     if not (path := args.output):
         return
-    if path.is_dir():
-        raise UserError("is a folder; give --output a file", path)
+    check_output(path, [Path(args.wanted)] if args.wanted else [])
     if not args.dry_run and path.suffix in SUFFIXES:
         raise UserError("would get the verdict, which is JSON; --dry-run saves the upload instead", path)
-    if args.wanted and os.path.realpath(path) == os.path.realpath(args.wanted):
-        raise UserError("is the file to submit; give --output another", path)
 
 
 def _rehearse(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
     objections = with_emulation(project, parcel, rehearse(project, parcel), output.note)
     document = _announce(output, parcel, objections)
     if args.output:
-        write_atomically(args.output, parcel.upload.source.encode())
+        parcel.save(args.output)
     if not output.as_json:
         passed = document["passed"]
         output.line(f"Dry run: the checks {'pass' if passed else 'fail'}. Nothing was sent.", "bold")
