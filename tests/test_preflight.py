@@ -95,6 +95,13 @@ def test_a_gpu_that_the_board_or_the_variant_lacks(toy):
     assert found(dry_run(toy, "amd")) == [("gpu", "amd.py", None, True), ("gpu", None, None, True)]
 
 
+def test_a_misspelt_gpu_is_warned_of_where_the_boards_are_not_known(toy):
+    toy.add("plain", python_kernel())
+    assert found(toy.run("submit", "plain", "--gpu", "H1000", "--dry-run", "--json")) == [
+        ("gpu", None, None, False)
+    ]
+
+
 def test_several_gpus_need_a_choice(toy):
     toy.add("both", python_kernel(top="#!POPCORN gpus H100 A100"))
     assert toy.run("submit", "both", "--dry-run").status == 2

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.kernelbot.board import Board
+from harness.kernelbot.gpus import GPUS
 from harness.source_text import PythonText
 
 MAX_BYTES = 1_000_000
@@ -49,6 +50,10 @@ def file_objections(source: str, file_name: str, board: str) -> Iterator[Objecti
 def board_objections(board: Board, gpu: str, dry_run: bool) -> Iterator[Objection]:
     if gpu and board.gpus and gpu not in board.gpus:
         yield Objection("gpu", f"{board.name} has no GPU {gpu}; choose from: {', '.join(board.gpus)}")
+    elif gpu and dry_run and not board.gpus and gpu not in GPUS:  # the server may have gained one
+        yield Objection(
+            "gpu", f"KernelBot is not known to have a GPU {gpu}, only {', '.join(GPUS)}", blocks=False
+        )
     if board.deadline and board.deadline < datetime.now(UTC):
         cause = f"the deadline of {board.name} passed on {board.deadline:%Y-%m-%d %H:%M} UTC"
         yield Objection("deadline", f"{cause}, and it takes no more submissions", blocks=not dry_run)
