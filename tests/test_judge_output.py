@@ -10,7 +10,7 @@ import saved_logs as saved
 from saved_logs import FORMS, SPECS, as_popcorn_saves, rows, section
 
 from harness.errors import UserError
-from harness.kernelbot.log import case_results, match_shape, parse_spec, results_by_shape
+from harness.kernelbot.log import case_results, match_shape, parse_spec
 from harness.kernelbot.report import Mode, Report
 from harness.kernelbot.saved_output import read_saved_output
 from harness.records import Shape
@@ -30,7 +30,8 @@ def means(report: Report, mode: Mode = "benchmark") -> list[float | None]:
 
 
 def test_a_log_is_matched_to_shapes_by_arguments() -> None:
-    results = results_by_shape(saved.log(), SHAPES)
+    cases = case_results(saved.log(), "benchmark")
+    results = {shape.name: case for case in cases if (shape := match_shape(case.spec, SHAPES))}
     assert {name: case.mean_us for name, case in results.items()} == {"S1": 10.24, "S2": 40.96}
     assert results["S1"].statistics == {
         "err_us": 0.0125,

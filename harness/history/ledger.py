@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from harness.history.rows import FORMAT_VERSION, Row
+from harness.history.rows import FORMAT_VERSION, Row, valid_text
 from harness.history.store import Store
 from harness.records import Config, Device, Measurement, Shape, canonical_json
 from harness.variants.registry import Registry
@@ -81,8 +81,7 @@ class Ledger:
             latency_us=measurement.latency_us,
             samples_us=measurement.samples_us,
             build_s=round(measurement.build_s, 3),
-            # A kernel may print anything, and Arrow holds only valid UTF-8.
-            message=measurement.message.encode(errors="replace").decode(),
+            message=valid_text(measurement.message),
             extra=canonical_json({**measurement.extra, **origin}),
         )
         self.add([row])

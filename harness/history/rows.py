@@ -11,6 +11,7 @@ import pyarrow as pa
 from harness.records import Arguments, Config, Stage, Status
 
 FORMAT_VERSION = 1
+UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
 _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|can't allocate memory|bad_alloc")
 
 
@@ -75,6 +76,11 @@ class Row(NamedTuple):
         return self.status == "timeout" or (
             self.status != "wrong" and bool(_OUT_OF_MEMORY.search(self.message))
         )
+
+
+def valid_text(text: str) -> str:
+    """A kernel's output, JSON and file names can hold half a character, and Arrow cannot."""
+    return text.encode(errors="replace").decode()
 
 
 _NOT_TEXT = {

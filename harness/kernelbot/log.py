@@ -69,13 +69,6 @@ def case_results(log: Mapping[str, object], kind: Literal["test", "benchmark"]) 
     return [_case(log, f"{kind}.{index}") for index in sorted((k[2] for k in keys if k[1] == kind), key=int)]
 
 
-def results_by_shape(log: Mapping[str, object], shapes: Iterable[Shape]) -> dict[str, CaseResult]:
-    """The benchmark cases, by the name of their shape. One that matches no shape is left out."""
-    shapes = tuple(shapes)
-    cases = case_results(log, "benchmark")
-    return {shape.name: case for case in cases if (shape := match_shape(case.spec, shapes))}
-
-
 def number(value: object) -> float | None:
     """A finite figure that is not negative, sent as a string or as a number. Otherwise None."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):

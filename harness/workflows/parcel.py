@@ -8,13 +8,13 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.files import read_text, write_output
 from harness.history.best import Standing
+from harness.history.rows import UNLINKED, valid_text
 from harness.kernelbot.client import SubmitMode, Upload
 from harness.kernelbot.directives import client_directives
 from harness.kernelbot.gpus import GPUS, spell_gpu
 from harness.kernelbot.rules import SUFFIXES
 from harness.variants.variant import Variant, load_variant, source_files
 from harness.workflows.assemble import assemble
-from harness.workflows.importing.reports import UNLINKED
 from harness.workflows.project import Project
 from harness.workspace import Workspace
 
@@ -93,7 +93,7 @@ def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
         raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
     board = _board(project, order.leaderboard or directives.get("leaderboard", [""])[0])
     gpu = choose_gpu(project, order.gpu or directives.get("gpu", [""])[0])
-    return Upload(board, gpu, order.mode, source, path.name.encode(errors="replace").decode())
+    return Upload(board, gpu, order.mode, source, valid_text(path.name))
 
 
 def choose_gpu(project: Project, wanted: str | None) -> str:

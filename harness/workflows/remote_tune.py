@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 
 from harness.errors import UserError
 from harness.history.best import Standing, ranking
-from harness.history.rows import Row
+from harness.history.rows import UNLINKED, Row
 from harness.kernelbot.client import Upload
 from harness.kernelbot.courier import Courier, StillQueuedError
 from harness.kernelbot.faults import JudgeError
@@ -23,7 +23,6 @@ from harness.search.backlog import Backlog
 from harness.search.blame import Finding, Seat, apportion
 from harness.search.seating import Lane, is_settled, next_seats
 from harness.variants.assembly import write_assembly
-from harness.workflows.importing.reports import UNLINKED
 from harness.workflows.parcel import Parcel
 from harness.workflows.project import Project
 from harness.workflows.remote_plan import Plan, Remote, plan_uploads

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from harness.history.ledger import Ledger
-from harness.history.rows import Row
+from harness.history.rows import Row, valid_text
 from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import Entry
 from harness.kernelbot.replies import Json
 from harness.records import Status, canonical_json, digest
-from harness.workflows.importing.rows import WHOLE_SUBMISSION, Finding, findings_of, valid_text
+from harness.workflows.importing.rows import WHOLE_SUBMISSION, Finding, findings_of
 from harness.workflows.parcel import ASSEMBLED, Parcel
 
 

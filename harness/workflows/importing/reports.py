@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.errors import UserError
-from harness.history.rows import Row
+from harness.history.rows import UNLINKED, Row
 from harness.kernelbot.directives import client_directives
 from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
@@ -17,8 +17,6 @@ from harness.workflows.importing.files import Found
 from harness.workflows.importing.linking import Link, Linker
 from harness.workflows.importing.rows import Origin, findings_of, rows_of
 from harness.workflows.project import Project
-
-UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
 
 
 class NothingToKeepError(UserError):

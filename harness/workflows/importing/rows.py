@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from harness.history.ledger import Ledger
-from harness.history.rows import Row
+from harness.history.rows import Row, valid_text
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.report import Failure, Report
 from harness.records import Arguments, Problem, Shape, Status, canonical_json, digest
@@ -143,8 +143,3 @@ def _figures(case: CaseResult) -> str:
 
 def _hash(value: object) -> str:
     return digest(json.dumps(value, sort_keys=True, default=str))
-
-
-def valid_text(text: str) -> str:
-    """JSON and file names can hold half a character, and Arrow cannot."""
-    return text.encode(errors="replace").decode()
