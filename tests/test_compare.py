@@ -130,6 +130,12 @@ def test_unlike_rows_are_never_pooled(pair, unlike, missing):
     assert missing in found["missing"]
 
 
+def test_a_large_change_is_printed_as_a_factor(pair):
+    store(pair, None, {"a": [10.0] * 3, "b": [250.0] * 3})
+    shown = pair.run("compare", "a", "b", "--shape", "S1").out
+    assert "25.0×" in shown and "× to 25." in shown
+
+
 def test_screened_figures_give_no_verdict(pair):
     store(pair, None, {"a": [10.0] * 3, "b": [5.0] * 3}, stage="screen")
     assert "confirmed" in finding(pair)["missing"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from textwrap import indent
 
-from harness.cli.output import Cell, Output, counted, knobs, latency, text
+from harness.cli.output import Cell, Output, change, counted, knobs, latency, text
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
 from harness.history.overview import SCORE, Entry, Overview
 from harness.history.rows import Row
@@ -66,7 +66,7 @@ def _lines(overview: Overview, entry: Entry, flat: bool) -> Iterator[list[Cell]]
         trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
         yield [
             text(f"{trunk} vs {entry.base}", "dim"),
-            *(_change(one, overview.marks) for one in changes),
+            *(text(f"{_change(one)} {overview.marks[one.basis]}", "dim") if one else "" for one in changes),
             "",
         ]
 
@@ -76,11 +76,8 @@ def _short(figure: Figure, marks: Mapping[Basis, str]) -> str:
     return f"{'' if figure.current else '~'}{figure.latency_us:.{digits}f} {marks[figure.basis]}"
 
 
-def _change(change: Change | None, marks: Mapping[Basis, str]) -> Cell:
-    if change is None:
-        return ""
-    size = f"{change.fraction:+.1%}" if change.fraction < 1 else f"{change.fraction + 1:.1f}×"
-    return text(f"{'' if change.current else '~'}{size} {marks[change.basis]}", "dim")
+def _change(against: Change) -> str:
+    return f"{'' if against.current else '~'}{change(against.fraction)}"
 
 
 def _show_other_devices(output: Output, history: History) -> None:
@@ -120,10 +117,10 @@ def show_story(output: Output, story: Story, diffs: bool) -> None:
 def _figure_lines(overview: Overview, entry: Entry) -> Iterator[list[Cell]]:
     for column in sorted(overview.columns, key=lambda column: column == SCORE):
         for basis, figure in entry.figures[column].items():
-            change, holds = entry.changes.get(column, {}).get(basis), figure is overview.holders.get(column)
+            against, holds = entry.changes.get(column, {}).get(basis), figure is overview.holders.get(column)
             label = f"{basis}{'; holds it' if holds else '' if figure.current else '; outdated'}"
-            against = f"{'' if change.current else '~'}{change.fraction:+.1%}" if change else ""
-            cells = (column, latency(figure.latency_us), against, label, knobs(figure.config))
+            size = _change(against) if against else ""
+            cells = (column, latency(figure.latency_us), size, label, knobs(figure.config))
             yield [text(cell, "green" if holds else "") for cell in cells]
 
 

@@ -98,6 +98,10 @@ def latency(microseconds: float | None) -> str:
     return f"{microseconds:.{2 if microseconds < 100 else 1}f} µs"
 
 
+def change(fraction: float) -> str:
+    return f"{fraction:+.1%}" if fraction < 1 else f"{fraction + 1:,.1f}×"
+
+
 def knobs(config: Config) -> str:
     return " ".join(f"{name}={value}" for name, value in config.items())
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.cli.arguments import add_target_arguments, duration
 from harness.cli.context import project_of, where_of
-from harness.cli.output import Cell, Output, latency, text
+from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.history.evidence import Evidence
@@ -86,11 +86,11 @@ def _document(result: Comparison, diff: str | None) -> dict[str, Any]:
 
 
 def _cells(name: str, evidence: Evidence) -> list[Cell]:
-    change = "" if evidence.change is None else f"{evidence.change:+.1%}"
-    interval = "{:+.1%} to {:+.1%}".format(*evidence.estimate.interval) if evidence.estimate else ""
+    size = "" if evidence.change is None else change(evidence.change)
+    interval = " to ".join(map(change, evidence.estimate.interval)) if evidence.estimate else ""
     basis = ", ".join(filter(None, (evidence.basis, evidence.protocol)))
     verdict = text(evidence.verdict, _STYLES[evidence.verdict])
-    return [name, latency(evidence.a_us), latency(evidence.b_us), change, interval, verdict, basis]
+    return [name, latency(evidence.a_us), latency(evidence.b_us), size, interval, verdict, basis]
 
 
 def _show(output: Output, result: Comparison, measured: bool) -> None:
