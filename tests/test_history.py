@@ -11,6 +11,7 @@ from saved_logs import receipt
 from toy import python_kernel
 
 from harness.history.lineage import lineage
+from harness.targets.machine import local_devices
 
 
 @pytest.fixture
@@ -162,6 +163,14 @@ def test_code_that_was_wrong_elsewhere_has_failed(toy, past):
     past.add("plain", 10.0)
     past.add("plain", "wrong", device="Another CPU")
     assert variants(toy, "--device", DEVICE.name)["plain"]["outcome"] == "failed"
+
+
+def test_cpu_names_this_machines(toy, past):
+    (cpu,) = local_devices("cpu", toy.project().workspace.cache())
+    past.write("plain")
+    for device in (cpu.name, "Another CPU"):
+        past.add("plain", 10.0, device=device)
+    assert toy.run("history", "--device", "CPU", "--json").json["device"] == cpu.name
 
 
 def test_dates_select_rows_but_a_wrong_answer_always_counts(toy, past):

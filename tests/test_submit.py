@@ -275,6 +275,11 @@ def test_status_never_uploads_and_can_cancel(toy, kernelbot):
     assert toy.run("status", "--cancel", entry["key"]).status == 2
 
 
+def test_status_lists_the_gpus_for_a_misspelt_one(toy):
+    result = toy.run("status", "--gpu", "MI355")
+    assert result.status == 2 and "choose from: H100, MI355X" in result.err
+
+
 def test_status_shows_my_place_below_the_top_and_works_offline(toy, kernelbot):
     kernelbot.boards["toy"].rivals_us = (1.0, 2.0, 3.0)
     submit(toy, "plain", *RANKED)

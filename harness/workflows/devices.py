@@ -18,6 +18,9 @@ def choose_device(project: Project, wanted: str | None, rows: Iterable[Row] | No
     """The wanted one; else this machine's, if it has any of these rows; else the one used last."""
     known = devices_of(project.ledger.rows)
     if wanted:
+        if wanted.lower() == "cpu":  # which its model's name need not hold
+            cpu = local_devices("cpu", project.workspace.cache())[0].name
+            wanted = cpu if cpu in known else wanted
         if name := match_device(wanted, known):
             return ChosenDevice(name)
         raise UserError(
