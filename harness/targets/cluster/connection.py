@@ -13,7 +13,8 @@ SILENCE_S = 60.0  # after which a worker or the scheduler is taken for lost
 
 
 def configure_dask() -> None:
-    for name in ("distributed", "distributed.client"):  # we say what went wrong, in our own words
+    # They print tracebacks when a connection drops. We say what went wrong, in our own words.
+    for name in ("distributed", "distributed.client", "tornado.application", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     dask.config.set(
         {
