@@ -13,6 +13,11 @@ class Board:
     gpus: tuple[str, ...] = ()  # none, if they are not known
     deadline: datetime | None = None
 
+    def gpu_refusal(self, gpu: str) -> str | None:
+        if gpu and self.gpus and gpu not in self.gpus:
+            return f"{self.name} has no GPU {gpu}; choose from: {', '.join(self.gpus)}"
+        return None
+
 
 def remembered_board(problem: Problem, name: str) -> Board:
     return Board(name, problem.gpus, problem.deadline) if name == problem.leaderboard else Board(name)

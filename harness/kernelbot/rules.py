@@ -48,8 +48,8 @@ def file_objections(source: str, file_name: str, board: str) -> Iterator[Objecti
 
 
 def board_objections(board: Board, gpu: str, dry_run: bool) -> Iterator[Objection]:
-    if gpu and board.gpus and gpu not in board.gpus:
-        yield Objection("gpu", f"{board.name} has no GPU {gpu}; choose from: {', '.join(board.gpus)}")
+    if refusal := board.gpu_refusal(gpu):
+        yield Objection("gpu", refusal)
     elif gpu and dry_run and not board.gpus and gpu not in GPUS:  # the server may have gained one
         yield Objection(
             "gpu", f"KernelBot is not known to have a GPU {gpu}, only {', '.join(GPUS)}", blocks=False

@@ -12,7 +12,9 @@ from harness.history.rows import UNLINKED, valid_text
 from harness.kernelbot.client import SubmitMode, Upload
 from harness.kernelbot.directives import client_directives
 from harness.kernelbot.gpus import GPUS, spell_gpu
+from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import SUFFIXES
+from harness.records import Device
 from harness.variants.variant import Variant, load_variant, source_files
 from harness.workflows.assemble import assemble
 from harness.workflows.project import Project
@@ -75,11 +77,7 @@ def pack(project: Project, order: Order) -> Parcel:
 
 
 def _assembled(project: Project, order: Order) -> Parcel:
-    gpu, board = choose_gpu(project, order.gpu), _board(project, order.leaderboard)
-    if gpu not in GPUS:
-        raise UserError(
-            f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(project.problem.gpus or GPUS)}"
-        )
+    gpu, board = choose_judge_device(project, order.gpu).name, _board(project, order.leaderboard)
     assembly = assemble(project, gpu, board)
     serving = {origin.shape.key: origin.standing for origin in assembly.origins}
     upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
@@ -92,11 +90,18 @@ def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
     if not order.gpu and len(directives.get("gpu", ())) > 1:
         raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
     board = _board(project, order.leaderboard or directives.get("leaderboard", [""])[0])
-    gpu = choose_gpu(project, order.gpu or directives.get("gpu", [""])[0])
+    gpu = _choose_gpu(project, order.gpu or directives.get("gpu", [""])[0])
     return Upload(board, gpu, order.mode, source, valid_text(path.name))
 
 
-def choose_gpu(project: Project, wanted: str | None) -> str:
+def choose_judge_device(project: Project, wanted: str | None) -> Device:
+    """Choosing among variants takes the architecture, so the GPU must be a known one."""
+    if device := judge_device(gpu := _choose_gpu(project, wanted)):
+        return device
+    raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(project.problem.gpus or GPUS)}")
+
+
+def _choose_gpu(project: Project, wanted: str | None) -> str:
     gpus = project.problem.gpus
     if not (wanted and wanted.strip()) and len(gpus) != 1:
         raise UserError(f"say which GPU, with --gpu: one of {', '.join(gpus or GPUS)}")

@@ -8,8 +8,6 @@ from harness.history.best import Standing
 from harness.kernelbot.board import listed_board
 from harness.kernelbot.client import Client
 from harness.kernelbot.faults import JudgeError
-from harness.kernelbot.gpus import GPUS
-from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.log import match_shape, spec_of
 from harness.kernelbot.replies import mapping, text_of
 from harness.kernelbot.rules import board_objections
@@ -21,7 +19,7 @@ from harness.search.study import Study
 from harness.variants.dispatch import Dispatch
 from harness.variants.variant import Variant
 from harness.workflows.gate import gate
-from harness.workflows.parcel import choose_gpu
+from harness.workflows.parcel import choose_judge_device
 from harness.workflows.project import Project
 from harness.workflows.routing import universal
 from harness.workflows.selection import runnable, serving
@@ -51,9 +49,8 @@ class Plan:
 def plan_uploads(
     project: Project, client: Client, search: Search, remote: Remote, warn: Callable[[str], None]
 ) -> Plan:
-    problem, ledger, gpu = project.problem, project.ledger, choose_gpu(project, remote.gpu)
-    if (device := judge_device(gpu)) is None:
-        raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(problem.gpus or GPUS)}")
+    device = choose_judge_device(project, remote.gpu)
+    problem, ledger, gpu = project.problem, project.ledger, device.name
     destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
     named = runnable(project.registry, search.variants, destination.obstacle, warn)
     cases = _cases_run(problem, client, gpu)

@@ -92,8 +92,8 @@ def _read_board(courier: Courier, standings: Standings, gpu: str | None) -> None
         raise JudgeError(f"KernelBot has no leaderboard {name!r}")
     standings.board = board
     for one in [spell_gpu(gpu, board.gpus)] if gpu else board.gpus:
-        if board.gpus and one not in board.gpus:
-            raise UserError(f"{name} has no GPU {one}; choose from: {', '.join(board.gpus)}")
+        if refusal := board.gpu_refusal(one):
+            raise UserError(refusal)
         standings.rankings[one] = places(courier.client.ranking(name, one))
 
 
