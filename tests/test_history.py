@@ -156,6 +156,7 @@ def test_an_upload_that_is_no_variant_is_listed_only_for_its_results(toy, past, 
     assert list(variants(toy)) == ["plain"]
     assert toy.run("submit", "--mode", "leaderboard", "--yes").status == 0
     assert variants(toy)["_unlinked/assembled"]["score"]["latency_us"] == pytest.approx(10)
+    assert list(variants(toy, "--shape", "S1")) == ["plain"]
 
 
 def test_code_that_was_wrong_elsewhere_has_failed(toy, past):

@@ -104,8 +104,10 @@ def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Over
     rows = {name: [row for row in here[name] if row.shape_args in keys] for name in notes}
     uploads = {name: [row for row in here[name] if not row.shape] for name in notes}
     scores = {name: ranked_scores(ledger, name, uploads[name]) for name in notes}
+    with_score = _covers_score(ledger, shapes)
     # Every upload leaves a row, and one that is no variant's is worth a line only for its results.
-    notes = {name: one for name, one in notes.items() if one.file != "unlinked" or rows[name] or scores[name]}
+    shown = {name for name in notes if rows[name] or (with_score and scores[name])}
+    notes = {name: one for name, one in notes.items() if one.file != "unlinked" or name in shown}
     sorted_names = sorted(notes)
     bases = {name: find_base(name, notes[name].header, sorted_names) for name in notes}
     places, holders = lineage(bases), _holders(ledger, device, shapes)
@@ -115,7 +117,7 @@ def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Over
             fruitful.add(place.parent)
 
     figures = {name: _figures(ledger, device, shapes, rows[name], holders) for name in notes}
-    if _covers_score(ledger, shapes):
+    if with_score:
         for name, own in figures.items():
             own[SCORE] = _strongest_first({**scores[name], **own[SCORE]})
     entries = []

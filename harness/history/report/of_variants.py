@@ -45,7 +45,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
     for basis in overview.marks:  # a score is set against that of the best of each shape together
         parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
         if together := score_us(overview.ledger.problem, parts):
-            lowest[SCORE, basis] = together
+            lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
 
     def ratios(entry: Entry) -> list[float | None]:
         figures = ((column, strongest(entry.figures[column])) for column in overview.columns)
