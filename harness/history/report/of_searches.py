@@ -107,7 +107,9 @@ def _closer_trials(trials: Sequence[Row], colour: str) -> Trace:
         "y": [row.latency_us for row in shown.values()],
         "hovertext": [tooltip(row.variant, settings(row.knobs)) for row in shown.values()],
         "marker": {"size": 4, "color": colour, "opacity": 0.3},
-        "mode": "markers", "hoverinfo": "y+text", "showlegend": False,
+        "mode": "markers",
+        "hoverinfo": "y+text",
+        "showlegend": False,
     }
 
 
