@@ -98,3 +98,12 @@ def test_it_applies_only_to_hip_for_the_mi355x():
     assert not any(
         applies(*pair) for pair in (("H100", FOUR_WAYS), ("", FOUR_WAYS), ("MI355X", "import aiter"))
     )
+
+
+@needs_clang
+@pytest.mark.parametrize("header", ["", 'import os\nos.environ["PYTORCH_ROCM_ARCH"] = "gfx950"'])
+def test_builtins_draw_a_warning_unless_the_architecture_is_set(toy, header):
+    body = "__builtin_amdgcn_sched_barrier(0); if (i < n) out[i] = 2 * x[i] + y[i];"
+    toy.add("v1", hip_kernel(body, header=header))
+    result = toy.run("submit", "v1", "--dry-run")
+    assert result.status == 0 and ("compiles for every card" in result.err) == (not header)

@@ -101,9 +101,8 @@ class LocalTarget:
         with self._guard:
             cards = self._least_busy()
             for worker, variant in self._idle.items():
-                if (variant, job.stage) == (job.candidate.variant, "screen") and self._workers[
-                    worker
-                ] in cards:
+                is_alike = job.stage == "screen" and variant == job.candidate.variant
+                if is_alike and self._workers[worker] in cards:
                     del self._idle[worker]
                     return worker
         return None

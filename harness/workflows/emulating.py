@@ -24,6 +24,10 @@ from harness.workflows.running import Where, open_target
 from harness.workflows.source_places import with_places
 
 _OVERRIDE = "If the emulator is mistaken, HARNESS_EMULATE=0 turns this check off."
+_EVERY_CARD = (
+    "the judge's torch compiles for every card that it knows, and fails on a builtin that one of them lacks; "
+    'set os.environ["PYTORCH_ROCM_ARCH"] = "gfx950" before load_inline'
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ def emulation_objections(
     """Runs the very file, on the cases that the judge would run in this mode."""
     if upload.board != project.problem.leaderboard or not applies(upload.gpu, upload.source):
         return
+    if "__builtin_amdgcn" in upload.source and "PYTORCH_ROCM_ARCH" not in upload.source:
+        yield Objection("architecture", _EVERY_CARD, blocks=False)
     cases = _cases_run(project.problem, upload.mode)
     tell(f"compiling for gfx950 and emulating {', '.join(case.name for case in cases)}")
     findings = emulate(project, Candidate(upload.file_name, {}, upload.source, digest(upload.source)), cases)
