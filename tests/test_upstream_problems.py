@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+import torch
 from toy import Toy, cpp_kernel, python_kernel
 from toy_board import CPU_REFERENCE, HOST_SAMPLE, MEAN_NS, REFERENCE, TASK, checkout
 
@@ -99,6 +100,7 @@ def rehearsed(folder: Path, monkeypatch: pytest.MonkeyPatch) -> Method:
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     monkeypatch.delitem(sys.modules, "reference", raising=False)
     Reference(problem, folder / "flat", on_cpu=True)
+    torch.ones(2**20).sum()  # starts the thread pool, as an earlier job in the same worker would
     try:
         return rehearse(problem, problem.shapes[0], folder / "cache")
     finally:

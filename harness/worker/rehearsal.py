@@ -68,6 +68,7 @@ def _in_a_fork(work: Callable[[], Method]) -> Method | UserError | None:
     with tempfile.TemporaryFile() as reply:
         if (pid := os.fork()) == 0:
             try:
+                torch.set_num_threads(1)  # OpenMP would wait for threads that the fork left behind
                 os.chdir(tempfile.mkdtemp())
                 try:
                     pickle.dump(work(), reply)
