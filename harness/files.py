@@ -5,7 +5,7 @@ import contextlib
 import os
 import stat
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness.errors import UserError
@@ -77,3 +77,19 @@ def write_output(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
         path.write_bytes(content)
     else:
         write_atomically(path.resolve(), content)
+
+
+@contextlib.contextmanager
+def lock_cache_entry(entry: Path) -> Iterator[None]:
+    """Others that need the same entry of the build cache wait. The lock dies with its holder."""
+    import fcntl  # not above, since Windows imports this module too
+
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        lock = entry.with_suffix(".lock").open("a")
+    except OSError as error:
+        remedy = "free some space, or set HARNESS_CACHE to another folder"
+        raise UserError(f"cannot be written: {error.strerror}; {remedy}", entry.parent) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

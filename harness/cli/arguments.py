@@ -71,6 +71,11 @@ def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def shapes_of(args: argparse.Namespace) -> str | None:
+    """`--shape` may repeat, and each may hold a list."""
+    return ",".join(args.shape) if args.shape else None
+
+
 def duration(text: str) -> float:
     """Seconds, from `90`, `90s`, `5m` or `1h30m`."""
     text = text.strip().lower()

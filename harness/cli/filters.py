@@ -4,6 +4,7 @@ import argparse
 import re
 from datetime import UTC, date, datetime, timedelta
 
+from harness.cli.arguments import shapes_of
 from harness.history.period import Period
 from harness.workflows.history import Filters
 
@@ -19,7 +20,7 @@ def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def filters_of(args: argparse.Namespace) -> Filters:
-    return Filters(args.device, ",".join(args.shape) if args.shape else None, Period(args.since, args.until))
+    return Filters(args.device, shapes_of(args), Period(args.since, args.until))
 
 
 def _start(text: str) -> datetime:

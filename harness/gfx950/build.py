@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from harness.errors import UserError
-from harness.files import write_atomically
+from harness.files import lock_cache_entry, write_atomically
 from harness.gfx950.diagnosis import diagnose
 from harness.gfx950.errors import NotEmulated
 from harness.gfx950.instrument import RUNTIME
@@ -164,14 +164,5 @@ def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
 @contextmanager
 def _making(product: Path) -> Iterator[bool]:
     """Whether it has yet to be made. Others that need the same product wait for this one."""
-    import fcntl  # not above, since submitting imports this module on Windows too
-
-    try:
-        product.parent.mkdir(parents=True, exist_ok=True)
-        lock = product.with_suffix(".lock").open("a")
-    except OSError as error:
-        remedy = "free some space, or set HARNESS_CACHE to another folder"
-        raise UserError(f"cannot be written: {error.strerror}; {remedy}", product.parent) from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with lock_cache_entry(product):
         yield not product.exists()

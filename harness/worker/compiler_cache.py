@@ -4,7 +4,6 @@ A pybind binding that no knob touches is thus compiled once. An entry counts onl
 manifest exists, which is written last, and its lock dies with its holder: a kill spoils nothing.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -19,8 +18,7 @@ from pathlib import Path
 
 from torch.utils.cpp_extension import TORCH_LIB_PATH
 
-from harness.errors import UserError
-from harness.files import write_atomically
+from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
 
 _COMPILER_SETTINGS = re.compile(r"CPATH|\w*INCLUDE_PATH|LIBRARY_PATH|NVCC_\w+|HIPCC_\w+|HIP_CLANG_PATH")
@@ -59,14 +57,7 @@ class CompilerCache:
         output = directory / step["output"]
         entry = self._folder / (self._key(command.replace(str(directory), "."), inputs) + output.suffix)
         manifest = entry.with_suffix(".json")
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            lock = entry.with_suffix(".lock").open("a")
-        except OSError as error:
-            remedy = "free some space, or set HARNESS_CACHE to another folder"
-            raise UserError(f"cannot be written: {error.strerror}; {remedy}", self._folder) from None
-        with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # others that need the same object wait for this one
+        with lock_cache_entry(entry):
             output.unlink(missing_ok=True)
             if not _is_current(manifest):
                 started = time.monotonic()

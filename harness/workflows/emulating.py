@@ -12,6 +12,7 @@ from harness.errors import UserError
 from harness.files import write_atomically
 from harness.gfx950.build import build_folder
 from harness.gfx950.toolchain import find_clang
+from harness.history.score import ranked_shapes
 from harness.kernelbot.client import Upload
 from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import Objection
@@ -108,5 +109,5 @@ def emulation_objections(
 
 
 def _cases_run(problem: Problem, mode: str) -> Sequence[Shape]:
-    shapes = problem.shapes[-1:] if problem.ranking_by == "last" else problem.shapes
+    shapes = ranked_shapes(problem)
     return {"test": problem.tests, "leaderboard": (*problem.tests, *shapes)}.get(mode, shapes)

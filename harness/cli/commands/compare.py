@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from harness.cli.arguments import add_target_arguments, duration
+from harness.cli.arguments import add_target_arguments, duration, shapes_of
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     project, names = project_of(args), (args.a, args.b)
-    shapes = ",".join(args.shape) if args.shape else None
+    shapes = shapes_of(args)
     if args.run and args.device:
         raise UserError("--device picks stored results, and --run measures here; use --target with --run")
     if args.run:

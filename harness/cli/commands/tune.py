@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
-from harness.cli.arguments import add_target_arguments, at_least, duration
+from harness.cli.arguments import add_target_arguments, at_least, duration, shapes_of
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, counted, knobs, latency, text
 from harness.cli.progress import Progress
@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     project, where = project_of(args), where_of(args)
-    shapes = ",".join(args.shape) if args.shape else None
+    shapes = shapes_of(args)
     search = Search(shapes, args.variant, Budget(args.trials, args.time), args.sampler, args.seed)
     if args.target == "kernelbot":
         from harness.cli.remote_tuning import tune_on_judge  # only this needs the HTTP client
