@@ -56,13 +56,14 @@ class Trial:
         self._turn.start_case(job.shape)
         if job.stage == "screen":
             self._screen(verifier)
-        elif job.stage == "confirm" and not self._by_evaluator:
-            self._confirm(verifier)
+        elif job.stage == "confirm":
+            verifier.drop_tensors()
+            self._backend.release()  # the judge starts with none, and its flush may need all the memory
+            if self._by_evaluator:
+                self._confirm_by_evaluator()
+            else:
+                self._confirm(verifier)
         self.extra["calls_checked"] = verifier.calls
-        if job.stage == "confirm" and self._by_evaluator:
-            del verifier
-            self._backend.release()  # the evaluator's flush may need all the memory
-            self._confirm_by_evaluator()
         if job.stage == "confirm" and job.stress and not self._reference.problem.dispatch:
             # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.
             found = {case.key: signature(self._reference, case) for case in (job.shape, *job.tests)}
@@ -96,9 +97,10 @@ class Trial:
             self.extra["outliers_us"] = outliers
 
     def _confirm(self, verifier: Verifier) -> None:
+        verifier.ranked(next(self._offsets), lambda: None)  # the judge, too, allocates its flush after this
         flush = self._backend.flush(ranked=True)
         self.protocol = f"ranked/{flush.name}"
-        verifier.repeat(flush)
+        verifier.ranked(next(self._offsets), flush)  # the first pass through the timing loop is slow
         count = self._job.samples or self._timing.samples
 
         def series() -> tuple[float, ...]:

@@ -74,12 +74,16 @@ class Verifier:
             poison(sample.output)
         return samples[-1]
 
+    def drop_tensors(self) -> None:
+        """Before `ranked`, so that they do not push its tensors into other pages than the judge's."""
+        self._values, self._answers, self._buffers, self._further_buffers = [], [], None, []
+
     def ranked(self, offset: int, flush: Callable[[], None]) -> Sample:
-        """One call as the judge's ranked mode makes it: new tensors, and the full check."""
-        data = self._reference.generate(self._case, offset)
-        values = clone(data)
-        sample = self._call(data, flush)
-        self._check(values, sample)
+        """One call as the judge's ranked mode makes it: new tensors, kept as long, and the full check."""
+        self._buffers = self._reference.generate(self._case, offset)
+        self._values = [clone(self._buffers)]
+        sample = self._call(self._buffers, flush)
+        self._check(self._values[0], sample)
         poison(sample.output)
         return sample
 
