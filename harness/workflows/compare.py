@@ -1,6 +1,7 @@
 """Comparing B against A, each at its best configuration: from the store, or by measuring both."""
 
 import difflib
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from harness.workflows.running import Bench, Observer, Where, open_target
 
 _MOST_ROUNDS = 200
 _SECONDS_PER_JOB = 2.0
+_ROUNDS_PER_SERIES = 6  # processes differ more than samples do, so many short rounds decide sooner
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,7 @@ def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape) -> Duel:
 def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
     """Keeps the last duel up to date, so that an interruption loses no round."""
     duel, deadline = duels[-1], time.monotonic() + seconds
+    samples = math.ceil(bench.ledger.problem.timing.samples / _ROUNDS_PER_SERIES)
     rows: list[Row] = []
     for done in range(_MOST_ROUNDS):
         if duels[-1].evidence.verdict != "undecided" or (
@@ -161,7 +164,7 @@ def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
             return
         order = (duel.b, duel.a) if done % 2 else (duel.a, duel.b)
         jobs = (confirmation(bench.ledger, bench.target.device.name, duel.shape, one) for one in order)
-        rows += bench.measure([replace(job, seconds=_SECONDS_PER_JOB) for job in jobs])
+        rows += bench.measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
         if failure := next((row for row in rows if row.status != "ok"), None):
             duels[-1] = _failed(duel, failure)
             return
