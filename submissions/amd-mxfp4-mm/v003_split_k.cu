@@ -66,11 +66,7 @@ __global__ void __launch_bounds__(kWarps * 32, 1) split_k(Gemm gemm, FragmentMee
   float4 sums[kTiles][kBands] = {};
   while (true) {
     wait_for_copy_groups<kRounds>();
-    for_each_share([&](unsigned share) {
-      BlockOfA block = shared.a[share].read();
-      quantise(block);
-      shared.a[share].write(block);
-    });
+    for_each_share([&](unsigned share) { shared.a[share].write(quantised(shared.a[share].read())); });
     __syncthreads();
 
 #pragma unroll 1

@@ -36,8 +36,7 @@ __global__ void __launch_bounds__(kWarps * 32) direct(Gemm gemm) {
     }
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-#pragma unroll
-      for (BlockOfA& block : a[step]) quantise(block);
+      quantise(a[step]);
       multiply(b[step], a[step], sums);
     }
     first_step += kPassSteps;

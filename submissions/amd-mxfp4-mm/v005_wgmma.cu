@@ -48,8 +48,7 @@ DEVICE void quantise_part(const Gemm& gemm, const Part& part, Shared& shared, un
     wait_for_copy_groups<kLead - 1>();
     if (kFetchFirst) fetch_a(gemm, part, shared, warp, round + kLead);
     for_each_patch(shared.a[round % kStages], warp, [&](Patch& patch, unsigned, unsigned) {
-      BlockOfA block = raw(patch).read();
-      quantise(block);
+      const BlockOfA block = quantised(raw(patch).read());
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 4; ++i)

@@ -26,8 +26,7 @@ __global__ void __launch_bounds__(kQuantisers * 32) quantise_a(Gemm gemm, Patche
   staged[warp].fetch(gemm, blockIdx.y * kBands + band, step);
   close_copy_group();
   wait_for_copy_groups<0>();
-  BlockOfA block = staged[warp].read();
-  quantise(block);
+  const BlockOfA block = quantised(staged[warp].read());
   __syncwarp();
   uint4* units = staged[warp].words;
 #pragma unroll

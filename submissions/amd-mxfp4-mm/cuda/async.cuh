@@ -52,7 +52,8 @@ DEVICE bool any_in_warpgroup(bool own, unsigned warp) {
                "selp.u32 %0, 1, 0, p; }"
                : "=r"(any)
                : "r"(uint32_t(own)), "r"(1 + warp / 4));
-  return any;
+  // This vote tells the compiler that the warp agrees, so wgmma's descriptors stay in uniform registers.
+  return __any_sync(~0u, any);
 }
 
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

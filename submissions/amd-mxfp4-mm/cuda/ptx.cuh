@@ -16,6 +16,11 @@ DEVICE bool elect_one() {
   return elected;
 }
 DEVICE uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+// From C++, the compiler merges the mask with later ones, and then needs two instructions.
+DEVICE uint32_t select_bits(uint32_t mask, uint32_t where_set, uint32_t elsewhere) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xE4;" : "+r"(where_set) : "r"(elsewhere), "r"(mask));
+  return where_set;
+}
 
 // ---- Two bf16 values in one register ----
 
@@ -27,10 +32,6 @@ DEVICE Pair pair_mul(Pair a, Pair b) {
 }
 DEVICE Pair pair_fma(Pair a, Pair b, Pair c) {
   asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-  return a;
-}
-DEVICE Pair pair_max(Pair a, Pair b) {
-  asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
 }
 // Compares magnitudes. The result's sign is the product of the two signs.

@@ -13,53 +13,80 @@ DEVICE Pair power_of_two(uint32_t byte) { return byte * 0x00800080u; }
 // The same for any byte. Byte 0 is a subnormal, not zero.
 DEVICE Pair scale_of(uint32_t byte) { return max(power_of_two(byte), 0x00400040u); }
 
-// To the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6 times the scale, with ties to the even code.
-// The values lie below 7 times the scale.
-DEVICE Pair round_to_fp4(Pair values, Pair scale) {
-  constexpr Pair kNinetySix = 0x42C042C0;
-  Pair binade = pair_max(values & kExponents, scale);
-  // Near 96 * binade, bf16 has steps of binade / 2, just as FP4 has here. So the addition rounds.
-  return pair_fma(binade, kNinetySix | kSigns, pair_fma(binade, kNinetySix, values));
-}
-
-DEVICE void rescale(BlockOfA& block, Pair factor) {
-#pragma unroll
-  for (uint4& word : block.words)
-    word = {pair_mul(word.x, factor), pair_mul(word.y, factor), pair_mul(word.z, factor), pair_mul(word.w, factor)};
-}
-
-// Replaces each value by what the judge's quantiser and its scale make of it. The whole warp calls it.
-DEVICE void quantise(BlockOfA& block) {
-  Pair largest[4];
+// A block's largest magnitude, in both halves.
+DEVICE Pair largest_of(const BlockOfA& block) {
+  Pair of_word[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    uint4 word = block.words[i];
-    largest[i] = pair_larger(pair_larger(word.x, word.y), pair_larger(word.z, word.w));
+    const uint4 word = block.words[i];
+    of_word[i] = pair_larger(pair_larger(word.x, word.y), pair_larger(word.z, word.w));
   }
-  Pair top = pair_larger(pair_larger(largest[0], largest[1]), pair_larger(largest[2], largest[3])) & ~kSigns;
+  const Pair of_half = pair_larger(pair_larger(of_word[0], of_word[1]), pair_larger(of_word[2], of_word[3]));
+  return pair_larger(of_half, __byte_perm(of_half, 0, 0x1032)) & ~kSigns;
+}
+
+// To the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6 times the block's scale, with ties to the even code.
+DEVICE void round_to_fp4(BlockOfA& block, Pair largest) {
+  constexpr Pair kSixtyFour = 0x42804280, kNineThirtySeconds = 0x3E903E90;
   // The largest is 3.5 to 7 times the scale: adding 0x20 carries mantissas from 1.75 up.
-  int byte = max(int((max(top >> 16, top & 0xFFFF) + 0x20) >> 7) - 2, 0);
-  const int excess = max(byte - 240, 0);
-  const bool any_huge = __any_sync(~0u, excess);
-  if (any_huge) rescale(block, power_of_two(127 - excess));
-  const Pair scale = scale_of(byte - excess);
+  const Pair four_scales = max((largest + 0x00200020) & kExponents, power_of_two(2));
+  const Pair least_size = pair_mul(four_scales, kNineThirtySeconds);
+  // Near 64 times a value, bf16 has the steps that FP4 has near the value. So the subtraction rounds.
+  // Below the scale FP4's steps shrink no further, so neither does `size`. Its least is 9/8 of the
+  // scale, which keeps the difference in that binade.
   auto rounded = [&](Pair first, Pair second, int halves) {
-    return round_to_fp4(__byte_perm(first, second, halves), scale);
+    const Pair values = __byte_perm(first, second, halves), size = pair_larger(values, least_size);
+    return pair_fma(size, kSixtyFour, pair_fma(size, kSixtyFour | kSigns, values));
   };
 #pragma unroll
   for (uint4& word : block.words) {
     word = {rounded(word.x, word.z, 0x5410), rounded(word.x, word.z, 0x7632), rounded(word.y, word.w, 0x5410),
             rounded(word.y, word.w, 0x7632)};
   }
-  if (any_huge) rescale(block, power_of_two(127 + excess));
 }
 
-// Codes j and j + 4 of a word, as bf16 values that are 2^126 times too small.
+DEVICE void rescale(BlockOfA& block, Pair factor) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {  // nvcc leaves a loop over the range rolled, with the block in local memory
+    uint4& word = block.words[i];
+    word = {pair_mul(word.x, factor), pair_mul(word.y, factor), pair_mul(word.z, factor), pair_mul(word.w, factor)};
+  }
+}
+
+// Replaces each value by what the judge's quantiser and its scale make of it. The whole warp calls it.
+// The blocks share one branch, so their instructions interleave.
+template <int kCount>
+DEVICE void quantise(BlockOfA (&blocks)[kCount]) {
+  const Pair huge = power_of_two(243);
+  Pair largest[kCount], of_all = 0;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) of_all = max(of_all, largest[i] = largest_of(blocks[i]));
+  if (__any_sync(~0u, of_all >= huge)) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int excess = largest[i] >= huge ? 16 : 0;
+      rescale(blocks[i], power_of_two(127 - excess));
+      round_to_fp4(blocks[i], largest[i] - power_of_two(excess));
+      rescale(blocks[i], power_of_two(127 + excess));
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) round_to_fp4(blocks[i], largest[i]);
+  }
+}
+
+DEVICE BlockOfA quantised(const BlockOfA& block) {
+  BlockOfA alone[1] = {block};
+  quantise(alone);
+  return alone[0];
+}
+
+// Codes j and j + 4 of a word, as bf16 values that are 2^126 times too small: the sign in bit 15, and
+// the other three in bits 6-8, where they read as a bf16, subnormals included.
 DEVICE Pair tiny_pair(uint32_t word, int j) {
-  // The multiplication copies each code to bits 12-15, for its sign, and to bits 6-9, where its
-  // exponent and mantissa read as a bf16, subnormals included.
-  word >>= j / 2 * 8;
-  return (j % 2 ? (word & 0x00F000F0) * 0x104 : (word & 0x000F000F) * 0x1040) & 0x81C081C0;
+  // One selection puts the odd code of a byte in place, and the even one 4 bits below it.
+  const uint32_t both = select_bits(0x01DC01DC, j < 2 ? word << 2 : word >> 6, j < 2 ? word << 8 : word);
+  return (j % 2 ? both : both << 4) & 0x81C081C0;
 }
 
 template <int kCount>
