@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path, metavar="CHECKOUT")
     parser.add_argument("--tune", action="store_true")
     parser.add_argument("--only", default="", metavar="TEXT", help="folders whose path holds this")
-    parser.add_argument("--shape", type=int, default=0, metavar="INDEX", help="from 0; -1 is the last")
+    parser.add_argument("--shape", type=int, default=-1, metavar="INDEX", help="from 0; default: the last")
     parser.add_argument("--target", default="cuda")
     args = parser.parse_args()
     root = args.checkout.resolve() / "problems"

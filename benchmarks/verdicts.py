@@ -1,7 +1,7 @@
 """How often `harness compare --run` is right on a Hopper GPU, on S2.
 
 The twin is the split-K kernel with an unused constant, so no hash can settle the matter. The slow one
-first waits for --cycles in every thread block; the mean change that is printed shows what that plants.
+waits for --cycles before it adds up its parts; the mean change that is printed shows what that plants.
 """
 
 import argparse
@@ -12,12 +12,12 @@ from common import PROBLEM, harness, scratch_workspace
 
 from harness.workflows.project import Project
 
-ANCHOR = "  TileOfB tiles[kTiles];\n"
+ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cycles", type=int, default=500)
+    parser.add_argument("--cycles", type=int, default=560)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--time", default="20s", help="limit of each comparison")
     args = parser.parse_args()
@@ -31,11 +31,14 @@ def main() -> None:
         for name, addition in additions.items():
             original.path.with_stem(name).write_text(original.source.replace(ANCHOR, ANCHOR + addition))
             words = ("compare", original.name, name, "--shape", "S2", "--run", "--time", args.time)
-            documents = [harness(workspace, *words) for _ in range(args.repeats)]
-            findings = [document["shapes"]["S2"] for document in documents]
+            findings = []
+            for _ in range(args.repeats):
+                document = harness(workspace, *words)
+                findings.append(found := document["shapes"]["S2"])
+                print(f"  {found['verdict']}, {found['change']:+.1%}, from {found['basis']}", flush=True)
             verdicts = dict(Counter(finding["verdict"] for finding in findings))
             change = statistics.fmean(finding["change"] for finding in findings)
-            print(f"{name} on {documents[0]['device']}: {verdicts}, mean change {change:+.1%}", flush=True)
+            print(f"{name} on {document['device']}: {verdicts}, mean change {change:+.1%}", flush=True)
 
 
 if __name__ == "__main__":
