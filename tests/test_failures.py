@@ -113,3 +113,39 @@ def test_a_worker_over_its_memory_limit_is_stopped_and_tried_again_under_a_highe
     assert "limit of 0.9 GiB" in toy.rows(status="crash").message.item()
     toy.env |= {"HARNESS_MEMORY_GIB": "", "HOLD_S": "0"}
     assert toy.tune().status == 0
+
+
+def test_a_failed_candidate_gives_up_its_memory_before_it_gives_up_the_device(toy):
+    said = toy.folder / "said"
+    top = f"""
+        import fcntl, os, pathlib
+
+        class Memory:
+            def __del__(self):
+                (lock,) = pathlib.Path(os.environ["HARNESS_LOCKS"]).iterdir()
+                try:
+                    with lock.open() as file:
+                        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    pathlib.Path({str(said)!r}).write_text("freed under the lock")
+
+        def allocate():
+            held = Memory()
+            raise MemoryError
+    """
+    body = "try:\n    allocate()\nexcept MemoryError as error:\n    raise ValueError('no room') from error"
+    toy.add("hungry", python_kernel(body, top))
+    toy.tune()
+    assert "no room" in toy.rows().iloc[0].message
+    assert said.read_text() == "freed under the lock"
+
+
+def test_only_one_case_is_in_memory_at_a_time(toy):
+    body = """
+        assert all(size == len(x) or seen() is None for size, seen in SEEN), "another case is still held"
+        SEEN.append((len(x), weakref.ref(x)))
+        return 2 * x + y
+    """
+    toy.add("watchful", python_kernel(body, "import weakref\nSEEN = []"))
+    toy.tune()
+    assert list(toy.rows(stage="confirm").status) == ["ok"] * 3

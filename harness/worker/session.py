@@ -110,6 +110,9 @@ class Session:
             with self._turn.using_device("shared" if self._emulation else "alone"):
                 try:
                     trial.run(kernel)
+                except BaseException as error:
+                    _drop_locals(error)
+                    raise
                 finally:
                     kernel = sys.modules["submission"] = None  # type: ignore[assignment]
                     self._backend.release()
@@ -155,6 +158,16 @@ class Session:
         if printed := tail(self._scratch / "output"):
             parts.append(f"It printed:\n{printed}")
         return "\n".join(parts)
+
+
+def _drop_locals(error: BaseException) -> None:
+    """A traceback keeps its frames' tensors alive, and the next holder of the device needs their memory."""
+    seen: set[int] = set()
+    link: BaseException | None = error
+    while link is not None and id(link) not in seen:
+        seen.add(id(link))
+        traceback.clear_frames(link.__traceback__)
+        link = link.__cause__ or link.__context__
 
 
 def _prepare_environment(device: Device, scratch: Path) -> None:

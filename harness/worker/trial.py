@@ -51,13 +51,14 @@ class Trial:
         if job.stress:
             for _ in self._while_time_lasts(self._stress_calls, STRESS_S):
                 verifier.repeat(lambda: None)
+        if job.stage != "screen":
+            verifier.drop_tensors()
         for test in job.tests:
             self._verified(kernel, test, TEST_SEEDS)
         self._turn.start_case(job.shape)
         if job.stage == "screen":
             self._screen(verifier)
         elif job.stage == "confirm":
-            verifier.drop_tensors()
             self._backend.release()  # the judge starts with none, and its flush may need all the memory
             if self._by_evaluator:
                 self._confirm_by_evaluator()

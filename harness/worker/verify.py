@@ -39,6 +39,7 @@ class Verifier:
 
     def verify(self, offset: int) -> None:
         """One call on new values, with every check."""
+        del self._values[:-1], self._answers[:-1]  # before more are made, since one may take gigabytes
         values = self._reference.generate(self._case, offset)
         reusable = alike(self._buffers, values)
         if not reusable:
@@ -54,7 +55,8 @@ class Verifier:
         checkers_copy = self._check(values, sample)
         self._refuse_changed_inputs(values, checkers_copy, sample)
         poison(sample.output)
-        self._values, self._answers = [*self._values[-1:], values], [*self._answers[-1:], sample.snapshot]
+        self._values.append(values)
+        self._answers.append(sample.snapshot)
 
     def repeat(self, flush: Callable[[], None], batch: int = 1, clock: Clock | None = None) -> Sample:
         """Calls on values that were verified before, where a comparison of bits is check enough."""
@@ -75,7 +77,7 @@ class Verifier:
         return samples[-1]
 
     def drop_tensors(self) -> None:
-        """Before `ranked`, so that they do not push its tensors into other pages than the judge's."""
+        """Other cases need the room, and `ranked` needs its tensors in the same pages as the judge's."""
         self._values, self._answers, self._buffers, self._further_buffers = [], [], None, []
 
     def ranked(self, offset: int, flush: Callable[[], None]) -> Sample:
