@@ -8,12 +8,14 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from harness.source_text import PYTHON_TOKEN
 from harness.variants.merge import Part, Section, merge
 from harness.variants.settings import clashing_settings
 
+MERGED_BY = "merged by `harness assemble`."  # ends a line of the header, by which such a file is known
 _INDENT = "    "
 _SETTINGS = '''\
 import os as _os
@@ -75,6 +77,12 @@ def write_assembly(
         blocks.append(f"# ======== {route.title} ========\n{text}")
     blocks.append(f"# ======== dispatch ========\n{_dispatcher(routes, calls, arguments)}")
     return "\n\n\n".join(blocks) + "\n", [*clashes.warnings, *merged.warnings]
+
+
+def assembly_mark(text: str) -> int | None:
+    """The number of the line that shows `harness assemble` to have written this, if it did."""
+    header = takewhile(lambda line: line.startswith("#") or not line.strip(), text.split("\n"))
+    return next((number for number, line in enumerate(header, 1) if line.endswith(MERGED_BY)), None)
 
 
 def _settings_of(route: Route) -> str:

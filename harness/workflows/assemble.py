@@ -11,7 +11,7 @@ from harness.history.ledger import Ledger
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Shape
 from harness.shipped import manual_page
-from harness.variants.assembly import write_assembly
+from harness.variants.assembly import MERGED_BY, write_assembly
 from harness.variants.dispatch import Dispatch
 from harness.variants.variant import NotAVariantError, Variant, source_files
 from harness.workflows.project import Project
@@ -70,7 +70,7 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
     branches.sort(key=lambda branch: problem.shapes.index(branch.shape))
     others, gaps = fallbacks(ledger, destination, dispatch, [origin.standing for origin in origins])
     header = directives(leaderboard or problem.leaderboard, destination.gpu)
-    header += [f"# The best of each shape for {destination.device.name}, merged by `harness assemble`."]
+    header += [f"# The best of each shape for {destination.device.name}, {MERGED_BY}"]
     header += [f"# {origin}" for origin in origins]
     header += [f"# Other inputs: {caption(one.standing.variant, one.standing.config)}" for one in others]
     chain = routes([*branches, *others])

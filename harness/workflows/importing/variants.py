@@ -11,6 +11,7 @@ from harness.errors import UserError
 from harness.files import read_bytes, read_text, write_atomically
 from harness.kernelbot.directives import client_directives
 from harness.records import digest
+from harness.variants.assembly import assembly_mark
 from harness.variants.variant import NotAVariantError, Variant, load_variant
 from harness.workflows.importing.companions import companions_of
 from harness.workflows.importing.files import Found
@@ -44,6 +45,9 @@ class VariantImporter:
         variant = self._load(path, relative)
         if inside:
             return TakenVariant(path, variant.name, "present", variant.reads)
+        if line := assembly_mark(read_text(path)):
+            cause = "was merged from variants by `harness assemble`; to import it as one, delete this line"
+            raise UserError(cause, path, line)
         inlined, loose = companions_of(variant, self._provided)
         note = [beside] if os.path.isfile(beside := path.with_suffix(".md")) else []
         needed = (*inlined, *loose)
