@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 import saved_logs
 from hypothesis import given
-from toy import python_kernel
+from toy import REPOSITORY, python_kernel
 from variant_files import MEGABYTE, S1, fuzz, load, outcome, refusal, soup
 
 from harness.errors import UserError
 from harness.files import read_text
+from harness.kernelbot.client import MAX_REPLY_MIB
 from harness.kernelbot.saved_output import MAX_REPORTS, read_saved_output
 from harness.problems.yaml_file import YamlFile
 
@@ -102,3 +103,7 @@ def test_a_variant_that_loads_renders_to_python(tmp_path, literal):
     if not isinstance(variant, UserError):
         for config in variant.space(S1):
             ast.parse(variant.render(S1, config).source)
+
+
+def test_the_limit_on_a_reply_is_the_documented_one():
+    assert f"A reply may hold {MAX_REPLY_MIB} MiB" in (REPOSITORY / "docs" / "limits.md").read_text("utf-8")

@@ -44,6 +44,53 @@ def test_a_lost_reply_is_not_a_second_upload(
     assert (outcome.verdict, outcome.submission_id, kernelbot.posts) == ("passed", 2, 2)
 
 
+@pytest.fixture
+def too_large(monkeypatch: pytest.MonkeyPatch) -> str:
+    monkeypatch.setattr("harness.kernelbot.client.MAX_REPLY_MIB", 1)
+    return " " * (2**20 + 1)
+
+
+@pytest.mark.parametrize("listen", [False, True])
+def test_an_upload_whose_reply_is_too_large_is_traced(
+    kernelbot: FakeKernelBot, courier: Courier, too_large: str, listen: bool
+) -> None:
+    kernelbot.fail("POST", Reply(200, too_large), carried_out=True)
+    told: list[str] = []
+    entry = courier.queue.enqueue(UPLOAD, {}, listen)
+    outcome = Courier(courier.client, courier.queue, told.append).deliver(entry)
+    assert (outcome.verdict, outcome.submission_id, kernelbot.posts) == ("passed", 1, 1)
+    assert "larger than the limit of 1 MiB" in "".join(told)
+
+
+def test_a_poll_that_is_too_large_is_not_repeated_and_keeps_the_entry(
+    kernelbot: FakeKernelBot, courier: Courier, too_large: str
+) -> None:
+    kernelbot.fail(POLL, Reply(200, too_large))
+    with pytest.raises(StillQueuedError, match="larger than the limit of 1 MiB"):
+        courier.deliver(courier.queue.enqueue(UPLOAD, {}))
+    assert courier.deliver(*restart(courier)).passed
+    assert kernelbot.posts == 1
+
+
+def test_a_refusal_that_is_too_large_is_still_one(
+    kernelbot: FakeKernelBot, courier: Courier, too_large: str
+) -> None:
+    kernelbot.fail("POST", Reply(400, too_large))
+    outcome = courier.deliver(courier.queue.enqueue(UPLOAD, {}))
+    assert (outcome.message, kernelbot.posts) == ("KernelBot refused: HTTP 400 Bad Request", 1)
+
+
+@pytest.mark.parametrize("listen", [False, True])
+def test_a_reply_nested_too_deeply_is_traced(
+    kernelbot: FakeKernelBot, courier: Courier, listen: bool
+) -> None:
+    kernelbot.fail(
+        "POST", Reply(200, "event: result\ndata: " * listen + "[" * 10**5 + "\n"), carried_out=True
+    )
+    assert courier.deliver(courier.queue.enqueue(UPLOAD, {}, listen)).passed
+    assert kernelbot.posts == 1
+
+
 def test_a_file_name_that_arrives_escaped_is_still_traced(kernelbot: FakeKernelBot, courier: Courier) -> None:
     kernelbot.fail("POST", "reset_after")
     assert courier.deliver(courier.queue.enqueue(replace(UPLOAD, file_name='my "best".py'), {})).passed

@@ -13,13 +13,14 @@ import httpx
 
 from harness.errors import UserError
 from harness.kernelbot.account import Account
-from harness.kernelbot.faults import RefusedError, ReplyLostError, UnreachableError
+from harness.kernelbot.faults import RefusedError, ReplyLostError, ReplyTooLargeError, UnreachableError
 from harness.kernelbot.log import MAX_MESSAGE
 from harness.kernelbot.replies import Json, identifier, is_receipt, mapping
 
 SubmitMode = Literal["test", "benchmark", "leaderboard", "profile"]
 SUBMIT_MODES: tuple[SubmitMode, ...] = ("test", "benchmark", "leaderboard", "profile")
 MOST_LISTED = 100
+MAX_REPLY_MIB = 256  # the largest real ones hold a profile's traces
 TIMEOUT_S = 60.0  # between two bytes; an open submission sends a status every 15 s
 _CONNECT_S = 10.0
 _PAUSES_S = (0.5, 2.0)
@@ -93,9 +94,9 @@ class Client:
     def upload_and_listen(self, upload: Upload) -> Json:
         """Holds the connection until the job ends. Returns its `result` or `error` event, which has no id."""
         with self._post(upload) as response:
-            for name, data in _events(response.iter_bytes()):
+            for name, data in _events(self._chunks(response)):
                 if name in ("result", "error"):
-                    with contextlib.suppress(ValueError):
+                    with contextlib.suppress(ValueError, RecursionError):
                         if event := mapping(json.loads(self._scrub(data))):
                             return event
         raise ReplyLostError(f"{self.url} closed the connection before the result")
@@ -113,9 +114,12 @@ class Client:
                 return self._body(response, kind)
 
         for pause_s in _PAUSES_S:
-            with contextlib.suppress(UnreachableError, ReplyLostError):
+            try:
                 return once()
-            time.sleep(pause_s)
+            except ReplyTooLargeError:
+                raise
+            except (UnreachableError, ReplyLostError):
+                time.sleep(pause_s)
         return once()
 
     @contextlib.contextmanager
@@ -140,7 +144,9 @@ class Client:
         return body
 
     def _detail(self, response: httpx.Response) -> str:
-        body = mapping(self._json(response))
+        body: Json = {}
+        with contextlib.suppress(ReplyTooLargeError):  # the status still says whether it was refused
+            body = mapping(self._json(response))
         detail = body.get("detail") or body.get("message")
         if isinstance(detail, list):
             detail = "; ".join(str(mapping(item).get("msg", item)) for item in detail)
@@ -148,9 +154,18 @@ class Client:
 
     def _json(self, response: httpx.Response) -> object:
         try:
-            return json.loads(self._scrub(response.read().decode(errors="replace")))
-        except ValueError:
+            return json.loads(self._scrub(b"".join(self._chunks(response)).decode(errors="replace")))
+        except (ValueError, RecursionError):
             return None
+
+    def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
+        """Counted once unpacked, since Content-Length may be missing or that of a compressed body."""
+        size = 0
+        for chunk in response.iter_bytes():
+            if (size := size + len(chunk)) > MAX_REPLY_MIB * 2**20:
+                cause = f"the reply from {self.url} is larger than the limit of {MAX_REPLY_MIB} MiB"
+                raise ReplyTooLargeError(cause)
+            yield chunk
 
     def _scrub(self, text: str) -> str:
         """A proxy's error may echo the request's headers. An id too short to be real could be any word."""

@@ -6,7 +6,13 @@ from collections.abc import Callable
 from datetime import datetime
 
 from harness.kernelbot.client import Client
-from harness.kernelbot.faults import JudgeError, RefusedError, ReplyLostError, UnreachableError
+from harness.kernelbot.faults import (
+    JudgeError,
+    RefusedError,
+    ReplyLostError,
+    ReplyTooLargeError,
+    UnreachableError,
+)
 from harness.kernelbot.outcome import Outcome, has_ended, job_status, read_outcome
 from harness.kernelbot.queue import Entry, Queue
 from harness.kernelbot.replies import Json, identifier, mapping, text_of
@@ -167,7 +173,7 @@ class _Pace:
             if isinstance(error, RefusedError) and error.wait_s is None:
                 raise
             self._silent_since = self._silent_since or time.time()
-            if time.time() > self._silent_since + OUTAGE_S:
+            if isinstance(error, ReplyTooLargeError) or time.time() > self._silent_since + OUTAGE_S:
                 raise StillQueuedError(f"{self._unsettled}: {error}") from None
             return False
         self._silent_since = None

@@ -24,6 +24,10 @@ class ReplyLostError(JudgeError):
     """The request may have been carried out: a timeout, a reset or a 5xx does not say."""
 
 
+class ReplyTooLargeError(ReplyLostError):
+    """Asking again at once would only bring the same."""
+
+
 class RefusedError(JudgeError):
     """The server said no, and stored nothing."""
 
