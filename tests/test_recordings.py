@@ -70,6 +70,10 @@ def reply(name):
     return Reply(response["status"], response.get("body", response.get("body_text")))
 
 
+def route(method, path):
+    return method, path.split("/")[1]
+
+
 @pytest.fixture
 def submit(toy, kernelbot, tmp_path):
     (toy.problem / "task.yml").write_text(TASK)
@@ -166,3 +170,43 @@ def test_the_listings(toy, kernelbot, submit):
     assert (scores[21], scores[16]) == (None, places(reply("rankings").body)[0].score_us)
     assert [(one["rank"], one["mine"]) for one in status["rankings"]["H100"]] == [(1, True), (1, False)]
     assert (status["rankings"]["A100"], status["deadline"][:10]) == ([], "2100-12-31")
+
+
+def test_a_submission_that_the_server_has_deleted_has_no_result(toy, kernelbot, submit):
+    kernelbot.fail("GET /user/submissions/", reply("show_missing_404"))
+    result = submit("show_missing_404")
+    assert (result.status, result.json["verdict"], kernelbot.posts) == (1, "no_result", 1)
+    assert result.json["message"] == "KernelBot no longer has it: Submission not found"
+
+
+def test_a_submission_of_another_login_stays_in_the_queue(toy, kernelbot, submit):
+    kernelbot.fail("GET /user/submissions/", reply("show_other_user_403"))
+    result = submit("show_other_user_403")
+    assert result.status == 1 and "Not authorized to view this submission" in result.err
+    assert (toy.run("submit", "--resume").status, kernelbot.posts) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "asked"),
+    [("rankings_wrong_gpu_500", "GET /submissions/"), ("list_bad_limit_400", "GET /user/submissions?")],
+)
+def test_status_gives_a_refused_listing_in_the_servers_words(toy, kernelbot, submit, name, asked):
+    kernelbot.fail(asked, reply(name))
+    result = toy.run("status")
+    assert result.status == 1 and reply(name).body["detail"] in result.err
+
+
+def test_submit_and_status_never_ask_what_the_other_recordings_answer(toy, kernelbot, submit):
+    results = [submit("poll", "--mode", "leaderboard"), submit("sse"), toy.run("status")]
+    assert [result.status for result in results] == [0, 0, 0]
+    unasked = {route(sent["method"], sent["path"]) for sent in (recording(n)["request"] for n in NEVER_ASKED)}
+    assert len(unasked) == 6 and not unasked & {route(*sent) for sent in kernelbot.requests}
+
+
+@pytest.mark.parametrize("name", NEVER_ASKED)
+@pytest.mark.parametrize("asked", ["POST", "GET /user/submissions/"])
+def test_the_answer_to_another_request_is_not_taken_for_ours(kernelbot, submit, name, asked):
+    """A gateway could give one. `delete` even holds a submission id."""
+    kernelbot.fail(asked, reply(name), carried_out=True)
+    result = submit(name)
+    assert (result.status, result.json["submission_id"], kernelbot.posts) == (0, 1, 1)
