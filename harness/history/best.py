@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.history.ledger import Ledger
-from harness.history.rows import Row
+from harness.history.rows import Row, timed_by_protocol
 from harness.records import Config, Shape, Stage
 from harness.variants.variant import Variant
 
@@ -53,7 +53,7 @@ def ranking(
     ledger: Ledger, device: str, shape: Shape, stage: Stage, names: Collection[str] | None = None
 ) -> Iterator[Standing]:
     """Fastest first, lazily: whether a row still counts is found out only as far as the caller reads."""
-    protocols = _by_protocol(_timed(ledger, device, shape, stage, names))
+    protocols = _latest_protocol_first(_timed(ledger, device, shape, stage, names))
     # Benchmark mode reuses one input and ranked mode does not. Far more is known of the first.
     for protocol_rows in sorted(protocols, key=lambda rows: rows[0].protocol.startswith("judge/leaderboard")):
         if (first := next(rest := standings(ledger, device, shape, protocol_rows), None)) is not None:
@@ -78,7 +78,7 @@ def _champion(ledger: Ledger, device: str, shape: Shape, rows: list[Row]) -> Sta
 
     Each run measures the holder beside its challengers, and that run's figures decide.
     """
-    for protocol_rows in _by_protocol(rows):
+    for protocol_rows in _latest_protocol_first(rows):
         runs: dict[str, list[Row]] = defaultdict(list)
         for row in protocol_rows:
             runs[row.run].append(row)
@@ -104,9 +104,5 @@ def _timed(
     return sorted(rows, key=lambda row: row.time)
 
 
-def _by_protocol(rows: list[Row]) -> list[list[Row]]:
-    """The most recently used protocol first."""
-    groups: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.protocol].append(row)
-    return sorted(groups.values(), key=lambda group: group[-1].time, reverse=True)
+def _latest_protocol_first(rows: list[Row]) -> list[list[Row]]:
+    return sorted(timed_by_protocol(rows).values(), key=lambda group: group[-1].time, reverse=True)

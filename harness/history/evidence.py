@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.history.best import mean_latency
-from harness.history.rows import Row
+from harness.history.rows import Row, timed_by_protocol
 from harness.history.verdict import FEWEST_PAIRS, FEWEST_RUNS, Estimate, Verdict, paired, unpaired
 
 _STRENGTH = {"confirm": 0, "judge": 1, "imported": 1, "screen": 2}
@@ -34,7 +34,7 @@ class Evidence:
 
 def weigh(a: Sequence[Row], b: Sequence[Row], names: tuple[str, str]) -> Evidence:
     """By the strongest protocol that gives an interval. Rows of unlike protocols never meet."""
-    sides = _by_protocol(a), _by_protocol(b)
+    sides = timed_by_protocol(a), timed_by_protocol(b)
     last_rows = [rows[-1] for protocol, rows in sides[0].items() if protocol in sides[1]]
     last_rows.sort(key=lambda row: (_STRENGTH[row.stage], -row.time.timestamp()))
     found = [_within_protocol(sides[0][row.protocol], sides[1][row.protocol], names) for row in last_rows]
@@ -69,14 +69,6 @@ def _within_protocol(a: list[Row], b: list[Row], names: tuple[str, str]) -> Evid
     return Evidence(
         a[0].protocol, a_us, b_us, estimate, basis, missing if estimate.verdict == "undecided" else ""
     )
-
-
-def _by_protocol(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        if row.latency_us:
-            groups[row.protocol].append(row)
-    return groups
 
 
 def _by_run(rows: list[Row]) -> dict[str | int, list[float]]:

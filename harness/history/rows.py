@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -76,6 +77,15 @@ class Row(NamedTuple):
         return self.status == "timeout" or (
             self.status != "wrong" and bool(_OUT_OF_MEMORY.search(self.message))
         )
+
+
+def timed_by_protocol(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Those that have a latency, in their order. Figures of unlike protocols are never pooled."""
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.latency_us:
+            groups[row.protocol].append(row)
+    return dict(groups)
 
 
 def valid_text(text: str) -> str:
