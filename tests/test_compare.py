@@ -5,7 +5,7 @@ import random
 
 import pytest
 from fake_target import DEVICE, with_knobs
-from toy import python_kernel
+from toy import finish, python_kernel
 
 from harness.history.verdict import Estimate, combined, paired, unpaired
 from harness.records import canonical_json
@@ -190,3 +190,13 @@ def test_real_kernels_are_compared(toy):
     toy.add("a", python_kernel("time.sleep(0.03)\nreturn 2 * x + y"))
     toy.add("b", python_kernel())
     assert finding(toy, "--run", "--target", "cpu")["verdict"] == "faster"
+
+
+def test_comparing_stored_rows_does_not_import_optuna(toy, fake):
+    for name in "ab":
+        toy.add(name, python_kernel(top=f"NAME = {name!r}"))
+    toy.tune()
+    toy.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    result = finish(toy.start("compare", "a", "b", "--device", DEVICE.name))
+    assert result.status == 0, result.err[-300:]
+    assert "harness.workflows.compare" in result.err and "optuna" not in result.err

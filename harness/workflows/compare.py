@@ -15,7 +15,6 @@ from harness.history.score import ranked_shapes
 from harness.history.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.problems.folder import select_shapes
 from harness.records import Problem, Shape, Value
-from harness.search.confirming import confirmation
 from harness.variants.variant import Variant
 from harness.workflows.devices import choose_device
 from harness.workflows.project import Project
@@ -154,6 +153,10 @@ def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape) -> Duel:
 
 def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
     """Keeps the last duel up to date, so that an interruption loses no round."""
+    from harness.search.confirming import (
+        confirmation,
+    )  # it brings Optuna, which only measuring should wait for
+
     duel, deadline = duels[-1], time.monotonic() + seconds
     samples = math.ceil(bench.ledger.problem.timing.samples / _ROUNDS_PER_SERIES)
     rows: list[Row] = []
