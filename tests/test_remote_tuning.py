@@ -241,6 +241,34 @@ def test_it_shows_its_plan_and_spends_nothing_unasked(toy: Toy, kernelbot: FakeK
     assert "up to 6 submissions" in result.err and "S1 (n=1), riding along: v1" in result.err
 
 
+def test_an_exhausted_space_is_announced_and_needs_no_consent(toy: Toy, kernelbot: FakeKernelBot) -> None:
+    add(toy, tiles="1, 2")
+    assert not tune(toy, 1).json["shapes"]["S1"]["exhausted"]
+    last = tune(toy, 1)
+    assert "S1 (n=1), tuning: v1; 1 trial from earlier runs\n" in last.err
+    assert last.json["shapes"]["S1"]["exhausted"]
+    again = toy.run("tune", "--target", "kernelbot")
+    assert (again.status, kernelbot.posts) == (0, 2)
+    assert "Plan: no submission to toy on MI355X." in again.err
+    assert "2 trials from earlier runs, and the space is exhausted" in again.err
+
+
+def test_an_exhausted_space_still_asks_before_repeats(toy: Toy, kernelbot: FakeKernelBot) -> None:
+    add(toy, "return 10.0", tiles="1, 2")
+    tune(toy, 2)
+    result = toy.run("tune", "--target", "kernelbot")
+    assert (result.status, kernelbot.posts) == (2, 2) and "up to 6 submissions" in result.err
+
+
+def test_status_names_what_was_sent_without_the_stores_prefix(toy: Toy) -> None:
+    (mine := toy.folder / "mine.py").write_text("def custom_kernel(data):\n    return 3.0\n")
+    tune(toy, 1)
+    for words in ([], ["v1"], [str(mine)]):
+        toy.run("submit", *words, "--mode", "benchmark", "--yes")
+    lines = [line for line in toy.run("status").out.splitlines() if "benchmark" in line]
+    assert [line.split()[-1] for line in lines] == ["mine.py", "v1", "assembled", "trials"]
+
+
 @pytest.mark.parametrize(
     ("change", "words", "status", "message"),
     [

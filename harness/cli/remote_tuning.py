@@ -6,6 +6,7 @@ from functools import partial
 from harness.cli.output import Output, counted
 from harness.cli.progress import Progress
 from harness.cli.prompt import confirm
+from harness.search.seating import Lane
 from harness.workflows.project import Project
 from harness.workflows.remote_plan import Plan, Remote
 from harness.workflows.remote_tune import tune_remotely
@@ -20,10 +21,18 @@ def tune_on_judge(args: Namespace, output: Output, project: Project, search: Sea
 
 def _approve(args: Namespace, output: Output, plan: Plan) -> bool:
     uploads = f"{counted(plan.most_submissions, 'submission')} in benchmark mode"
-    output.note(
-        f"Plan: up to {uploads} to {plan.leaderboard} on {plan.destination.gpu}, one at a time.", "bold"
-    )
+    where = f"to {plan.leaderboard} on {plan.destination.gpu}"
+    what = f"up to {uploads} {where}, one at a time" if plan.most_submissions else f"no submission {where}"
+    output.note(f"Plan: {what}.", "bold")
     for lane in plan.lanes:
         role = "tuning" if lane.shape.key in plan.chosen else "riding along"
-        output.note(f"  {lane.shape}, {role}: {', '.join(one.name for one in lane.variants)}", "")
-    return args.yes or confirm(output, f"Spend up to {uploads}?")
+        names = ", ".join(one.name for one in lane.variants)
+        output.note(f"  {lane.shape}, {role}: {names}{_progress(lane)}", "")
+    return args.yes or not plan.most_submissions or confirm(output, f"Spend up to {uploads}?")
+
+
+def _progress(lane: Lane) -> str:
+    if not (measured := lane.screening().resumed):
+        return ""
+    rest = ", and the space is exhausted" if lane.has_tried_everything() else ""
+    return f"; {counted(measured, 'trial')} from earlier runs{rest}"

@@ -54,6 +54,10 @@ class Lane:
         screening.count_earlier_turns()
         return screening
 
+    def has_tried_everything(self) -> bool:
+        """`exhausted` is learnt only by looking for another trial, which a run at its limit never does."""
+        return self.exhausted or self.screening().propose() is None
+
     def waiting(self, backlog: Backlog) -> Seat | None:
         names = [variant.name for variant in self.variants]
         own = (seat for seat in backlog.unmeasured if seat.shape == self.shape.key)

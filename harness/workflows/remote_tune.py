@@ -42,7 +42,7 @@ def tune_remotely(
     with open_courier(project, observer.note) as courier:
         plan = plan_uploads(project, courier.client, search, remote, observer.note)
         tuner = _Tuner(project, plan, courier, observer)
-        if not approve(plan):
+        if not approve(tuner.plan):
             raise JudgeError("nothing was sent")
         try:
             tuner.run(search.budget.trials, search.budget.seconds or math.inf)
@@ -57,13 +57,15 @@ def tune_remotely(
 
 class _Tuner:
     def __init__(self, project: Project, plan: Plan, courier: Courier, observer: Observer) -> None:
-        self._project, self._plan, self._courier, self._observer = project, plan, courier, observer
+        self._project, self.plan, self._courier, self._observer = project, plan, courier, observer
         self._gpu, self._shapes = plan.destination.gpu, {shape.key: shape for shape in project.problem.shapes}
         self._left = courier.queue.adopt(self._is_ours)
         if len(self._left) < sum(map(self._is_ours, courier.queue.entries())):
             raise UserError(f"another tuner is at work on {self._gpu}, and the two would repeat each other")
         name = digest(canonical_json([project.problem.name, self._gpu, courier.client.url]))
         self._backlog = Backlog(project.workspace.queue / f"backlog-{name}.json", self._is_current)
+        if not self._has_work():
+            self.plan = replace(plan, most_submissions=0)
         self._warned: set[str] = set()
         self.results = {
             lane.shape.key: ShapeResult(
@@ -79,12 +81,12 @@ class _Tuner:
         while (left_s := started + seconds - time.monotonic()) > 0:
             # What the server has already costs nothing more.
             is_paid_for = bool(self._left) and self._left[0].state in ("accepted", "finished")
-            if not is_paid_for and spent == self._plan.most_submissions:
+            if not is_paid_for and spent == self.plan.most_submissions:
                 return
             if (entry := self._left.pop(0) if self._left else self._enqueue(trials)) is None:
                 return
             spent += not is_paid_for
-            of = f"upload {spent} of at most {self._plan.most_submissions}"
+            of = f"upload {spent} of at most {self.plan.most_submissions}"
             self._observer.begin("an earlier run's upload" if is_paid_for else of)
             try:
                 outcome = self._courier.deliver(entry, left_s)
@@ -103,8 +105,14 @@ class _Tuner:
                     f"{fruitless} uploads in a row measured nothing; the last: {outcome.message}"
                 )
 
+    def _has_work(self) -> bool:
+        """Found without the gate, which is too slow to come before the question."""
+        chosen = (lane for lane in self.plan.lanes if lane.shape.key in self.plan.chosen)
+        unfinished = bool(self._left or list(self._backlog))
+        return unfinished or any(lane.repeat() or not lane.has_tried_everything() for lane in chosen)
+
     def _enqueue(self, trials: int | None) -> Entry | None:
-        plan = self._plan
+        plan = self.plan
         needed = [key for key in plan.chosen if trials is None or len(self.results[key].trials) < trials]
         if not (seats := next_seats(plan.lanes, needed, self._backlog, plan.fallback) if needed else []):
             return None
@@ -119,7 +127,7 @@ class _Tuner:
         return self._courier.queue.enqueue(parcel.upload, note)
 
     def _pack(self, seats: Sequence[Seat]) -> Parcel:
-        plan, branches = self._plan, []
+        plan, branches = self.plan, []
         header = [*directives(plan.leaderboard, self._gpu), "# One trial for each shape, by `harness tune`."]
         serving = {one.shape: Standing(self._project.registry.find(one.variant), one.config) for one in seats}
         for key, standing in serving.items():
@@ -159,7 +167,7 @@ class _Tuner:
             return Finding()
         if outcome.verdict == "no_result":
             return self._backlog.as_it_was(seats)
-        conditions, results = self._plan.dispatch.conditions, dict[Seat, CaseResult]()
+        conditions, results = self.plan.dispatch.conditions, dict[Seat, CaseResult]()
         by_condition = {conditions[self._shapes[seat.shape].name]: seat for seat in seats}
         for case in outcome.report.cases.get("benchmark", {}).values():
             shape = match_shape(case.spec, self._shapes.values())
@@ -188,7 +196,7 @@ class _Tuner:
 
 def _sum_up(project: Project, lane: Lane, result: ShapeResult) -> None:
     ledger, shape = project.ledger, lane.shape
-    result.exhausted, result.screened = lane.exhausted, lane.leaders(LEADERS_SHOWN)
+    result.exhausted, result.screened = lane.has_tried_everything(), lane.leaders(LEADERS_SHOWN)
     result.best = next(iter(result.screened), None)
     result.failure = latest_failure(ledger, lane.device, shape, [variant.name for variant in lane.variants])
     if baseline := baseline_of(project.registry, lambda _: None):

@@ -9,9 +9,10 @@ from typing import Any
 from harness.cli.arguments import at_least
 from harness.cli.context import project_of
 from harness.cli.output import Output, latency, text
+from harness.history.rows import UNLINKED
 from harness.kernelbot.queue import Entry
 from harness.kernelbot.ranking import Place
-from harness.workflows.status import Standings, cancel, status
+from harness.workflows.status import Sent, Standings, cancel, status
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -83,7 +84,7 @@ def _show(output: Output, standings: Standings, limit: int) -> None:
             text(one.verdict, {"passed": "green", "running": "", "done": ""}.get(one.verdict, "red")),
             latency(one.score_us),
             one.source,
-            one.variant or one.file_name,
+            _what_was_sent(one),
         )
         for one in standings.submissions[:limit]
     ]
@@ -104,6 +105,12 @@ def _show(output: Output, standings: Standings, limit: int) -> None:
         ]
         if places:
             output.table((">rank", ">score", "user"), places)
+
+
+def _what_was_sent(one: Sent) -> str:
+    if one.variant.startswith(UNLINKED) and not one.source:  # imported, and so named after its log
+        return one.file_name
+    return one.variant.removeprefix(UNLINKED) or one.file_name
 
 
 def _queue_row(entry: Entry) -> tuple[str, ...]:
