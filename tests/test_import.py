@@ -118,6 +118,23 @@ def test_a_variant_cannot_pull_in_a_distant_file(toy: Toy) -> None:
     assert "outside the imported folder" in reasons(take(toy, old / "a" / "b"))["v1.py"]
 
 
+def test_a_note_that_cannot_come_along_is_named_and_its_variant_goes_in(toy: Toy) -> None:
+    files: dict[str, str | bytes] = {"a/b/v1.py": kernel(1), "a/b/v2.py": kernel(2), "private.txt": "mine"}
+    old = folder(toy, {**files, "a/b/v2.md": b"x" * (8 * 2**20 + 1)})
+    (old / "a" / "b" / "v1.md").symlink_to(old / "private.txt")
+    first, second = (one["notes"] for one in take(toy, old / "a" / "b")["variants"])
+    assert sorted(path.name for path in toy.variants.iterdir()) == ["v1.py", "v2.py"]
+    assert "outside the imported folder" in first[0] and "8 MiB" in second[0]
+
+
+def test_a_linked_folder_is_listed_unless_its_files_come_in_anyway(toy: Toy) -> None:
+    old = folder(toy, {"a/runs/v1.py": kernel(1), "b/v2.py": kernel(2)})
+    (old / "a" / "more").symlink_to(old / "b")
+    (old / "a" / "latest").symlink_to(old / "a" / "runs")
+    assert reasons(take(toy, old / "a")) == {"more": "is a link to a folder; import it by itself"}
+    assert take(toy, old / "a" / "more")["variants"][0]["name"] == "v2"
+
+
 def test_a_clash_overwrites_nothing_and_a_second_import_adds_nothing(toy: Toy) -> None:
     take(toy, folder(toy, {"v1.py": kernel(1, READS), "k.hip": "// one\n", "v2.py": kernel(2)}, "first"))
     second = folder(toy, {"v1.py": kernel(1, READS), "k.hip": "int two;\n", "v2.py": kernel(3)}, "second")

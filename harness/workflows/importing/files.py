@@ -47,6 +47,9 @@ def _walk(project: Project, root: Path, skipped: list[UserError]) -> Iterator[Pa
     for parent, folders, names in os.walk(root, onerror=unlistable):
         here = Path(parent)
         folders[:] = [name for name in folders if here / name not in ours and _may_hold_work(here / name)]
+        for link in (here / name for name in folders):
+            if link.is_symlink() and not link.resolve().is_relative_to(root):  # the walk follows none
+                skipped.append(UserError("is a link to a folder; import it by itself", link))
         for name in names:
             # Reading a pipe would hang. A broken link goes on, to be listed as unreadable.
             path = here / name

@@ -49,7 +49,6 @@ class VariantImporter:
             cause = "was merged from variants by `harness assemble`; to import it as one, delete this line"
             raise UserError(cause, path, line)
         inlined, loose = companions_of(variant, self._provided)
-        note = [beside] if os.path.isfile(beside := path.with_suffix(".md")) else []
         needed = (*inlined, *loose)
         layout = _layout(found, [path, *needed])
         if twins := self._twins(variant):
@@ -63,16 +62,18 @@ class VariantImporter:
             home for home in self._homes(found) if all(_fits(home / to, one) for one, to in layout.items())
         )
         target = home / layout[path]
-        copies = {one: home / to for one, to in layout.items()}
-        copies |= {one: to for one in note if _fits(to := target.with_suffix(".md"), one)}
-        contents = {to: read_bytes(one) for one, to in copies.items() if not to.exists()}
+        contents = {home / to: read_bytes(one) for one, to in layout.items() if not (home / to).exists()}
+        notes = [f"{one.name} is copied, but not inlined: the judge takes one file" for one in loose]
+        try:
+            contents |= _note_of(found, target)
+        except UserError as error:
+            notes.append(f"its note is not copied: {error}")
         # The variant goes last, so that an interrupted import leaves none without its sources.
         for to in sorted(contents, key=lambda to: to == target):
             write_atomically(to, contents[to])
         name = target.relative_to(self.folder).as_posix().removesuffix(".py")
         twins.append(name)
         self._added.add(name)
-        notes = [f"{one.name} is copied, but not inlined: the judge takes one file" for one in loose]
         if home != self.folder:
             notes.append(f"a different file has its name or a source's, so it is in {home.name}/")
         return TakenVariant(path, name, "added", variant.reads, needed, notes)
@@ -124,6 +125,16 @@ def _layout(found: Found, files: list[Path]) -> dict[Path, Path]:
         if any(part.startswith(".") for part in file.relative_to(root).parts):
             raise UserError(f"needs the hidden file {file}; copy both by hand", found.path)
     return {file: file.relative_to(root) for file in files}
+
+
+def _note_of(found: Found, target: Path) -> dict[Path, bytes]:
+    """The `.md` of the variant's name, by where it goes. A note that is there already stays."""
+    note, to = found.path.with_suffix(".md"), target.with_suffix(".md")
+    if not os.path.isfile(note) or os.path.lexists(to):
+        return {}
+    if not note.resolve().is_relative_to(found.root.parent):
+        raise UserError("links to a file outside the imported folder", note)
+    return {to: read_bytes(note)}
 
 
 def _is_named_after(name: str, wanted: str) -> bool:
