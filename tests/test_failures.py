@@ -113,3 +113,16 @@ def test_a_worker_over_its_memory_limit_is_stopped_and_tried_again_under_a_highe
     assert "limit of 0.9 GiB" in toy.rows(status="crash").message.item()
     toy.env |= {"HARNESS_MEMORY_GIB": "", "HOLD_S": "0"}
     assert toy.tune().status == 0
+
+
+def test_a_variant_may_clear_its_temporary_folder(toy):
+    top = f"""
+        import shutil, tempfile
+        A = 1  # tune: 1, 2
+        assert tempfile.mkdtemp().startswith({str(toy.folder)!r})
+        shutil.rmtree(tempfile.gettempdir())
+    """
+    toy.add("tidy", python_kernel(top=top))
+    toy.env["TMPDIR"] = str(toy.folder)
+    result = toy.tune()
+    assert (result.status, set(toy.rows().status)) == (0, {"ok"}), result.err

@@ -122,9 +122,8 @@ class Emulation(CpuBackend):
         return "runtime_error", f"cannot emulate {lacking}"
 
     def _note(self, kernel: Resources, isa: Path) -> None:
-        if (entry := {**asdict(kernel), "spills": kernel.spills, "isa": str(isa)}) not in self.extra[
-            "kernels"
-        ]:
+        entry = {**asdict(kernel), "spills": kernel.spills, "isa": str(isa)}
+        if entry not in self.extra["kernels"]:
             self.extra["kernels"].append(entry)
 
     def _skipped(self, kernel: Resources, isa: Path) -> None:

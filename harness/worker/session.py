@@ -31,6 +31,7 @@ from harness.worker.verify import Kernel, WrongAnswer
 
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
 _MESSAGE_CHARACTERS = 4_000
+_TEMPORARY = "tmp"
 
 
 def serve(connection: Connection, scratch: Path) -> None:
@@ -77,6 +78,7 @@ class Session:
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)
         os.chdir(self._scratch)
+        (self._scratch / _TEMPORARY).mkdir(exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         self._jobs_run += 1
         return Measurement(job, status, trial.protocol, trial.samples_us, self._turn.build_s, message, extra)
@@ -160,7 +162,9 @@ class Session:
 def _prepare_environment(device: Device, scratch: Path) -> None:
     # torch.compile's cache would otherwise follow TMPDIR and end with the worker.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{tempfile.gettempdir()}/torchinductor_{os.getuid()}")
-    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    # Apart from our own files, since a candidate may clear it.
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch / _TEMPORARY)
+    (scratch / _TEMPORARY).mkdir(exist_ok=True)
     os.environ["TORCH_EXTENSIONS_DIR"] = str(scratch / "extensions")
     # ninja is installed beside python, which is not on PATH unless the environment was activated.
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
