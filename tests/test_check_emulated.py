@@ -41,6 +41,14 @@ def test_a_wrong_configuration_is_recorded_without_a_latency(toy):
 
 
 @needs_clang
+def test_macros_in_extra_cflags_reach_the_kernel_as_on_rocm(toy):
+    flags = 'extra_cflags=["-DFACTOR=2", "-D ONE=1", "-fopenmp"], is_python_module'
+    toy.add("v1", hip_kernel("out[i] = FACTOR * x[i] + ONE * y[i];").replace("is_python_module", flags))
+    (case,) = check(toy, "--shape", "S1", "--json").json["cases"]
+    assert case["status"] == "ok", case["message"]
+
+
+@needs_clang
 def test_a_fault_names_the_users_own_line(toy):
     line = hip_kernel().split("\n").index("  out[i] = 2 * x[i] + y[i];") + 1
     toy.add("v1", hip_kernel())

@@ -56,7 +56,10 @@ class Emulation(CpuBackend):
             raise NotEmulated("a `load_inline` without `cuda_sources`")
         if header := _TORCH_HEADER.search(f"{device}\n{host}"):
             raise NotEmulated(f"torch's headers ({header[1]}); launch through ctypes instead")
-        flags = shlex.split(" ".join(given.get("extra_cuda_cflags") or ()))
+        flags = [
+            *_preprocessor_flags(_words(given.get("extra_cflags"))),
+            *_words(given.get("extra_cuda_cflags")),
+        ]
         flags += [f"-I{os.path.abspath(path)}" for path in given.get("extra_include_paths") or ()]
         try:
             compiled = self._builder.compile(device, flags)
@@ -157,6 +160,18 @@ class Emulation(CpuBackend):
 
 def _wants_the_card(error: BaseException) -> bool:
     return not isinstance(error, WrongAnswer | CompileError) and bool(_NO_CARD.search(str(error)))
+
+
+def _words(flags: list[str] | None) -> list[str]:
+    return shlex.split(" ".join(flags or ()))
+
+
+def _preprocessor_flags(host_flags: list[str]) -> Iterator[str]:
+    """On ROCm torch gives hipcc the host's flags too. The others can need libraries that are not here."""
+    words = iter(host_flags)
+    for word in words:
+        if word.startswith(("-D", "-U", "-I")):
+            yield word if len(word) > 2 else word + next(words, "")
 
 
 def _hipified(sources: str | list[str] | None) -> str:
