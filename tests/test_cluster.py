@@ -5,13 +5,18 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
 from unittest import mock
 
 import psutil
 import pytest
 from test_interruption import is_alive, wait_until
 from toy import REFERENCE, REPOSITORY, Toy, finish, python_kernel
+
+from harness.targets.cluster.endpoint import Endpoint
+from harness.targets.target import TargetLost
 
 pytest.importorskip("distributed")
 
@@ -195,6 +200,24 @@ def test_killing_the_scheduler_loses_no_finished_trial(toy, cluster, stuck):
     assert list(toy.rows().config) == CONFIGS[:2]
     assert toy.run(*tuning(cluster[0], "--jobs", "1")).status == 0
     assert_each_trial_once(toy)
+
+
+def test_a_trial_ends_with_its_link_even_if_dask_is_too_slow_to_close(toy):
+    from harness.targets.cluster.link import Link
+
+    started = toy.folder / "started"
+    task = partial(exec, f"open({str(started)!r}, 'w'); import time; time.sleep(600)")
+    with (
+        ThreadPoolExecutor(1) as thread,
+        toy.machine("slow") as machine,
+        closing(Link(Endpoint.to_reach(machine.scheduler, None), [])) as link,
+    ):
+        wait_until(link.members)
+        trial = thread.submit(link.run, link.members()[0], task)
+        wait_until(started.exists)
+        with mock.patch("distributed.Client.close", side_effect=TimeoutError):
+            link.close()
+            assert isinstance(trial.exception(timeout=30), TargetLost)
 
 
 def make_key(path):

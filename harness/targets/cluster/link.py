@@ -18,6 +18,7 @@ from harness.targets.cluster.station import Card, Refusal
 from harness.targets.target import TargetLost
 
 POLL_S = 0.2
+_LOOK_S = 1.0  # between two looks at whether the link has ended
 _Result = TypeVar("_Result")
 
 
@@ -55,7 +56,7 @@ class Link:
             future = self._submit(task, f"trial-{uuid.uuid4().hex}", member.address)
             self._tasks[future] = member.address
             try:
-                return future.result()
+                return self._result(future)
             finally:
                 del self._tasks[future]
         except KilledWorker:
@@ -77,6 +78,15 @@ class Link:
 
     def _submit(self, task: Callable[[], _Result], key: str, address: str) -> "Future[_Result]":
         return self._client.submit(task, key=key, workers=[address])
+
+    def _result(self, future: "Future[_Result]") -> _Result:
+        """A client that is too slow to close never cancels its futures, so no wait may be endless."""
+        while not future.done():
+            if self._ended.is_set():
+                raise self._loss()
+            with contextlib.suppress(TimeoutError):
+                future.exception(timeout=_LOOK_S)
+        return future.result(timeout=2 * SILENCE_S)  # a silent worker is given up first
 
     def _watch(self) -> None:
         # However the connection fails, `members` and `run` report it.
