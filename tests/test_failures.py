@@ -149,3 +149,16 @@ def test_only_one_case_is_in_memory_at_a_time(toy):
     toy.add("watchful", python_kernel(body, "import weakref\nSEEN = []"))
     toy.tune()
     assert list(toy.rows(stage="confirm").status) == ["ok"] * 3
+
+
+def test_a_variant_may_clear_its_temporary_folder(toy):
+    top = f"""
+        import shutil, tempfile
+        A = 1  # tune: 1, 2
+        assert tempfile.mkdtemp().startswith({str(toy.folder)!r})
+        shutil.rmtree(tempfile.gettempdir())
+    """
+    toy.add("tidy", python_kernel(top=top))
+    toy.env["TMPDIR"] = str(toy.folder)
+    result = toy.tune()
+    assert (result.status, set(toy.rows().status)) == (0, {"ok"}), result.err

@@ -80,6 +80,21 @@ def test_what_is_no_variant_is_listed_and_the_rest_goes_in(toy: Toy) -> None:
     assert [Path(path).name for path in document["ignored"]] == ["README.md"]
 
 
+def test_an_assembled_file_is_no_variant_until_its_mark_is_deleted(toy: Toy) -> None:
+    toy.add("v1", kernel(1))
+    (toy.problem / "harness.yml").write_text("dispatch: {n: 'data[0].shape[0]'}")
+    path = toy.root / "assembled.py"
+    assert toy.run("assemble", "--gpu", "MI355X", "--no-verify", "--output", str(path)).status == 0
+    (skipped,) = take(toy, toy.root)["skipped"]
+    assert (skipped["path"], toy.project().registry.names) == (str(path), ["v1"])
+    assert "`harness assemble`" in skipped["reason"]
+    lines = path.read_text().splitlines(keepends=True)
+    del lines[skipped["line"] - 1]
+    path.write_text("".join(lines))
+    take(toy, toy.root)
+    assert toy.project().registry.names == ["assembled", "v1"]
+
+
 def test_sources_helpers_and_notes_come_along(toy: Toy) -> None:
     files: dict[str, str | bytes] = {
         "v/v1.py": kernel(1, f"{READS}\nfrom _build import build\nimport tables, task"),
@@ -101,6 +116,23 @@ def test_a_variant_cannot_pull_in_a_distant_file(toy: Toy) -> None:
     top = 'from pathlib import Path\nX = (Path(__file__).parents[2] / "private.txt").read_text()'
     old = folder(toy, {"a/b/v1.py": kernel(1, top), "a/b/v2.py": kernel(2), "private.txt": "mine"})
     assert "outside the imported folder" in reasons(take(toy, old / "a" / "b"))["v1.py"]
+
+
+def test_a_note_that_cannot_come_along_is_named_and_its_variant_goes_in(toy: Toy) -> None:
+    files: dict[str, str | bytes] = {"a/b/v1.py": kernel(1), "a/b/v2.py": kernel(2), "private.txt": "mine"}
+    old = folder(toy, {**files, "a/b/v2.md": b"x" * (8 * 2**20 + 1)})
+    (old / "a" / "b" / "v1.md").symlink_to(old / "private.txt")
+    first, second = (one["notes"] for one in take(toy, old / "a" / "b")["variants"])
+    assert sorted(path.name for path in toy.variants.iterdir()) == ["v1.py", "v2.py"]
+    assert "outside the imported folder" in first[0] and "8 MiB" in second[0]
+
+
+def test_a_linked_folder_is_listed_unless_its_files_come_in_anyway(toy: Toy) -> None:
+    old = folder(toy, {"a/runs/v1.py": kernel(1), "b/v2.py": kernel(2)})
+    (old / "a" / "more").symlink_to(old / "b")
+    (old / "a" / "latest").symlink_to(old / "a" / "runs")
+    assert reasons(take(toy, old / "a")) == {"more": "is a link to a folder; import it by itself"}
+    assert take(toy, old / "a" / "more")["variants"][0]["name"] == "v2"
 
 
 def test_a_clash_overwrites_nothing_and_a_second_import_adds_nothing(toy: Toy) -> None:
