@@ -1,5 +1,8 @@
 """Candidates that fail in every way: each is a row with a reason, and the rest finish."""
 
+import os
+import signal
+
 import pytest
 from toy import Toy, cpp_kernel, python_kernel
 
@@ -162,3 +165,18 @@ def test_a_variant_may_clear_its_temporary_folder(toy):
     toy.env["TMPDIR"] = str(toy.folder)
     result = toy.tune()
     assert (result.status, set(toy.rows().status)) == (0, {"ok"}), result.err
+
+
+def test_a_process_that_cannot_be_ended_is_named(toy, monkeypatch):
+    monkeypatch.setattr("harness.targets.processes._CLEAN_UP_S", 0.2)
+    note = toy.folder / "keeper"
+    body = f"""
+        with open({str(note)!r}, "w") as file:
+            file.write(str(os.getppid()))
+        os.kill(os.getppid(), {signal.SIGSTOP:d})
+        os._exit(1)
+    """
+    toy.add("stuck", python_kernel(body))
+    result = toy.tune()
+    os.kill(int(note.read_text()), signal.SIGCONT)
+    assert result.status == 2 and "the process of stuck has not ended after 0.2 s" in result.err

@@ -262,6 +262,13 @@ def test_a_corrected_link_survives_another_import(toy: Toy) -> None:
     assert list(toy.rows().variant) == ["b"] * 4
 
 
+def test_a_misspelt_variant_does_not_hide_what_was_added(toy: Toy) -> None:
+    old = folder(toy, {"a.py": kernel(1), "out.txt": FORMS["report.txt"]})
+    result = toy.run("import", str(old), "--variant", "typo")
+    assert result.status == 2 and "No log was read, but these variants were added: a" in result.err
+    assert take(toy, old, "--variant", "a")["rows_added"] == 4
+
+
 def test_a_score_is_one_row_without_a_latency(toy: Toy) -> None:
     take(toy, folder(toy, {"a.txt": FORMS["receipt.txt"], "submission.py": kernel(1)}))
     (row,) = toy.project().ledger.rows

@@ -69,6 +69,7 @@ class Worker:
         jobs, self._lifeline = server.fork()
         self._jobs = Connection(jobs.detach())
         self._ending: Ending | None = None
+        self._is_stuck = False
         self.jobs_run = 0
 
     def run(self, job: Job) -> Measurement:
@@ -124,12 +125,16 @@ class Worker:
     def _end(self) -> Ending | None:
         self.stop()
         with contextlib.suppress(EOFError, OSError), Connection(os.dup(self._lifeline.fileno())) as keeper:
-            if self._ending is None and keeper.poll(_CLEAN_UP_S):
-                self._ending = keeper.recv()
+            if self._ending is None and not self._is_stuck:
+                self._is_stuck = not keeper.poll(_CLEAN_UP_S)
+                self._ending = None if self._is_stuck else keeper.recv()
         return self._ending
 
     def _last_words(self, job: Job, limits: Limits) -> Measurement:
         ending = self._end()
+        if self._is_stuck:
+            cause = f"the process of {job.candidate.variant} has not ended after {_CLEAN_UP_S:g} s"
+            raise UserError(f"{cause}; the device's driver may be stuck. No result is lost")
         if ending is None:
             raise self._server.failure()
         status: Status = "crash"

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.files import read_text
 from harness.kernelbot.saved_output import MAX_REPORTS, may_hold_results, read_saved_output
-from harness.variants.variant import NotAVariantError
+from harness.variants.variant import NotAVariantError, Variant
 from harness.workflows.importing.files import Found, find_files
 from harness.workflows.importing.linking import Linker
 from harness.workflows.importing.reports import NothingToKeepError, ReportImporter, TakenReport
@@ -46,7 +46,7 @@ def import_paths(project: Project, paths: Sequence[Path], variant: str | None, g
         added = project.registry.get(taken.name) if taken.outcome == "added" else None
         if added and added.base and not project.registry.base_of(added):
             taken.notes.append(f"its base {added.base} is not in the workspace")
-    linker = Linker(project.registry, intake.variants, project.registry.find(variant) if variant else None)
+    linker = Linker(project.registry, intake.variants, _named(project, variant, intake))
     importer = ReportImporter(project, linker, gpu)
     code = {path for taken in intake.variants for path in (taken.path, *taken.companions, *taken.reads)}
     named = {found.path for found in files}
@@ -58,6 +58,16 @@ def import_paths(project: Project, paths: Sequence[Path], variant: str | None, g
     importer.save()
     intake.reports = list(map(importer.as_it_stands, intake.reports))
     return intake
+
+
+def _named(project: Project, name: str | None, intake: Intake) -> Variant | None:
+    """Looked up late, since it may be among those that this import brings."""
+    try:
+        return project.registry.find(name) if name else None
+    except UserError as error:
+        added = [taken.name for taken in intake.variants if taken.outcome == "added"]
+        done = f"\nNo log was read, but these variants were added: {', '.join(added)}" if added else ""
+        raise UserError(error.cause + done, error.path, error.line) from None
 
 
 def _take_variants(project: Project, scripts: list[Found], intake: Intake) -> None:
