@@ -1,5 +1,6 @@
 """The best of a shape on a device, from the strongest evidence there is."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -83,13 +84,14 @@ def _champion(ledger: Ledger, device: str, shape: Shape, rows: list[Row]) -> Sta
         for row in protocol_rows:
             runs[row.run].append(row)
         holder: Standing | None = None
+        code, holder_us = "", math.inf
         for run in runs.values():
-            leader = next(standings(ledger, device, shape, run), None)
-            if leader is None:
-                continue
-            met = holder is None or any(row.code == holder.rows[0].code for row in run)
-            if met or (holder and mean_latency(leader.rows) < mean_latency(holder.rows)):
-                holder = leader
+            to_beat_us = math.inf if any(row.code == code for row in run) else holder_us
+            # Most runs are too slow to matter, and finding a leader is far dearer than this.
+            if any(row.latency_us and row.latency_us < to_beat_us for row in run):
+                leader = next(standings(ledger, device, shape, run), None)
+                if leader and mean_latency(leader.rows) < to_beat_us:
+                    holder, code, holder_us = leader, leader.rows[0].code, mean_latency(leader.rows)
         if holder:
             return holder
     return None
