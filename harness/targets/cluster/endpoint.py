@@ -3,7 +3,6 @@
 import importlib.util
 import ipaddress
 import re
-import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +74,8 @@ def require_dask() -> None:
 def _checked(tls: Path | None) -> Path | None:
     if tls is None:
         return None
+    import ssl  # every command imports this module, and few need it
+
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(tls, password=b"")
     except ssl.SSLError:
