@@ -98,7 +98,8 @@ class Overview:
         return next(iter(scores_of(self.ledger.problem, by_shape).values()), None)
 
 
-def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Overview:
+def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape], only: str | None = None) -> Overview:
+    """`only` limits the entries to that variant and its children, which spares most of the work."""
     notes, keys = _all_notes(ledger), {shape.key for shape in shapes}
     here = {name: [row for row in ledger.of_variant(name) if row.device == device] for name in notes}
     rows = {name: [row for row in here[name] if row.shape_args in keys] for name in notes}
@@ -116,7 +117,9 @@ def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> Over
         if place.name in fruitful:
             fruitful.add(place.parent)
 
-    figures = {name: _figures(ledger, device, shapes, rows[name], holders) for name in notes}
+    places = [place for place in places if only is None or only in (place.name, bases[place.name])]
+    needed = {name for place in places for name in (place.name, bases[place.name]) if name}
+    figures = {name: _figures(ledger, device, shapes, rows[name], holders) for name in needed}
     if with_score:
         for name, own in figures.items():
             own[SCORE] = _strongest_first({**scores[name], **own[SCORE]})

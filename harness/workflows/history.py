@@ -76,6 +76,6 @@ def read_history(project: Project, whole: Ledger, filters: Filters, name: str | 
     rows = [row for row in every if row.shape_args in keys or row.score_us]
     rows = rows or [row for row in every if not row.shape]
     device = choose_device(project, filters.device, rows)
-    found = overview(ledger, device.name, shapes)
+    found = overview(ledger, device.name, shapes, name)
     others = [other for other in devices_of(rows) if other != device.name]
     return History(found, found.entries, device.note, others)
