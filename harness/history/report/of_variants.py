@@ -121,7 +121,9 @@ def lineages(overview: Overview) -> Iterator[Chart]:
                 "mode": "markers+text" if few else "markers",
                 "marker": {"size": 11 if few else 6, **marker},
             }
-            traces.append({**trace, "textposition": "top center", "hoverinfo": "text", "cliponaxis": False})
+            # A name can be wider than a generation, so neighbours take opposite sides.
+            sides = ["bottom center" if entry.place.generation % 2 else "top center" for entry in group]
+            traces.append({**trace, "textposition": sides, "hoverinfo": "text", "cliponaxis": False})
     last_x, last_y = (max(axis) for axis in zip(*points.values(), strict=True))
     across: Trace = {"title": {"text": "generation"}, "showgrid": False, "tickformat": "d"}
     across |= {"dtick": 1, "range": [-0.5, last_x + 0.5]} if last_x < 10 else {}
