@@ -84,14 +84,15 @@ def _champion(ledger: Ledger, device: str, shape: Shape, rows: list[Row]) -> Sta
         for row in protocol_rows:
             runs[row.run].append(row)
         holder: Standing | None = None
-        code, holder_us = "", math.inf
         for run in runs.values():
-            to_beat_us = math.inf if any(row.code == code for row in run) else holder_us
-            # Most runs are too slow to matter, and finding a leader is far dearer than this.
-            if any(row.latency_us and row.latency_us < to_beat_us for row in run):
-                leader = next(standings(ledger, device, shape, run), None)
-                if leader and mean_latency(leader.rows) < to_beat_us:
-                    holder, code, holder_us = leader, leader.rows[0].code, mean_latency(leader.rows)
+            to_beat_us = math.inf
+            if holder and all(row.code != holder.rows[0].code for row in run):
+                to_beat_us = mean_latency(holder.rows)
+            if all(row.latency_us and row.latency_us >= to_beat_us for row in run):
+                continue  # most runs are too slow to matter, and finding a leader is far dearer than this
+            leader = next(standings(ledger, device, shape, run), None)
+            if leader and mean_latency(leader.rows) < to_beat_us:
+                holder = leader
         if holder:
             return holder
     return None

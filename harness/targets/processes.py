@@ -126,8 +126,10 @@ class Worker:
         self.stop()
         with contextlib.suppress(EOFError, OSError), Connection(os.dup(self._lifeline.fileno())) as keeper:
             if self._ending is None and not self._is_stuck:
-                self._is_stuck = not keeper.poll(_CLEAN_UP_S)
-                self._ending = None if self._is_stuck else keeper.recv()
+                if keeper.poll(_CLEAN_UP_S):
+                    self._ending = keeper.recv()
+                else:
+                    self._is_stuck = True
         return self._ending
 
     def _last_words(self, job: Job, limits: Limits) -> Measurement:
