@@ -8,10 +8,10 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from harness.source_text import PYTHON_TOKEN
+from harness.variants.header import leading_comments
 from harness.variants.merge import Part, Section, merge
 from harness.variants.settings import clashing_settings
 
@@ -81,8 +81,7 @@ def write_assembly(
 
 def assembly_mark(text: str) -> int | None:
     """The number of the line that shows `harness assemble` to have written this, if it did."""
-    header = takewhile(lambda line: line.startswith("#") or not line.strip(), text.split("\n"))
-    return next((number for number, line in enumerate(header, 1) if line.endswith(MERGED_BY)), None)
+    return next((number for number, line in leading_comments(text) if line.endswith(MERGED_BY)), None)
 
 
 def _settings_of(route: Route) -> str:

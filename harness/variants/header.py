@@ -74,7 +74,7 @@ def parse_header(text: str) -> Header:
     """Reads up to the first statement. Blank lines and a docstring do not end the header."""
     drafts: list[_Draft] = []
     directives: dict[str, str] = {}
-    for number, line in _leading_comments(text):
+    for number, line in leading_comments(text):
         if directive := _DIRECTIVE.fullmatch(line):
             directives[directive["key"].lower()] = directive["value"]
         if _NOT_PROSE.match(line):
@@ -91,7 +91,7 @@ def parse_header(text: str) -> Header:
     return Header(tuple(draft.finish() for draft in drafts), directives)
 
 
-def _leading_comments(text: str) -> Iterator[tuple[int, str]]:
+def leading_comments(text: str) -> Iterator[tuple[int, str]]:
     number, counted, position = 1, 0, 0
     while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
         number += text.count("\n", counted, token.start())

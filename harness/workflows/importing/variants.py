@@ -118,8 +118,7 @@ def _layout(found: Found, files: list[Path]) -> dict[Path, Path]:
     if not all(file.is_relative_to(root) for file in files) and not root.name.startswith(_HIDDEN):
         root = root.parent  # as for `#include "../common/tiles.h"`
     for file in files[1:]:
-        # A file from a stranger must not pull just anything on this machine into the workspace.
-        if not (file.is_relative_to(root) and file.resolve().is_relative_to(found.root.parent)):
+        if not (file.is_relative_to(root) and _is_within_reach(found, file)):
             cause = f"needs {file}, outside the imported folder; import a folder that holds both"
             raise UserError(cause, found.path)
         if any(part.startswith(".") for part in file.relative_to(root).parts):
@@ -132,9 +131,14 @@ def _note_of(found: Found, target: Path) -> dict[Path, bytes]:
     note, to = found.path.with_suffix(".md"), target.with_suffix(".md")
     if not os.path.isfile(note) or os.path.lexists(to):
         return {}
-    if not note.resolve().is_relative_to(found.root.parent):
+    if not _is_within_reach(found, note):
         raise UserError("links to a file outside the imported folder", note)
     return {to: read_bytes(note)}
+
+
+def _is_within_reach(found: Found, file: Path) -> bool:
+    """A file from a stranger must not pull just anything on this machine into the workspace."""
+    return file.resolve().is_relative_to(found.root.parent)
 
 
 def _is_named_after(name: str, wanted: str) -> bool:
