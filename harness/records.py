@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -109,6 +110,11 @@ class Candidate:
     @property
     def hash(self) -> str:
         return digest(self.source)
+
+
+def fresh_seed() -> int:
+    """Not from --seed, which repeats a search: no two jobs may see the same inputs."""
+    return random.SystemRandom().randrange(1, 2**30)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from itertools import islice
 from harness.history.best import Standing, best, mean_latency, ranking
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
-from harness.records import Job, Shape
+from harness.records import Job, Shape, fresh_seed
 from harness.search.budget import Clock
-from harness.search.screening import fresh_seed
 from harness.variants.variant import Variant
 
 ROUNDS = 3

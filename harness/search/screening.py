@@ -1,23 +1,17 @@
 """The search on one shape: a study for each variant, rebuilt from the store, and who goes next."""
 
 import math
-import random
 from collections.abc import Callable, Sequence
 
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
-from harness.records import Config, Job, Shape
+from harness.records import Config, Job, Shape, fresh_seed
 from harness.search.budget import promise
 from harness.search.study import Study
 from harness.search.warm_start import leads
 from harness.variants.variant import Variant
 
 HOPELESS = 1.25  # times the best so far
-
-
-def fresh_seed() -> int:
-    """Not from --seed, which repeats a search: no two jobs may see the same inputs."""
-    return random.SystemRandom().randrange(1, 2**30)
 
 
 class _Arm:

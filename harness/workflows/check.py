@@ -8,8 +8,7 @@ from harness.errors import UserError
 from harness.history.best import best
 from harness.kernelbot.client import Upload
 from harness.kernelbot.rules import Objection
-from harness.records import Config, Device, Job, Measurement, Problem, Shape
-from harness.search.screening import fresh_seed
+from harness.records import Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.targets import emulated
 from harness.variants.variant import Variant
 from harness.workflows.preflight import preflight

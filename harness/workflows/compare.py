@@ -15,6 +15,7 @@ from harness.history.score import ranked_shapes
 from harness.history.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.problems.folder import select_shapes
 from harness.records import Problem, Shape, Value
+from harness.search.confirming import confirmation
 from harness.variants.variant import Variant
 from harness.workflows.devices import choose_device
 from harness.workflows.project import Project
@@ -153,9 +154,6 @@ def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape) -> Duel:
 
 def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
     """Keeps the last duel up to date, so that an interruption loses no round."""
-    # It brings Optuna, which only measuring should wait for.
-    from harness.search.confirming import confirmation
-
     duel, deadline = duels[-1], time.monotonic() + seconds
     samples = math.ceil(bench.ledger.problem.timing.samples / _ROUNDS_PER_SERIES)
     rows: list[Row] = []

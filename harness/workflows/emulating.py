@@ -16,8 +16,7 @@ from harness.history.score import ranked_shapes
 from harness.kernelbot.client import Upload
 from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import Objection
-from harness.records import Candidate, Job, Measurement, Problem, Shape, canonical_json, digest
-from harness.search.screening import fresh_seed
+from harness.records import Candidate, Job, Measurement, Problem, Shape, canonical_json, digest, fresh_seed
 from harness.targets.emulated import EMULATE, kernels, was_emulated
 from harness.variants.variant import Variant
 from harness.workflows.project import Project

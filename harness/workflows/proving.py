@@ -5,8 +5,7 @@ import sys
 from dataclasses import dataclass, field
 
 from harness.kernelbot.gpus import gpu_of_model
-from harness.records import Candidate, Job, Measurement, digest
-from harness.search.screening import fresh_seed
+from harness.records import Candidate, Job, Measurement, digest, fresh_seed
 from harness.targets.machine import local_devices
 from harness.workflows.assemble import Assembly
 from harness.workflows.project import Project

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
-from harness.records import Device, Job, Measurement, Problem, Shape
-from harness.search.screening import fresh_seed
+from harness.records import Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.variants.variant import NotAVariantError, Variant
 from harness.workflows.project import Project
 from harness.workflows.running import Observer, Where, open_target
