@@ -83,6 +83,9 @@ def _figures(folder: Path, index: int, target: str) -> list[str]:
             print(failure)
         rows = Project.open(workspace, str(folder)).ledger.rows
         source = project.registry.find(STARTER).source
+    for row in rows:
+        if row.status != "ok":
+            print(f"{folder.name} is {row.status} in its {row.stage}: {row.message}")
     screened, confirmed = (
         statistics.fmean([row.latency_us for row in rows if row.stage == stage and row.latency_us] or [0])
         for stage in ("screen", "confirm")

@@ -18,7 +18,7 @@ ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cycles", type=int, default=400)
+    parser.add_argument("--cycles", type=int, default=360)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--time", default="1m", help="limit of each comparison")
     parser.add_argument("--at-once", type=int, default=1, help="comparisons that take turns on the GPU")

@@ -113,7 +113,7 @@ class Candidate:
 
 
 def fresh_seed() -> int:
-    """Not from --seed, which repeats a search: no two jobs may see the same inputs."""
+    """Not from --seed, which repeats a search: jobs should not see the same inputs."""
     return random.SystemRandom().randrange(1, 2**30)
 
 
@@ -124,7 +124,7 @@ class Job:
     candidate: Candidate
     shape: Shape
     stage: Literal["screen", "confirm", "check"]  # a check verifies and takes no time
-    seed: int = 0  # moves the inputs, so that no two jobs see the same values
+    seed: int = 0  # moves the inputs, so that jobs see different values
     hopeless_us: float | None = None  # screening may stop once it is clearly slower than this
     samples: int | None = None  # of a confirmation; by default as many as the judge takes
     seconds: float = 30.0  # a confirmation takes fewer samples rather than run longer

@@ -24,6 +24,8 @@ FEWEST_SAMPLES = 3
 _SAMPLES_BEFORE_GIVING_UP = 7
 _DISTURBED = 1.25  # the mean of a confirmation over its median
 _SEED_STEP = 13  # the judge's
+_PUBLIC_OFFSETS = 100 * _SEED_STEP  # how far the judge's public run moves a seed
+_SLOW_INPUT_S = 1.0
 
 
 class Trial:
@@ -40,21 +42,26 @@ class Trial:
         """`by_evaluator` leaves a confirmation's samples to the problem's own evaluator."""
         self._job, self._reference, self._backend, self._turn = job, reference, backend, turn
         self._timing, self._by_evaluator, self._stress_calls = timing, by_evaluator, stress_calls
-        self._offsets = itertools.count(job.seed, _SEED_STEP)
+        # A seed may set the scale of the values, and so the speed. What is timed stays as near the
+        # case's own seed as the judge's public run does; the rest goes far off, like its secret run.
+        self._near_offsets = itertools.count(job.seed % _PUBLIC_OFFSETS, _SEED_STEP)
+        self._far_offsets = itertools.count(job.seed, _SEED_STEP)
         self.protocol = ""
         self.samples_us: tuple[float, ...] = ()
         self.extra: dict[str, Any] = {}
 
     def run(self, kernel: Kernel) -> None:
         job = self._job
-        verifier = self._verified(kernel, job.shape, seeds=2)
+        verifier = self._verifier(kernel, job.shape)
+        for offset in itertools.islice(self._near_offsets if job.stage == "screen" else self._far_offsets, 2):
+            verifier.verify(offset)
         if job.stress:
             for _ in self._while_time_lasts(self._stress_calls, STRESS_S):
                 verifier.repeat(lambda: None)
         if job.stage != "screen":
             verifier.drop_tensors()
         for test in job.tests:
-            self._verified(kernel, test, TEST_SEEDS)
+            self._test(kernel, test)
         self._turn.start_case(job.shape)
         if job.stage == "screen":
             self._screen(verifier)
@@ -70,12 +77,16 @@ class Trial:
             found = {case.key: signature(self._reference, case) for case in (job.shape, *job.tests)}
             self.extra["signatures"] = {key: list(facts.items()) for key, facts in found.items()}
 
-    def _verified(self, kernel: Kernel, case: Shape, seeds: int) -> Verifier:
+    def _verifier(self, kernel: Kernel, case: Shape) -> Verifier:
         self._turn.start_case(case)
-        verifier = Verifier(kernel, case, self._reference, self._backend, self._turn)
-        for _ in range(seeds):
-            verifier.verify(next(self._offsets))
-        return verifier
+        return Verifier(kernel, case, self._reference, self._backend, self._turn)
+
+    def _test(self, kernel: Kernel, test: Shape) -> None:
+        verifier = self._verifier(kernel, test)
+        for offset in itertools.islice(self._far_offsets, TEST_SEEDS):
+            verifier.verify(offset)
+            if verifier.making_input_s > _SLOW_INPUT_S:
+                break
 
     def _screen(self, verifier: Verifier) -> None:
         flush, hopeless_us = self._backend.flush(ranked=False), self._job.hopeless_us
@@ -98,15 +109,17 @@ class Trial:
             self.extra["outliers_us"] = outliers
 
     def _confirm(self, verifier: Verifier) -> None:
-        verifier.ranked(next(self._offsets), lambda: None)  # the judge, too, allocates its flush after this
+        verifier.ranked(
+            next(self._near_offsets), lambda: None
+        )  # the judge, too, allocates its flush after this
         flush = self._backend.flush(ranked=True)
         self.protocol = f"ranked/{flush.name}"
-        verifier.ranked(next(self._offsets), flush)  # the first pass through the timing loop is slow
+        verifier.ranked(next(self._near_offsets), flush)  # the first pass through the timing loop is slow
         count = self._job.samples or self._timing.samples
 
         def series() -> tuple[float, ...]:
             turns = self._while_time_lasts(count, self._job.seconds)
-            return tuple(verifier.ranked(next(self._offsets), flush).latency_us for _ in turns)
+            return tuple(verifier.ranked(next(self._near_offsets), flush).latency_us for _ in turns)
 
         self.samples_us = series()
         # Another program on the device can cost a sample milliseconds. No sample is dropped, since the

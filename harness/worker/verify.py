@@ -36,11 +36,14 @@ class Verifier:
         self._buffers: Any = None
         self._further_buffers: list[Any] = []  # for the other calls of a batch
         self.calls = 0
+        self.making_input_s = 0.0  # in the last `verify`
 
     def verify(self, offset: int) -> None:
         """One call on new values, with every check."""
         del self._values[:-1], self._answers[:-1]  # before more are made, since one may take gigabytes
+        started = time.monotonic()
         values = self._reference.generate(self._case, offset)
+        self.making_input_s = time.monotonic() - started
         reusable = alike(self._buffers, values)
         if not reusable:
             self._buffers = clone(values)
