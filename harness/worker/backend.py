@@ -98,8 +98,8 @@ class GpuBackend:
 
     def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
         torch.cuda.synchronize()
-        before()
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        before()
         start.record()
         output = call()
         end.record()
@@ -137,7 +137,7 @@ def _by_host(call: Callable[[], Any], before: Callable[[], None]) -> Sample:
     output = call()
     torch.cuda.synchronize()
     end = time.perf_counter_ns()
-    return Sample((end - start) / 1e3, output, clone(output))
+    return Sample((end - start) / 1e3, output, clone(output), launch_was_hidden=False)
 
 
 def _by_graph(call: Callable[[], Any], before: Callable[[], None]) -> Sample:

@@ -1,14 +1,13 @@
 """One job on the device: verify first, then take the samples that its stage calls for."""
 
-import functools
 import itertools
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from harness.records import Job, Shape, Timing
-from harness.worker.backend import Backend
+from harness.worker.backend import Backend, Sample
 from harness.worker.evaluator import judge
 from harness.worker.reference import Reference
 from harness.worker.signature import signature
@@ -22,6 +21,7 @@ STRESS_S = 10.0
 SCREEN_S = 0.3
 FEWEST_SAMPLES = 3
 _SAMPLES_BEFORE_GIVING_UP = 7
+_TRIES_TO_HIDE_THE_LAUNCH = 3
 _DISTURBED = 1.25  # the mean of a confirmation over its median
 _SEED_STEP = 13  # the judge's
 _PUBLIC_OFFSETS = 100 * _SEED_STEP  # how far the judge's public run moves a seed
@@ -89,24 +89,45 @@ class Trial:
                 break
 
     def _screen(self, verifier: Verifier) -> None:
-        flush, hopeless_us = self._backend.flush(ranked=False), self._job.hopeless_us
-        timing = self._timing
+        flush, timing = self._backend.flush(ranked=False), self._timing
         self.protocol = f"screen/{flush.name}"
         self.protocol += f"+{timing.clock}" if timing.clock != Timing.clock else ""
         self.protocol += f"+batch{timing.batch}" if timing.batch != Timing.batch else ""
-        take_sample = functools.partial(verifier.repeat, flush, timing.batch, self._backend.judges_clock())
-        take_sample()  # the first pass through the timing loop is slow
+        clock = self._backend.judges_clock()
+
+        def on_the_same_buffers() -> Sample:
+            while True:
+                sample = verifier.repeat(flush, timing.batch, clock)
+                if sample.launch_was_hidden or not flush.lengthen():
+                    return sample
+
+        def as_the_judge_does() -> Sample:
+            return verifier.ranked(next(self._near_offsets), flush, clock)
+
+        # The first pass through either loop is slow, and is not kept.
+        host_counts = not (
+            verifier.repeat(flush, timing.batch, clock).launch_was_hidden
+            or any(on_the_same_buffers().launch_was_hidden for _ in range(_TRIES_TO_HIDE_THE_LAUNCH))
+        )
+        if host_counts and timing.batch == 1 and verifier.making_input_s <= _SLOW_INPUT_S:
+            # The host's time depends on what it did just before, and its spikes are part of the score.
+            as_the_judge_does()
+            self.samples_us = tuple(self._screened_us(as_the_judge_does))
+            self.extra["launch_counted"] = True
+        else:
+            self.samples_us, outliers = without_outliers(self._screened_us(on_the_same_buffers))
+            if outliers:
+                self.extra["outliers_us"] = outliers
+
+    def _screened_us(self, take_sample: Callable[[], Sample]) -> list[float]:
+        hopeless_us = self._job.hopeless_us
         samples: list[float] = []
-        for _ in self._while_time_lasts(timing.samples, SCREEN_S):
-            while not (sample := take_sample()).launch_was_hidden and flush.lengthen():
-                pass
-            samples.append(sample.latency_us)
+        for _ in self._while_time_lasts(self._timing.samples, SCREEN_S):
+            samples.append(take_sample().latency_us)
             if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
                 self.extra["stopped_early"] = True
                 break
-        self.samples_us, outliers = without_outliers(samples)
-        if outliers:
-            self.extra["outliers_us"] = outliers
+        return samples
 
     def _confirm(self, verifier: Verifier) -> None:
         verifier.ranked(

@@ -83,11 +83,11 @@ class Verifier:
         """Other cases need the room, and `ranked` needs its tensors in the same pages as the judge's."""
         self._values, self._answers, self._buffers, self._further_buffers = [], [], None, []
 
-    def ranked(self, offset: int, flush: Callable[[], None]) -> Sample:
+    def ranked(self, offset: int, flush: Callable[[], None], clock: Clock | None = None) -> Sample:
         """One call as the judge's ranked mode makes it: new tensors, kept as long, and the full check."""
         self._buffers = self._reference.generate(self._case, offset)
         self._values = [clone(self._buffers)]
-        sample = self._call(self._buffers, flush)
+        sample = self._call(self._buffers, flush, clock)
         self._check(self._values[0], sample)
         poison(sample.output)
         return sample

@@ -1,0 +1,74 @@
+"""How screening samples a kernel, by whether the flush hides its launch."""
+
+import itertools
+import json
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import torch
+from toy import python_kernel
+
+from harness.records import Job, Shape, Timing
+from harness.worker.backend import CpuBackend
+from harness.worker.trial import Trial
+
+SAMPLES = 12
+SPIKE_US = 900.0
+
+
+class ScriptedBackend(CpuBackend):
+    """Its tenth sample is a spike, and the launch is hidden in the samples that `hides` picks."""
+
+    def __init__(self, timing, hides):
+        super().__init__(timing)
+        self._hides, self._numbers = hides, itertools.count(1)
+
+    def sample(self, call, before):
+        number = next(self._numbers)
+        latency_us = SPIKE_US if number == 10 else 10.0
+        return (
+            super()
+            .sample(call, before)
+            ._replace(latency_us=latency_us, launch_was_hidden=self._hides(number))
+        )
+
+
+def screened(hides, batch=1):
+    """The trial, and how many different inputs its kernel saw."""
+    timing, seen = Timing(flush_mib=0, samples=SAMPLES, batch=batch), set()
+    reference = SimpleNamespace(
+        generate=lambda _, offset: torch.tensor([float(offset)]),
+        complaint=lambda data, output: None if output.equal(2 * data) else "mismatch",
+    )
+    job = Job(mock.Mock(), Shape("S1", {}), "screen")
+    turn = mock.MagicMock(is_short_of_time=False)
+    trial = Trial(job, reference, ScriptedBackend(timing, hides), turn, timing, by_evaluator=False)
+    with mock.patch("harness.worker.trial.SCREEN_S", 60):
+        trial.run(lambda data: seen.add(data.item()) or 2 * data)
+    return trial, len(seen)
+
+
+@pytest.mark.parametrize(
+    ("hides", "batch"),
+    [(lambda _: True, 1), (lambda number: number > 4, 1), (lambda _: False, 2)],
+    ids=["hidden", "hidden once warm", "a batch"],
+)
+def test_two_inputs_take_turns_and_a_spike_is_dropped(hides, batch):
+    trial, inputs = screened(hides, batch)
+    assert inputs == 2
+    assert (len(trial.samples_us), trial.extra["outliers_us"]) == (SAMPLES - 1, [SPIKE_US / batch])
+
+
+def test_where_the_host_counts_each_sample_has_new_values_and_a_spike_is_kept():
+    trial, inputs = screened(lambda _: False)
+    assert inputs == 2 + 1 + SAMPLES
+    assert (len(trial.samples_us), max(trial.samples_us)) == (SAMPLES, SPIKE_US)
+    assert trial.extra["launch_counted"]
+
+
+@pytest.mark.gpu
+def test_a_slow_launch_counts_on_a_gpu(toy):
+    toy.add("slow_launch", python_kernel("time.sleep(0.002)\nreturn 2 * x + y"))
+    assert toy.tune(target="cuda").status == 0
+    assert json.loads(toy.rows(stage="screen").extra.iloc[0])["launch_counted"]
