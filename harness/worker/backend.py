@@ -46,6 +46,18 @@ class Flush:
         return self._passes > before
 
 
+class _FillOfNewMemory(Flush):
+    """The judge's own steps. Where they end before the launch does, how long they take moves the score."""
+
+    def __init__(self, mib: int) -> None:
+        super().__init__("fill", 0, "cuda")
+        self.name, self._words = f"fill-{mib}MiB", mib * MIB // 8
+
+    def __call__(self) -> None:
+        if self._words:
+            torch.empty(self._words, dtype=torch.int64, device="cuda").fill_(42)
+
+
 Clock = Callable[[Callable[[], Any], Callable[[], None]], Sample]
 
 
@@ -91,6 +103,8 @@ class GpuBackend:
         kind, mib = self._timing.flush, self._timing.flush_mib
         if not ranked and mib > SCREEN_FLUSH_MIB:
             return Flush("fill", SCREEN_FLUSH_MIB, "cuda", most_passes=mib // SCREEN_FLUSH_MIB)
+        if kind == "fill" and mib <= SCREEN_FLUSH_MIB:
+            return _FillOfNewMemory(mib)
         room = torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved() // 2 - 512 * MIB
         while mib * MIB > room and mib > 256:
             mib //= 2

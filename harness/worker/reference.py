@@ -39,7 +39,11 @@ class Reference:
         }
         if isinstance(args.get("seed"), int):
             args["seed"] += offset
-        torch.manual_seed(offset)  # for generators that draw from the global one
+        # For generators that draw from the global ones. torch.manual_seed also formats a traceback for each
+        # kind of device that is not in use, which slows the launch that follows by 20 µs.
+        torch.default_generator.manual_seed(offset)
+        if torch.cuda.is_available():
+            torch.cuda.manual_seed(offset)
         try:
             with self._placed():
                 return self._generate(**args)

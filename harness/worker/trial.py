@@ -111,8 +111,9 @@ class Trial:
         )
         if host_counts and timing.batch == 1 and verifier.making_input_s <= _SLOW_INPUT_S:
             # The host's time depends on what it did just before, and its spikes are part of the score.
-            as_the_judge_does()
-            self.samples_us = tuple(self._screened_us(as_the_judge_does))
+            with self._turn.on_the_clock():  # once: even the system call that sets it slows the next launch
+                as_the_judge_does()
+                self.samples_us = tuple(self._screened_us(as_the_judge_does))
             self.extra["launch_counted"] = True
         else:
             self.samples_us, outliers = without_outliers(self._screened_us(on_the_same_buffers))
