@@ -67,6 +67,11 @@ def test_where_the_host_counts_each_sample_has_new_values_and_a_spike_is_kept():
     assert trial.extra["launch_counted"]
 
 
+def test_a_slow_reference_is_not_run_for_each_sample():
+    with mock.patch("harness.worker.trial._SLOW_S", 0):
+        assert screened(lambda _: False)[1] == 2
+
+
 @pytest.mark.gpu
 def test_a_slow_launch_counts_on_a_gpu(toy):
     toy.add("slow_launch", python_kernel("time.sleep(0.002)\nreturn 2 * x + y"))

@@ -103,7 +103,7 @@ class GpuBackend:
         kind, mib = self._timing.flush, self._timing.flush_mib
         if not ranked and mib > SCREEN_FLUSH_MIB:
             return Flush("fill", SCREEN_FLUSH_MIB, "cuda", most_passes=mib // SCREEN_FLUSH_MIB)
-        if kind == "fill" and mib <= SCREEN_FLUSH_MIB:
+        if kind == "fill" and mib <= SCREEN_FLUSH_MIB and self._timing.clock == "events":
             return _FillOfNewMemory(mib)
         room = torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved() // 2 - 512 * MIB
         while mib * MIB > room and mib > 256:

@@ -25,7 +25,7 @@ _TRIES_TO_HIDE_THE_LAUNCH = 3
 _DISTURBED = 1.25  # the mean of a confirmation over its median
 _SEED_STEP = 13  # the judge's
 _PUBLIC_OFFSETS = 100 * _SEED_STEP  # how far the judge's public run moves a seed
-_SLOW_INPUT_S = 1.0
+_SLOW_S = 1.0  # for the problem's own code, in one call
 
 
 class Trial:
@@ -85,7 +85,7 @@ class Trial:
         verifier = self._verifier(kernel, test)
         for offset in itertools.islice(self._far_offsets, TEST_SEEDS):
             verifier.verify(offset)
-            if verifier.making_input_s > _SLOW_INPUT_S:
+            if verifier.making_input_s > _SLOW_S:
                 break
 
     def _screen(self, verifier: Verifier) -> None:
@@ -109,11 +109,10 @@ class Trial:
             verifier.repeat(flush, timing.batch, clock).launch_was_hidden
             or any(on_the_same_buffers().launch_was_hidden for _ in range(_TRIES_TO_HIDE_THE_LAUNCH))
         )
-        if host_counts and timing.batch == 1 and verifier.making_input_s <= _SLOW_INPUT_S:
+        if host_counts and timing.batch == 1 and verifier.making_input_s + verifier.checking_s <= _SLOW_S:
             # The host's time depends on what it did just before, and its spikes are part of the score.
-            with self._turn.on_the_clock():  # once: even the system call that sets it slows the next launch
-                as_the_judge_does()
-                self.samples_us = tuple(self._screened_us(as_the_judge_does))
+            as_the_judge_does()
+            self.samples_us = tuple(self._screened_us(as_the_judge_does))
             self.extra["launch_counted"] = True
         else:
             self.samples_us, outliers = without_outliers(self._screened_us(on_the_same_buffers))

@@ -17,7 +17,6 @@ class Turn:
         self._lock = DeviceLock(setup.device)
         self._phase: Phase = "waiting"
         self._hold: Hold = "none"
-        self._is_on_the_clock = False
         self.start_job()
 
     def start_job(self) -> None:
@@ -58,15 +57,10 @@ class Turn:
     @contextmanager
     def on_the_clock(self) -> Iterator[None]:
         """SIGALRM's default action ends the process, even when it is stuck in a driver or in C."""
-        if self._is_on_the_clock:
-            yield
-            return
-        self._is_on_the_clock = True
         signal.setitimer(signal.ITIMER_REAL, self._run_left_s)
         try:
             yield
         finally:
-            self._is_on_the_clock = False
             self._run_left_s = max(signal.setitimer(signal.ITIMER_REAL, 0)[0], 1e-3)
 
     @contextmanager

@@ -36,7 +36,7 @@ class Verifier:
         self._buffers: Any = None
         self._further_buffers: list[Any] = []  # for the other calls of a batch
         self.calls = 0
-        self.making_input_s = 0.0  # in the last `verify`
+        self.making_input_s = self.checking_s = 0.0  # in the last `verify`
 
     def verify(self, offset: int) -> None:
         """One call on new values, with every check."""
@@ -55,7 +55,9 @@ class Verifier:
 
         with self._backend.poisoning_new_memory():
             sample = self._call(self._buffers, arrive_late)
+        started = time.monotonic()
         checkers_copy = self._check(values, sample)
+        self.checking_s = time.monotonic() - started
         self._refuse_changed_inputs(values, checkers_copy, sample)
         poison(sample.output)
         self._values.append(values)
