@@ -130,9 +130,8 @@ class Trial:
         return samples
 
     def _confirm(self, verifier: Verifier) -> None:
-        verifier.ranked(
-            next(self._near_offsets), lambda: None
-        )  # the judge, too, allocates its flush after this
+        # The judge, too, allocates its flush after one call.
+        verifier.ranked(next(self._near_offsets), lambda: None)
         flush = self._backend.flush(ranked=True)
         self.protocol = f"ranked/{flush.name}"
         verifier.ranked(next(self._near_offsets), flush)  # the first pass through the timing loop is slow
