@@ -36,20 +36,30 @@ class VariantCache:
         facts = [sys.version, shapes, list(problem.files), *map(read_text, parser)]
         self._stamp = digest(canonical_json(facts))
 
+    def holds(self, name: str, path: Path) -> bool:
+        return self._recall(name, path) is not None
+
     def load(self, name: str, path: Path) -> Variant:
-        saved = self._folder / f"{digest(ascii((name, path)))}.json"
-        # Whatever is wrong with an entry, half-written ones included, parsing afresh mends it.
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, UserError):
-            entry = json.loads(saved.read_bytes())
-            if self._is_fresh(entry, path):
-                return _decode(entry, name, path)
+        if recalled := self._recall(name, path):
+            return recalled
         sources = Sources()
         variant = load_variant(name, path, self._problem, sources)
         inputs = {"stamp": self._stamp, "texts": sources.hashes, "probes": sources.probes}
         with contextlib.suppress(OSError):
             self._folder.mkdir(exist_ok=True)
-            saved.write_text(json.dumps({**inputs, **_encode(variant)}), encoding="ascii")
+            self._file(name, path).write_text(json.dumps({**inputs, **_encode(variant)}), encoding="ascii")
         return variant
+
+    def _file(self, name: str, path: Path) -> Path:
+        return self._folder / f"{digest(ascii((name, path)))}.json"
+
+    def _recall(self, name: str, path: Path) -> Variant | None:
+        # Whatever is wrong with an entry, half-written ones included, parsing afresh mends it.
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, UserError):
+            entry = json.loads(self._file(name, path).read_bytes())
+            if self._is_fresh(entry, path):
+                return _decode(entry, name, path)
+        return None
 
     def _is_fresh(self, entry: dict[str, Any], path: Path) -> bool:
         return (

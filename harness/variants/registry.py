@@ -5,7 +5,6 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 
 from harness.errors import UserError
@@ -31,32 +30,32 @@ class Registry:
             relative = path.relative_to(folder)
             if not any(part.startswith(("_", ".")) for part in relative.parts) and not path.is_dir():
                 paths[relative.as_posix().removesuffix(".py")] = path
-        self._paths = {name: paths[name] for name in sorted(paths, key=natural_order)}
+        self.paths = {name: paths[name] for name in sorted(paths, key=natural_order)}
         self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
-        self._parse: Callable[[str, Path], Variant] = partial(load_variant, problem=problem)
+        self.cache: VariantCache | None = None
         if cache and len(paths) >= _FEWEST_TO_CACHE:
             with contextlib.suppress(UserError):  # a workspace that cannot be written can still be read
-                self._parse = VariantCache(cache() / "variants", problem).load
+                self.cache = VariantCache(cache() / "variants", problem)
 
     @property
     def names(self) -> list[str]:
-        return list(self._paths)
+        return list(self.paths)
 
     def get(self, name: str) -> Variant | None:
         """The variant of exactly this name, if it exists and can be read."""
-        loaded = self._load(name) if name in self._paths else None
+        loaded = self._load(name) if name in self.paths else None
         return loaded if isinstance(loaded, Variant) else None
 
     def variants(self) -> list[Variant]:
-        return [variant for name in self._paths if (variant := self.get(name))]
+        return [variant for name in self.paths if (variant := self.get(name))]
 
     def unreadable(self) -> dict[str, UserError]:
-        return {name: error for name in self._paths if isinstance(error := self._load(name), UserError)}
+        return {name: error for name in self.paths if isinstance(error := self._load(name), UserError)}
 
     def resolve(self, wanted: str, former: Iterable[str] = ()) -> str:
         """A name from a name, a unique prefix or a path. `former` adds names that have no file."""
-        names = dict.fromkeys([*self._paths, *former])
+        names = dict.fromkeys([*self.paths, *former])
         if wanted.endswith(".py") and os.path.isfile(wanted):
             path, folder = Path(wanted).parent.resolve() / Path(wanted).name, self.folder.resolve()
             if path.is_relative_to(folder):
@@ -87,8 +86,11 @@ class Registry:
 
     def _load(self, name: str) -> Variant | UserError:
         if name not in self._loaded:
+            path, cache = self.paths[name], self.cache
             try:
-                self._loaded[name] = self._parse(name, self._paths[name])
+                self._loaded[name] = (
+                    cache.load(name, path) if cache else load_variant(name, path, self.problem)
+                )
             except UserError as error:
                 self._loaded[name] = error
         return self._loaded[name]

@@ -7,6 +7,7 @@ from harness.errors import UserError
 from harness.records import Device, Shape
 from harness.targets.machine import local_devices
 from harness.variants.variant import Variant
+from harness.workflows.parse_ahead import parsing_ahead
 from harness.workflows.project import Project
 
 _COUNTING_STEPS = 300_000  # shared by all the spaces, so that a large folder lists as quickly as a small one
@@ -27,8 +28,9 @@ class Entry:
 
 def catalogue(project: Project, target: str) -> tuple[Device, list[Entry], dict[str, UserError]]:
     """The device, the variants, and the files that could not be read."""
-    device = local_devices(target, project.workspace.cache())[0]
-    variants, shapes = project.registry.variants(), project.problem.shapes
+    with parsing_ahead(project.registry):
+        device = local_devices(target, project.workspace.cache())[0]
+        variants, shapes = project.registry.variants(), project.problem.shapes
     limit = max(_COUNTING_STEPS // max(len(variants) * len(shapes), 1), 16)
     entries, skipped = [], project.registry.unreadable()
     counted: dict[object, dict[str, Size]] = {}  # a copy of a variant mostly keeps its space

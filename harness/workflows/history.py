@@ -13,6 +13,7 @@ from harness.history.rows import Row
 from harness.history.story import Version, failure_groups, versions
 from harness.problems.folder import select_shapes
 from harness.workflows.devices import choose_device, devices_of
+from harness.workflows.parse_ahead import parsing_ahead
 from harness.workflows.project import Project
 
 
@@ -42,7 +43,7 @@ class Story:
 
 def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
     """Of the variants that mention every word of `search`."""
-    found, words = read_history(project, project.ledger, filters), search.lower().split()
+    found, words = read_history(project, _whole_ledger(project), filters), search.lower().split()
     if words:
         matches = [entry for entry in found.entries if all(map(entry.searchable.__contains__, words))]
         found = History(found.overview, matches, found.note, found.other_devices)
@@ -52,7 +53,7 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
 
 
 def story(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> Story:
-    name = project.registry.resolve(wanted, {row.variant for row in project.ledger.rows})
+    name = project.registry.resolve(wanted, {row.variant for row in _whole_ledger(project).rows})
     if not project.ledger.of_variant(name):
         project.registry.find(name)  # says why, if the file is no variant
     found = read_history(project, project.ledger, filters, name)
@@ -79,3 +80,11 @@ def read_history(project: Project, whole: Ledger, filters: Filters, name: str | 
     found = overview(ledger, device.name, shapes, name)
     others = [other for other in devices_of(rows) if other != device.name]
     return History(found, found.entries, device.note, others)
+
+
+def _whole_ledger(project: Project) -> Ledger:
+    """With every variant parsed, as the lineage needs. A helper starts on that while the rows are read."""
+    with parsing_ahead(project.registry):
+        ledger = project.ledger
+        project.registry.variants()
+    return ledger

@@ -1,0 +1,20 @@
+"""A process that fills the cache of parsed variants. `workflows.parse_ahead` starts it, and may kill it."""
+
+import contextlib
+import gc
+import pickle
+import sys
+
+from harness.errors import UserError
+
+
+def _main() -> None:
+    gc.set_threshold(200_000)  # or collecting takes a good part of the time
+    cache, paths = pickle.load(sys.stdin.buffer)
+    for name, path in paths:
+        with contextlib.suppress(UserError):  # the command will meet this error itself, and report it
+            cache.load(name, path)
+
+
+if __name__ == "__main__":
+    _main()
