@@ -43,8 +43,9 @@ class Story:
 
 def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
     """Of the variants that mention every word of `search`."""
-    found, words = read_history(project, _whole_ledger(project), filters), search.lower().split()
-    if words:
+    with parsing_ahead(project.registry):
+        found = read_history(project, project.ledger, filters)
+    if words := search.lower().split():
         matches = [entry for entry in found.entries if all(map(entry.searchable.__contains__, words))]
         found = History(found.overview, matches, found.note, found.other_devices)
     if csv:
@@ -53,10 +54,11 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
 
 
 def story(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> Story:
-    name = project.registry.resolve(wanted, {row.variant for row in _whole_ledger(project).rows})
-    if not project.ledger.of_variant(name):
-        project.registry.find(name)  # says why, if the file is no variant
-    found = read_history(project, project.ledger, filters, name)
+    with parsing_ahead(project.registry):  # the lineage needs every variant
+        name = project.registry.resolve(wanted, {row.variant for row in project.ledger.rows})
+        if not project.ledger.of_variant(name):
+            project.registry.find(name)  # says why, if the file is no variant
+        found = read_history(project, project.ledger, filters, name)
     entry = next((entry for entry in found.entries if entry.name == name), None)
     if entry is None:
         raise UserError(f"{name} has no file, and no results for this device, these shapes and these dates")
@@ -80,11 +82,3 @@ def read_history(project: Project, whole: Ledger, filters: Filters, name: str | 
     found = overview(ledger, device.name, shapes, name)
     others = [other for other in devices_of(rows) if other != device.name]
     return History(found, found.entries, device.note, others)
-
-
-def _whole_ledger(project: Project) -> Ledger:
-    """With every variant parsed, as the lineage needs. A helper starts on that while the rows are read."""
-    with parsing_ahead(project.registry):
-        ledger = project.ledger
-        project.registry.variants()
-    return ledger
