@@ -1,6 +1,5 @@
 """The command line: arguments in, text or JSON out. `main` is the package's one public function."""
 
-import gc
 import importlib
 import os
 import signal
@@ -12,6 +11,7 @@ from pathlib import Path
 from harness.cli.arguments import Parser, add_common_arguments
 from harness.cli.output import Output
 from harness.errors import UserError
+from harness.garbage import collect_rarely
 
 __all__ = ["main"]
 
@@ -34,7 +34,6 @@ _COMMANDS = {
     "doctor": "show what this machine can do",
 }
 _INTERRUPTED = 130
-_OBJECTS_PER_COLLECTION = 200_000  # Python's 700 would have it walk a long history again and again
 
 
 def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = None) -> int:
@@ -42,7 +41,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
 
     `default_workspace` is used when no folder at or above the current one is a workspace.
     """
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collect_rarely()
     words = list(sys.argv[1:] if argv is None else argv)
     output = Output(as_json="--json" in words)
     try:

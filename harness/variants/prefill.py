@@ -1,15 +1,15 @@
 """A process that fills the cache of parsed variants. `workflows.parse_ahead` starts it, and may kill it."""
 
 import contextlib
-import gc
 import pickle
 import sys
 
 from harness.errors import UserError
+from harness.garbage import collect_rarely
 
 
 def _main() -> None:
-    gc.set_threshold(200_000)  # or collecting takes a good part of the time
+    collect_rarely()
     cache, paths = pickle.load(sys.stdin.buffer)
     for name, path in paths:
         with contextlib.suppress(UserError):  # the command will meet this error itself, and report it
