@@ -10,8 +10,9 @@ import torch
 from toy import python_kernel
 
 from harness.records import Job, Shape, Timing
-from harness.worker.backend import CpuBackend
+from harness.worker.backend import CpuBackend, GpuBackend
 from harness.worker.trial import Trial
+from harness.worker.verify import WrongAnswer
 
 SAMPLES = 12
 SPIKE_US = 900.0
@@ -34,18 +35,24 @@ class ScriptedBackend(CpuBackend):
         )
 
 
+def screen(kernel, backend, timing, device="cpu"):
+    """For a problem whose answer is twice its input."""
+    reference = SimpleNamespace(
+        generate=lambda _, offset: torch.tensor([float(offset)], device=device),
+        complaint=lambda data, output: None if output.equal(2 * data) else "mismatch",
+        differences=lambda *_: "",
+    )
+    job = Job(mock.Mock(), Shape("S1", {}), "screen")
+    trial = Trial(job, reference, backend, mock.MagicMock(is_short_of_time=False), timing, by_evaluator=False)
+    with mock.patch("harness.worker.trial.SCREEN_S", 60):
+        trial.run(kernel)
+    return trial
+
+
 def screened(hides, batch=1):
     """The trial, and how many different inputs its kernel saw."""
     timing, seen = Timing(flush_mib=0, samples=SAMPLES, batch=batch), set()
-    reference = SimpleNamespace(
-        generate=lambda _, offset: torch.tensor([float(offset)]),
-        complaint=lambda data, output: None if output.equal(2 * data) else "mismatch",
-    )
-    job = Job(mock.Mock(), Shape("S1", {}), "screen")
-    turn = mock.MagicMock(is_short_of_time=False)
-    trial = Trial(job, reference, ScriptedBackend(timing, hides), turn, timing, by_evaluator=False)
-    with mock.patch("harness.worker.trial.SCREEN_S", 60):
-        trial.run(lambda data: seen.add(data.item()) or 2 * data)
+    trial = screen(lambda data: seen.add(data.item()) or 2 * data, ScriptedBackend(timing, hides), timing)
     return trial, len(seen)
 
 
@@ -77,3 +84,14 @@ def test_a_slow_launch_counts_on_a_gpu(toy):
     toy.add("slow_launch", python_kernel("time.sleep(0.002)\nreturn 2 * x + y"))
     assert toy.tune(target="cuda").status == 0
     assert json.loads(toy.rows(stage="screen").extra.iloc[0])["launch_counted"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("clock", ["host", "graph"])
+def test_a_judges_other_clocks_check_the_calls_that_they_time(clock):
+    timing, calls = Timing(flush_mib=1, samples=SAMPLES, clock=clock), itertools.count()
+    trial = screen(lambda data: 2 * data, GpuBackend(timing), timing, "cuda")
+    assert trial.protocol == f"screen/fill-1MiB+{clock}"
+    assert len(trial.samples_us) + len(trial.extra.get("outliers_us", ())) == SAMPLES
+    with pytest.raises(WrongAnswer, match="the earlier ones were right"):
+        screen(lambda data: 2 * data + (next(calls) > 4), GpuBackend(timing), timing, "cuda")
