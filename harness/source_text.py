@@ -31,7 +31,17 @@ _C_STRING = (
 )
 # In a Python string, a written `\n` may be what ends the line, so a comment stops there too.
 _C_COMMENT = r"(?P<comment>//(?:[^\n\\]++|\\(?!n)\n?)*+|/\*(?s:.*?)(?:\*/|\Z))"
-C_TOKEN = re.compile(rf"""(?=[/R"'\\])(?:{_C_COMMENT}|{_C_STRING})""")
+# A template's own code, in which `//` divides: in braces, in `{% %}` or `<% %>`, or on a line `% for`.
+_TEMPLATE_CODE = (
+    r"\{(?=[^{};\n]*//)[^{};\n]*+\}|\{\{(?=[^{};]*//)[^{};]*+\}\}"
+    r"|[{<]%(?=(?:[^%]|%(?![}>])){0,2000}//)(?s:.{0,2000}?)%[}>]"
+    r"|(?m:^[ \t]*+%[ \t]*+(?:for|if|elif|while|set)\b.*)"
+)
+C_TOKEN = re.compile(rf"""(?=[/R"'\\{{<%]|(?m:^[ \t]*+%))(?:{_C_COMMENT}|{_C_STRING}|{_TEMPLATE_CODE})""")
+# A comment that the Python code looks for, to put code in its place.
+_MARKER = re.compile(
+    r"""\.(?:replace|split|partition|index|find|sub)\(\s*+[rR]?["']([^"'\n]*/[/*][^"'\n]*)"""
+)
 _C_TOKEN_IN_FSTRING = re.compile(rf"{C_TOKEN.pattern}|\{{\{{|\{{[^{{}}]*+\}}")  # `{k // 2}` is code
 _LOOKS_LIKE_C = re.compile(
     r'#[ \t]*+(?:include\s*+\\?[<"]|(?:define|pragma)[ \t]++\w)|__global__|__device__|extern \\?"C'
@@ -185,7 +195,8 @@ def skeleton(module: PythonText) -> str:
 
 def _reduced_blocks(module: PythonText) -> list[tuple[str, str]]:
     keep_docstrings = "__doc__" in module.text
-    return [_reduce(block, keep_docstrings) for block in module.blocks]
+    markers = tuple(_MARKER.findall(module.text))
+    return [_reduce(block, keep_docstrings, markers) for block in module.blocks]
 
 
 _NEEDLESS_SPACE = re.compile(r" (?:(?!\w)|(?<!\w ))")
@@ -195,7 +206,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}\n"))
 
 
 @lru_cache(_BLOCKS_KEPT)
-def _reduce(block: str, keep_docstrings: bool) -> tuple[str, str]:
+def _reduce(block: str, keep_docstrings: bool, markers: tuple[str, ...]) -> tuple[str, str]:
     """A block's skeleton and essence."""
     strings: list[str] = []
 
@@ -203,7 +214,7 @@ def _reduce(block: str, keep_docstrings: bool) -> tuple[str, str]:
         if token["comment"]:
             return ""
         if holds_c(token):
-            strings.append(_c_essence(token["body"], "f" in string_prefix(token)))
+            strings.append(_c_essence(token["body"], "f" in string_prefix(token), markers))
         else:
             strings.append(token["body"].replace('"', '\\"'))  # or 'a","b' would pass for two strings
         return f"\0{len(strings) - 1}\0"
@@ -244,11 +255,11 @@ _MACRO_NAME = re.compile(r"(# ?define \w++) ")
 
 
 @lru_cache(256)
-def _c_essence(body: str, in_fstring: bool) -> str:
+def _c_essence(body: str, in_fstring: bool, markers: tuple[str, ...]) -> str:
     strings: list[str] = []
 
     def set_aside(token: re.Match[str]) -> str:
-        if token["comment"]:
+        if token["comment"] and not any(marker in token[0] for marker in ("{%", *markers)):
             return " "
         strings.append(token[0])
         return "\0"

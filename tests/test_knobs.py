@@ -49,6 +49,23 @@ PATH = Path("v1.py")
         ("python", "x = n-1  # tune less: 1, 2", "less", 1, [1, 2]),
         ("python", "größe = 1  # tune: 1, 2", "größe", 1, [1, 2]),
         ("python", "N = 1  #\u00a0tune:\u00a01,\u00a02", "N", 1, [1, 2]),
+        ("python", "C = dict(BM=16, BN=32)  # tune BM: 64", "BM", 16, [64, 16]),
+        ("python", "C = {'BM': 16, 'BN': 32, 'cache': '.cg'}  # tune BN: 64", "BN", 32, [64, 32]),
+        ("python", "C = dict(BM=16, BN=32)  # tune BM_2: 64", "BM_2", 16, [64, 16]),
+        ("python", "C = dict(BM=16, BN=32)  # tune bm: 64", "bm", 16, [64, 16]),
+        ("python", "def f(bm: int = 16, bn: int = 32):  # tune bm: 64", "bm", 16, [64, 16]),
+        ("python", "f(bm=max(m, 16), bn=32)  # tune bm: 64", "bm", 16, [64, 16]),
+        ("python", "a = 1; b = 2  # tune a: 3", "a", 1, [3, 1]),
+        ("python", "n = size & -16  # tune ALIGN: -16, -32", "ALIGN", -16, [-16, -32]),
+        ("python", "n = size ^ - 16  # tune ALIGN: -32", "ALIGN", -16, [-32, -16]),
+        ("python", "n = size[0] - 16  # tune LESS: 16, -1", "LESS", 16, [16, -1]),
+        ("python", "N = 64  # tune: 64,128,256", "N", 64, [64, 128, 256]),
+        ("python", "N = 1024  # tune: 128,256,512", "N", 1024, [128, 256, 512, 1024]),
+        ("python", "N = 4  # tune: 1,2, 4,8", "N", 4, [1, 2, 4, 8]),
+        ("c", "constexpr int BM = 16, BN = 32;  // tune BM: 64", "BM", 16, [64, 16]),
+        ("c", "Tile tile{.rows = 16, .columns = 32};  // tune rows: 64", "rows", 16, [64, 16]),
+        ("c", "case -1:  // tune which: -2", "which", -1, [-2, -1]),
+        ("c", "int n = {{ 64 // 2 }} * 4;  // tune times: 8", "times", 4, [8, 4]),
         ("c", "#define TILE 16  // tune: 16, 32", "TILE", 16, [16, 32]),
         ("c", "#  define\tTILE\t(-16)//tune: 32", "TILE", -16, [32, -16]),
         ("c", "#define TILE 16 /* was 8 */ // tune: 16, 32", "TILE", 16, [16, 32]),
@@ -99,7 +116,14 @@ def test_text_that_is_no_knob(text):
         ("N = 0  # tune: 1..1000000000", "hold the written value"),
         ("N = 2 * 16  # tune: 1, 2", "name it in the mark"),
         ("N = M  # tune: 1, 2", "as in `TILE = 16`"),
-        ("T = {'N': n}  # tune N: 1, 2", "no value is a string"),
+        ("T = {'N': n}  # tune M: 1, 2", "no value is a string"),
+        ("T = dict(N=n, M=4)  # tune N: 1, 2", "N is set to `n`"),
+        ("T = dict(N=1), dict(N=2)  # tune N: 1, 2", "more than once"),
+        ("N = 1000  # tune: 1,000", "write `1000` or `1, 000`"),
+        ("N = 512  # tune: 512, 2,500", "write `2500` or `2, 500`"),
+        ("N = 2000  # tune: 2,500", "one number or several"),
+        ("N = 0.5  # tune: 0,25, 0,5", "write `0.25`"),
+        ("N = M -16  # tune D: -16, -32", "a sign or a subtraction"),
         ("# tune: 1, 2", "same line"),
         ("N = 1  # tune S1, S2: 1, 2", "one shape"),
         ("N = 1  # tune S1 S2: 1, 2", "one shape"),
@@ -156,12 +180,50 @@ def test_knobs_tied_to_shapes(tmp_path):
         ('("#define N 1 // tune: 1, 2\\n" "int x;")', {"N": 2}, "#define N 2 "),
         ('"""constexpr float s = 0.5f;  // tune: 2"""', {"s": 2}, "s = 2.0f;"),
         ('"""constexpr bool b = true;  // tune: false"""', {"b": False}, "b = false;"),
+        ('"""unsigned k = 0x85EBCA6B;  // tune: 0xC2B2AE35"""', {"k": 0xC2B2AE35}, "k = 0xC2B2AE35;"),
+        ('"""unsigned k = 1;  // tune: 0xFFFFFFFFu"""', {"k": 2**32 - 1}, "k = 0xFFFFFFFF;"),
+        ('"""long k = 0x10;  // tune: 4294967295"""', {"k": 2**32 - 1}, "k = 4294967295;"),
+        ('"""int k = n-1;  // tune d: 1, -1"""', {"d": -1}, "k = n-(-1);"),
         ('"""#define M "nt"  // tune: "sc0"\n"""', {"M": "sc0"}, 'M "sc0" '),
         ('"""constexpr char c = \'N\';  // tune: \'T\'\n"""', {"c": "T"}, "c = 'T';"),
     ],
 )
 def test_embedded_c_is_spelled_as_c(tmp_path, written, config, expected):
     assert expected in run_source(load(tmp_path, f"SRC = {written}\n").render(S1, config).source)["SRC"]
+
+
+def test_a_negative_value_keeps_its_sign_under_a_power(tmp_path):
+    variant = load(tmp_path, "TWO = 2\nZ = 3 ** TWO  # tune base: 3, -3\n")
+    assert run_source(variant.render(S1, {"base": -3}).source)["Z"] == 9
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "int n = {{ K // N }};",
+        "int n = {{ K\n// N }};",
+        "int n = ${K // N};",
+        "int n = {K // N};",
+        "{% set n = K // N %}",
+        "{% for i in range(K\n// N) %}",
+        "<% n = K // N %>",
+        "% for i in range(K // N):",
+        "// {% if N %}",
+    ],
+)
+def test_a_templates_code_is_no_comment(tmp_path, template):
+    def code(number, remark):
+        text = f'S = """#include <x>\n{template.replace("N", number)}\nint x;  // {remark}\n"""\n'
+        return load(tmp_path, text).code(S1, {})
+
+    assert code("2", "one") == code("2", "other") != code("4", "one")
+
+
+def test_a_comment_that_the_file_replaces_is_code(tmp_path):
+    def code(body):
+        return load(tmp_path, f'S = """#include <x>\n{body}""".replace("/*STEP*/", "i++;")\n').code(S1, {})
+
+    assert code("/*STEP*/ f(i);") != code("f(i); /*STEP*/") == code("f(i); /*STEP*/ // why")
 
 
 SAMPLE = f'''\

@@ -92,7 +92,14 @@ def _decode(entry: dict[str, Any], name: str, path: Path) -> Variant:
     def knob(saved: dict[str, Any]) -> Knob:
         listed = saved["values"]
         values = range(listed["low"], listed["high"] + 1) if isinstance(listed, dict) else tuple(listed)
-        return Knob(**{**saved, "values": values, "path": _path(saved["path"], path)})
+        return Knob(
+            **{
+                **saved,
+                "values": values,
+                "in_hex": tuple(saved["in_hex"]),
+                "path": _path(saved["path"], path),
+            }
+        )
 
     knobs = tuple(map(knob, entry["knobs"]))
     devices, modules, compiles, compiles_for_gpu, siblings = entry["requirements"]

@@ -98,7 +98,7 @@ class Variant:
         """A hash of what the candidate does on this shape."""
         literals = tuple(
             [
-                knob.spell(config.get(knob.name, knob.default)) if knob.shape in (None, shape.name) else "?"
+                knob.meaning(config.get(knob.name, knob.default)) if knob.shape in (None, shape.name) else "?"
                 for knob in self.knobs
             ]
         )
