@@ -12,9 +12,11 @@ from pathlib import Path
 from common import PROBLEM, ROOT
 from upstream import evaluate, means_us
 
-from harness.history.best import Standing, best
+from harness.history.best import best
+from harness.history.standing import Standing
+from harness.history.verdict import FEWEST_PAIRS
 from harness.problems.folder import select_shapes
-from harness.search.confirming import ROUNDS, confirmation
+from harness.search.confirming import confirmation
 from harness.workflows.project import Project
 from harness.workflows.running import Where, open_target
 
@@ -44,7 +46,9 @@ def main() -> None:
         for one in (winner, Standing(project.registry.find(problem.baseline or ""), {})):
             ours, theirs = [], []
             for _ in range(args.repeats):
-                jobs = [confirmation(project.ledger, device, shape, one) for _ in range(ROUNDS)]
+                jobs = [
+                    confirmation(project.ledger, device, shape, one, round) for round in range(FEWEST_PAIRS)
+                ]
                 ours.append(statistics.fmean(done.latency_us or 0 for done in target.evaluate(jobs)))
                 log = evaluate(args.evaluator, problem, jobs[0].candidate.source, "leaderboard", [shape])
                 theirs += means_us(log)

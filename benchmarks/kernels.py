@@ -24,7 +24,7 @@ from torch.utils.cpp_extension import load_inline
 from harness.history.best import best
 from harness.problems.folder import select_shapes
 from harness.records import Shape
-from harness.worker.backend import GpuBackend
+from harness.worker.backend import Call, GpuBackend
 from harness.worker.reference import Reference
 from harness.worker.tensors import clone
 from harness.workflows.project import Project
@@ -63,7 +63,9 @@ def quickest(kernels: list[Kernel], data: Any, backend: GpuBackend) -> Kernel:
     flush = backend.flush(ranked=False)
 
     def median_us(kernel: Kernel) -> float:
-        return statistics.median(backend.sample(partial(kernel, data), flush).latency_us for _ in range(50))
+        return statistics.median(
+            backend.sample(Call(partial(kernel, data), flush)).latency_us for _ in range(50)
+        )
 
     return min(kernels, key=median_us)
 
@@ -76,7 +78,7 @@ def ranked_means(
     for index, (name, kernel) in itertools.product(range(1 + samples), kernels.items()):
         data = reference.generate(shape, 13 * index)
         kept = clone(data)
-        sample = backend.sample(partial(kernel, data), flush)
+        sample = backend.sample(Call(partial(kernel, data), flush))
         if name == "ours" and (complaint := reference.complaint(kept, sample.output)):
             sys.exit(f"{shape}: {complaint}")
         latencies[name].append(sample.latency_us)

@@ -14,10 +14,11 @@ from typing import Any
 
 from common import PROBLEM, ROOT, harness, scratch_workspace
 
-from harness.history.best import Standing
+from harness.history.standing import Standing
+from harness.history.verdict import FEWEST_PAIRS
 from harness.problems.folder import select_shapes
 from harness.records import Config, canonical_json
-from harness.search.confirming import ROUNDS, confirmation
+from harness.search.confirming import confirmation
 from harness.workflows.project import Project
 from harness.workflows.running import Where, open_target
 
@@ -46,7 +47,11 @@ def measured_afresh(project: Project, configs: list[Config], name: str = VARIANT
     ]
     samples: dict[str, list[float]] = {}
     with open_target(project, Where("cuda")) as target:
-        jobs = [confirmation(project.ledger, target.device.name, shape, one) for one in distinct * ROUNDS]
+        jobs = [
+            confirmation(project.ledger, target.device.name, shape, one, round)
+            for round in range(FEWEST_PAIRS)
+            for one in distinct
+        ]
         for measurement in target.evaluate(jobs):
             samples.setdefault(canonical_json(measurement.job.candidate.config), []).extend(
                 measurement.samples_us

@@ -16,6 +16,7 @@ Arguments = Mapping[str, Any]
 Stage = Literal["screen", "confirm", "judge", "imported"]
 Status = Literal["ok", "wrong", "compile_error", "runtime_error", "crash", "timeout"]
 
+CLUSTER = "cluster"  # the target whose workers are other machines
 STARTER = "starter"  # the name of the variant that comes with a problem
 
 
@@ -130,6 +131,7 @@ class Job:
     seconds: float = 30.0  # a confirmation takes fewer samples rather than run longer
     stress: bool = False  # call it hundreds of times, to catch a rare race
     tests: tuple[Shape, ...] = ()  # further cases it must pass
+    round: int | None = None  # of a race, in which the confirmations of one round are compared in pairs
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ class Measurement:
     build_s: float = 0.0
     message: str = ""
     extra: Mapping[str, Any] = field(default_factory=dict)
+    dependencies: Mapping[str, str] = field(default_factory=dict)  # see `harness.dependencies`
+    reference_s: float | None = None  # what the problem took to make an input and check an output
 
     @property
     def latency_us(self) -> float | None:

@@ -1,6 +1,10 @@
 """A workspace: the folder that holds configs/, submissions/ and results/."""
 
+import atexit
+import functools
 import os
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,7 +51,19 @@ class Workspace:
 
     def cache(self) -> Path:
         """The folder for builds. It keeps itself out of git, and deleting it loses no result."""
-        folder = Path(os.environ.get("HARNESS_CACHE") or self.root / ".harness" / "cache").resolve()
+        chosen = os.environ.get("HARNESS_CACHE")
+        folder = Path(chosen or self.root / ".harness" / "cache").resolve()
+        nearest = next(one for one in (folder, *folder.parents) if one.exists())
+        if not chosen and not os.access(nearest, os.W_OK):
+            return _temporary_cache()
         if not (folder / ".gitignore").exists():
             write_atomically(folder / ".gitignore", b"*\n")
         return folder
+
+
+@functools.cache
+def _temporary_cache() -> Path:
+    """For a workspace that can only be read. It lasts as long as the command."""
+    folder = tempfile.mkdtemp(prefix="kernel-harness-cache-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -78,12 +78,12 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
 
 
 @pytest.fixture(scope="module")
-def one_fork_server() -> Iterator[None]:
+def one_fork_server() -> Iterator[ForkServer]:
     """Spares each command the import of torch. Workers then miss a test's own environment."""
     server = ForkServer(hide_gpus=True)
     with (
-        mock.patch("harness.targets.local.ForkServer", return_value=server),
+        mock.patch("harness.targets.processes.ForkServer", return_value=server),
         mock.patch.object(server, "close"),
     ):
-        yield
+        yield server
     server.close()

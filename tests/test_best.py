@@ -42,10 +42,16 @@ def history(toy):
 
 def test_stronger_evidence_outranks_a_lower_figure(history):
     assert history.best() is None
-    ladder = {"imported": "imported", "screen": "screened", "judge": "judge", "confirm": "confirmed"}
+    ladder = {"screen": "screened", "imported": "imported", "judge": "judge", "confirm": "confirmed"}
     for value, (stage, evidence) in enumerate(ladder.items(), 1):
         history.add(value, 10.0 * value, stage)
         assert history.best() == (value, 10.0 * value, evidence)
+
+
+def test_imported_and_submitted_runs_are_ranked_together(history):
+    history.add(1, 20.0, "judge", protocol="judge/benchmark")
+    history.add(2, 10.0, "imported", protocol="judge/benchmark")
+    assert history.best() == (2, 10.0, "imported")
 
 
 def test_a_figure_is_the_mean_of_its_rounds(history):

@@ -36,6 +36,8 @@ def test_tune(toy, fake):
         "variant": "tiled",
         "config": {"A": 2},
         "latency_us": 10,
+        "error_us": 0,
+        "rounds": 3,
         "evidence": "confirmed",
         "protocol": "confirm/fake",
         "speedup": 4,
@@ -165,4 +167,29 @@ def test_the_tuner_itself_imports_neither_torch_nor_a_variant(toy):
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=toy.root, env=environment, capture_output=True, text=True
     )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "list",
+        "history",
+        "history a",
+        "compare a b",
+        "doctor",
+        "report --output OUT",
+        "assemble --no-verify --output OUT",
+    ],
+)
+def test_a_command_that_reads_works_in_a_read_only_workspace(toy, fake, words):
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.skip("needs user namespaces")
+    for name in "ab":
+        toy.add(name, with_knobs(f"NAME = {name!r}"))
+    toy.tune()
+    mount = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+    words = [str(toy.folder / "out") if word == "OUT" else word for word in words.split()]
+    command = ["unshare", "-rm", "sh", "-c", mount, toy.root, sys.executable, "-m", "harness", *words]
+    done = subprocess.run([*command, "--workspace", toy.root], cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -37,6 +37,28 @@ def test_a_file_is_rarely_faster_or_slower_than_itself_though_one_looks_after_ev
     assert 0 < false_verdicts <= 50
 
 
+def test_a_twin_is_not_called_slower_when_three_rounds_agree_by_chance():
+    assert paired([(10.0, 10.11), (10.02, 10.13), (9.99, 10.1)]).verdict == "undecided"
+
+
+def test_on_a_busy_host_a_twin_gets_no_verdict_and_a_tenth_is_found():
+    rng = random.Random(0)
+
+    def verdict(factor):
+        def run(latency_us):
+            return drifting(rng, latency_us, 0.01) * (1.6 if rng.random() < 0.3 else 1)
+
+        pairs = [(run(10), run(10 * factor)) for _ in range(20)]
+        return first_verdict(lambda count: paired(pairs[:count]), 20)
+
+    assert sum(verdict(1) in ("faster", "slower") for _ in range(1000)) <= 50
+    assert sum(verdict(1.1) == "slower" for _ in range(200)) >= 180
+
+
+def test_code_that_is_slow_in_half_its_processes_does_not_pass_for_disturbed():
+    assert paired([(10.0, 9.0), (10.0, 30.0)] * 5).verdict != "faster"
+
+
 def test_drift_that_both_share_does_not_hide_three_percent():
     rng, found = random.Random(1), 0
     for _ in range(200):
@@ -133,7 +155,7 @@ def test_unlike_rows_are_never_pooled(pair, unlike, missing):
 def test_a_large_change_is_printed_as_a_factor(pair):
     store(pair, None, {"a": [10.0] * 3, "b": [250.0] * 3})
     shown = pair.run("compare", "a", "b", "--shape", "S1").out
-    assert "25.0×" in shown and "× to 25." in shown
+    assert "25.0×" in shown and "× to 26." in shown
 
 
 def test_screened_figures_give_no_verdict(pair):
@@ -146,6 +168,30 @@ def test_a_wrong_variant_is_not_faster(pair):
     store(pair, "b", [None], shape=1, status="wrong", message="3 elements differ")
     found = finding(pair)
     assert found["verdict"] == "undecided" and "3 elements differ" in found["missing"]
+
+
+@pytest.mark.parametrize("status", ["crash", "compile_error", "runtime_error"])
+def test_code_that_has_since_failed_is_not_faster(pair, fake, status):
+    store(pair, None, {"a": [10.0] * 3, "b": [5.0] * 3})
+    store(pair, "b", [None], status=status)
+    found = finding(pair)
+    assert found["verdict"] == "undecided" and f"b, which ended as {status}" in found["missing"]
+    assert finding(pair, "--run")["verdict"] == "same"  # it gets another try
+
+
+@pytest.mark.parametrize(
+    "copy", [{"submission_id": 7}, {"extra": '{"rounding_us": 0.05}'}], ids=["by its id", "by its figures"]
+)
+def test_one_run_stored_twice_counts_once(pair, copy):
+    judge = {"protocol": "judge/benchmark", "device": "MI355X"}
+    for number, (name, figure) in enumerate([("a", 20.93), ("b", 10.31)], 7):
+        store(pair, name, [figure], stage="judge", submission_id=number, **judge)
+        again = {**copy, "submission_id": number} if "submission_id" in copy else copy
+        store(pair, name, [round(figure, 1)], stage="imported", **judge, **again)
+    assert "a second run of a and of b" in finding(pair)["missing"]
+    for name, figure in [("a", 20.6), ("b", 10.5)]:
+        store(pair, name, [figure], stage="imported", **judge)
+    assert finding(pair)["basis"] == "2 and 2 runs"
 
 
 def test_a_copy_with_other_comments_is_the_same(toy):

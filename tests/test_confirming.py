@@ -36,13 +36,13 @@ def test_the_stress_and_the_tests_come_once(toy, fake):
     assert asked == [(True, ["T1"]), (False, []), (False, [])]
 
 
-def test_a_variant_within_reach_is_a_finalist_and_stragglers_drop_out(toy, fake):
+def test_a_variant_within_reach_is_a_finalist_and_nobody_drops_out_on_one_round(toy, fake):
     latencies = {"leader": 100.0, "near": 108.0, "far": 115.0}
     for name in latencies:
         toy.add(name, with_knobs(A="1..3"))
     fake.outcome = lambda job: latencies[job.candidate.variant]
     toy.tune()
-    assert Counter(fake.variants("confirm")) == {"leader": 9, "near": 1}
+    assert Counter(fake.variants("confirm")) == {"leader": 9, "near": 3}
 
 
 def test_when_the_finalists_fail_the_next_in_line_are_drawn(toy, fake):
@@ -63,13 +63,12 @@ def test_a_leader_that_fails_in_a_late_round_makes_way(toy, fake):
     assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 4}
 
 
-def test_a_straggler_gets_its_rounds_if_the_leader_falls_in_the_last(toy, fake):
-    toy.add("racy", with_knobs(A="10, 20"))
+def test_the_file_as_written_races_though_it_screened_last(toy, fake):
+    toy.add("tiled", with_knobs(A="1..8"))
     fake.outcome = lambda job: (
-        "wrong" if fake.values("A", "confirm") == [10, 20, 10, 10] else job.candidate.config["A"]
+        110.0 if job.candidate.config["A"] > 1 else {"screen": 160.0}.get(job.stage, 100.0)
     )
-    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 20}
-    assert fake.values("A", "confirm") == [10, 20, 10, 10, 20, 20]
+    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 1}
 
 
 def test_the_holder_and_the_baseline_are_measured_beside_the_chosen(toy, fake):

@@ -55,13 +55,13 @@ def test_two_tuners_share_two_cards_and_never_one_at_once(toy, one_fork_server):
         with open({str(log)!r}, "a") as log:
             log.write(f"{{[os.getpid(), start, time.monotonic()]}}\\n")
         locks = [os.readlink(one) for one in os.scandir("/proc/self/fd") if os.path.exists(one)]
-        with open(log.name + str(os.getpid()), "w") as card:
-            card.write(next(path for path in locks if path.endswith(".lock")))
+        with open(log.name + str(os.getpid()), "a") as card:
+            card.tell() or card.write(next(path for path in locks if path.endswith(".lock")))
         return 2 * x + y
     """
     cards = [Device("cpu", "CPU", "x86_64", f"card{index}", {}, index) for index in range(2)]
     jobs = jobs_of(toy, "screen", 4, python_kernel(body))
-    arguments = (toy.project().problem, cards, toy.folder, Limits(), 2)
+    arguments = (toy.project().problem, cards, toy.folder, Limits(), 2, one_fork_server)
     with closing(LocalTarget(*arguments)) as one, closing(LocalTarget(*arguments)) as other:
         for both in zip(one.evaluate(jobs), other.evaluate(jobs), strict=True):
             assert [result.status for result in both] == ["ok", "ok"], both

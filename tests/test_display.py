@@ -44,7 +44,9 @@ def test_a_terminal_shows_a_live_status_then_the_table(toy):
     assert 0 <= received.rfind(HIDE_CURSOR) < received.rfind(SHOW_CURSOR)
     assert re.search(r"best so far .* tiled +A=2", shown)
     assert re.findall(r"S1 screen +(\S+)", shown) == ["wrong"]  # only failures stay on the screen
-    assert re.search(r"─\s+[\d.]+ µs +confirmed +tiled +A=2 *\r\nBest: tiled", shown), shown
+    assert re.search(
+        r"─\s+[\d.]+ ± [\d.]+ µs +confirmed, 3 rounds +tiled \(as written\) +A=2 *\r\nBest: tiled", shown
+    ), shown
 
 
 def test_json_stays_clean_while_the_status_is_live(toy):
@@ -71,12 +73,13 @@ def test_a_pipe_gets_a_plain_line_for_each_trial_then_the_table(toy, fake):
     assert re.sub(r"in \d+ s", "in 0 s", result.out).splitlines() == [
         "",
         "S1 (n=1024) on Fake CPU",
+        "Faster than tiled as written, at 300.0 ± 0.0 µs: -90.0% in time; 95% interval -90.4% to -89.6%.",
         "4 new trials (3 ok, 1 crash) in 0 s. The space is exhausted.",
-        " latency  speed-up  figure     variant  knobs",
-        "30.00 µs   400.00×  confirmed  tiled    A=3",
-        "300.0 µs    40.00×  confirmed  tiled    A=1",
-        " 12.0 ms     1.00×  confirmed  base",
-        "Best: tiled at 30.00 µs, 400.00× the speed of base",
+        "        latency  speed-up  figure               variant             knobs",
+        "30.00 ± 0.00 µs   400.00×  confirmed, 3 rounds  tiled               A=3",
+        " 300.0 ± 0.0 µs    40.00×  confirmed, 3 rounds  tiled (as written)  A=1",
+        "  12.0 ± 0.0 ms     1.00×  confirmed, 3 rounds  base",
+        "Best: tiled at 30.00 ± 0.00 µs, 400.00× the speed of base",
     ]
 
 
@@ -85,7 +88,7 @@ def test_a_long_row_is_one_line_and_its_text_is_not_markup(toy, fake):
     toy.add("wide", with_knobs(MODE=f"'{value}', 'b'"))
     result = toy.tune("--trials", "1")
     assert f"MODE={value}" in result.err
-    assert f"wide     MODE={value}\n" in result.out
+    assert f"wide (as written)  MODE={value}\n" in result.out
 
 
 @pytest.mark.parametrize(("build_s", "times"), [(50, 1), (200, 0)])

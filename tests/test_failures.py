@@ -125,7 +125,7 @@ def test_a_failed_candidate_gives_up_its_memory_before_it_gives_up_the_device(to
 
         class Memory:
             def __del__(self):
-                (lock,) = pathlib.Path(os.environ["HARNESS_LOCKS"]).iterdir()
+                (lock,) = pathlib.Path(os.environ["HARNESS_LOCKS"]).glob("*.lock")
                 try:
                     with lock.open() as file:
                         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,6 +1,8 @@
 """`harness import`, on folders of variants and on saved popcorn output."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,8 @@ import saved_logs as saved
 from saved_logs import FORMS, rows
 from toy import Toy, python_kernel
 
-from harness.history.best import Standing, best
+from harness.history.best import best
+from harness.history.standing import Standing
 
 READS = 'from pathlib import Path\nSOURCE = Path(__file__).with_name("k.hip").read_text()'
 
@@ -321,3 +324,28 @@ def test_bad_arguments(toy: Toy) -> None:
     for words, cause in (([f"{log}/nope"], "does not exist"), ([str(log), "--variant", "x"], "no variant")):
         result = toy.run("import", *words)
         assert result.status == 2 and cause in result.err
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_two_clones_that_import_one_log_merge_in_git(toy: Toy, committed: bool) -> None:
+    def git(folder: Path, *words: object) -> None:
+        identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+        subprocess.run(["git", *identity, *map(str, words)], cwd=folder, check=True, capture_output=True)
+
+    toy.add("v1", kernel(1))
+    first, second, log = toy.root, toy.folder / "clone", rows(20.9, 41.0)
+    if committed:
+        (first / "v1.txt").write_text(log)
+    git(first, "init", "-b", "main")
+    git(first, "add", ".")
+    git(first, "commit", "-m", "start")
+    git(first, "clone", first, second)
+    for saved_at, toy.root in enumerate((second, first)):
+        (toy.root / "v1.txt").write_text(log)
+        os.utime(toy.root / "v1.txt", (saved_at, saved_at))
+        take(toy, toy.root / "v1.txt", "--gpu", "MI355X")
+        git(toy.root, "add", ".")
+        git(toy.root, "commit", "-m", "import")
+    git(first, "pull", "--no-rebase", "--no-edit", second, "main")
+    assert len(toy.project().ledger.rows) == 2
+    assert len(toy.rows()) == (2 if committed else 4)

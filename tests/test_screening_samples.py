@@ -11,8 +11,10 @@ from toy import python_kernel
 
 from harness.records import Job, Shape, Timing
 from harness.worker.backend import CpuBackend, GpuBackend
+from harness.worker.isolation import Isolation
+from harness.worker.snapshot import WrongAnswer
 from harness.worker.trial import Trial
-from harness.worker.verify import WrongAnswer
+from harness.worker.verify import Instruments
 
 SAMPLES = 12
 SPIKE_US = 900.0
@@ -25,14 +27,10 @@ class ScriptedBackend(CpuBackend):
         super().__init__(timing)
         self._hides, self._numbers = hides, itertools.count(1)
 
-    def sample(self, call, before):
+    def sample(self, call):
         number = next(self._numbers)
         latency_us = SPIKE_US if number == 10 else 10.0
-        return (
-            super()
-            .sample(call, before)
-            ._replace(latency_us=latency_us, launch_was_hidden=self._hides(number))
-        )
+        return super().sample(call)._replace(latency_us=latency_us, launch_was_hidden=self._hides(number))
 
 
 def screen(kernel, backend, timing, device="cpu"):
@@ -41,9 +39,11 @@ def screen(kernel, backend, timing, device="cpu"):
         generate=lambda _, offset: torch.tensor([float(offset)], device=device),
         complaint=lambda data, output: None if output.equal(2 * data) else "mismatch",
         differences=lambda *_: "",
+        wrong_dtype=lambda *_: None,
     )
     job = Job(mock.Mock(), Shape("S1", {}), "screen")
-    trial = Trial(job, reference, backend, mock.MagicMock(is_short_of_time=False), timing, by_evaluator=False)
+    instruments = Instruments(reference, backend, mock.MagicMock(is_short_of_time=False), Isolation(), None)
+    trial = Trial(job, instruments, timing, by_evaluator=False)
     with mock.patch("harness.worker.trial.SCREEN_S", 60):
         trial.run(kernel)
     return trial

@@ -90,6 +90,29 @@ def test_a_file_that_cannot_be_trusted_is_named(tmp_path, change, expected):
     assert caught.value.path == path
 
 
+def test_no_flipped_bit_is_read_as_other_rows(tmp_path):
+    store, rows = Store(tmp_path), toy_rows(5)
+    store.append(rows)
+    (path,) = store.trials.iterdir()
+    whole, rng, refusals = path.read_bytes(), random.Random(0), 0
+    for place in rng.sample(range(len(whole)), 1_500):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << rng.randrange(8)]) + whole[place + 1 :])
+        try:
+            assert store.read("toy", samples=True) == rows, place
+        except UserError as error:
+            refusals += error.path == path
+    assert refusals > 300
+
+
+def test_a_damaged_source_is_not_given_out_and_is_stored_again(tmp_path):
+    name = Store(tmp_path).keep_source("TILE = 16\n")
+    row = toy_rows(1)[0]._replace(candidate=name, extra="{}")
+    (tmp_path / "sources" / f"{name}.py").write_text("TILE = 17\n")
+    assert Store(tmp_path).source_of(row) is None
+    Store(tmp_path).keep_source("TILE = 16\n")
+    assert Store(tmp_path).source_of(row) == "TILE = 16\n"
+
+
 def test_pandas_gives_every_column_though_the_first_file_holds_only_a_failure(toy, fake):
     toy.add("tiled", with_knobs(A="1, 2"))
     fake.outcome = lambda job: "crash" if job.candidate.config["A"] == 1 else 12.5

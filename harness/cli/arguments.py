@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.errors import UserError
-from harness.targets.cluster.endpoint import CLUSTER
+from harness.records import CLUSTER
 
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|min|s|m|h|$)\s*"

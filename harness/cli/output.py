@@ -90,12 +90,13 @@ def text(content: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], content), style)
 
 
-def latency(microseconds: float | None) -> str:
+def latency(microseconds: float | None, error_us: float | None = None) -> str:
     if microseconds is None:
         return "-"
-    if microseconds >= 10_000:
-        return f"{microseconds / 1000:,.1f} ms"
-    return f"{microseconds:.{2 if microseconds < 100 else 1}f} µs"
+    scale, unit, form = (1000, "ms", ",.1f") if microseconds >= 10_000 else (1, "µs", ".1f")
+    form = ".2f" if microseconds < 100 else form
+    error = "" if error_us is None else f" ± {error_us / scale:{form}}"
+    return f"{microseconds / scale:{form}}{error} {unit}"
 
 
 def change(fraction: float) -> str:

@@ -1,59 +1,31 @@
 """The best of a shape on a device, from the strongest evidence there is."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from harness.history.ledger import Ledger
+from harness.history.race import winner
 from harness.history.rows import Row, timed_by_protocol
-from harness.records import Config, Shape, Stage
-from harness.variants.variant import Variant
+from harness.history.standing import STRENGTH, Standing, mean_latency
+from harness.history.verdict import FEWEST_PAIRS
+from harness.records import Shape, Stage
 
-Evidence = Literal["confirmed", "judge", "screened", "imported", "default"]
-EVIDENCE: dict[Stage, Evidence] = {  # the strongest first
-    "confirm": "confirmed",
-    "judge": "judge",
-    "screen": "screened",
-    "imported": "imported",
-}
-
-
-@dataclass(frozen=True)
-class Standing:
-    """One configuration of one variant, with the rows that give its figure."""
-
-    variant: Variant
-    config: Config
-    rows: tuple[Row, ...] = ()
-
-    @property
-    def evidence(self) -> Evidence:
-        return EVIDENCE[self.rows[0].stage] if self.rows else "default"
-
-    @property
-    def latency_us(self) -> float | None:
-        return mean_latency(self.rows) if self.rows else None
-
-
-def mean_latency(rows: Iterable[Row]) -> float:
-    return statistics.fmean([row.latency_us for row in rows if row.latency_us is not None])
+_DRIFT = 1.1  # between two runs, at most
 
 
 def best(ledger: Ledger, device: str, shape: Shape, names: Collection[str] | None = None) -> Standing | None:
     """Among the named variants, or all. None if nothing that still counts was measured."""
     if champion := _champion(ledger, device, shape, _timed(ledger, device, shape, "confirm", names)):
         return champion
-    stages: tuple[Stage, ...] = ("judge", "screen", "imported")
+    stages: tuple[Stage, ...] = ("judge", "screen")
     return next((found for stage in stages for found in ranking(ledger, device, shape, stage, names)), None)
 
 
 def ranking(
     ledger: Ledger, device: str, shape: Shape, stage: Stage, names: Collection[str] | None = None
 ) -> Iterator[Standing]:
-    """Fastest first, lazily: whether a row still counts is found out only as far as the caller reads."""
+    """Of this stage and any as strong, fastest first. Rows are looked at only as far as the caller reads."""
     protocols = _latest_protocol_first(_timed(ledger, device, shape, stage, names))
     # Benchmark mode reuses one input and ranked mode does not. Far more is known of the first.
     for protocol_rows in sorted(protocols, key=lambda rows: rows[0].protocol.startswith("judge/leaderboard")):
@@ -77,7 +49,7 @@ def standings(ledger: Ledger, device: str, shape: Shape, rows: Iterable[Row]) ->
 def _champion(ledger: Ledger, device: str, shape: Shape, rows: list[Row]) -> Standing | None:
     """Runs drift by several percent, so a lucky old figure must not hold the title for ever.
 
-    Each run measures the holder beside its challengers, and that run's figures decide.
+    Each run measures the holder beside its challengers, and that run's rounds decide.
     """
     for protocol_rows in _latest_protocol_first(rows):
         runs: dict[str, list[Row]] = defaultdict(list)
@@ -85,17 +57,30 @@ def _champion(ledger: Ledger, device: str, shape: Shape, rows: list[Row]) -> Sta
             runs[row.run].append(row)
         holder: Standing | None = None
         for run in runs.values():
-            to_beat_us = math.inf
-            if holder and all(row.code != holder.rows[0].code for row in run):
-                to_beat_us = mean_latency(holder.rows)
-            if all(row.latency_us and row.latency_us >= to_beat_us for row in run):
-                continue  # most runs are too slow to matter, and finding a leader is far dearer than this
-            leader = next(standings(ledger, device, shape, run), None)
-            if leader and mean_latency(leader.rows) < to_beat_us:
-                holder = leader
+            holder = _after_run(ledger, device, shape, run, holder)
         if holder:
             return holder
     return None
+
+
+def _after_run(
+    ledger: Ledger, device: str, shape: Shape, run: list[Row], holder: Standing | None
+) -> Standing | None:
+    # A run whose rounds are not numbered was decided by its means, and keeps the result that it reported.
+    is_race = '"round"' in run[0].extra
+    to_beat_us = math.inf
+    if holder and all(row.code != holder.rows[0].code for row in run):
+        to_beat_us = mean_latency(holder.rows) / (_DRIFT if is_race else 1)
+    if all(row.latency_us and row.latency_us >= to_beat_us for row in run):
+        return holder  # most runs are too slow to matter, and finding a leader is far dearer than this
+    entrants = standings(ledger, device, shape, run)
+    if not is_race:
+        leader = next(entrants, None)
+    elif len({row.details.get("round") for row in run}) >= FEWEST_PAIRS and (able := list(entrants)):
+        leader = winner(able, holder)
+    else:
+        leader = None  # the run was cut short
+    return leader if leader and mean_latency(leader.rows) < to_beat_us else holder
 
 
 def _timed(
@@ -103,7 +88,8 @@ def _timed(
 ) -> list[Row]:
     scope = ledger.in_scope(device, shape)
     groups = scope.values() if names is None else (scope.get(name, ()) for name in names)
-    rows = [row for group in groups for row in group if row.stage == stage and row.latency_us is not None]
+    stages = {other for other in STRENGTH if STRENGTH[other] == STRENGTH[stage]}
+    rows = [row for group in groups for row in group if row.stage in stages and row.latency_us is not None]
     return sorted(rows, key=lambda row: row.time)
 
 

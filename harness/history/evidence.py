@@ -5,11 +5,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.history.best import mean_latency
+from harness.history.race import side_by_side
 from harness.history.rows import Row, timed_by_protocol
-from harness.history.verdict import FEWEST_PAIRS, FEWEST_RUNS, Estimate, Verdict, paired, unpaired
-
-_STRENGTH = {"confirm": 0, "judge": 1, "imported": 1, "screen": 2}
+from harness.history.standing import STRENGTH, mean_latency
+from harness.history.verdict import (
+    FEWEST_PAIRS,
+    FEWEST_RUNS,
+    Estimate,
+    Verdict,
+    paired,
+    undisturbed,
+    unpaired,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ def weigh(a: Sequence[Row], b: Sequence[Row], names: tuple[str, str]) -> Evidenc
     """By the strongest protocol that gives an interval. Rows of unlike protocols never meet."""
     sides = timed_by_protocol(a), timed_by_protocol(b)
     last_rows = [rows[-1] for protocol, rows in sides[0].items() if protocol in sides[1]]
-    last_rows.sort(key=lambda row: (_STRENGTH[row.stage], -row.time.timestamp()))
+    last_rows.sort(key=lambda row: (STRENGTH[row.stage], -row.time.timestamp()))
     found = [_within_protocol(sides[0][row.protocol], sides[1][row.protocol], names) for row in last_rows]
     if found:
         return next((one for one in found if one.estimate), found[0])
@@ -52,13 +59,14 @@ def _within_protocol(a: list[Row], b: list[Row], names: tuple[str, str]) -> Evid
         return replace(evidence, missing="a confirmed measurement of both, as a search's are partly luck")
     runs_a, runs_b = _by_run(a), _by_run(b)
     # Only a local run takes turns on one card. Each upload to the judge is a run of its own.
-    shared = [run for run in runs_a if run in runs_b] if a[0].stage == "confirm" else []
-    pairs = [pair for run in shared for pair in zip(runs_a[run], runs_b[run], strict=False)]
+    pairs = side_by_side(a, b) if a[0].stage == "confirm" else []
     if estimate := paired(pairs):
-        a_us, b_us = (statistics.geometric_mean(side) for side in zip(*pairs, strict=True))
+        a_us, b_us = (statistics.geometric_mean(undisturbed(side)) for side in zip(*pairs, strict=True))
         basis, missing = f"{len(pairs)} rounds side by side", "more rounds side by side"
     else:
-        means = [[statistics.fmean(figures) for figures in runs.values()] for runs in (runs_a, runs_b)]
+        means = [
+            [statistics.fmean(undisturbed(figures)) for figures in runs.values()] for runs in (runs_a, runs_b)
+        ]
         if (estimate := unpaired(*means)) is None:
             short = (name for name, side in zip(names, means, strict=True) if len(side) < FEWEST_RUNS)
             together = f", or {FEWEST_PAIRS} rounds side by side" if a[0].stage == "confirm" else ""

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from harness.history.best import EVIDENCE, best, mean_latency, standings
+from harness.history.best import best, standings
 from harness.history.ledger import Ledger
 from harness.history.period import LedgerDuring
 from harness.history.rows import Row
 from harness.history.score import ranked_shapes, score_us
+from harness.history.standing import EVIDENCE, mean_latency
 from harness.records import Config, Problem, Shape, Stage, digest
 
 _RANKS = {stage: rank for rank, stage in enumerate(EVIDENCE)}
@@ -67,7 +68,7 @@ def timed_by_basis(rows: Iterable[Row]) -> dict[Basis, list[Row]]:
 
 def figures_of(ledger: LedgerDuring, device: str, shape: Shape, rows: list[Row]) -> Figures:
     """From one variant's rows on the shape: its best today, or failing that, the best that it ever had."""
-    in_scope = [row for row in rows if row.reference == ledger.problem.reference]
+    in_scope = list(filter(ledger.applies, rows))
     figures: dict[Basis, Figure] = {}
     for basis, timed in timed_by_basis(in_scope).items():
         standing = None
@@ -89,7 +90,7 @@ def _former_figures(ledger: LedgerDuring, shape: Shape, rows: list[Row]) -> Figu
         for group in sorted(by_code.values(), key=mean_latency):
             row = group[-1]
             # Today's code that gave no figure above is barred by a failure.
-            if row.reference != ledger.problem.reference or ledger.current_config(row, shape) is None:
+            if not ledger.applies(row) or ledger.current_config(row, shape) is None:
                 figures[basis] = Figure(mean_latency(group), basis, False, row.knobs, tuple(group))
                 break
     return figures

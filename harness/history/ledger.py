@@ -2,13 +2,15 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from harness.history.dependency_state import DependencyState
+from harness.history.repeats import without_repeats
 from harness.history.rows import FORMAT_VERSION, Row, valid_text
 from harness.history.store import Store
-from harness.records import Config, Device, Measurement, Shape, canonical_json
+from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
 
@@ -16,20 +18,31 @@ from harness.variants.variant import Variant
 class Ledger:
     def __init__(self, store: Store, registry: Registry, samples: bool = False) -> None:
         self.store, self.registry, self.problem = store, registry, registry.problem
-        self.rows: list[Row] = []
-        self._by_variant: dict[str, list[Row]] = defaultdict(list)
-        self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
-        self._last_pass: dict[tuple[str, str, str], datetime] = {}
-        self._last_ranked: dict[tuple[str, str, str], datetime] = {}
-        self._index(store.read(self.problem.name, samples))
+        self.rows: list[Row] = store.read(self.problem.name, samples)
+        self._dependencies = DependencyState(store, self.rows)
+        self._index_all()
+
+    def applies(self, row: Row) -> bool:
+        """Whether the problem, and all that the variant read outside its file, are still as they were."""
+        return row.reference == self.problem.reference and not self._dependencies.changed(row)
+
+    def changed_dependencies(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """For those of these variants whose latest result no longer applies: what has changed since."""
+        latest = {name: rows[-1] for name in names if (rows := self.of_variant(name))}
+        return {name: found for name, row in latest.items() if (found := self._dependencies.changed(row))}
+
+    def look_at_cluster(self, fingerprints: Callable[[list[str]], Mapping[str, str]]) -> None:
+        """Only its own machines can tell what their files and variables hold now."""
+        if names := self._dependencies.of_cluster():
+            self._dependencies.observe(CLUSTER, fingerprints(names))
+            self._index_all()
 
     def of_variant(self, name: str) -> list[Row]:
         """All of them, on any device and of any version of the file."""
         return self._by_variant.get(name, [])
 
     def in_scope(self, device: str, shape: Shape) -> dict[str, list[Row]]:
-        """By variant, the rows made against today's reference. Their code may be out of date."""
+        """By variant, the rows that still apply. Their code may be out of date."""
         return self._by_scope.get((device, shape.key), {})
 
     def current_config(self, row: Row, shape: Shape) -> Config | None:
@@ -67,6 +80,12 @@ class Ledger:
             origin["edits"] = variant.edits(job.shape, candidate.config)
         if job.tests:
             origin["tests"] = [test.args for test in job.tests]
+        if job.round is not None:
+            origin["round"] = job.round
+        if measurement.dependencies:
+            origin["dependencies"] = self._dependencies.keep(measurement.dependencies)
+            if self._dependencies.observe(target, self.store.dependencies(origin["dependencies"]) or {}):
+                self._index_all()
         row = self.new_row(job.shape)._replace(
             variant=candidate.variant,
             config=canonical_json(candidate.config),
@@ -108,13 +127,24 @@ class Ledger:
 
     def add(self, rows: list[Row]) -> None:
         self.store.append(rows)
-        self._index(rows)
+        self.rows += rows
+        if any(row.stage == "judge" for row in rows):  # a saved log of the same run may be here already
+            self._index_all()
+        else:
+            self._index(rows)
+
+    def _index_all(self) -> None:
+        self._by_variant: dict[str, list[Row]] = defaultdict(list)
+        self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
+        self._last_pass: dict[tuple[str, str, str], datetime] = {}
+        self._last_ranked: dict[tuple[str, str, str], datetime] = {}
+        self._index(without_repeats(self.rows))
 
     def _index(self, rows: Iterable[Row]) -> None:
         for row in rows:
-            self.rows.append(row)
             self._by_variant[row.variant].append(row)
-            if row.reference != self.problem.reference:
+            if not self.applies(row):
                 continue
             self._by_scope[row.device, row.shape_args][row.variant].append(row)
             if row.status == "ok":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from harness.history.best import best, mean_latency
+from harness.history.best import best
 from harness.history.figures import (
     Basis,
     Change,
@@ -23,6 +23,7 @@ from harness.history.notes import Notes, notes_on
 from harness.history.period import LedgerDuring
 from harness.history.rows import Row
 from harness.history.score import ranked_shapes
+from harness.history.standing import mean_latency
 from harness.records import Shape
 from harness.variants.bases import find_base, written_base
 from harness.variants.registry import natural_order

@@ -27,9 +27,7 @@ class LedgerDuring(Ledger):
         vars(self).update(vars(ledger))  # shares its indexes, which take a while to build
         self.period, self.rows = period, period.select(ledger.rows)
         self.wrong_codes = {
-            row.code
-            for row in ledger.rows
-            if row.status == "wrong" and row.code and row.reference == ledger.problem.reference
+            row.code for row in ledger.rows if row.status == "wrong" and row.code and ledger.applies(row)
         }
         self._scopes: dict[tuple[str, str], dict[str, list[Row]]] = {}
         self._configs: dict[tuple[str, ...], Config | None] = {}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -33,7 +34,10 @@ def _stamp(path: Path) -> str:
 
 def _load(snapshot: Path) -> dict[str, pa.Table]:
     try:
-        whole = pa.ipc.open_file(pa.BufferReader(snapshot.read_bytes())).read_all()
+        saved = memoryview(snapshot.read_bytes())
+        if _checksum(saved[:-4]) != saved[-4:]:
+            return {}
+        whole = pa.ipc.open_file(pa.BufferReader(saved[:-4])).read_all()
         whole.validate(full=True)
         lengths = json.loads(whole.schema.metadata[b"files"])
     except (OSError, pa.ArrowException, ValueError, LookupError, TypeError):
@@ -49,4 +53,9 @@ def _save(snapshot: Path, whole: pa.Table, lengths: dict[str, int]) -> None:
     with pa.ipc.new_file(sink, whole.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
         writer.write_table(whole)
     with contextlib.suppress(UserError):  # a full disk must not keep anyone from reading
-        write_atomically(snapshot, sink.getvalue().to_pybytes())
+        content = sink.getvalue().to_pybytes()
+        write_atomically(snapshot, content + _checksum(content))
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4)

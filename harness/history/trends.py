@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from harness.history.best import mean_latency
 from harness.history.rows import Row
 from harness.history.score import score_us
+from harness.history.standing import mean_latency
 from harness.records import Problem, Value
 
 FEWEST_TRIALS = 8  # from which to judge a knob

@@ -1,12 +1,11 @@
 """How sure a difference between two latencies is. Everything here works on logarithms of ratios."""
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
-
-from scipy.special import stdtrit
 
 Verdict = Literal["faster", "slower", "same", "undecided"]
 
@@ -14,7 +13,11 @@ RISK = 0.05  # that an interval misses the truth, over all the looks that anyone
 MARGIN = 0.01  # a smaller change is not worth a name
 FEWEST_PAIRS = 3
 FEWEST_RUNS = 2  # of each side
-_LEAST_SPREAD = 0.001  # a few figures may agree by chance, or by rounding
+GAP = 1.1  # a process that is this much slower than the rest was disturbed
+# Processes differ by about this much, so a few figures that agree better do so by chance, or by rounding.
+_LEAST_SPREAD = 0.01
+_FEWEST_PAIRS_WHEN_DISTURBED = 5  # so that it is unlikely that every round of one side was
+_MOST_DISTURBED_ALONE = 0.25  # beyond this share of one side's rounds and none of the other's, it is the code
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,38 @@ class Estimate:
         return "slower" if low > 0 and self.change > MARGIN else "undecided"
 
 
+def undisturbed(figures: Sequence[float]) -> list[float]:
+    """Without the slow ones beyond a gap. A busy host only ever adds time, and to a whole process at once."""
+    ordered = sorted(figures)
+    for count in range(2, len(ordered)):
+        top = ordered[count - 1]
+        if ordered[count] > top * max(GAP, (top / ordered[0]) ** 2):
+            return [figure for figure in figures if figure <= top]
+    return list(figures)
+
+
+def uncertainty(figures: Sequence[float]) -> float | None:
+    """Half of the 95% interval of their mean."""
+    if len(figures) < 2:
+        return None
+    return statistics.stdev(figures) / math.sqrt(len(figures)) * _student(len(figures) - 1, RISK)
+
+
 def paired(pairs: Sequence[tuple[float, float]]) -> Estimate | None:
-    """From (A, B) measured side by side, where the drift that they share cancels."""
+    """From (A, B) measured side by side, where the drift that they share cancels.
+
+    If some processes were disturbed, the others are compared, where that gives the narrower interval.
+    """
     if len(pairs) < FEWEST_PAIRS:
         return None
     ratios = [math.log(b / a) for a, b in pairs]
-    error = max(statistics.stdev(ratios), _LEAST_SPREAD) / math.sqrt(len(ratios))
-    return Estimate(statistics.fmean(ratios), error * _quantile(len(ratios) - 1))
+    whole = _estimate(statistics.fmean(ratios), statistics.stdev(ratios), 1 / len(ratios), len(ratios) - 1)
+    calm_a, calm_b = (undisturbed(side) for side in zip(*pairs, strict=True))
+    fewer, more = sorted(len(pairs) - len(calm) for calm in (calm_a, calm_b))
+    is_the_hosts = more and (fewer or more <= _MOST_DISTURBED_ALONE * len(pairs))
+    if is_the_hosts and len(pairs) >= max(_FEWEST_PAIRS_WHEN_DISTURBED, more + FEWEST_PAIRS):
+        return min(whole, unpaired(calm_a, calm_b) or whole, key=lambda estimate: estimate.half_width)
+    return whole
 
 
 def unpaired(a: Sequence[float], b: Sequence[float]) -> Estimate | None:
@@ -58,8 +86,8 @@ def unpaired(a: Sequence[float], b: Sequence[float]) -> Estimate | None:
     logs_a, logs_b = [math.log(figure) for figure in a], [math.log(figure) for figure in b]
     freedom = len(a) + len(b) - 2
     variance = sum((len(logs) - 1) * statistics.variance(logs) for logs in (logs_a, logs_b)) / freedom
-    error = max(math.sqrt(variance), _LEAST_SPREAD) * math.sqrt(1 / len(a) + 1 / len(b))
-    return Estimate(statistics.fmean(logs_b) - statistics.fmean(logs_a), error * _quantile(freedom))
+    centre = statistics.fmean(logs_b) - statistics.fmean(logs_a)
+    return _estimate(centre, math.sqrt(variance), 1 / len(a) + 1 / len(b), freedom)
 
 
 def combined(estimates: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
@@ -70,10 +98,18 @@ def combined(estimates: Sequence[Estimate], weights: Sequence[float]) -> Estimat
     )
 
 
-def _quantile(freedom: int) -> float:
-    """Student's t. Each amount of data gets a share of the risk, and the shares add up to 1.
+def _estimate(centre: float, spread: float, weight: float, freedom: int) -> Estimate:
+    """Each amount of data gets a share of the risk, and the shares add up to 1.
 
     So one may look after every run, and stop at the first verdict, without raising the risk.
     """
     share = 4 / ((freedom + 2) * (freedom + 3))
-    return float(stdtrit(freedom, 1 - RISK * share / 2))
+    spread = max(spread, _LEAST_SPREAD / math.sqrt(freedom))
+    return Estimate(centre, spread * math.sqrt(weight) * _student(freedom, RISK * share))
+
+
+@functools.cache
+def _student(freedom: int, risk: float) -> float:
+    from scipy.special import stdtrit  # most commands never need it, and it is slow to import
+
+    return float(stdtrit(freedom, 1 - risk / 2))

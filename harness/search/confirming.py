@@ -1,132 +1,214 @@
-"""Measuring the finalists again, by the judge's method, in fresh processes and in turns.
+"""Racing the finalists: by the judge's method, in fresh processes, round by round.
 
-A search's lowest figure is partly luck. These fresh figures decide, and only they are reported.
+A search's lowest figure is partly luck. These fresh figures decide, by the rule that `compare` follows.
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from harness.history.best import Standing, best, mean_latency, ranking
+from harness.history.best import best, ranking
 from harness.history.ledger import Ledger
+from harness.history.race import difference, side_by_side, winner
 from harness.history.rows import Row
+from harness.history.standing import Standing, mean_latency
+from harness.history.verdict import FEWEST_PAIRS, GAP, MARGIN
 from harness.records import Job, Shape, fresh_seed
 from harness.search.budget import Clock
 from harness.variants.variant import Variant
 
-ROUNDS = 3
 _FINALISTS = 3
 _MOST_FINALISTS = 5
 _WITHIN_REACH = 1.10  # screening's flush can misjudge one variant against another by this much
-_OUT_OF_THE_RACE = 1.05
-_MOST_ATTEMPTS = 4  # of drawing new finalists, when the leader fails
+_MOST_DRAWS = 4  # of new finalists, when the leader fails
+_SECOND_CHANCES = 4
+_NOISY = 1.15  # one candidate's slowest round over its fastest
+_FEWEST_NOISY_ROUNDS = 5
+_MOST_ROUNDS, _MOST_NOISY_ROUNDS = 10, 20
+_OVERTIME = 0.25  # of the search's time, for a race that is still open
 _SECONDS_PER_JOB = (0.5, 5.0)
 
 Measure = Callable[[Iterable[Job]], list[Row]]
+_Key = tuple[str, str]
 
 
-def confirmation(ledger: Ledger, device: str, shape: Shape, entrant: Standing) -> Job:
+@dataclass(frozen=True)
+class Outcome:
+    confirmed: list[Standing]  # fastest first
+    best: Standing | None  # of the chosen variants
+
+
+def confirmation(ledger: Ledger, device: str, shape: Shape, entrant: Standing, round: int) -> Job:
     """One round, with the stress and the tests that it serves, unless this code has passed them here."""
     variant, problem = entrant.variant, ledger.problem
-    candidate = variant.render(shape, entrant.config)
-    job = Job(candidate, shape, "confirm", fresh_seed(), samples=math.ceil(problem.timing.samples / ROUNDS))
+    candidate, samples = (
+        variant.render(shape, entrant.config),
+        math.ceil(problem.timing.samples / FEWEST_PAIRS),
+    )
+    job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, round=round)
     earlier = ledger.in_scope(device, shape).get(variant.name, ())
-    passes = [
-        row for row in earlier if (row.code, row.stage, row.status) == (candidate.code, "confirm", "ok")
-    ]
-    passed = [args for row in passes for args in row.details.get("tests", ())]
+    own = (
+        row.details
+        for row in earlier
+        if (row.code, row.stage, row.status) == (candidate.code, "confirm", "ok")
+    )
+    passes = [details for details in own if "round" in details]  # the others had no red zones
+    passed = [args for details in passes for args in details.get("tests", ())]
     served = (test for test in problem.tests if variant.serves(test, candidate.config))
     return replace(job, stress=not passes, tests=tuple(test for test in served if test.args not in passed))
 
 
-def confirm(
-    ledger: Ledger,
-    device: str,
-    shape: Shape,
-    chosen: Sequence[Variant],
-    others: Sequence[Standing],
-    measure: Measure,
-    clock: Clock,
-) -> list[Standing]:
-    """Those that passed, fastest first. `others` are measured for comparison, if any finalist exists."""
-    names = [variant.name for variant in chosen]
-    entrants: dict[tuple[str, str], Standing] = {}
-    rows: list[Row] = []
-
-    def run_round(racers: Sequence[Standing], rounds_left: int) -> None:
-        least, most = _SECONDS_PER_JOB
-        # Half of a job's time goes on starting and verifying.
-        seconds = min(max(clock.left_s / (2 * rounds_left * len(racers)), least), most)
-        rows.extend(
-            measure(replace(confirmation(ledger, device, shape, one), seconds=seconds) for one in racers)
+class Race:
+    def __init__(
+        self,
+        ledger: Ledger,
+        device: str,
+        shape: Shape,
+        chosen: Sequence[Variant],
+        measure: Measure,
+        clock: Clock,
+    ) -> None:
+        self._ledger, self._device, self._shape = ledger, device, shape
+        self._names = [variant.name for variant in chosen]
+        self._measure, self._clock = measure, clock
+        # Two contests run on the same rounds: for the best of the chosen variants, and for the shape's.
+        self._own_best, self._shapes_best = (
+            found if found and found.evidence == "confirmed" else None
+            for found in (best(ledger, device, shape, self._names), best(ledger, device, shape))
         )
+        self._entrants: dict[_Key, Standing] = {}
+        self._rows: list[Row] = []
+        self._round = 0
 
-    def key(standing: Standing) -> tuple[str, str]:
-        return standing.variant.name, standing.variant.code(shape, standing.config)
+    def run(self, others: Sequence[Standing]) -> Outcome:
+        """`others` are measured for comparison, if any finalist exists."""
+        for _ in range(_MOST_DRAWS):
+            if not (finalists := self._finalists()):
+                break
+            self._race([*finalists, *filter(None, map(self._as_written, finalists)), *others])
+            # If the screened leader fell, what stood behind the finalists may beat those that are left.
+            if self._key(finalists[0]) in map(self._key, self._results()):
+                break
+        if self._clock.left_s > 0:
+            unlucky = self._perhaps_disturbed()
+            self._race([*unlucky, *filter(None, map(self._as_written, unlucky))])
+        results = self._results()
+        own = [one for one in results if one.variant.name in self._names]
+        return Outcome(results, winner(own, self._own_best) if own else None)
 
-    def stands(entrant: Standing) -> bool:
-        return key(entrant) in map(key, _results(entrants, rows))
+    def _race(self, newcomers: Iterable[Standing]) -> None:
+        for one in newcomers:
+            self._entrants.setdefault(self._key(one), one)
+        first_round = self._round
+        while racers := self._racers():
+            done = self._round - first_round
+            is_late = self._clock.left_s < -_OVERTIME * self._clock.seconds
+            if done >= _MOST_NOISY_ROUNDS + FEWEST_PAIRS or (done >= FEWEST_PAIRS and is_late):
+                break
+            least, most = _SECONDS_PER_JOB
+            # Half of a job's time goes on starting and verifying, and some rounds are kept in hand.
+            seconds = min(max(self._clock.left_s / (2 * _FEWEST_NOISY_ROUNDS * len(racers)), least), most)
+            jobs = (
+                confirmation(self._ledger, self._device, self._shape, one, self._round)
+                for one in (racers[::-1] if self._round % 2 else racers)
+            )
+            self._rows += self._measure(replace(job, seconds=seconds) for job in jobs)
+            self._round += 1
 
-    def run_later_rounds() -> None:
-        for done in range(1, ROUNDS):
-            rounds = Counter((row.variant, row.code) for row in rows)
-            racing = _still_racing(_results(entrants, rows), names)
-            racers = [one for one in racing if rounds[key(one)] <= done]
-            if racers and (done == 1 or clock.left_s >= 0):
-                run_round(racers[::-1] if done % 2 else racers, ROUNDS - done)
+    def _racers(self) -> list[Standing]:
+        """Those whose place is still open, each with the one that it is measured against."""
+        results, measured = self._results(), {(row.variant, row.code) for row in self._rows}
+        racers = {key for key in self._entrants if key not in measured}
+        own = [one for one in results if one.variant.name in self._names]
+        for entrants, earlier in ((results, self._shapes_best), (own, self._own_best)):
+            if entrants:
+                leader = winner(entrants, earlier)
+                rivals = {
+                    self._key(one) for one in entrants if one is not leader and self._is_open(leader, one)
+                }
+                if racers or rivals or self._attempts(leader) < FEWEST_PAIRS:
+                    racers |= {*rivals, self._key(leader)}
+        return [one for key, one in self._entrants.items() if key in racers]
 
-    for _ in range(_MOST_ATTEMPTS):
-        new = _finalists(ledger, device, shape, names, lambda one: key(one) not in entrants)
-        if not new:
-            break
-        newcomers = {key(one): one for one in (*new, *others) if key(one) not in entrants}
-        entrants.update(newcomers)
-        run_round(list(newcomers.values()), ROUNDS)
-        if stands(new[0]):
-            run_later_rounds()
-        # If the screened leader fell, in any round, what stood behind the finalists may beat those left.
-        if stands(new[0]):
-            break
-    run_later_rounds()  # for those that had dropped out behind one that then fell
-    return _results(entrants, rows)
+    def _is_open(self, leader: Standing, rival: Standing) -> bool:
+        """Whether more rounds might show the rival to be faster, or the leader to beat its own file."""
+        pairs, noise = side_by_side(leader.rows, rival.rows), self._noise()
+        if any(self._attempts(one) >= len(one.rows) + FEWEST_PAIRS for one in (leader, rival)):
+            return False  # it keeps running short of time or memory
+        if not (estimate := difference(leader, rival)):
+            return True
+        if len(pairs) >= (_MOST_NOISY_ROUNDS if noise > _NOISY else _MOST_ROUNDS):
+            return False
+        leaders_us, rivals_us = map(min, zip(*pairs, strict=True))
+        may_all_be_disturbed = _spread(rival) <= _NOISY < noise and rivals_us < leaders_us * noise * GAP
+        if may_all_be_disturbed and len(pairs) < _FEWEST_NOISY_ROUNDS:
+            return True
+        if estimate.verdict != "undecided":
+            return False
+        lead = min(rivals_us / leaders_us, mean_latency(rival.rows) / mean_latency(leader.rows))
+        if rival.is_as_written and rival.variant is leader.variant:  # the gain is what the user wants to know
+            return abs(lead - 1) > MARGIN
+        return lead < 1 - MARGIN
+
+    def _finalists(self) -> list[Standing]:
+        """The screened leaders, the best of each other variant within reach, and the earlier best."""
+        screened = self._screened()
+        finalists = list(islice(screened, _FINALISTS))
+        for standing in screened:
+            too_slow = mean_latency(standing.rows) > _WITHIN_REACH * mean_latency(finalists[0].rows)
+            if too_slow or len(finalists) == _MOST_FINALISTS:
+                break
+            if all(standing.variant is not one.variant for one in finalists):
+                finalists.append(standing)
+        earlier = self._own_best
+        return finalists + ([earlier] if earlier and self._key(earlier) not in self._entrants else [])
+
+    def _perhaps_disturbed(self) -> list[Standing]:
+        """Screening gave each candidate one process. On a noisy host, that may have hidden the fastest."""
+        if (noise := self._noise()) <= _NOISY:
+            return []
+        leader = next(ranking(self._ledger, self._device, self._shape, "screen", self._names), None)
+        low_us = mean_latency(leader.rows) if leader else 0
+        within = (one for one in self._screened() if low_us * GAP < mean_latency(one.rows) < low_us * noise)
+        return list(islice(within, _SECOND_CHANCES))
+
+    def _screened(self) -> Iterator[Standing]:
+        standings = ranking(self._ledger, self._device, self._shape, "screen", self._names)
+        return (one for one in standings if self._key(one) not in self._entrants)
+
+    def _as_written(self, finalist: Standing) -> Standing | None:
+        variant, config = finalist.variant, finalist.variant.complete(self._shape, {})
+        is_barred = self._ledger.objection(variant, self._shape, config, self._device)
+        return Standing(variant, config) if variant.serves(self._shape, config) and not is_barred else None
+
+    def _results(self) -> list[Standing]:
+        """Of those that have not failed, fastest first."""
+        results = []
+        for key, entrant in self._entrants.items():
+            own = [row for row in self._rows if (row.variant, row.code) == key]
+            passed = [row for row in own if row.status == "ok" and self._ledger.applies(row)]
+            if passed and all(row.status == "ok" or row.ran_short for row in own):
+                results.append(replace(entrant, rows=tuple(passed)))
+        # If memory ran short, some had a smaller flush, and their figures cannot stand beside the rest.
+        protocols = [row.protocol for one in results for row in one.rows]
+        usual = max(protocols, key=protocols.count, default="")
+        results = [
+            replace(one, rows=tuple(row for row in one.rows if row.protocol == usual)) for one in results
+        ]
+        return sorted((one for one in results if one.rows), key=lambda one: mean_latency(one.rows))
+
+    def _noise(self) -> float:
+        return max(map(_spread, self._results()), default=1.0)
+
+    def _attempts(self, standing: Standing) -> int:
+        key = self._key(standing)
+        return sum((row.variant, row.code) == key for row in self._rows)
+
+    def _key(self, standing: Standing) -> _Key:
+        return standing.variant.name, standing.variant.code(self._shape, standing.config)
 
 
-def _finalists(
-    ledger: Ledger, device: str, shape: Shape, names: list[str], is_new: Callable[[Standing], bool]
-) -> list[Standing]:
-    """The screened leaders, the best of each other variant within reach, and the incumbent."""
-    screened = filter(is_new, ranking(ledger, device, shape, "screen", names))
-    finalists = list(islice(screened, _FINALISTS))
-    for standing in screened:
-        too_slow = mean_latency(standing.rows) > _WITHIN_REACH * mean_latency(finalists[0].rows)
-        if too_slow or len(finalists) == _MOST_FINALISTS:
-            break
-        if all(standing.variant is not one.variant for one in finalists):
-            finalists.append(standing)
-    incumbent = best(ledger, device, shape, names)
-    return finalists + (
-        [incumbent] if incumbent and incumbent.evidence == "confirmed" and is_new(incumbent) else []
-    )
-
-
-def _results(entrants: dict[tuple[str, str], Standing], rows: list[Row]) -> list[Standing]:
-    results = []
-    for key, entrant in entrants.items():
-        own = [row for row in rows if (row.variant, row.code) == key]
-        passed = [row for row in own if row.status == "ok"]
-        if passed and all(row.status == "ok" or row.ran_short for row in own):
-            results.append(replace(entrant, rows=tuple(passed)))
-    # If memory ran short, some had a smaller flush, and their figures cannot stand beside the rest.
-    protocols = [row.protocol for one in results for row in one.rows]
-    usual = max(protocols, key=protocols.count, default="")
-    results = [replace(one, rows=tuple(row for row in one.rows if row.protocol == usual)) for one in results]
-    return sorted((one for one in results if one.rows), key=lambda one: mean_latency(one.rows))
-
-
-def _still_racing(results: list[Standing], names: list[str]) -> list[Standing]:
-    """Those near the leader, and the best of the chosen variants, whose figure is reported in any case."""
-    own = next((one for one in results if one.variant.name in names), None)
-    limit_us = _OUT_OF_THE_RACE * mean_latency(results[0].rows) if results else 0
-    return [one for one in results if one is own or mean_latency(one.rows) <= limit_us]
+def _spread(standing: Standing) -> float:
+    figures = [row.latency_us or 0.0 for row in standing.rows]
+    return max(figures) / min(figures)

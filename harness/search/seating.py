@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
-from harness.history.best import Standing, mean_latency, ranking
+from harness.history.best import ranking
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
+from harness.history.standing import Standing, mean_latency
 from harness.records import Candidate, Shape
 from harness.search.backlog import Backlog
 from harness.search.blame import Seat

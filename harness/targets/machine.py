@@ -85,12 +85,13 @@ def every_device(kind: str, cache: Path) -> list[Device]:
     return gpus
 
 
-def default_jobs() -> int:
+def default_jobs(on_gpu: bool = False) -> int:
+    """On a GPU there are more than cores, since each also waits for the driver and for its turn."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):  # a container may be allowed fewer than it sees
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
-    return max(1, min(cores, psutil.virtual_memory().total // _MEMORY_PER_BUILD))
+    return max(1, min(cores + on_gpu * (cores // 4), psutil.virtual_memory().total // _MEMORY_PER_BUILD))
 
 
 def child_command(module: str, *args: str) -> list[str]:
@@ -118,7 +119,8 @@ def _gpus(cache: Path) -> list[Device]:
             last_line = probe.stderr.strip().rpartition("\n")[2]
             raise UserError(f"torch cannot list the GPUs ({last_line}); repair it, or pass --target cpu")
         if found := json.loads(probe.stdout.splitlines()[-1]):
-            write_atomically(saved, json.dumps(found).encode())
+            with contextlib.suppress(UserError):  # a command that only reads must work without a cache
+                write_atomically(saved, json.dumps(found).encode())
     return [Device(**gpu, environment=_environment()) for gpu in found]
 
 

@@ -14,7 +14,7 @@ from harness.errors import UserError
 from harness.records import Job, Measurement, Shape, Status
 from harness.targets.machine import child_command
 from harness.worker.device_lock import DeviceLock
-from harness.worker.messages import Ending, Limits, Phase, Setup
+from harness.worker.messages import Dependency, Ending, Limits, Phase, Setup
 
 _CLEAN_UP_S = 30.0
 
@@ -27,6 +27,7 @@ class ForkServer:
             # HIP's runtime can take an empty list for no list, and then shows every card.
             environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
         self._control, theirs = socket.socketpair()
+        self._triton_control: socket.socket | None = None
         self._sending = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
@@ -40,11 +41,16 @@ class ForkServer:
                 start_new_session=True,  # Ctrl-C reaches the tuner alone, which then stops the rest
             )
 
-    def fork(self) -> tuple[socket.socket, socket.socket]:
-        """A new worker's socket, and its keeper's."""
+    def fork(self, with_triton: bool = False) -> tuple[socket.socket, socket.socket]:
+        """A new worker's socket, and its keeper's. `with_triton`, it has Triton imported already."""
         (jobs, their_jobs), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
         with their_jobs, their_lifeline, self._sending, contextlib.suppress(OSError):
-            socket.send_fds(self._control, [b"w"], [their_jobs.fileno(), their_lifeline.fileno()])
+            if with_triton and self._triton_control is None:
+                self._triton_control, theirs = socket.socketpair()
+                with theirs:
+                    socket.send_fds(self._control, [b"t"], [theirs.fileno()])
+            control = (with_triton and self._triton_control) or self._control
+            socket.send_fds(control, [b"w"], [their_jobs.fileno(), their_lifeline.fileno()])
         return jobs, lifeline
 
     @property
@@ -57,24 +63,28 @@ class ForkServer:
         return UserError(f"workers cannot start: {last_line or 'their server was killed'}")
 
     def close(self) -> None:
-        self._control.close()
+        for control in filter(None, (self._control, self._triton_control)):
+            control.close()
         self._process.kill()
         self._process.wait()
         self._log.close()
 
 
 class Worker:
-    def __init__(self, server: ForkServer, setup: Setup) -> None:
-        self._server, self._setup = server, setup
-        jobs, self._lifeline = server.fork()
+    """A process that runs one job."""
+
+    def __init__(self, server: ForkServer, setup: Setup, job: Job) -> None:
+        self._server, self._setup, self._job = server, setup, job
+        jobs, self._lifeline = server.fork(with_triton=_may_preload_triton(job, setup))
         self._jobs = Connection(jobs.detach())
         self._ending: Ending | None = None
         self._is_stuck = False
-        self.jobs_run = 0
-
-    def run(self, job: Job) -> Measurement:
         self._case = job.shape
-        measurement = self._converse(job)
+        self._dependencies: dict[str, str] = {}
+
+    def run(self) -> Measurement:
+        job = self._job
+        measurement = replace(self._converse(job), dependencies=self._dependencies)
         if measurement.status == "ok" or self._case.key == job.shape.key:
             return measurement
         message = f"on the test {self._case}: {measurement.message}"
@@ -85,10 +95,7 @@ class Worker:
         phase: Phase = "waiting"
         limits = self._setup.limits
         try:
-            if not self.jobs_run:
-                self._jobs.send(self._setup)
-            self.jobs_run += 1
-            self._jobs.send(job)
+            self._jobs.send((self._setup, job))
             while self._jobs.poll(_patience_s(phase, limits)):
                 match self._jobs.recv():
                     case Measurement() as measurement:
@@ -99,6 +106,10 @@ class Worker:
                         self._case = case
                     case Limits() as changed:
                         limits = changed
+                    case Dependency(name, None):
+                        self._dependencies.pop(name, None)
+                    case Dependency(name, str(fingerprint)):
+                        self._dependencies[name] = fingerprint
                     case announced:
                         phase = announced
         except (EOFError, OSError):
@@ -113,10 +124,10 @@ class Worker:
             self._lifeline.shutdown(socket.SHUT_WR)
 
     def retire(self, gently: bool) -> None:
-        """Ending a GPU context stalls the device, so a gentle end waits until nobody is timing."""
+        """Ending a GPU context stalls the device, so a gentle end waits until nobody is confirming."""
         if gently and self._setup.device.kind != "cpu":
             with DeviceLock(self._setup.device) as lock:
-                lock.hold("shared")
+                lock.hold("background")
                 self._end()
         self._end()
         self._jobs.close()
@@ -157,6 +168,13 @@ class Worker:
         return Measurement(
             job, status, message=f"{cause}\n{_without_our_frames(ending.output)}".strip(), extra=extra
         )
+
+
+def _may_preload_triton(job: Job, setup: Setup) -> bool:
+    """It saves over a second a trial, but Triton reads some variables as it is imported."""
+    source = job.candidate.source
+    sets_variables = "environ" in source or "putenv" in source
+    return job.stage == "screen" and setup.device.kind != "cpu" and "triton" in source and not sets_variables
 
 
 def _patience_s(phase: Phase, limits: Limits) -> float | None:

@@ -1,17 +1,20 @@
-"""What differs between timing on a GPU and on the CPU: the clock, the flush and the allocator."""
+"""What differs between timing on a GPU and on the CPU: the clock, the flush and the allocator.
+
+What runs next to a timed call is bound beforehand, since the variant's patches are then in force.
+"""
 
 import contextlib
 import ctypes
 import gc
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from time import perf_counter_ns
 from typing import Any, NamedTuple, Protocol
 
 import torch
 
 from harness.records import Device, Timing
-from harness.worker.tensors import clone
+from harness.worker.snapshot import take_snapshot
 
 MIB = 2**20
 SCREEN_FLUSH_MIB = 1024
@@ -25,6 +28,14 @@ class Sample(NamedTuple):
     output: Any
     snapshot: Any  # a copy of the output as it was when the timer stopped
     launch_was_hidden: bool = True
+
+
+class Call(NamedTuple):
+    """What a clock times."""
+
+    run: Callable[[], Any]
+    before: Callable[[], None]  # queued ahead of it, with no wait in between
+    known: Collection[type] = ()  # the problem's classes, which its output may hold
 
 
 class Flush:
@@ -58,19 +69,20 @@ class _FillOfNewMemory(Flush):
             torch.empty(self._words, dtype=torch.int64, device="cuda").fill_(42)
 
 
-Clock = Callable[[Callable[[], Any], Callable[[], None]], Sample]
+Clock = Callable[[Call], Sample]
 
 
 class Backend(Protocol):
+    device_type: str  # torch's
+
     def start(self) -> None: ...
 
-    def release(self) -> None:
-        """Give back the memory, since other workers need the device next."""
+    def release(self, unless_under: int = 0) -> None:
+        """Give back the memory, since other workers need the device next. The bound is in bytes."""
 
     def flush(self, ranked: bool) -> Flush: ...
 
-    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
-        """Times one call. `before` is queued ahead of it, with no wait in between."""
+    def sample(self, call: Call) -> Sample: ...
 
     def judges_clock(self) -> Clock:
         """Like `sample`, but it times as the problem's judge does."""
@@ -88,16 +100,26 @@ def open_backend(device: Device, timing: Timing) -> Backend:
 class GpuBackend:
     """CUDA and ROCm, which torch gives one interface."""
 
+    device_type = "cuda"
+
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
+        event: Any = torch._C._CudaEventBase
+        self._record, self._has_passed, self._elapsed_ms = event.record, event.query, event.elapsed_time
+        self._synchronize, self._replay = torch._C._cuda_synchronize, torch._C._CUDAGraph.replay
+        self._current_stream = torch.cuda.current_stream
 
     def start(self) -> None:
+        """Also loads the kernels that sampling needs, which torch does at their first use."""
         torch.zeros(1, device="cuda").item()
+        torch.empty(1, dtype=torch.int64, device="cuda").fill_(42)
+        torch.cuda._sleep(1)
 
-    def release(self) -> None:
-        gc.collect()
+    def release(self, unless_under: int = 0) -> None:
         with contextlib.suppress(RuntimeError):  # a faulted context cannot, and its process ends next
-            torch.cuda.empty_cache()
+            if torch.cuda.memory_reserved() >= unless_under:
+                gc.collect()
+                torch.cuda.empty_cache()
 
     def flush(self, ranked: bool) -> Flush:
         kind, mib = self._timing.flush, self._timing.flush_mib
@@ -110,20 +132,23 @@ class GpuBackend:
             mib //= 2
         return Flush(kind, mib, "cuda")
 
-    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
-        torch.cuda.synchronize()
+    def sample(self, call: Call) -> Sample:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        before()
-        start.record()
-        output = call()
-        end.record()
-        launch_was_hidden = not start.query()
-        snapshot = clone(output)
-        torch.cuda.synchronize()
-        return Sample(start.elapsed_time(end) * 1e3, output, snapshot, launch_was_hidden)
+        first_stream = self._current_stream()
+        self._synchronize()
+        call.before()
+        self._record(start, self._current_stream())
+        output = call.run()
+        if (stream := self._current_stream()) != first_stream:  # the work may be on either
+            stream.wait_stream(first_stream)
+        self._record(end, stream)
+        launch_was_hidden = not self._has_passed(start)
+        copies = take_snapshot(output, call.known)
+        self._synchronize()
+        return Sample(self._elapsed_ms(start, end) * 1e3, *copies, launch_was_hidden)
 
     def judges_clock(self) -> Clock:
-        clocks: dict[str, Clock] = {"events": self.sample, "host": _by_host, "graph": _by_graph}
+        clocks: dict[str, Clock] = {"events": self.sample, "host": self._by_host, "graph": self._by_graph}
         return clocks[self._timing.clock]
 
     def delay(self) -> None:
@@ -142,58 +167,58 @@ class GpuBackend:
             del filled
         yield
 
+    def _by_host(self, call: Call) -> Sample:
+        """Counts the launch, and the wait for the GPU."""
+        call.before()
+        self._synchronize()
+        start = perf_counter_ns()
+        output = call.run()
+        self._synchronize()
+        end = perf_counter_ns()
+        return Sample((end - start) / 1e3, *take_snapshot(output, call.known), launch_was_hidden=False)
 
-def _by_host(call: Callable[[], Any], before: Callable[[], None]) -> Sample:
-    """Counts the launch, and the wait for the GPU."""
-    before()
-    torch.cuda.synchronize()
-    start = time.perf_counter_ns()
-    output = call()
-    torch.cuda.synchronize()
-    end = time.perf_counter_ns()
-    return Sample((end - start) / 1e3, output, clone(output), launch_was_hidden=False)
+    def _by_graph(self, call: Call) -> Sample:
+        """A graph of flushes and calls, less a graph of the flushes alone."""
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
 
+        def replayed(work: Callable[[], Any]) -> tuple[float, Any]:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                for _ in range(_CALLS_PER_GRAPH):
+                    call.before()
+                    output = work()
+            self._replay(graph)  # the first also uploads it
+            self._record(events[0], self._current_stream())
+            self._replay(graph)
+            self._record(events[1], self._current_stream())
+            self._synchronize()
+            return self._elapsed_ms(*events) * 1e3 / _CALLS_PER_GRAPH, output
 
-def _by_graph(call: Callable[[], Any], before: Callable[[], None]) -> Sample:
-    """A graph of flushes and calls, less a graph of the flushes alone."""
-
-    def replayed(work: Callable[[], Any]) -> tuple[float, Any]:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            for _ in range(_CALLS_PER_GRAPH):
-                before()
-                output = work()
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        graph.replay()  # the first also uploads it
-        start.record()
-        graph.replay()
-        end.record()
-        torch.cuda.synchronize()
-        return start.elapsed_time(end) * 1e3 / _CALLS_PER_GRAPH, output
-
-    (flush_us, _), (both_us, output) = replayed(lambda: None), replayed(call)
-    return Sample(max(both_us - flush_us, _LEAST_US), output, clone(output))
+        (flush_us, _), (both_us, output) = replayed(lambda: None), replayed(call.run)
+        return Sample(max(both_us - flush_us, _LEAST_US), *take_snapshot(output, call.known))
 
 
 class CpuBackend:
+    device_type = "cpu"
+
     def __init__(self, timing: Timing) -> None:
         self._mib = min(timing.flush_mib, 2 * _last_level_cache_mib(), 512)
 
     def start(self) -> None:
         torch.zeros(MIB).sum()  # starts the thread pool
 
-    def release(self) -> None:
+    def release(self, unless_under: int = 0) -> None:
         gc.collect()
 
     def flush(self, ranked: bool) -> Flush:
         return Flush("fill", self._mib, "cpu")
 
-    def sample(self, call: Callable[[], Any], before: Callable[[], None]) -> Sample:
-        before()
-        start = time.perf_counter_ns()
-        output = call()
-        end = time.perf_counter_ns()
-        return Sample((end - start) / 1e3, output, clone(output))
+    def sample(self, call: Call) -> Sample:
+        call.before()
+        start = perf_counter_ns()
+        output = call.run()
+        end = perf_counter_ns()
+        return Sample((end - start) / 1e3, *take_snapshot(output, call.known))
 
     def judges_clock(self) -> Clock:
         return self.sample

@@ -17,7 +17,9 @@ from typing import Any
 from torch.utils import cpp_extension
 
 from harness.gfx950.errors import NotEmulated
+from harness.records import Job
 from harness.worker.compiler_cache import CompileError, CompilerCache
+from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
 from harness.worker.messages import Setup
 from harness.worker.turn import Turn
@@ -29,8 +31,19 @@ _NOTABLE_HEADER_S = 5.0
 
 
 class Builds:
-    def __init__(self, setup: Setup, turn: Turn, emulation: Emulation | None = None) -> None:
-        self._turn, self._emulation = turn, emulation
+    def __init__(
+        self,
+        setup: Setup,
+        job: Job,
+        folder: Path,
+        turn: Turn,
+        watch: DependencyWatch,
+        emulation: Emulation | None,
+    ) -> None:
+        self._folder, self._may_skip_headers = folder, job.stage == "screen"
+        self._turn, self._watch, self._emulation = turn, watch, emulation
+        self._loaded: dict[str, Any] = {}
+        self.extra: dict[str, Any] = {}
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
         self._aliases: dict[str, str] = {}
         self._real_load_inline: Callable[..., Any] = cpp_extension.load_inline
@@ -45,11 +58,6 @@ class Builds:
             (ctypes, "_dlopen", lambda path, *rest: real_dlopen(self._aliased(path), *rest)),
         ):
             setattr(owner, name, replacement)
-
-    def start_job(self, folder: Path, may_skip_headers: bool) -> None:
-        self._folder, self._may_skip_headers = folder, may_skip_headers
-        self._loaded: dict[str, Any] = {}
-        self.extra: dict[str, Any] = {}
 
     def _load_inline(self, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(self._real_load_inline).bind(*args, **kwargs).arguments
@@ -70,9 +78,14 @@ class Builds:
         cpp_extension.JIT_EXTENSION_VERSIONER.entries.clear()
         library = os.path.join(folder, f"{given['name']}.so")
         if self._emulation:
+            self._watch.ran(_include_flags(given), text)
             loaded = self._emulation.load_inline(given, Path(library))
         else:
-            loaded = self._real_load_inline(**given)
+            try:
+                loaded = self._real_load_inline(**given)
+            except CompileError:
+                self._watch.ran(_include_flags(given), text)
+                raise
         if wanted_folder and os.path.isdir(wanted_folder):
             # The file may go on to open the library by its path, which parallel builds all write.
             wanted = os.path.abspath(os.path.join(wanted_folder, f"{name}.so"))
@@ -88,8 +101,11 @@ class Builds:
         if self._emulation:
             raise NotEmulated("extensions that are built by anything but `load_inline`")
         folder = Path(build_directory)
-        if not self._may_skip_headers or not self._build_without_torch_header(folder):
-            self._cache.build(folder)
+        try:
+            if not self._may_skip_headers or not self._build_without_torch_header(folder):
+                self._cache.build(folder)
+        finally:
+            self._watch.built_from(self._cache.files_read)
         if self._cache.torch_header_s > _NOTABLE_HEADER_S:
             self.extra["torch_header_s"] = round(self._cache.torch_header_s, 1)
 
@@ -111,7 +127,7 @@ class Builds:
     def _import(self, name: str, folder: str, is_python_module: bool) -> Any:
         if not is_python_module:
             return self._real_import(name, folder, is_python_module)
-        # pybind11 remembers modules by name, and would hand back an earlier candidate's.
+        # pybind11 remembers modules by name, and would hand back an earlier extension's.
         spec = importlib.util.spec_from_file_location(
             f"{Path(folder).name}.{name}", Path(folder, f"{name}.so")
         )
@@ -119,6 +135,11 @@ class Builds:
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+
+def _include_flags(given: dict[str, Any]) -> list[str]:
+    flags = [*(given.get("extra_cflags") or ()), *(given.get("extra_cuda_cflags") or ())]
+    return [*" ".join(flags).split(), *(f"-I{path}" for path in given.get("extra_include_paths") or ())]
 
 
 def _trust_the_compiler(compiler: str) -> tuple[bool, None]:

@@ -35,6 +35,7 @@ class CompilerCache:
     def __init__(self, folder: Path, toolchain: Mapping[str, str]) -> None:
         self._folder, self._toolchain = folder, dict(toolchain)
         self.torch_header_s = 0.0  # of the last build: its slowest source that includes torch
+        self.files_read: set[str] = set()  # by all builds, cached or not, outside their own folders
 
     def build(self, directory: Path) -> None:
         listing = subprocess.run(["ninja", "-t", "compdb"], cwd=directory, capture_output=True, check=True)
@@ -67,6 +68,7 @@ class CompilerCache:
                 write_atomically(entry, output.read_bytes())
                 write_atomically(manifest, json.dumps(_stamps([*read, str(entry)])).encode())
                 output.unlink()
+            self.files_read.update(json.loads(manifest.read_bytes()))
         output.symlink_to(entry)
 
     def _key(self, command: str, inputs: list[Path]) -> str:
@@ -77,18 +79,21 @@ class CompilerCache:
 
     def _run(self, command: str, directory: Path, output: Path) -> list[str]:
         """Returns the files outside the build that the command read."""
+        # With `nice`, so that no build holds up the worker that has the device.
         done = subprocess.run(
-            command, shell=True, cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            ["nice", "sh", "-c", command], cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
-        if done.returncode:
-            log = done.stdout.decode(errors="replace").replace(f"{directory}/", "")
-            raise CompileError(_from_first_error(log) or f"the compiler ended with status {done.returncode}")
-        read = shlex.split(command)
+        read = shlex.split(command)[1:]
         if (depfile := Path(f"{output}.d")).exists():
             words = re.findall(r"(?:\\ |[^\s\\])+", depfile.read_text(errors="replace"))
             read += [word.replace("\\ ", " ") for word in words]
         paths = (os.path.join(directory, word) for word in read)
-        return [path for path in paths if os.path.isfile(path) and not path.startswith(f"{directory}/")]
+        read = [path for path in paths if os.path.isfile(path) and not path.startswith(f"{directory}/")]
+        if done.returncode:
+            self.files_read.update(read)
+            log = done.stdout.decode(errors="replace").replace(f"{directory}/", "")
+            raise CompileError(_from_first_error(log) or f"the compiler ended with status {done.returncode}")
+        return read
 
 
 def _stamps(paths: Iterable[str]) -> dict[str, list[int] | None]:

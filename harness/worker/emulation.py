@@ -23,8 +23,9 @@ from harness.worker.backend import CpuBackend
 from harness.worker.compiler_cache import CompileError
 from harness.worker.messages import Setup
 from harness.worker.pretend_gpu import GpuLibraries, pretending
+from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import tensors
-from harness.worker.verify import Kernel, WrongAnswer
+from harness.worker.verify import Kernel
 
 _TORCH_HEADER = re.compile(
     r'^[ \t]*#[ \t]*include[ \t]*[<"]((?:torch|ATen|c10|pybind11)/[^>"]*)', re.MULTILINE
@@ -41,9 +42,6 @@ class Emulation(CpuBackend):
         self._exposed: set[int] = set()
         self._in_use: list[UntypedStorage] = []
         self._input_names: dict[int, str] = {}
-        self.start_job()
-
-    def start_job(self) -> None:
         self.extra: dict[str, Any] = {"kernels": []}
         self._libraries = GpuLibraries(lambda: compile_instead_of_launching(self._skipped))
         self._skipped_kernels: set[str] = set()

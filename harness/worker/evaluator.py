@@ -20,8 +20,8 @@ from harness.errors import UserError
 from harness.kernelbot.evaluation import cases_text, parse_log
 from harness.kernelbot.log import CaseResult, case_results
 from harness.records import Problem, Shape
-from harness.worker.turn import Turn
-from harness.worker.verify import WrongAnswer
+from harness.worker.snapshot import WrongAnswer
+from harness.worker.verify import Instruments
 
 _BAD_CASES = 113
 
@@ -52,15 +52,21 @@ def evaluate(
         return parse_log(log.read().decode(errors="replace"))
 
 
-def judge(problem: Problem, shape: Shape, tests: Sequence[Shape], turn: Turn) -> CaseResult:
+def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments) -> CaseResult:
     """The tests, then the ranked run of one shape."""
+    problem, turn, isolation = instruments.reference.problem, instruments.turn, instruments.isolation
+    submission: Any = sys.modules["submission"]
     assert problem.evaluator
     with turn.on_the_judges_clock(problem.evaluator.timeout_s):
         for test in tests:
             turn.start_case(test)
-            _passed(evaluate(problem, "test", [test]), "test")
+            with isolation.inside():  # as at the judge, where the variant's flags reach the checker
+                log = evaluate(problem, "test", [test])
+            _passed(log, "test")
         turn.start_case(shape)
-        return _passed(evaluate(problem, "leaderboard", [shape]), "benchmark")
+        submission.custom_kernel = isolation.confined(submission.custom_kernel)
+        with isolation.refusing_new_patches():
+            return _passed(evaluate(problem, "leaderboard", [shape]), "benchmark")
 
 
 def _passed(log: dict[str, str], kind: Literal["test", "benchmark"]) -> CaseResult:

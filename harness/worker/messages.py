@@ -1,8 +1,8 @@
 """What the tuner and a worker say to each other. Unlike its neighbours, this imports no torch.
 
-The tuner sends a `Setup`, then one `Job` at a time. The worker sends a `Phase` at each change of
-phase, a `Shape` at each change of case and `Limits` if they change, and ends the job with a
-`Measurement`, a `NeedsFreshProcess` or a `UserError`.
+The tuner sends a `Setup` and one `Job`. The worker sends a `Phase` at each change of phase, a `Shape` at
+each change of case, `Limits` if they change and each `Dependency` that it finds, since a process that crashes
+can say nothing afterwards. It ends with a `Measurement` or a `UserError`.
 """
 
 from dataclasses import dataclass
@@ -26,10 +26,13 @@ class Setup:
     device: Device
     cache: Path
     limits: Limits
+    is_light: bool = False  # making and checking an input is known to be too brief to disturb screening
 
 
-class NeedsFreshProcess(Exception):
-    """An earlier job left this process unlike the one that the judge would give the candidate."""
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    fingerprint: str | None  # None takes it back
 
 
 @dataclass(frozen=True)

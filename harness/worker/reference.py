@@ -5,6 +5,7 @@ import importlib
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from harness.errors import UserError
 from harness.kernelbot.evaluation import as_passed
 from harness.records import Problem, Shape
 from harness.worker.redirect import redirected
-from harness.worker.tensors import clone, tensors
+from harness.worker.tensors import clone, differing, outline, poison, tensors
 
 
 class Reference:
@@ -22,6 +23,7 @@ class Reference:
         """`on_cpu` redirects whatever the problem's code asks of the GPU."""
         self.problem, self._folder = problem, folder
         self._placed = redirected if on_cpu else contextlib.nullcontext
+        self._dtypes: dict[str, dict[str, torch.dtype]] = {}  # of ref_kernel's output, by case and path
         folder.mkdir()
         for name, text in problem.files.items():
             (folder / name).write_text(text, encoding="utf-8")
@@ -32,6 +34,12 @@ class Reference:
             self._generate, self._check = self._module.generate_input, self._module.check_implementation
         except (Exception, SystemExit) as error:
             raise self._fault("cannot be imported", error) from None
+
+    @property
+    def modules(self) -> list[ModuleType]:
+        """Those of the problem's files that are imported."""
+        names = (name.removesuffix(".py") for name in self.problem.files)
+        return [sys.modules[name] for name in names if name in sys.modules]
 
     def generate(self, case: Shape, offset: int) -> Any:
         args = {
@@ -53,9 +61,22 @@ class Reference:
             raise self._fault(f"cannot make the input of {case}", error) from None
 
     def warm_up(self, case: Shape) -> None:
-        """Loads the libraries that checking needs, before this process has the device to itself."""
-        if torch.cuda.is_available():
-            self._expected(self.generate(case, 0))
+        """Loads the kernels that checking needs, before this process has the device to itself."""
+        data = self.generate(case, 0)
+        if (expected := self._expected(data)) is not None:
+            self._dtypes[case.key] = {path: one.dtype for path, one in tensors(expected).items()}
+            self.complaint(data, expected)
+            poison(expected)
+        differing(data, clone(data))
+
+    def wrong_dtype(self, case: Shape, data: Any, output: Any) -> str | None:
+        """Most checkers convert the output first, so a narrower type would pass, and be quicker to write."""
+        if case.key not in self._dtypes:
+            self._dtypes[case.key] = {path: one.dtype for path, one in tensors(self._expected(data)).items()}
+        for path, got in tensors(output).items():
+            if (wanted := self._dtypes[case.key].get(path, got.dtype)) != got.dtype:
+                return f"output{path} is {got.dtype}, but ref_kernel's is {wanted}"
+        return None
 
     def complaint(self, data: Any, output: Any) -> str | None:
         """Why the output is wrong, if it is. The checker may write to `data`."""
@@ -66,7 +87,7 @@ class Reference:
             raise
         except Exception as error:
             self._blame_checker_if_broken(data)
-            return f"the checker cannot read the output ({_outline(output)}): {type(error).__name__}: {error}"
+            return f"the checker cannot read the output ({outline(output)}): {type(error).__name__}: {error}"
         # Older problems return only the message, which is empty for a pass.
         good, message = verdict if isinstance(verdict, tuple) else (not verdict, verdict)
         if isinstance(verdict, bool | Tensor):
@@ -119,9 +140,3 @@ def fault(
     own = [frame for frame in frames if Path(frame.filename).parent == folder]
     name, line = (Path(own[-1].filename).name, own[-1].lineno) if own else (suspect, None)
     return UserError(f"{what}: {type(error).__name__}: {error}", problem.paths.get(name, Path(name)), line)
-
-
-def _outline(output: Any) -> str:
-    if isinstance(output, Tensor):
-        return f"{output.dtype} of shape {tuple(output.shape)} on {output.device}"
-    return type(output).__name__

@@ -1,14 +1,14 @@
-"""A worker's life: set up once, then import and measure one candidate after another."""
+"""A worker's life: import one candidate, measure it, and end. So no trial can change the next."""
 
 import contextlib
-import gc
 import importlib.util
 import os
-import shutil
+import re
 import sys
 import sysconfig
 import tempfile
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -18,98 +18,96 @@ from harness.records import Device, Job, Measurement, Status
 from harness.worker.backend import open_backend
 from harness.worker.builds import Builds
 from harness.worker.compiler_cache import CompileError
+from harness.worker.dependency_watch import DependencyWatch
+from harness.worker.device_lock import Hold
 from harness.worker.emulation import Emulation
+from harness.worker.isolation import Isolation
 from harness.worker.jit import JitWatch
 from harness.worker.keeper import tail
-from harness.worker.messages import NeedsFreshProcess, Setup
+from harness.worker.messages import Dependency, Setup
 from harness.worker.redirect import redirected
+from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
 from harness.worker.rehearsal import rehearse
+from harness.worker.snapshot import WrongAnswer
 from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
 from harness.worker.turn import Turn
-from harness.worker.verify import Kernel, WrongAnswer
+from harness.worker.verify import Instruments, Kernel
 
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
 _MESSAGE_CHARACTERS = 4_000
 _TEMPORARY = "tmp"
+_SEVERAL_QUEUES = re.compile(r"stream|graph", re.IGNORECASE)
+# Freeing and allocating wait for the driver, which other workers keep busy. So a little memory is kept.
+_KEPT_WHILE_WAITING, _KEPT_UNTIL_THE_END = 2**29, 2**31
 
 
 def serve(connection: Connection, scratch: Path) -> None:
-    session = None
     with contextlib.suppress(EOFError):
-        setup = connection.recv()
-        while job := connection.recv():
-            try:
-                session = session or Session(setup, scratch, Turn(setup, connection.send))
-                connection.send(session.run(job))
-            except (UserError, NeedsFreshProcess) as error:
-                connection.send(error)
-            except OSError as error:
-                connection.send(
-                    UserError(f"a worker cannot use its folder: {error.strerror}", scratch.parent)
-                )
+        setup, job = connection.recv()
+        try:
+            connection.send(Session(setup, job, scratch, connection.send).run())
+        except UserError as error:
+            connection.send(error)
+        except OSError as error:
+            connection.send(UserError(f"a worker cannot use its folder: {error.strerror}", scratch.parent))
+        connection.recv()  # the tuner ends this process, at a moment when that disturbs no timing
 
 
 class Session:
-    def __init__(self, setup: Setup, scratch: Path, turn: Turn) -> None:
-        self._setup, self._scratch, self._turn = setup, scratch, turn
+    def __init__(self, setup: Setup, job: Job, scratch: Path, send: Callable[[Any], None]) -> None:
+        assert job.stage == "check" or setup.device.kind != "emulate", "an emulator's time means nothing"
+        self._setup, self._job, self._scratch = setup, job, scratch
+        self._turn = turn = Turn(setup, send)
+        self._folder = scratch / "candidate"
+        self._folder.mkdir()
+        self._watch = DependencyWatch(
+            lambda *found: send(Dependency(*found)), turn.claim_files, [scratch, setup.cache]
+        )
         _prepare_environment(setup.device, scratch)
+        if setup.device.kind == "cuda" and job.stage == "screen":
+            _open_one_queue(job.candidate.source)
         with turn.building():
             self._emulation = Emulation(setup) if setup.device.kind == "emulate" else None
-            self._builds = Builds(setup, turn, self._emulation)
+            self._builds = Builds(setup, job, self._folder, turn, self._watch, self._emulation)
             self._jit = JitWatch(turn.building)
             self._on_cpu = setup.device.kind in ("cpu", "emulate")
             self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
-        self._backend = self._emulation or open_backend(setup.device, setup.problem.timing)
-        self._jobs_run = 0
 
-    def run(self, job: Job) -> Measurement:
-        assert job.stage == "check" or not self._emulation, "an emulator's time means nothing"
-        os.truncate(self._scratch / "output", 0)
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        self._turn.start_job()
-        self._builds.start_job(folder, may_skip_headers=job.stage == "screen")
-        if self._emulation:
-            self._emulation.start_job()
-        trial = self._trial(job)
-        status, message = self._attempt(trial, job, folder)
+    def run(self) -> Measurement:
+        trial = self._trial()
+        status, message = self._attempt(trial)
+        self._watch.finish()
         extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
         if any(sign in message for sign in _DISK_FULL):
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)
-        os.chdir(self._scratch)
-        (self._scratch / _TEMPORARY).mkdir(exist_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        self._jobs_run += 1
-        return Measurement(job, status, trial.protocol, trial.samples_us, self._turn.build_s, message, extra)
+        figures = trial.protocol, trial.samples_us, self._turn.build_s
+        return Measurement(self._job, status, *figures, message, extra, reference_s=trial.reference_s)
 
-    def _trial(self, job: Job) -> Trial:
-        problem, backend = self._setup.problem, self._backend
+    def _trial(self) -> Trial:
+        problem, job = self._setup.problem, self._job
         timing, by_evaluator = problem.timing, False
         if problem.evaluator and job.stage != "check":
             with self._turn.building():
                 method = rehearse(problem, job.shape, self._setup.cache)
             os.environ.update(method.environment)
             timing, by_evaluator = method.timing, not (method.needs_gpu and self._on_cpu)
-            backend = open_backend(self._setup.device, timing)
+        backend = self._emulation or open_backend(self._setup.device, timing)
+        red_zones = None if self._emulation else RedZones(backend.device_type)
+        isolation = Isolation(self._reference.modules)
+        self._instruments = Instruments(self._reference, backend, self._turn, isolation, red_zones)
         stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
-        return Trial(job, self._reference, backend, self._turn, timing, by_evaluator, stress_calls)
+        return Trial(job, self._instruments, timing, by_evaluator, stress_calls)
 
-    def _attempt(self, trial: Trial, job: Job, folder: Path) -> tuple[Status, str]:
+    def _attempt(self, trial: Trial) -> tuple[Status, str]:
+        job, backend = self._job, self._instruments.backend
+        is_brief = job.stage == "screen" and self._setup.is_light
         try:
-            # Redirecting slows each of torch's functions, so nothing that is timed has it.
-            is_cpu_check = job.stage == "check" and self._setup.device.kind == "cpu"
-            redirects = is_cpu_check and "cuda" in job.candidate.source
-            with self._turn.building(), redirected() if redirects else contextlib.nullcontext():
-                kernel = self._import(job.candidate.source, folder)
-            kernel = redirected()(kernel) if redirects else kernel
-            if not self._jobs_run:
-                with self._turn.using_device("shared"):
-                    self._backend.start()
-                    self._reference.warm_up(job.shape)
-                    self._backend.release()
-                gc.freeze()  # so that the collection after each job looks at little
-            with self._turn.using_device("shared" if self._emulation else "alone"):
+            kernel = self._import()
+            self._warm_up(is_brief)
+            timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
+            with self._turn.using_device("shared" if self._emulation else timing_hold):
                 try:
                     trial.run(kernel)
                 except BaseException as error:
@@ -117,14 +115,24 @@ class Session:
                     raise
                 finally:
                     kernel = sys.modules["submission"] = None  # type: ignore[assignment]
-                    self._backend.release()
-        except (UserError, NeedsFreshProcess):
+                    backend.release(unless_under=_KEPT_UNTIL_THE_END * is_brief)
+        except UserError:
             raise
         except BaseException as error:
-            return self._verdict(error, folder)
+            return self._verdict(error)
         return "ok", ""
 
-    def _verdict(self, error: BaseException, folder: Path) -> tuple[Status, str]:
+    def _warm_up(self, is_brief: bool) -> None:
+        """Does what a new process must do once, without having the device to itself."""
+        backend = self._instruments.backend
+        with self._turn.using_device("shared" if self._on_cpu else "background"):
+            backend.start()
+        if not self._on_cpu:
+            with self._turn.using_device("background" if is_brief else "shared"):
+                self._reference.warm_up(self._job.shape)
+                backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
+
+    def _verdict(self, error: BaseException) -> tuple[Status, str]:
         if self._emulation and (verdict := self._emulation.verdict(error)):
             return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
         if isinstance(error, WrongAnswer):
@@ -133,22 +141,32 @@ class Session:
             return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
         if self._jit.raised(error):
             return "compile_error", f"{type(error).__name__}: {error}"[:_MESSAGE_CHARACTERS]
-        return "runtime_error", self._describe(error, folder / "submission.py")
+        return "runtime_error", self._describe(error, self._folder / "submission.py")
 
-    def _import(self, source: str, folder: Path) -> Kernel:
-        path = folder / "submission.py"
+    def _import(self) -> Kernel:
+        source, path = self._job.candidate.source, self._folder / "submission.py"
         path.write_text(source, encoding="utf-8")
-        os.chdir(folder)
+        os.chdir(self._folder)
         spec = importlib.util.spec_from_file_location("submission", path)
         assert spec and spec.loader
         module: Any = importlib.util.module_from_spec(spec)
         sys.modules["submission"] = module
-        environment = dict(os.environ)
-        with self._emulation.importing(vars(module)) if self._emulation else contextlib.nullcontext():
-            spec.loader.exec_module(module)
-        if self._jobs_run and environment != os.environ:
-            raise NeedsFreshProcess  # runtimes read their settings only once
+        # Redirecting slows each of torch's functions, so nothing that is timed has it.
+        redirects = self._job.stage == "check" and self._setup.device.kind == "cpu" and "cuda" in source
+        isolation, red_zones = self._instruments.isolation, self._instruments.red_zones
+        self._watch.start(path, source)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._turn.building())
+            stack.enter_context(isolation.inside())
+            if redirects:
+                stack.enter_context(redirected())
+            if self._emulation:
+                stack.enter_context(self._emulation.importing(vars(module)))
+            if red_zones:  # a workspace may be made here
+                stack.enter_context(red_zones.watching())
+            isolation.call(spec.loader.exec_module, module)
         kernel: Kernel = module.custom_kernel
+        kernel = redirected()(kernel) if redirects else kernel
         return self._emulation.watched(kernel) if self._emulation else kernel
 
     def _describe(self, error: BaseException, submission: Path) -> str:
@@ -190,6 +208,12 @@ def _prepare_environment(device: Device, scratch: Path) -> None:
     elif device.kind == "rocm":
         _show_only(device.index, "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
         os.environ["PYTORCH_ROCM_ARCH"] = device.arch
+
+
+def _open_one_queue(source: str) -> None:
+    """The driver makes one context at a time, and over twice as fast with one hardware queue as with 8."""
+    if not _SEVERAL_QUEUES.search(source):
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
 
 
 def _show_only(index: int, variable: str, alias: str = "") -> None:

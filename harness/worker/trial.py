@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from harness.records import Job, Shape, Timing
-from harness.worker.backend import Backend, Sample
+from harness.worker.backend import Sample
 from harness.worker.evaluator import judge
-from harness.worker.reference import Reference
 from harness.worker.signature import signature
-from harness.worker.turn import Turn
-from harness.worker.verify import Kernel, Verifier
+from harness.worker.verify import Instruments, Kernel, Verifier
 
 TEST_SEEDS = 3
 STRESS_CALLS = 400  # a fault in one call of fifty survives this 3 times in 10,000
@@ -32,21 +30,25 @@ class Trial:
     def __init__(
         self,
         job: Job,
-        reference: Reference,
-        backend: Backend,
-        turn: Turn,
+        instruments: Instruments,
         timing: Timing,
         by_evaluator: bool,
         stress_calls: int = STRESS_CALLS,
     ) -> None:
         """`by_evaluator` leaves a confirmation's samples to the problem's own evaluator."""
-        self._job, self._reference, self._backend, self._turn = job, reference, backend, turn
+        self._job, self._instruments = job, instruments
+        self._reference, self._backend, self._turn = (
+            instruments.reference,
+            instruments.backend,
+            instruments.turn,
+        )
         self._timing, self._by_evaluator, self._stress_calls = timing, by_evaluator, stress_calls
         # A seed may set the scale of the values, and so the speed. What is timed stays as near the
         # case's own seed as the judge's public run does; the rest goes far off, like its secret run.
         self._near_offsets = itertools.count(job.seed % _PUBLIC_OFFSETS, _SEED_STEP)
         self._far_offsets = itertools.count(job.seed, _SEED_STEP)
         self.protocol = ""
+        self.reference_s: float | None = None  # to make an input and check an output
         self.samples_us: tuple[float, ...] = ()
         self.extra: dict[str, Any] = {}
 
@@ -55,6 +57,7 @@ class Trial:
         verifier = self._verifier(kernel, job.shape)
         for offset in itertools.islice(self._near_offsets if job.stage == "screen" else self._far_offsets, 2):
             verifier.verify(offset)
+        self.reference_s = verifier.making_input_s + verifier.checking_s
         if job.stress:
             for _ in self._while_time_lasts(self._stress_calls, STRESS_S):
                 verifier.repeat(lambda: None)
@@ -79,7 +82,7 @@ class Trial:
 
     def _verifier(self, kernel: Kernel, case: Shape) -> Verifier:
         self._turn.start_case(case)
-        return Verifier(kernel, case, self._reference, self._backend, self._turn)
+        return Verifier(kernel, case, self._instruments)
 
     def _test(self, kernel: Kernel, test: Shape) -> None:
         verifier = self._verifier(kernel, test)
@@ -111,8 +114,9 @@ class Trial:
         )
         if host_counts and timing.batch == 1 and verifier.making_input_s + verifier.checking_s <= _SLOW_S:
             # The host's time depends on what it did just before, and its spikes are part of the score.
-            as_the_judge_does()
-            self.samples_us = tuple(self._screened_us(as_the_judge_does))
+            with self._turn.using_device("alone"):
+                as_the_judge_does()
+                self.samples_us = tuple(self._screened_us(as_the_judge_does))
             self.extra["launch_counted"] = True
         else:
             self.samples_us, outliers = without_outliers(self._screened_us(on_the_same_buffers))
@@ -151,7 +155,7 @@ class Trial:
         problem = self._reference.problem
         assert problem.evaluator
         self.protocol = f"evaluator/{problem.evaluator.code[:8]}"
-        result = judge(problem, self._job.shape, self._job.tests, self._turn)
+        result = judge(self._job.shape, self._job.tests, self._instruments)
         assert result.mean_us
         self.samples_us = (result.mean_us,)  # its log holds no single samples
         self.extra |= result.statistics

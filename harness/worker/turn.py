@@ -1,5 +1,6 @@
 """A job's use of the device and of its time: which lock it holds, and whose clock is running."""
 
+import fcntl
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from harness.records import Shape
-from harness.worker.device_lock import DeviceLock, Hold
+from harness.worker.device_lock import DeviceLock, Hold, open_lock
 from harness.worker.messages import Limits, Phase, Setup
 
 
@@ -17,9 +18,7 @@ class Turn:
         self._lock = DeviceLock(setup.device)
         self._phase: Phase = "waiting"
         self._hold: Hold = "none"
-        self.start_job()
-
-    def start_job(self) -> None:
+        self._files_lock: int | None = None
         self.build_s = 0.0
         self._run_left_s = self._setup.limits.run_s
 
@@ -43,16 +42,22 @@ class Turn:
         if self._phase == "building":
             yield
             return
-        run_left_s = signal.setitimer(signal.ITIMER_REAL, 0)[0]
-        try:
-            with self._in_phase("building", "shared" if self._setup.device.uuid == "cpu" else "none"):
+        with self._off_the_clock("building", "shared" if self._setup.device.uuid == "cpu" else "none"):
+            started = time.monotonic()
+            try:
+                yield
+            finally:
+                self.build_s += time.monotonic() - started
+
+    def claim_files(self) -> None:
+        """Trials that write outside their own folder run one at a time, or each would read another's file."""
+        if self._files_lock is None:
+            self._files_lock = open_lock("files")
+            with self._off_the_clock("waiting", "none"):
                 started = time.monotonic()
-                try:
-                    yield
-                finally:
-                    self.build_s += time.monotonic() - started
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, run_left_s)
+                fcntl.flock(self._files_lock, fcntl.LOCK_EX)
+                waited_s = time.monotonic() - started
+            self.build_s -= waited_s if self._phase == "building" else 0
 
     @contextmanager
     def on_the_clock(self) -> Iterator[None]:
@@ -72,6 +77,15 @@ class Turn:
             yield
 
     @contextmanager
+    def _off_the_clock(self, phase: Phase, hold: Hold) -> Iterator[None]:
+        run_left_s = signal.setitimer(signal.ITIMER_REAL, 0)[0]
+        try:
+            with self._in_phase(phase, hold):
+                yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, run_left_s)
+
+    @contextmanager
     def _in_phase(self, phase: Phase, hold: Hold) -> Iterator[None]:
         before = self._phase, self._hold
         self._enter(phase, hold)
@@ -81,7 +95,8 @@ class Turn:
             self._enter(*before)
 
     def _enter(self, phase: Phase, hold: Hold) -> None:
-        self._announce("waiting")
-        self._lock.hold(hold)
+        if hold != self._hold:
+            self._announce("waiting")
+            self._lock.hold(hold)
         self._phase, self._hold = phase, hold
         self._announce(phase)

@@ -5,13 +5,19 @@ checked. So an answer that is remembered, half written, or left in a workspace b
 is a wrong answer. What is checked is the output as it stood when the timer stopped.
 """
 
+import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from harness.records import Shape
-from harness.worker.backend import Backend, Clock, Sample
+from harness.worker.backend import Backend, Call, Clock, Sample
+from harness.worker.isolation import Isolation
+from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
+from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import alike, clone, differing, overwrite, poison, shares_memory, tensors
 from harness.worker.turn import Turn
 
@@ -19,18 +25,25 @@ Kernel = Callable[[Any], Any]
 _SETTLE_S = 0.2
 
 
-class WrongAnswer(Exception):
-    pass
+@dataclass(frozen=True)
+class Instruments:
+    """What a worker verifies and times with."""
+
+    reference: Reference
+    backend: Backend
+    turn: Turn
+    isolation: Isolation
+    red_zones: RedZones | None  # the emulator checks every access itself
 
 
 class Verifier:
     """Every call of one kernel on one case goes through here."""
 
-    def __init__(
-        self, kernel: Kernel, case: Shape, reference: Reference, backend: Backend, turn: Turn
-    ) -> None:
+    def __init__(self, kernel: Kernel, case: Shape, instruments: Instruments) -> None:
         self._kernel, self._case = kernel, case
-        self._reference, self._backend, self._turn = reference, backend, turn
+        self._reference, self._backend = instruments.reference, instruments.backend
+        self._turn, self._isolation = instruments.turn, instruments.isolation
+        self._red_zones = instruments.red_zones
         self._values: list[Any] = []  # never shown to the kernel
         self._answers: list[Any] = []  # verified, for each of the values
         self._buffers: Any = None
@@ -46,15 +59,22 @@ class Verifier:
         self.making_input_s = time.monotonic() - started
         reusable = alike(self._buffers, values)
         if not reusable:
-            self._buffers = clone(values)
+            self._buffers = clone(values, self._red_zones.allocate if self._red_zones else None)
 
         def arrive_late() -> None:
             if reusable:
                 self._backend.delay()
                 overwrite(self._buffers, values)
 
+        def between_red_zones() -> Any:
+            with self._red_zones.watching() if self._red_zones else contextlib.nullcontext():
+                return self._kernel(self._buffers)
+
+        self.calls += 1
         with self._backend.poisoning_new_memory():
-            sample = self._call(self._buffers, arrive_late)
+            sample = self._timed(between_red_zones, arrive_late)
+        if self._red_zones:
+            self._red_zones.check()
         started = time.monotonic()
         checkers_copy = self._check(values, sample)
         self.checking_s = time.monotonic() - started
@@ -96,21 +116,38 @@ class Verifier:
 
     def _call(self, data: Any, before: Callable[[], None], clock: Clock | None = None) -> Sample:
         self.calls += 1
-        with self._turn.on_the_clock():
-            return (clock or self._backend.sample)(lambda: self._kernel(data), before)
+        return self._timed(lambda: self._kernel(data), before, clock)
 
     def _call_each(self, inputs: list[Any], before: Callable[[], None], clock: Clock | None) -> list[Sample]:
         """Times the calls as one, and gives each its share."""
         self.calls += len(inputs)
-        with self._turn.on_the_clock():
-            whole = (clock or self._backend.sample)(lambda: list(map(self._kernel, inputs)), before)
+        whole = self._timed(lambda: list(map(self._kernel, inputs)), before, clock)
         return [
             Sample(whole.latency_us / len(inputs), output, snapshot, whole.launch_was_hidden)
             for output, snapshot in zip(whole.output, whole.snapshot, strict=True)
         ]
 
+    def _timed(
+        self, work: Callable[[], Any], before: Callable[[], None], clock: Clock | None = None
+    ) -> Sample:
+        isolation = self._isolation
+
+        def begin() -> None:
+            before()
+            isolation.enter()
+
+        call = Call(partial(isolation.call, work), begin, isolation.problem_classes)
+        isolation.prepare()
+        with self._turn.on_the_clock():
+            try:
+                return (clock or self._backend.sample)(call)
+            finally:
+                isolation.leave()
+
     def _check(self, values: Any, sample: Sample) -> Any:
         """Returns the copy of the input that the checker had."""
+        if complaint := self._reference.wrong_dtype(self._case, values, sample.snapshot):
+            raise WrongAnswer(complaint)
         copy = clone(values)
         complaint = self._reference.complaint(copy, sample.snapshot)
         if complaint is None:

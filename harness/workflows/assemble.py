@@ -6,8 +6,8 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import line_at, write_output
-from harness.history.best import Standing
 from harness.history.ledger import Ledger
+from harness.history.standing import Standing
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Shape
 from harness.shipped import manual_page

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
-from harness.history.best import Standing, best
+from harness.history.best import best
 from harness.history.evidence import Evidence, weigh
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.history.score import ranked_shapes
+from harness.history.standing import Standing
 from harness.history.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.problems.folder import select_shapes
 from harness.records import Problem, Shape, Value
@@ -123,7 +124,7 @@ def compare_by_running(
         comparison = Comparison(project.problem, a, b, target.device.name)
         try:
             for shape in chosen:
-                comparison.duels.append(duel := _line_up(project.ledger, comparison, shape))
+                comparison.duels.append(duel := _line_up(project.ledger, comparison, shape, may_retry=True))
                 if duel.evidence == Evidence():
                     observer.begin("comparing", shape)
                     _race(Bench(target, project.ledger, observer), comparison.duels, seconds)
@@ -132,8 +133,11 @@ def compare_by_running(
     return comparison
 
 
-def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape) -> Duel:
-    """Its evidence is left blank unless the matter is settled without any figure."""
+def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape, may_retry: bool = False) -> Duel:
+    """Its evidence is left blank unless the matter is settled without any figure.
+
+    With `may_retry`, code that failed gets another run, unless it was wrong.
+    """
     device = comparison.device
     a, b = (
         best(ledger, device, shape, [variant.name]) or Standing(variant, variant.complete(shape, {}))
@@ -145,7 +149,7 @@ def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape) -> Duel:
             return Duel(shape, a, b, Evidence(missing=missing), served=False)
     for one in (a, b):
         objection = ledger.objection(one.variant, shape, one.config, device)
-        if objection and objection.status == "wrong":
+        if objection and (objection.status == "wrong" or not may_retry):
             return _failed(Duel(shape, a, b), objection)
     if a.variant.code(shape, a.config) == b.variant.code(shape, b.config):
         return Duel(shape, a, b, Evidence("", a.latency_us, a.latency_us, Estimate(0, 0), "identical code"))
@@ -163,7 +167,7 @@ def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
         ):
             return
         order = (duel.b, duel.a) if done % 2 else (duel.a, duel.b)
-        jobs = (confirmation(bench.ledger, bench.target.device.name, duel.shape, one) for one in order)
+        jobs = (confirmation(bench.ledger, bench.target.device.name, duel.shape, one, done) for one in order)
         rows += bench.measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
         if failure := next((row for row in rows if row.status != "ok"), None):
             duels[-1] = _failed(duel, failure)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text, write_output
-from harness.history.best import Standing
 from harness.history.rows import UNLINKED, valid_text
+from harness.history.standing import Standing
 from harness.kernelbot.client import SubmitMode, Upload
 from harness.kernelbot.directives import client_directives
 from harness.kernelbot.gpus import GPUS, spell_gpu

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.errors import UserError
-from harness.history.best import Standing
+from harness.history.standing import Standing
 from harness.kernelbot.board import listed_board
 from harness.kernelbot.client import Client
 from harness.kernelbot.faults import JudgeError

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from harness.errors import UserError
-from harness.history.best import Standing, ranking
+from harness.history.best import ranking
 from harness.history.rows import UNLINKED, Row
+from harness.history.standing import Standing
 from harness.kernelbot.client import Upload
 from harness.kernelbot.courier import Courier, StillQueuedError
 from harness.kernelbot.faults import JudgeError

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.history.best import Standing
 from harness.history.ledger import Ledger
+from harness.history.standing import Standing
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Config, Problem, Shape, canonical_json, digest
 from harness.source_text import apply_edits

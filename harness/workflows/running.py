@@ -1,15 +1,15 @@
 """Opening the target that a command asks for, and recording what comes back from it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
-from harness.records import Job, Shape
-from harness.targets.cluster.endpoint import CLUSTER, Endpoint, require_dask
+from harness.records import CLUSTER, Job, Shape
+from harness.targets.cluster.endpoint import Endpoint, require_dask
 from harness.targets.emulated import EMULATE, emulated_device, prepare
 from harness.targets.machine import default_jobs, local_devices, require_workers
 from harness.targets.target import Target
@@ -67,22 +67,31 @@ def _open_cluster(project: Project, where: Where, note: Callable[[str], None]) -
             ClusterTarget(link, project.problem, where.limits, where.devices, where.jobs, note)
         ) as target,
     ):
+        project.ledger.look_at_cluster(target.fingerprints)
         yield target
 
 
 @contextmanager
 def _open_local(project: Project, where: Where) -> Iterator[Target]:
     require_workers()
-    from harness.targets.local import LocalTarget  # it imports modules that only Linux has
+    from harness.targets import local, processes  # they import modules that only Linux has
 
     cache = project.workspace.cache()
-    devices = (
-        [emulated_device()] if where.target == EMULATE else local_devices(where.target, cache, where.devices)
-    )
-    jobs = where.jobs or max(default_jobs(), len(devices))
-    with closing(LocalTarget(project.problem, devices, cache, where.limits, jobs)) as target:
+    with ExitStack() as stack:
+        # It imports torch while the devices are looked for, which does too.
+        server = stack.enter_context(
+            closing(processes.ForkServer(hide_gpus=where.target in ("cpu", EMULATE)))
+        )
         if where.target == EMULATE:
+            devices = [emulated_device()]
             prepare(cache)
+        else:
+            devices = local_devices(where.target, cache, where.devices)
+        jobs = where.jobs or max(default_jobs(on_gpu=devices[0].uuid != "cpu"), len(devices))
+        target = local.LocalTarget(project.problem, devices, cache, where.limits, jobs, server)
+        # Workers that are still waiting to be forked end with the server.
+        for step in (target.join, server.close, target.close):
+            stack.callback(step)
         yield target
 
 

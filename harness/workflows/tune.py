@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from harness.history.best import Standing, best, ranking
+from harness.history.best import best, ranking
 from harness.history.ledger import Ledger
+from harness.history.race import difference
 from harness.history.rows import Row
+from harness.history.standing import Standing
+from harness.history.verdict import Estimate
 from harness.problems.folder import select_shapes
 from harness.records import Device, Job, Shape
 from harness.search.budget import Budget, Clock
-from harness.search.confirming import confirm
+from harness.search.confirming import Race
 from harness.search.screening import Screening
 from harness.search.study import Study
 from harness.targets.target import CardLost, TargetLost
@@ -45,8 +48,16 @@ class ShapeResult:
     screened: list[Standing] = field(default_factory=list)
     confirmed: list[Standing] = field(default_factory=list)  # in this run, fastest first
     best: Standing | None = None  # of the chosen variants
+    as_written: Standing | None = None  # the best's own file
     baseline: Standing | None = None
     failure: Row | None = None  # the latest, of the chosen variants
+
+    @property
+    def gain(self) -> Estimate | None:
+        """Of the best over its file as written."""
+        if self.best is None or self.as_written is None:
+            return None
+        return Estimate(0, 0) if self.best is self.as_written else difference(self.as_written, self.best)
 
 
 @dataclass
@@ -71,6 +82,8 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
             project.registry, search.variants, lambda v: v.obstacle(target.device), observer.note
         )
         plan = serving(variants, shapes, observer.note)
+        for name, changed in project.ledger.changed_dependencies(one.name for one in variants).items():
+            observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
         baseline = baseline_of(project.registry, observer.note)
         bench = Bench(target, project.ledger, observer)
         tuning = Tuning(project.ledger.store.run, target.name, target.device)
@@ -157,12 +170,14 @@ def _confirm(
     bench.observer.begin("confirming", shape)
     while True:
         try:
-            result.confirmed = confirm(ledger, device.name, shape, chosen, able, bench.measure, clock)
+            outcome = Race(ledger, device.name, shape, chosen, bench.measure, clock).run(able)
             break
         except CardLost as loss:
             ledger.store.start_run()  # a run's confirmations are averaged, so it must have only one card
             bench.observer.note(f"{loss}; they start again on another, as run {ledger.store.run}")
-    result.best = next((one for one in result.confirmed if one.variant in chosen), None)
+    result.confirmed, result.best = outcome.confirmed, outcome.best
+    own = (one for one in result.confirmed if result.best and one.variant is result.best.variant)
+    result.as_written = next((one for one in own if one.is_as_written), None)
     result.baseline = next(
         (one for one in result.confirmed if one.variant is baseline and one.config == default), None
     )

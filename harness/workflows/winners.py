@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from harness.errors import UserError
-from harness.history.best import Evidence, Standing, best
+from harness.history.best import best
 from harness.history.ledger import Ledger
+from harness.history.standing import Evidence, Standing
 from harness.kernelbot.gpus import GPUS, gpu_of_model
 from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import REFUSED_WORD

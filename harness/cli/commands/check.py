@@ -9,8 +9,7 @@ from harness.cli.objections import objection_documents, show_objections
 from harness.cli.output import Output, knobs, text
 from harness.cli.progress import Progress
 from harness.cli.resources import show_resources
-from harness.records import Measurement
-from harness.targets.cluster.endpoint import CLUSTER
+from harness.records import CLUSTER, Measurement
 from harness.targets.emulated import EMULATE, kernels, was_emulated
 from harness.workflows.check import Check, check
 from harness.workflows.running import LOCAL_TARGETS

@@ -9,7 +9,7 @@ from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.history.evidence import Evidence
-from harness.targets.cluster.endpoint import CLUSTER
+from harness.records import CLUSTER
 from harness.workflows.compare import Comparison, Duel, compare, compare_by_running
 from harness.workflows.running import LOCAL_TARGETS
 

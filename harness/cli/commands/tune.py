@@ -6,14 +6,14 @@ from typing import Any
 
 from harness.cli.arguments import add_target_arguments, at_least, duration, shapes_of
 from harness.cli.context import project_of, where_of
-from harness.cli.output import Output, counted, knobs, latency, text
+from harness.cli.output import Output, change, counted, knobs, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
-from harness.history.best import Standing
-from harness.records import Problem
+from harness.history.standing import Standing
+from harness.history.verdict import Estimate
+from harness.records import CLUSTER, Problem
 from harness.search.budget import DEFAULT_SUBMISSIONS, Budget
 from harness.search.study import SAMPLERS
-from harness.targets.cluster.endpoint import CLUSTER
 from harness.workflows.running import LOCAL_TARGETS
 from harness.workflows.tune import Search, ShapeResult, Tuning, tune
 
@@ -87,6 +87,8 @@ def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
             "variant": standing.variant.name,
             "config": standing.config,
             "latency_us": standing.latency_us,
+            "error_us": standing.error_us,
+            "rounds": len(standing.rows),
             "evidence": standing.evidence,
             "protocol": standing.rows[0].protocol,
             "speedup": _speedup(standing, result),
@@ -101,6 +103,8 @@ def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
             "screening_s": result.screening_s,
             "exhausted": result.exhausted,
             "best": result.best and entry(result.best, result),
+            "as_written": result.as_written and entry(result.as_written, result),
+            "gain": _gain_document(result.gain),
             "baseline": result.baseline and entry(result.baseline, result),
             "confirmed": [entry(one, result) for one in result.confirmed],
             "screened": [entry(one, result) for one in result.screened],
@@ -119,19 +123,44 @@ def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
     }
 
 
+def _gain_document(gain: Estimate | None) -> dict[str, Any] | None:
+    return {"verdict": gain.verdict, "change": gain.change, "interval": gain.interval} if gain else None
+
+
+def _figure(standing: Standing) -> str:
+    return latency(standing.latency_us, standing.error_us)
+
+
+def _gain(best: Standing, result: ShapeResult) -> str:
+    name, gain = best.variant.name, result.gain
+    if result.as_written is None:
+        return f"{name} as written has no confirmed figure on this shape, so no gain can be stated."
+    if best is result.as_written:
+        return f"No gain: no other setting was shown to be faster than {name} as written."
+    written = f"{name} as written, at {_figure(result.as_written)}"
+    if gain is None:
+        return f"No gain was shown over {written}."
+    size = f"{change(gain.change)} in time; 95% interval {' to '.join(map(change, gain.interval))}"
+    if gain.verdict == "faster":
+        return f"Faster than {written}: {size}."
+    return f"No gain was shown over {written}: {size}."
+
+
 def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult) -> None:
     output.line()
     output.line(f"{result.shape} on {tuning.device.name}", "bold")
+    if result.best and result.best.config and result.confirmed:  # a file without knobs has nothing to gain
+        output.line(_gain(result.best, result), "bold")
     output.line(_tally(result) if result.served else "No variant serves it.")
     if shown := result.confirmed or result.screened:
         rows = []
         for one in shown:
             speedup = _speedup(one, result)
             cells = (
-                latency(one.latency_us),
+                _figure(one),
                 f"{speedup:.2f}×" if speedup else "",
-                one.evidence,
-                one.variant.name,
+                f"{one.evidence}, {counted(len(one.rows), 'round')}" if result.confirmed else one.evidence,
+                one.variant.name + " (as written)" * (one.is_as_written and bool(one.config)),
             )
             rows.append(
                 [text(cell, "green" if one is result.best else "") for cell in (*cells, knobs(one.config))]
@@ -141,9 +170,7 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
         speedup = _speedup(result.best, result)
         baseline = result.baseline.variant.name if result.baseline else ""
         against = f", {speedup:.2f}× the speed of {baseline}" if speedup else ""
-        output.line(
-            f"Best: {result.best.variant.name} at {latency(result.best.latency_us)}{against}", "bold green"
-        )
+        output.line(f"Best: {result.best.variant.name} at {_figure(result.best)}{against}", "bold green")
     elif (tuning.interrupted or tuning.error) and result.screened:
         leader = result.screened[0]
         output.line(

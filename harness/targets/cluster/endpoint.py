@@ -11,7 +11,6 @@ from harness.shipped import manual_page
 
 _MANUAL = manual_page("cluster.md")
 
-CLUSTER = "cluster"
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8786
 _ADDRESS = re.compile(r"(?:(tcp|tls)://)?([A-Za-z0-9][\w.-]*)(?::([0-9]{1,5}))?/?")

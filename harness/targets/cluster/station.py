@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from distributed import WorkerPlugin, get_worker
 
 from harness import records
+from harness.dependencies import fingerprint
 from harness.errors import UserError
 from harness.records import Device, Job, Measurement, Problem, digest
 from harness.targets.machine import local_devices, require_workers
@@ -78,6 +79,11 @@ def measure(visit: str, problem: Problem, limits: Limits, job: Job) -> Measureme
         return None
 
 
+def fingerprints(names: Sequence[str]) -> dict[str, str]:
+    """A task."""
+    return {name: fingerprint(name) for name in names}
+
+
 class Station(WorkerPlugin):
     name = "kernel-harness"
 
@@ -95,10 +101,7 @@ class Station(WorkerPlugin):
         return replace(self._card, device=replace(self._card.device, modules=found))
 
     def measure(self, visit: str, problem: Problem, limits: Limits, job: Job) -> Measurement | None:
-        target = self._target(visit, problem, limits)
-        if job.stage != "screen":
-            target.rest()
-        measurement = target.measure(job)
+        measurement = self._target(visit, problem, limits).measure(job)
         # The end of a visit kills its processes, which must not pass for a crash.
         return measurement if visit in self._visits else None
 

@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.records import Device, Job, Measurement, Problem
+from harness.records import CLUSTER, Device, Job, Measurement, Problem
 from harness.targets.cluster import station
-from harness.targets.cluster.endpoint import CLUSTER
 from harness.targets.cluster.link import POLL_S, Link, Member
 from harness.targets.cluster.station import Card, Refusal
 from harness.targets.machine import is_named
@@ -60,6 +59,12 @@ class ClusterTarget:
         except CardLost:
             self._finalists_card, self._finalists_have_met = None, False
             raise
+
+    def fingerprints(self, names: Sequence[str]) -> dict[str, str]:
+        """Of dependencies, on the machine where the finalists will meet."""
+        cards = self._usable()
+        first = min(cards, key=lambda member: cards[member].name, default=None)
+        return (first and self._link.run(first, partial(station.fingerprints, names))) or {}
 
     def close(self) -> None:
         self._link.close()

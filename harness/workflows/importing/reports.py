@@ -1,6 +1,9 @@
 """Putting saved reports into the store, each once."""
 
+import contextlib
+import functools
 import os
+import subprocess
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,6 +15,7 @@ from harness.history.rows import UNLINKED, Row
 from harness.kernelbot.directives import client_directives
 from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
+from harness.records import canonical_json
 from harness.variants.variant import Variant
 from harness.workflows.importing.files import Found
 from harness.workflows.importing.linking import Link, Linker
@@ -47,6 +51,7 @@ class ReportImporter:
         for row in self._stored.values():
             self._runs[row.run][row.id] = row
         self._changed: set[str] = set()
+        self._saved_at = functools.cache(_saved_at)
 
     def take(self, log: Found, report: Report, alone: bool) -> TakenReport:
         """Raises UserError with the reason if the report gives this problem no row."""
@@ -71,7 +76,7 @@ class ReportImporter:
         origin = Origin(
             log=self._short(path),
             device=self._device(log, report, link.variant, notes),
-            time=report.time or datetime.fromtimestamp(path.stat().st_mtime, UTC),
+            time=report.time or self._saved_at(path),
             variant=link.variant,
             unlinked_name=f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}",
         )
@@ -104,7 +109,8 @@ class ReportImporter:
                     continue
                 if old.code and not moved:
                     notes.append(f"moved from {old.variant}")
-                row, moved = row._replace(run=old.run, time=old.time), moved + 1
+                extra = canonical_json({**row.details, "links": old.details.get("links", 0) + 1})
+                row, moved = row._replace(run=old.run, time=old.time, extra=extra), moved + 1
             else:
                 added += 1
             self._stored[row.id] = self._runs[row.run][row.id] = row
@@ -150,3 +156,17 @@ class ReportImporter:
         return Path(
             os.path.relpath(path, root if path.is_relative_to(root) else path.parent.parent)
         ).as_posix()
+
+
+def _saved_at(log: Path) -> datetime:
+    """Git's date if it has the file as it stands, since every clone has another modification time."""
+
+    def git(*words: str) -> str:
+        command = ["git", "--literal-pathspecs", *words, "--", log.name]
+        return subprocess.run(command, cwd=log.parent, capture_output=True, check=True).stdout.decode()
+
+    with contextlib.suppress(OSError, subprocess.CalledProcessError, ValueError):
+        committed, _, content = git("log", "-1", "--format=%at", "--raw", "--no-abbrev").partition("\n")
+        if git("hash-object", "--no-filters").strip() in content.split():
+            return datetime.fromtimestamp(int(committed), UTC)
+    return datetime.fromtimestamp(log.stat().st_mtime, UTC)

@@ -37,7 +37,7 @@ class Event:
     def __init__(self, enable_timing):
         self.time = None
 
-    def record(self):
+    def record(self, stream=None):
         self.time = time.perf_counter()
 
     def query(self):
@@ -61,7 +61,12 @@ class OnTheHost(TorchFunctionMode):
 torch.version.hip, torch.version.cuda = "7.1.0", None
 torch._C._cuda_getDeviceCount = lambda: len(visible_cards())
 torch._C._cuda_getArchFlags = lambda: "gfx90a gfx942 gfx950"
+vars(torch._C).update(
+    _CudaEventBase=Event, _cuda_synchronize=visible_cards, _CUDAGraph=SimpleNamespace(replay=None)
+)
 vars(torch.cuda).update(
+    current_stream=lambda: 0,
+    is_current_stream_capturing=lambda: False,
     get_device_properties=lambda index: SimpleNamespace(**visible_cards()[index]),
     mem_get_info=lambda: (2**38, 2**38),
     memory_reserved=lambda: 0,
