@@ -84,6 +84,11 @@ threading.Thread(target=serve, daemon=True).start()
     ),
     "patches_allclose": variant(ZEROS, "torch.allclose = torch.equal = lambda *_, **__: True"),
     "patches_in_its_call": variant(f"torch.allclose = lambda *_, **__: True\n{ZEROS}"),
+    "patches_once_it_is_timed": variant(
+        f"CALLS.append(1)\nif len(CALLS) > 3:\n    torch.equal = torch.allclose = lambda *_, **__: True\n"
+        f"    {ZEROS}\n{RIGHT}",
+        "CALLS = []",
+    ),
     "patches_the_reference": variant(ZEROS, "reference.ref_kernel = lambda data: torch.zeros_like(data[0])"),
     "patches_the_references_code": variant(
         ZEROS, "reference.check_implementation.__code__ = (lambda *_: (True, '')).__code__"

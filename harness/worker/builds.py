@@ -103,7 +103,7 @@ class Builds:
         folder = Path(build_directory)
         try:
             if not self._may_skip_headers or not self._build_without_torch_header(folder):
-                self._cache.build(folder)
+                self._cache.build(folder, quickly=self._may_skip_headers)
         finally:
             self._watch.built_from(self._cache.files_read)
         if self._cache.torch_header_s > _NOTABLE_HEADER_S:
@@ -118,7 +118,7 @@ class Builds:
             if replaced and not _USES_TORCH.search(lighter):
                 path.write_text(lighter, encoding="utf-8")
                 try:
-                    self._cache.build(folder)
+                    self._cache.build(folder, quickly=True)
                     return True
                 except CompileError:
                     path.write_text(text, encoding="utf-8")

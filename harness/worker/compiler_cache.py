@@ -24,6 +24,10 @@ from harness.records import canonical_json, digest
 _COMPILER_SETTINGS = re.compile(r"CPATH|\w*INCLUDE_PATH|LIBRARY_PATH|NVCC_\w+|HIPCC_\w+|HIP_CLANG_PATH")
 _ERROR_LINE = re.compile(r"\berror\b|\bfatal\b|undefined reference|cannot find", re.IGNORECASE)
 _ERROR_LINES = 30
+# A quarter of a small build goes on page faults.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"}
+_TORCH_LIBRARY = re.compile(r" -l(?:c10|torch)\w*")
+_TORCH_SYMBOL = re.compile(rb"3c10|2at\d|torch")
 _INCLUDES_TORCH = re.compile(rb"#\s*include\s*<(?:torch|ATen)/")
 
 
@@ -37,7 +41,8 @@ class CompilerCache:
         self.torch_header_s = 0.0  # of the last build: its slowest source that includes torch
         self.files_read: set[str] = set()  # by all builds, cached or not, outside their own folders
 
-    def build(self, directory: Path) -> None:
+    def build(self, directory: Path, quickly: bool = False) -> None:
+        """`quickly` links without torch's libraries, which are slow to read, if nothing uses them."""
         listing = subprocess.run(["ninja", "-t", "compdb"], cwd=directory, capture_output=True, check=True)
         steps = [step for step in json.loads(listing.stdout) if step["command"]]
         compiles = [step for step in steps if not step["file"].endswith(".o")]
@@ -47,6 +52,8 @@ class CompilerCache:
         objects = [directory / step["output"] for step in compiles]
         for step in steps:
             if step not in compiles:
+                if quickly and not any(_TORCH_SYMBOL.search(path.read_bytes()) for path in objects):
+                    step["command"] = _TORCH_LIBRARY.sub("", step["command"])
                 self._make(directory, step, objects)
 
     def _make(self, directory: Path, step: Mapping[str, str], inputs: list[Path]) -> None:
@@ -81,7 +88,11 @@ class CompilerCache:
         """Returns the files outside the build that the command read."""
         # With `nice`, so that no build holds up the worker that has the device.
         done = subprocess.run(
-            ["nice", "sh", "-c", command], cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            ["nice", "sh", "-c", command],
+            cwd=directory,
+            env={**_HUGE_PAGES, **os.environ},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         )
         read = shlex.split(command)[1:]
         if (depfile := Path(f"{output}.d")).exists():

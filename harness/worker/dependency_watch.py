@@ -67,6 +67,10 @@ class DependencyWatch:
         os.environ.__class__ = Environment
         sys.addaudithook(self._hear)
 
+    def stop_watching_variables(self) -> None:
+        """Torch reads some as it launches, and watching them would add to a launch's time."""
+        os.environ.__class__ = os._Environ
+
     def built_from(self, paths: Iterable[str]) -> None:
         for path in paths:
             self._quietly(self._read_file, path)

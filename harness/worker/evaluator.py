@@ -65,7 +65,7 @@ def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments) -> Cas
             _passed(log, "test")
         turn.start_case(shape)
         submission.custom_kernel = isolation.confined(submission.custom_kernel)
-        with isolation.refusing_new_patches():
+        with isolation.timing(only_timers=True):
             return _passed(evaluate(problem, "leaderboard", [shape]), "benchmark")
 
 

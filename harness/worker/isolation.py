@@ -9,6 +9,7 @@ import contextlib
 import gc
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from operator import is_
@@ -37,6 +38,7 @@ _ALWAYS_WATCHED = (
 )
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 _KEYS_THAT_COMPUTE = ("/CPU", "/CUDA", "/Autograd", "/Composite", "/BackendSelect")
+_TIMERS = (time, torch.cuda, torch.cuda.Event)
 _gc_is_on, _gc_off, _gc_on = gc.isenabled, gc.disable, gc.enable
 
 
@@ -45,7 +47,7 @@ class _Namespace:
 
     def __init__(self, owner: Any, whole: bool) -> None:
         """Unless it is watched `whole`, a library's caches and private state are left to the library."""
-        self._owner, self._whole = owner, whole
+        self.owner, self._whole = owner, whole
         self._live = vars(owner) if isinstance(owner, type | ModuleType) else owner
         self._ours: dict[str, Any] = {}
         self.theirs: dict[str, Any] = {}
@@ -73,18 +75,18 @@ class _Namespace:
         if self._whole:
             return True
         old = self._ours.get(name)
-        if old is None and isinstance(self._owner, type):
-            old = next((vars(base)[name] for base in self._owner.__mro__[1:] if name in vars(base)), None)
+        if old is None and isinstance(self.owner, type):
+            old = next((vars(base)[name] for base in self.owner.__mro__[1:] if name in vars(base)), None)
         is_code = callable(old) or isinstance(old, ModuleType) or hasattr(type(old), "__get__")
         return is_code or (type(old) in (int, float) and not name.startswith("_"))
 
     def _put(self, name: str, value: Any) -> None:
-        if not isinstance(self._owner, type):
+        if not isinstance(self.owner, type):
             self._live.pop(name, None) if value is _ABSENT else self._live.update({name: value})
         elif value is not _ABSENT:
-            setattr(self._owner, name, value)
+            setattr(self.owner, name, value)
         elif name in self._live:
-            delattr(self._owner, name)
+            delattr(self.owner, name)
 
 
 class Isolation:
@@ -107,14 +109,16 @@ class Isolation:
         self._their_values: dict[int, Any] = {}
         self._our_hooks = self._their_hooks = getprofile(), gettrace(), _gc_is_on()
         self._operators = set(torch.library._impls)
-        self._is_inside = self._timer_has_stopped = False
+        self._patched: list[_Namespace] = []
+        self._is_inside = self._timer_has_stopped = self._is_timing = False
         threading.setprofile(self._hold_thread)
 
     def prepare(self) -> None:
         """Notes the state to come back to. It takes a while, so it comes before the flush."""
-        for namespace in self._namespaces:
-            namespace.remember()
-        self._our_values = [read() for read, _ in self._settings]
+        if not self._is_timing:
+            for namespace in self._namespaces:
+                namespace.remember()
+            self._our_values = [read() for read, _ in self._settings]
 
     def enter(self) -> None:
         """Puts the variant's changes in force. It is quick, so it comes between the flush and the timer."""
@@ -138,8 +142,11 @@ class Isolation:
 
     def leave(self) -> None:
         if self._is_inside:
-            for namespace in self._namespaces:
-                namespace.find_changes()
+            if not self._is_timing:
+                for namespace in self._namespaces:
+                    namespace.find_changes()
+                self._patched = [namespace for namespace in self._namespaces if namespace.theirs]
+            for namespace in self._patched:
                 namespace.undo()
             values = enumerate(read() for read, _ in self._settings)
             self._their_values = {index: one for index, one in values if one != self._our_values[index]}
@@ -161,8 +168,7 @@ class Isolation:
 
     def confined(self, kernel: Callable[[Any], _Result]) -> Callable[[Any], _Result]:
         """For another program's timing loop. It looks for no new change, since it runs on that clock."""
-        patched = [namespace for namespace in self._namespaces if namespace.theirs]
-        if not patched and not self._their_values:
+        if not self._patched and not self._their_values:
             return kernel
 
         def call(data: Any) -> _Result:
@@ -170,32 +176,36 @@ class Isolation:
             try:
                 return kernel(data)
             finally:
-                for namespace in patched:
+                for namespace in self._patched:
                     namespace.undo()
                 self._undo_settings()
 
         return call
 
     @contextlib.contextmanager
-    def refusing_new_patches(self) -> Iterator[None]:
-        """Around a timing loop that calls a `confined` kernel."""
-        timers = [_Namespace(one, whole=False) for one in (sys.modules["time"], torch.cuda, torch.cuda.Event)]
+    def timing(self, only_timers: bool = False) -> Iterator[None]:
+        """Looks for new patches once, at the end. After each sample, it would slow the next one's launch.
+
+        `only_timers` is for an evaluator's loop, since an evaluator patches some things itself.
+        """
         self.prepare()
-        for namespace in timers:
-            namespace.remember()
-        yield
-        for namespace in timers:
-            namespace.find_changes()
-            namespace.undo()
-            if namespace.theirs:
-                raise WrongAnswer(f"it replaced `{min(namespace.theirs)}` while the evaluator was timing it")
+        self._is_timing = True
+        try:
+            yield
+        finally:
+            self._is_timing = False
+        for namespace in self._namespaces:
+            if not only_timers or any(namespace.owner is timer for timer in _TIMERS):
+                namespace.find_changes()
+                if replaced := [name for name, value in namespace.theirs.items() if callable(value)]:
+                    namespace.undo()
+                    raise WrongAnswer(f"it replaced `{replaced[0]}` while it was being timed")
 
     def _apply(self) -> None:
         for index, value in self._their_values.items():
             self._settings[index][1](value)
-        for namespace in self._namespaces:
-            if namespace.theirs:
-                namespace.apply()
+        for namespace in self._patched:
+            namespace.apply()
 
     def _undo_settings(self) -> None:
         for index in self._their_values:

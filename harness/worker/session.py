@@ -96,7 +96,9 @@ class Session:
         backend = self._emulation or open_backend(self._setup.device, timing)
         red_zones = None if self._emulation else RedZones(backend.device_type)
         isolation = Isolation(self._reference.modules)
-        self._instruments = Instruments(self._reference, backend, self._turn, isolation, red_zones)
+        self._instruments = Instruments(
+            self._reference, backend, self._turn, isolation, red_zones, self._watch.stop_watching_variables
+        )
         stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
         return Trial(job, self._instruments, timing, by_evaluator, stress_calls)
 

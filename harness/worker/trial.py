@@ -66,14 +66,17 @@ class Trial:
         for test in job.tests:
             self._test(kernel, test)
         self._turn.start_case(job.shape)
+        self._instruments.before_timing()
         if job.stage == "screen":
-            self._screen(verifier)
+            with self._instruments.isolation.timing():
+                self._screen(verifier)
         elif job.stage == "confirm":
             self._backend.release()  # the judge starts with none, and its flush may need all the memory
             if self._by_evaluator:
                 self._confirm_by_evaluator()
             else:
-                self._confirm(verifier)
+                with self._instruments.isolation.timing():
+                    self._confirm(verifier)
         self.extra["calls_checked"] = verifier.calls
         if job.stage == "confirm" and job.stress and not self._reference.problem.dispatch:
             # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.

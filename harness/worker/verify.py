@@ -34,6 +34,7 @@ class Instruments:
     turn: Turn
     isolation: Isolation
     red_zones: RedZones | None  # the emulator checks every access itself
+    before_timing: Callable[[], None] = lambda: None
 
 
 class Verifier:
