@@ -137,7 +137,7 @@ class GpuBackend:
         first_stream = self._current_stream()
         self._synchronize()
         call.before()
-        self._record(start, self._current_stream())
+        self._record(start, first_stream)
         output = call.run()
         if (stream := self._current_stream()) != first_stream:  # the work may be on either
             stream.wait_stream(first_stream)

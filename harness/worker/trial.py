@@ -19,6 +19,8 @@ STRESS_S = 10.0
 SCREEN_S = 0.3
 FEWEST_SAMPLES = 3
 _SAMPLES_BEFORE_GIVING_UP = 7
+_SAMPLES_BETWEEN_LOOKS = 32
+_PRECISE = 0.006  # a standard error. Two processes differ by about as much
 _TRIES_TO_HIDE_THE_LAUNCH = 3
 _DISTURBED = 1.25  # the mean of a confirmation over its median
 _SEED_STEP = 13  # the judge's
@@ -134,6 +136,8 @@ class Trial:
             if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
                 self.extra["stopped_early"] = True
                 break
+            if len(samples) % _SAMPLES_BETWEEN_LOOKS == 0 and _is_precise(samples):
+                break
         return samples
 
     def _confirm(self, verifier: Verifier) -> None:
@@ -169,6 +173,11 @@ class Trial:
             if index >= FEWEST_SAMPLES and (time.monotonic() > deadline or self._turn.is_short_of_time):
                 return
             yield index
+
+
+def _is_precise(samples: list[float]) -> bool:
+    kept, _ = without_outliers(samples)
+    return statistics.stdev(kept) < _PRECISE * statistics.fmean(kept) * len(kept) ** 0.5
 
 
 def without_outliers(samples: list[float]) -> tuple[tuple[float, ...], list[float]]:
