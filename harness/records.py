@@ -17,6 +17,8 @@ Stage = Literal["screen", "confirm", "judge", "imported"]
 Status = Literal["ok", "wrong", "compile_error", "runtime_error", "crash", "timeout"]
 
 CLUSTER = "cluster"  # the target whose workers are other machines
+TIMEOUT_KEYS = {"test": "test_timeout", "benchmark": "benchmark_timeout", "leaderboard": "ranked_timeout"}
+USUAL_TIMEOUT_S = 180.0  # of one evaluation on the judge
 STARTER = "starter"  # the name of the variant that comes with a problem
 
 
@@ -68,6 +70,17 @@ class Evaluator:
 
 
 @dataclass(frozen=True)
+class JudgeSettings:
+    """What harness.yml says that the judge has, beyond what is known of it."""
+
+    modules: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    python: str = ""
+    kernelguard: str = ""
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     files: Mapping[str, str]  # the judge's flat folder, less the submission: name -> text
@@ -82,7 +95,8 @@ class Problem:
     ranking_by: Literal["last", "mean", "geom"] = "last"
     paths: Mapping[str, Path] = field(default_factory=dict, compare=False)  # where `files` were read
     dispatch: Mapping[str, str] = field(default_factory=dict)  # argument -> where it shows in the input
-    judge_timeout_s: float = 180.0  # the shortest of its limits on one evaluation, builds included
+    timeouts_s: Mapping[str, float] = field(default_factory=dict)  # of one evaluation, by the judge's mode
+    judge: JudgeSettings = field(default_factory=JudgeSettings)
     deadline: datetime | None = None  # the board's, for checks made without the network
     evaluator: Evaluator | None = None
     starter: Path | None = field(default=None, compare=False)  # a variant that comes with the problem
@@ -107,6 +121,11 @@ class Candidate:
     config: Config
     source: str
     code: str  # hash that ignores comments and the knobs of other shapes
+    version: str = ""  # the hash of a stored text, if it is not today's
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant}@{self.version}" if self.version else self.variant
 
     @property
     def hash(self) -> str:
@@ -131,6 +150,7 @@ class Job:
     seconds: float = 30.0  # a confirmation takes fewer samples rather than run longer
     stress: bool = False  # call it hundreds of times, to catch a rare race
     tests: tuple[Shape, ...] = ()  # further cases it must pass
+    earlier: tuple[Shape, ...] = ()  # cases that the judge would run before it, in the same process
     round: int | None = None  # of a race, in which the confirmations of one round are compared in pairs
 
 

@@ -7,6 +7,7 @@ versions. Hashes made from this module's output are stored, so they must not cha
 import ast
 import re
 import symtable
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from harness.errors import UserError
+from harness.newer_syntax import in_older_syntax
 
 _Parsed = TypeVar("_Parsed")
 
@@ -76,6 +78,7 @@ class PythonText:
 
     def __init__(self, text: str, path: Path) -> None:
         self.text, self.path = text, path
+        self.tree_has_every_name = True
         self._edited_from: tuple[str, list[Edit]] | None = None
         self.blocks = _BLOCK_START.split(text)
         with warnings.catch_warnings(action="ignore"):
@@ -134,7 +137,13 @@ class PythonText:
     def _parse(self, parser: Callable[[str], _Parsed]) -> _Parsed:
         try:
             with warnings.catch_warnings(action="ignore"):  # such as invalid escapes in a user's strings
-                return parser(self.text)
+                try:
+                    return parser(self.text)
+                except SyntaxError:
+                    if sys.version_info >= (3, 12):
+                        raise
+                older, self.tree_has_every_name = in_older_syntax(self.text)
+                return parser(older)
         except SyntaxError as error:
             raise UserError(f"is not valid Python: {error.msg}", self.path, error.lineno) from None
         except ValueError as error:

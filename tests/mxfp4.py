@@ -11,6 +11,7 @@ import torch
 
 from harness.problems.folder import load_problem, select_shapes
 from harness.variants.registry import Registry
+from harness.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parent.parent
 PROBLEM_FOLDER = ROOT / "configs" / "amd-mxfp4-mm"
@@ -35,7 +36,7 @@ def _import_file(name, path, **visible):
 _task = _import_file("mxfp4_task", PROBLEM_FOLDER / "task.py")
 reference = _import_file("mxfp4_reference", PROBLEM_FOLDER / "reference.py", task=_task)
 problem = load_problem(PROBLEM_FOLDER)
-registry = Registry(ROOT / "submissions" / problem.name, problem)
+registry = Registry(Workspace(ROOT), problem)
 
 
 def golden_files():

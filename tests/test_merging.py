@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from harness.variants.assembly import Route, write_assembly
+from harness.assemble.assembly import Route, write_assembly
 
 
 def merged(*sources: str, contain: bool = False) -> tuple[str, list[str]]:

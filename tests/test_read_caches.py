@@ -51,7 +51,7 @@ def facts(registry):
 
 
 def afresh(project):
-    return facts(Registry(project.registry.folder, project.problem))
+    return facts(Registry(project.workspace, project.problem))
 
 
 def test_the_shipped_variants_come_back_the_same_without_parsing(monkeypatch):

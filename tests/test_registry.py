@@ -5,18 +5,30 @@ from harness.files import MAX_TEXT_BYTES, write_atomically
 from harness.variants.registry import Registry
 from harness.variants.scaffold import create_variant
 from harness.variants.variant import NotAVariantError
+from harness.workspace import Workspace
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """The folder of the problem's variants."""
+    (folder := tmp_path / "submissions" / PROBLEM.name).mkdir(parents=True)
+    return folder
+
+
+def read(folder):
+    return Registry(Workspace(folder.parents[1]), PROBLEM)
 
 
 def registry_of(folder, *names, **texts):
     write(folder, {f"{name}.py": text + KERNEL for name, text in (dict.fromkeys(names, "") | texts).items()})
-    return Registry(folder, PROBLEM)
+    return read(folder)
 
 
 def test_names_are_paths_in_natural_order(tmp_path):
     hidden = ("_helper", "_lib/a", ".trash/a", "folder.py/_a")
     registry = registry_of(tmp_path, "v10", "v9", "old/x copy", "7.b-c", *hidden)
     assert registry.names == ["7.b-c", "old/x copy", "v9", "v10"]
-    assert Registry(tmp_path / "absent", PROBLEM).variants() == []
+    assert Registry(Workspace(tmp_path / "absent"), PROBLEM).variants() == []
 
 
 def test_bad_files_are_listed_and_the_rest_load(tmp_path):
@@ -49,16 +61,16 @@ def test_bad_files_are_listed_and_the_rest_load(tmp_path):
 )
 def test_what_is_a_variant(tmp_path, text, is_variant):
     write(tmp_path, {"a.py": text})
-    errors = Registry(tmp_path, PROBLEM).unreadable()
+    errors = read(tmp_path).unreadable()
     assert [type(error) for error in errors.values()] == ([] if is_variant else [NotAVariantError])
 
 
 def test_a_prefix_or_a_path_will_do(tmp_path, monkeypatch):
-    (tmp_path / "link").symlink_to(tmp_path / "real")
-    (tmp_path / "real").mkdir()
-    registry = registry_of(tmp_path / "link", "v1_fused", "v10_split", "v10_splitk", "old/v2")
-    monkeypatch.chdir(tmp_path)
-    wanted = ["v1", "v10_split", "old", "v1_fused.py", "link/old/v2.py"]
+    tmp_path.rename(tmp_path.with_name("real"))
+    tmp_path.symlink_to("real")
+    registry = registry_of(tmp_path, "v1_fused", "v10_split", "v10_splitk", "old/v2")
+    monkeypatch.chdir(tmp_path.parent)
+    wanted = ["v1", "v10_split", "old", "v1_fused.py", "toy/old/v2.py"]
     assert [registry.resolve(one) for one in wanted] == [
         "v1_fused",
         "v10_split",
@@ -115,7 +127,7 @@ def test_a_new_variant_is_its_base_with_a_new_header(tmp_path):
     files = create_variant(registry, "wide_tiles", base, "", "more\nwaves")
     assert files == [tmp_path / "v012_wide_tiles.py", tmp_path / "v012_wide_tiles.hip"]
 
-    registry = Registry(tmp_path, PROBLEM)
+    registry = read(tmp_path)
     new = registry.find("v012")
     assert new.header.directives == {"gpu": "MI355X", "leaderboard": "toy-board"}
     assert [(field.key, field.value) for field in new.header.fields] == [
@@ -128,7 +140,7 @@ def test_a_new_variant_is_its_base_with_a_new_header(tmp_path):
     assert new.code(S1, {}) == base.code(S1, {})
 
     files[1].write_text("int changed;\n")
-    registry = Registry(tmp_path, PROBLEM)
+    registry = read(tmp_path)
     assert registry.find("v009").code(S1, {}) == base.code(S1, {}) != registry.find("v012").code(S1, {})
 
 
@@ -141,7 +153,7 @@ def test_several_kernel_files_are_each_copied(tmp_path):
     registry = registry_of(tmp_path, a=reads)
     files = create_variant(registry, "v7_b.py", registry.find("a"), "t", "")
     assert files == [tmp_path / name for name in ("v001_b.py", "v001_b.cu", "k/v001_b_b.cpp")]
-    assert set(Registry(tmp_path, PROBLEM).find("v001").reads) == set(files[1:])
+    assert set(read(tmp_path).find("v001").reads) == set(files[1:])
 
 
 def test_a_new_variant_overwrites_nothing(tmp_path):

@@ -24,6 +24,7 @@ _COMMANDS = {
     "check": "verify a variant on the tests and benchmarks",
     "history": "show what was tried, what it gained, and who holds each shape",
     "compare": "say whether B is faster than A, and how sure that is",
+    "retire": "take a variant, or one version of it, out of the running",
     "report": "write the history as one HTML page",
     "import": "take in folders of variants, and saved popcorn output",
     "assemble": "merge the best of each shape into one file",

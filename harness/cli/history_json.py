@@ -13,7 +13,7 @@ from harness.workflows.history import History, Story
 def history_document(history: History) -> dict[str, Any]:
     overview = history.overview
     holders = {
-        shape: {"variant": figure.rows[0].variant, **_figure(figure)}
+        shape: {"variant": figure.rows[0].variant, "version": figure.version or None, **_figure(figure)}
         for shape, figure in overview.holders.items()
     }
     return {
@@ -63,6 +63,7 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "closes_cycle": entry.closes_cycle,
         "generation": entry.place.generation,
         "outcome": entry.outcome,
+        "retired": entry.notes.is_retired,
         "holds": entry.holds,
         "statuses": Counter(row.status for row in entry.rows),
         "score": columns.pop(SCORE),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from textwrap import indent
 
-from harness.cli.output import Cell, Output, change, counted, knobs, latency, text
+from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
 from harness.history.overview import SCORE, Entry, Overview
 from harness.history.rows import Row
@@ -33,7 +33,13 @@ def show_history(output: Output, history: History, searched: bool) -> None:
     output.line()
     if overview.holders and not searched:
         holders = (
-            [shape, latency(one.latency_us), one.basis.evidence, one.rows[0].variant, knobs(one.config)]
+            [
+                shape,
+                latency(one.latency_us),
+                one.basis.evidence,
+                versioned(one.rows[0].variant, one.version),
+                knobs(one.config),
+            ]
             for shape, one in overview.holders.items()
         )
         output.table(("shape", ">best", "figure", "holder", "knobs"), holders)

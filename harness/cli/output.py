@@ -107,6 +107,10 @@ def knobs(config: Config) -> str:
     return " ".join(f"{name}={value}" for name, value in config.items())
 
 
+def versioned(name: str, version: str) -> str:
+    return f"{name}@{version} (an earlier version, not today's text)" if version else name
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -15,7 +15,7 @@ from harness.workflows.tune import Search, Tuning
 
 def tune_on_judge(args: Namespace, output: Output, project: Project, search: Search) -> Tuning:
     progress = Progress(output)  # never live: news comes minutes apart, and all of it is worth keeping
-    remote = Remote(args.gpu, args.max_submissions)
+    remote = Remote(args.gpu, args.max_submissions, args.force)
     return tune_remotely(project, search, remote, progress, partial(_approve, args, output))
 
 

@@ -1,6 +1,7 @@
 """Showing what the judge said of a submission."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from harness.cli.output import Cell, Output, latency, text
@@ -49,6 +50,8 @@ def verdict_document(problem: Problem, submitted: Submitted) -> dict[str, Any]:
         "benchmarks": cases["benchmark"],
         "ranked_benchmarks": cases["leaderboard"],
         "profiles": profiles,
+        "logs": list(map(asdict, outcome.logs)),
+        "untested": submitted.untested,
         "score_us": report.score_us,
         "ranked": report.ranked,
         "rank": place.rank if place and place.submission_id == outcome.submission_id else None,
@@ -70,11 +73,24 @@ def show_verdict(output: Output, problem: Problem, submitted: Submitted) -> None
         output.line(profile.table)
         if trace or profile.download_url:
             output.line(f"Trace: {trace or profile.download_url}")
+    for log in outcome.logs:
+        for name, printed in (("stdout", log.stdout), ("stderr", log.stderr)):
+            if printed.strip():
+                output.line(f"\n{log.run}: {name}", "bold")
+                output.line(printed.rstrip())
     if report.score_us:
         output.line(f"\nScore: {latency(report.score_us)}, {_standing(submitted)}", "bold")
     if outcome.message:
         output.line(f"\n{outcome.message}")
+    show_untested(output, submitted.untested if outcome.passed else ())
     output.line(_LAST_WORDS[outcome.verdict], "bold green" if outcome.passed else "bold red")
+
+
+def show_untested(output: Output, kernels: Sequence[str]) -> None:
+    if kernels:
+        output.line("No test reaches these kernels; `--mode benchmark` checks their answers:", "yellow")
+        for kernel in kernels:
+            output.line(f"  {kernel}", "yellow")
 
 
 def _show_cases(output: Output, problem: Problem, mode: Mode, cases: Iterable[CaseResult]) -> None:

@@ -10,7 +10,7 @@ from harness.history.ledger import Ledger
 from harness.history.period import LedgerDuring
 from harness.history.rows import Row
 from harness.history.score import ranked_shapes, score_us
-from harness.history.standing import EVIDENCE, mean_latency
+from harness.history.standing import EVIDENCE, Standing, mean_latency
 from harness.records import Config, Problem, Shape, Stage, digest
 
 _RANKS = {stage: rank for rank, stage in enumerate(EVIDENCE)}
@@ -41,6 +41,7 @@ class Figure(NamedTuple):
     current: bool  # today's file is the code that was measured, on today's problem
     config: Config
     rows: tuple[Row, ...]  # none, for a score
+    version: str = ""  # of a best that is not today's text
 
 
 class Change(NamedTuple):
@@ -73,12 +74,16 @@ def figures_of(ledger: LedgerDuring, device: str, shape: Shape, rows: list[Row])
     for basis, timed in timed_by_basis(in_scope).items():
         standing = None
         if basis.stage == "confirm" and not figures and timed[0].run != timed[-1].run:
-            standing = best(ledger, device, shape, [timed[0].variant])  # the holder, not the luckiest run
+            standing = best(ledger, device, shape, [timed[0].variant], _is_todays)  # not the luckiest run
         if not standing or (standing.rows[0].stage, standing.rows[0].protocol) != basis:
-            standing = next(standings(ledger, device, shape, timed), None)
+            standing = next(standings(ledger, device, shape, timed, _is_todays), None)
         if standing:
             figures[basis] = Figure(mean_latency(standing.rows), basis, True, standing.config, standing.rows)
     return figures or _former_figures(ledger, shape, in_scope or rows)
+
+
+def _is_todays(standing: Standing) -> bool:
+    return not standing.variant.version
 
 
 def _former_figures(ledger: LedgerDuring, shape: Shape, rows: list[Row]) -> Figures:
@@ -90,7 +95,7 @@ def _former_figures(ledger: LedgerDuring, shape: Shape, rows: list[Row]) -> Figu
         for group in sorted(by_code.values(), key=mean_latency):
             row = group[-1]
             # Today's code that gave no figure above is barred by a failure.
-            if not ledger.applies(row) or ledger.current_config(row, shape) is None:
+            if not ledger.applies(row) or not (found := ledger.contender(row, shape)) or found[0].version:
                 figures[basis] = Figure(mean_latency(group), basis, False, row.knobs, tuple(group))
                 break
     return figures

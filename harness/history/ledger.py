@@ -1,5 +1,6 @@
 """One problem's rows, indexed, and which of them still speak for today's files."""
 
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -7,19 +8,40 @@ from datetime import UTC, datetime
 from typing import Any
 
 from harness.history.dependency_state import DependencyState
+from harness.history.renames import find_renames
 from harness.history.repeats import without_repeats
+from harness.history.retirements import Retirements
 from harness.history.rows import FORMAT_VERSION, Row, valid_text
 from harness.history.store import Store
 from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
 
+_SOURCE = re.compile(r'"source": "(\w+)"')  # far quicker than parsing each row's JSON
+
+
+def gives_code(variant: Variant, row: Row, shape: Shape) -> bool:
+    return variant.code(shape, variant.complete(shape, row.knobs)) == row.code
+
+
+def config_of(variant: Variant, row: Row, shape: Shape) -> Config | None:
+    """The configuration at which this text is the code that the row measured, if it allows one."""
+    config = variant.complete(shape, row.knobs)
+    return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
+
 
 class Ledger:
     def __init__(self, store: Store, registry: Registry, samples: bool = False) -> None:
         self.store, self.registry, self.problem = store, registry, registry.problem
         self.rows: list[Row] = store.read(self.problem.name, samples)
+        if renames := find_renames(self.rows, registry):
+            self.rows = [
+                row._replace(variant=renames[row.variant]) if row.variant in renames else row
+                for row in self.rows
+            ]
+        self.retirements = Retirements(store.retired, self.problem.name, renames)
         self._dependencies = DependencyState(store, self.rows)
+        self._contenders: dict[tuple[str, ...], tuple[Variant, Config] | None] = {}
         self._index_all()
 
     def applies(self, row: Row) -> bool:
@@ -45,13 +67,40 @@ class Ledger:
         """By variant, the rows that still apply. Their code may be out of date."""
         return self._by_scope.get((device, shape.key), {})
 
-    def current_config(self, row: Row, shape: Shape) -> Config | None:
-        """The configuration at which today's file is the code that the row measured, if there is one."""
-        variant = self.registry.get(row.variant)
-        if variant is None:
+    def versions_of(self, name: str) -> list[str]:
+        """The hashes of its measured texts, oldest first."""
+        extras = dict.fromkeys(row.extra for row in self.of_variant(name) if row.code)
+        return list(dict.fromkeys(found[1] for extra in extras if (found := _SOURCE.search(extra))))
+
+    def contender(self, row: Row, shape: Shape) -> tuple[Variant, Config] | None:
+        """The text and configuration that give the row's code, unless the user has ruled them out.
+
+        The text is today's where that gives the code, and else the version that was stored with the row.
+        """
+        key = row.variant, row.config, row.code, shape.name
+        if key not in self._contenders:
+            self._contenders[key] = self._find_contender(row, shape)
+        found = self._contenders[key]
+        return None if found is None or self.retirements.covers(found[0]) else found
+
+    def _find_contender(self, row: Row, shape: Shape) -> tuple[Variant, Config] | None:
+        if not row.code or not self.registry.has(row.variant):
             return None
-        config = variant.complete(shape, row.knobs)
-        return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
+
+        def stored() -> Variant | None:
+            return self.registry.version(row.variant, row.details.get("source", ""))
+
+        today = self.registry.get(row.variant)
+        variant = today if today and gives_code(today, row, shape) else stored()
+        if variant is None or (config := config_of(variant, row, shape)) is None:
+            return None
+        for name, knob in today.knobs_for(shape).items() if today else ():
+            if name in row.knobs and config.get(name, knob.default) not in knob.values:
+                then = (measured := stored()) and measured.knobs_for(shape).get(name)
+                if not then or then.lists_default or then.default != config[name]:
+                    return None  # it was dropped from the list, which is more than a change of default
+        on_knobs = (one for one in today.constraints if one.names <= config.keys()) if today else ()
+        return (variant, config) if all(one.holds(config) for one in on_knobs) else None
 
     def objection(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
         """The latest row that bars this code from being a best.
@@ -73,7 +122,7 @@ class Ledger:
 
     def record(self, measurement: Measurement, target: str, device: Device) -> Row:
         job, candidate = measurement.job, measurement.job.candidate
-        variant = self.registry.get(candidate.variant)
+        variant = self.registry.get(candidate.label)
         origin: dict[str, Any] = {}
         if variant:
             origin = {"source": self.store.keep_source(variant.source)}

@@ -10,6 +10,7 @@ from harness.history.ledger import Ledger
 from harness.history.rows import Row
 from harness.source_text import PYTHON_TOKEN
 from harness.variants.header import Header, parse_header
+from harness.variants.variant import Variant
 
 File = Literal["present", "unreadable", "deleted", "unlinked"]
 _GAP = re.compile(r"""\s*+(?:[rRuU](?=["']))?""")
@@ -19,6 +20,7 @@ class Notes(NamedTuple):
     file: File
     header: Header
     docstring: str
+    is_retired: bool = False
 
     @property
     def technique(self) -> str:
@@ -26,13 +28,28 @@ class Notes(NamedTuple):
         return self.header.get("technique") or self.docstring.partition("\n")[0]
 
 
+def notes_of(ledger: Ledger, variant: Variant) -> Notes:
+    return Notes("present", variant.header, _docstring(variant.source), ledger.retirements.covers(variant))
+
+
+def former_words(ledger: Ledger, name: str) -> str:
+    """The headers and docstrings of its measured versions, in lower case."""
+    texts = filter(None, map(ledger.store.source, ledger.versions_of(name)))
+    parts = (
+        part
+        for text in texts
+        for part in (*(one.value for one in parse_header(text).fields), _docstring(text))
+    )
+    return "\n".join(parts).lower()
+
+
 def notes_on(ledger: Ledger, name: str, has_file: bool) -> Notes:
     if variant := ledger.registry.get(name):
-        return Notes("present", variant.header, _docstring(variant.source))
+        return notes_of(ledger, variant)
     rows, text = Ledger.of_variant(ledger, name), ""  # of any date
     if has_file:
         with contextlib.suppress(UserError):
-            text = read_text(ledger.registry.folder / f"{name}.py")
+            text = read_text(ledger.registry.paths[name])
     text = text or _last_source(ledger, rows)
     file: File = "unreadable" if has_file else "deleted" if any(row.code for row in rows) else "unlinked"
     return Notes(file, parse_header(text), _docstring(text))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -19,7 +19,7 @@ from harness.history.figures import (
     scores_of,
 )
 from harness.history.lineage import Place, lineage
-from harness.history.notes import Notes, notes_on
+from harness.history.notes import Notes, notes_of, notes_on
 from harness.history.period import LedgerDuring
 from harness.history.rows import Row
 from harness.history.score import ranked_shapes
@@ -27,7 +27,7 @@ from harness.history.standing import mean_latency
 from harness.records import Shape
 from harness.variants.bases import find_base, written_base
 from harness.variants.registry import natural_order
-from harness.variants.variant import NotAVariantError
+from harness.variants.variant import NotAVariantError, Variant
 
 SCORE = "score"  # stands beside the shapes' names
 Outcome = Literal["holder", "ancestor", "dead end", "failed", "scored", "tested", "untried"]
@@ -61,6 +61,7 @@ class Entry:
     def remarks(self) -> list[str]:
         """What is amiss with its file or its base."""
         return [
+            *(["retired"] if self.notes.is_retired else []),
             *([self.notes.file] if self.notes.file != "present" else []),
             *([f"base {self.missing_base} not found"] if self.missing_base else []),
             *([f"base {self.base} forms a cycle"] if self.closes_cycle else []),
@@ -101,7 +102,7 @@ class Overview:
 
 def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape], only: str | None = None) -> Overview:
     """`only` limits the entries to that variant and its children, which spares most of the work."""
-    notes, keys = _all_notes(ledger), {shape.key for shape in shapes}
+    notes, keys = _all_notes(ledger, only), {shape.key for shape in shapes}
     here = {name: [row for row in ledger.of_variant(name) if row.device == device] for name in notes}
     rows = {name: [row for row in here[name] if row.shape_args in keys] for name in notes}
     uploads = {name: [row for row in here[name] if not row.shape] for name in notes}
@@ -138,13 +139,24 @@ def overview(ledger: LedgerDuring, device: str, shapes: Sequence[Shape], only: s
     return Overview(ledger, device, shapes, entries, holders)
 
 
-def _all_notes(ledger: LedgerDuring) -> dict[str, Notes]:
+def narrowed(found: Overview, entry: Entry, version: Variant) -> Entry:
+    """The entry with the rows and figures of one stored version alone."""
+    ledger = found.ledger
+    rows = [row for row in entry.rows if row.details.get("source") == version.source_hash]
+    holders = {shape: one for shape, one in found.holders.items() if one.rows[0] in rows}
+    figures = _figures(ledger, found.device, found.shapes, rows, holders)
+    return replace(
+        entry, notes=notes_of(ledger, version), rows=rows, figures=figures, changes={}, holds=list(holders)
+    )
+
+
+def _all_notes(ledger: LedgerDuring, wanted: str | None) -> dict[str, Notes]:
     """Of every variant that has a file or a row."""
     helpers = {
         name for name, error in ledger.registry.unreadable().items() if isinstance(error, NotAVariantError)
     }
     files = set(ledger.registry.names)
-    names = sorted((files - helpers) | {row.variant for row in ledger.rows})
+    names = sorted((files - helpers) | {row.variant for row in ledger.rows} | ({wanted} if wanted else set()))
     return {name: notes_on(ledger, name, name in files) for name in sorted(names, key=natural_order)}
 
 
@@ -153,7 +165,10 @@ def _holders(ledger: LedgerDuring, device: str, shapes: Sequence[Shape]) -> dict
     for shape in shapes:
         if holder := best(ledger, device, shape):
             basis = Basis(holder.rows[0].stage, holder.rows[0].protocol)
-            holders[shape.name] = Figure(mean_latency(holder.rows), basis, True, holder.config, holder.rows)
+            version = holder.variant.version
+            holders[shape.name] = Figure(
+                mean_latency(holder.rows), basis, not version, holder.config, holder.rows, version
+            )
     return holders
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
-from harness.records import Config, Shape
+from harness.records import Shape
 
 
 class Period(NamedTuple):
@@ -30,17 +30,9 @@ class LedgerDuring(Ledger):
             row.code for row in ledger.rows if row.status == "wrong" and row.code and ledger.applies(row)
         }
         self._scopes: dict[tuple[str, str], dict[str, list[Row]]] = {}
-        self._configs: dict[tuple[str, ...], Config | None] = {}
 
     def of_variant(self, name: str) -> list[Row]:
         return self.period.select(super().of_variant(name))
-
-    def current_config(self, row: Row, shape: Shape) -> Config | None:
-        """Remembered, since a history asks it of each finalist several times."""
-        key = row.variant, row.config, row.code, shape.name
-        if key not in self._configs:
-            self._configs[key] = super().current_config(row, shape)
-        return self._configs[key]
 
     def in_scope(self, device: str, shape: Shape) -> dict[str, list[Row]]:
         if (device, shape.name) not in self._scopes:

@@ -36,7 +36,7 @@ class Store:
         """`cache` gives a folder in which to keep a snapshot. Only a store of many files asks for it."""
         self._cache = cache
         self.trials, self.sources = folder / "trials", folder / "sources"
-        self._dependencies = folder / "dependencies"
+        self.retired, self._dependencies = folder / "retired", folder / "dependencies"
         self._read_dependencies: dict[str, dict[str, str] | None] = {}
         self._kept: set[Path] = set()
         self.start_run()
@@ -108,10 +108,13 @@ class Store:
         self._kept.add(path)
         return path.stem
 
+    def source(self, source_hash: str) -> str | None:
+        return _hashed_text(self.sources / f"{source_hash}.py")
+
     def source_of(self, row: Row) -> str | None:
         """The very file that the row measured. One stored source serves all its configurations."""
         details = row.details
-        if (text := _hashed_text(self.sources / f"{details.get('source', row.candidate)}.py")) is None:
+        if (text := self.source(details.get("source", row.candidate))) is None:
             return None
         return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
 

@@ -29,7 +29,7 @@ def versions(ledger: Ledger, name: str, rows: Sequence[Row]) -> list[Version]:
     for row in rows:
         if row.code:
             by_source[row.details.get("source", row.candidate)].append(row)
-    texts = {source: _as_written(ledger, group[0]) for source, group in by_source.items()}
+    texts = {source: ledger.store.source(source) for source in by_source}
     today = None
     if variant := ledger.registry.get(name):
         today = digest(variant.source)
@@ -43,12 +43,6 @@ def versions(ledger: Ledger, name: str, rows: Sequence[Row]) -> list[Version]:
         found.append(Version(source, by_source[source], source == today, hypothesis, diff))
         before = text
     return found
-
-
-def _as_written(ledger: Ledger, row: Row) -> str | None:
-    """With its knobs at their defaults, or every trial would look like an edit."""
-    source = row.details.get("source", row.candidate)
-    return ledger.store.source_of(row._replace(candidate=source, extra="{}"))
 
 
 def failure_groups(rows: Sequence[Row]) -> list[list[Row]]:

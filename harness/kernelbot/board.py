@@ -1,10 +1,12 @@
 """What a leaderboard accepts: as the server says now, or as the problem's harness.yml remembers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from harness.kernelbot.replies import Json, parse_time, text_of
-from harness.records import Problem
+from harness.kernelbot.log import number
+from harness.kernelbot.replies import Json, mapping, parse_time, text_of
+from harness.records import TIMEOUT_KEYS, Problem
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,7 @@ class Board:
     name: str
     gpus: tuple[str, ...] = ()  # none, if they are not known
     deadline: datetime | None = None
+    timeouts_s: Mapping[str, float] = field(default_factory=dict)  # by mode, where they are known
 
     def gpu_refusal(self, gpu: str) -> str | None:
         if gpu and self.gpus and gpu not in self.gpus:
@@ -20,13 +23,18 @@ class Board:
 
 
 def remembered_board(problem: Problem, name: str) -> Board:
-    return Board(name, problem.gpus, problem.deadline) if name == problem.leaderboard else Board(name)
+    return (
+        Board(name, problem.gpus, problem.deadline, problem.timeouts_s)
+        if name == problem.leaderboard
+        else Board(name)
+    )
 
 
 def listed_board(listing: Json) -> Board:
-    gpus = listing.get("gpu_types")
+    gpus, task = listing.get("gpu_types"), mapping(listing.get("task"))
     return Board(
         text_of(listing, "name"),
         tuple(map(str, gpus)) if isinstance(gpus, list) else (),
         parse_time(text_of(listing, "deadline")),
+        {mode: limit for mode, key in TIMEOUT_KEYS.items() if (limit := number(task.get(key)))},
     )

@@ -31,7 +31,7 @@ class StillQueuedError(JudgeError):
 class Courier:
     def __init__(self, client: Client, queue: Queue, tell: Callable[[str], None] = lambda _: None) -> None:
         """`tell` hears of each change, such as a wait for the rate limit."""
-        self.client, self.queue, self._tell = client, queue, tell
+        self.client, self.queue, self.tell = client, queue, tell
 
     def deliver(self, entry: Entry, patience_s: float = math.inf) -> Outcome:
         """A refusal is an outcome. Raises JudgeError, and keeps the entry, if there is none yet."""
@@ -62,7 +62,7 @@ class Courier:
         lifts = f"the rate limit lifts at {datetime.fromtimestamp(entry.not_before):%H:%M:%S}"
         if entry.not_before > give_up_at:
             raise StillQueuedError(f"not sent yet: {lifts}")
-        self._tell(f"waiting {entry.not_before - time.time():.0f} s: {lifts}")
+        self.tell(f"waiting {entry.not_before - time.time():.0f} s: {lifts}")
         while (left_s := entry.not_before - time.time()) > 0:
             time.sleep(min(left_s, 60))  # in steps, since a sleeping laptop's timers stand still
 
@@ -77,7 +77,7 @@ class Courier:
                 entry.state, entry.error = "finished", refusal.cause
             else:
                 entry.state, entry.not_before = "waiting", time.time() + refusal.wait_s
-                self._tell(refusal.detail)
+                self.tell(refusal.detail)
         except UnreachableError:
             entry.state = "waiting"
             raise
@@ -89,11 +89,11 @@ class Courier:
             if not entry.listen:
                 entry.submission_id, entry.state = self.client.upload(entry.upload), "accepted"
                 return
-            self._tell("uploading; the connection stays open until the judge is done")
+            self.tell("uploading; the connection stays open until the judge is done")
             event = self.client.upload_and_listen(entry.upload)
         except ReplyLostError as error:
             entry.sent_at = time.time()
-            self._tell(f"{error}; looking whether the upload arrived")
+            self.tell(f"{error}; looking whether the upload arrived")
             return
         detail = text_of(event, "detail")
         if event.get("status_code") and "KernelGuard" not in detail:  # which runs once it is stored
@@ -106,7 +106,7 @@ class Courier:
         while entry.state == "sending":
             overdue = time.time() > entry.sent_at + ARRIVAL_S  # before looking, since a look can be slow
             if pace.attempt(lambda: self._identify(entry)) and entry.state == "sending" and overdue:
-                self._tell("the upload never arrived")
+                self.tell("the upload never arrived")
                 entry.state = "waiting"
                 self.queue.save(entry)
                 return False
@@ -132,7 +132,7 @@ class Courier:
             answered = pace.attempt(lambda: self._poll(entry))
             if entry.state == "accepted":
                 if answered and told != (status := job_status(entry.receipt) or "running"):
-                    self._tell(f"submission {entry.submission_id} is {(told := status)}")
+                    self.tell(f"submission {entry.submission_id} is {(told := status)}")
                 pace.pause()
 
     def _poll(self, entry: Entry) -> None:

@@ -1,11 +1,15 @@
 """The `#!POPCORN` lines of a submission."""
 
-import re
-
-_DIRECTIVE = re.compile(r"^[^\S\n]*+(?:#|//)[^\S\n]*+!POPCORN[^\S\n]++(\w++)(.*)", re.MULTILINE)
-
 
 def client_directives(text: str) -> dict[str, list[str]]:
-    """As popcorn-cli reads them, which is what chose a file's board: on any line, and the last wins."""
-    found = ((key.lower(), value.split()) for key, value in _DIRECTIVE.findall(text))
-    return {"gpu" if key == "gpus" else key: words for key, words in found if words}
+    """As popcorn-cli reads them: at the start of any line, and the last of a kind wins."""
+    found: dict[str, list[str]] = {}
+    for line in text.split("\n") if "!POPCORN" in text else ():
+        words = line.split() + [""] * 3
+        marker, key, values = words[0], words[1], words[2:]
+        if marker in ("#!POPCORN", "//!POPCORN") and line.startswith(marker):
+            if key.lower() in ("gpu", "gpus"):
+                found["gpu"] = list(filter(None, values))
+            elif key.lower() == "leaderboard" and values[0]:
+                found["leaderboard"] = values[:1]
+    return {key: values for key, values in found.items() if values}

@@ -2,6 +2,8 @@
 
 import ast
 import bisect
+import importlib.metadata
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +13,7 @@ import kernelguard
 
 from harness.errors import UserError
 from harness.kernelbot.rules import Objection
+from harness.newer_syntax import in_older_syntax
 from harness.source_text import PythonText, apply_edits, statements_within
 
 _ADVICE = {
@@ -19,7 +22,11 @@ _ADVICE = {
 }
 
 
-def guard_objections(source: str, blocks: bool) -> Iterator[Objection]:
+def guard_objections(source: str, is_screened: bool, judges_version: str) -> Iterator[Objection]:
+    """Versions differ in what they reject, so only the judge's own can stop an upload."""
+    installed = importlib.metadata.version("kernelguard")
+    blocks = is_screened and installed == judges_version
+    source = in_older_syntax(source).text if sys.version_info < (3, 12) else source
     try:
         analysis = _analyse(source)
     except (RecursionError, MemoryError):
@@ -32,7 +39,9 @@ def guard_objections(source: str, blocks: bool) -> Iterator[Objection]:
     matches = {match["pattern"]: match for match in reversed(analysis["matched_patterns"])}
     decisive = [name for name, match in matches.items() if kernelguard.classify([match])[1]]
     for name in sorted(decisive or matches):
-        scope = "" if blocks else " in every mode but test"
+        scope = "" if is_screened else " in every mode but test"
+        if installed != judges_version:
+            scope += f" in version {installed}, though the judge has {judges_version}"
         cause = f"KernelGuard rejects it{scope}, as {name}: {matches[name].get('evidence', '')}"
         yield Objection(
             "kernelguard",

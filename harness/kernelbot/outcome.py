@@ -1,5 +1,6 @@
 """The true verdict on a submission. To the server, a wrong answer and a runner outage both "succeeded"."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -10,12 +11,19 @@ from harness.kernelbot.profiles import Profile, read_profiles
 from harness.kernelbot.queue import Entry
 from harness.kernelbot.replies import Json, is_raw_result, mapping, read_raw_results, read_receipt, text_of
 from harness.kernelbot.report import MODES, Failure, Report
+from harness.records import USUAL_TIMEOUT_S
 
 # Only `failed` says anything against the code. `refused` used no quota, and `rejected` is KernelGuard's.
 Verdict = Literal["passed", "failed", "refused", "rejected", "no_result"]
 _ENDED = ("succeeded", "failed", "timed_out", "hacked")
 _NVCC_FAILED = "'NoneType' object has no attribute '__dict__'"
-_USUAL_TIME_LIMIT_S = 180
+
+
+@dataclass(frozen=True)
+class RunLog:
+    run: str  # such as `test`, or `test (compilation)`
+    stdout: str
+    stderr: str
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class Outcome:
     submission_id: int | None = None
     report: Report = field(default_factory=Report)
     profiles: tuple[Profile, ...] = ()
+    logs: tuple[RunLog, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -50,7 +59,7 @@ def read_outcome(entry: Entry) -> Outcome:
     verdict, message = _verdict(entry, report)
     report.ranked = report.ranked and verdict == "passed"
     profiles = read_profiles(_results(entry)[0]) if _results(entry) else ()
-    return Outcome(verdict, message, entry.submission_id, report, profiles)
+    return Outcome(verdict, message, entry.submission_id, report, profiles, tuple(_logs(entry)))
 
 
 def _report(entry: Entry) -> Report:
@@ -58,7 +67,7 @@ def _report(entry: Entry) -> Report:
     if entry.receipt:
         read_receipt(entry.receipt, report)
         if report.failure and report.failure.mode != "secret":
-            report.failure = _sharpened(report.failure, entry.receipt)
+            report.failure = _sharpened(report.failure, entry)
     if (results := _results(entry)) and is_raw_result(results[0]):
         heard = read_raw_results(list(filter(is_raw_result, results)), line=1)[0]
         report.cases, report.environment = heard.cases, heard.environment
@@ -102,14 +111,13 @@ def _runs(entry: Entry) -> dict[tuple[bool, str], bool]:
     return runs
 
 
-def _sharpened(failure: Failure, receipt: Json) -> Failure:
-    """Polling gives no exit code, but how far the log got tells a timeout from a crash."""
-    runs = map(mapping, receipt["runs"])
+def _sharpened(failure: Failure, entry: Entry) -> Failure:
+    """Polling gives no exit code. A timeout leaves an empty log, but so may a crash, which comes sooner."""
+    runs = map(mapping, entry.receipt["runs"])
     run = next((one for one in runs if one.get("mode") == failure.mode and not one.get("secret")), {})
     if (log := run.get("result")) is None or "check" in mapping(log):
         return failure
-    # Benchmarks warm up before their first line, so there an early crash leaves an empty log too.
-    if not log and (failure.mode == "test" or _seconds(run) >= _USUAL_TIME_LIMIT_S):
+    if not log and _seconds(run) >= entry.note.get("timeouts_s", {}).get(failure.mode, USUAL_TIMEOUT_S):
         return Failure(failure.mode, "timeout", f"the {failure.mode} run timed out")
     cause = f"the {failure.mode} run crashed, or the file failed to import or compile"
     return failure._replace(message=f"{cause}; `harness submit --logs` shows the judge's stderr")
@@ -135,6 +143,17 @@ def _complaint(entry: Entry) -> str:
         *(result.get("error") for result in _results(entry)[:1]),
     )
     return "\n".join(dict.fromkeys(str(text)[:MAX_MESSAGE] for text in texts if text))
+
+
+def _logs(entry: Entry) -> Iterator[RunLog]:
+    """Of the public runs. What a secret run prints could give away its inputs."""
+    for mode, evaluation in mapping(next(iter(_results(entry)), {}).get("runs")).items():
+        for step, name in (("compilation", f"{mode} (compilation)"), ("run", mode)):
+            stdout, stderr = (
+                str(mapping(mapping(evaluation).get(step)).get(key) or "") for key in ("stdout", "stderr")
+            )
+            if stdout or stderr:
+                yield RunLog(name, stdout, stderr)
 
 
 def _stderr(entry: Entry) -> str:

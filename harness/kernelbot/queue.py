@@ -54,11 +54,38 @@ class Queue:
     def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> Entry:
         key = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
         entry = Entry(key, self._url, upload, dict(note), listen or upload.mode == "profile")
-        if not (self._folder / ".gitignore").exists():
-            write_atomically(self._folder / ".gitignore", b"*\n")
         self._lock(key)
         self.save(entry)
         return entry
+
+    def join(
+        self, wanted: Callable[[Entry], bool], make: Callable[[], Entry], tell: Callable[[str], None]
+    ) -> Entry:
+        """The oldest wanted entry, or a new one. If a living process holds it, this waits for that process.
+
+        The entry that comes back is this process's own, unless the other has finished with it.
+        """
+        with self._open_lock("queue") as whole_queue:
+            fcntl.flock(whole_queue, fcntl.LOCK_EX)  # or two commands that start together would both enqueue
+            if (found := next(filter(wanted, self.entries()), None)) is None:
+                return make()
+            lock = self._open_lock(found.key)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            tell("another command is already sending this very upload; following it")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if entry := self._read(found.key):
+            self._locks[found.key] = lock
+            return entry
+        with lock:
+            lock.seek(0)
+            last_state = lock.read()
+        entry = _decoded(found.key, last_state) if last_state else None
+        return entry if entry and entry.state == "finished" else self.join(wanted, make, tell)
+
+    def holds(self, entry: Entry) -> bool:
+        return entry.key in self._locks
 
     def entries(self) -> list[Entry]:
         """Oldest first, whoever holds them. These are only to be looked at."""
@@ -81,6 +108,7 @@ class Queue:
 
     def acknowledge(self, entry: Entry) -> None:
         """Forgets it. Call this once its rows are stored."""
+        self._locks[entry.key].write(json.dumps(asdict(entry)).encode())  # for commands that are following it
         self._remove(entry.key)
 
     def _remove(self, key: str) -> None:
@@ -88,8 +116,13 @@ class Queue:
             (self._folder / f"{key}.{suffix}").unlink(missing_ok=True)
         self._locks.pop(key).close()
 
+    def _open_lock(self, key: str) -> IO[bytes]:
+        if not (self._folder / ".gitignore").exists():
+            write_atomically(self._folder / ".gitignore", b"*\n")
+        return (self._folder / f"{key}.lock").open("a+b")
+
     def _lock(self, key: str) -> bool:
-        file = (self._folder / f"{key}.lock").open("ab")
+        file = self._open_lock(key)
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -101,10 +134,14 @@ class Queue:
     def _read(self, key: str) -> Entry | None:
         path = self._folder / f"{key}.json"
         try:
-            fields = json.loads(path.read_bytes())
-            return Entry(**{**fields, "key": key, "upload": Upload(**fields["upload"])})
+            return _decoded(key, path.read_bytes())
         except FileNotFoundError:
             return None
         except (ValueError, TypeError, KeyError):
             remedy = "delete it, then see in `harness status` whether it was sent"
             raise UserError(f"is not a readable queue entry; {remedy}", path) from None
+
+
+def _decoded(key: str, saved: bytes) -> Entry:
+    fields = json.loads(saved)
+    return Entry(**{**fields, "key": key, "upload": Upload(**fields["upload"])})

@@ -1,7 +1,10 @@
 """What makes the server refuse a file, found here first and with the line named. Nothing is rewritten."""
 
+import ast
 import difflib
 import re
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,7 +33,9 @@ class Objection:
         return str(UserError(self.cause, self.path, self.line))
 
 
-def file_objections(source: str, file_name: str, board: str) -> Iterator[Objection]:
+def file_objections(
+    source: str, file_name: str, board: str, python: tuple[int, int] | None = None
+) -> Iterator[Objection]:
     """Their lines are those of `source`."""
     if not file_name.endswith(SUFFIXES):
         yield Objection("name", f"the judge takes only files that end in {', '.join(SUFFIXES)}")
@@ -43,6 +48,8 @@ def file_objections(source: str, file_name: str, board: str) -> Iterator[Objecti
             PythonText(source.removeprefix("\ufeff"), Path(file_name))
         except UserError as error:
             yield Objection("syntax", error.cause, error.line)
+        else:
+            yield from _of_newer_syntax(source, python) if python and python < sys.version_info[:2] else ()
     yield from _of_directives(source, board)
     yield from _of_refused_word(source)
 
@@ -63,6 +70,14 @@ def unknown_board(name: str, known: Sequence[str]) -> Objection:
     close = difflib.get_close_matches(name, known, n=3)
     remedy = f"did you mean {' or '.join(close)}?" if close else "name one with --leaderboard"
     return Objection("leaderboard", f"KernelBot has no leaderboard {name!r}; {remedy}")
+
+
+def _of_newer_syntax(source: str, python: tuple[int, int]) -> Iterator[Objection]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(source, feature_version=python)
+    except SyntaxError as error:
+        yield Objection("syntax", f"the judge has Python {python[0]}.{python[1]}: {error.msg}", error.lineno)
 
 
 def _of_directives(source: str, board: str) -> Iterator[Objection]:

@@ -10,7 +10,13 @@ from typing import Literal
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.problems.judging import find_evaluator, find_starter, refuse_unsupported
+from harness.problems.judging import (
+    find_evaluator,
+    find_starter,
+    judge_settings,
+    refuse_unsupported,
+    timeouts_s,
+)
 from harness.problems.problem_set import Listing, find_listing
 from harness.problems.yaml_file import YamlFile
 from harness.records import STARTER, Problem, Shape, Timing, canonical_json, digest
@@ -18,7 +24,7 @@ from harness.source_text import PythonText, essence
 from harness.workspace import Workspace
 
 PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
-_SETTINGS = ("leaderboard", "gpus", "deadline", "timing", "baseline", "published_us", "dispatch")
+_SETTINGS = ("leaderboard", "gpus", "deadline", "timing", "baseline", "published_us", "dispatch", "judge")
 _PLACE = re.compile(r"""(len\()?data(?:\[(?:-?[0-9]+|'\w+'|"\w+")\]|\.[A-Za-z]\w*)*(?(1)\))""")
 
 
@@ -93,10 +99,8 @@ def load_problem(folder: Path) -> Problem:
         evaluator=evaluator,
         starter=starter,
         dispatch=_dispatch(settings, shapes),
-        judge_timeout_s=min(
-            task.get(f"{mode}_timeout", kind=float, default=Problem.judge_timeout_s)
-            for mode in ("test", "benchmark", "ranked")
-        ),
+        timeouts_s=timeouts_s(task),
+        judge=judge_settings(settings),
     )
 
 

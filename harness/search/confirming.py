@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from harness.history.best import best, ranking
+from harness.history.best import best, of_versions, ranking
 from harness.history.ledger import Ledger
 from harness.history.race import difference, side_by_side, winner
 from harness.history.rows import Row
@@ -71,6 +71,7 @@ class Race:
     ) -> None:
         self._ledger, self._device, self._shape = ledger, device, shape
         self._names = [variant.name for variant in chosen]
+        self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
         self._measure, self._clock = measure, clock
         # Two contests run on the same rounds: for the best of the chosen variants, and for the shape's.
         self._own_best, self._shapes_best = (
@@ -95,7 +96,7 @@ class Race:
             self._race([*unlucky, *filter(None, map(self._as_written, unlucky))])
         results = self._results()
         own = [one for one in results if one.variant.name in self._names]
-        return Outcome(results, winner(own, self._own_best) if own else None)
+        return Outcome(results, winner(own, self._own_best) if any(map(self._is_chosen, own)) else None)
 
     def _race(self, newcomers: Iterable[Standing]) -> None:
         for one in newcomers:
@@ -162,19 +163,24 @@ class Race:
             if all(standing.variant is not one.variant for one in finalists):
                 finalists.append(standing)
         earlier = self._own_best
-        return finalists + ([earlier] if earlier and self._key(earlier) not in self._entrants else [])
+        is_due = (
+            earlier and self._key(earlier) not in self._entrants and (finalists or self._is_chosen(earlier))
+        )
+        return finalists + ([earlier] if earlier and is_due else [])
 
     def _perhaps_disturbed(self) -> list[Standing]:
         """Screening gave each candidate one process. On a noisy host, that may have hidden the fastest."""
         if (noise := self._noise()) <= _NOISY:
             return []
-        leader = next(ranking(self._ledger, self._device, self._shape, "screen", self._names), None)
+        leader = next(
+            ranking(self._ledger, self._device, self._shape, "screen", self._names, self._is_chosen), None
+        )
         low_us = mean_latency(leader.rows) if leader else 0
         within = (one for one in self._screened() if low_us * GAP < mean_latency(one.rows) < low_us * noise)
         return list(islice(within, _SECOND_CHANCES))
 
     def _screened(self) -> Iterator[Standing]:
-        standings = ranking(self._ledger, self._device, self._shape, "screen", self._names)
+        standings = ranking(self._ledger, self._device, self._shape, "screen", self._names, self._is_chosen)
         return (one for one in standings if self._key(one) not in self._entrants)
 
     def _as_written(self, finalist: Standing) -> Standing | None:

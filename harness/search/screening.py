@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from harness.history.ledger import Ledger
+from harness.history.ledger import Ledger, config_of
 from harness.history.rows import Row
 from harness.records import Config, Job, Shape, fresh_seed
 from harness.search.budget import promise
@@ -39,12 +39,12 @@ class Screening:
     ) -> None:
         """`is_settled` is false of a failure that deserves another try."""
         self.shape = shape
-        self._arms = {variant.name: _Arm(variant, make_study(variant)) for variant in variants}
+        self._arms = {variant.label: _Arm(variant, make_study(variant)) for variant in variants}
         for arm in self._arms.values():
             rows = ledger.in_scope(device, shape).get(arm.variant.name, ())
             latest = {row.code: row for row in rows if row.stage in ("screen", "judge") and is_settled(row)}
             for row in latest.values():
-                if (config := ledger.current_config(row, shape)) is not None:
+                if (config := config_of(arm.variant, row, shape)) is not None:
                     barred = ledger.objection(arm.variant, shape, config, device)
                     if barred is None or is_settled(barred):
                         arm.tell(config, None if barred else row.latency_us)
@@ -77,7 +77,7 @@ class Screening:
         return None
 
     def tell(self, job: Job, latency_us: float | None) -> None:
-        self._arms[job.candidate.variant].tell(job.candidate.config, latency_us)
+        self._arms[job.candidate.label].tell(job.candidate.config, latency_us)
 
 
 def _turn(arm: _Arm, best_us: float) -> tuple[bool, float, int]:

@@ -4,8 +4,8 @@ An upload takes minutes, so each shape's search is rebuilt from the store for ev
 is then no different from carrying on.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
@@ -60,7 +60,7 @@ class Lane:
         return self.exhausted or self.screening().propose() is None
 
     def waiting(self, backlog: Backlog) -> Seat | None:
-        names = [variant.name for variant in self.variants]
+        names = [variant.label for variant in self.variants]
         own = (seat for seat in backlog.unmeasured if seat.shape == self.shape.key)
         return next((seat for seat in own if seat.variant in names), None)
 
@@ -73,7 +73,7 @@ class Lane:
                 self.exhausted = not deferred
                 break
             candidate = job.candidate
-            seat = Seat(self.shape.key, candidate.variant, candidate.config, candidate.code)
+            seat = Seat(self.shape.key, candidate.label, candidate.config, candidate.code)
             if seat in taken:
                 continue
             match self._ruling(seat, candidate).action:
@@ -84,7 +84,7 @@ class Lane:
                 case "reject":
                     screening.tell(job, None)
                 case "ban":
-                    screening.withdraw(candidate.variant)
+                    screening.withdraw(candidate.label)
         return next(iter(deferred), None)
 
     def leaders(self, count: int, chosen_only: bool = True) -> list[Standing]:
@@ -112,6 +112,38 @@ class Lane:
         barred = self.ledger.objection(fallback.variant, self.shape, candidate.config, self.device)
         return None if barred or self._ruling(seat, candidate).action in ("reject", "ban") else seat
 
+    def beside(self, seated: Sequence[Seat], fallback: Standing | None) -> Iterator[Seat]:
+        """Candidates that may share a file with these, if the first choice cannot. New trials lead."""
+        screening, known = self.screening(), list[Seat]()
+        proposals = [job.candidate for job in islice(iter(screening.propose, None), _MOST_RULINGS)]
+        borrowed = []
+        for seat in seated:
+            if variant := self.ledger.registry.get(seat.variant):
+                common = {knob.name: seat.config[knob.name] for knob in variant.knobs if knob.shape is None}
+                own = [one.config for one in proposals if one.label == variant.label]
+                borrowed += [variant.render(self.shape, {**config, **common}) for config in (*own, {})]
+        for candidate in (*borrowed, *proposals):
+            seat = Seat(self.shape.key, candidate.label, candidate.config, candidate.code)
+            rows = self.ledger.in_scope(self.device, self.shape).get(candidate.variant, ())
+            statuses = {row.status for row in rows if row.code == candidate.code and is_settled(row)}
+            variant = self.ledger.registry.get(candidate.label)
+            if variant and variant.serves(self.shape, candidate.config) and not statuses - {"ok"}:
+                known += [replace(seat, proven=True)] if statuses else []
+                yield from [] if statuses else [seat]
+        yield from known
+        yield from (self._seat(one, True) for one in self.leaders(_MOST_RULINGS, chosen_only=False))
+        yield from [self._seat(fallback, False)] if fallback else []
+
+    def admits(self, seat: Seat) -> bool:
+        variant = self.ledger.registry.get(seat.variant)
+        return bool(
+            variant
+            and (
+                seat.proven
+                or self._ruling(seat, variant.render(self.shape, seat.config)).action in ("admit", "defer")
+            )
+        )
+
     def _ruling(self, seat: Seat, candidate: Candidate) -> Ruling:
         if seat not in self.rulings:
             self.rulings[seat] = self.gate(candidate, self.shape)
@@ -119,7 +151,7 @@ class Lane:
 
     def _seat(self, standing: Standing, proven: bool) -> Seat:
         variant, config = standing.variant, standing.variant.complete(self.shape, standing.config)
-        return Seat(self.shape.key, variant.name, config, variant.code(self.shape, config), proven)
+        return Seat(self.shape.key, variant.label, config, variant.code(self.shape, config), proven)
 
 
 def next_seats(
@@ -143,6 +175,36 @@ def next_seats(
     advances = any(seat in useful and seat.shape in needed for seat in seated)
     proves_company = bool(groups) and not all(seat.proven for seat in seated)
     return seated if advances or proves_company else []
+
+
+def coexisting(
+    seats: Sequence[Seat],
+    lanes: Sequence[Lane],
+    needed: Collection[str],
+    fits: Callable[[list[Seat]], bool],
+    fallback: Standing | None,
+) -> list[Seat]:
+    """Those that can share a file, with others in place of the rest. A shape is left out if none can."""
+    if fits(list(seats)):
+        return list(seats)
+    by_shape = {lane.shape.key: lane for lane in lanes}
+
+    def priority(seat: Seat) -> tuple[object, ...]:
+        """Suspects keep their seats, and then the shapes take turns."""
+        lane = by_shape[seat.shape]
+        measured = {
+            row.code for rows in lane.ledger.in_scope(lane.device, lane.shape).values() for row in rows
+        }
+        return not seat.incident, seat.shape not in needed, seat.proven, len(measured)
+
+    seated: list[Seat] = []
+    for seat in sorted(seats, key=priority):
+        lane = by_shape[seat.shape]
+        others = (
+            one for one in lane.beside(list(seated), fallback) if fits([*seated, one]) and lane.admits(one)
+        )
+        seated += [seat] if fits([*seated, seat]) else islice(others, 1)
+    return sorted(seated, key=lambda seat: list(by_shape).index(seat.shape))
 
 
 def _reachable(seats: Iterable[Seat | None]) -> list[Seat]:

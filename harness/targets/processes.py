@@ -87,7 +87,9 @@ class Worker:
         measurement = replace(self._converse(job), dependencies=self._dependencies)
         if measurement.status == "ok" or self._case.key == job.shape.key:
             return measurement
-        message = f"on the test {self._case}: {measurement.message}"
+        message = (
+            f"on the {'test' if self._case in job.tests else 'case'} {self._case}: {measurement.message}"
+        )
         extra = {**measurement.extra, "failed_case": dict(self._case.args)}
         return replace(measurement, message=message, extra=extra)
 

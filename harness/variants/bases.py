@@ -9,7 +9,7 @@ from harness.variants.header import Header
 
 def written_base(header: Header) -> str | None:
     """The name in the header, less any `.py` and remark."""
-    written = header.get("base").replace("\\", "/")
+    written = re.sub(r"@[0-9a-f]{4,16}\b", "", header.get("base").replace("\\", "/"))
     name = written.partition(".py")[0] if ".py" in written else written.partition(" (")[0]
     name = name.strip("`'\" ")
     return None if name.lower() in ("", "-", "none", "n/a") else name

@@ -12,7 +12,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from harness import files, source_text
+from harness import files, newer_syntax, source_text
 from harness.errors import UserError
 from harness.files import read_text
 from harness.records import Problem, canonical_json, digest
@@ -31,6 +31,7 @@ class VariantCache:
             *sorted(Path(__file__).parent.glob("*.py")),
             Path(source_text.__file__),
             Path(files.__file__),
+            Path(newer_syntax.__file__),
         ]
         shapes = [(shape.name, list(shape.args)) for shape in problem.shapes]
         facts = [sys.version, shapes, list(problem.files), *map(read_text, parser)]
@@ -83,7 +84,7 @@ def _encode(variant: Variant) -> dict[str, Any]:
         "requirements": astuple(variant.requirements),
         "reads": list(map(str, variant.reads)),
         "source": variant.source,
-        "slots": [(start, numbers[id(knob)]) for start, knob in variant._slots],
+        "slots": [(start, numbers[id(knob)]) for start, knob in variant.slots],
         "essence": variant._essence,
     }
 

@@ -43,8 +43,9 @@ _ITEM = re.compile(
     re.VERBOSE,
 )
 _END_OF_LIST = re.compile(r"\s*+(?:$|#|//)")
-_MARK = re.compile(
-    r"(?:#|//)\s*+(?i:tune)(?:\s++(?P<shape>[Ss]\d++)\b)?(?:\s++(?P<name>[^\W\d]\w*+))?\s*+:(?P<values>.*)"
+MARK = re.compile(
+    r"(?:#|//)\s*+(?P<word>(?i:tune))(?:\s++(?P<shape>[Ss]\d++)\b)?"
+    r"(?:\s++(?P<name>[^\W\d]\w*+))?\s*+:(?P<values>.*)"
 )
 _PROSE = re.compile(r"\s*+(?![Tt]rue\b|[Ff]alse\b)[^\W\d]\w*+\s++\w")  # as in `tune later: try 128`
 _NEAR_MISSES = {
@@ -88,6 +89,7 @@ class Knob:
     written: str
     in_hex: Sequence[str] = ()  # the values that the mark writes so
     needs_brackets: bool = False  # around a negative value, as in `n - (-1)` or `(-2) ** n`
+    lists_default: bool = True  # or else the default is a value only because it is written
 
     def spell(self, value: Value) -> str:
         """The value as a literal of the knob's language."""
@@ -135,7 +137,7 @@ def find_knobs(text: str, path: Path, language: Language, earlier: Sequence[Knob
                 continue
             column, written, name = _marked_literal(code, mark["name"], inner)
             default = _parse_literal(written)
-            values, in_hex = _parse_values(mark["values"], default, inner)
+            values, in_hex, lists_default = _parse_values(mark["values"], default, inner)
             _refuse_lost_sign(code[:column], written, mark["values"])
         except ValueError as error:
             raise UserError(f"malformed knob: {error}", path, line) from None
@@ -149,7 +151,9 @@ def find_knobs(text: str, path: Path, language: Language, earlier: Sequence[Knob
         after = code[column + len(written) :].lstrip()
         needs_brackets = code[:column].endswith("-") or (after.startswith("**") and written[0] != "-")
         place = path, line, line_start + column
-        knobs.append(Knob(name, values, default, shape, inner, *place, written, in_hex, needs_brackets))
+        knobs.append(
+            Knob(name, values, default, shape, inner, *place, written, in_hex, needs_brackets, lists_default)
+        )
     return knobs
 
 
@@ -178,7 +182,7 @@ def _comments_on_tuning(text: str, language: Language) -> Iterator[tuple[re.Matc
 
 
 def _mark(code: str, comment: str) -> re.Match[str] | None:
-    mark = None if comment.startswith("/*") else _MARK.search(comment)
+    mark = None if comment.startswith("/*") else MARK.search(comment)
     if not code.strip():
         if mark and mark.start() == 0 and _ITEM.match(mark["values"]):
             raise ValueError("the mark must stand on the same line as its literal")
@@ -302,8 +306,10 @@ def _parse_literal(text: str) -> Value:
     return value
 
 
-def _parse_values(text: str, default: Value, language: Language) -> tuple[Sequence[Value], tuple[str, ...]]:
-    """The values, and the text of those that are written in hex."""
+def _parse_values(
+    text: str, default: Value, language: Language
+) -> tuple[Sequence[Value], tuple[str, ...], bool]:
+    """The values, the text of those that are written in hex, and whether the default is listed."""
     _refuse_commas_in_numbers(text, default)
     parts: list[Sequence[Value]] = []
     in_hex: list[str] = []
@@ -329,7 +335,7 @@ def _parse_values(text: str, default: Value, language: Language) -> tuple[Sequen
     if not parts:
         raise ValueError("no values follow `tune:`; list some, as in `tune: 16, 32`")
     if len(parts) == 1 and isinstance(parts[0], range) and type(default) is int and default in parts[0]:
-        return parts[0], ()
+        return parts[0], (), True
     if sum(map(len, parts)) > MAX_LISTED:
         raise ValueError(f"a range of over {MAX_LISTED:,} values must stand alone and hold the written value")
     values = [value for part in parts for value in part]
@@ -344,4 +350,4 @@ def _parse_values(text: str, default: Value, language: Language) -> tuple[Sequen
         values = [float(value) if type(value) is int else value for value in values]
     # `1`, `1.0` and `True` are one value to Python, and the written spelling stands for them all.
     distinct = dict.fromkeys(default if value == default else value for value in [*values, default])
-    return tuple(distinct), tuple(in_hex)
+    return tuple(distinct), tuple(in_hex), default in values

@@ -4,14 +4,17 @@ import contextlib
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from harness.dependencies import located, portable
 from harness.errors import UserError
 from harness.records import STARTER, Problem
 from harness.variants.bases import find_base
 from harness.variants.cache import VariantCache
 from harness.variants.variant import Variant, load_variant
+from harness.workspace import Workspace
 
 _FEWEST_TO_CACHE = 50
 
@@ -22,9 +25,9 @@ def natural_order(name: str) -> list[str | int]:
 
 
 class Registry:
-    def __init__(self, folder: Path, problem: Problem, cache: Callable[[], Path] | None = None) -> None:
-        """`cache` gives a folder in which to keep parsed variants. Only a large registry asks for it."""
-        self.folder, self.problem = folder, problem
+    def __init__(self, workspace: Workspace, problem: Problem) -> None:
+        self.folder, self.problem = workspace.submissions(problem.name), problem
+        self._workspace, folder = workspace, self.folder
         paths = {STARTER: problem.starter} if problem.starter else {}
         for path in folder.rglob("*.py"):
             relative = path.relative_to(folder)
@@ -33,19 +36,40 @@ class Registry:
         self.paths = {name: paths[name] for name in sorted(paths, key=natural_order)}
         self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
+        self._versions: dict[tuple[str, str], Variant | None] = {}
         self.cache: VariantCache | None = None
-        if cache and len(paths) >= _FEWEST_TO_CACHE:
+        if len(paths) >= _FEWEST_TO_CACHE:
             with contextlib.suppress(UserError):  # a workspace that cannot be written can still be read
-                self.cache = VariantCache(cache() / "variants", problem)
+                self.cache = VariantCache(workspace.cache() / "variants", problem)
 
     @property
     def names(self) -> list[str]:
         return list(self.paths)
 
-    def get(self, name: str) -> Variant | None:
-        """The variant of exactly this name, if it exists and can be read."""
-        loaded = self._load(name) if name in self.paths else None
+    def has(self, name: str) -> bool:
+        """Whether its file exists. A file outside the folder is named by its path, which ends in `.py`."""
+        return name in self.paths or os.path.isfile(self._outside_path(name) or "")
+
+    def get(self, label: str) -> Variant | None:
+        """The variant of exactly this name, or the stored version `NAME@HASH`, if it can be read."""
+        if not self.has(label):
+            name, _, source_hash = label.rpartition("@")
+            return self.version(name, source_hash) if name else None
+        loaded = self._load(label)
         return loaded if isinstance(loaded, Variant) else None
+
+    def version(self, name: str, source_hash: str) -> Variant | None:
+        """A text that was stored when it was measured. It is today's variant if that has not changed."""
+        today = self.get(name) if self.has(name) else None
+        if today and today.source_hash == source_hash:
+            return today
+        if (name, source_hash) not in self._versions:
+            loaded = self._read(name, self._workspace.results / "sources" / f"{source_hash}.py")
+            is_whole = isinstance(loaded, Variant) and loaded.source_hash == source_hash
+            self._versions[name, source_hash] = (
+                replace(loaded, version=source_hash) if isinstance(loaded, Variant) and is_whole else None
+            )
+        return self._versions[name, source_hash]
 
     def variants(self) -> list[Variant]:
         return [variant for name in self.paths if (variant := self.get(name))]
@@ -60,6 +84,12 @@ class Registry:
             path, folder = Path(wanted).parent.resolve() / Path(wanted).name, self.folder.resolve()
             if path.is_relative_to(folder):
                 wanted = path.relative_to(folder).as_posix()
+            elif path.resolve() == (self.problem.starter and self.problem.starter.resolve()):
+                wanted = STARTER
+            else:
+                return portable(str(path), self._workspace.root)
+        if wanted in names:
+            return wanted
         wanted = wanted.removesuffix(".py")
         if wanted in names:
             return wanted
@@ -86,11 +116,15 @@ class Registry:
 
     def _load(self, name: str) -> Variant | UserError:
         if name not in self._loaded:
-            path, cache = self.paths[name], self.cache
-            try:
-                self._loaded[name] = (
-                    cache.load(name, path) if cache else load_variant(name, path, self.problem)
-                )
-            except UserError as error:
-                self._loaded[name] = error
+            self._loaded[name] = self._read(name, self._outside_path(name) or self.paths[name])
         return self._loaded[name]
+
+    def _read(self, name: str, path: Path) -> Variant | UserError:
+        try:
+            return self.cache.load(name, path) if self.cache else load_variant(name, path, self.problem)
+        except UserError as error:
+            return error
+
+    def _outside_path(self, name: str) -> Path | None:
+        is_path = name.endswith(".py") and name not in self.paths
+        return Path(located(name, self._workspace.root)) if is_path else None

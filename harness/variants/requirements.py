@@ -14,7 +14,7 @@ from harness.variants.header import Field, Header
 
 _DEVICE = re.compile(r"cpu|gpu|cuda|rocm|sm_[0-9]{2,3}a?|gfx\w+")
 _CARD = re.compile(r"mi\d{3}\w*|[abh][12]00|[lt]4|nvidia|amd|sm_?\d+\w*")
-_GPU_MODULES = {"aiter": "rocm", "flydsl": "rocm", "cutlass": "cuda", "triton": "gpu", "helion": "gpu"}
+GPU_MODULES = {"aiter": "rocm", "flydsl": "rocm", "cutlass": "cuda", "triton": "gpu", "helion": "gpu"}
 _ROCM_SIGNS = ("__builtin_amdgcn", "hip/hip_", "--offload-arch", "hiprtc")
 _CUDA_SIGNS = ("mma.sync", "wgmma", "cp.async", "-gencode")
 _TORCH_ON_GPU = (".cuda()", '.to("cuda', 'device="cuda', 'device("cuda')
@@ -80,7 +80,7 @@ def find_requirements(
     modules = [word for word in words if not _DEVICE.fullmatch(word)]
     devices = [word for word in words if _DEVICE.fullmatch(word)] or _inferred_devices("", modules)
     siblings = tuple(
-        name for name in modules if name not in _GPU_MODULES and exists(module.path.with_name(f"{name}.py"))
+        name for name in modules if name not in GPU_MODULES and exists(module.path.with_name(f"{name}.py"))
     )
     modules = [name for name in modules if name not in provided]
     compiles = "load_inline" in skeleton(module)
@@ -117,7 +117,7 @@ def _imports(module: PythonText) -> list[str]:
 
 
 def _inferred_devices(code: str, modules: list[str]) -> list[str]:
-    implied = {_GPU_MODULES[name] for name in modules if name in _GPU_MODULES}
+    implied = {GPU_MODULES[name] for name in modules if name in GPU_MODULES}
     capabilities = sorted(set(_SM.findall(code)))
     rocm = "rocm" in implied or any(sign in code for sign in _ROCM_SIGNS)
     cuda = "cuda" in implied or capabilities or any(sign in code for sign in _CUDA_SIGNS)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text, write_atomically
+from harness.variants.header import parse_header
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
 
@@ -25,19 +26,26 @@ def create_variant(
         raise UserError(f"{name!r} cannot name a file; use letters, digits, `_`, `-` and `.`")
     numbers = [_NUMBER.match(part) for known in registry.names for part in known.split("/")]
     stem = f"v{max((int(number[0].lstrip('vV')) for number in numbers if number), default=0) + 1:03}_{label}"
-    text = _with_header(base, registry.problem.leaderboard, technique or label.replace("_", " "), hypothesis)
-    # A problem's own starter lies in a folder that is not ours to write.
-    is_starter = base.path == registry.problem.starter
-    home, files = registry.folder if is_starter else base.path.parent, {}
+    # A stored version, a problem's starter or any other file lies in a folder that is not ours to write.
+    is_ours, is_starter = base.path.is_relative_to(registry.folder), base.path == registry.problem.starter
+    original_text = read_text(base.path) if is_ours else base.source
+    text = _with_header(
+        original_text,
+        base.label,
+        registry.problem.leaderboard,
+        technique or label.replace("_", " "),
+        hypothesis,
+    )
+    home, files = base.path.parent if is_ours else registry.folder, {}
     if is_starter:  # some name a board that has since been renamed
         text = re.sub(r"(?m)^(#!POPCORN leaderboard) .*", rf"\1 {registry.problem.leaderboard}", text)
-    for original in base.reads:
+    for original in base.reads if is_ours else ():
         suffix = (
             original.suffix
             if len(base.reads) == 1 or original.stem == base.path.stem
             else f"_{original.name}"
         )
-        copy = home / (stem + suffix) if is_starter else original.with_name(stem + suffix)
+        copy = original.with_name(stem + suffix)
         text = re.sub(rf"""(?<=["'/]){re.escape(original.name)}(?=["'])""", copy.name, text)
         files[copy] = read_text(original)
     files = {home / f"{stem}.py": text, **files}
@@ -49,13 +57,13 @@ def create_variant(
     return list(files)
 
 
-def _with_header(base: Variant, leaderboard: str, technique: str, hypothesis: str) -> str:
-    lines = read_text(base.path).split("\n")
-    for field in reversed(base.header.fields):
+def _with_header(text: str, base: str, leaderboard: str, technique: str, hypothesis: str) -> str:
+    lines, old = text.split("\n"), parse_header(text)
+    for field in reversed(old.fields):
         if field.key.lower().split()[-1] in _REWRITTEN_KEYS:
             del lines[field.line - 1 : field.last_line]
     position = next(index for index, line in enumerate(lines) if not line.startswith("#!"))
-    header = [] if "leaderboard" in base.header.directives else [f"#!POPCORN leaderboard {leaderboard}"]
-    for key, value in (("Technique", technique), ("Hypothesis", hypothesis), ("Base", base.name)):
+    header = [] if "leaderboard" in old.directives else [f"#!POPCORN leaderboard {leaderboard}"]
+    for key, value in (("Technique", technique), ("Hypothesis", hypothesis), ("Base", base)):
         header.append(" ".join([f"# {key}:", *value.split()]))
     return "\n".join([*lines[:position], *header, *lines[position:]])

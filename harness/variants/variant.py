@@ -1,19 +1,19 @@
 """A variant: one submission file, its knobs, and the candidates that it renders to."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.records import Candidate, Config, Device, Problem, Shape, digest
+from harness.records import Candidate, Config, Device, Problem, Shape, Value, digest
 from harness.source_text import Edit, PythonText, apply_edits, essence, skeleton
 from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
 from harness.variants.flatten import flatten
 from harness.variants.header import Header, parse_header
-from harness.variants.knobs import Knob
+from harness.variants.knobs import MARK, Knob
 from harness.variants.requirements import Requirements, find_requirements
 from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.space import Rule, Space
@@ -42,8 +42,23 @@ class Variant:
     requirements: Requirements
     reads: tuple[Path, ...]  # the files that its own text reads
     source: str  # flat, with every knob as written
-    _slots: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
+    slots: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
     _essence: tuple[str, ...]  # without comments: text, knob number, text, ...
+    version: str = ""  # the hash of a stored text, if it is not today's
+
+    @property
+    def label(self) -> str:
+        """What a command takes to mean this very text."""
+        return f"{self.name}@{self.version}" if self.version else self.name
+
+    @cached_property
+    def source_hash(self) -> str:
+        return digest(self.source)
+
+    @cached_property
+    def family(self) -> str:
+        """A hash that is blind to comments and to the values of knobs."""
+        return digest("?".join(self._essence[::2]))
 
     def knobs_for(self, shape: Shape) -> dict[str, Knob]:
         return {knob.name: knob for knob in self.knobs if knob.shape in (None, shape.name)}
@@ -90,9 +105,20 @@ class Variant:
         """What turns `source` into the candidate."""
         return [
             Edit(start, start + len(knob.written), knob.spell(config[knob.name]))
-            for start, knob in self._slots
+            for start, knob in self.slots
             if knob.shape in (None, shape.name) and config.get(knob.name, knob.default) != knob.default
         ]
+
+    def with_values(self, values: Mapping[tuple[str | None, str], Value]) -> str:
+        """The text with these knobs set, each given by its shape and name. Marks become plain comments."""
+        edits = []
+        for start, knob in self.slots:
+            end, value = start + len(knob.written), values.get((knob.shape, knob.name), knob.default)
+            edits += [Edit(start, end, knob.spell(value))] if value != knob.default else []
+            if mark := MARK.search(self.source, end):
+                word_end = mark.end("word")
+                edits.append(Edit(word_end, word_end, "d from"))
+        return apply_edits(self.source, edits)
 
     def code(self, shape: Shape, config: Config) -> str:
         """A hash of what the candidate does on this shape."""
@@ -116,7 +142,7 @@ class Variant:
     def render(self, shape: Shape, config: Config) -> Candidate:
         config = self.complete(shape, config)
         source = apply_edits(self.source, self.edits(shape, config))
-        return Candidate(self.name, config, source, self.code(shape, config))
+        return Candidate(self.name, config, source, self.code(shape, config), self.version)
 
     @cached_property
     def base(self) -> str | None:

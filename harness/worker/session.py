@@ -107,6 +107,8 @@ class Session:
         is_brief = job.stage == "screen" and self._setup.is_light
         try:
             kernel = self._import()
+            if self._turn.build_s > 1:
+                trial.extra["import_s"] = round(self._turn.build_s, 1)
             self._warm_up(is_brief)
             timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
             with self._turn.using_device("shared" if self._emulation else timing_hold):

@@ -1,6 +1,7 @@
 """One job on the device: verify first, then take the samples that its stage calls for."""
 
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -56,6 +57,8 @@ class Trial:
 
     def run(self, kernel: Kernel) -> None:
         job = self._job
+        for case in job.earlier:
+            self._verifier(kernel, case).verify(next(self._far_offsets))
         verifier = self._verifier(kernel, job.shape)
         for offset in itertools.islice(self._near_offsets if job.stage == "screen" else self._far_offsets, 2):
             verifier.verify(offset)
@@ -177,7 +180,7 @@ class Trial:
 
 def _is_precise(samples: list[float]) -> bool:
     kept, _ = without_outliers(samples)
-    return statistics.stdev(kept) < _PRECISE * statistics.fmean(kept) * len(kept) ** 0.5
+    return statistics.stdev(kept) < _PRECISE * statistics.fmean(kept) * math.sqrt(len(kept))
 
 
 def without_outliers(samples: list[float]) -> tuple[tuple[float, ...], list[float]]:

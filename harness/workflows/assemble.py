@@ -1,31 +1,40 @@
 """Assembling: the best of each shape on one device, merged into one file."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from harness.assemble.assembly import write_assembly
+from harness.assemble.choose import best_set
+from harness.assemble.dispatch import Dispatch
+from harness.assemble.sections import Arranger, Part, Section
 from harness.errors import UserError
-from harness.files import line_at, write_output
+from harness.files import read_text, write_output
 from harness.history.ledger import Ledger
 from harness.history.standing import Standing
-from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Shape
-from harness.shipped import manual_page
-from harness.variants.assembly import MERGED_BY, write_assembly
-from harness.variants.dispatch import Dispatch
 from harness.variants.variant import NotAVariantError, Variant, source_files
 from harness.workflows.project import Project
-from harness.workflows.routing import Branch, caption, directives, fallbacks, lookalikes, routes
+from harness.workflows.routing import Router, caption, directives, lookalikes, routes
 from harness.workflows.signatures import find_dispatch
-from harness.workflows.winners import Destination, contenders, find_destination
+from harness.workflows.winners import Destination, defaults, find_destination, is_barred, measured
 
-_NEAR_THE_LIMIT = 0.5  # the judge's machines compile more slowly than most, and the kernels must run too
+_MERGED_BY = "merged by `harness assemble`."
+
+
+class NoSoundFileError(UserError):
+    exit_status = 1
 
 
 @dataclass(frozen=True)
 class Origin:
     shape: Shape
     standing: Standing
+    source: str  # of its section
+    passed_over: Standing | None = None  # a better one
+    reason: str = ""  # why that is not in the file
 
     @property
     def evidence(self) -> str:
@@ -49,8 +58,10 @@ class Assembly:
     destination: Destination
     origins: list[Origin]
     fallbacks: list[Standing]
-    build_s: float  # the parts' recorded build times, added up
+    build_s: float  # what its distinct builds are known or guessed to take
     warnings: list[str]
+    untested: list[str]  # the shapes whose sections no test reaches
+    unserved_tests: list[Shape]
 
     @property
     def parts(self) -> list[Variant]:
@@ -58,83 +69,184 @@ class Assembly:
         return list(dict.fromkeys(standing.variant for standing in standings))
 
     def save(self, path: Path) -> None:
-        write_output(path, self.source, source_files(self.parts))
+        write_output(path, self.source, files_to_keep(self.parts))
+
+
+def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
+    """All that went into them, but for an earlier assembly as it was written, which is in the store."""
+    is_ours = [
+        part
+        for part in parts
+        if not (part.name.endswith(".py") and _MERGED_BY in read_text(part.path)[:2_000])
+    ]
+    return source_files(is_ours)
 
 
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:
     problem, ledger = project.problem, project.ledger
     destination, dispatch = find_destination(project, gpu), find_dispatch(project)
-    origins, warnings = _choose(ledger, destination, dispatch)
-    named = {dispatch.conditions[origin.shape.name]: origin for origin in reversed(origins)}
-    branches = [Branch(condition, one.standing, one.shape) for condition, one in named.items()]
-    branches.sort(key=lambda branch: problem.shapes.index(branch.shape))
-    others, gaps = fallbacks(ledger, destination, dispatch, [origin.standing for origin in origins])
+    arranger = Arranger(ledger, is_for_judge=bool(destination.gpu))
+    router = Router(ledger, destination, dispatch, arranger)
+    parts = _choose(ledger, destination, dispatch, arranger, router)
+    sections = arranger.arrange(parts)
+    assert not isinstance(sections, str)
+    branches, serving = router.branches(parts, sections)
+    origins = list(_origins(ledger, destination, dispatch, arranger, sections))
+    others = dict.fromkeys(one.part for one in branches if not one.part.shape or one.remark == "other inputs")
     header = directives(leaderboard or problem.leaderboard, destination.gpu)
-    header += [f"# The best of each shape for {destination.device.name}, {MERGED_BY}"]
+    header += [f"# The best of each shape for {destination.device.name}, {_MERGED_BY}"]
     header += [f"# {origin}" for origin in origins]
-    header += [f"# Other inputs: {caption(one.standing.variant, one.standing.config)}" for one in others]
-    chain = routes([*branches, *others])
-    source, clashes = write_assembly(list(dict.fromkeys(header)), chain, dispatch.arguments)
-    parts = {route.source: one.standing for route, one in zip(chain, [*branches, *others], strict=True)}
-    build_s = sum(_build_s(ledger, destination, standing) for standing in parts.values())
-    warnings += [*gaps, *clashes, *_risks(project, destination, list(parts.values()), build_s)]
-    return Assembly(source, destination, origins, [one.standing for one in others], build_s, warnings)
-
-
-def _choose(ledger: Ledger, destination: Destination, dispatch: Dispatch) -> tuple[list[Origin], list[str]]:
-    problem, chosen, warnings = ledger.problem, dict[str, Standing](), []
-    for shape in problem.shapes:
-        if shape.name in chosen:
-            continue
-        group = lookalikes(problem, dispatch, shape)
-        twins = [case for case in group if case in problem.shapes]
-        shape = twins[-1] if problem.ranking_by == "last" else shape
-        able = (
-            one
-            for one in contenders(ledger, destination, shape)
-            if all(one.variant.serves(case, one.config) for case in group)
-        )
-        if (winner := next(able, None)) is None:
-            cause = f"no variant serves {' and '.join(map(str, group))} on {destination.device.name}"
-            remedy = "`harness list` shows what each needs, and `harness history` what failed"
-            raise UserError(f"{cause}; {remedy}", ledger.registry.folder)
-        chosen |= {twin.name: Standing(winner.variant, winner.config) for twin in twins} | {
-            shape.name: winner
-        }
-        if len(twins) > 1:
-            names = " and ".join(twin.name for twin in twins)
-            warnings.append(
-                f"{names} cannot be told apart by their inputs, so they run the best of {shape.name}"
-            )
-    if unmeasured := [shape.name for shape in problem.shapes if not chosen[shape.name].rows]:
+    header += [f"# Other inputs: {caption(one.variant, one.standing.config)}" for one in others]
+    header += _requires(destination, sections)
+    source = write_assembly(
+        list(dict.fromkeys(header)),
+        routes(branches, sections),
+        dispatch.arguments,
+        with_gcc=destination.has_gcc,
+    )
+    reached = {one.source for one in sections if set(one.parts) & set(serving.values())}
+    untested = [origin.shape.name for origin in origins if origin.source not in reached]
+    unserved = [test for test in problem.tests if test.name not in serving]
+    warnings = list(_warnings(project, destination, dispatch, origins))
+    if branches[-1].condition != "True":
         warnings.append(
-            f"unmeasured on {destination.device.name}: {', '.join(unmeasured)}. "
-            "They use code that is not known to be fast or right there"
+            "no variant serves every input, so the file raises an error on any that it is not made for"
         )
-    return [Origin(shape, chosen[shape.name]) for shape in problem.shapes], warnings
+    fallbacks = [one.standing for one in others]
+    return Assembly(
+        source, destination, origins, fallbacks, arranger.build_s(sections), warnings, untested, unserved
+    )
 
 
-def _build_s(ledger: Ledger, destination: Destination, standing: Standing) -> float:
-    """A cached build is recorded as almost nothing, so the longest of this code's counts."""
-    rows = [row for row in ledger.of_variant(standing.variant.name) if row.build_s and row.status == "ok"]
-    codes = {row.code for row in standing.rows}
-    own = [row for row in rows if row.code in codes and row.device in destination.histories]
-    return max((row.build_s or 0.0 for row in own or rows), default=0.0)
+def _choose(
+    ledger: Ledger, destination: Destination, dispatch: Dispatch, arranger: Arranger, router: Router
+) -> list[Part]:
+    problem = ledger.problem
+
+    def serves(one: Standing, shape: Shape) -> bool:
+        is_for_all = all(
+            one.variant.serves(case, one.config) for case in lookalikes(problem, dispatch, shape)
+        )
+        return is_for_all and not is_barred(ledger, destination, one, [shape])
+
+    def contenders(shape: Shape) -> Iterator[Standing]:
+        def can_go(one: Standing) -> bool:
+            return serves(one, shape) and not destination.obstacle(ledger, one.variant, one.rows)
+
+        unmeasured = (one for one in defaults(ledger, destination, shape) if serves(one, shape))
+        return chain(measured(ledger, destination, shape, can_go), unmeasured)
+
+    shapes = [shape for shape in problem.shapes if _decider(ledger, dispatch, shape) == shape]
+    for shape in shapes:
+        if next(contenders(shape), None) is None:
+            raise _nobody_serves(ledger, destination, lookalikes(problem, dispatch, shape))
+    offers = {shape.name: partial(contenders, shape) for shape in shapes}
+    chosen = best_set(problem, arranger, offers, serves, lambda parts: router.with_helpers(parts) is not None)
+    if parts := chosen and router.with_helpers(chosen):
+        return parts
+    clash = arranger.arrange([arranger.part(next(contenders(shape)), shape) for shape in shapes])
+    cause = (
+        clash
+        if isinstance(clash, str)
+        else "the variants that serve the tests cannot join those that serve the shapes"
+    )
+    raise NoSoundFileError(
+        f"no set of variants can share one file: {cause}; add a variant that serves every case"
+    )
 
 
-def _risks(
-    project: Project, destination: Destination, parts: Sequence[Standing], build_s: float
+def _decider(ledger: Ledger, dispatch: Dispatch, shape: Shape) -> Shape:
+    """Of shapes that look alike, the one whose best serves them all."""
+    twins = [case for case in lookalikes(ledger.problem, dispatch, shape) if case in ledger.problem.shapes]
+    return twins[-1 if ledger.problem.ranking_by == "last" else 0]
+
+
+def _nobody_serves(ledger: Ledger, destination: Destination, cases: list[Shape]) -> UserError:
+    lines = [f"no variant serves {' and '.join(map(str, cases))} on {destination.device.name}"]
+    reasons = ((one.name, destination.obstacle(ledger, one)) for one in ledger.registry.variants())
+    lines += [f"{name} {reason}" for name, reason in reasons if reason][:5]
+    lines.append("`harness list` shows what each needs, and `harness history` what failed")
+    return UserError("\n  ".join(lines), ledger.registry.folder)
+
+
+def _origins(
+    ledger: Ledger,
+    destination: Destination,
+    dispatch: Dispatch,
+    arranger: Arranger,
+    sections: Sequence[Section],
+) -> Iterator[Origin]:
+    chosen = {part.shape.name: (part, one.source) for one in sections for part in one.parts if part.shape}
+    for shape in ledger.problem.shapes:
+        part, source = chosen[_decider(ledger, dispatch, shape).name]
+        standing = part.standing
+        if part.shape != shape:
+            yield Origin(shape, Standing(standing.variant, standing.config), source)
+            continue
+        leader = next(measured(ledger, destination, shape, lambda _: True), None)
+        if leader is None or (leader.variant, leader.config) == (standing.variant, standing.config):
+            yield Origin(shape, standing, source)
+            continue
+        beside = [one for one, _ in chosen.values() if one is not part]
+        clash = arranger.arrange([*beside, arranger.part(leader, shape)])
+        obstacle = destination.obstacle(ledger, leader.variant, leader.rows)
+        reason = (
+            f"it {obstacle}"
+            if obstacle
+            else clash
+            if isinstance(clash, str)
+            else "it leaves another case unserved"
+        )
+        yield Origin(shape, standing, source, leader, reason)
+
+
+def _requires(destination: Destination, sections: Sequence[Section]) -> list[str]:
+    """So that the file, used as a variant, needs what its parts need."""
+    needs = [section.variant.requirements for section in sections]
+    kind, arch = destination.device.kind, destination.device.arch
+    words = [
+        word for need in needs for word in need.devices if replace(need, devices=(word,)).fits(kind, arch)
+    ]
+    devices = (
+        [max(words, key=lambda word: (word.startswith(("sm_", "gfx")), word.endswith("a"), len(word), word))]
+        if words
+        else []
+    )
+    modules = dict.fromkeys(name for need in needs for name in need.modules)
+    return [f"# Requires: {', '.join([*devices, *modules])}"] if devices else []
+
+
+def _warnings(
+    project: Project, destination: Destination, dispatch: Dispatch, origins: list[Origin]
 ) -> Iterator[str]:
-    limit_s = project.problem.judge_timeout_s
-    if build_s > _NEAR_THE_LIMIT * limit_s:
-        yield (
-            f"the parts took {build_s:.0f} s to build, and the judge allows {limit_s:.0f} s for a whole run; "
-            f'see "Fast builds" in {manual_page("variants.md")}'
+    for origin in origins:
+        name, variant, decider = (
+            origin.shape.name,
+            origin.standing.variant,
+            _decider(project.ledger, dispatch, origin.shape),
         )
-    for variant in dict.fromkeys(part.variant for part in parts) if destination.gpu else ():
-        if found := REFUSED_WORD.search(variant.source):
-            line = variant.source.split("\n")[line_at(variant.source, found.start()) - 1].strip()
-            yield f"the judge will refuse the letters `{found[0]}` in {variant.name}: {line:.100}"
+        if decider != origin.shape:
+            names = " and ".join(sorted([name, decider.name]))
+            yield f"{names} cannot be told apart by their inputs, so they run the best of {decider.name}"
+        if variant.version:
+            yield (
+                f"{name} runs {variant.label}, an earlier version and not today's text; "
+                f"`harness retire {variant.label}` takes it out"
+            )
+        if (better := origin.passed_over) and better.latency_us:
+            own_us = origin.standing.latency_us
+            cost = (
+                f"{own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})" if own_us else "an unmeasured time"
+            )
+            yield (
+                f"{name} runs {variant.label} at {cost}, and not {caption(better.variant, better.config)} "
+                f"at {better.latency_us:.2f} µs: {origin.reason}"
+            )
+    if unmeasured := [origin.shape.name for origin in origins if not origin.standing.rows]:
+        where = f"unmeasured on {destination.device.name}: {', '.join(unmeasured)}"
+        yield f"{where}. They use code that is not known to be fast or right there"
+    for name, changed in project.ledger.changed_dependencies(project.registry.names).items():
+        yield f"the results of {name} do not count, since {', '.join(changed[:3])} changed"
     for error in project.registry.unreadable().values():
         if not isinstance(error, NotAVariantError):
             yield f"skipping {error}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
-from harness.history.best import best
+from harness.history.best import best_of
 from harness.kernelbot.client import Upload
 from harness.kernelbot.rules import Objection
 from harness.records import Config, Device, Job, Measurement, Problem, Shape, fresh_seed
@@ -42,7 +42,7 @@ def check(
     project: Project, wanted: str, where: Where, shapes: str | None = None, settings: Sequence[str] = ()
 ) -> Check:
     """With `settings` (`KNOB=VALUE`), only that configuration is checked."""
-    variant, problem = project.registry.find(wanted), project.problem
+    variant, problem = project.variant(wanted), project.problem
     cases, chosen = select_cases(problem, shapes), read_settings(variant, settings)
     with open_target(project, where) as target:
         if reason := _obstacle(variant, problem, target.device):
@@ -91,5 +91,5 @@ def _configs(project: Project, variant: Variant, case: Shape, device: str) -> It
     first = space.default if space.allows(space.default) else space.sample(random.Random(0))
     if first is not None:
         yield first
-    if (tuned := best(project.ledger, device, case, [variant.name])) and tuned.config != first:
+    if (tuned := best_of(project.ledger, device, case, variant)) and tuned.config != first:
         yield tuned.config

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
-from harness.history.best import best
+from harness.history.best import best_of
 from harness.history.evidence import Evidence, weigh
 from harness.history.ledger import Ledger
 from harness.history.rows import Row
@@ -40,7 +40,7 @@ class Duel:
 
     @property
     def names(self) -> tuple[str, str]:
-        return self.a.variant.name, self.b.variant.name
+        return self.a.variant.label, self.b.variant.label
 
     @property
     def differing_knobs(self) -> dict[str, tuple[Value | None, Value | None]]:
@@ -88,12 +88,12 @@ class Comparison:
     def source_diff(self) -> str:
         lines = (variant.source.splitlines() for variant in (self.a, self.b))
         return "\n".join(
-            difflib.unified_diff(next(lines), next(lines), self.a.name, self.b.name, lineterm="")
+            difflib.unified_diff(next(lines), next(lines), self.a.label, self.b.label, lineterm="")
         )
 
 
 def compare(project: Project, names: Sequence[str], shapes: str | None, device: str | None) -> Comparison:
-    a, b = map(project.registry.find, names)
+    a, b = map(project.variant, names)
     chosen, ledger = select_shapes(project.problem, shapes), project.ledger
     rows = sorted([*ledger.of_variant(a.name), *ledger.of_variant(b.name)], key=lambda row: row.time)
     comparison = Comparison(project.problem, a, b, *choose_device(project, device, rows))
@@ -115,7 +115,7 @@ def compare_by_running(
     observer: Observer,
 ) -> Comparison:
     """The verdicts rest on this run alone: stored rows chose the configurations, and so flatter them."""
-    a, b = map(project.registry.find, names)
+    a, b = map(project.variant, names)
     chosen = select_shapes(project.problem, shapes)
     with open_target(project, where, observer.note) as target:
         for variant in (a, b):
@@ -140,7 +140,7 @@ def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape, may_retry: bo
     """
     device = comparison.device
     a, b = (
-        best(ledger, device, shape, [variant.name]) or Standing(variant, variant.complete(shape, {}))
+        best_of(ledger, device, shape, variant) or Standing(variant, variant.complete(shape, {}))
         for variant in (comparison.a, comparison.b)
     )
     for one in (a, b):
@@ -172,7 +172,8 @@ def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
         if failure := next((row for row in rows if row.status != "ok"), None):
             duels[-1] = _failed(duel, failure)
             return
-        a, b = ([row for row in rows if row.variant == name] for name in duel.names)
+        codes = (one.variant.code(duel.shape, one.config) for one in (duel.a, duel.b))
+        a, b = ([row for row in rows if row.code == code] for code in codes)
         duels[-1] = replace(duel, evidence=weigh(a, b, duel.names))
 
 

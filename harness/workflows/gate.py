@@ -9,12 +9,12 @@ from harness.workflows.project import Project
 from harness.workflows.source_places import with_places
 
 # The rest are about a file's header and its board, which the upload as a whole answers for.
-_RULES_OF_A_PART = ("size", "syntax", "stream", "kernelguard")
+_RULES_OF_A_PART = ("size", "syntax", "stream", "kernelguard", "imports", "runner", "build")
 
 
 def gate(project: Project, device: Device, candidate: Candidate, shape: Shape) -> Ruling:
     """`device` has KernelBot's name for the GPU, and its kind and architecture."""
-    variant = project.registry.find(candidate.variant)
+    variant = project.variant(candidate.label)
     if row := project.ledger.objection(variant, shape, candidate.config, device.name):
         return Ruling("reject", f"it was recorded as {row.status} on {row.device}")
     upload = Upload(project.problem.leaderboard, device.name, "benchmark", candidate.source)

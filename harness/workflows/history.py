@@ -7,7 +7,8 @@ from harness.errors import UserError
 from harness.files import write_output
 from harness.history.export import figures_csv, trials_csv
 from harness.history.ledger import Ledger
-from harness.history.overview import Entry, Overview, overview
+from harness.history.notes import former_words
+from harness.history.overview import Entry, Overview, narrowed, overview
 from harness.history.period import LedgerDuring, Period
 from harness.history.rows import Row
 from harness.history.story import Version, failure_groups, versions
@@ -46,7 +47,11 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
     with parsing_ahead(project.registry):
         found = read_history(project, project.ledger, filters)
     if words := search.lower().split():
-        matches = [entry for entry in found.entries if all(map(entry.searchable.__contains__, words))]
+        texts = {
+            entry.name: f"{entry.searchable}\n{former_words(project.ledger, entry.name)}"
+            for entry in found.entries
+        }
+        matches = [entry for entry in found.entries if all(word in texts[entry.name] for word in words)]
         found = History(found.overview, matches, found.note, found.other_devices)
     if csv:
         write_output(csv, figures_csv(found.overview, found.entries))
@@ -55,17 +60,23 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
 
 def story(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> Story:
     with parsing_ahead(project.registry):  # the lineage needs every variant
-        name = project.registry.resolve(wanted, {row.variant for row in project.ledger.rows})
+        name, version = project.name_and_version(wanted)
         if not project.ledger.of_variant(name):
-            project.registry.find(name)  # says why, if the file is no variant
+            project.variant(wanted)  # says why, if the file is no variant
         found = read_history(project, project.ledger, filters, name)
     entry = next((entry for entry in found.entries if entry.name == name), None)
     if entry is None:
         raise UserError(f"{name} has no file, and no results for this device, these shapes and these dates")
+    every_row = entry.rows
+    if version:
+        entry = narrowed(found.overview, entry, version)
     if csv:
         write_output(csv, trials_csv(found.overview, entry))
     ledger, children = found.overview.ledger, [other.name for other in found.entries if other.base == name]
-    return Story(found, entry, children, versions(ledger, name, entry.rows), failure_groups(entry.rows))
+    shown = [
+        one for one in versions(ledger, name, every_row) if not version or one.source == version.source_hash
+    ]
+    return Story(found, entry, children, shown, failure_groups(entry.rows))
 
 
 def read_history(project: Project, whole: Ledger, filters: Filters, name: str | None = None) -> History:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import UserError
@@ -15,9 +15,10 @@ from harness.kernelbot.gpus import GPUS, spell_gpu
 from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import SUFFIXES
 from harness.records import Device
-from harness.variants.variant import Variant, load_variant, source_files
-from harness.workflows.assemble import assemble
+from harness.variants.variant import Variant
+from harness.workflows.assemble import Assembly, assemble, files_to_keep
 from harness.workflows.project import Project
+from harness.workflows.routing import caption
 from harness.workspace import Workspace
 
 ASSEMBLED = f"{UNLINKED}assembled"
@@ -41,9 +42,17 @@ class Parcel:
     serving: Mapping[str, Standing] = field(default_factory=dict)  # by shape key, if of known variants
     origins: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    assembly: Assembly | None = None
+
+    @property
+    def untested(self) -> list[str]:
+        """In test mode, the tuned kernels that no test reaches, each with its shapes."""
+        origins = self.assembly.origins if self.assembly and self.upload.mode == "test" else ()
+        missed = (one for one in origins if self.assembly and one.shape.name in self.assembly.untested)
+        return [f"{one.shape.name}: {caption(one.standing.variant, one.standing.config)}" for one in missed]
 
     def save(self, path: Path) -> None:
-        write_output(path, self.upload.source, source_files(self.parts))
+        write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
 def implied_problem(workspace: Workspace, order: Order) -> str | None:
@@ -59,29 +68,33 @@ def implied_problem(workspace: Workspace, order: Order) -> str | None:
 def pack(project: Project, order: Order) -> Parcel:
     if order.wanted is None:
         return _assembled(project, order)
-    registry, path = project.registry, Path(os.path.abspath(order.wanted))
-    if not os.path.isfile(path):
-        if path.suffix in SUFFIXES and order.wanted.removesuffix(".py") not in registry.names:
-            raise UserError("no such file; name a file or a variant", path)
-        variant = registry.find(order.wanted)
-        path = variant.path
-    elif path.suffix != ".py":
+    path = Path(os.path.abspath(order.wanted))
+    if os.path.isfile(path) and path.suffix != ".py":
         return Parcel(_upload(project, order, read_text(path), path), f"{UNLINKED}{path.name}")
-    else:
-        variant = load_variant(f"{UNLINKED}{path.name}", path, project.problem)
-    upload = _upload(project, order, variant.source, path)
-    if not (known := _registered(project, variant)):
-        return Parcel(upload, variant.name, [variant])
+    if (
+        not os.path.isfile(path)
+        and path.suffix in SUFFIXES
+        and order.wanted.removesuffix(".py") not in project.registry.names
+    ):
+        raise UserError("no such file; name a file or a variant", path)
+    variant = project.variant(order.wanted)
+    upload = _upload(project, order, variant.source, variant.path)
+    if variant.version:
+        upload = replace(upload, file_name=valid_text(f"{Path(variant.name).name.removesuffix('.py')}.py"))
+    if upload.board != project.problem.leaderboard:
+        return Parcel(upload, f"{UNLINKED}{upload.file_name}", [variant])
+    known = _registered(project, variant)
     serving = {shape.key: Standing(known, known.complete(shape, {})) for shape in project.problem.shapes}
     return Parcel(upload, known.name, [variant], serving)
 
 
 def _assembled(project: Project, order: Order) -> Parcel:
-    gpu, board = choose_judge_device(project, order.gpu).name, _board(project, order.leaderboard)
+    board = _board(project, order.leaderboard)
+    gpu = choose_judge_device(project, _choose_gpu(project, order.gpu, board)).name
     assembly = assemble(project, gpu, board)
     serving = {origin.shape.key: origin.standing for origin in assembly.origins}
     upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
-    return Parcel(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings)
+    return Parcel(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
 
 
 def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
@@ -90,19 +103,19 @@ def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
     if not order.gpu and len(directives.get("gpu", ())) > 1:
         raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
     board = _board(project, order.leaderboard or directives.get("leaderboard", [""])[0])
-    gpu = _choose_gpu(project, order.gpu or directives.get("gpu", [""])[0])
+    gpu = _choose_gpu(project, order.gpu or directives.get("gpu", [""])[0], board)
     return Upload(board, gpu, order.mode, source, valid_text(path.name))
 
 
 def choose_judge_device(project: Project, wanted: str | None) -> Device:
     """Choosing among variants takes the architecture, so the GPU must be a known one."""
-    if device := judge_device(gpu := _choose_gpu(project, wanted)):
+    if device := judge_device(gpu := _choose_gpu(project, wanted, project.problem.leaderboard)):
         return device
     raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(project.problem.gpus or GPUS)}")
 
 
-def _choose_gpu(project: Project, wanted: str | None) -> str:
-    gpus = project.problem.gpus
+def _choose_gpu(project: Project, wanted: str | None, board: str) -> str:
+    gpus = project.problem.gpus if board == project.problem.leaderboard else ()
     if not (wanted and wanted.strip()) and len(gpus) != 1:
         raise UserError(f"say which GPU, with --gpu: one of {', '.join(gpus or GPUS)}")
     return spell_gpu((wanted or "").strip() or gpus[0], gpus)
@@ -114,9 +127,8 @@ def _board(project: Project, wanted: str | None) -> str:
     return own if not wanted or wanted.lower() == own.lower() else wanted.lower()
 
 
-def _registered(project: Project, variant: Variant) -> Variant | None:
-    """The variant that the file is, or is a copy of."""
-    if not variant.name.startswith(UNLINKED):
+def _registered(project: Project, variant: Variant) -> Variant:
+    """A file from elsewhere counts as the variant that it copies, unless it has a history of its own."""
+    if variant.name in project.registry.paths or project.ledger.of_variant(variant.name):
         return variant
-    twins = [other for other in project.registry.variants() if other.source == variant.source]
-    return min(twins, key=lambda twin: not twin.path.samefile(variant.path), default=None)
+    return next((other for other in project.registry.variants() if other.source == variant.source), variant)

@@ -1,8 +1,10 @@
 """What tuning through the judge would do, worked out and checked before any quota is spent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from harness.assemble.dispatch import Dispatch
 from harness.errors import UserError
 from harness.history.standing import Standing
 from harness.kernelbot.board import listed_board
@@ -16,7 +18,6 @@ from harness.records import Candidate, Problem, Shape
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.seating import Lane, Ruling
 from harness.search.study import Study
-from harness.variants.dispatch import Dispatch
 from harness.variants.variant import Variant
 from harness.workflows.gate import gate
 from harness.workflows.parcel import choose_judge_device
@@ -32,6 +33,7 @@ from harness.workflows.winners import Destination, by_promise
 class Remote:
     gpu: str | None = None
     most_submissions: int | None = None
+    force: bool = False  # send trials that a local check objects to
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Plan:
     chosen: Sequence[str]  # keys of the shapes that were asked for
     fallback: Standing | None  # fills a seat until something there has passed
     most_submissions: int
+    force: bool
 
 
 def plan_uploads(
@@ -52,22 +55,27 @@ def plan_uploads(
     device = choose_judge_device(project, remote.gpu)
     problem, ledger, gpu = project.problem, project.ledger, device.name
     destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
-    named = runnable(project.registry, search.variants, destination.obstacle, warn)
+    obstacle = partial((replace(destination, gpu="") if remote.force else destination).obstacle, ledger)
+    named = runnable(project, search.variants, obstacle, warn)
     cases = _cases_run(problem, client, gpu)
     if not (asked := [shape for shape in asked if shape in cases]):
         raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")
     preferred = serving(named, asked, warn)
-    everyone = [variant for variant in project.registry.variants() if destination.can_run(variant)]
+    everyone = [
+        variant
+        for variant in project.registry.variants()
+        if not ledger.retirements.covers(variant) and not obstacle(variant)
+    ]
     dispatch, lanes, told = find_dispatch(project), [], set[str]()
 
     def twins_of(shape: Shape) -> list[Shape]:
         return [case for case in cases if dispatch.conditions[case.name] == dispatch.conditions[shape.name]]
 
     def admit(candidate: Candidate, shape: Shape) -> Ruling:
-        variant = project.registry.find(candidate.variant)
+        variant = project.variant(candidate.label)
         if not all(variant.serves(twin, candidate.config) for twin in twins_of(shape)):
             return Ruling("reject")
-        ruling = gate(project, device, candidate, shape)
+        ruling = Ruling("admit") if remote.force else gate(project, device, candidate, shape)
         if ruling.reason and ruling.reason not in told:
             told.add(ruling.reason)
             whom = (
@@ -96,7 +104,15 @@ def plan_uploads(
     limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
     most = next(limit for limit in limits if limit is not None)
     return Plan(
-        problem.leaderboard, destination, dispatch, cases, lanes, chosen, universal(ledger, destination), most
+        problem.leaderboard,
+        destination,
+        dispatch,
+        cases,
+        lanes,
+        chosen,
+        next(universal(ledger, destination), None),
+        most,
+        remote.force,
     )
 
 

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
+from harness.assemble.assembly import write_assembly
+from harness.assemble.sections import Arranger, Part
 from harness.errors import UserError
 from harness.history.best import ranking
 from harness.history.rows import UNLINKED, Row
@@ -19,11 +21,10 @@ from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.log import CaseResult, match_shape, spec_of
 from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import Entry
-from harness.records import canonical_json, digest
+from harness.records import Shape, canonical_json, digest
 from harness.search.backlog import Backlog
 from harness.search.blame import Finding, Seat, apportion
-from harness.search.seating import Lane, is_settled, next_seats
-from harness.variants.assembly import write_assembly
+from harness.search.seating import Lane, coexisting, is_settled, next_seats
 from harness.workflows.parcel import Parcel
 from harness.workflows.project import Project
 from harness.workflows.remote_plan import Plan, Remote, plan_uploads
@@ -68,6 +69,7 @@ class _Tuner:
         if not self._has_work():
             self.plan = replace(plan, most_submissions=0)
         self._warned: set[str] = set()
+        self._arranger = Arranger(project.ledger, is_for_judge=True)
         self.results = {
             lane.shape.key: ShapeResult(
                 lane.shape, rider=lane.shape.key not in plan.chosen, resumed=lane.screening().resumed
@@ -117,29 +119,56 @@ class _Tuner:
         needed = [key for key in plan.chosen if trials is None or len(self.results[key].trials) < trials]
         if not (seats := next_seats(plan.lanes, needed, self._backlog, plan.fallback) if needed else []):
             return None
-        parcel = self._pack(seats)
-        for objection in vet(self._project, self._courier, parcel):
-            if objection.blocks:
+        wanted, seats = seats, coexisting(seats, plan.lanes, needed, self._fits, plan.fallback)
+        if wanted != seats and isinstance(cause := self._arranger.arrange(self._parts(wanted)), str):
+            self._warn(f"an upload holds only trials that can share a file: {cause}")
+        if not seats:
+            raise JudgeError("no trial fits into an upload")
+        parcel = self._pack(seats, [self._shapes[seat.shape] for seat in wanted])
+        objections, board = vet(self._project, self._courier, parcel)
+        for objection in objections:
+            if objection.blocks and not plan.force:
                 raise JudgeError(f"the next upload would be refused: {objection}")
-        for warning in sorted(set(parcel.warnings) - self._warned):
-            self._warned.add(warning)
-            self._observer.note(f"warning: {warning}")
-        note = {**note_for(self._project.ledger, parcel), "by": "tune", "seats": list(map(asdict, seats))}
+        note = {
+            **note_for(self._project.ledger, parcel, board),
+            "by": "tune",
+            "seats": list(map(asdict, seats)),
+        }
         return self._courier.queue.enqueue(parcel.upload, note)
 
-    def _pack(self, seats: Sequence[Seat]) -> Parcel:
-        plan, branches = self.plan, []
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._observer.note(warning)
+
+    def _parts(self, seats: Sequence[Seat]) -> list[Part]:
+        return [
+            self._arranger.part(
+                Standing(self._project.variant(one.variant), one.config), self._shapes[one.shape]
+            )
+            for one in seats
+        ]
+
+    def _fits(self, seats: Sequence[Seat]) -> bool:
+        return not isinstance(self._arranger.arrange(self._parts(seats)), str)
+
+    def _pack(self, seats: Sequence[Seat], shapes: Sequence[Shape]) -> Parcel:
+        """A shape with no seat runs the first part, so that the evaluator goes on. Its time is dropped."""
+        plan, parts = self.plan, self._parts(seats)
         header = [*directives(plan.leaderboard, self._gpu), "# One trial for each shape, by `harness tune`."]
-        serving = {one.shape: Standing(self._project.registry.find(one.variant), one.config) for one in seats}
-        for key, standing in serving.items():
-            shape = self._shapes[key]
-            branches.append(Branch(plan.dispatch.conditions[shape.name], standing, shape))
-            header.append(f"# {shape}: {caption(standing.variant, standing.config)}")
-        chain = routes(branches, share=False)  # or one shape's knob could break another shape's build
-        source, warnings = write_assembly(header, chain, plan.dispatch.arguments, contain=True)
+        header += [f"# {one.shape}: {caption(one.variant, one.standing.config)}" for one in parts]
+        own = {seat.shape: part for seat, part in zip(seats, parts, strict=True)}
+        branches = [
+            Branch(plan.dispatch.conditions[one.name], own.get(one.key, parts[0]), one.name) for one in shapes
+        ]
+        sections = self._arranger.arrange(parts)
+        assert not isinstance(sections, str)
+        source = write_assembly(
+            header, routes(branches, sections), plan.dispatch.arguments, True, plan.destination.has_gcc
+        )
         upload = Upload(plan.leaderboard, self._gpu, "benchmark", source, "trials.py")
-        parts = list(dict.fromkeys(standing.variant for standing in serving.values()))
-        return Parcel(upload, f"{UNLINKED}trials", parts, serving, warnings=warnings)
+        serving = {key: part.standing for key, part in own.items()}
+        return Parcel(upload, f"{UNLINKED}trials", list(dict.fromkeys(one.variant for one in parts)), serving)
 
     def _settle(self, entry: Entry, outcome: Outcome) -> list[Row]:
         """The rows of its seats. Every step can be taken twice."""
@@ -176,6 +205,11 @@ class _Tuner:
                 # A shape that looks like the seat's runs its candidate too, and only a failure there counts.
                 is_news = seat not in results and shape.key == seat.shape
                 results |= {seat: case} if is_news or case.status != "ok" else {}
+        first = self.plan.cases[0]
+        if outcome.report.failure and not results and conditions[first.name] not in by_condition:
+            return Finding(
+                unmeasured=[seat for seat in seats if not seat.proven]
+            )  # it failed before any seat
         return apportion(seats, results, outcome.report.failure)
 
     def _is_ours(self, entry: Entry) -> bool:

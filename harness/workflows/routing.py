@@ -1,18 +1,22 @@
-"""From who serves which case, to the routes of one file: the named cases first, then every other input."""
+"""From the sections of a file to its routes: the shapes first, then the tests, then every other input."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 
+from harness.assemble.assembly import Route
+from harness.assemble.dispatch import Dispatch, shape_constraints
+from harness.assemble.sections import Arranger, Part, Section
 from harness.history.ledger import Ledger
 from harness.history.standing import Standing
 from harness.kernelbot.rules import REFUSED_WORD
-from harness.records import Config, Problem, Shape, canonical_json, digest
-from harness.source_text import apply_edits
-from harness.variants.assembly import Route
-from harness.variants.dispatch import Dispatch, shape_constraints
+from harness.records import Config, Problem, Shape
 from harness.variants.variant import Variant
 from harness.workflows.selection import baseline_of
-from harness.workflows.winners import Destination, by_promise, is_barred
+from harness.workflows.winners import Destination, defaults, is_barred
+
+_ANY_INPUT = Shape("", {})
 
 
 @dataclass(frozen=True)
@@ -20,8 +24,8 @@ class Branch:
     """One arm of the if-chain."""
 
     condition: str
-    standing: Standing
-    shape: Shape | None = None  # None for a fallback
+    part: Part
+    remark: str
 
 
 def directives(leaderboard: str, gpu: str) -> list[str]:
@@ -30,11 +34,8 @@ def directives(leaderboard: str, gpu: str) -> list[str]:
 
 def caption(variant: Variant, config: Config) -> str:
     """One line for a comment. The judge never sees a file's name, so ours must not get it refused."""
-    name = (
-        f"the variant with source {digest(variant.source)}"
-        if REFUSED_WORD.search(variant.name)
-        else variant.name
-    )
+    name = variant.label.rpartition("/")[2] if variant.name.endswith(".py") else variant.label
+    name = f"the variant with source {variant.source_hash}" if REFUSED_WORD.search(name) else name
     return " ".join(" ".join([name, *(f"{knob}={value}" for knob, value in config.items())]).split())
 
 
@@ -44,70 +45,141 @@ def lookalikes(problem: Problem, dispatch: Dispatch, shape: Shape) -> list[Shape
     return [case for case in cases if dispatch.conditions.get(case.name) == dispatch.conditions[shape.name]]
 
 
-def universal(ledger: Ledger, destination: Destination, present: Sequence[Standing] = ()) -> Standing | None:
-    """One that claims every input. Best is one that is in the file already and has passed the tests."""
-    problem, defaults = ledger.problem, list(_defaults(ledger, destination))
-    baseline = baseline_of(ledger.registry, lambda _: None)
-    proven = [one for one in present if one.evidence == "confirmed"]
-    for one in (*proven, *(one for one in defaults if one.variant is baseline), *present, *defaults):
-        unlimited = not shape_constraints(one.variant, one.config, problem.shapes)
-        if unlimited and not is_barred(ledger, destination, one, problem.shapes):
-            return one
-    return None
+def universal(ledger: Ledger, destination: Destination) -> Iterator[Standing]:
+    """The variants that claim every input, as written. The baseline comes first."""
+    shapes, baseline = ledger.problem.shapes, baseline_of(ledger.registry, lambda _: None)
+    every = ledger.registry.variants()
+    for variants in ([baseline] if baseline else [], [one for one in every if one is not baseline]):
+        unlimited = [
+            one for one in variants if not shape_constraints(one, one.complete(_ANY_INPUT, {}), shapes)
+        ]
+        for standing in defaults(ledger, destination, _ANY_INPUT, unlimited):
+            if not is_barred(ledger, destination, standing, shapes):
+                yield standing
 
 
-def fallbacks(
-    ledger: Ledger, destination: Destination, dispatch: Dispatch, present: Sequence[Standing]
-) -> tuple[list[Branch], list[str]]:
-    """Branches for every other input, and warnings. No part gets an input that its constraints disown."""
-    if anyone := universal(ledger, destination, present):
-        return [Branch("True", anyone)], []
-    problem, branches = ledger.problem, dict[str, Branch]()
-    waiting = list(problem.tests)
-    for one in (*present, *_defaults(ledger, destination)):
-        served = [test for test in waiting if one.variant.serves(test, one.config)]
-        if one not in present and (not served or is_barred(ledger, destination, one, problem.shapes)):
-            continue
-        guard = dispatch.guard(one.variant, one.config, problem.shapes)
-        served = [test for test in served if guard or test.name in dispatch.conditions]
-        for condition in [guard] if guard else [dispatch.conditions[test.name] for test in served]:
-            branches.setdefault(condition, Branch(condition, one))
-        waiting = [test for test in waiting if test not in served]
-    warnings = [
-        "no variant serves every input, so the file raises an error on any that the constraints exclude"
-    ]
-    warnings += [f"no variant serves the test {test}, so the judge will fail the file" for test in waiting]
-    return list(branches.values()), warnings
+class Router:
+    def __init__(
+        self, ledger: Ledger, destination: Destination, dispatch: Dispatch, arranger: Arranger
+    ) -> None:
+        self._ledger, self._destination = ledger, destination
+        self._dispatch, self._arranger = dispatch, arranger
+        self._problem = ledger.problem
+        self.unservable = [
+            test for test in self._problem.tests if not next(defaults(ledger, destination, test), None)
+        ]
 
+    def with_helpers(self, parts: Sequence[Part]) -> list[Part] | None:
+        """The parts, and others for the tests that they do not serve. None if no others fit beside them."""
+        found = list(parts)
+        for test in self._problem.tests:
+            if test not in self.unservable and not any(self._serves(part, test) for part in found):
+                able = universal(self._ledger, self._destination)
+                if not (
+                    helper := self._first_to_fit(
+                        found, chain(able, defaults(self._ledger, self._destination, test))
+                    )
+                ):
+                    return None
+                found.append(helper)
+        if not any(map(self._claims_all, found)):
+            found += filter(None, [self._first_to_fit(found, universal(self._ledger, self._destination))])
+        return found
 
-def routes(branches: Sequence[Branch], share: bool = True) -> list[Route]:
-    """With `share`, branches that differ only in knobs tied to their own shapes use one copy of the text."""
-    groups: dict[object, list[Branch]] = {}
-    for index, branch in enumerate(branches):
-        variant, config = branch.standing.variant, branch.standing.config
-        common = {knob.name: config.get(knob.name, knob.default) for knob in variant.knobs if not knob.shape}
-        groups.setdefault((variant, canonical_json(common)) if share else index, []).append(branch)
-    found = {}
-    for number, group in enumerate(groups.values(), 1):
-        first, anywhere = group[0], Shape("", {})
-        variant = first.standing.variant
-        edits = {edit for one in group for edit in variant.edits(one.shape or anywhere, one.standing.config)}
-        source = apply_edits(variant.source, edits)
-        label = (
-            first.shape.name.lower()
-            if first.shape
-            else "other" + f"_{number}" * (group[0] is not branches[-1])
+    def branches(
+        self, parts: Sequence[Part], sections: Sequence[Section]
+    ) -> tuple[list[Branch], dict[str, Part]]:
+        """And the part that serves each test, by the test's name. No part gets an input that it disowns."""
+        conditions = self._dispatch.conditions
+        found = {conditions[part.shape.name]: (part, part.shape.name) for part in parts if part.shape}
+        open_tests = [test for test in self._problem.tests if conditions.get(test.name) not in (None, *found)]
+        taken = {
+            part
+            for part, _ in (
+                found[conditions[test.name]]
+                for test in self._problem.tests
+                if conditions.get(test.name) in found
+            )
+        }
+        for test, part in self._share_out(open_tests, sections, taken):
+            found.setdefault(conditions[test.name], (part, test.name))
+        branches = [Branch(condition, part, remark) for condition, (part, remark) in found.items()]
+        serving = {
+            test.name: found[conditions[test.name]][0]
+            for test in self._problem.tests
+            if conditions.get(test.name) in found
+        }
+        if anyone := min(
+            filter(self._claims_all, parts),
+            key=lambda one: one.standing.evidence != "confirmed",
+            default=None,
+        ):
+            serving = {test.name: serving.get(test.name, anyone) for test in self._problem.tests}
+            return [*branches, Branch("True", anyone, "other inputs")], serving
+        guards = {
+            self._dispatch.guard(one.variant, one.standing.config, self._problem.shapes): one
+            for one in reversed(parts)
+        }
+        return [
+            *branches,
+            *(Branch(guard, part, "other inputs") for guard, part in reversed(guards.items()) if guard),
+        ], serving
+
+    def _share_out(
+        self, tests: list[Shape], sections: Sequence[Section], taken: set[Part]
+    ) -> list[tuple[Shape, Part]]:
+        """So that the tests reach as many of the timed sections as they can."""
+        able = {
+            test.name: [
+                (number, part)
+                for number, section in enumerate(sections)
+                for part in [next((one for one in section.parts if self._serves_all(one, test)), None)]
+                if part
+            ]
+            for test in tests
+        }
+        wanted = {
+            number for number, one in enumerate(sections) if one.is_timed and not taken & set(one.parts)
+        }
+        matched: dict[int, tuple[Shape, Part]] = {}
+
+        def place(test: Shape, tried: set[int]) -> bool:
+            for number, part in able[test.name]:
+                if number in wanted - tried:
+                    tried.add(number)
+                    if number not in matched or place(matched[number][0], tried):
+                        matched[number] = test, part
+                        return True
+            return False
+
+        left = [test for test in tests if not place(test, set()) and able[test.name]]
+        rest = [
+            (test, min((part for _, part in able[test.name]), key=lambda one: not one.shape)) for test in left
+        ]
+        return sorted([*matched.values(), *rest], key=lambda pair: tests.index(pair[0]))
+
+    def _first_to_fit(self, parts: list[Part], standings: Iterator[Standing]) -> Part | None:
+        options = map(self._arranger.part, standings)
+        return next(
+            (one for one in options if not isinstance(self._arranger.arrange([*parts, one]), str)), None
         )
-        served = ", ".join(dict.fromkeys(one.shape.name if one.shape else "other inputs" for one in group))
-        title = f"{served}: {caption(variant, {})}"
-        for one in group:
-            remark = one.shape.name if one.shape else "other inputs"
-            found[id(one)] = Route(one.condition, label, source, variant.path, title, remark)
-    return [found[id(branch)] for branch in branches]
+
+    def _serves(self, part: Part, test: Shape) -> bool:
+        can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)
+        return can_be_routed and part.variant.serves(test, part.standing.config)
+
+    def _serves_all(self, part: Part, test: Shape) -> bool:
+        return all(self._serves(part, twin) for twin in lookalikes(self._problem, self._dispatch, test))
+
+    def _claims_all(self, part: Part) -> bool:
+        return not shape_constraints(part.variant, part.standing.config, self._problem.shapes)
 
 
-def _defaults(ledger: Ledger, destination: Destination) -> Iterator[Standing]:
-    for variant in by_promise(ledger, list(filter(destination.can_run, ledger.registry.variants()))):
-        config = variant.complete(Shape("", {}), {})
-        if variant.serves(Shape("", {}), config):
-            yield Standing(variant, config)
+def routes(branches: Sequence[Branch], sections: Sequence[Section]) -> list[Route]:
+    found: dict[Part, tuple[str, str, Path, str]] = {}
+    for number, section in enumerate(sections, 1):
+        shapes = [part.shape.name for part in section.parts if part.shape]
+        label = shapes[0].lower() if shapes else "other" + f"_{number}" * (section is not sections[-1])
+        title = f"{', '.join(shapes) or 'other inputs'}: {caption(section.variant, {})}"
+        found |= dict.fromkeys(section.parts, (label, section.source, section.variant.path, title))
+    return [Route(branch.condition, *found[branch.part], branch.remark) for branch in branches]

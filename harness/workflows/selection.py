@@ -8,25 +8,33 @@ from harness.errors import UserError
 from harness.records import Shape
 from harness.variants.registry import Registry
 from harness.variants.variant import NotAVariantError, Variant
+from harness.workflows.project import Project
 
 _REASONS_SHOWN = 10
 
 
 def runnable(
-    registry: Registry,
+    project: Project,
     wanted: Sequence[str],
     obstacle: Callable[[Variant], str | None],
     warn: Callable[[str], None],
 ) -> list[Variant]:
     """A variant that was asked for by name must be able to run. Any other is passed over."""
+    registry, is_retired = project.registry, project.ledger.retirements.covers
     if wanted:
-        variants = list(dict.fromkeys(map(registry.find, wanted)))
+        variants = list(dict.fromkeys(map(project.variant, wanted)))
         for variant in variants:
+            if is_retired(variant):
+                raise UserError(
+                    f"is retired; `harness retire {variant.name} --undo` brings it back", variant.path
+                )
             if reason := obstacle(variant):
                 raise UserError(reason, variant.path)
         return variants
     broken = [error for error in registry.unreadable().values() if not isinstance(error, NotAVariantError)]
-    reasons = {variant: obstacle(variant) for variant in registry.variants()}
+    reasons = {
+        variant: "is retired" if is_retired(variant) else obstacle(variant) for variant in registry.variants()
+    }
     blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
     if len(blocked) == len(reasons):
         nothing = UserError("holds no variant (a Python file that defines `custom_kernel`)", registry.folder)

@@ -9,11 +9,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.assemble.dispatch import Dispatch, Signature
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.records import Problem, Shape
 from harness.targets.machine import child_command
-from harness.variants.dispatch import Dispatch, Signature
 from harness.workflows.project import Project
 
 _LONGEST_S = 300

@@ -5,6 +5,7 @@ from typing import Any
 
 from harness.history.ledger import Ledger
 from harness.history.rows import Row, valid_text
+from harness.kernelbot.board import Board, remembered_board
 from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import Entry
 from harness.kernelbot.replies import Json
@@ -13,7 +14,7 @@ from harness.workflows.importing.rows import WHOLE_SUBMISSION, Finding, findings
 from harness.workflows.parcel import ASSEMBLED, Parcel
 
 
-def note_for(ledger: Ledger, parcel: Parcel) -> Json:
+def note_for(ledger: Ledger, parcel: Parcel, board: Board) -> Json:
     """All that its rows need of today's files, which may have changed by the time the result comes."""
     serving = {}
     for shape in ledger.problem.shapes:
@@ -26,7 +27,9 @@ def note_for(ledger: Ledger, parcel: Parcel) -> Json:
                 "edits": variant.edits(shape, candidate.config),
             }
     problem = {"problem": ledger.problem.name, "reference": ledger.problem.reference}
-    return {"by": "submit", **problem, "name": valid_text(parcel.name), "serving": serving}
+    known = remembered_board(ledger.problem, board.name).timeouts_s
+    sent = {"name": valid_text(parcel.name), "serving": serving, "untested": parcel.untested}
+    return {"by": "submit", **problem, **sent, "timeouts_s": {**known, **board.timeouts_s}}
 
 
 def store_submission(ledger: Ledger, entry: Entry, outcome: Outcome) -> list[Row]:

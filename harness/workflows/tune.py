@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from harness.history.best import best, ranking
+from harness.history.best import best, of_versions, ranking
 from harness.history.ledger import Ledger
 from harness.history.race import difference
 from harness.history.rows import Row
@@ -48,7 +48,7 @@ class ShapeResult:
     screened: list[Standing] = field(default_factory=list)
     confirmed: list[Standing] = field(default_factory=list)  # in this run, fastest first
     best: Standing | None = None  # of the chosen variants
-    as_written: Standing | None = None  # the best's own file
+    as_written: Standing | None = None  # the best's own file, as it is today
     baseline: Standing | None = None
     failure: Row | None = None  # the latest, of the chosen variants
 
@@ -78,9 +78,7 @@ class Tuning:
 def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
     shapes = select_shapes(project.problem, search.shapes)
     with open_target(project, where, observer.note) as target:
-        variants = runnable(
-            project.registry, search.variants, lambda v: v.obstacle(target.device), observer.note
-        )
+        variants = runnable(project, search.variants, lambda v: v.obstacle(target.device), observer.note)
         plan = serving(variants, shapes, observer.note)
         for name, changed in project.ledger.changed_dependencies(one.name for one in variants).items():
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
@@ -99,8 +97,11 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
         except TargetLost as loss:
             tuning.error = f"{loss}; every finished trial is saved, and the same command resumes"
     for result in tuning.shapes:
-        names = [variant.name for variant in plan.get(result.shape.name, ())]
-        leaders = ranking(project.ledger, tuning.device.name, result.shape, "screen", names)
+        chosen = plan.get(result.shape.name, [])
+        names = [variant.name for variant in chosen]
+        leaders = ranking(
+            project.ledger, tuning.device.name, result.shape, "screen", names, of_versions(chosen)
+        )
         result.screened = list(islice(leaders, LEADERS_SHOWN))
         result.failure = latest_failure(project.ledger, tuning.device.name, result.shape, names)
     return tuning
@@ -163,7 +164,7 @@ def _confirm(
 ) -> None:
     """The shape's holder and the baseline are measured alongside, even if they were not chosen."""
     ledger, shape, device = bench.ledger, result.shape, bench.target.device
-    others = [best(ledger, device.name, shape)] if len(chosen) < len(ledger.registry.names) else []
+    others = [best(ledger, device.name, shape)]
     if baseline and baseline.serves(shape, default := baseline.complete(shape, {})):
         others.append(Standing(baseline, default))
     able = [one for one in others if one and one.evidence != "screened" and not one.variant.obstacle(device)]
@@ -176,8 +177,10 @@ def _confirm(
             ledger.store.start_run()  # a run's confirmations are averaged, so it must have only one card
             bench.observer.note(f"{loss}; they start again on another, as run {ledger.store.run}")
     result.confirmed, result.best = outcome.confirmed, outcome.best
-    own = (one for one in result.confirmed if result.best and one.variant is result.best.variant)
-    result.as_written = next((one for one in own if one.is_as_written), None)
+    files = [one for one in chosen if result.best and one.name == result.best.variant.name]
+    result.as_written = next(
+        (one for one in filter(of_versions(files), result.confirmed) if one.is_as_written), None
+    )
     result.baseline = next(
         (one for one in result.confirmed if one.variant is baseline and one.config == default), None
     )

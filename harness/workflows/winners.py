@@ -1,23 +1,25 @@
 """Who should serve each shape on a kind of GPU: the measured best, else the likeliest default."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import get_args
+from itertools import chain
 
 from harness.errors import UserError
-from harness.history.best import best
+from harness.history.best import best, ranking
 from harness.history.ledger import Ledger
-from harness.history.standing import Evidence, Standing
+from harness.history.rows import Row
+from harness.history.standing import STRENGTH, Standing
 from harness.kernelbot.gpus import GPUS, gpu_of_model
 from harness.kernelbot.hardware import judge_device
 from harness.kernelbot.rules import REFUSED_WORD
-from harness.records import Device, Shape
+from harness.records import Device, Shape, Stage
 from harness.targets.machine import local_devices
 from harness.variants.registry import natural_order
 from harness.variants.variant import Variant
 from harness.workflows.devices import devices_of, match_device
 from harness.workflows.project import Project
+from harness.workflows.runner_checks import runner_objections
 from harness.workflows.selection import refusal
 
 
@@ -30,16 +32,23 @@ class Destination:
     gpu: str = ""  # KernelBot's name for it
     is_here: bool = False  # it is this very machine, so what is not installed cannot be used
 
-    def obstacle(self, variant: Variant) -> str | None:
-        needs, device = variant.requirements, self.device
-        if self.is_here or not needs.fits(device.kind, device.arch):
-            return variant.obstacle(device)
-        if needs.siblings:
-            return f"imports {needs.siblings[0]}.py, which the judge will not have; start its name with `_`"
-        return None
+    @property
+    def has_gcc(self) -> bool:
+        """The judge's AMD runner builds with clang, as hipcc does everywhere."""
+        return self.device.kind != "rocm" and (
+            bool(self.gpu) or "clang" not in self.device.environment.get("c++", "")
+        )
 
-    def can_run(self, variant: Variant) -> bool:
-        return self.obstacle(variant) is None
+    def obstacle(self, ledger: Ledger, variant: Variant, rows: Sequence[Row] = ()) -> str | None:
+        """Why this code cannot go there. `rows` tell what it read when it was measured."""
+        fits = variant.requirements.fits(self.device.kind, self.device.arch)
+        if (self.is_here or not fits) and (reason := variant.obstacle(self.device)):
+            return reason
+        if not self.gpu:
+            return None
+        if REFUSED_WORD.search(variant.source):
+            return "holds the letters `stream`, which the judge refuses"
+        return next((one.cause for one in runner_objections(ledger, variant, self.gpu, rows)), None)
 
 
 def find_destination(project: Project, wanted: str | None) -> Destination:
@@ -62,20 +71,38 @@ def find_destination(project: Project, wanted: str | None) -> Destination:
     raise UserError(f"no GPU is called {wanted!r}; choose from: {choices}")
 
 
-def contenders(ledger: Ledger, destination: Destination, shape: Shape) -> Iterator[Standing]:
-    """Lazily, best first: each variant's measured best, then the defaults."""
-    able = [variant for variant in ledger.registry.variants() if destination.can_run(variant)]
-    names = [variant.name for variant in able]
-    while found := list(filter(None, (best(ledger, one, shape, names) for one in destination.histories))):
-        leader = min(found, key=lambda standing: get_args(Evidence).index(standing.evidence))
-        names.remove(leader.variant.name)
-        if not is_barred(ledger, destination, leader, [shape]):
-            yield leader
-    for variant in by_promise(ledger, able, shape):
-        space = variant.space(shape)
-        config = space.default if space.allows(space.default) else space.sample(random.Random(0))
-        if config is not None and not is_barred(ledger, destination, Standing(variant, config), [shape]):
-            yield Standing(variant, config)
+def measured(
+    ledger: Ledger, destination: Destination, shape: Shape, accept: Callable[[Standing], bool]
+) -> Iterator[Standing]:
+    """Lazily, best first: every measured candidate that has not failed there."""
+
+    def is_able(one: Standing) -> bool:
+        return accept(one) and not is_barred(ledger, destination, one, [shape])
+
+    bests = filter(None, (best(ledger, device, shape, None, is_able) for device in destination.histories))
+    stages: tuple[Stage, ...] = ("confirm", "judge", "screen")
+    rest = (
+        ranking(ledger, device, shape, stage, None, is_able)
+        for stage in stages
+        for device in destination.histories
+    )
+    seen = set()
+    for one in chain(sorted(bests, key=lambda one: STRENGTH[one.rows[0].stage]), chain.from_iterable(rest)):
+        if (key := (one.variant.name, one.rows[0].code)) not in seen:
+            seen.add(key)
+            yield one
+
+
+def defaults(
+    ledger: Ledger, destination: Destination, shape: Shape, among: Sequence[Variant] | None = None
+) -> Iterator[Standing]:
+    """Lazily, the likeliest first: each variant as written, or at any configuration that serves the case."""
+    for variant in by_promise(ledger, ledger.registry.variants() if among is None else among, shape):
+        if not ledger.retirements.covers(variant) and not destination.obstacle(ledger, variant):
+            space = variant.space(shape)
+            config = space.default if space.allows(space.default) else space.sample(random.Random(0))
+            if config is not None and not is_barred(ledger, destination, Standing(variant, config), [shape]):
+                yield Standing(variant, config)
 
 
 def is_barred(ledger: Ledger, destination: Destination, standing: Standing, shapes: Sequence[Shape]) -> bool:
@@ -94,7 +121,6 @@ def by_promise(ledger: Ledger, variants: Sequence[Variant], shape: Shape | None 
     def rank(variant: Variant) -> tuple[object, ...]:
         needs = variant.requirements
         return (
-            bool(REFUSED_WORD.search(variant.source)),
             bool(set(needs.modules) - {"triton", "numpy"}),  # the judge may lack it, or have another version
             not any(word.startswith(("sm_", "gfx")) for word in needs.devices),
             not needs.compiles,

@@ -1,5 +1,5 @@
-// Two launches: the first quantises A once, into patches in global memory. The second starts
-// before the first ends and fetches B meanwhile; then one thread has TMA copy the patches in.
+// Two launches: the first quantises A once, into patches in global memory. In the second, one thread
+// has TMA copy the patches in while the others fetch B.
 // With kSharers thread blocks on the same rows, each copies a share and multicasts it to them all.
 constexpr int kTileM = 64;       // tune: 32, 64, 128
 constexpr int kGroups = 3;       // tune: 1, 2, 3, 4
@@ -8,10 +8,7 @@ constexpr int kSharers = 1;      // tune: 1, 2
 constexpr int kStages = 3;       // tune: 2, 3, 4
 constexpr int kAhead = 1;        // tune: 1, 2, 3, 4
 constexpr int kBatch = 4;        // tune: 1, 2, 4, 8
-constexpr bool kOverlap = true;  // tune: true, false
 constexpr bool kSwizzle = true;
-
-#include <initializer_list>
 
 #include "cuda/warpgroup_gemm.cuh"
 
@@ -19,7 +16,6 @@ constexpr int kWarps = kMultipliers + 1, kQuantisers = 4;
 
 // The workspace is [tile of rows][chunk], and each warp makes one patch of it.
 __global__ void __launch_bounds__(kQuantisers * 32) quantise_a(Gemm gemm, Patches* workspace) {
-  asm volatile("griddepcontrol.launch_dependents;");
   __shared__ StagedA staged[kQuantisers];
   const unsigned warp = threadIdx.x / 32, lane = lane_index();
   const unsigned index = blockIdx.x * kQuantisers + warp, step = index / kBands, band = index % kBands;
@@ -43,7 +39,6 @@ __global__ void __launch_bounds__(kWarps * 32, 1) multiply_quantised(Gemm gemm, 
     const Patches* chunks = workspace + (blockIdx.z * gemm.chunks() + part.first_chunk);
     const uint16_t sharers = 1 << Part::rank(blockIdx.x, 0) | 1 << Part::rank(blockIdx.x, 1);
     const bool leads = elect_one();
-    asm volatile("griddepcontrol.wait;" ::: "memory");
     for (unsigned round = 0; leads && round < part.rounds; ++round) {
       auto* source = reinterpret_cast<const char*>(chunks + round) + Part::sharer() * kShare;
       auto* place = reinterpret_cast<char*>(&shared.a[round % kStages]) + Part::sharer() * kShare;
@@ -61,13 +56,6 @@ size_t workspace_size(const Gemm& gemm) { return sizeof(Patches) * gemm.chunks()
 cudaError_t run(const Gemm& gemm, void* memory) {
   Patches* workspace = static_cast<Patches*>(memory);
   dim3 grid = Part::grid(gemm), patch_grid(gemm.chunks() * 2 * kBands / kQuantisers, grid.z);
-  // Two kernels share an SM only if they divide its memory between L1 and shared alike.
-  for (auto kernel : {quantise_a, multiply_quantised})
-    cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
   if (cudaError_t error = launch(quantise_a, patch_grid, kQuantisers * 32, 0, {}, gemm, workspace)) return error;
-  // Attribute 6 is programmatic dependent launch, whose name holds a word that the judge refuses.
-  // Both kernels stay on the default queue, and the second cannot end before the first.
-  cudaLaunchAttribute overlap = {cudaLaunchAttributeID(6)};
-  overlap.val.pad[0] = kOverlap;
-  return launch(multiply_quantised, grid, kWarps * 32, sizeof(Shared), {{kSplit, kSharers}, overlap}, gemm, workspace);
+  return launch(multiply_quantised, grid, kWarps * 32, sizeof(Shared), {{kSplit, kSharers}}, gemm, workspace);
 }

@@ -1,5 +1,5 @@
 #!POPCORN leaderboard amd-mxfp4-mm
-# Technique: quantise A once in a kernel of its own, overlapped by programmatic dependent launch
+# Technique: quantise A once in a kernel of its own
 # Hypothesis: the fused kernel quantises A again for every tile of columns, and that costs more
 #   than a second launch
 # Base: v005_wgmma

@@ -8,7 +8,7 @@ from harness.cli.arguments import add_limit_arguments
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, counted, knobs, latency
 from harness.cli.progress import Progress
-from harness.workflows.assemble import Assembly, assemble
+from harness.workflows.assemble import Assembly, Origin, assemble
 from harness.workflows.proving import Proof, prove
 
 
@@ -27,6 +27,8 @@ def run(args: Namespace, output: Output) -> int:
     assembly.save(args.output)
     for warning in assembly.warnings:
         output.note(f"warning: {warning}")
+    for test in assembly.unserved_tests:
+        output.note(f"error: no variant serves the test {test}, so the judge will fail the file", "red")
     with Progress(output) as progress:
         unasked = Proof(skipped="--no-verify was given")
         proof = unasked if args.no_verify else prove(project, assembly, where_of(args), progress)
@@ -34,19 +36,21 @@ def run(args: Namespace, output: Output) -> int:
         output.json(_document(assembly, proof, args.output))
     else:
         _show(output, assembly, proof, args.output)
-    return 1 if proof.failures else 0
+    return 1 if proof.failures or assembly.unserved_tests else 0
 
 
 def _document(assembly: Assembly, proof: Proof, path: Path) -> dict[str, Any]:
-    whole = {one.job.shape.name: one.latency_us for one in proof.measurements}
+    whole = proof.latencies_us
     shapes = {
         origin.shape.name: {
             "variant": origin.standing.variant.name,
+            "version": origin.standing.variant.version or None,
             "config": origin.standing.config,
             "evidence": origin.evidence,
             "device": origin.device,
             "latency_us": origin.standing.latency_us,
             "assembled_us": whole.get(origin.shape.name),
+            "passed_over": _passed_over(origin),
         }
         for origin in assembly.origins
     }
@@ -57,24 +61,35 @@ def _document(assembly: Assembly, proof: Proof, path: Path) -> dict[str, Any]:
         "fallbacks": [{"variant": one.variant.name, "config": one.config} for one in assembly.fallbacks],
         "build_s": assembly.build_s,
         "warnings": assembly.warnings,
+        "untested": assembly.untested,
         "verified": None if proof.skipped else not proof.failures,
         "not_verified_because": proof.skipped or None,
         "failures": [
-            {"case": one.job.shape.name, "status": one.status, "message": one.message}
-            for one in proof.failures
+            {"case": one.case.name, "status": one.status, "message": one.message} for one in proof.failures
         ],
     }
 
 
+def _passed_over(origin: Origin) -> dict[str, Any] | None:
+    if (better := origin.passed_over) is None:
+        return None
+    return {
+        "variant": better.variant.label,
+        "config": better.config,
+        "latency_us": better.latency_us,
+        "reason": origin.reason,
+    }
+
+
 def _show(output: Output, assembly: Assembly, proof: Proof, path: Path) -> None:
-    whole = {one.job.shape.name: one.latency_us for one in proof.measurements}
+    whole = proof.latencies_us
     rows = [
         (
             origin.shape.name,
             latency(origin.standing.latency_us),
             latency(whole.get(origin.shape.name)),
             origin.evidence,
-            origin.standing.variant.name,
+            origin.standing.variant.label,
             knobs(origin.standing.config),
         )
         for origin in assembly.origins
@@ -84,10 +99,10 @@ def _show(output: Output, assembly: Assembly, proof: Proof, path: Path) -> None:
     lines = counted(assembly.source.count("\n"), "line")
     output.line(f"Wrote {path} for {assembly.destination.device.name}: {lines}.")
     for failure in proof.failures:
-        output.line(f"\n{failure.job.shape}: {failure.status}: {failure.message}")
+        output.line(f"\n{failure.case}: {failure.status}: {failure.message}")
     if proof.skipped:
         output.line(f"Not verified or timed as a whole: {proof.skipped}.", "yellow")
     elif proof.failures:
         output.line("The file failed as a whole.", "bold red")
     else:
-        output.line(f"Verified as a whole on {counted(len(proof.measurements), 'case')}.", "bold green")
+        output.line(f"Verified as a whole on {counted(len(whole), 'case')}.", "bold green")

@@ -56,7 +56,7 @@ def _document(result: Check) -> dict[str, Any]:
         for one in result.measurements
     ]
     return {
-        "variant": result.variant.name,
+        "variant": result.variant.label,
         "device": result.device,
         "passed": result.passed,
         "cases": cases,
@@ -66,7 +66,7 @@ def _document(result: Check) -> dict[str, Any]:
 
 
 def _show(output: Output, result: Check) -> None:
-    output.line(f"{result.variant.name} on {result.device}", "bold")
+    output.line(f"{result.variant.label} on {result.device}", "bold")
     rows = [
         (
             str(one.job.shape),

@@ -80,7 +80,12 @@ def _document(result: Comparison, diff: str | None) -> dict[str, Any]:
         }
         for duel in result.duels
     }
-    names = {"problem": result.problem.name, "device": result.device, "a": result.a.name, "b": result.b.name}
+    names = {
+        "problem": result.problem.name,
+        "device": result.device,
+        "a": result.a.label,
+        "b": result.b.label,
+    }
     overall = _finding(result.overall)
     return {**names, "shapes": shapes, "overall": overall, "diff": diff, "interrupted": result.interrupted}
 
@@ -94,7 +99,7 @@ def _cells(name: str, evidence: Evidence) -> list[Cell]:
 
 
 def _show(output: Output, result: Comparison, measured: bool) -> None:
-    output.line(f"B = {result.b.name} against A = {result.a.name}, on {result.device}", "bold")
+    output.line(f"B = {result.b.label} against A = {result.a.label}, on {result.device}", "bold")
     findings = {duel.shape.name: duel.evidence for duel in result.duels}
     if len(findings) > 1:
         findings["overall"] = result.overall

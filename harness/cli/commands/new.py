@@ -16,12 +16,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    registry = project_of(args).registry
-    base = registry.find(args.base)
+    project = project_of(args)
+    registry, base = project.registry, project.variant(args.base)
     files = create_variant(registry, args.name, base, args.technique, args.hypothesis)
     name = files[0].relative_to(registry.folder).with_suffix("").as_posix()
     if output.as_json:
-        output.json({"name": name, "base": base.name, "path": files[0], "files": files})
+        output.json({"name": name, "base": base.label, "path": files[0], "files": files})
     else:
         for path in files:
             output.line(f"created {os.path.relpath(path)}")

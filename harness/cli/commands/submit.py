@@ -12,8 +12,9 @@ from harness.cli.arguments import duration
 from harness.cli.context import project_of
 from harness.cli.objections import objection_documents, show_objections
 from harness.cli.output import Output, text
+from harness.cli.progress import Progress
 from harness.cli.prompt import confirm
-from harness.cli.verdict import show_verdict, verdict_document
+from harness.cli.verdict import show_untested, show_verdict, verdict_document
 from harness.errors import UserError
 from harness.files import check_output, write_output
 from harness.kernelbot.client import SUBMIT_MODES
@@ -23,7 +24,7 @@ from harness.kernelbot.rules import SUFFIXES, Objection
 from harness.records import digest
 from harness.workflows.parcel import Order, Parcel, implied_problem, pack
 from harness.workflows.project import Project
-from harness.workflows.submit import is_ours, open_courier, rehearse, resume, submit, vet, with_emulation
+from harness.workflows.submit import is_ours, open_courier, rehearse, resume, submit, vet, with_slow_checks
 from harness.workspace import Workspace
 
 Document = dict[str, Any]
@@ -38,7 +39,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="F", help="save the verdict as JSON; in a dry run, the upload")
     add("--dry-run", action="store_true", help="only check; needs no login and no network")
     add("--yes", "-y", action="store_true", help="make a ranked submission without asking")
-    add("--logs", action="store_true", help="stay connected, to get stderr and ranked per-shape times")
+    add("--force", action="store_true", help="send it even if a local check objects")
+    add(
+        "--logs",
+        action="store_true",
+        help="stay connected, to get each run's output and ranked per-shape times",
+    )
     add(
         "--wait",
         type=duration,
@@ -79,12 +85,13 @@ def _check_arguments(args: Namespace) -> None:
 
 
 def _rehearse(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
-    objections = with_emulation(project, parcel, rehearse(project, parcel), output.note)
+    objections = with_slow_checks(project, parcel, rehearse(project, parcel), Progress(output), args.force)
     document = _announce(output, parcel, objections)
     if args.output:
         parcel.save(args.output)
     if not output.as_json:
         passed = document["passed"]
+        show_untested(output, parcel.untested)
         output.line(f"Dry run: the checks {'pass' if passed else 'fail'}. Nothing was sent.", "bold")
     return {**document, "dry_run": True}
 
@@ -92,17 +99,20 @@ def _rehearse(args: Namespace, output: Output, project: Project, parcel: Parcel)
 def _submit(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
     upload, progress = parcel.upload, _Progress(output, plain=args.no_tui)
     with open_courier(project, progress.tell) as courier:
-        objections = with_emulation(project, parcel, vet(project, courier, parcel), output.note)
+        quick, board = vet(project, courier, parcel)
+        objections = with_slow_checks(project, parcel, quick, Progress(output), args.force)
         document = _announce(output, parcel, objections)
         if not document["passed"]:
-            output.note("Nothing was sent.", "bold red")
+            output.note(
+                "Nothing was sent. If a check is mistaken, --force sends it all the same.", "bold red"
+            )
             return {**document, "verdict": "not_sent"}
         question = f"Make a ranked submission, under your name, to {upload.board} on {upload.gpu}?"
         if upload.mode == "leaderboard" and not (args.yes or confirm(output, question)):
             output.note("Nothing was sent.", "bold red")
             return {**document, "verdict": "not_sent", "passed": False}
         with progress.waiting(project, courier):
-            submitted = submit(project, courier, parcel, args.logs, args.wait)
+            submitted = submit(project, courier, parcel, board, args.logs, args.wait)
     if not output.as_json:
         show_verdict(output, project.problem, submitted)
     return {**document, **verdict_document(project.problem, submitted)}
@@ -139,6 +149,7 @@ def _announce(output: Output, parcel: Parcel, objections: list[Objection]) -> Do
         "bytes": size,
         "origins": parcel.origins,
         "warnings": parcel.warnings,
+        "untested": parcel.untested,
         "objections": objection_documents(objections),
         "dry_run": False,
         "passed": not any(one.blocks for one in objections),

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.cli.arguments import add_target_arguments, at_least, duration, shapes_of
 from harness.cli.context import project_of, where_of
-from harness.cli.output import Output, change, counted, knobs, latency, text
+from harness.cli.output import Output, change, counted, knobs, latency, text, versioned
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.history.standing import Standing
@@ -46,6 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help=f"accepted uploads; default: --trials, or else {DEFAULT_SUBMISSIONS}",
     )
+    add("--force", action="store_true", help="send trials even if a local check objects")
     add("--yes", "-y", action="store_true", help="spend quota without asking")
 
 
@@ -85,6 +86,7 @@ def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
     def entry(standing: Standing, result: ShapeResult) -> dict[str, Any]:
         return {
             "variant": standing.variant.name,
+            "version": standing.variant.version or None,
             "config": standing.config,
             "latency_us": standing.latency_us,
             "error_us": standing.error_us,
@@ -138,18 +140,22 @@ def _gain(best: Standing, result: ShapeResult) -> str:
     if best is result.as_written:
         return f"No gain: no other setting was shown to be faster than {name} as written."
     written = f"{name} as written, at {_figure(result.as_written)}"
+    if best.variant.version:
+        written = f"today's {written}"
     if gain is None:
         return f"No gain was shown over {written}."
     size = f"{change(gain.change)} in time; 95% interval {' to '.join(map(change, gain.interval))}"
     if gain.verdict == "faster":
-        return f"Faster than {written}: {size}."
+        return (
+            f"{'An earlier version is faster' if best.variant.version else 'Faster'} than {written}: {size}."
+        )
     return f"No gain was shown over {written}: {size}."
 
 
 def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult) -> None:
     output.line()
     output.line(f"{result.shape} on {tuning.device.name}", "bold")
-    if result.best and result.best.config and result.confirmed:  # a file without knobs has nothing to gain
+    if result.best and result.confirmed and (result.best.config or result.best.variant.version):
         output.line(_gain(result.best, result), "bold")
     output.line(_tally(result) if result.served else "No variant serves it.")
     if shown := result.confirmed or result.screened:
@@ -160,7 +166,8 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
                 _figure(one),
                 f"{speedup:.2f}×" if speedup else "",
                 f"{one.evidence}, {counted(len(one.rows), 'round')}" if result.confirmed else one.evidence,
-                one.variant.name + " (as written)" * (one.is_as_written and bool(one.config)),
+                one.variant.label
+                + " (as written)" * (one.is_as_written and bool(one.config) and not one.variant.version),
             )
             rows.append(
                 [text(cell, "green" if one is result.best else "") for cell in (*cells, knobs(one.config))]
@@ -170,7 +177,11 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
         speedup = _speedup(result.best, result)
         baseline = result.baseline.variant.name if result.baseline else ""
         against = f", {speedup:.2f}× the speed of {baseline}" if speedup else ""
-        output.line(f"Best: {result.best.variant.name} at {_figure(result.best)}{against}", "bold green")
+        output.line(
+            f"Best: {versioned(result.best.variant.name, result.best.variant.version)} "
+            f"at {_figure(result.best)}{against}",
+            "bold green",
+        )
     elif (tuning.interrupted or tuning.error) and result.screened:
         leader = result.screened[0]
         output.line(

@@ -63,7 +63,7 @@ def import_paths(project: Project, paths: Sequence[Path], variant: str | None, g
 def _named(project: Project, name: str | None, intake: Intake) -> Variant | None:
     """Looked up late, since it may be among those that this import brings."""
     try:
-        return project.registry.find(name) if name else None
+        return project.variant(name) if name else None
     except UserError as error:
         added = [taken.name for taken in intake.variants if taken.outcome == "added"]
         done = f"\nNo log was read, but these variants were added: {', '.join(added)}" if added else ""

@@ -115,8 +115,8 @@ class ReportImporter:
                 added += 1
             self._stored[row.id] = self._runs[row.run][row.id] = row
             self._changed.add(row.run)
-        if (added or moved) and (variant := self.ledger.registry.get(rows[0].variant)):
-            self.ledger.store.keep_source(variant.source)
+        if (added or moved) and link.variant:
+            self.ledger.store.keep_source(link.variant.source)
         rows = [self._stored[row.id] for row in rows]
         if link.doubt and not rows[0].code:
             notes.append(link.doubt)

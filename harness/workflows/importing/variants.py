@@ -11,7 +11,6 @@ from harness.errors import UserError
 from harness.files import read_bytes, read_text, write_atomically
 from harness.kernelbot.directives import client_directives
 from harness.records import digest
-from harness.variants.assembly import assembly_mark
 from harness.variants.variant import NotAVariantError, Variant, load_variant
 from harness.workflows.importing.companions import companions_of
 from harness.workflows.importing.files import Found
@@ -45,9 +44,6 @@ class VariantImporter:
         variant = self._load(path, relative)
         if inside:
             return TakenVariant(path, variant.name, "present", variant.reads)
-        if line := assembly_mark(read_text(path)):
-            cause = "was merged from variants by `harness assemble`; to import it as one, delete this line"
-            raise UserError(cause, path, line)
         inlined, loose = companions_of(variant, self._provided)
         needed = (*inlined, *loose)
         layout = _layout(found, [path, *needed])

@@ -10,19 +10,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.source_text import PYTHON_TOKEN
-from harness.variants.header import leading_comments
-from harness.variants.merge import Part, Section, merge
-from harness.variants.settings import clashing_settings
+from harness.assemble.extensions import BUILD_VARIABLES
+from harness.assemble.merge import Renamed, Submission, merge
+from harness.source_text import PYTHON_TOKEN, PythonText
 
-MERGED_BY = "merged by `harness assemble`."  # ends a line of the header, by which such a file is known
 _INDENT = "    "
+_SETS_CONSTANT = re.compile(
+    r"""[\w.]+(?:\[|\.setdefault\()["']\w+["'](?:\] *=|,) *["'][^"']*["']\)? *(?:#.*)?"""
+)
 _SETTINGS = '''\
 import os as _os
 
 
 def read_settings():
-    """The environment variables on which the parts disagree."""
+    """The variables that the parts set for their builds."""
     return {{name: _os.environ.get(name) for name in {variables!r}}}
 
 
@@ -55,33 +56,47 @@ class Route:
 
 
 def write_assembly(
-    header: Sequence[str], routes: Sequence[Route], arguments: Mapping[str, str], contain: bool = False
-) -> tuple[str, list[str]]:
-    """The file, and warnings. With `contain`, a part that cannot be built leaves the others working."""
-    first = {route.source: route for route in reversed(routes)}
-    owners = [route for route in routes if first[route.source] is route]
-    parts = [Part(route.label, route.source, route.path) for route in owners]
-    clashes = clashing_settings(parts)
+    header: Sequence[str],
+    routes: Sequence[Route],
+    arguments: Mapping[str, str],
+    contain: bool = False,
+    with_gcc: bool = False,
+) -> str:
+    """With `contain`, a part that cannot be built leaves the others working."""
+    first = {route.label: route for route in reversed(routes)}
+    owners = [route for route in routes if first[route.label] is route]
+    variables = _build_variables([route.source for route in owners])
     reserved = ["read_settings", "use_settings", "INITIAL_SETTINGS", *map(_settings_of, owners)]
-    merged = merge(parts, reserved if clashes.variables else ())
-    blocks = ["\n".join([*header, *([""] if merged.futures else []), *merged.futures])]
-    if clashes.variables:
-        blocks.append(_SETTINGS.format(variables=clashes.variables))
+    parts = [Submission(route.label, route.source, route.path) for route in owners]
+    merged, blocks = merge(parts, reserved if variables else (), with_gcc), []
+    if variables:
+        blocks.append(_SETTINGS.format(variables=variables))
     calls: dict[str, list[str]] = {}
     for route, section in zip(owners, merged.sections, strict=True):
         text = _contained(section) if contain else section.text
-        calls[route.source] = [f"return {section.kernel}(data)"]
-        if clashes.variables:
+        calls[route.label] = [f"return {section.kernel}(data)"]
+        if variables:
             text += f"\n\n\n{_settings_of(route)} = read_settings()\nuse_settings(INITIAL_SETTINGS)"
-            calls[route.source].insert(0, f"use_settings({_settings_of(route)})")
+            calls[route.label].insert(0, f"use_settings({_settings_of(route)})")
         blocks.append(f"# ======== {route.title} ========\n{text}")
-    blocks.append(f"# ======== dispatch ========\n{_dispatcher(routes, calls, arguments)}")
-    return "\n\n\n".join(blocks) + "\n", [*clashes.warnings, *merged.warnings]
+    opening = "\n".join([*header, *([""] if merged.futures else []), *merged.futures])
+    # The dispatcher comes first, so that no part's header lines pass for the whole file's.
+    return "\n\n\n".join([opening, _dispatcher(routes, calls, arguments), *blocks]) + "\n"
 
 
-def assembly_mark(text: str) -> int | None:
-    """The number of the line that shows `harness assemble` to have written this, if it did."""
-    return next((number for number, line in leading_comments(text) if line.endswith(MERGED_BY)), None)
+def _build_variables(sources: Sequence[str]) -> list[str]:
+    """Those that are not set by the same lines in every part."""
+
+    def lines(source: str, name: str) -> tuple[str, ...]:
+        found = re.findall(rf"""^.*["'(, ]{name}["'=].*$""", source, re.MULTILINE)
+        return tuple(line if _SETS_CONSTANT.fullmatch(line) else source for line in found)
+
+    differing = []
+    for name in sorted(BUILD_VARIABLES):
+        settings = {lines(source, name) for source in sources if "environ" in source or name not in source}
+        if len(settings - ({()} if "ARCH" in name else set())) > 1:  # all the parts are for one card
+            differing.append(name)
+    return differing
 
 
 def _settings_of(route: Route) -> str:
@@ -90,11 +105,11 @@ def _settings_of(route: Route) -> str:
 
 def _dispatcher(routes: Sequence[Route], calls: Mapping[str, list[str]], arguments: Mapping[str, str]) -> str:
     if (last := routes[-1]).condition == "True":  # a shape that the fallback serves needs no test
-        routes = [*(route for route in routes if route.source != last.source), last]
+        routes = [*(route for route in routes if route.label != last.label), last]
     used = {word for route in routes for word in re.findall(r"(?<![\w.])\w+", route.condition)}
     lines = [f"{name} = {place}" for name, place in arguments.items() if name in used]
     for route in routes:
-        *before, call = calls[route.source]
+        *before, call = calls[route.label]
         if route.condition == "True":
             lines += [*before, call]
             break
@@ -104,10 +119,10 @@ def _dispatcher(routes: Sequence[Route], calls: Mapping[str, list[str]], argumen
     return "\n".join(["def custom_kernel(data):", *(_INDENT + line for line in lines)])
 
 
-def _contained(section: Section) -> str:
+def _contained(section: Renamed) -> str:
     """Under a `try`, with the text of its strings as it was."""
     text = section.text
-    for node in ast.walk(ast.parse(text)):
+    for node in ast.walk(PythonText(text, Path()).tree):
         # Triton dedents a function's source, which a string's line at the margin would then prevent.
         if isinstance(node, ast.FunctionDef) and node.decorator_list:
             body = text.split("\n")[node.lineno : node.end_lineno]

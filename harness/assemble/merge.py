@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.assemble.extensions import separate_extensions
 from harness.source_text import PYTHON_TOKEN, Edit, PythonText, apply_edits
-from harness.variants.extensions import separate_extensions
 from harness.variants.flatten import futures, is_main_guard, removal
 from harness.variants.scopes import binds, global_nodes, import_origins, imported_name, rename_globals
 
@@ -21,14 +21,14 @@ _DIRECTIVE = re.compile(r"^[^\S\n]*+#[^\S\n]*+!POPCORN\b.*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Part:
+class Submission:
     label: str  # an identifier, such as `s1`
     source: str
     path: Path  # of its variant
 
 
 @dataclass(frozen=True)
-class Section:
+class Renamed:
     text: str
     kernel: str  # what its `custom_kernel` is now called
 
@@ -36,15 +36,14 @@ class Section:
 @dataclass(frozen=True)
 class Merged:
     futures: list[str]  # statements that must open the file
-    sections: list[Section]
-    warnings: list[str]
+    sections: list[Renamed]
 
 
-def merge(parts: Sequence[Part], reserved: Sequence[str] = ()) -> Merged:
+def merge(parts: Sequence[Submission], reserved: Sequence[str] = (), with_gcc: bool = False) -> Merged:
     """`reserved` names the globals that the caller will add."""
     modules = [PythonText(part.source, part.path) for part in parts]
     opening = sorted({ast.unparse(node) for module in modules for node in futures(module)})
-    modules, warnings = separate_extensions(list(map(_trimmed, modules)), [part.label for part in parts])
+    modules = separate_extensions(list(map(_trimmed, modules)), [part.label for part in parts], with_gcc)
     meanings = list(map(_meanings, modules))
     users = Counter(name for own in meanings for name in own)
     agreeing = Counter(pair for own in meanings for pair in own.items())
@@ -59,11 +58,9 @@ def merge(parts: Sequence[Part], reserved: Sequence[str] = ()) -> Merged:
                 renames[name] = _unused(
                     f"{name}_{part.label.upper() if name.isupper() else part.label}", taken
                 )
-        if "*" in own and len(parts) > 1:
-            warnings.append(f"{part.path.name} has an `import *`, which may hide another part's names")
         text = apply_edits(module.text, _renaming(module, renames))
-        sections.append(Section(text.strip("\n"), renames[_KERNEL]))
-    return Merged(opening, sections, list(dict.fromkeys(warnings)))
+        sections.append(Renamed(text.strip("\n"), renames[_KERNEL]))
+    return Merged(opening, sections)
 
 
 def _trimmed(module: PythonText) -> PythonText:

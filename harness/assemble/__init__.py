@@ -1,0 +1,1 @@
+"""Choosing, merging and validating one file that serves every shape."""

@@ -1,0 +1,267 @@
+"""What a submission does to its process and machine, found by reading it.
+
+Two submissions can share a file only if neither notices what the other does. Where the reading is unsure,
+it reports an effect, since a needless one costs a little speed and a missed one costs a wrong answer.
+"""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from harness.assemble.extensions import BUILD_VARIABLES, build_hazards
+from harness.assemble.origins import Origins, is_third_party, package_of
+from harness.assemble.slices import Slices, changed_object, fingerprint
+from harness.source_text import PythonText
+
+Kind = Literal["process", "variable", "library", "file", "builds", "annotations"]
+
+# They trace or compile the code that is given to them, and their calls set nothing.
+KERNEL_LANGUAGES = frozenset({"cutlass", "flydsl", "helion", "tilelang"})
+_SETTER = re.compile(
+    r"_*(?:set|use|enable|disable|register|patch|config(?:ure)?|override|reset|install|preferred)(?:_\w+)?"
+    r"|cache_clear|chdir|putenv|unsetenv|set(?:profile|trace|switchinterval|rlimit|dlopenflags)"
+)
+_HARMLESS = re.compile(
+    r"(?:warnings|logging|random|atexit|faulthandler|ctypes|re|sys\.std\w+|triton\.language|torch\.cuda\.set_device"
+    r"|torch\.library\.register_\w+|torch\.cuda\.reset_\w+|torch\.set_printoptions|torch\.add|numpy\.\w+$)\b"
+)
+_WRITERS = re.compile(
+    r"subprocess\.\w+|shutil\.(?:copy\w*|move|rmtree)|torch\.save|numpy\.save\w*"
+    r"|os\.(?:system|popen|open|rename|replace|remove|unlink|symlink|link|truncate)"
+)
+_WRITING_METHODS = (
+    "write_text",
+    "write_bytes",
+    "to_csv",
+    "to_json",
+    "touch",
+    "symlink_to",
+    "unlink",
+    "tofile",
+)
+_READS_FILES = re.compile(
+    r"\.read\w*\(|\.load\w*\((?<!tl\.load\()(?<!load_inline\()|CDLL\((?!\s*load_inline)|exists\(|is_?file\("
+    r"|fopen|fstream|subprocess|listdir|glob\("
+)
+_NATIVE_SETTINGS = re.compile(
+    r"\b(?:(?:cuda|hip)(?:DeviceSet(?:Limit|CacheConfig|SharedMemConfig)|SetDeviceFlags)|cuCtxSet\w+|setenv"
+    r"|omp_set_\w+|fesetround|_mm_setcsr|_MM_SET_\w+|RTLD_GLOBAL|globalContext\(\)\s*\.\s*set\w+)\b"
+)
+
+
+class Effect(NamedTuple):
+    kind: Kind
+    subject: str  # the variable, or the library's object
+    value: str | None  # parts with equal values do the same thing. None equals nothing
+    words: str  # such as "sets torch.backends.cudnn.benchmark"
+
+
+@dataclass(frozen=True)
+class Footprint:
+    effects: frozenset[Effect]
+    libraries: frozenset[str]
+    reads_files: bool
+    reads_variables: bool
+    builds: bool
+    called_on_import: frozenset[str]  # libraries, whose calls may do anything
+    guesses: frozenset[Effect]  # of those calls, for when they cannot be watched
+
+    def notices(self, effect: Effect, is_timed: bool = True) -> bool:
+        """A part that is not timed need only stay right."""
+        if effect.value is not None and effect[:3] in {own[:3] for own in self.effects}:
+            return False
+        others = any(map(is_third_party, self.libraries))  # which may use any library, file or variable
+        match effect.kind:
+            case "variable":
+                return is_timed or others or self.reads_variables
+            case "library":
+                package = package_of(effect.subject)
+                return package in self.libraries or (others and package not in KERNEL_LANGUAGES)
+            case "file":
+                return others or self.reads_files
+            case "builds":
+                return self.builds
+            case "annotations":
+                return bool(self.libraries & KERNEL_LANGUAGES)
+        return True
+
+
+def read_footprint(module: PythonText) -> Footprint:
+    reader = _Reader(module)
+    nodes = list(ast.walk(module.tree))
+    effects = {effect for node in nodes for effect in reader.effects_of(node)}
+    effects |= {Effect("builds", "", None, words) for words in build_hazards(module)}
+    for name in _NATIVE_SETTINGS.findall(module.text):
+        effects.add(Effect("process", name, None, f"uses {name}"))
+    if not module.tree_has_every_name:
+        effects.add(Effect("process", "", None, "has an f-string whose names this Python cannot find"))
+    calls = dict(reader.library_calls_on_import(nodes))
+    discarded = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    return Footprint(
+        effects=frozenset(effects),
+        libraries=frozenset(reader.origins.packages - sys.stdlib_module_names),
+        reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
+        reads_variables="environ" in module.text or "getenv" in module.text,
+        builds="cpp_extension" in module.text or "torch.library" in module.text,
+        called_on_import=frozenset(map(package_of, calls.values())),
+        guesses=frozenset(
+            Effect("library", origin, reader.value_of(call), f"calls {origin} as it is imported")
+            for call, origin in calls.items()
+            if call in discarded
+        ),
+    )
+
+
+def variable_effect(name: str, value: str | None) -> Iterator[Effect]:
+    if name not in BUILD_VARIABLES:  # the merged file keeps those apart
+        library = name.partition("_")[0].lower()
+        is_librarys = library in ("aiter", "triton", *KERNEL_LANGUAGES)
+        words = f"sets {'environment variables' if name == '?' else name}"
+        yield (
+            Effect("library", f"{library}.${name}", value, words)
+            if is_librarys
+            else Effect("variable", name, value, words)
+        )
+
+
+class _Reader:
+    def __init__(self, module: PythonText) -> None:
+        self.origins, self._slices = Origins(module), Slices(module)
+        self._parents = {
+            child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
+        }
+
+    def effects_of(self, node: ast.AST) -> Iterator[Effect]:
+        if (owner := changed_object(node)) is not None and (origin := self.origins.of(owner)):
+            yield from self._of_change(node, origin)
+        match node:
+            case ast.Call():
+                yield from self._of_call(node)
+            case ast.ImportFrom("__future__", names) if any(one.name == "annotations" for one in names):
+                yield Effect("annotations", "", "", "turns the whole file's annotations into text")
+            case ast.ImportFrom(module, [ast.alias("*")]):
+                yield Effect("process", "", None, f"imports every name of {module}")
+            case ast.Name("__name__") if isinstance(self._parents[node], ast.Subscript | ast.Call):
+                if "modules" in (text := ast.unparse(self._parents[node])) or "import" in text:
+                    yield Effect("process", "", None, "reaches its globals through its module")
+            case ast.Attribute(attr="f_globals" | "__globals__"):
+                yield Effect("process", "", None, "reaches globals by computed names")
+
+    def library_calls_on_import(self, nodes: list[ast.AST]) -> Iterator[tuple[ast.Call, str]]:
+        on_import = self._slices.on_import()
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            origin = self.origins.of(call.func) or "torch"
+            is_opaque = is_third_party(package := package_of(origin)) and package not in KERNEL_LANGUAGES
+            if is_opaque and self._slices.statement_of[call] in on_import:
+                yield call, origin
+
+    def value_of(self, node: ast.AST, target: str = "") -> str | None:
+        """None if doing it twice may differ from doing it once, as when a patch wraps what it replaces."""
+        statements = self._slices.of([self._slices.statement_of[node]])
+        loads = (
+            one
+            for top in statements
+            for one in ast.walk(top)
+            if isinstance(getattr(one, "ctx", None), ast.Load)
+        )
+        wraps = bool(target) and any(self.origins.of(one) == target for one in loads)
+        return None if wraps or self._slices.keeps_state(statements) else fingerprint(statements)
+
+    def _of_change(self, node: ast.AST, origin: str) -> Iterator[Effect]:
+        method = node.func.attr if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else ""
+        if origin == "os.environ":
+            for name, value in self._variables_set(node, method):
+                yield from variable_effect(name, value)
+            return
+        is_setting = isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str)
+        if origin.endswith("()") and not (is_setting or method in ("update", "setdefault", "clear", "pop")):
+            return  # writing into a tensor that a library has made
+        target = (
+            f"{origin}.{node.attr}" if isinstance(node, ast.Attribute) else f"{origin}.{method}".rstrip(".")
+        )
+        repeats = method in ("append", "extend") or isinstance(self._parents[node], ast.AugAssign)
+        value = self.value_of(node, target if isinstance(node, ast.Attribute) else "")
+        yield from self._on(target, None if repeats and origin != "sys.path" else value, f"changes {target}")
+
+    def _of_call(self, call: ast.Call) -> Iterator[Effect]:
+        origin, parent = self.origins.of(call.func) or "", self._parents[call]
+        name = getattr(call.func, "id", "") or getattr(call.func, "attr", "")
+        is_builtin = isinstance(call.func, ast.Name) and not origin
+        if is_builtin and name in ("setattr", "delattr") and call.args:
+            if owner := self.origins.of(call.args[0]):
+                yield from self._on(owner, None, f"changes {owner}")
+        elif is_builtin and (name in ("eval", "exec") or (name in ("globals", "vars") and not call.args)):
+            if not _has_constant_key(parent, self._parents.get(parent)):
+                yield Effect("process", "", None, f"reaches its globals by computed names, with `{name}`")
+        elif name == "__enter__" and isinstance(parent, ast.Expr):
+            yield Effect(
+                "process", "", None, f"enters {ast.unparse(call.func)[:-10]:.60} and stays within it"
+            )
+        elif _WRITERS.fullmatch(origin) or name in _WRITING_METHODS or _mode_of(call) not in (None, "r"):
+            value = None if _mode_of(call) == "a" else self.value_of(call)
+            yield Effect("file", "", value, "runs programs" if "subprocess" in origin else "writes files")
+        elif origin and _SETTER.fullmatch(origin.rpartition(".")[2]):
+            is_scoped = isinstance(parent, ast.withitem) or call in getattr(parent, "decorator_list", ())
+            if (not is_scoped or "register" in origin) and package_of(origin) not in KERNEL_LANGUAGES:
+                yield from self._on(origin, self.value_of(call), f"calls {origin}")
+
+    def _on(self, target: str, value: str | None, words: str) -> Iterator[Effect]:
+        package = package_of(target)
+        if not _HARMLESS.match(target):
+            is_everyones = package in ("torch", "?", *sys.stdlib_module_names) and not target.startswith(
+                "sys.path"
+            )
+            yield Effect("process" if is_everyones else "library", target, value, words)
+
+    def _variables_set(self, node: ast.AST, method: str) -> Iterator[tuple[str, str | None]]:
+        pairs: list[tuple[ast.expr | None, ast.expr | None]]
+        match node, self._parents[node]:
+            case ast.Subscript(slice=key), ast.Assign(value=value):
+                pairs = [(key, value)]
+            case ast.Call(args=[ast.Dict(keys, values)], keywords=[]), _:
+                pairs = list(zip(keys, values, strict=True))
+            case ast.Call(args=[], keywords=keywords), _ if keywords:
+                pairs = [(ast.Constant(one.arg), one.value) for one in keywords]
+            case ast.Call(args=[key, *rest]), _:
+                pairs = [(key, rest[0] if rest and method == "setdefault" else None)]
+            case _:
+                pairs = [(getattr(node, "slice", None), None)]
+        is_certain = isinstance(self._slices.statement_of[node], ast.Assign | ast.Expr)
+        for name, given in pairs:
+            text = name.value if isinstance(name, ast.Constant) and isinstance(name.value, str) else "?"
+            is_constant = is_certain and text != "?" and isinstance(given, ast.Constant)
+            yield text, ast.unparse(given) if given and is_constant else self.value_of(node)
+
+
+def _mode_of(node: ast.AST) -> str | None:
+    """`r`, `w` or `a` for a call that opens a file."""
+    match node:
+        case ast.Call(ast.Name("open") | ast.Attribute(ast.Name("io"), "open"), [_, *modes], keywords):
+            pass
+        case ast.Call(ast.Attribute(attr="open"), modes, keywords):
+            pass
+        case _:
+            return None
+    for mode in [*modes[:1], *(one.value for one in keywords if one.arg == "mode")]:
+        text = str(mode.value) if isinstance(mode, ast.Constant) else "w"
+        return "a" if "a" in text else "w" if set(text) & set("wx+") else "r"
+    return "r"
+
+
+def _opens_to_read(node: ast.AST) -> bool:
+    return _mode_of(node) == "r"
+
+
+def _has_constant_key(parent: ast.AST, grandparent: ast.AST | None) -> bool:
+    """Of a call of `globals()`. Merging renames such keys."""
+    match parent, grandparent:
+        case ast.Subscript(ast.Call(ast.Name("globals")), ast.Constant()), _:
+            return True
+        case ast.Attribute(ast.Call(ast.Name("globals"))), ast.Call(args=[ast.Constant(), *_]):
+            return True
+        case ast.Compare(ast.Constant(), _, [ast.Call(ast.Name("globals"))]), _:
+            return True
+    return False

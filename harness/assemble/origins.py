@@ -1,0 +1,99 @@
+"""Which library's object an expression stands for, however the file has named it."""
+
+import ast
+import sys
+
+from harness.source_text import PythonText
+
+COMMON_LIBRARIES = frozenset({"torch", "triton", "numpy"})  # their calls give back fresh objects
+_PASSES = 3  # through the aliases, each of which may rest on another
+
+
+def package_of(origin: str) -> str:
+    return origin.partition(".")[0].partition("[")[0].partition("(")[0]
+
+
+def is_third_party(package: str) -> bool:
+    return package not in COMMON_LIBRARIES and package not in sys.stdlib_module_names and package != "task"
+
+
+class Origins:
+    """It ignores scopes and the order of statements, so it errs towards finding a library."""
+
+    def __init__(self, module: PythonText) -> None:
+        self._names: dict[str, str] = {}
+        nodes = list(ast.walk(module.tree))
+        self.packages: set[str] = set()
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                self._names |= {
+                    one.asname or package_of(one.name): one.name if one.asname else package_of(one.name)
+                    for one in node.names
+                }
+                self.packages |= {package_of(one.name) for one in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.module:
+                self._names |= {one.asname or one.name: f"{node.module}.{one.name}" for one in node.names}
+                self.packages.add(package_of(node.module))
+        functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+        for _ in range(_PASSES):
+            for node in nodes:
+                self._learn(node, functions)
+        self.packages |= set(map(package_of, self._names.values()))
+
+    def of(self, node: ast.AST) -> str | None:
+        """Such as `os.environ`, `aiter.CONFIGS[]`, or `aiter.get_config()` for what a call gave back."""
+        match node:
+            case ast.Name(name):
+                return self._names.get(name)
+            case ast.Attribute(owner, name):
+                return (origin := self.of(owner)) and f"{origin}.{name}"
+            case ast.Subscript(owner, key):
+                return self._item(self.of(owner), key)
+            case ast.Call(ast.Name("getattr" | "vars"), [owner, *rest]):
+                return (origin := self.of(owner)) and f"{origin}.{_text(rest[0]) if rest else '__dict__'}"
+            case ast.Call(function, [name, *_]) if _imports(function, self.of(function)):
+                return _text(name)
+            case ast.Call(ast.Attribute(owner, "get"), [key, *_]) if self.of(owner) == "sys.modules":
+                return _text(key)
+            case ast.Call(function) if (origin := self.of(function)) and is_third_party(package_of(origin)):
+                return f"{origin}()"
+        return None
+
+    def _item(self, origin: str | None, key: ast.expr) -> str | None:
+        if origin == "sys.modules":
+            return _text(key)
+        return None if origin in (None, "os.environ", "sys.argv") else f"{origin}[]"
+
+    def _learn(self, node: ast.AST, functions: dict[str, ast.FunctionDef]) -> None:
+        match node:
+            case ast.Assign(targets, value):
+                for target in targets:
+                    self._bind(target, value)
+            case ast.AnnAssign(target, value=ast.expr() as value) | ast.NamedExpr(target, value):
+                self._bind(target, value)
+            case ast.For(target, ast.Tuple(values) | ast.List(values)):
+                for value in values:
+                    self._bind(target, value)
+            case ast.For(target, value):
+                for name in (one for one in ast.walk(target) if isinstance(one, ast.Name)):
+                    self._bind(name, value)
+            case ast.Call(ast.Name(name), values) if name in functions:
+                for parameter, value in zip(functions[name].args.args, values, strict=False):
+                    self._bind(ast.Name(parameter.arg), value)
+
+    def _bind(self, target: ast.expr, value: ast.expr) -> None:
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            for pair in zip(target.elts, value.elts, strict=False):
+                self._bind(*pair)
+        elif isinstance(target, ast.Name) and (origin := self.of(value)):
+            self._names.setdefault(target.id, origin)
+
+
+def _imports(function: ast.expr, origin: str | None) -> bool:
+    return origin == "importlib.import_module" or (
+        isinstance(function, ast.Name) and function.id == "__import__"
+    )
+
+
+def _text(node: ast.expr) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else "?"

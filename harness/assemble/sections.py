@@ -1,0 +1,161 @@
+"""From who serves which case, to the sections of one file; or why those cannot share a file."""
+
+import ast
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness.assemble.extensions import build_key
+from harness.assemble.footprints import Footprints
+from harness.history.ledger import Ledger
+from harness.history.standing import Standing
+from harness.kernelbot.runners import import_limit_s
+from harness.records import Shape, Value
+from harness.source_text import PythonText
+from harness.variants.variant import Variant
+
+Values = dict[tuple[str | None, str], Value]  # by the knob's shape and name
+_WITH_TORCH_HEADERS_S, _WITHOUT_S = 45.0, 3.0  # for a build that was never timed from cold
+_IMPORTING_TORCH_S = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A candidate in the place where it serves. Without a shape, it serves only inputs that are not timed."""
+
+    standing: Standing
+    shape: Shape | None
+    values: Values
+
+    @property
+    def variant(self) -> Variant:
+        return self.standing.variant
+
+    @cached_property
+    def source(self) -> str:
+        return self.variant.with_values(self.values)
+
+    @cached_property
+    def common(self) -> tuple[object, ...]:
+        """Equal for parts that differ only in knobs that are tied to shapes."""
+        knobs = (knob for knob in self.variant.knobs if knob.shape is None)
+        return self.variant, *(self.values.get((None, knob.name), knob.default) for knob in knobs)
+
+
+@dataclass
+class Section:
+    source: str
+    parts: list[Part] = field(default_factory=list)
+
+    @property
+    def variant(self) -> Variant:
+        return self.parts[0].variant
+
+    @property
+    def is_timed(self) -> bool:
+        return any(part.shape for part in self.parts)
+
+
+class Arranger:
+    def __init__(self, ledger: Ledger, is_for_judge: bool) -> None:
+        self._ledger, self._footprints = ledger, Footprints(ledger.problem)
+        self._limit_s = import_limit_s() - _IMPORTING_TORCH_S if is_for_judge else float("inf")
+        self._clash: Callable[..., str] = functools.cache(self._find_clash)
+        self._build_s: Callable[[Variant], float] = functools.cache(
+            functools.partial(recorded_build_s, ledger)
+        )
+
+    def part(self, standing: Standing, shape: Shape | None = None) -> Part:
+        """Other shapes' knobs get the values that they had when it was measured, since it may read them."""
+        variant, name = standing.variant, shape and shape.name
+        values: Values = {}
+        if standing.rows and any(knob.shape not in (None, name) for knob in variant.knobs):
+            measured = self._ledger.registry.version(
+                variant.name, standing.rows[-1].details.get("source", "")
+            )
+            values = {(knob.shape, knob.name): knob.default for knob in (measured or variant).knobs}
+        own = (knob for knob in variant.knobs if knob.shape in (None, name))
+        values |= {(knob.shape, knob.name): standing.config.get(knob.name, knob.default) for knob in own}
+        return Part(standing, shape, values)
+
+    def arrange(self, parts: Sequence[Part]) -> list[Section] | str:
+        """Each part gets the very text that was measured, unless only a shared section lets them coexist."""
+        for shares_all in (False, True):
+            sections = self._sections(parts, shares_all)
+            for one, other in itertools.permutations(sections, 2):
+                if cause := self._clash(one.source, one.variant, other.source, other.variant, other.is_timed):
+                    return cause
+            if (seconds := self.build_s(sections)) <= self._limit_s:
+                return sections
+        limit = f"the judge ends an import after {import_limit_s():.0f} s"
+        return f"the file's builds would take {seconds:.0f} s, and {limit}"
+
+    def build_s(self, sections: Sequence[Section]) -> float:
+        builds = {build_key(one.source) or one.source: self._build_s(one.variant) for one in sections}
+        return sum(builds.values())
+
+    def _sections(self, parts: Sequence[Part], shares_all: bool) -> list[Section]:
+        groups: dict[object, list[Part]] = {}
+        for part in parts:
+            groups.setdefault(part.common, []).append(part)
+        sections: dict[tuple[Variant, str], Section] = {}
+        for group in groups.values():
+            shared = self._shared_text(group, shares_all)
+            for part in group:
+                text = shared or (part if part.shape else group[0]).source
+                sections.setdefault((part.variant, text), Section(text)).parts.append(part)
+        return list(sections.values())
+
+    def _shared_text(self, group: list[Part], even_if_needless: bool) -> str | None:
+        variant, texts = group[0].variant, dict.fromkeys(part.source for part in group if part.shape)
+        pairs = itertools.permutations(texts, 2)
+        if len(texts) < 2 or not (
+            even_if_needless or any(self._clash(a, variant, b, variant, True) for a, b in pairs)
+        ):
+            return None
+        shapes = {part.shape.name for part in group if part.shape}
+        if not shapes <= {knob.shape for knob in variant.knobs} and _has_tied_global(variant):
+            return None  # a shape without knobs of its own may well read another's
+        values = dict(group[0].values)
+        for part in group:
+            values |= {
+                key: value for key, value in part.values.items() if part.shape and key[0] == part.shape.name
+            }
+        return variant.with_values(values)
+
+    def _find_clash(
+        self, text: str, variant: Variant, other_text: str, other: Variant, is_timed: bool
+    ) -> str:
+        own, others = self._footprints.of(text, variant.path), self._footprints.of(other_text, other.path)
+        if noticed := sorted(effect.words for effect in own.effects if others.notices(effect, is_timed)):
+            whom = "its other configurations" if other is variant else other.label
+            return f"{variant.label} {noticed[0]}, which would affect {whom}"
+        return ""
+
+
+def recorded_build_s(ledger: Ledger, variant: Variant) -> float:
+    """What importing it takes with nothing cached. A cached build is recorded as almost nothing."""
+    rows = [row for row in ledger.of_variant(variant.name) if row.build_s and row.status == "ok"]
+    own = [row for row in rows if variant.source_hash in row.extra] or rows
+    if not variant.requirements.compiles:
+        return max((row.details.get("import_s", 0.0) for row in own if (row.build_s or 0) > 1), default=0.0)
+    text = variant.source
+    has_headers = "no_implicit_headers" not in text or "<torch/" in text or "<ATen/" in text
+    longest_s = max((row.build_s or 0.0 for row in own), default=0.0)
+    guess_s = _WITH_TORCH_HEADERS_S if has_headers else _WITHOUT_S
+    return longest_s if longest_s > guess_s / 4 else guess_s
+
+
+@functools.cache
+def _has_tied_global(variant: Variant) -> bool:
+    """Whether a tied knob is a plain constant, and not an entry in a table or a line in a branch."""
+    module = PythonText(variant.source, variant.path)
+    constants = [
+        module.replace(node, "")
+        for node in module.tree.body
+        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant | ast.UnaryOp)
+    ]
+    places = (start for start, knob in variant.slots if knob.shape)
+    return any(span.start <= start < span.end for start in places for span in constants)

@@ -1,0 +1,27 @@
+"""`harness retire`."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from harness.cli.context import project_of
+from harness.cli.output import Output
+from harness.workflows.retire import retire
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("variant", metavar="V[@HASH]", help="a variant, or one of its stored versions")
+    parser.add_argument("--undo", action="store_true", help="let it compete again")
+
+
+def run(args: Namespace, output: Output) -> int:
+    result = retire(project_of(args), args.variant, args.undo)
+    label = f"{result.variant}@{result.version}" if result.version else result.variant
+    if output.as_json:
+        output.json(asdict(result))
+    elif not result.changed:
+        output.line(f"{label} was {'already' if result.retired else 'not'} retired.")
+    elif result.retired:
+        output.line(f"{label} is retired: it keeps its results, but is never a best.")
+    else:
+        output.line(f"{label} competes again.")
+    return 0

@@ -1,0 +1,32 @@
+"""Following a variant whose file was renamed or moved, so that it keeps its results."""
+
+from collections.abc import Sequence
+
+from harness.history.rows import Row
+from harness.variants.registry import Registry
+
+
+def find_renames(rows: Sequence[Row], registry: Registry) -> dict[str, str]:
+    """From each name that has no file now, to the variant that went on from its last code."""
+    first = {row.variant: row for row in reversed(rows) if row.code}
+    last = {row.variant: row for row in rows if row.code}
+    if not (gone := [name for name in last if not registry.has(name)]):
+        return {}
+    wanted = {last[name].code for name in gone}
+    users: dict[str, list[str]] = {}
+    for row in rows:
+        if row.code in wanted:
+            users.setdefault(row.code, []).append(row.variant)
+    families: dict[str, list[str]] = {}
+    for variant in registry.variants():
+        families.setdefault(variant.family, []).append(variant.name)
+    renames: dict[str, str] = {}
+    for name in sorted(gone, key=lambda name: last[name].time, reverse=True):  # so that a chain is followed
+        row = last[name]
+        stored = registry.version(name, row.details.get("source", ""))
+        for heir in dict.fromkeys([*users[row.code], *families.get(stored.family if stored else "", ())]):
+            # A copy that was measured beside it is another variant, and must not revive a deleted one.
+            if (registry.has(heir) or heir in renames) and (heir not in first or first[heir].time > row.time):
+                renames[name] = renames.get(heir, heir)
+                break
+    return renames
