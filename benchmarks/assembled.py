@@ -74,7 +74,9 @@ def main(args: argparse.Namespace, scratch: Path) -> bool:
         return evaluate(args.evaluator, problem, source, mode, cases)
 
     run(assembly.source, "test", list(problem.tests))
-    print(f"eval.py: passed {len(problem.tests)} tests", flush=True)
+    print(f"eval.py: passed {len(problem.tests)} tests, which are served thus:")
+    print(assembly.source.partition("def custom_kernel")[2].partition("\n\n")[0])
+    print(f"shapes whose kernels no test reaches: {', '.join(assembly.untested) or 'none'}", flush=True)
     whole: dict[str, list[float]] = defaultdict(list)
     alone: dict[str, list[float]] = defaultdict(list)
 

@@ -60,6 +60,7 @@ class Board:
     deadline: datetime = datetime(2100, 12, 31, tzinfo=UTC)
     per_hour: dict[str, int] = field(default_factory=dict)  # by bucket: `test` or `leaderboard`
     rivals_us: Sequence[float] = ()
+    timeout_s: int = 180
 
 
 @dataclass
@@ -89,6 +90,7 @@ class FakeKernelBot:
         self.measure: Callable[[str, Case], Result] = lambda source, case: 10.0
         self.ending: Ending = "normal"  # of the uploads from now on
         self.polls_to_finish = 0
+        self.printed = ""  # by every run
         self.on_request: Callable[[str, str], None] = lambda method, path: None  # once it is carried out
         self.submissions: list[Submission] = []
         self.requests: list[tuple[str, str]] = []
@@ -172,7 +174,11 @@ class FakeKernelBot:
         if self.ending == "hacked":
             return _event("error", detail=_GUARD, status_code=400)
         chains = (False, True) if mode == "leaderboard" else (False,)
-        return _event("result", results=[_full_result(submission, secret) for secret in chains], reports=[])
+        return _event(
+            "result",
+            results=[_full_result(submission, secret, self.printed) for secret in chains],
+            reports=[],
+        )
 
     def _early_refusal(self, name: str, gpu: str, source: str) -> tuple[int, str] | None:
         if name not in self.boards:
@@ -330,7 +336,7 @@ def _receipt(submission: Submission) -> dict[str, Any]:
     }
 
 
-def _full_result(submission: Submission, secret: bool) -> dict[str, Any]:
+def _full_result(submission: Submission, secret: bool, printed: str) -> dict[str, Any]:
     runs = {}
     for run in (one for one in submission.runs if one["secret"] == secret):
         log = run["result"]
@@ -340,6 +346,7 @@ def _full_result(submission: Submission, secret: bool) -> dict[str, Any]:
         runs[run["mode"]] = {
             "run": {
                 "passed": run["passed"],
+                "stdout": printed,
                 "stderr": stderr,
                 "exit_code": code,
                 "result": {} if code == 114 else log,
@@ -369,7 +376,12 @@ def _described(name: str, board: Board) -> dict[str, Any]:
         "gpu_types": board.gpus,
         "visibility": "public",
         "secret_seed": 625694822,
-        "task": {"tests": board.tests, "benchmarks": board.benchmarks, "ranking_by": board.ranking_by},
+        "task": {
+            "tests": board.tests,
+            "benchmarks": board.benchmarks,
+            "ranking_by": board.ranking_by,
+            **{f"{mode}_timeout": board.timeout_s for mode in ("test", "benchmark", "ranked")},
+        },
     }
 
 

@@ -145,14 +145,14 @@ def test_a_new_reference_voids_figures_and_bars_alike(history, toy):
     ("edited", "holder"),
     [
         (with_knobs("# Hypothesis: a remark", A="1..9"), 1),
-        (with_knobs(A="2..9"), 1),
+        (with_knobs(A="2..9"), 2),
         (with_knobs("# Constraint: A > 1", A="1..9"), 2),
-        (with_knobs("OTHER = 1", A="1..9"), None),
-        ("not python (", None),
+        (with_knobs("OTHER = 1", A="1..9"), 1),
+        ("not python (", 1),
     ],
     ids=["comment", "knob list", "constraint", "code", "unreadable"],
 )
-def test_a_row_counts_while_the_file_still_gives_its_code(history, toy, edited, holder):
+def test_an_edit_keeps_the_winner_unless_it_rules_out_its_values(history, toy, edited, holder):
     history.add(1, 5.0, "confirm")
     history.add(2, 9.0, "confirm")
     toy.add("tiled", edited)

@@ -34,6 +34,7 @@ def test_tune(toy, fake):
     assert (served["trials"], served["statuses"], served["exhausted"]) == (4, {"ok": 3, "crash": 1}, True)
     assert served["best"] == {
         "variant": "tiled",
+        "version": None,
         "config": {"A": 2},
         "latency_us": 10,
         "error_us": 0,

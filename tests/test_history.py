@@ -109,7 +109,8 @@ def test_a_variant_keeps_its_history_when_its_file_goes_or_changes(toy, family, 
         path.unlink()
     found = variants(toy)
     tiled = found["tiled"]
-    assert (tiled["file"], tiled["technique"], tiled["base"], tiled["holds"]) == (fate, "tiles", "plain", [])
+    assert (tiled["file"], tiled["technique"], tiled["base"]) == (fate, "tiles", "plain")
+    assert tiled["holds"] == ([] if fate == "deleted" else ["S1"])
     assert (tiled["shapes"]["S1"]["latency_us"], tiled["shapes"]["S1"]["current"]) == (8.0, False)
     assert found["child"]["base"] == "tiled"
     assert "fewer misses" in toy.run("history", "til").out

@@ -83,18 +83,12 @@ def test_what_is_no_variant_is_listed_and_the_rest_goes_in(toy: Toy) -> None:
     assert [Path(path).name for path in document["ignored"]] == ["README.md"]
 
 
-def test_an_assembled_file_is_no_variant_until_its_mark_is_deleted(toy: Toy) -> None:
+def test_an_assembled_file_is_an_ordinary_variant(toy: Toy) -> None:
     toy.add("v1", kernel(1))
     (toy.problem / "harness.yml").write_text("dispatch: {n: 'data[0].shape[0]'}")
     path = toy.root / "assembled.py"
     assert toy.run("assemble", "--gpu", "MI355X", "--no-verify", "--output", str(path)).status == 0
-    (skipped,) = take(toy, toy.root)["skipped"]
-    assert (skipped["path"], toy.project().registry.names) == (str(path), ["v1"])
-    assert "`harness assemble`" in skipped["reason"]
-    lines = path.read_text().splitlines(keepends=True)
-    del lines[skipped["line"] - 1]
-    path.write_text("".join(lines))
-    take(toy, toy.root)
+    assert take(toy, toy.root)["skipped"] == []
     assert toy.project().registry.names == ["assembled", "v1"]
 
 

@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import os
+import re
 from pathlib import Path
 from textwrap import dedent
 from typing import Any
@@ -13,7 +14,7 @@ import pytest
 from harness.assemble.assembly import Route, write_assembly
 
 
-def merged(*sources: str, contain: bool = False) -> tuple[str, list[str]]:
+def merged(*sources: str, contain: bool = False) -> str:
     """Part number i serves the input i."""
     routes = [
         Route(f"data == {i}", f"s{i}", dedent(source), Path(f"v{i}.py"), f"part {i}", f"S{i}")
@@ -66,7 +67,7 @@ CLASHES = {
 @pytest.mark.parametrize("contain", [False, True])
 @pytest.mark.parametrize("sources", CLASHES.values(), ids=CLASHES)
 def test_each_part_keeps_its_meaning(sources: tuple[str, str], contain: bool, tmp_path: Path) -> None:
-    kernel = load(merged(*sources, contain=contain)[0], tmp_path, "__main__")
+    kernel = load(merged(*sources, contain=contain), tmp_path, "__main__")
     assert (kernel(0), kernel(1)) == (1, 2)
     with pytest.raises(ValueError, match="no part"):
         kernel(2)
@@ -74,9 +75,9 @@ def test_each_part_keeps_its_meaning(sources: tuple[str, str], contain: bool, tm
 
 def test_only_clashes_are_renamed_and_only_the_header_has_directives() -> None:
     part = "#!POPCORN gpu T4\nimport math\nOWN{0} = TILE = {0}\ndef custom_kernel(data): return math.pi"
-    source, warnings = merged(part.format(0), part.format(1))
+    source = merged(part.format(0), part.format(1))
     assert "import math\nOWN1 = TILE_S1 = 1" in source
-    assert source.count("POPCORN") == 1 and not warnings
+    assert source.count("POPCORN") == 1
 
 
 @pytest.mark.parametrize("contain", [False, True])
@@ -92,13 +93,13 @@ def test_a_jit_function_can_read_its_own_source(contain: bool, tmp_path: Path) -
             return BLOCK
         def custom_kernel(data): return kernel
     """
-    text, scope = load(merged(part.format(16), part.format(32), contain=contain)[0], tmp_path)(1)
+    text, scope = load(merged(part.format(16), part.format(32), contain=contain), tmp_path)(1)
     assert text == "@jit_s1\ndef kernel_s1():\n    return BLOCK_S1\n" and scope["BLOCK_S1"] == 32
 
 
 def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path) -> None:
     broken = "raise RuntimeError('nvcc failed')\ndef custom_kernel(data): pass"
-    kernel = load(merged(broken, 'T = """a\nb\n"""\ncustom_kernel = lambda _: T', contain=True)[0], tmp_path)
+    kernel = load(merged(broken, 'T = """a\nb\n"""\ncustom_kernel = lambda _: T', contain=True), tmp_path)
     assert kernel(1) == "a\nb\n"
     with pytest.raises(RuntimeError, match="nvcc failed"):
         kernel(0)
@@ -123,31 +124,25 @@ def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path
     ],
 )
 def test_extensions_get_names_of_their_own(written: str, expected: str) -> None:
-    source, _ = merged(*(f"{written}\ncustom_kernel = {number}" for number in range(2)))
+    source = merged(*(f"os.environ['CXX'] = 'c++{n}'\n{written}\ncustom_kernel = {n}" for n in range(2)))
     ast.parse(source)
     assert expected in source
 
 
 @mock.patch.dict(os.environ)
-def test_each_part_is_built_and_called_under_its_own_settings(tmp_path: Path) -> None:
-    reader = "built = os.getenv('TOY_MODE')\ndef custom_kernel(data): return built, os.getenv('TOY_MODE')"
-    settings = ("os.environ['TOY_MODE'] = 'a'", "os.environ.setdefault('TOY_MODE', 'b')", "")
-    source, (warning,) = merged(*(f"import os\n{line}\n{reader}" for line in settings))
-    kernel = load(source, tmp_path)
+def test_each_part_is_built_and_called_with_its_own_compiler(tmp_path: Path) -> None:
+    os.environ.pop("CXX", None)
+    reader = "built = os.getenv('CXX')\ndef custom_kernel(data): return built, os.getenv('CXX')"
+    settings = ("os.environ['CXX'] = 'a'", "os.environ.setdefault('CXX', 'b')", "")
+    kernel = load(merged(*(f"import os\n{line}\n{reader}" for line in settings)), tmp_path)
     assert [kernel(part) for part in (1, 0, 2, 1)] == [("b", "b"), ("a", "a"), (None, None), ("b", "b")]
-    assert "TOY_MODE is set differently by v0.py and v1.py" in warning
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "warning"),
-    [
-        ("os.environ.update({'A': '1'})", "", "A, set by v0.py, now applies to the other parts too"),
-        ("torch.backends.x.tf32 = True", "torch.backends.x.tf32 = False", "the last in the file holds"),
-        ("from math import *", "", "v0.py has an `import *`"),
-    ],
-)
-def test_what_cannot_be_kept_apart_is_said(first: str, second: str, warning: str) -> None:
-    assert warning in merged(f"{first}\ncustom_kernel = 0", f"{second}\ncustom_kernel = 1")[1][0]
+def test_parts_with_the_same_build_share_its_name_unless_it_keeps_state() -> None:
+    part = 'from torch.utils.cpp_extension import load_inline\nload_inline("k", "{}")\ncustom_kernel = {}'
+    for code, names in (("int f() { return 1; }", 1), ("int f() { static int n = 0; return n++; }", 2)):
+        source = merged(part.format(code, 0), part.format(code, 1))
+        assert len(set(re.findall(r'load_inline\("(\w+)', source))) == names
 
 
 @pytest.mark.parametrize("contain", [False, True])
@@ -165,7 +160,7 @@ def test_triton_compiles_each_part_with_its_own_constants(contain: bool, tmp_pat
             tl.store(out, value())
         def custom_kernel(data): return fill
     """
-    kernel = load(merged(part.format(1234), part.format(5678), contain=contain)[0], tmp_path)
+    kernel = load(merged(part.format(1234), part.format(5678), contain=contain), tmp_path)
     source = triton.compiler.ASTSource(kernel(1), {"out": "*i32"})
     with mock.patch.dict(os.environ, TRITON_CACHE_DIR=str(tmp_path)):
         compiled = triton.compile(source, triton.backends.compiler.GPUTarget("hip", "gfx950", 64))

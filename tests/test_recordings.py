@@ -1,6 +1,7 @@
 """Every reply recorded from the real server, played to the commands. Skipped without the recordings."""
 
 import json
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,9 @@ def recording(name):
 
 def reply(name):
     response = recording(name)["response"]
+    if name == "poll_run_timeout":  # its times are canned, and a real one lasts as long as the board allows
+        run = response["body"]["runs"][0]
+        run["end_time"] = (datetime.fromisoformat(run["start_time"]) + timedelta(seconds=181)).isoformat()
     return Reply(response["status"], response.get("body", response.get("body_text")))
 
 

@@ -1,6 +1,7 @@
 """`tune.py --target kernelbot`, against a judge that runs the very file that it is sent."""
 
 import itertools
+import json
 import os
 import pkgutil
 import signal
@@ -94,6 +95,30 @@ def test_ten_uploads_yield_sixty_trials_even_for_one_shape(toy: Toy, kernelbot: 
     assert result.json["shapes"]["S2"]["best"]["config"] == {"TILE": 1}
     assembled = toy.run("assemble", "--gpu", "MI355X", "--output", str(toy.folder / "out.py"), "--json")
     assert {shape["evidence"] for shape in assembled.json["shapes"].values()} == {"judge"}
+
+
+def test_ten_uploads_of_a_table_that_is_written_to_a_file_yield_sixty_true_trials(toy, kernelbot) -> None:
+    rows = "".join(f"    {n}: 1,  # tune S{n} tile: 1..30\n" for n in SIZES)
+    toy.add(
+        "v1",
+        f"import json, os, tempfile\nTABLE = {{\n{rows}}}\n"
+        "PATH = os.path.join(os.environ['HOME'], 'table.json')\n"
+        "with open(PATH, 'w') as file:\n    json.dump(TABLE, file)\n"
+        "def custom_kernel(data):\n    n = data[0].shape[0]\n"
+        "    with open(PATH) as file:\n        return 10.0 * json.load(file)[str(n)] + n\n",
+    )
+    assert tune(toy, 10).status == 0
+    assert_each_measured_once(toy, kernelbot, 10)
+    for row in trials(toy).itertuples():
+        assert row.latency_us == 10 * json.loads(row.config)["tile"] + int(row.shape[1])
+
+
+def test_trials_that_would_change_each_other_go_in_separate_uploads(toy, kernelbot) -> None:
+    add(toy, "return 10.0 * math.toy_tile + n", "import math\nmath.toy_tile = TILE")
+    result = tune(toy, 4)
+    assert result.status == 0 and len(trials(toy)) == 24
+    for row in trials(toy).itertuples():
+        assert row.latency_us == 10 * json.loads(row.config)["TILE"] + int(row.shape[1])
 
 
 class Killed(BaseException):
@@ -231,7 +256,7 @@ def test_the_gate_rejects_and_defers(toy: Toy, monkeypatch: pytest.MonkeyPatch) 
 def test_a_variant_that_breaks_a_rule_gets_no_seat(toy: Toy, kernelbot: FakeKernelBot) -> None:
     add(toy, top="# as upstream does", name="v2")
     result = tune(toy, 2)
-    assert result.status == 0 and result.err.count("v2.py:2: the judge refuses the letters") == 1
+    assert result.status == 0 and result.err.count("the letters `stream`") == 1
     assert_each_measured_once(toy, kernelbot, 2)
 
 
@@ -266,7 +291,7 @@ def test_status_names_what_was_sent_without_the_stores_prefix(toy: Toy) -> None:
     for words in ([], ["v1"], [str(mine)]):
         toy.run("submit", *words, "--mode", "benchmark", "--yes")
     lines = [line for line in toy.run("status").out.splitlines() if "benchmark" in line]
-    assert [line.split()[-1] for line in lines] == ["mine.py", "v1", "assembled", "trials"]
+    assert [line.split()[-1] for line in lines] == [str(mine), "v1", "assembled", "trials"]
 
 
 @pytest.mark.parametrize(

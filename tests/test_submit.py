@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from fake_kernelbot import CLI_ID, Reply
+from fake_kernelbot import CLI_ID, Board, Reply
 from toy import REPOSITORY, SETTINGS, finish, python_kernel
 
 from harness.history.best import best
@@ -165,10 +165,10 @@ def test_an_assembly_that_fails_a_test_bans_none_of_its_parts(toy, kernelbot):
 
 
 def test_a_file_from_elsewhere_counts_only_if_it_is_a_copy_of_a_variant(toy, tmp_path):
-    path = tmp_path / "my kernel.py"
-    for text, name in (
-        (python_kernel("return y + 2 * x"), "_unlinked/my kernel.py"),
-        (python_kernel(), "plain"),
+    mine, copy = tmp_path / "my kernel.py", tmp_path / "copy.py"
+    for path, text, name in (
+        (mine, python_kernel("return y + 2 * x"), str(mine)),
+        (copy, python_kernel(), "plain"),
     ):
         assert not toy.project().ledger.of_variant("plain")
         path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
@@ -263,7 +263,7 @@ def test_status_collects_a_late_result_for_the_code_that_was_sent(toy, kernelbot
     kernelbot.submissions[0].polls_left = 0
     status = toy.run("status", "--json").json
     assert (status["queue"], status["submissions"][0]["verdict"]) == ([], "passed")
-    assert len(toy.rows()) == 3 and best_on_judge(toy) is None
+    assert len(toy.rows()) == 3 and best_on_judge(toy).variant.source == python_kernel()
 
 
 def test_status_never_uploads_and_can_cancel(toy, kernelbot):
@@ -328,3 +328,74 @@ def test_an_output_goes_through_a_link_or_a_pipe(toy, tmp_path, words):
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         assert [toy.run(*words, "--output", str(path)).status for path in (link, pipe)] == [0, 0]
         assert link.is_symlink() and (tmp_path / "real").read_text() and pipe.is_fifo() and reader.read()
+
+
+@pytest.mark.parametrize(
+    ("top", "board", "gpu"),
+    [
+        ("import math\n#!POPCORN gpu H100", "toy", "H100"),
+        ("#!POPCORN gpu MI355X\nimport math\n#!POPCORN GPUS H100", "toy", "H100"),
+        ("# !POPCORN gpu H100", "toy", "MI355X"),
+        ("#!POPCORN leaderboard other\n#!POPCORN gpu H100", "other", "H100"),
+    ],
+)
+def test_directives_are_read_as_popcorn_cli_reads_them(toy, kernelbot, top, board, gpu):
+    kernelbot.boards["other"] = Board()
+    toy.add("directed", python_kernel(top=top))
+    assert submit(toy, "directed").status == 0
+    assert (kernelbot.submissions[0].board, kernelbot.submissions[0].gpu) == (board, gpu)
+
+
+def test_a_file_for_another_board_does_not_get_this_problems_gpu(toy, kernelbot):
+    toy.add("other", python_kernel(top="#!POPCORN leaderboard other"))
+    result = submit(toy, "other")
+    assert (result.status, kernelbot.posts) == (2, 0) and "--gpu" in result.err
+
+
+def test_force_sends_despite_a_local_check_and_a_pass_settles_it(toy, kernelbot):
+    toy.add("needy", python_kernel(top="import tilelang"))
+    refused = submit(toy, "needy", "--mode", "benchmark")
+    assert (refused.status, kernelbot.posts) == (1, 0) and "tilelang" in refused.err
+    assert submit(toy, "needy", "--mode", "benchmark", "--force").status == 0
+    assert submit(toy, "needy").status == 0
+
+
+def test_a_file_that_the_judge_failed_passes_no_dry_run_until_its_code_changes(toy, kernelbot):
+    kernelbot.measure = lambda source, case: "wrong"
+    assert submit(toy, "plain").status == 1
+    toy.add("plain", python_kernel(top="# a remark"))
+    result = submit(toy, "plain", "--dry-run")
+    assert result.status == 1 and "already failed" in result.err
+    toy.add("plain", python_kernel("return y + 2 * x"))
+    assert submit(toy, "plain", "--dry-run").status == 0
+
+
+def test_a_test_verdict_names_the_kernels_that_it_did_not_reach(toy, kernelbot):
+    toy.add("large", python_kernel("return y + 2 * x", "# Constraint: n > 1024"))
+    assert submit(toy).json["untested"] == ["S2: large"]
+
+
+def test_logs_hold_what_a_passing_run_printed(toy, kernelbot):
+    kernelbot.printed = "tile is 64"
+    assert "tile is 64" in toy.run("submit", "plain", "--logs").out
+
+
+@pytest.mark.parametrize(("limit_s", "status"), [(180, "timeout"), (600, "runtime_error")])
+def test_only_the_boards_own_limit_makes_a_timeout(toy, kernelbot, limit_s, status):
+    kernelbot.boards["toy"].timeout_s = limit_s
+    kernelbot.measure = lambda source, case: "timeout"  # an empty log, after 181 s
+    submit(toy, "plain")
+    assert list(toy.rows(shape="").status) == [status]
+
+
+def test_the_same_submit_started_twice_follows_one_upload(toy, kernelbot):
+    kernelbot.polls_to_finish = 10**6
+    polled = threading.Event()
+    kernelbot.on_request = lambda method, path: path.startswith("/user/submissions/") and polled.set()
+    first = toy.start("submit", "plain", "--json")
+    assert polled.wait(60)
+    second = toy.start("submit", "plain", "--json")
+    assert any("following it" in line for line in second.stderr)
+    kernelbot.submissions[0].polls_left = 0
+    assert [finish(one).json["verdict"] for one in (first, second)] == ["passed"] * 2
+    assert kernelbot.posts == 1 and len(toy.rows(shape="")) == 1

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from harness.assemble.extensions import BUILD_VARIABLES, build_hazards
 from harness.assemble.origins import Origins, is_third_party, package_of
 from harness.assemble.slices import Slices, changed_object, fingerprint
-from harness.source_text import PythonText
+from harness.source_text import PythonText, embedded_c
 
 Kind = Literal["process", "variable", "library", "file", "builds", "annotations"]
 
@@ -50,6 +50,16 @@ _NATIVE_SETTINGS = re.compile(
     r"\b(?:(?:cuda|hip)(?:DeviceSet(?:Limit|CacheConfig|SharedMemConfig)|SetDeviceFlags)|cuCtxSet\w+|setenv"
     r"|omp_set_\w+|fesetround|_mm_setcsr|_MM_SET_\w+|RTLD_GLOBAL|globalContext\(\)\s*\.\s*set\w+)\b"
 )
+# Calls that reach neither cuBLAS nor cuDNN, and so none of the flags in `torch.backends`.
+_PLAIN_CALLS = re.compile(
+    r"(?:new_)?(?:empty|zeros|ones|full)(?:_like|_strided)?|data_ptr|size|stride|numel|dim|element_size|view"
+    r"|reshape|(?:is_)?contiguous|to|clone|(?:zero|fill|copy)_|get|items|values|append|join|format|replace"
+    r"|load_inline|setdefault|lower|upper|split|decode|encode|[tT]ensor|device|is_available|get_device_\w+"
+)
+_PLAIN_VALUES = re.compile(r"\(\)|\.(?:b?float|u?int|bool|half|long|Tensor|dtype|device|version)[\w.]*$")
+_NATIVE_OPERATOR = re.compile(
+    r"\b(?:at|torch)::(?!empty|zeros|from_blob|dtype)[a-z]\w*\s*[(:]|\.(?:\w*mm|matmul)\("
+)
 
 
 class Effect(NamedTuple):
@@ -66,6 +76,7 @@ class Footprint:
     reads_files: bool
     reads_variables: bool
     builds: bool
+    computes_with_torch: bool
     called_on_import: frozenset[str]  # libraries, whose calls may do anything
     guesses: frozenset[Effect]  # of those calls, for when they cannot be watched
 
@@ -86,6 +97,8 @@ class Footprint:
                 return self.builds
             case "annotations":
                 return bool(self.libraries & KERNEL_LANGUAGES)
+            case "process" if effect.subject.startswith("torch.backends."):
+                return others or self.computes_with_torch
         return True
 
 
@@ -106,6 +119,8 @@ def read_footprint(module: PythonText) -> Footprint:
         reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
         reads_variables="environ" in module.text or "getenv" in module.text,
         builds="cpp_extension" in module.text or "torch.library" in module.text,
+        computes_with_torch=bool(_NATIVE_OPERATOR.search(reader.c_code))
+        or any(map(reader.may_compute, nodes)),
         called_on_import=frozenset(map(package_of, calls.values())),
         guesses=frozenset(
             Effect("library", origin, reader.value_of(call), f"calls {origin} as it is imported")
@@ -130,6 +145,7 @@ def variable_effect(name: str, value: str | None) -> Iterator[Effect]:
 class _Reader:
     def __init__(self, module: PythonText) -> None:
         self.origins, self._slices = Origins(module), Slices(module)
+        self.c_code = "".join(string["body"] for string in embedded_c(module.text))
         self._parents = {
             child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
         }
@@ -149,6 +165,23 @@ class _Reader:
                     yield Effect("process", "", None, "reaches its globals through its module")
             case ast.Attribute(attr="f_globals" | "__globals__"):
                 yield Effect("process", "", None, "reaches globals by computed names")
+
+    def may_compute(self, node: ast.AST) -> bool:
+        """Whether this could be one of torch's operators, unlike a call into a kernel of its own."""
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute | ast.Name):
+            origin = self.origins.of(node.func)
+            if origin and package_of(origin) in ("triton", *sys.stdlib_module_names):
+                return False
+            name = origin.rpartition(".")[2] if origin else getattr(node.func, "attr", "")
+            is_exported = not (origin or "").startswith("torch.") or "load_inline" in (origin or "")
+            is_exported = is_exported and bool(re.search(rf"\b{name}\s*\(", self.c_code))
+            return bool(name) and not is_exported and not _PLAIN_CALLS.fullmatch(name)
+        if isinstance(node, ast.Attribute | ast.Name) and not isinstance(self._parents[node], ast.Attribute):
+            # An operator that is passed on, or given another name.
+            origin, parent = self.origins.of(node) or "", self._parents[node]
+            is_value = not (isinstance(parent, ast.Call) and parent.func is node)
+            return is_value and origin.startswith("torch.") and not _PLAIN_VALUES.search(origin)
+        return isinstance(node, ast.MatMult)
 
     def library_calls_on_import(self, nodes: list[ast.AST]) -> Iterator[tuple[ast.Call, str]]:
         on_import = self._slices.on_import()

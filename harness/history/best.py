@@ -98,7 +98,9 @@ def _after_run(holder: Standing | None, run: list[Row], entrants: Iterator[Stand
     is_race = '"round"' in run[0].extra
     to_beat_us = math.inf
     if holder and all(row.code != holder.rows[0].code for row in run):
-        to_beat_us = mean_latency(holder.rows) / (_DRIFT if is_race else 1)
+        # Such a run was not raced against the texts that it replaced, so those need a clear lead.
+        allowance = 1 / _DRIFT if is_race else _DRIFT if holder.variant.version else 1
+        to_beat_us = mean_latency(holder.rows) * allowance
     if all(row.latency_us and row.latency_us >= to_beat_us for row in run):
         return holder  # most runs are too slow to matter, and finding a leader is far dearer than this
     if not is_race:

@@ -190,13 +190,8 @@ def _origins(
         beside = [one for one, _ in chosen.values() if one is not part]
         clash = arranger.arrange([*beside, arranger.part(leader, shape)])
         obstacle = destination.obstacle(ledger, leader.variant, leader.rows)
-        reason = (
-            f"it {obstacle}"
-            if obstacle
-            else clash
-            if isinstance(clash, str)
-            else "it leaves another case unserved"
-        )
+        reason = clash if isinstance(clash, str) else "it leaves another case unserved"
+        reason = f"it {obstacle}" if obstacle else reason
         yield Origin(shape, standing, source, leader, reason)
 
 

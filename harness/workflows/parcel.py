@@ -90,7 +90,7 @@ def pack(project: Project, order: Order) -> Parcel:
 
 def _assembled(project: Project, order: Order) -> Parcel:
     board = _board(project, order.leaderboard)
-    gpu = choose_judge_device(project, _choose_gpu(project, order.gpu, board)).name
+    gpu = choose_judge_device(project, order.gpu).name
     assembly = assemble(project, gpu, board)
     serving = {origin.shape.key: origin.standing for origin in assembly.origins}
     upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
@@ -102,20 +102,22 @@ def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
     directives = client_directives(source)
     if not order.gpu and len(directives.get("gpu", ())) > 1:
         raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
-    board = _board(project, order.leaderboard or directives.get("leaderboard", [""])[0])
-    gpu = _choose_gpu(project, order.gpu or directives.get("gpu", [""])[0], board)
+    written_for = _board(project, directives.get("leaderboard", [""])[0])
+    board = _board(project, order.leaderboard or written_for)
+    is_ours = project.problem.leaderboard in (board, written_for)
+    wanted = order.gpu or directives.get("gpu", [""])[0]
+    gpu = _choose_gpu(wanted, project.problem.gpus if is_ours else ())
     return Upload(board, gpu, order.mode, source, valid_text(path.name))
 
 
 def choose_judge_device(project: Project, wanted: str | None) -> Device:
     """Choosing among variants takes the architecture, so the GPU must be a known one."""
-    if device := judge_device(gpu := _choose_gpu(project, wanted, project.problem.leaderboard)):
+    if device := judge_device(gpu := _choose_gpu(wanted, project.problem.gpus)):
         return device
     raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(project.problem.gpus or GPUS)}")
 
 
-def _choose_gpu(project: Project, wanted: str | None, board: str) -> str:
-    gpus = project.problem.gpus if board == project.problem.leaderboard else ()
+def _choose_gpu(wanted: str | None, gpus: Sequence[str]) -> str:
     if not (wanted and wanted.strip()) and len(gpus) != 1:
         raise UserError(f"say which GPU, with --gpu: one of {', '.join(gpus or GPUS)}")
     return spell_gpu((wanted or "").strip() or gpus[0], gpus)

@@ -56,7 +56,7 @@ def plan_uploads(
     problem, ledger, gpu = project.problem, project.ledger, device.name
     destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
     obstacle = partial((replace(destination, gpu="") if remote.force else destination).obstacle, ledger)
-    named = runnable(project, search.variants, obstacle, warn)
+    named = runnable(project, search.variants, device, obstacle, warn)
     cases = _cases_run(problem, client, gpu)
     if not (asked := [shape for shape in asked if shape in cases]):
         raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from harness.errors import UserError
-from harness.records import Shape
+from harness.records import Device, Shape
 from harness.variants.registry import Registry
 from harness.variants.variant import NotAVariantError, Variant
 from harness.workflows.project import Project
@@ -16,6 +16,7 @@ _REASONS_SHOWN = 10
 def runnable(
     project: Project,
     wanted: Sequence[str],
+    device: Device,
     obstacle: Callable[[Variant], str | None],
     warn: Callable[[str], None],
 ) -> list[Variant]:
@@ -40,7 +41,11 @@ def runnable(
         nothing = UserError("holds no variant (a Python file that defines `custom_kernel`)", registry.folder)
         raise _one_error("no variant can run here", broken + blocked or [nothing])
     # That a CUDA variant cannot run on the CPU is no news. That a compiler is missing is.
-    mendable = [error for error in blocked if "install" in error.cause]
+    mendable = [
+        UserError(reason, variant.path)
+        for variant, reason in reasons.items()
+        if reason and not is_retired(variant) and variant.requirements.fits(device.kind, device.arch)
+    ]
     for error in (broken + mendable)[:_REASONS_SHOWN]:
         warn(f"skipping {error}")
     return [variant for variant, reason in reasons.items() if not reason]

@@ -78,7 +78,8 @@ class Tuning:
 def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
     shapes = select_shapes(project.problem, search.shapes)
     with open_target(project, where, observer.note) as target:
-        variants = runnable(project, search.variants, lambda v: v.obstacle(target.device), observer.note)
+        device = target.device
+        variants = runnable(project, search.variants, device, lambda one: one.obstacle(device), observer.note)
         plan = serving(variants, shapes, observer.note)
         for name, changed in project.ledger.changed_dependencies(one.name for one in variants).items():
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")

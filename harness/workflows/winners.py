@@ -46,8 +46,9 @@ class Destination:
             return reason
         if not self.gpu:
             return None
-        if REFUSED_WORD.search(variant.source):
-            return "holds the letters `stream`, which the judge refuses"
+        if found := REFUSED_WORD.search(variant.source):
+            line = variant.source.count("\n", 0, found.start()) + 1
+            return f"holds the letters `stream` on line {line}, which the judge refuses"
         return next((one.cause for one in runner_objections(ledger, variant, self.gpu, rows)), None)
 
 

@@ -9,7 +9,7 @@
 # Constraint: (kGroups + kQuantisers // 4) * (kTileM // 2 + 8 * kBatch + 48) <= 512
 # Constraint: kStages * kTileM * 512 + kAhead * kGroups * 9216 +
 #   max(cdiv(4 * kGroups, kSplit) * (kSplit - 1), 1) * kTileM * 64 <= 232000
-# Constraint: not 10**8 < m * n * k < 2 * 10**9 or
+# Constraint: m * n * k < 5 * 10**8 and k < 4096 or m * n * k > 2 * 10**9 or
 #   kTileM <= m and 90 <= kSplit * cdiv(n, 64 * kGroups) * cdiv(m, kTileM) <= 132
 
 from pathlib import Path

@@ -1,0 +1,70 @@
+"""Which submissions can share a process: what each does to it, and whether another would notice."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from variant_files import PROBLEM
+
+from harness.assemble.footprints import Footprints
+
+TORCH, AITER = "import torch\ndef f(x): return x.mm(x)", "import aiter\ndef f(x): return aiter.gemm(x)"
+CLASHES = {
+    "a flag": ("import torch\ntorch.backends.cudnn.benchmark = True", TORCH),
+    "a flag, and an operator": ("import torch\ntorch.backends.cuda.matmul.allow_tf32 = True", "y = a @ b"),
+    "a flag, and an alias": ("import torch\ntorch.backends.x.y = 1", "import torch\nf = torch.inverse"),
+    "a default": ("import torch as t\nt.set_default_dtype(t.float64)", TORCH),
+    "a default, set in the call": ("import torch\ndef f(): torch.set_num_threads(1)", TORCH),
+    "an imported setter": ("from torch import set_grad_enabled as s\ns(False)", TORCH),
+    "a mode left open": ("import torch\ntorch.inference_mode().__enter__()", TORCH),
+    "a patch": ("import aiter\naiter.ops.config = lambda *_: 1", AITER),
+    "a patch through an alias": ("import aiter.ops\nm = aiter.ops\nsetattr(m, 'f', 1)", AITER),
+    "a library's table": ("from aiter.ops import TABLE\nTABLE[4] = 16", AITER),
+    "a library's variable": ("import os\nos.environ['AITER_CONFIG'] = 'a.csv'", AITER),
+    "any variable": ("import os\nos.environ.update({'HIP_FORCE_DEV_KERNARG': '1'})", TORCH),
+    "a settings file": ("from pathlib import Path\nPath('/tmp/a.csv').write_text('1')", AITER),
+    "a computed name": ("def f(n): return globals()[f'kernel_{n}']", ""),
+    "a star": ("from math import *", ""),
+    "a device limit": ("S = 'cudaDeviceSetLimit(cudaLimitStackSize, 1);'", TORCH),
+    "a patch that wraps, twice": ("import aiter\nold = aiter.f\naiter.f = lambda: old() + 1",) * 2,
+}
+NEIGHBOURS = {
+    "the same flag": ("import torch\ntorch.backends.cudnn.benchmark = True",) * 2,
+    "a flag that only operators read": (
+        "import torch\ntorch.backends.cudnn.benchmark = True",
+        "import torch\ndef f(x): return kernel[1,](x, torch.empty_like(x, dtype=torch.float16))",
+    ),
+    "the same file": ("import aiter\nopen('/tmp/a.csv', 'w').write('1')",) * 2,
+    "a library that the other does not use": ("import aiter\naiter.ops.config = 1", TORCH),
+    "a compiler": ("import os\nos.environ['CXX'] = 'clang++'", TORCH),
+    "a scoped mode": ("import torch\ndef f():\n    with torch.set_grad_enabled(False): pass", TORCH),
+    "its own tensor": ("import torch\nout = torch.empty(4)\nout[0] = 1", TORCH),
+    "its own table": ("TABLE = {}\nTABLE[1] = 2", TORCH),
+}
+
+
+def noticed(source, other):
+    footprints = Footprints(PROBLEM)
+    own, others = (footprints.of(text, Path("v.py")) for text in (source, other))
+    return [effect.words for effect in own.effects if others.notices(effect)]
+
+
+@pytest.mark.parametrize("pair", CLASHES.values(), ids=CLASHES)
+def test_parts_that_clash(pair):
+    assert noticed(*pair)
+
+
+@pytest.mark.parametrize("pair", NEIGHBOURS.values(), ids=NEIGHBOURS)
+def test_parts_that_can_share_a_file(pair):
+    assert noticed(*pair) == []
+
+
+def test_an_import_is_watched_where_reading_cannot_tell(tmp_path, monkeypatch):
+    library = "TILE = 1\ndef choose(n):\n    global TILE\n    TILE = n\ndef describe(n):\n    return n\n"
+    (tmp_path / "toy_library.py").write_text(library)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    other = "import toy_library"
+    assert noticed(f"{other}\nchosen = toy_library.choose(2)", other) == ["changes toy_library.TILE"]
+    assert noticed(f"{other}\ntoy_library.describe(2)", other) == []
+    assert "toy_library" not in sys.modules

@@ -1,0 +1,44 @@
+"""The judge's Python is newer than ours may be, and its grammar is the one that counts."""
+
+import ast
+
+import pytest
+from hypothesis import given
+from variant_files import S1, fuzz, load, refusal, soup
+
+from harness.newer_syntax import in_older_syntax
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'name = f"k_{options["tile"]}"',
+        "name = f'{'\\n'.join(lines)}'",
+        'name = f"{\n    tile\n}"',
+        "def first[T](values: list[T]) -> T: ...",
+        "type Pair[T] = tuple[T, T]",
+    ],
+)
+def test_it_is_read_and_sent_as_written(tmp_path, line):
+    variant = load(tmp_path, f"{line}\nTILE = 1  # tune: 1, 2\n")
+    assert variant.render(S1, {"TILE": 2}).source.startswith(f"{line}\nTILE = 2")
+
+
+def test_a_mistake_after_it_is_still_found_on_its_line(tmp_path):
+    assert refusal(lambda: load(tmp_path, 'a = f"{b["c"]}"\n\ndef f(:\n')).line == 3
+
+
+@fuzz
+@given(
+    soup(
+        'f"', "f'", '"', "'", '"""', "{", "}", "{{", "a", "[", "]", "\n", "#", ":", "\\", "x = ", "def f[T]("
+    )
+)
+def test_every_position_is_kept_and_older_code_is_left_alone(text):
+    older = in_older_syntax(text).text
+    assert [len(line) for line in older.split("\n")] == [len(line) for line in text.split("\n")]
+    try:
+        ast.parse(text, feature_version=(3, 11))
+    except (SyntaxError, ValueError):
+        return
+    assert older == text
