@@ -12,13 +12,13 @@ from pathlib import Path
 from common import PROBLEM, ROOT
 from upstream import evaluate, means_us
 
-from harness.history.best import best
-from harness.history.standing import Standing
-from harness.history.verdict import FEWEST_PAIRS
 from harness.problems.folder import select_shapes
+from harness.project import Project
+from harness.results.ranking import best
+from harness.results.result import Standing
+from harness.results.verdict import FEWEST_PAIRS
 from harness.search.confirming import confirmation
-from harness.workflows.project import Project
-from harness.workflows.running import Where, open_target
+from harness.targets.table import Where, open_target
 
 
 def main() -> None:

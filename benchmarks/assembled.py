@@ -21,9 +21,9 @@ from pathlib import Path
 from common import PROBLEM, ROOT
 from upstream import evaluate, means_us
 
+from harness.assemble.assembly import assemble
+from harness.project import Project
 from harness.records import Problem, Shape, digest
-from harness.workflows.assemble import assemble
-from harness.workflows.project import Project
 
 MOST_BEHIND = 0.02
 LONGEST_BUILD_S = 60.0

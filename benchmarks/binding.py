@@ -14,7 +14,7 @@ from pathlib import Path
 
 from common import PROBLEM, harness, scratch_workspace
 
-from harness.workflows.project import Project
+from harness.project import Project
 
 CONFIGURATIONS = 20
 ORDINARY_FILE = '''\

@@ -19,8 +19,10 @@ import instant
 
 from harness.records import Shape
 from harness.search.budget import Budget
-from harness.workflows.running import Observer, Where
-from harness.workflows.tune import Search, tune
+from harness.search.loop import tune
+from harness.search.tuning import Search
+from harness.targets.recorder import Observer
+from harness.targets.table import Where
 from tests.toy import Toy, python_kernel
 
 WORKERS = 4
@@ -79,7 +81,7 @@ def driver_through_dask(folder: Path, trials: int) -> float:
     toy = instant.wide_workspace(folder)
     os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent)  # the worker must import `instant`
     task = mock.patch(
-        "harness.targets.cluster.station.measure", lambda *args: instant.measure_instantly(args[-1])
+        "harness.targets.cluster.plugin.measure", lambda *args: instant.measure_instantly(args[-1])
     )
     with cluster(toy, 1, jobs=8) as where, task:
         return trials_a_minute("the driver through Dask", toy, where, trials)

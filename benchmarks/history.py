@@ -21,11 +21,11 @@ from pathlib import Path
 
 from common import PROBLEM, ROOT
 
-from harness.history.rows import Row
-from harness.history.store import Store
+from harness.project import Project
 from harness.records import Config, Shape, canonical_json
+from harness.results.rows import Row
+from harness.results.store import Store
 from harness.variants.variant import Variant
-from harness.workflows.project import Project
 
 LIMIT_S, LIMIT_MB = 3.0, 1_000
 ROWS_PER_RUN, ROUNDS = 100, 2

@@ -32,4 +32,4 @@ def instant_target() -> AbstractContextManager[object]:
     """While this lasts, it takes the place of whatever target `tune` would open."""
     device = Device("cpu", "Instant", "none", "cpu", {})
     target = SimpleNamespace(name="cpu", device=device, evaluate=lambda jobs: map(measure_instantly, jobs))
-    return mock.patch("harness.workflows.tune.open_target", return_value=nullcontext(target))
+    return mock.patch("harness.search.loop.open_target", return_value=nullcontext(target))

@@ -21,13 +21,13 @@ import torch
 from common import PROBLEM, ROOT
 from torch.utils.cpp_extension import load_inline
 
-from harness.history.best import best
 from harness.problems.folder import select_shapes
+from harness.project import Project
 from harness.records import Shape
+from harness.results.ranking import best
 from harness.worker.backend import Call, GpuBackend
 from harness.worker.reference import Reference
 from harness.worker.tensors import clone
-from harness.workflows.project import Project
 
 Kernel = Callable[[Any], Any]
 

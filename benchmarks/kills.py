@@ -15,13 +15,15 @@ from pathlib import Path
 import pandas as pd
 from instant import instant_target, wide_workspace
 
-from harness.history.rows import Row
-from harness.history.store import Store
+from harness.project import Project
 from harness.records import digest
+from harness.results.rows import Row
+from harness.results.store import Store
 from harness.search.budget import Budget
-from harness.workflows.project import Project
-from harness.workflows.running import Observer, Where
-from harness.workflows.tune import Search, tune
+from harness.search.loop import tune
+from harness.search.tuning import Search
+from harness.targets.recorder import Observer
+from harness.targets.table import Where
 
 SHAPES = ("S1", "S2")  # one for each tuner, so that any repeated trial is a fault
 _LONGEST_WAIT_S = 0.3
@@ -86,9 +88,7 @@ def main() -> None:
     args = parser.parse_args()
     rng, stored = random.Random(args.seed), set[str]()
     multiprocessing.set_start_method("forkserver")
-    multiprocessing.set_forkserver_preload(
-        ["pandas", "harness.workflows.tune"]
-    )  # no kill is spent on imports
+    multiprocessing.set_forkserver_preload(["pandas", "harness.search.loop"])  # no kill is spent on imports
     with tempfile.TemporaryDirectory() as folder:
         toy = wide_workspace(Path(folder))
         tuners = {shape: Tuner(toy.root, shape) for shape in SHAPES}

@@ -18,10 +18,10 @@ from typing import Any
 from common import PROBLEM, harness, scratch_workspace
 from tuner import SHAPE, measured_afresh
 
-from harness.history.best import best
 from harness.problems.folder import select_shapes
+from harness.project import Project
 from harness.records import Config, Shape, canonical_json
-from harness.workflows.project import Project
+from harness.results.ranking import best
 
 VARIANT = "v012_triton"
 SPLIT = 7  # fixed, since it sizes a buffer and adds a launch, which a triton.Config cannot

@@ -14,13 +14,13 @@ from typing import Any
 
 from common import PROBLEM, ROOT, harness, scratch_workspace
 
-from harness.history.standing import Standing
-from harness.history.verdict import FEWEST_PAIRS
 from harness.problems.folder import select_shapes
+from harness.project import Project
 from harness.records import Config, canonical_json
+from harness.results.result import Standing
+from harness.results.verdict import FEWEST_PAIRS
 from harness.search.confirming import confirmation
-from harness.workflows.project import Project
-from harness.workflows.running import Where, open_target
+from harness.targets.table import Where, open_target
 
 VARIANT, SHAPE = "v003_split_k", "S2"
 NARROWING = "# Constraint: kReduction == 0 or kSplit == 4\n"  # so that a sweep takes about a minute

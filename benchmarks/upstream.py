@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.kernelbot.evaluation import cases_text, parse_log
+from harness.kernelbot.log import cases_text, parse_log
 from harness.records import Problem, Shape
 
 

@@ -17,10 +17,10 @@ from upstream import evaluate, means_us
 
 from harness.errors import UserError
 from harness.problems.folder import load_problem
+from harness.project import Project
 from harness.records import STARTER, Problem, Shape
 from harness.worker.reference import Reference
-from harness.worker.rehearsal import rehearse
-from harness.workflows.project import Project
+from harness.worker.timing_detection import rehearse
 
 TUNED = ("pmpp_v2/*/task.yml", "bioml/trimul/task.yml")
 

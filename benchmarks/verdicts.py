@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from common import PROBLEM, harness, scratch_workspace
 
-from harness.workflows.project import Project
+from harness.project import Project
 
 ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
 

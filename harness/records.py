@@ -171,3 +171,9 @@ class Measurement:
         if self.status != "ok" or not self.samples_us:
             return None
         return sum(self.samples_us) / len(self.samples_us)
+
+
+@dataclass(frozen=True)
+class Limits:
+    run_s: float = 60.0  # in the candidate's own calls, over one job
+    build_s: float = 900.0

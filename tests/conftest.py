@@ -51,7 +51,7 @@ def kernelbot(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[FakeK
     (home / ".popcorn.yaml").write_text(f"cli_id: {CLI_ID}\n")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("POPCORN_API_URL", server.url)
-    for module in ("client", "courier"):
+    for module in ("client", "submitter"):
         monkeypatch.setattr(f"harness.kernelbot.{module}.time", server.clock)
     yield server
     server.close()
@@ -72,8 +72,8 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
         target.jobs.clear()
         yield target
 
-    for workflow in ("tune", "check", "compare"):
-        monkeypatch.setattr(f"harness.workflows.{workflow}.open_target", open_target)
+    for module in ("search.loop", "api.check", "search.compare"):
+        monkeypatch.setattr(f"harness.{module}.open_target", open_target)
     return target
 
 

@@ -10,8 +10,8 @@ import pytest
 from torch.utils import cpp_extension
 
 from harness.errors import UserError
-from harness.gfx950.toolchain import find_clang
 from harness.records import Timing
+from harness.toolchains.gfx950.toolchain import find_clang
 from harness.worker.emulation import Emulation
 
 

@@ -12,10 +12,10 @@ import pytest
 from test_merging import load
 from toy import REFERENCE, REPOSITORY, SETTINGS, TASK, Toy, cpp_kernel, python_kernel
 
+from harness.assemble.assembly import assemble
+from harness.assemble.signatures import find_dispatch
+from harness.project import Project
 from harness.records import Config, Device, Job, Measurement, Status
-from harness.workflows.assemble import assemble
-from harness.workflows.project import Project
-from harness.workflows.signatures import find_dispatch
 
 H100 = "NVIDIA H100 80GB HBM3"
 
@@ -235,7 +235,7 @@ def test_the_whole_file_is_verified_and_timed(toy: Toy, monkeypatch: pytest.Monk
     toy.add("small", "# Constraint: n <= 1024\n" + cpp_kernel("out[i] = n > 1024 ? 0 : 2 * x[i] + y[i];"))
     toy.add("large", "# Constraint: n > 1024\n" + cpp_kernel("out[i] = n > 1024 ? 2 * x[i] + y[i] : 0;"))
     assert toy.tune("--time", "1s", shape="all").status == 0
-    monkeypatch.delattr("harness.workflows.signatures._generate")
+    monkeypatch.delattr("harness.assemble.signatures._generate")
     rows = len(toy.rows())
     result = toy.run(
         "assemble", "--gpu", "cpu", "--jobs", "1", "--output", str(toy.folder / "o.py"), "--json"

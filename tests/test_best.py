@@ -6,8 +6,8 @@ import pytest
 from fake_target import DEVICE, measurement, with_knobs
 from toy import REFERENCE, Toy
 
-from harness.history.best import best
 from harness.records import Job
+from harness.results.ranking import best
 
 OTHER = replace(DEVICE, name="Another CPU")
 

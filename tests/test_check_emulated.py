@@ -5,7 +5,7 @@ import torch
 from emulated import hip_kernel, load_emulated, needs_clang, shared_cache
 from toy import python_kernel
 
-from harness.gfx950.errors import NotEmulated
+from harness.toolchains.gfx950.errors import NotEmulated
 
 GUARDED = "if (i < n) out[i] = kFactor * x[i] + y[i];"
 KNOB = "constexpr int kFactor = 2;  // tune: 2, 3"

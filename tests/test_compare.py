@@ -7,8 +7,8 @@ import pytest
 from fake_target import DEVICE, with_knobs
 from toy import finish, python_kernel
 
-from harness.history.verdict import Estimate, combined, paired, unpaired
 from harness.records import canonical_json
+from harness.results.verdict import Estimate, combined, paired, unpaired
 
 DRIFT = 0.03
 
@@ -245,4 +245,4 @@ def test_comparing_stored_rows_does_not_import_optuna(toy, fake):
     toy.env["PYTHONPROFILEIMPORTTIME"] = "1"
     result = finish(toy.start("compare", "a", "b", "--device", DEVICE.name))
     assert result.status == 0, result.err[-300:]
-    assert "harness.workflows.compare" in result.err and "optuna" not in result.err
+    assert "harness.search.compare" in result.err and "optuna" not in result.err

@@ -10,9 +10,9 @@ import pytest
 import torch
 from mxfp4 import ROOT, assert_matches_golden, golden_files, load_kernel, problem, reference, registry
 
-from harness.history.best import best
-from harness.history.ledger import Ledger
-from harness.history.store import Store
+from harness.results.index import Ledger
+from harness.results.ranking import best
+from harness.results.store import Store
 
 VARIANTS = [
     variant

@@ -9,13 +9,12 @@ import pytest
 from fake_target import measurement
 from toy import python_kernel
 
+from harness import machine
 from harness.errors import UserError
-from harness.records import Device, Job
-from harness.targets import machine
+from harness.records import Device, Job, Limits
 from harness.targets.cluster.endpoint import Endpoint
 from harness.targets.local import LocalTarget
 from harness.targets.target import TargetLost
-from harness.worker.messages import Limits
 
 H100 = Device("cuda", "NVIDIA H100 80GB HBM3", "sm_90", "h", {"torch": "2.9", "cpu": "Xeon"})
 RTX = Device("cuda", "NVIDIA GeForce RTX 4090", "sm_89", "r", H100.environment)
@@ -79,7 +78,7 @@ class PretendLink:
 
     def __init__(self, devices):
         from harness.targets.cluster.link import Member
-        from harness.targets.cluster.station import Card
+        from harness.targets.cluster.plugin import Card
 
         self.present = [Member(f"w{n}", 1, "", Card(f"m{n}", device)) for n, device in enumerate(devices)]
         self.kills = False

@@ -5,7 +5,7 @@ from emulated import hip_kernel, needs_clang, shared_cache
 from fake_kernelbot import Board
 from toy import SETTINGS, TASK
 
-from harness.workflows.emulating import applies
+from harness.submit.emulation import applies
 
 CASES = [{"n": 256, "seed": 3}]
 # The default spills, 1 does not compile, 2 is wrong, and only 3 is sound.
@@ -72,7 +72,7 @@ def test_submit_sends_nothing_that_fails_unless_it_is_told_to(toy, kernelbot, mo
     assert (result.status, kernelbot.posts) == (1, 0)
     assert "out-of-bounds" in result.err and "at v1.py:" in result.err
 
-    monkeypatch.setattr("harness.workflows.emulating.open_target", None)  # the finding is remembered
+    monkeypatch.setattr("harness.submit.emulation.open_target", None)  # the finding is remembered
     assert toy.run("submit", "v1", "--dry-run").status == 1
     toy.env["HARNESS_EMULATE"] = "0"
     assert (toy.run("submit", "v1").status, kernelbot.posts) == (0, 1)

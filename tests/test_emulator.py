@@ -9,9 +9,9 @@ import pytest
 import torch
 from emulated import needs_clang, new_emulation, shared_cache
 
-from harness.gfx950.build import Builder
-from harness.gfx950.errors import Fault, NotEmulated, Rejected
-from harness.gfx950.toolchain import find_clang
+from harness.toolchains.gfx950.build import Builder
+from harness.toolchains.gfx950.errors import Fault, NotEmulated, Rejected
+from harness.toolchains.gfx950.toolchain import find_clang
 
 pytestmark = needs_clang
 SOURCES = Path(__file__).with_name("hip")

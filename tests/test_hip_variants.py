@@ -17,8 +17,8 @@ from mxfp4 import (
 )
 from test_cuda_variants import label, random_input
 
-from harness.gfx950.errors import Fault
 from harness.records import canonical_json
+from harness.toolchains.gfx950.errors import Fault
 
 pytestmark = needs_clang
 

@@ -11,7 +11,7 @@ from saved_logs import receipt
 from toy import python_kernel
 
 from harness.history.lineage import lineage
-from harness.targets.machine import local_devices
+from harness.machine import local_devices
 
 
 @pytest.fixture

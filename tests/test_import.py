@@ -11,8 +11,8 @@ import saved_logs as saved
 from saved_logs import FORMS, rows
 from toy import Toy, python_kernel
 
-from harness.history.best import best
-from harness.history.standing import Standing
+from harness.results.ranking import best
+from harness.results.result import Standing
 
 READS = 'from pathlib import Path\nSOURCE = Path(__file__).with_name("k.hip").read_text()'
 

@@ -138,7 +138,7 @@ def test_a_kill_during_a_write_leaves_a_store_that_opens(toy, fake):
         from contextlib import nullcontext
         from fake_target import FakeTarget
         from harness.cli import main
-        from harness.workflows import tune
+        from harness.search import loop as tune
 
         target = FakeTarget()
         tune.open_target = lambda *_: nullcontext(target)

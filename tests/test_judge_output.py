@@ -10,9 +10,9 @@ import saved_logs as saved
 from saved_logs import FORMS, SPECS, as_popcorn_saves, rows, section
 
 from harness.errors import UserError
+from harness.importer.saved_output import read_saved_output
 from harness.kernelbot.log import case_results, match_shape, parse_spec
 from harness.kernelbot.report import Mode, Report
-from harness.kernelbot.saved_output import read_saved_output
 from harness.records import Shape
 
 SHAPES = (Shape("S1", {"n": 1024, "seed": 3}), Shape("S2", {"n": 4096, "seed": 4}))

@@ -15,8 +15,8 @@ from variant_files import MEGABYTE, S1, fuzz, load, outcome, refusal, soup
 
 from harness.errors import UserError
 from harness.files import read_text
+from harness.importer.saved_output import MAX_REPORTS, read_saved_output
 from harness.kernelbot.client import MAX_REPLY_MIB
-from harness.kernelbot.saved_output import MAX_REPORTS, read_saved_output
 from harness.problems.yaml_file import YamlFile
 
 

@@ -11,7 +11,7 @@ from unittest import mock
 
 import pytest
 
-from harness.assemble.assembly import Route, write_assembly
+from harness.assemble.writer import Route, write_assembly
 
 
 def merged(*sources: str, contain: bool = False) -> str:

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 from fake_target import DEVICE, measurement, with_knobs
 
-from harness.history.best import best
-from harness.history.ledger import Ledger
-from harness.history.store import Store
 from harness.records import Job
+from harness.results.index import Ledger
+from harness.results.ranking import best
+from harness.results.store import Store
 from harness.search.budget import Budget
 from harness.search.confirming import Race
 

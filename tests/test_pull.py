@@ -7,7 +7,7 @@ from fake_kernelbot import FakeKernelBot, Reply
 from toy import Toy
 from toy_board import REFERENCE, evaluator
 
-from harness.workflows.project import Project
+from harness.project import Project
 
 SECRET = 625694822
 FILES = {"submission.py": "@SUBMISSION@", "reference.py": REFERENCE, "eval.py": evaluator()}

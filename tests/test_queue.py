@@ -10,9 +10,9 @@ from fake_kernelbot import CLI_ID, FakeKernelBot, Fault, Reply
 from harness.errors import UserError
 from harness.kernelbot.account import load_account
 from harness.kernelbot.client import Client, Upload
-from harness.kernelbot.courier import ARRIVAL_S, Courier, StillQueuedError
 from harness.kernelbot.faults import UnreachableError
 from harness.kernelbot.queue import Entry, Queue
+from harness.kernelbot.submitter import ARRIVAL_S, Courier, StillQueuedError
 
 UPLOAD = Upload("toy", "H100", "benchmark", "def custom_kernel(data):\n    return data  # µ\n")
 POLL = "GET /user/submissions/"

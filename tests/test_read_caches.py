@@ -1,16 +1,13 @@
 """The caches of parsed variants and of the store never change an answer."""
 
-import sys
-
 import pytest
 from fake_target import with_knobs
 from past import Past
 from toy import REPOSITORY
 
-from harness.history.store import Store
+from harness.project import Project
+from harness.results.store import Store
 from harness.variants.registry import Registry
-from harness.workflows import parse_ahead
-from harness.workflows.project import Project
 
 KERNEL = """\
 # Constraint: n % TILE == 0
@@ -103,53 +100,3 @@ def test_a_damaged_cache_is_passed_over(toy, fake, damage):
     for path in saved:
         path.write_bytes(damage)
     assert toy.run("history", "--json").json == expected
-
-
-@pytest.fixture
-def two_cores(monkeypatch):
-    monkeypatch.setattr(parse_ahead, "_FEWEST_TO_SHARE", 1)
-    monkeypatch.setattr(parse_ahead, "default_jobs", lambda: 2)
-
-
-def test_a_helper_caches_what_the_command_would_have_parsed(toy, two_cores, monkeypatch):
-    for name in ("a", "b"):
-        toy.add(name, with_knobs(A="1..3"))
-    broken = toy.variants / "z_broken.py"  # the first that the helper meets
-    broken.write_text("def custom_kernel(:\n")
-    expected = afresh(toy.project())
-    with parse_ahead.parsing_ahead(toy.project().registry) as helper:
-        assert helper.wait(60) == 0
-    broken.unlink()
-    monkeypatch.delattr("harness.variants.cache.load_variant")
-    assert expected and facts(toy.project().registry) == expected
-
-
-def test_a_helper_starts_only_for_variants_that_are_absent_or_stale(toy, two_cores):
-    def starts():
-        registry = toy.project().registry
-        with parse_ahead.parsing_ahead(registry) as helper:
-            registry.variants()
-        return helper is not None
-
-    toy.add("a", with_knobs(A="1..3"))
-    assert [starts(), starts()] == [True, False]
-    toy.add("a", with_knobs(A="1..4"))
-    assert [starts(), starts()] == [True, False]
-
-
-def test_a_helper_does_not_outlive_an_interrupted_command(toy, two_cores, monkeypatch):
-    toy.add("a", with_knobs(A="1..3"))
-    sleeper = [sys.executable, "-c", "import time; time.sleep(60)"]
-    monkeypatch.setattr(parse_ahead, "child_command", lambda module: sleeper)
-    with pytest.raises(KeyboardInterrupt), parse_ahead.parsing_ahead(toy.project().registry) as helper:
-        raise KeyboardInterrupt
-    assert helper.wait(60) < 0
-
-
-@pytest.mark.parametrize("command", [["no such program"], [sys.executable, "-c", "1 / 0"]])
-def test_a_helper_that_fails_changes_no_answer(toy, two_cores, monkeypatch, command):
-    Past(toy).write("a")
-    monkeypatch.setattr(parse_ahead, "child_command", lambda module: command)
-    first = toy.run("history", "--json").json
-    assert [variant["name"] for variant in first["variants"]] == ["a"]
-    assert toy.run("history", "--json").json == first

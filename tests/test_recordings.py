@@ -9,9 +9,9 @@ from fake_kernelbot import Board, Reply
 from toy import REPOSITORY, python_kernel
 
 from harness.kernelbot.account import load_account
+from harness.kernelbot.board import places
 from harness.kernelbot.client import Client
 from harness.kernelbot.faults import RefusedError
-from harness.kernelbot.ranking import places
 from harness.kernelbot.rules import file_objections
 
 FOLDER = REPOSITORY.parent / "shared" / "kernelbot" / "recorded"

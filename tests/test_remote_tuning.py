@@ -19,7 +19,7 @@ from toy import Result as Ended
 
 from harness.kernelbot.client import Upload
 from harness.kernelbot.queue import Queue
-from harness.search.seating import Ruling
+from harness.remote.batching import Ruling
 
 SIZES = (1, 2, 3, 4, 5, 6)
 CASES = [{"n": n, "seed": 0} for n in SIZES]
@@ -131,8 +131,8 @@ class Killed(BaseException):
     [
         *(("harness.kernelbot.queue.Queue.save", call) for call in (5, 6, 7)),
         ("harness.kernelbot.client.Client.upload", 2),
-        ("harness.history.store.Store.append", 2),
-        ("harness.search.backlog.Backlog.update", 2),
+        ("harness.results.store.Store.append", 2),
+        ("harness.remote.backlog.Backlog.update", 2),
         ("harness.kernelbot.queue.Queue.acknowledge", 2),
     ],
 )
@@ -247,7 +247,7 @@ def test_a_board_that_runs_only_its_last_shape(toy: Toy, kernelbot: FakeKernelBo
 
 def test_the_gate_rejects_and_defers(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:
     rulings = {1: Ruling("defer", "it spills"), 2: Ruling("reject", "it is wrong"), 3: Ruling("admit")}
-    monkeypatch.setattr("harness.workflows.remote_plan.gate", lambda *args: rulings[args[2].config["TILE"]])
+    monkeypatch.setattr("harness.remote.plan.gate", lambda *args: rulings[args[2].config["TILE"]])
     add(toy, tiles="1..3")
     assert "it spills" in tune(toy, 5).err
     assert list(trials(toy).query("shape == 'S1'").config) == ['{"TILE": 3}', '{"TILE": 1}']

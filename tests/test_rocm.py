@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from toy import Toy, python_kernel
 
-from harness.targets import machine
+from harness import machine
 
 STAND_INS = Path(__file__).with_name("rocm")
 MI355X = {"name": "AMD Instinct MI355X", "gcnArchName": "gfx950:sramecc+:xnack-"}
@@ -27,7 +27,7 @@ def rocm(toy, monkeypatch):
         (home / "lib" / f"lib{library}.a").write_text("!<arch>\n")
     driver.touch()
     monkeypatch.setattr(machine, "_GPU_DRIVERS", (str(driver),))
-    monkeypatch.setattr("harness.workflows.doctor.AMD_DRIVER", str(driver))
+    monkeypatch.setattr("harness.api.doctor.AMD_DRIVER", str(driver))
     for name in machine._GPU_SETTINGS:
         monkeypatch.delenv(name, raising=False)
     # Searched before torch's own headers, which are given with -isystem.

@@ -11,9 +11,9 @@ from fake_target import with_knobs
 from toy import REPOSITORY, python_kernel
 
 from harness.errors import UserError
-from harness.history.rows import FORMAT_VERSION, Row
-from harness.history.store import Store
 from harness.records import digest
+from harness.results.rows import FORMAT_VERSION, Row
+from harness.results.store import Store
 
 COLUMNS = """
     id run time format_version problem shape shape_args reference variant config candidate code target device
@@ -41,7 +41,7 @@ def toy_rows(count: int) -> list[Row]:
 
 @pytest.mark.parametrize("seed", range(5))
 def test_interleaved_runs_give_back_every_row_once(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("harness.history.store.ROWS_PER_FILE", 5)
+    monkeypatch.setattr("harness.results.store.ROWS_PER_FILE", 5)
     rng, runs, written = random.Random(seed), [Store(tmp_path) for _ in range(3)], []
     for _ in range(30):
         if rng.random() < 0.1:  # one run dies, and another starts

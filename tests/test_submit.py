@@ -13,7 +13,7 @@ import pytest
 from fake_kernelbot import CLI_ID, Board, Reply
 from toy import REPOSITORY, SETTINGS, finish, python_kernel
 
-from harness.history.best import best
+from harness.results.ranking import best
 
 RANKED = ("--mode", "leaderboard", "--yes")
 

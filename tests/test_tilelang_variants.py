@@ -14,7 +14,7 @@ import torch
 from test_cuda_variants import needs_hopper
 from toy import REPOSITORY
 
-from harness.workflows.project import Project
+from harness.project import Project
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tilelang"), reason="needs the tilelang extra")
 

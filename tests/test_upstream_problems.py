@@ -13,12 +13,11 @@ from toy_board import CPU_REFERENCE, HOST_SAMPLE, MEAN_NS, REFERENCE, TASK, chec
 
 from harness.errors import UserError
 from harness.problems.folder import load_problem
-from harness.records import Job, Timing
-from harness.worker.messages import Limits
+from harness.project import Project
+from harness.records import Job, Limits, Timing
+from harness.targets.table import Where, open_target
 from harness.worker.reference import Reference
-from harness.worker.rehearsal import Method, rehearse
-from harness.workflows.project import Project
-from harness.workflows.running import Where, open_target
+from harness.worker.timing_detection import Method, rehearse
 
 EVENTS = """\
 torch.cuda.synchronize()

@@ -3,7 +3,7 @@
 import pytest
 from toy import SETTINGS, python_kernel
 
-from harness.history.best import best
+from harness.results.ranking import best
 
 
 def text(us, top=""):

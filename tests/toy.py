@@ -16,7 +16,7 @@ from unittest import mock
 import pandas as pd
 
 from harness.cli import main
-from harness.workflows.project import Project
+from harness.project import Project
 
 REPOSITORY = Path(__file__).parents[1]
 

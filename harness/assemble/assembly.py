@@ -1,136 +1,247 @@
-"""Writing one submission from several: a header, the merged parts, and an if-chain that picks one.
+"""Assembling: the best of each shape on one device, merged into one file."""
 
-An if-chain, because KernelGuard takes a table of callables that is filled at run time for a cache
-of outputs.
-"""
-
-import ast
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from harness.assemble.extensions import BUILD_VARIABLES
-from harness.assemble.merge import Renamed, Submission, merge
-from harness.source_text import PYTHON_TOKEN, PythonText
+from harness.assemble.choose import best_set
+from harness.assemble.destination import Destination, defaults, find_destination, is_barred, measured
+from harness.assemble.dispatch import Dispatch
+from harness.assemble.routing import Router, caption, directives, lookalikes, routes
+from harness.assemble.sections import Arranger, Part, Section
+from harness.assemble.signatures import find_dispatch
+from harness.assemble.writer import write_assembly
+from harness.errors import UserError
+from harness.files import read_text, write_output
+from harness.project import Project
+from harness.records import Shape
+from harness.results.index import Ledger
+from harness.results.result import Standing
+from harness.variants.variant import NotAVariantError, Variant, source_files
 
-_INDENT = "    "
-_SETS_CONSTANT = re.compile(
-    r"""[\w.]+(?:\[|\.setdefault\()["']\w+["'](?:\] *=|,) *["'][^"']*["']\)? *(?:#.*)?"""
-)
-_SETTINGS = '''\
-import os as _os
-
-
-def read_settings():
-    """The variables that the parts set for their builds."""
-    return {{name: _os.environ.get(name) for name in {variables!r}}}
-
-
-def use_settings(settings):
-    for name, value in settings.items():
-        if value is None:
-            _os.environ.pop(name, None)
-        elif _os.environ.get(name) != value:
-            _os.environ[name] = value
+_MERGED_BY = "merged by `harness assemble`."
 
 
-INITIAL_SETTINGS = read_settings()'''
-_GUARDED = """\
-try:
-{text}
-except Exception as error:  # it fails when it is called, so that the other parts still run
-
-    def {kernel}(data, error=error):
-        raise error"""
+class NoSoundFileError(UserError):
+    exit_status = 1
 
 
 @dataclass(frozen=True)
-class Route:
-    condition: str  # Python; `True` takes every input that is left
-    label: str  # of its part
+class Origin:
+    shape: Shape
+    standing: Standing
+    source: str  # of its section
+    passed_over: Standing | None = None  # a better one
+    reason: str = ""  # why that is not in the file
+
+    @property
+    def evidence(self) -> str:
+        return self.standing.evidence if self.standing.rows else "unmeasured"
+
+    @property
+    def device(self) -> str | None:
+        """Where its figure was measured."""
+        return self.standing.rows[0].device if self.standing.rows else None
+
+    def __str__(self) -> str:
+        figure = f" at {self.standing.latency_us:.2f} us on {self.device}" if self.device else ""
+        return (
+            f"{self.shape}: {caption(self.standing.variant, self.standing.config)}; {self.evidence}{figure}"
+        )
+
+
+@dataclass(frozen=True)
+class Assembly:
     source: str
-    path: Path
-    title: str  # of its part
-    remark: str
+    destination: Destination
+    origins: list[Origin]
+    fallbacks: list[Standing]
+    build_s: float  # what its distinct builds are known or guessed to take
+    warnings: list[str]
+    untested: list[str]  # the shapes whose sections no test reaches
+    unserved_tests: list[Shape]
+
+    @property
+    def parts(self) -> list[Variant]:
+        standings = (*(origin.standing for origin in self.origins), *self.fallbacks)
+        return list(dict.fromkeys(standing.variant for standing in standings))
+
+    def save(self, path: Path) -> None:
+        write_output(path, self.source, files_to_keep(self.parts))
 
 
-def write_assembly(
-    header: Sequence[str],
-    routes: Sequence[Route],
-    arguments: Mapping[str, str],
-    contain: bool = False,
-    with_gcc: bool = False,
-) -> str:
-    """With `contain`, a part that cannot be built leaves the others working."""
-    first = {route.label: route for route in reversed(routes)}
-    owners = [route for route in routes if first[route.label] is route]
-    variables = _build_variables([route.source for route in owners])
-    reserved = ["read_settings", "use_settings", "INITIAL_SETTINGS", *map(_settings_of, owners)]
-    parts = [Submission(route.label, route.source, route.path) for route in owners]
-    merged, blocks = merge(parts, reserved if variables else (), with_gcc), []
-    if variables:
-        blocks.append(_SETTINGS.format(variables=variables))
-    calls: dict[str, list[str]] = {}
-    for route, section in zip(owners, merged.sections, strict=True):
-        text = _contained(section) if contain else section.text
-        calls[route.label] = [f"return {section.kernel}(data)"]
-        if variables:
-            text += f"\n\n\n{_settings_of(route)} = read_settings()\nuse_settings(INITIAL_SETTINGS)"
-            calls[route.label].insert(0, f"use_settings({_settings_of(route)})")
-        blocks.append(f"# ======== {route.title} ========\n{text}")
-    opening = "\n".join([*header, *([""] if merged.futures else []), *merged.futures])
-    # The dispatcher comes first, so that no part's header lines pass for the whole file's.
-    return "\n\n\n".join([opening, _dispatcher(routes, calls, arguments), *blocks]) + "\n"
+def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
+    """All that went into them, but for an earlier assembly as it was written, which is in the store."""
+    is_ours = [
+        part
+        for part in parts
+        if not (part.name.endswith(".py") and _MERGED_BY in read_text(part.path)[:2_000])
+    ]
+    return source_files(is_ours)
 
 
-def _build_variables(sources: Sequence[str]) -> list[str]:
-    """Those that are not set by the same lines in every part."""
+def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:
+    problem, ledger = project.problem, project.ledger
+    destination, dispatch = find_destination(project, gpu), find_dispatch(project)
+    arranger = Arranger(ledger, is_for_judge=bool(destination.gpu))
+    router = Router(ledger, destination, dispatch, arranger)
+    parts = _choose(ledger, destination, dispatch, arranger, router)
+    sections = arranger.arrange(parts)
+    assert not isinstance(sections, str)
+    branches, serving = router.branches(parts, sections)
+    origins = list(_origins(ledger, destination, dispatch, arranger, sections))
+    others = dict.fromkeys(one.part for one in branches if not one.part.shape or one.remark == "other inputs")
+    header = directives(leaderboard or problem.leaderboard, destination.gpu)
+    header += [f"# The best of each shape for {destination.device.name}, {_MERGED_BY}"]
+    header += [f"# {origin}" for origin in origins]
+    header += [f"# Other inputs: {caption(one.variant, one.standing.config)}" for one in others]
+    header += _requires(destination, sections)
+    source = write_assembly(
+        list(dict.fromkeys(header)),
+        routes(branches, sections),
+        dispatch.arguments,
+        with_gcc=destination.has_gcc,
+    )
+    reached = {one.source for one in sections if set(one.parts) & set(serving.values())}
+    untested = [origin.shape.name for origin in origins if origin.source not in reached]
+    unserved = [test for test in problem.tests if test.name not in serving]
+    warnings = list(_warnings(project, destination, dispatch, origins))
+    if branches[-1].condition != "True":
+        warnings.append(
+            "no variant serves every input, so the file raises an error on any that it is not made for"
+        )
+    fallbacks = [one.standing for one in others]
+    return Assembly(
+        source, destination, origins, fallbacks, arranger.build_s(sections), warnings, untested, unserved
+    )
 
-    def lines(source: str, name: str) -> tuple[str, ...]:
-        found = re.findall(rf"""^.*["'(, ]{name}["'=].*$""", source, re.MULTILINE)
-        return tuple(line if _SETS_CONSTANT.fullmatch(line) else source for line in found)
 
-    differing = []
-    for name in sorted(BUILD_VARIABLES):
-        settings = {lines(source, name) for source in sources if "environ" in source or name not in source}
-        if len(settings - ({()} if "ARCH" in name else set())) > 1:  # all the parts are for one card
-            differing.append(name)
-    return differing
+def _choose(
+    ledger: Ledger, destination: Destination, dispatch: Dispatch, arranger: Arranger, router: Router
+) -> list[Part]:
+    problem = ledger.problem
+
+    def serves(one: Standing, shape: Shape) -> bool:
+        is_for_all = all(
+            one.variant.serves(case, one.config) for case in lookalikes(problem, dispatch, shape)
+        )
+        return is_for_all and not is_barred(ledger, destination, one, [shape])
+
+    def contenders(shape: Shape) -> Iterator[Standing]:
+        def can_go(one: Standing) -> bool:
+            return serves(one, shape) and not destination.obstacle(ledger, one.variant, one.rows)
+
+        unmeasured = (one for one in defaults(ledger, destination, shape) if serves(one, shape))
+        return chain(measured(ledger, destination, shape, can_go), unmeasured)
+
+    shapes = [shape for shape in problem.shapes if _decider(ledger, dispatch, shape) == shape]
+    for shape in shapes:
+        if next(contenders(shape), None) is None:
+            raise _nobody_serves(ledger, destination, lookalikes(problem, dispatch, shape))
+    offers = {shape.name: partial(contenders, shape) for shape in shapes}
+    chosen = best_set(problem, arranger, offers, serves, lambda parts: router.with_helpers(parts) is not None)
+    if parts := chosen and router.with_helpers(chosen):
+        return parts
+    clash = arranger.arrange([arranger.part(next(contenders(shape)), shape) for shape in shapes])
+    cause = (
+        clash
+        if isinstance(clash, str)
+        else "the variants that serve the tests cannot join those that serve the shapes"
+    )
+    raise NoSoundFileError(
+        f"no set of variants can share one file: {cause}; add a variant that serves every case"
+    )
 
 
-def _settings_of(route: Route) -> str:
-    return f"SETTINGS_{route.label.upper()}"
+def _decider(ledger: Ledger, dispatch: Dispatch, shape: Shape) -> Shape:
+    """Of shapes that look alike, the one whose best serves them all."""
+    twins = [case for case in lookalikes(ledger.problem, dispatch, shape) if case in ledger.problem.shapes]
+    return twins[-1 if ledger.problem.ranking_by == "last" else 0]
 
 
-def _dispatcher(routes: Sequence[Route], calls: Mapping[str, list[str]], arguments: Mapping[str, str]) -> str:
-    if (last := routes[-1]).condition == "True":  # a shape that the fallback serves needs no test
-        routes = [*(route for route in routes if route.label != last.label), last]
-    used = {word for route in routes for word in re.findall(r"(?<![\w.])\w+", route.condition)}
-    lines = [f"{name} = {place}" for name, place in arguments.items() if name in used]
-    for route in routes:
-        *before, call = calls[route.label]
-        if route.condition == "True":
-            lines += [*before, call]
-            break
-        lines += [f"if {route.condition}:  # {route.remark}", *(_INDENT + line for line in (*before, call))]
-    else:
-        lines.append('raise ValueError("no part of this file serves such an input")')
-    return "\n".join(["def custom_kernel(data):", *(_INDENT + line for line in lines)])
+def _nobody_serves(ledger: Ledger, destination: Destination, cases: list[Shape]) -> UserError:
+    lines = [f"no variant serves {' and '.join(map(str, cases))} on {destination.device.name}"]
+    reasons = ((one.name, destination.obstacle(ledger, one)) for one in ledger.registry.variants())
+    lines += [f"{name} {reason}" for name, reason in reasons if reason][:5]
+    lines.append("`harness list` shows what each needs, and `harness history` what failed")
+    return UserError("\n  ".join(lines), ledger.registry.folder)
 
 
-def _contained(section: Renamed) -> str:
-    """Under a `try`, with the text of its strings as it was."""
-    text = section.text
-    for node in ast.walk(PythonText(text, Path()).tree):
-        # Triton dedents a function's source, which a string's line at the margin would then prevent.
-        if isinstance(node, ast.FunctionDef) and node.decorator_list:
-            body = text.split("\n")[node.lineno : node.end_lineno]
-            if any(line.strip() and not line.startswith(_INDENT) and line[0] != ")" for line in body):
-                return text
-    strings = [token.span() for token in PYTHON_TOKEN.finditer(text) if "\n" in token[0]]
+def _origins(
+    ledger: Ledger,
+    destination: Destination,
+    dispatch: Dispatch,
+    arranger: Arranger,
+    sections: Sequence[Section],
+) -> Iterator[Origin]:
+    chosen = {part.shape.name: (part, one.source) for one in sections for part in one.parts if part.shape}
+    for shape in ledger.problem.shapes:
+        part, source = chosen[_decider(ledger, dispatch, shape).name]
+        standing = part.standing
+        if part.shape != shape:
+            yield Origin(shape, Standing(standing.variant, standing.config), source)
+            continue
+        leader = next(measured(ledger, destination, shape, lambda _: True), None)
+        if leader is None or (leader.variant, leader.config) == (standing.variant, standing.config):
+            yield Origin(shape, standing, source)
+            continue
+        beside = [one for one, _ in chosen.values() if one is not part]
+        clash = arranger.arrange([*beside, arranger.part(leader, shape)])
+        obstacle = destination.obstacle(ledger, leader.variant, leader.rows)
+        reason = clash if isinstance(clash, str) else "it leaves another case unserved"
+        reason = f"it {obstacle}" if obstacle else reason
+        yield Origin(shape, standing, source, leader, reason)
 
-    def margin(line: re.Match[str]) -> str:
-        return "" if any(start < line.start() < end for start, end in strings) else _INDENT
 
-    return _GUARDED.format(text=re.sub(r"(?m)^(?=.)", margin, text), kernel=section.kernel)
+def _requires(destination: Destination, sections: Sequence[Section]) -> list[str]:
+    """So that the file, used as a variant, needs what its parts need."""
+    needs = [section.variant.requirements for section in sections]
+    kind, arch = destination.device.kind, destination.device.arch
+    words = [
+        word for need in needs for word in need.devices if replace(need, devices=(word,)).fits(kind, arch)
+    ]
+    devices = (
+        [max(words, key=lambda word: (word.startswith(("sm_", "gfx")), word.endswith("a"), len(word), word))]
+        if words
+        else []
+    )
+    modules = dict.fromkeys(name for need in needs for name in need.modules)
+    return [f"# Requires: {', '.join([*devices, *modules])}"] if devices else []
+
+
+def _warnings(
+    project: Project, destination: Destination, dispatch: Dispatch, origins: list[Origin]
+) -> Iterator[str]:
+    for origin in origins:
+        name, variant, decider = (
+            origin.shape.name,
+            origin.standing.variant,
+            _decider(project.ledger, dispatch, origin.shape),
+        )
+        if decider != origin.shape:
+            names = " and ".join(sorted([name, decider.name]))
+            yield f"{names} cannot be told apart by their inputs, so they run the best of {decider.name}"
+        if variant.version:
+            yield (
+                f"{name} runs {variant.label}, an earlier version and not today's text; "
+                f"`harness retire {variant.label}` takes it out"
+            )
+        if (better := origin.passed_over) and better.latency_us:
+            own_us = origin.standing.latency_us
+            cost = (
+                f"{own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})" if own_us else "an unmeasured time"
+            )
+            yield (
+                f"{name} runs {variant.label} at {cost}, and not {caption(better.variant, better.config)} "
+                f"at {better.latency_us:.2f} µs: {origin.reason}"
+            )
+    if unmeasured := [origin.shape.name for origin in origins if not origin.standing.rows]:
+        where = f"unmeasured on {destination.device.name}: {', '.join(unmeasured)}"
+        yield f"{where}. They use code that is not known to be fast or right there"
+    for name, changed in project.ledger.changed_dependencies(project.registry.names).items():
+        yield f"the results of {name} do not count, since {', '.join(changed[:3])} changed"
+    for error in project.registry.unreadable().values():
+        if not isinstance(error, NotAVariantError):
+            yield f"skipping {error}"

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.assemble.sections import Arranger, Part
-from harness.history.score import ranked_shapes
-from harness.history.standing import Standing
 from harness.records import Problem, Shape
+from harness.results.result import Standing
+from harness.results.score import ranked_shapes
 
 _CONFIGURATIONS_PER_VARIANT = 8
 _MOST_STEPS = 5_000

@@ -13,9 +13,9 @@ from typing import Any
 
 from harness.assemble.effects import Effect, Footprint, read_footprint, variable_effect
 from harness.assemble.origins import package_of
+from harness.machine import child_command
 from harness.records import Problem
 from harness.source_text import PythonText
-from harness.targets.machine import child_command
 
 _LONGEST_S = 120
 

@@ -9,10 +9,10 @@ from functools import cached_property
 
 from harness.assemble.extensions import build_key
 from harness.assemble.footprints import Footprints
-from harness.history.ledger import Ledger
-from harness.history.standing import Standing
 from harness.kernelbot.runners import import_limit_s
 from harness.records import Shape, Value
+from harness.results.index import Ledger
+from harness.results.result import Standing
 from harness.source_text import PythonText
 from harness.variants.variant import Variant
 

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from harness.worker.messages import Limits
-from harness.workflows.project import Project
-from harness.workflows.running import Where
+from harness.project import Project
+from harness.records import Limits
+from harness.targets.table import Where
 
 
 def project_of(args: Namespace) -> Project:

@@ -4,9 +4,9 @@ import argparse
 import re
 from datetime import UTC, date, datetime, timedelta
 
+from harness.api.history import Filters
 from harness.cli.arguments import shapes_of
 from harness.history.period import Period
-from harness.workflows.history import Filters
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from harness.api.history import History, Story
+from harness.history.detail import Version
 from harness.history.figures import Figure
 from harness.history.overview import SCORE, Entry
-from harness.history.rows import Row
-from harness.history.story import Version
-from harness.workflows.history import History, Story
+from harness.results.rows import Row
 
 
 def history_document(history: History) -> dict[str, Any]:

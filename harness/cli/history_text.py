@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from textwrap import indent
 
+from harness.api.history import History, Story
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
+from harness.history.detail import Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
 from harness.history.overview import SCORE, Entry, Overview
-from harness.history.rows import Row
-from harness.history.story import Version
 from harness.history.trends import best_over_time
-from harness.workflows.history import History, Story
+from harness.results.rows import Row
 
 _RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
 _STYLES = {"holder": "bold green", "failed": "red", "untried": "dim"}

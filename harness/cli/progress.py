@@ -9,10 +9,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from harness.cli.output import Output, counted, knobs, latency, text
-from harness.history.rows import Row
 from harness.records import Shape
+from harness.results.rows import Row
 from harness.shipped import manual_page
-from harness.workflows.running import Observer
+from harness.targets.recorder import Observer
 
 _HEADER_ADVICE = (
     "{variant}: compiling torch's headers took {seconds:.0f} s. Without them a build takes seconds: "

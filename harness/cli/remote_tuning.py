@@ -6,11 +6,11 @@ from functools import partial
 from harness.cli.output import Output, counted
 from harness.cli.progress import Progress
 from harness.cli.prompt import confirm
-from harness.search.seating import Lane
-from harness.workflows.project import Project
-from harness.workflows.remote_plan import Plan, Remote
-from harness.workflows.remote_tune import tune_remotely
-from harness.workflows.tune import Search, Tuning
+from harness.project import Project
+from harness.remote.batching import Lane
+from harness.remote.plan import Plan, Remote
+from harness.remote.tuner import tune_remotely
+from harness.search.tuning import Search, Tuning
 
 
 def tune_on_judge(args: Namespace, output: Output, project: Project, search: Search) -> Tuning:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from harness.api.doctor import SelfTest
 from harness.cli.output import Cell, Output, counted, knobs, latency, text
 from harness.records import Measurement, Shape
-from harness.workflows.self_test import SelfTest
 
 
 def document(report: SelfTest) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from harness.cli.output import Cell, Output, latency, text
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.report import Mode
 from harness.records import Problem, digest
-from harness.workflows.submit import Submitted
+from harness.submit.sending import Submitted
 
 _HEADINGS: dict[Mode, str] = {"test": "Tests", "benchmark": "Benchmark", "leaderboard": "Ranked benchmark"}
 _LAST_WORDS = {

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from harness.history.best import best, standings
-from harness.history.ledger import Ledger
 from harness.history.period import LedgerDuring
-from harness.history.rows import Row
-from harness.history.score import ranked_shapes, score_us
-from harness.history.standing import EVIDENCE, Standing, mean_latency
 from harness.records import Config, Problem, Shape, Stage, digest
+from harness.results.index import Ledger
+from harness.results.ranking import best, standings
+from harness.results.result import EVIDENCE, Standing, mean_latency
+from harness.results.rows import Row
+from harness.results.score import ranked_shapes, score_us
 
 _RANKS = {stage: rank for rank, stage in enumerate(EVIDENCE)}
 

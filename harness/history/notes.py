@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.history.ledger import Ledger
-from harness.history.rows import Row
+from harness.results.index import Ledger
+from harness.results.rows import Row
 from harness.source_text import PYTHON_TOKEN
 from harness.variants.header import Header, parse_header
 from harness.variants.variant import Variant

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from harness.history.best import best
 from harness.history.figures import (
     Basis,
     Change,
@@ -21,10 +20,11 @@ from harness.history.figures import (
 from harness.history.lineage import Place, lineage
 from harness.history.notes import Notes, notes_of, notes_on
 from harness.history.period import LedgerDuring
-from harness.history.rows import Row
-from harness.history.score import ranked_shapes
-from harness.history.standing import mean_latency
 from harness.records import Shape
+from harness.results.ranking import best
+from harness.results.result import mean_latency
+from harness.results.rows import Row
+from harness.results.score import ranked_shapes
 from harness.variants.bases import find_base, written_base
 from harness.variants.registry import natural_order
 from harness.variants.variant import NotAVariantError, Variant

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from harness.history.ledger import Ledger
-from harness.history.rows import Row
 from harness.records import Shape
+from harness.results.index import Ledger
+from harness.results.rows import Row
 
 
 class Period(NamedTuple):

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from harness.history.rows import Row
-from harness.history.score import score_us
-from harness.history.standing import mean_latency
 from harness.records import Problem, Value
+from harness.results.result import mean_latency
+from harness.results.rows import Row
+from harness.results.score import score_us
 
 FEWEST_TRIALS = 8  # from which to judge a knob
 _MOST_LEVELS = 8

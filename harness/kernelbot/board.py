@@ -1,11 +1,11 @@
-"""What a leaderboard accepts: as the server says now, or as the problem's harness.yml remembers."""
+"""A leaderboard: what it accepts, by the server's word or harness.yml's, and its ranking."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from harness.kernelbot.log import number
-from harness.kernelbot.replies import Json, mapping, parse_time, text_of
+from harness.kernelbot.replies import Json, identifier, mapping, microseconds, parse_time, text_of
 from harness.records import TIMEOUT_KEYS, Problem
 
 
@@ -38,3 +38,25 @@ def listed_board(listing: Json) -> Board:
         parse_time(text_of(listing, "deadline")),
         {mode: limit for mode, key in TIMEOUT_KEYS.items() if (limit := number(task.get(key)))},
     )
+
+
+@dataclass(frozen=True)
+class Place:
+    rank: int | None  # ties share one
+    user: str
+    user_id: str
+    submission_id: int | None
+    score_us: float | None
+
+
+def places(ranking: Iterable[Json]) -> list[Place]:
+    return [
+        Place(
+            rank=identifier(row.get("rank")),
+            user=text_of(row, "user_name"),
+            user_id=str(row.get("user_id", "")),  # a number here, and a string in a receipt
+            submission_id=identifier(row.get("submission_id")),
+            score_us=microseconds(row.get("submission_score")),
+        )
+        for row in ranking
+    ]

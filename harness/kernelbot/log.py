@@ -1,9 +1,9 @@
-"""The evaluator's log, a mapping such as `benchmark.0.mean: 10240.0`, as one result for each case."""
+"""What passes between the judge and a problem's evaluator: the cases file in, and the log out."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from harness.errors import UserError
 from harness.records import Shape, Status
@@ -107,3 +107,21 @@ def _case(log: Mapping[str, object], key: str) -> CaseResult:
 def _plain(value: object) -> str:
     """task.yml and the judge spell a value differently: `[1, 2]` and `(1,2)`, `true` and `True`."""
     return "".join(str(value).split()).lower().replace("(", "[").replace(")", "]").replace(",]", "]")
+
+
+def cases_text(cases: Iterable[Shape]) -> str:
+    return "".join(
+        "; ".join(f"{name}: {value}" for name, value in case.args.items()) + "\n" for case in cases
+    )
+
+
+def as_passed(value: object) -> Any:
+    """An argument after its trip through the cases file. `False` arrives as a word, and so is true."""
+    if isinstance(value, list):
+        return tuple(value)
+    return str(value) if isinstance(value, bool) else value
+
+
+def parse_log(text: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in text.splitlines())
+    return {key.strip(): value.strip() for key, colon, value in pairs if colon}

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from harness.history.best import best, of_versions, ranking
-from harness.history.ledger import Ledger
-from harness.history.race import difference, side_by_side, winner
-from harness.history.rows import Row
-from harness.history.standing import Standing, mean_latency
-from harness.history.verdict import FEWEST_PAIRS, GAP, MARGIN
 from harness.records import Job, Shape, fresh_seed
+from harness.results.index import Ledger
+from harness.results.ranking import best, difference, of_versions, ranking, side_by_side, winner
+from harness.results.result import Standing, mean_latency
+from harness.results.rows import Row
+from harness.results.verdict import FEWEST_PAIRS, GAP, MARGIN
 from harness.search.budget import Clock
 from harness.variants.variant import Variant
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from harness.history.ledger import Ledger, config_of
-from harness.history.rows import Row
 from harness.records import Config, Job, Shape, fresh_seed
+from harness.results.index import Ledger, config_of
+from harness.results.rows import Row
 from harness.search.budget import promise
 from harness.search.study import Study
 from harness.search.warm_start import leads

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from harness.history.ledger import Ledger
-from harness.history.rows import Row
 from harness.records import Arguments, Config, Shape
+from harness.results.index import Ledger
+from harness.results.rows import Row
 from harness.variants.variant import Variant
 
 _PER_SOURCE = 2

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.gfx950.build import Builder
-from harness.gfx950.toolchain import find_clang
 from harness.records import Device, Measurement
+from harness.toolchains.gfx950.build import Builder
+from harness.toolchains.gfx950.toolchain import find_clang
 from harness.variants.variant import Variant
 
 EMULATE = "emulate"

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from harness.records import Device, Job, Measurement, Problem
+from harness.records import Device, Job, Limits, Measurement, Problem
 from harness.targets.processes import ForkServer, Worker
 from harness.targets.target import as_they_finish
-from harness.worker.messages import Limits, Setup
+from harness.worker.messages import Setup
 
 _LIGHT_S = 0.012  # to make an input and check an output
 

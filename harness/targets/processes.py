@@ -11,10 +11,10 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from harness.errors import UserError
-from harness.records import Job, Measurement, Shape, Status
-from harness.targets.machine import child_command
+from harness.machine import child_command
+from harness.records import Job, Limits, Measurement, Shape, Status
 from harness.worker.device_lock import DeviceLock
-from harness.worker.messages import Dependency, Ending, Limits, Phase, Setup
+from harness.worker.messages import Dependency, Ending, Phase, Setup
 
 _CLEAN_UP_S = 30.0
 

@@ -16,13 +16,13 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
-from harness.gfx950.errors import NotEmulated
 from harness.records import Job
+from harness.toolchains.gfx950.errors import NotEmulated
 from harness.worker.compiler_cache import CompileError, CompilerCache
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
+from harness.worker.lease import Turn
 from harness.worker.messages import Setup
-from harness.worker.turn import Turn
 
 _USES_TORCH = re.compile(r'\b(?:torch|at|c10)::|<(?:torch|ATen|c10)/|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
 # On ROCm, hipify puts a comment of its own above it.

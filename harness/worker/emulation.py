@@ -12,13 +12,13 @@ from typing import Any
 
 from torch import Tensor, UntypedStorage
 
-from harness.gfx950.build import Builder
-from harness.gfx950.emulator import Emulator, describe_schedule
-from harness.gfx950.errors import Fault, NotEmulated, Rejected
-from harness.gfx950.resources import Resources
-from harness.gfx950.toolchain import find_clang
-from harness.gfx950.triton_launches import compile_instead_of_launching
 from harness.records import Status
+from harness.toolchains.gfx950.build import Builder
+from harness.toolchains.gfx950.emulator import Emulator, describe_schedule
+from harness.toolchains.gfx950.errors import Fault, NotEmulated, Rejected
+from harness.toolchains.gfx950.resources import Resources
+from harness.toolchains.gfx950.toolchain import find_clang
+from harness.toolchains.gfx950.triton_launches import compile_instead_of_launching
 from harness.worker.backend import CpuBackend
 from harness.worker.compiler_cache import CompileError
 from harness.worker.messages import Setup

@@ -17,8 +17,7 @@ from typing import Any, Literal, Self
 from unittest import mock
 
 from harness.errors import UserError
-from harness.kernelbot.evaluation import cases_text, parse_log
-from harness.kernelbot.log import CaseResult, case_results
+from harness.kernelbot.log import CaseResult, case_results, cases_text, parse_log
 from harness.records import Problem, Shape
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.verify import Instruments

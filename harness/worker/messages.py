@@ -9,15 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness.records import Device, Problem
+from harness.records import Device, Limits, Problem
 
 Phase = Literal["waiting", "building", "running"]
-
-
-@dataclass(frozen=True)
-class Limits:
-    run_s: float = 60.0  # in the candidate's own calls, over one job
-    build_s: float = 900.0
 
 
 @dataclass(frozen=True)

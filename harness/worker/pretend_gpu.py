@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from harness.gfx950.errors import NotEmulated
+from harness.toolchains.gfx950.errors import NotEmulated
 from harness.worker.redirect import names_gpu
 from harness.worker.tensors import tensors
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from harness.errors import UserError
-from harness.kernelbot.evaluation import as_passed
+from harness.kernelbot.log import as_passed
 from harness.records import Problem, Shape
 from harness.worker.redirect import redirected
 from harness.worker.tensors import clone, differing, outline, poison, tensors

@@ -14,8 +14,8 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 
-from harness.worker.keeper import keep
-from harness.worker.session import serve
+from harness.worker.job import serve
+from harness.worker.supervisor import keep
 
 
 def main(control: socket.socket) -> None:

@@ -15,11 +15,11 @@ from typing import Any
 from harness.records import Shape
 from harness.worker.backend import Backend, Call, Clock, Sample
 from harness.worker.isolation import Isolation
+from harness.worker.lease import Turn
 from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import alike, clone, differing, overwrite, poison, shares_memory, tensors
-from harness.worker.turn import Turn
 
 Kernel = Callable[[Any], Any]
 _SETTLE_S = 0.2

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from harness.assemble.assembly import Assembly, Origin, assemble
+from harness.assemble.validation import Proof, prove
 from harness.cli.arguments import add_limit_arguments
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, counted, knobs, latency
 from harness.cli.progress import Progress
-from harness.workflows.assemble import Assembly, Origin, assemble
-from harness.workflows.proving import Proof, prove
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from harness.api.check import Check, check
 from harness.cli.arguments import add_target_arguments
 from harness.cli.context import project_of, where_of
 from harness.cli.objections import objection_documents, show_objections
@@ -11,8 +12,7 @@ from harness.cli.progress import Progress
 from harness.cli.resources import show_resources
 from harness.records import CLUSTER, Measurement
 from harness.targets.emulated import EMULATE, kernels, was_emulated
-from harness.workflows.check import Check, check
-from harness.workflows.running import LOCAL_TARGETS
+from harness.targets.table import LOCAL_TARGETS
 
 
 def add_arguments(parser: ArgumentParser) -> None:

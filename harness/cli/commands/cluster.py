@@ -3,12 +3,12 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from harness.api.cluster import Offer, serve
 from harness.cli.arguments import add_devices_argument, add_tls_argument, at_least
 from harness.cli.output import Output
 from harness.records import Device
 from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK
-from harness.workflows.cluster import Offer, serve
-from harness.workflows.running import LOCAL_TARGETS
+from harness.targets.table import LOCAL_TARGETS
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -8,10 +8,10 @@ from harness.cli.context import project_of, where_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
-from harness.history.evidence import Evidence
 from harness.records import CLUSTER
-from harness.workflows.compare import Comparison, Duel, compare, compare_by_running
-from harness.workflows.running import LOCAL_TARGETS
+from harness.results.comparison import Evidence
+from harness.search.compare import Comparison, Duel, compare, compare_by_running
+from harness.targets.table import LOCAL_TARGETS
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "undecided": "yellow"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

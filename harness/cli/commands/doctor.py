@@ -3,15 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from harness.api.doctor import examine, self_test
 from harness.cli import self_test_text
 from harness.cli.arguments import add_target_arguments
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
-from harness.workflows.doctor import examine
-from harness.workflows.running import LOCAL_TARGETS
-from harness.workflows.self_test import self_test
+from harness.targets.table import LOCAL_TARGETS
 from harness.workspace import Workspace
 
 

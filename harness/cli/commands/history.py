@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from harness.api.history import history, story
 from harness.cli.context import project_of
 from harness.cli.filters import add_filter_arguments, filters_of
 from harness.cli.history_json import history_document, story_document
 from harness.cli.history_text import show_history, show_story
 from harness.cli.output import Output
 from harness.errors import UserError
-from harness.workflows.history import history, story
 
 
 def add_arguments(parser: ArgumentParser) -> None:

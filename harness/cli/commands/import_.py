@@ -7,8 +7,8 @@ from typing import Any
 
 from harness.cli.context import project_of
 from harness.cli.output import Output, counted
-from harness.workflows.importing.intake import Intake, import_paths
-from harness.workflows.importing.reports import TakenReport
+from harness.importer.importing import Intake, import_paths
+from harness.importer.reports import TakenReport
 
 _LINKED_BY = {
     "option": "--variant",

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
+from harness.api.setup import init_workspace
 from harness.cli.output import Output, counted
 from harness.shipped import manual_page
-from harness.workflows.init import init_workspace
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from harness.api.variants import Entry, catalogue
 from harness.cli.context import project_of
 from harness.cli.output import Output, text
 from harness.records import Value
-from harness.workflows.catalogue import Entry, catalogue
-from harness.workflows.running import LOCAL_TARGETS
+from harness.targets.table import LOCAL_TARGETS
 
 _MOST_LISTED_VALUES = 1_000
 

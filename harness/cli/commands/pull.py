@@ -3,8 +3,8 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from harness.api.setup import pull
 from harness.cli.output import Output
-from harness.workflows.pull import pull
 from harness.workspace import Workspace
 
 

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from harness.api.history import report
 from harness.cli.context import project_of
 from harness.cli.filters import add_filter_arguments, filters_of
 from harness.cli.output import Output, counted
-from harness.workflows.report import report
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from harness.api.variants import retire
 from harness.cli.context import project_of
 from harness.cli.output import Output
-from harness.workflows.retire import retire
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 from harness.cli.arguments import at_least
 from harness.cli.context import project_of
 from harness.cli.output import Output, latency, text
-from harness.history.rows import UNLINKED
+from harness.kernelbot.board import Place
 from harness.kernelbot.queue import Entry
-from harness.kernelbot.ranking import Place
-from harness.workflows.status import Sent, Standings, cancel, status
+from harness.results.rows import UNLINKED
+from harness.submit.status import Sent, Standings, cancel, status
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -18,13 +18,13 @@ from harness.cli.verdict import show_untested, show_verdict, verdict_document
 from harness.errors import UserError
 from harness.files import check_output, write_output
 from harness.kernelbot.client import SUBMIT_MODES
-from harness.kernelbot.courier import Courier
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.rules import SUFFIXES, Objection
+from harness.kernelbot.submitter import Courier
+from harness.project import Project
 from harness.records import digest
-from harness.workflows.parcel import Order, Parcel, implied_problem, pack
-from harness.workflows.project import Project
-from harness.workflows.submit import is_ours, open_courier, rehearse, resume, submit, vet, with_slow_checks
+from harness.submit.sending import is_ours, open_courier, rehearse, resume, submit, vet, with_slow_checks
+from harness.submit.submission import Order, Parcel, implied_problem, pack
 from harness.workspace import Workspace
 
 Document = dict[str, Any]

@@ -9,13 +9,14 @@ from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, change, counted, knobs, latency, text, versioned
 from harness.cli.progress import Progress
 from harness.errors import UserError
-from harness.history.standing import Standing
-from harness.history.verdict import Estimate
 from harness.records import CLUSTER, Problem
+from harness.results.result import Standing
+from harness.results.verdict import Estimate
 from harness.search.budget import DEFAULT_SUBMISSIONS, Budget
+from harness.search.loop import tune
 from harness.search.study import SAMPLERS
-from harness.workflows.running import LOCAL_TARGETS
-from harness.workflows.tune import Search, ShapeResult, Tuning, tune
+from harness.search.tuning import Search, ShapeResult, Tuning
+from harness.targets.table import LOCAL_TARGETS
 
 
 def add_arguments(parser: ArgumentParser) -> None:

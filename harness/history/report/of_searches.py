@@ -18,7 +18,6 @@ from harness.history.report.chart import (
     settings,
     tooltip,
 )
-from harness.history.rows import Row
 from harness.history.trends import (
     Effect,
     Step,
@@ -29,6 +28,7 @@ from harness.history.trends import (
     score_over_time,
 )
 from harness.records import Shape
+from harness.results.rows import Row
 
 _MOST_KNOBS = 14
 

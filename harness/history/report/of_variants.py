@@ -20,7 +20,7 @@ from harness.history.report.chart import (
     settings,
     tooltip,
 )
-from harness.history.score import score_us
+from harness.results.score import score_us
 
 _ROWS_PER_PAGE, _MOST_LABELS, _MOST_BOXES, _MOST_SAMPLES = 16, 24, 8, 500
 _HEAT = [[0, "#7cc7a6"], [0.15, "#d8efe2"], [0.4, "#fdf3d7"], [1, "#eb9a6b"]]

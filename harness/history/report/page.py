@@ -7,11 +7,11 @@ from typing import NamedTuple
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from harness.history.detail import failure_groups
 from harness.history.figures import strongest
 from harness.history.overview import Overview
 from harness.history.report import of_searches, of_variants
 from harness.history.report.chart import Chart, microseconds, settings
-from harness.history.story import failure_groups
 from harness.history.trends import FEWEST_TRIALS
 
 

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from distributed import Future, KilledWorker
 
-from harness.targets.cluster import station
+from harness.targets.cluster import plugin as station
 from harness.targets.cluster.connection import SILENCE_S, connect
 from harness.targets.cluster.endpoint import Endpoint
-from harness.targets.cluster.station import Card, Refusal
+from harness.targets.cluster.plugin import Card, Refusal
 from harness.targets.target import TargetLost
 
 POLL_S = 0.2

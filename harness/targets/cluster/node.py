@@ -10,11 +10,11 @@ from dataclasses import replace
 from distributed import Scheduler
 
 from harness.errors import UserError
+from harness.machine import child_command
 from harness.targets.cluster.connection import configure_dask, connect, security
 from harness.targets.cluster.endpoint import LOOPBACK, Endpoint
-from harness.targets.cluster.station import Card
+from harness.targets.cluster.plugin import Card
 from harness.targets.cluster.worker import Post
-from harness.targets.machine import child_command
 
 _RESTART_PAUSE_S = 1.0
 

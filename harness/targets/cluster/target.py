@@ -10,13 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from harness.errors import UserError
-from harness.records import CLUSTER, Device, Job, Measurement, Problem
-from harness.targets.cluster import station
+from harness.machine import is_named
+from harness.records import CLUSTER, Device, Job, Limits, Measurement, Problem
+from harness.targets.cluster import plugin as station
 from harness.targets.cluster.link import POLL_S, Link, Member
-from harness.targets.cluster.station import Card, Refusal
-from harness.targets.machine import is_named
+from harness.targets.cluster.plugin import Card, Refusal
 from harness.targets.target import CardLost, TargetLost, as_they_finish
-from harness.worker.messages import Limits
 
 PATIENCE_S = 60.0  # with no worker to use
 MOST_LOSSES = 3  # of workers under one job, before the job is blamed

@@ -15,7 +15,7 @@ from distributed import Worker
 
 from harness.targets.cluster.connection import configure_dask, security
 from harness.targets.cluster.endpoint import LOOPBACK, Endpoint
-from harness.targets.cluster.station import Card, Station
+from harness.targets.cluster.plugin import Card, Station
 
 
 @dataclass(frozen=True)

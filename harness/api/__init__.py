@@ -1,0 +1,1 @@
+"""The public `Session`, and for each command the data that `--json` prints."""

@@ -1,0 +1,96 @@
+"""Setting up: a workspace from what comes with the package, and a problem from a board on KernelBot."""
+
+import difflib
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.kernelbot.account import load_account
+from harness.kernelbot.client import Client
+from harness.kernelbot.replies import Json, text_of
+from harness.problems.folder import PLAIN_NAME, load_problem
+from harness.problems.from_board import folder_files, starter_text
+from harness.records import STARTER, Problem
+from harness.shipped import workspace_files
+from harness.workspace import Workspace
+
+_DEFAULT_PROBLEM = Path("configs", "harness.yml")
+
+
+@dataclass
+class Furnished:
+    """Files, by their place in the workspace."""
+
+    root: Path
+    created: list[Path] = field(default_factory=list)
+    unchanged: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)  # the user's, unlike the shipped ones
+
+
+def init_workspace(folder: Path) -> Furnished:
+    """Adds only what is missing, so running it again finishes an interrupted run."""
+    result, files = Furnished(Path(os.path.abspath(folder))), workspace_files()
+    root = result.root
+    if not files:
+        raise UserError("this copy of kernel-harness lacks its built-in problems; install it again")
+    if any(task.relative_to(root) not in files for task in root.glob("configs/*/task.yml")):
+        files.pop(_DEFAULT_PROBLEM, None)  # it would turn commands away from the user's own problem
+    for parent in sorted({parent for place in files for parent in (root / place).parents}):
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise UserError("is not a folder, and a workspace needs one there; move it away", parent)
+    for place, shipped in files.items():
+        path, content = root / place, shipped.read_bytes()
+        if not os.path.lexists(path):
+            write_atomically(path, content)
+            result.created.append(place)
+        else:
+            (result.unchanged if _holds(path, content) else result.kept).append(place)
+    return result
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return os.path.isfile(path) and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+@dataclass(frozen=True)
+class Pulled:
+    problem: Problem
+    folder: Path
+    starter: Path
+
+
+def pull(workspace: Workspace, board: str, name: str | None = None) -> Pulled:
+    """Overwrites nothing, and leaves nothing behind of a problem that cannot be loaded."""
+    name = name or board
+    if not PLAIN_NAME.fullmatch(name):
+        raise UserError(f"{name!r} cannot name a folder; pass --name with letters, digits, `_`, `-` and `.`")
+    folder, starter = workspace.configs / name, workspace.submissions(name) / f"{STARTER}.py"
+    if os.path.lexists(folder):
+        raise UserError("already exists; remove it, or choose another folder with --name", folder)
+    files = folder_files(_listing(board), baseline=STARTER)
+    workspace.configs.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".pull-", dir=workspace.configs) as staging:
+        draft = Path(staging, name)
+        for file, text in files.items():
+            write_atomically(draft / file, text.encode(errors="replace"))
+        try:
+            load_problem(draft)
+        except UserError as error:
+            raise UserError(f"cannot use the board {board}: {error.cause}") from None
+        draft.rename(folder)
+    if not starter.exists():
+        write_atomically(starter, starter_text(board, files["reference.py"]).encode())
+    return Pulled(load_problem(folder), folder, starter)
+
+
+def _listing(board: str) -> Json:
+    with Client(load_account(login_needed=False)) as client:
+        boards = {text_of(listing, "name"): listing for listing in client.boards()}
+    if board not in boards:
+        close = difflib.get_close_matches(board, boards, n=3)
+        remedy = f"did you mean {' or '.join(close)}?" if close else f"it has {', '.join(sorted(boards))}"
+        raise UserError(f"KernelBot has no board {board!r}; {remedy}")
+    return boards[board]

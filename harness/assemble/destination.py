@@ -1,0 +1,132 @@
+"""Who should serve each shape on a kind of GPU: the measured best, else the likeliest default."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from harness.errors import UserError
+from harness.kernelbot.gpus import GPUS, gpu_of_model, judge_device
+from harness.kernelbot.rules import REFUSED_WORD
+from harness.kernelbot.runner_checks import runner_objections
+from harness.machine import local_devices
+from harness.project import Project
+from harness.records import Device, Shape, Stage
+from harness.results.index import Ledger
+from harness.results.ranking import best, ranking
+from harness.results.result import STRENGTH, Standing
+from harness.results.rows import Row
+from harness.search.selection import refusal
+from harness.targets.devices import devices_of, match_device
+from harness.variants.registry import natural_order
+from harness.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The device that a file is made for."""
+
+    device: Device
+    histories: tuple[str, ...]  # the devices whose rows speak for it. Their figures are never compared
+    gpu: str = ""  # KernelBot's name for it
+    is_here: bool = False  # it is this very machine, so what is not installed cannot be used
+
+    @property
+    def has_gcc(self) -> bool:
+        """The judge's AMD runner builds with clang, as hipcc does everywhere."""
+        return self.device.kind != "rocm" and (
+            bool(self.gpu) or "clang" not in self.device.environment.get("c++", "")
+        )
+
+    def obstacle(self, ledger: Ledger, variant: Variant, rows: Sequence[Row] = ()) -> str | None:
+        """Why this code cannot go there. `rows` tell what it read when it was measured."""
+        fits = variant.requirements.fits(self.device.kind, self.device.arch)
+        if (self.is_here or not fits) and (reason := variant.obstacle(self.device)):
+            return reason
+        if not self.gpu:
+            return None
+        if found := REFUSED_WORD.search(variant.source):
+            line = variant.source.count("\n", 0, found.start()) + 1
+            return f"holds the letters `stream` on line {line}, which the judge refuses"
+        return next((one.cause for one in runner_objections(ledger, variant, self.gpu, rows)), None)
+
+
+def find_destination(project: Project, wanted: str | None) -> Destination:
+    """KernelBot's name for a GPU, `cpu`, or a device in the store. By default, this machine's."""
+    known = devices_of(project.ledger.rows)
+    if wanted is None or wanted.strip().lower() == "cpu":
+        here = local_devices("cpu" if wanted else "auto", project.workspace.cache())[0]
+        gpu = gpu_of_model(here.name) if here.kind != "cpu" else ""
+        return Destination(here, (here.name, gpu) if gpu else (here.name,), gpu, is_here=True)
+    if device := judge_device(wanted):
+        local = [name for name in known if name not in GPUS and gpu_of_model(name) == device.name]
+        return Destination(device, (*local, device.name), device.name)
+    name = match_device(wanted, known)
+    for row in reversed(project.ledger.rows):
+        if row.device == name and "arch" in (facts := row.toolchain):
+            return Destination(
+                Device(facts["kind"], name, facts["arch"], "", {}), (name,), gpu_of_model(name)
+            )
+    choices = ", ".join(dict.fromkeys(["cpu", *GPUS, *known]))
+    raise UserError(f"no GPU is called {wanted!r}; choose from: {choices}")
+
+
+def measured(
+    ledger: Ledger, destination: Destination, shape: Shape, accept: Callable[[Standing], bool]
+) -> Iterator[Standing]:
+    """Lazily, best first: every measured candidate that has not failed there."""
+
+    def is_able(one: Standing) -> bool:
+        return accept(one) and not is_barred(ledger, destination, one, [shape])
+
+    bests = filter(None, (best(ledger, device, shape, None, is_able) for device in destination.histories))
+    stages: tuple[Stage, ...] = ("confirm", "judge", "screen")
+    rest = (
+        ranking(ledger, device, shape, stage, None, is_able)
+        for stage in stages
+        for device in destination.histories
+    )
+    seen = set()
+    for one in chain(sorted(bests, key=lambda one: STRENGTH[one.rows[0].stage]), chain.from_iterable(rest)):
+        if (key := (one.variant.name, one.rows[0].code)) not in seen:
+            seen.add(key)
+            yield one
+
+
+def defaults(
+    ledger: Ledger, destination: Destination, shape: Shape, among: Sequence[Variant] | None = None
+) -> Iterator[Standing]:
+    """Lazily, the likeliest first: each variant as written, or at any configuration that serves the case."""
+    for variant in by_promise(ledger, ledger.registry.variants() if among is None else among, shape):
+        if not ledger.retirements.covers(variant) and not destination.obstacle(ledger, variant):
+            space = variant.space(shape)
+            config = space.default if space.allows(space.default) else space.sample(random.Random(0))
+            if config is not None and not is_barred(ledger, destination, Standing(variant, config), [shape]):
+                yield Standing(variant, config)
+
+
+def is_barred(ledger: Ledger, destination: Destination, standing: Standing, shapes: Sequence[Shape]) -> bool:
+    """What failed on the judge is of no use there, however well it did at home."""
+    return any(
+        ledger.objection(standing.variant, shape, standing.config, device)
+        for device in destination.histories
+        for shape in shapes
+    )
+
+
+def by_promise(ledger: Ledger, variants: Sequence[Variant], shape: Shape | None = None) -> list[Variant]:
+    """With nothing measured: code made for the architecture and for few shapes first, then the newest."""
+    problem = ledger.problem
+
+    def rank(variant: Variant) -> tuple[object, ...]:
+        needs = variant.requirements
+        return (
+            bool(set(needs.modules) - {"triton", "numpy"}),  # the judge may lack it, or have another version
+            not any(word.startswith(("sm_", "gfx")) for word in needs.devices),
+            not needs.compiles,
+            not needs.devices,
+            shape is not None and not variant.serves(shape, {}),  # its author's guess beats a random one
+            sum(refusal(variant, one) is None for one in problem.shapes),
+        )
+
+    return sorted(sorted(variants, key=lambda one: natural_order(one.name), reverse=True), key=rank)

@@ -1,0 +1,185 @@
+"""From the sections of a file to its routes: the shapes first, then the tests, then every other input."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from harness.assemble.destination import Destination, defaults, is_barred
+from harness.assemble.dispatch import Dispatch, shape_constraints
+from harness.assemble.sections import Arranger, Part, Section
+from harness.assemble.writer import Route
+from harness.kernelbot.rules import REFUSED_WORD
+from harness.records import Config, Problem, Shape
+from harness.results.index import Ledger
+from harness.results.result import Standing
+from harness.search.selection import baseline_of
+from harness.variants.variant import Variant
+
+_ANY_INPUT = Shape("", {})
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One arm of the if-chain."""
+
+    condition: str
+    part: Part
+    remark: str
+
+
+def directives(leaderboard: str, gpu: str) -> list[str]:
+    return [f"#!POPCORN leaderboard {leaderboard}", *([f"#!POPCORN gpu {gpu}"] if gpu else [])]
+
+
+def caption(variant: Variant, config: Config) -> str:
+    """One line for a comment. The judge never sees a file's name, so ours must not get it refused."""
+    name = variant.label.rpartition("/")[2] if variant.name.endswith(".py") else variant.label
+    name = f"the variant with source {variant.source_hash}" if REFUSED_WORD.search(name) else name
+    return " ".join(" ".join([name, *(f"{knob}={value}" for knob, value in config.items())]).split())
+
+
+def lookalikes(problem: Problem, dispatch: Dispatch, shape: Shape) -> list[Shape]:
+    """The cases that take the shape's branch, itself among them."""
+    cases = (*problem.shapes, *problem.tests)
+    return [case for case in cases if dispatch.conditions.get(case.name) == dispatch.conditions[shape.name]]
+
+
+def universal(ledger: Ledger, destination: Destination) -> Iterator[Standing]:
+    """The variants that claim every input, as written. The baseline comes first."""
+    shapes, baseline = ledger.problem.shapes, baseline_of(ledger.registry, lambda _: None)
+    every = ledger.registry.variants()
+    for variants in ([baseline] if baseline else [], [one for one in every if one is not baseline]):
+        unlimited = [
+            one for one in variants if not shape_constraints(one, one.complete(_ANY_INPUT, {}), shapes)
+        ]
+        for standing in defaults(ledger, destination, _ANY_INPUT, unlimited):
+            if not is_barred(ledger, destination, standing, shapes):
+                yield standing
+
+
+class Router:
+    def __init__(
+        self, ledger: Ledger, destination: Destination, dispatch: Dispatch, arranger: Arranger
+    ) -> None:
+        self._ledger, self._destination = ledger, destination
+        self._dispatch, self._arranger = dispatch, arranger
+        self._problem = ledger.problem
+        self.unservable = [
+            test for test in self._problem.tests if not next(defaults(ledger, destination, test), None)
+        ]
+
+    def with_helpers(self, parts: Sequence[Part]) -> list[Part] | None:
+        """The parts, and others for the tests that they do not serve. None if no others fit beside them."""
+        found = list(parts)
+        for test in self._problem.tests:
+            if test not in self.unservable and not any(self._serves(part, test) for part in found):
+                able = universal(self._ledger, self._destination)
+                if not (
+                    helper := self._first_to_fit(
+                        found, chain(able, defaults(self._ledger, self._destination, test))
+                    )
+                ):
+                    return None
+                found.append(helper)
+        if not any(map(self._claims_all, found)):
+            found += filter(None, [self._first_to_fit(found, universal(self._ledger, self._destination))])
+        return found
+
+    def branches(
+        self, parts: Sequence[Part], sections: Sequence[Section]
+    ) -> tuple[list[Branch], dict[str, Part]]:
+        """And the part that serves each test, by the test's name. No part gets an input that it disowns."""
+        conditions = self._dispatch.conditions
+        found = {conditions[part.shape.name]: (part, part.shape.name) for part in parts if part.shape}
+        open_tests = [test for test in self._problem.tests if conditions.get(test.name) not in (None, *found)]
+        taken = {
+            part
+            for part, _ in (
+                found[conditions[test.name]]
+                for test in self._problem.tests
+                if conditions.get(test.name) in found
+            )
+        }
+        for test, part in self._share_out(open_tests, sections, taken):
+            found.setdefault(conditions[test.name], (part, test.name))
+        branches = [Branch(condition, part, remark) for condition, (part, remark) in found.items()]
+        serving = {
+            test.name: found[conditions[test.name]][0]
+            for test in self._problem.tests
+            if conditions.get(test.name) in found
+        }
+        if anyone := min(
+            filter(self._claims_all, parts),
+            key=lambda one: one.standing.evidence != "confirmed",
+            default=None,
+        ):
+            serving = {test.name: serving.get(test.name, anyone) for test in self._problem.tests}
+            return [*branches, Branch("True", anyone, "other inputs")], serving
+        guards = {
+            self._dispatch.guard(one.variant, one.standing.config, self._problem.shapes): one
+            for one in reversed(parts)
+        }
+        return [
+            *branches,
+            *(Branch(guard, part, "other inputs") for guard, part in reversed(guards.items()) if guard),
+        ], serving
+
+    def _share_out(
+        self, tests: list[Shape], sections: Sequence[Section], taken: set[Part]
+    ) -> list[tuple[Shape, Part]]:
+        """So that the tests reach as many of the timed sections as they can."""
+        able = {
+            test.name: [
+                (number, part)
+                for number, section in enumerate(sections)
+                for part in [next((one for one in section.parts if self._serves_all(one, test)), None)]
+                if part
+            ]
+            for test in tests
+        }
+        wanted = {
+            number for number, one in enumerate(sections) if one.is_timed and not taken & set(one.parts)
+        }
+        matched: dict[int, tuple[Shape, Part]] = {}
+
+        def place(test: Shape, tried: set[int]) -> bool:
+            for number, part in able[test.name]:
+                if number in wanted - tried:
+                    tried.add(number)
+                    if number not in matched or place(matched[number][0], tried):
+                        matched[number] = test, part
+                        return True
+            return False
+
+        left = [test for test in tests if not place(test, set()) and able[test.name]]
+        rest = [
+            (test, min((part for _, part in able[test.name]), key=lambda one: not one.shape)) for test in left
+        ]
+        return sorted([*matched.values(), *rest], key=lambda pair: tests.index(pair[0]))
+
+    def _first_to_fit(self, parts: list[Part], standings: Iterator[Standing]) -> Part | None:
+        options = map(self._arranger.part, standings)
+        return next(
+            (one for one in options if not isinstance(self._arranger.arrange([*parts, one]), str)), None
+        )
+
+    def _serves(self, part: Part, test: Shape) -> bool:
+        can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)
+        return can_be_routed and part.variant.serves(test, part.standing.config)
+
+    def _serves_all(self, part: Part, test: Shape) -> bool:
+        return all(self._serves(part, twin) for twin in lookalikes(self._problem, self._dispatch, test))
+
+    def _claims_all(self, part: Part) -> bool:
+        return not shape_constraints(part.variant, part.standing.config, self._problem.shapes)
+
+
+def routes(branches: Sequence[Branch], sections: Sequence[Section]) -> list[Route]:
+    found: dict[Part, tuple[str, str, Path, str]] = {}
+    for number, section in enumerate(sections, 1):
+        shapes = [part.shape.name for part in section.parts if part.shape]
+        label = shapes[0].lower() if shapes else "other" + f"_{number}" * (section is not sections[-1])
+        title = f"{', '.join(shapes) or 'other inputs'}: {caption(section.variant, {})}"
+        found |= dict.fromkeys(section.parts, (label, section.source, section.variant.path, title))
+    return [Route(branch.condition, *found[branch.part], branch.remark) for branch in branches]

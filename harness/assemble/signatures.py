@@ -1,0 +1,64 @@
+"""Finding out how to recognise each case from its input, with no GPU at hand."""
+
+import contextlib
+import importlib.util
+import json
+import pickle
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.assemble.dispatch import Dispatch, Signature
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.machine import child_command
+from harness.project import Project
+from harness.records import Problem, Shape
+
+_LONGEST_S = 300
+
+
+def find_dispatch(project: Project) -> Dispatch:
+    """From harness.yml; else from recorded trials; else by running `generate_input`."""
+    problem = project.problem
+    cases = (*problem.shapes, *problem.tests)
+    if problem.dispatch:
+        return Dispatch.by_arguments(problem.dispatch, cases)
+    saved = project.workspace.cache() / f"signatures-{problem.reference}.json"
+    known: dict[str, Signature] = {}
+    with contextlib.suppress(OSError, ValueError):
+        known = json.loads(saved.read_bytes())
+    for row in project.ledger.rows:
+        if row.reference == problem.reference and '"signatures"' in row.extra:
+            known |= {case: dict(facts) for case, facts in row.details["signatures"].items()}
+    if missing := [case for case in cases if case.key not in known]:
+        found, fault = _generate(problem, missing)
+        known |= found
+        if found:
+            write_atomically(saved, json.dumps(known).encode())
+        if unknown := [shape.name for shape in problem.shapes if shape.key not in known]:
+            example = next(iter(problem.shapes[0].args), "n")
+            remedy = (
+                f'say in harness.yml where the arguments show: `dispatch: {{{example}: "data[0].shape[0]"}}`'
+            )
+            raise UserError(f"cannot tell what the input of {unknown[0]} looks like ({fault}); {remedy}")
+    return Dispatch.by_signatures({case.name: known[case.key] for case in cases if case.key in known}, cases)
+
+
+def _generate(problem: Problem, cases: Sequence[Shape]) -> tuple[dict[str, Signature], str]:
+    """By shape key, and why any is missing."""
+    if importlib.util.find_spec("torch") is None:
+        return {}, "torch is not installed"
+    with tempfile.TemporaryDirectory() as name:
+        Path(name, "request").write_bytes(pickle.dumps((problem, cases)))
+        command = child_command("harness.worker.signature", name)
+        try:
+            done = subprocess.run(command, cwd=name, capture_output=True, timeout=_LONGEST_S)
+        except subprocess.TimeoutExpired:
+            return {}, f"`generate_input` took over {_LONGEST_S} s"
+        if not Path(name, "reply").exists():
+            last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            return {}, last_line or f"`generate_input` ended with status {done.returncode}"
+        reply = json.loads(Path(name, "reply").read_bytes())
+    return reply["signatures"], reply["fault"]

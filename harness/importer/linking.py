@@ -1,0 +1,89 @@
+"""Which variant a report measured. No form of popcorn's output holds a hash of the source."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from harness.files import read_bytes
+from harness.importer.files import Found
+from harness.importer.variants import TakenVariant
+from harness.variants.registry import Registry
+from harness.variants.variant import Variant
+
+_ENDING = re.compile(
+    r"(?:\.py|[ ._-](?:bench(?:mark)?|leaderboard|ranked|test|log|out(?:put)?|results?|run[ _-]?\d*))$"
+)
+_ANY_SUBMISSION = "submission"  # nearly everyone's file is called this
+
+
+class Link(NamedTuple):
+    variant: Variant | None
+    by: Literal["option", "source", "file_name", "log_name"] | None = None
+    doubt: str = ""  # why there is no variant
+
+
+class Linker:
+    def __init__(self, registry: Registry, taken: Iterable[TakenVariant], chosen: Variant | None) -> None:
+        self._registry, self._chosen = registry, chosen
+        self._by_path: dict[Path, str] = {}
+        self._owners: dict[Path, set[str]] = defaultdict(set)
+        imported: dict[str, set[str]] = defaultdict(set)
+        for one in taken:
+            self._by_path[one.path] = one.name
+            imported[one.path.stem].add(one.name)
+            for path in (one.path, *one.reads):
+                self._owners[path].add(one.name)
+        known: dict[str, set[str]] = defaultdict(set)
+        for name in registry.names:
+            known[name.rpartition("/")[2]].add(name)
+        self._by_stem = {**known, **imported}  # what came with the logs is what they speak of
+
+    def link(self, log: Found, file_name: str) -> Link:
+        owners = self._owners.get(log.path, set())
+        if self._chosen and (log.named or not owners):
+            return Link(self._chosen, "option")
+        if owners:
+            return self._only(owners, "source")
+        held = self._called(file_name.replace("\\", "/").removesuffix(".py"), log.path.parent)
+        shared = self._sharing_name_of(log.path)
+        if held and shared:
+            return self._only(held & shared or held | shared, "file_name")
+        if held or shared:
+            return self._only(held or shared, "file_name" if held else "log_name")
+        return Link(None, doubt=f"it names {file_name}, which identifies no variant" if file_name else "")
+
+    def _sharing_name_of(self, log: Path) -> set[str]:
+        """`v12_fused.txt`, `v12_fused.py.log` and `v12_fused_ranked.txt` all go with v12_fused.py."""
+        stem = log.stem
+        while not (names := self._called(stem, log.parent)):
+            stem, shortened = _ENDING.subn("", stem)
+            if not shortened:
+                break
+        return names
+
+    def _called(self, written: str, folder: Path) -> set[str]:
+        stem = written.rpartition("/")[2]
+        if beside := self._by_path.get(folder / f"{written}.py"):
+            return {beside}
+        names = self._by_stem.get(stem, set())
+        if "/" in written:
+            ends = f"/{written.removeprefix('./')}"
+            fitting = {name for name in names if f"/{name}".endswith(ends) or ends.endswith(f"/{name}")}
+            if fitting := fitting - {_ANY_SUBMISSION}:
+                return fitting
+        # A file of that name beside the log that did not come in is still the one it speaks of.
+        return set() if stem == _ANY_SUBMISSION or self._is_stranger(folder / f"{stem}.py", names) else names
+
+    def _is_stranger(self, path: Path, names: set[str]) -> bool:
+        if not names or path in self._by_path or not path.is_file():
+            return False
+        variants = filter(None, map(self._registry.get, names))
+        return all(read_bytes(variant.path).split() != read_bytes(path).split() for variant in variants)
+
+    def _only(self, names: set[str], by: Literal["source", "file_name", "log_name"]) -> Link:
+        if len(names) > 1:
+            return Link(None, doubt=f"it could belong to any of {', '.join(sorted(names)[:5])}")
+        variant = self._registry.get(name := next(iter(names)))
+        return Link(variant, by) if variant else Link(None, doubt=f"{name} cannot be read")

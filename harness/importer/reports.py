@@ -1,0 +1,172 @@
+"""Putting saved reports into the store, each once."""
+
+import contextlib
+import functools
+import os
+import subprocess
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import UserError
+from harness.importer.files import Found
+from harness.importer.linking import Link, Linker
+from harness.importer.rows import Origin, findings_of, rows_of
+from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
+from harness.kernelbot.report import Report
+from harness.kernelbot.rules import client_directives
+from harness.project import Project
+from harness.records import canonical_json
+from harness.results.rows import UNLINKED, Row
+from harness.variants.variant import Variant
+
+
+class NothingToKeepError(UserError):
+    """A sound report that gives no row, such as one of tests that passed."""
+
+
+@dataclass(frozen=True)
+class TakenReport:
+    path: Path
+    line: int
+    outcome: Literal["added", "linked", "present"]
+    rows: list[Row]  # as they now stand in the store
+    added: int
+    linked_by: str | None
+    notes: list[str]
+
+    @property
+    def variant(self) -> str | None:
+        return next((row.variant for row in self.rows if row.code), None)
+
+
+class ReportImporter:
+    def __init__(self, project: Project, linker: Linker, gpu: str | None) -> None:
+        self.project, self.ledger, self._linker = project, project.ledger, linker
+        self._gpu = spell_gpu(gpu or "", project.problem.gpus)
+        self._stored = {row.id: row for row in self.ledger.rows if row.stage == "imported"}
+        self._runs: dict[str, dict[str, Row]] = defaultdict(dict)
+        for row in self._stored.values():
+            self._runs[row.run][row.id] = row
+        self._changed: set[str] = set()
+        self._saved_at = functools.cache(_saved_at)
+
+    def take(self, log: Found, report: Report, alone: bool) -> TakenReport:
+        """Raises UserError with the reason if the report gives this problem no row."""
+        problem, path = self.project.problem, log.path
+        if report.leaderboard and report.leaderboard.lower() != problem.leaderboard.lower():
+            cause = f"is from the leaderboard {report.leaderboard}, not {problem.leaderboard}"
+            raise UserError(cause, path, report.line)
+        findings, strangers = findings_of(report, problem)
+        if strangers and not findings:
+            raise UserError(f"`{strangers[0]}` is no case of {problem.name}", path, report.line)
+        if not findings:
+            raise NothingToKeepError("this report holds no time, score or failure", path, report.line)
+        notes = [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
+        notes += [
+            f"no heading of the judge's gives the mode; read as {mode}" for mode in report.guessed_modes
+        ]
+        if report.score_us and not report.ranked:
+            notes.append("its score is not ranked: no passing secret run is shown")
+        if report.unread_time:
+            notes.append(f"its time {report.unread_time!r:.40} is not ISO 8601; took the file's date")
+        link = self._linker.link(log, report.file_name)
+        origin = Origin(
+            log=self._short(path),
+            device=self._device(log, report, link.variant, notes),
+            time=report.time or self._saved_at(path),
+            variant=link.variant,
+            unlinked_name=f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}",
+        )
+        rows = rows_of(self.ledger, report, findings, origin)
+        if link.variant and (rival := self._rival(rows)):
+            same_log = rival.details.get("log") == origin.log
+            if link.by == "source" or (same_log and link.by != "option"):
+                # A variant is often a copy of its base, pasted rows and all.
+                notes.append(f"these rows stay with {rival.variant}, which had them first")
+                link = Link(None)
+            elif not same_log:
+                notes.append(f"{rival.variant} has a report with the very same figures")
+                rows = rows_of(self.ledger, report, findings, origin, salt=rows[0].variant)
+        return self._keep(path, report.line, rows, link, notes)
+
+    def as_it_stands(self, taken: TakenReport) -> TakenReport:
+        """A later report of the same import may have linked its rows."""
+        return replace(taken, rows=[self._stored[row.id] for row in taken.rows])
+
+    def save(self) -> None:
+        for run in sorted(self._changed):
+            self.ledger.store.put_run(run, list(self._runs[run].values()))
+        self._changed.clear()
+
+    def _keep(self, path: Path, line: int, rows: list[Row], link: Link, notes: list[str]) -> TakenReport:
+        added = moved = 0
+        for row in rows:
+            if old := self._stored.get(row.id):
+                if not link.variant or old.variant == row.variant:
+                    continue
+                if old.code and not moved:
+                    notes.append(f"moved from {old.variant}")
+                extra = canonical_json({**row.details, "links": old.details.get("links", 0) + 1})
+                row, moved = row._replace(run=old.run, time=old.time, extra=extra), moved + 1
+            else:
+                added += 1
+            self._stored[row.id] = self._runs[row.run][row.id] = row
+            self._changed.add(row.run)
+        if (added or moved) and link.variant:
+            self.ledger.store.keep_source(link.variant.source)
+        rows = [self._stored[row.id] for row in rows]
+        if link.doubt and not rows[0].code:
+            notes.append(link.doubt)
+        return TakenReport(
+            path, line, "added" if added else "linked" if moved else "present", rows, added, link.by, notes
+        )
+
+    def _rival(self, rows: list[Row]) -> Row | None:
+        """One of these rows that the store already gives to another variant."""
+        stored = filter(None, (self._stored.get(row.id) for row in rows))
+        others = (old for old in stored if old.variant != rows[0].variant)
+        return next((old for old in others if self.ledger.registry.get(old.variant)), None)
+
+    def _device(self, log: Found, report: Report, variant: Variant | None, notes: list[str]) -> str:
+        gpus = self.project.problem.gpus
+        stated = spell_gpu(report.gpu, gpus)
+        model = gpu_of_model(report.environment.get("gpu", ""))
+        # One model may serve under several names, such as B200, B200_Nebius and NVIDIA.
+        if not stated and not (self._gpu.startswith(model) or self._gpu == "NVIDIA"):
+            stated = model
+        if stated and self._gpu not in ("", stated):
+            notes.append(f"it says that it ran on {stated}, so --gpu does not apply")
+        if device := stated or self._gpu:
+            if device not in (*GPUS, *gpus):
+                notes.append(f"{device} is not among KernelBot's GPUs ({', '.join(GPUS)})")
+            return device
+        directed = client_directives(variant.source).get("gpu", []) if variant else []
+        for names, source in ((directed, "its variant's directive"), (gpus, "harness.yml")):
+            if len(names) == 1:
+                notes.append(f"it names no GPU; took {spell_gpu(names[0], gpus)} from {source}")
+                return spell_gpu(names[0], gpus)
+        raise UserError("does not say which GPU it ran on; pass --gpu G", log.path, report.line)
+
+    def _short(self, path: Path) -> str:
+        """The store gets committed, so it should not hold the layout of somebody's home folder."""
+        root = self.project.workspace.root
+        return Path(
+            os.path.relpath(path, root if path.is_relative_to(root) else path.parent.parent)
+        ).as_posix()
+
+
+def _saved_at(log: Path) -> datetime:
+    """Git's date if it has the file as it stands, since every clone has another modification time."""
+
+    def git(*words: str) -> str:
+        command = ["git", "--literal-pathspecs", *words, "--", log.name]
+        return subprocess.run(command, cwd=log.parent, capture_output=True, check=True).stdout.decode()
+
+    with contextlib.suppress(OSError, subprocess.CalledProcessError, ValueError):
+        committed, _, content = git("log", "-1", "--format=%at", "--raw", "--no-abbrev").partition("\n")
+        if git("hash-object", "--no-filters").strip() in content.split():
+            return datetime.fromtimestamp(int(committed), UTC)
+    return datetime.fromtimestamp(log.stat().st_mtime, UTC)

@@ -1,0 +1,145 @@
+"""A report's rows. Their ids come from its figures, so the same report always gives the same ids."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
+from harness.kernelbot.report import Failure, Report
+from harness.records import Arguments, Problem, Shape, Status, canonical_json, digest
+from harness.results.index import Ledger
+from harness.results.rows import Row, valid_text
+from harness.variants.variant import Variant
+
+WHOLE_SUBMISSION = Shape("", {})  # a score belongs to no shape
+
+
+class Finding(NamedTuple):
+    shape: Shape
+    protocol: str
+    status: Status
+    latency_us: float | None
+    message: str
+    extra: Mapping[str, Any]
+    evidence: str  # a hash of the part of the report that it comes from
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the importer has settled about a report."""
+
+    log: str
+    device: str
+    time: datetime
+    variant: Variant | None
+    unlinked_name: str
+
+
+def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[str]]:
+    """And the cases that match none of the problem's, as text."""
+    findings, strangers, tests = [], [], []
+    for mode, cases in report.cases.items():
+        evidence = _hash(sorted(map(_figures, cases.values())))
+        for spec, case in cases.items():
+            if mode == "test" and (test := _test_case(spec, problem)):
+                tests.append((test, case))
+            elif mode == "test" or not (shape := match_shape(spec, problem.shapes)):
+                strangers.append(spec_text(spec))
+            elif case.status != "runtime_error" or not report.failure:  # which says more
+                result = case.status, case.mean_us, case.message, case.statistics
+                findings.append(Finding(shape, f"judge/{mode}", *result, evidence))
+    if strangers and not (findings or tests):
+        return [], strangers
+    if failed := next(((test, case) for test, case in tests if case.status != "ok"), None):
+        findings += _of_failure(
+            _with_test(report.failure, failed[1]), {"failed_case": failed[0]}, findings, problem
+        )
+    elif report.failure:
+        findings += _of_failure(report.failure, {}, findings, problem)
+    if report.score_us:
+        score = {"score_us": round(report.score_us, 9), "ranked": report.ranked}
+        findings.append(
+            Finding(WHOLE_SUBMISSION, "judge/leaderboard", "ok", None, "", score, _hash(score["score_us"]))
+        )
+    return findings, strangers
+
+
+def rows_of(
+    ledger: Ledger, report: Report, findings: list[Finding], origin: Origin, salt: str = ""
+) -> list[Row]:
+    """An id covers one section of the report, so rows pasted from a log are known to be that log's."""
+    scope = (ledger.problem.name, origin.device, report.submission_id, report.time, salt)
+    ids = [_hash((scope, one.evidence, one.protocol, one.shape.key)) for one in findings]
+    run, variant = f"imported-{_hash(sorted(ids))}", origin.variant
+    rows = []
+    for row_id, one in zip(ids, findings, strict=True):
+        row = ledger.new_row(one.shape)._replace(
+            id=row_id,
+            run=run,
+            time=origin.time,
+            variant=valid_text(origin.unlinked_name),
+            target="kernelbot",
+            device=valid_text(origin.device),
+            protocol=one.protocol,
+            environment=valid_text(canonical_json(report.environment)),
+            stage="imported",
+            status=one.status,
+            latency_us=one.latency_us,
+            message=valid_text(one.message),
+            submission_id=report.submission_id,
+        )
+        extra = {**one.extra, "log": origin.log, "line": report.line}
+        if variant:
+            candidate = variant.render(one.shape, {})
+            config = canonical_json(candidate.config)
+            row = row._replace(
+                variant=variant.name, config=config, candidate=candidate.hash, code=candidate.code
+            )
+            extra |= {"source": digest(variant.source), "edits": []}
+        rows.append(row._replace(extra=valid_text(canonical_json(extra))))
+    return rows
+
+
+def _of_failure(
+    failure: Failure, extra: Mapping[str, Any], findings: list[Finding], problem: Problem
+) -> list[Finding]:
+    """It counts against each shape that it left without a result, and a secret one against all."""
+    protocol = "judge/leaderboard" if failure.mode in ("leaderboard", "secret") else "judge/benchmark"
+    own = [one for one in findings if one.protocol == protocol and failure.mode != "secret"]
+    if any(one.status == failure.status for one in own):
+        return []  # a shape's row already says which one failed
+    done = {one.shape.key for one in own}
+    shapes = {shape.key: shape for shape in problem.shapes if shape.key not in done}
+    context = sorted({one.evidence for one in findings})
+    evidence = _hash((failure.status, "".join(failure.message.split()), extra, context))
+    return [
+        Finding(shape, protocol, failure.status, None, failure.message, extra, evidence)
+        for shape in shapes.values()
+    ]
+
+
+def _with_test(failure: Failure | None, test: CaseResult) -> Failure:
+    """The test tells a wrong answer; of anything else, the run's own failure knows more."""
+    status = failure.status if failure and test.status != "wrong" else test.status
+    return Failure("test", status, "\n".join(filter(None, (test.message, failure and failure.message))))
+
+
+def _test_case(spec: Spec, problem: Problem) -> Arguments | None:
+    """The judge's tests may have changed since task.yml was saved, and a failed one counts all the same."""
+    if test := match_shape(spec, problem.tests):
+        return test.args
+    if dict(spec).keys() != problem.shapes[0].args.keys():
+        return None
+    return {name: int(value) if value.isdecimal() and len(value) < 19 else value for name, value in spec}
+
+
+def _figures(case: CaseResult) -> str:
+    return repr(
+        (case.spec, case.status, case.mean_us, case.err_us, case.best_us, case.worst_us, case.message.split())
+    )
+
+
+def _hash(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True, default=str))

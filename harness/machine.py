@@ -1,0 +1,175 @@
+"""What this machine has: its devices, compilers and cores. Torch is asked only if a GPU may exist."""
+
+import contextlib
+import functools
+import importlib.metadata
+import importlib.util
+import json
+import math
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+import harness
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.records import Device, canonical_json, digest
+
+AMD_DRIVER = "/dev/kfd"
+_GPU_DRIVERS = ("/dev/nvidiactl", AMD_DRIVER, "/dev/dxg")
+_GPU_SETTINGS = (
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+)
+_MEMORY_PER_BUILD = 2 * 2**30
+MAX_MEMORY_SHARE = 0.75  # of the machine's
+
+
+def require_workers() -> None:
+    """Refuses now what would otherwise fail in the middle of some trial."""
+    if sys.platform != "linux":
+        raise UserError("running kernels on this machine needs Linux")
+    if importlib.util.find_spec("torch") is None:
+        raise UserError("torch is not installed; install the build for your GPU (see pytorch.org)")
+    from harness.machine import memory_limit  # it imports modules that only Linux has
+
+    memory_limit()
+
+
+def local_devices(kind: str, cache: Path, wanted: Sequence[str] = ()) -> list[Device]:
+    """The wanted devices, or all that are like the first, since results are filed under one name."""
+    first, *others = pick(every_device(kind, cache), wanted)
+    # ROCm also lists the graphics built into a Ryzen processor.
+    unlike = [one for one in others if (one.name, one.arch) != (first.name, first.arch)]
+    if wanted and unlike:
+        raise UserError(
+            f"unlike cards are never pooled; tune on {_listed([first, unlike[0]])} in separate runs"
+        )
+    return [first, *(one for one in others if one not in unlike)]
+
+
+def pick(devices: Sequence[Device], wanted: Sequence[str]) -> list[Device]:
+    """Those that the words of --devices name, in that order; with no words, all."""
+    picked: dict[int, Device] = {}
+    for word in wanted:
+        if not (named := {one.index: one for one in devices if is_named(one, word)}):
+            raise UserError(f"--devices {word} names none of: {_listed(devices)}")
+        picked |= named
+    return list(picked.values() or devices)
+
+
+def is_named(device: Device, word: str) -> bool:
+    """By its index, or by a word of its name in any case: `0`, `h100`, `4090`."""
+    if word.isdecimal() and len(word) < 3:
+        return device.index == int(word)
+    return re.search(rf"\b{re.escape(word)}\b", device.name, re.IGNORECASE) is not None
+
+
+def every_device(kind: str, cache: Path) -> list[Device]:
+    """The devices of one kind. `auto` means the GPUs if there are any, else the CPU."""
+    gpus = [] if kind == "cpu" else _gpus(cache)
+    if kind == "cpu" or (kind == "auto" and not gpus):
+        return [Device("cpu", _cpu_name(), platform.machine(), "cpu", _environment())]
+    if not gpus or kind not in ("auto", gpus[0].kind):
+        remedy = f"install a {kind.upper()} build of torch and check the driver, or pass --target cpu"
+        raise UserError(f"torch {_environment().get('torch', '(missing)')} sees no {kind} GPU here; {remedy}")
+    return gpus
+
+
+def default_jobs(on_gpu: bool = False) -> int:
+    """On a GPU there are more than cores, since each also waits for the driver and for its turn."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # a container may be allowed fewer than it sees
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return max(1, min(cores + on_gpu * (cores // 4), psutil.virtual_memory().total // _MEMORY_PER_BUILD))
+
+
+def child_command(module: str, *args: str) -> list[str]:
+    """Runs one of our modules, from this copy of the package, whatever the current folder holds."""
+    root = str(Path(harness.__file__).parents[1])
+    start = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]; "
+    return [sys.executable, "-P", "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')", *args]
+
+
+def _listed(devices: Sequence[Device]) -> str:
+    return ", ".join(f"{one.index} ({one.name})" for one in devices)
+
+
+def _gpus(cache: Path) -> list[Device]:
+    if not any(map(os.path.exists, _GPU_DRIVERS)) or "torch" not in _environment():
+        return []
+    # Importing torch takes seconds, so the answer is kept until the machine or its settings change.
+    facts = [platform.node(), round(psutil.boot_time(), -1), sys.executable, _environment()["torch"]]
+    saved = cache / f"gpus-{digest(canonical_json([*facts, *map(os.environ.get, _GPU_SETTINGS)]))}.json"
+    if saved.exists():
+        found = json.loads(saved.read_bytes())
+    else:
+        probe = subprocess.run(child_command("harness.worker.probe"), capture_output=True, text=True)
+        if probe.returncode:
+            last_line = probe.stderr.strip().rpartition("\n")[2]
+            raise UserError(f"torch cannot list the GPUs ({last_line}); repair it, or pass --target cpu")
+        if found := json.loads(probe.stdout.splitlines()[-1]):
+            with contextlib.suppress(UserError):  # a command that only reads must work without a cache
+                write_atomically(saved, json.dumps(found).encode())
+    return [Device(**gpu, environment=_environment()) for gpu in found]
+
+
+@functools.cache
+def _environment() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "cpu": _cpu_name()}
+    for package in ("torch", "triton"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    compilers = {
+        "c++": _cxx(),
+        "nvcc": [_toolkit_program("nvcc", "CUDA", "/usr/local/cuda")],
+        "hipcc": [_toolkit_program("hipcc", "ROCM", "/opt/rocm")],
+    }
+    for name, command in compilers.items():
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            asked = subprocess.run([*command, "--version"], capture_output=True, text=True, timeout=30)
+            lines = asked.stdout.splitlines() or ["unknown version"]
+            versions[name] = next((line for line in lines if "release" in line), lines[0]).strip()
+    return versions
+
+
+def _cxx() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("CXX") or "c++")
+    except ValueError as error:
+        raise UserError(f"CXX is not a command ({error}); correct it, or unset it") from None
+
+
+def _toolkit_program(name: str, toolkit: str, usual_home: str) -> str:
+    """Looks where torch does."""
+    home = os.environ.get(f"{toolkit}_HOME") or os.environ.get(f"{toolkit}_PATH")
+    return f"{home}/bin/{name}" if home else shutil.which(name) or f"{usual_home}/bin/{name}"
+
+
+def _cpu_name() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def memory_limit() -> float:
+    """The bytes that one worker may hold."""
+    if not (given := os.environ.get("HARNESS_MEMORY_GIB")):
+        return psutil.virtual_memory().total * MAX_MEMORY_SHARE
+    with contextlib.suppress(ValueError):
+        if float(given) > 0:
+            return float(given) * 2**30
+    raise UserError(f"HARNESS_MEMORY_GIB is {given!r}; set it to a number of GiB such as 16, or unset it")

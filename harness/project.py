@@ -1,0 +1,61 @@
+"""What every command starts from: a workspace, one of its problems, and what belongs to that."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.problems.folder import find_problem
+from harness.records import Problem
+from harness.results.index import Ledger
+from harness.results.store import Store
+from harness.variants.registry import Registry
+from harness.variants.variant import Variant
+from harness.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    problem: Problem
+
+    @classmethod
+    def open(cls, workspace: Path | None, problem: str | None, fallback: Path | None = None) -> "Project":
+        found = Workspace.find(workspace, fallback)
+        return cls(found, find_problem(found, problem))
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.workspace, self.problem)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(Store(self.workspace.results, self.workspace.cache), self.registry)
+
+    def variant(self, wanted: str) -> Variant:
+        """By its name, a unique prefix or the path of any file. `V@HASH` is a stored version of V."""
+        version = self.name_and_version(wanted)[1] if self._names_a_version(wanted) else None
+        return version or self.registry.find(wanted)
+
+    def name_and_version(self, wanted: str) -> tuple[str, Variant | None]:
+        """The name may be that of a deleted variant."""
+        ledger, former = self.ledger, {row.variant for row in self.ledger.rows}
+        if not self._names_a_version(wanted):
+            return self.registry.resolve(wanted, former), None
+        written, _, start = wanted.rpartition("@")
+        name = self.registry.resolve(written, former)
+        today = self.registry.get(name)
+        hashes = dict.fromkeys([*ledger.versions_of(name), *([today.source_hash] if today else [])])
+        if len(matches := [one for one in hashes if one.startswith(start.lower())]) != 1:
+            problem = "could be several versions" if matches else "is no version"
+            raise UserError(
+                f"{start!r} {problem} of {name}; it has: {', '.join(matches or hashes) or 'none'}"
+            )
+        if (version := self.registry.version(name, matches[0])) is None:
+            cause = f"is missing or damaged, so {name}@{start} cannot be read; restore it from git"
+            raise UserError(cause, ledger.store.sources / f"{matches[0]}.py")
+        return name, version
+
+    def _names_a_version(self, wanted: str) -> bool:
+        return bool(re.search(r".@\w+$", wanted)) and not self.registry.has(wanted)

@@ -1,0 +1,1 @@
+"""Tuning through the judge, for a GPU that is not at hand."""

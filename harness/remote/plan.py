@@ -1,0 +1,137 @@
+"""What tuning through the judge would do, worked out and checked before any quota is spent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from harness.assemble.destination import Destination, by_promise
+from harness.assemble.dispatch import Dispatch
+from harness.assemble.routing import universal
+from harness.assemble.signatures import find_dispatch
+from harness.errors import UserError
+from harness.kernelbot.board import listed_board
+from harness.kernelbot.client import Client
+from harness.kernelbot.faults import JudgeError
+from harness.kernelbot.log import match_shape, spec_of
+from harness.kernelbot.replies import mapping, text_of
+from harness.kernelbot.rules import board_objections
+from harness.problems.folder import select_shapes
+from harness.project import Project
+from harness.records import Candidate, Problem, Shape
+from harness.remote.admission import gate
+from harness.remote.batching import Lane, Ruling
+from harness.results.result import Standing
+from harness.search.budget import DEFAULT_SUBMISSIONS
+from harness.search.selection import runnable, serving
+from harness.search.study import Study
+from harness.search.tuning import Search
+from harness.submit.submission import choose_judge_device
+from harness.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class Remote:
+    gpu: str | None = None
+    most_submissions: int | None = None
+    force: bool = False  # send trials that a local check objects to
+
+
+@dataclass(frozen=True)
+class Plan:
+    leaderboard: str
+    destination: Destination
+    dispatch: Dispatch
+    cases: Sequence[Shape]  # that a benchmark submission runs, in order
+    lanes: Sequence[Lane]  # one for each of them that can be told from the others
+    chosen: Sequence[str]  # keys of the shapes that were asked for
+    fallback: Standing | None  # fills a seat until something there has passed
+    most_submissions: int
+    force: bool
+
+
+def plan_uploads(
+    project: Project, client: Client, search: Search, remote: Remote, warn: Callable[[str], None]
+) -> Plan:
+    device = choose_judge_device(project, remote.gpu)
+    problem, ledger, gpu = project.problem, project.ledger, device.name
+    destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
+    obstacle = partial((replace(destination, gpu="") if remote.force else destination).obstacle, ledger)
+    named = runnable(project, search.variants, device, obstacle, warn)
+    cases = _cases_run(problem, client, gpu)
+    if not (asked := [shape for shape in asked if shape in cases]):
+        raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")
+    preferred = serving(named, asked, warn)
+    everyone = [
+        variant
+        for variant in project.registry.variants()
+        if not ledger.retirements.covers(variant) and not obstacle(variant)
+    ]
+    dispatch, lanes, told = find_dispatch(project), [], set[str]()
+
+    def twins_of(shape: Shape) -> list[Shape]:
+        return [case for case in cases if dispatch.conditions[case.name] == dispatch.conditions[shape.name]]
+
+    def admit(candidate: Candidate, shape: Shape) -> Ruling:
+        variant = project.variant(candidate.label)
+        if not all(variant.serves(twin, candidate.config) for twin in twins_of(shape)):
+            return Ruling("reject")
+        ruling = Ruling("admit") if remote.force else gate(project, device, candidate, shape)
+        if ruling.reason and ruling.reason not in told:
+            told.add(ruling.reason)
+            whom = (
+                variant.name if ruling.action == "ban" else f"a candidate of {variant.name} on {shape.name}"
+            )
+            verb = {"admit": "warning: admitting", "defer": "deferring"}.get(ruling.action, "skipping")
+            warn(f"{verb} {whom}: {ruling.reason}")
+        return ruling
+
+    def lane(shape: Shape) -> Lane:
+        # The evaluator runs every shape, so one that nobody asked for needs a variant all the same.
+        variants = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
+
+        def study(variant: Variant) -> Study:
+            return Study(variant.space(shape), search.sampler, search.seed)
+
+        return Lane(ledger, gpu, shape, by_promise(ledger, variants, shape), study, admit)
+
+    for case in cases:
+        if (twins := twins_of(case))[0] == case:
+            lanes.append(lane(next((twin for twin in twins if twin.name in preferred), case)))
+            if len(twins) > 1:
+                names = " and ".join(twin.name for twin in twins)
+                warn(f"{names} cannot be told apart by their inputs, so only {lanes[-1].shape.name} is tuned")
+    chosen = [one.shape.key for one in lanes if one.shape.name in preferred]
+    limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
+    most = next(limit for limit in limits if limit is not None)
+    return Plan(
+        problem.leaderboard,
+        destination,
+        dispatch,
+        cases,
+        lanes,
+        chosen,
+        next(universal(ledger, destination), None),
+        most,
+        remote.force,
+    )
+
+
+def _cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
+    """By the server's word, since a case that task.yml lacks would crash every upload."""
+    boards = {text_of(listing, "name"): listing for listing in client.boards()}
+    if (listing := boards.get(problem.leaderboard)) is None:
+        raise UserError(f"KernelBot has no leaderboard {problem.leaderboard!r}; name one in harness.yml")
+    for objection in board_objections(listed_board(listing), gpu, dry_run=False):
+        raise (JudgeError if objection.rule == "deadline" else UserError)(objection.cause)
+    task, cases = mapping(listing.get("task")), []
+    listed = task.get("benchmarks")
+    for args in (
+        map(mapping, listed) if isinstance(listed, list) else (shape.args for shape in problem.shapes)
+    ):
+        if (shape := match_shape(spec_of(args), problem.shapes)) is None:
+            raise UserError(
+                f"{problem.leaderboard} runs a case that task.yml lacks, {dict(args)}; add it to `benchmarks`"
+            )
+        cases.append(shape)
+    only_last = (text_of(task, "ranking_by").lower() or problem.ranking_by) == "last"
+    return cases[-1:] if only_last else list({shape.key: shape for shape in cases}.values())

@@ -1,0 +1,1 @@
+"""The store. It alone builds rows, ranks them and decides whether a difference is real."""

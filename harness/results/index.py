@@ -1,0 +1,204 @@
+"""One problem's rows, indexed, and which of them still speak for today's files."""
+
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from harness.results.dependency_state import DependencyState
+from harness.results.renames import find_renames
+from harness.results.repeats import without_repeats
+from harness.results.retirements import Retirements
+from harness.results.rows import FORMAT_VERSION, Row, valid_text
+from harness.results.store import Store
+from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
+from harness.variants.registry import Registry
+from harness.variants.variant import Variant
+
+_SOURCE = re.compile(r'"source": "(\w+)"')  # far quicker than parsing each row's JSON
+
+
+def gives_code(variant: Variant, row: Row, shape: Shape) -> bool:
+    return variant.code(shape, variant.complete(shape, row.knobs)) == row.code
+
+
+def config_of(variant: Variant, row: Row, shape: Shape) -> Config | None:
+    """The configuration at which this text is the code that the row measured, if it allows one."""
+    config = variant.complete(shape, row.knobs)
+    return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
+
+
+class Ledger:
+    def __init__(self, store: Store, registry: Registry, samples: bool = False) -> None:
+        self.store, self.registry, self.problem = store, registry, registry.problem
+        self.rows: list[Row] = store.read(self.problem.name, samples)
+        if renames := find_renames(self.rows, registry):
+            self.rows = [
+                row._replace(variant=renames[row.variant]) if row.variant in renames else row
+                for row in self.rows
+            ]
+        self.retirements = Retirements(store.retired, self.problem.name, renames)
+        self._dependencies = DependencyState(store, self.rows)
+        self._contenders: dict[tuple[str, ...], tuple[Variant, Config] | None] = {}
+        self._index_all()
+
+    def applies(self, row: Row) -> bool:
+        """Whether the problem, and all that the variant read outside its file, are still as they were."""
+        return row.reference == self.problem.reference and not self._dependencies.changed(row)
+
+    def changed_dependencies(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """For those of these variants whose latest result no longer applies: what has changed since."""
+        latest = {name: rows[-1] for name in names if (rows := self.of_variant(name))}
+        return {name: found for name, row in latest.items() if (found := self._dependencies.changed(row))}
+
+    def look_at_cluster(self, fingerprints: Callable[[list[str]], Mapping[str, str]]) -> None:
+        """Only its own machines can tell what their files and variables hold now."""
+        if names := self._dependencies.of_cluster():
+            self._dependencies.observe(CLUSTER, fingerprints(names))
+            self._index_all()
+
+    def of_variant(self, name: str) -> list[Row]:
+        """All of them, on any device and of any version of the file."""
+        return self._by_variant.get(name, [])
+
+    def in_scope(self, device: str, shape: Shape) -> dict[str, list[Row]]:
+        """By variant, the rows that still apply. Their code may be out of date."""
+        return self._by_scope.get((device, shape.key), {})
+
+    def versions_of(self, name: str) -> list[str]:
+        """The hashes of its measured texts, oldest first."""
+        extras = dict.fromkeys(row.extra for row in self.of_variant(name) if row.code)
+        return list(dict.fromkeys(found[1] for extra in extras if (found := _SOURCE.search(extra))))
+
+    def contender(self, row: Row, shape: Shape) -> tuple[Variant, Config] | None:
+        """The text and configuration that give the row's code, unless the user has ruled them out.
+
+        The text is today's where that gives the code, and else the version that was stored with the row.
+        """
+        key = row.variant, row.config, row.code, shape.name
+        if key not in self._contenders:
+            self._contenders[key] = self._find_contender(row, shape)
+        found = self._contenders[key]
+        return None if found is None or self.retirements.covers(found[0]) else found
+
+    def _find_contender(self, row: Row, shape: Shape) -> tuple[Variant, Config] | None:
+        if not row.code or not self.registry.has(row.variant):
+            return None
+
+        def stored() -> Variant | None:
+            return self.registry.version(row.variant, row.details.get("source", ""))
+
+        today = self.registry.get(row.variant)
+        variant = today if today and gives_code(today, row, shape) else stored()
+        if variant is None or (config := config_of(variant, row, shape)) is None:
+            return None
+        for name, knob in today.knobs_for(shape).items() if today else ():
+            if name in row.knobs and config.get(name, knob.default) not in knob.values:
+                then = (measured := stored()) and measured.knobs_for(shape).get(name)
+                if not then or then.lists_default or then.default != config[name]:
+                    return None  # it was dropped from the list, which is more than a change of default
+        on_knobs = (one for one in today.constraints if one.names <= config.keys()) if today else ()
+        return (variant, config) if all(one.holds(config) for one in on_knobs) else None
+
+    def objection(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
+        """The latest row that bars this code from being a best.
+
+        A wrong answer anywhere does. Another failure does on its own device and shape, until the
+        code passes there; one in a ranked run, until it is ranked, since a benchmark tests less.
+        None counts once a `Constraint` disowns the case that failed.
+        """
+        code = variant.code(shape, config)
+        for row in reversed(self._failures.get(code, ())):
+            if variant.serves(Shape(row.shape, row.case), config):
+                was_ranked_run = (row.stage, row.protocol) == ("judge", "judge/leaderboard")
+                passes = self._last_ranked if was_ranked_run else self._last_pass
+                last_pass = passes.get((code, device, shape.key))
+                here = (row.device, row.shape_args) == (device, shape.key)
+                if row.status == "wrong" or (here and not (last_pass and last_pass > row.time)):
+                    return row
+        return None
+
+    def record(self, measurement: Measurement, target: str, device: Device) -> Row:
+        job, candidate = measurement.job, measurement.job.candidate
+        variant = self.registry.get(candidate.label)
+        origin: dict[str, Any] = {}
+        if variant:
+            origin = {"source": self.store.keep_source(variant.source)}
+            origin["edits"] = variant.edits(job.shape, candidate.config)
+        if job.tests:
+            origin["tests"] = [test.args for test in job.tests]
+        if job.round is not None:
+            origin["round"] = job.round
+        if measurement.dependencies:
+            origin["dependencies"] = self._dependencies.keep(measurement.dependencies)
+            if self._dependencies.observe(target, self.store.dependencies(origin["dependencies"]) or {}):
+                self._index_all()
+        row = self.new_row(job.shape)._replace(
+            variant=candidate.variant,
+            config=canonical_json(candidate.config),
+            candidate=candidate.hash,
+            code=candidate.code,
+            target=target,
+            device=device.name,
+            protocol=measurement.protocol,
+            environment=canonical_json({**device.environment, "kind": device.kind, "arch": device.arch}),
+            stage="confirm" if job.stage == "check" else job.stage,
+            status=measurement.status,
+            latency_us=measurement.latency_us,
+            samples_us=measurement.samples_us,
+            build_s=round(measurement.build_s, 3),
+            message=valid_text(measurement.message),
+            extra=canonical_json({**measurement.extra, **origin}),
+        )
+        self.add([row])
+        return row
+
+    def new_row(self, shape: Shape) -> Row:
+        """A row of this run with the work filled in, and the rest blank."""
+        blank: dict[str, Any] = dict.fromkeys(Row._fields, "")
+        blank |= dict.fromkeys(("config", "environment", "extra"), "{}")
+        return Row(**blank)._replace(
+            id=uuid.uuid4().hex[:16],
+            run=self.store.run,
+            time=datetime.now(UTC),
+            format_version=FORMAT_VERSION,
+            problem=self.problem.name,
+            shape=shape.name,
+            shape_args=shape.key,
+            reference=self.problem.reference,
+            latency_us=None,
+            samples_us=(),
+            build_s=None,
+            submission_id=None,
+        )
+
+    def add(self, rows: list[Row]) -> None:
+        self.store.append(rows)
+        self.rows += rows
+        if any(row.stage == "judge" for row in rows):  # a saved log of the same run may be here already
+            self._index_all()
+        else:
+            self._index(rows)
+
+    def _index_all(self) -> None:
+        self._by_variant: dict[str, list[Row]] = defaultdict(list)
+        self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
+        self._last_pass: dict[tuple[str, str, str], datetime] = {}
+        self._last_ranked: dict[tuple[str, str, str], datetime] = {}
+        self._index(without_repeats(self.rows))
+
+    def _index(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._by_variant[row.variant].append(row)
+            if not self.applies(row):
+                continue
+            self._by_scope[row.device, row.shape_args][row.variant].append(row)
+            if row.status == "ok":
+                self._last_pass[row.code, row.device, row.shape_args] = row.time
+                if row.stage == "judge" and row.details.get("ranked"):
+                    self._last_ranked[row.code, row.device, row.shape_args] = row.time
+            elif not row.ran_short:
+                self._failures[row.code].append(row)

@@ -1,0 +1,214 @@
+"""The results folder: parquet files of rows in trials/, and beside it the texts that they name by hash.
+
+A run owns its files, and replaces the open one whole after every row. So nothing is locked or
+compacted, and a crash, a parallel run or a git merge loses nothing.
+"""
+
+import hashlib
+import json
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.results.rows import FORMAT_VERSION, SCHEMA, Row
+from harness.results.snapshot import FEWEST_FILES, read_through
+from harness.records import digest
+from harness.source_text import Edit, apply_edits
+
+ROWS_PER_FILE = 200
+_NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
+_NO_ROWS = pa.Table.from_batches([], SCHEMA)
+_BLANK_CHECKSUM = b"crc32 00000000 of 000000000000 bytes"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Store:
+    def __init__(self, folder: Path, cache: Callable[[], Path] | None = None) -> None:
+        """`cache` gives a folder in which to keep a snapshot. Only a store of many files asks for it."""
+        self._cache = cache
+        self.trials, self.sources = folder / "trials", folder / "sources"
+        self.retired, self._dependencies = folder / "retired", folder / "dependencies"
+        self._read_dependencies: dict[str, dict[str, str] | None] = {}
+        self._kept: set[Path] = set()
+        self.start_run()
+
+    def start_run(self) -> None:
+        self.run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
+        self._open_rows = _NO_ROWS
+        self._full_files = 0
+
+    def read(self, problem: str, samples: bool = False) -> list[Row]:
+        """The problem's rows, oldest first. Samples are most of the bytes, so they come only on request."""
+        paths = sorted(path for path in self.trials.glob("*.parquet") if not path.name.startswith((".", "_")))
+        columns = [name for name in Row._fields if samples or name != "samples_us"]
+        if not paths:
+            return []
+        read = partial(_read_file, schema=pa.schema([SCHEMA.field(name) for name in columns]))
+        if len(paths) >= FEWEST_FILES and not samples and (snapshot := self._snapshot()):
+            table = read_through(snapshot, paths, read)
+        else:
+            table = pa.concat_tables(map(read, paths)).combine_chunks()
+        values = [_values(table[name]) if name in columns else [()] * len(table) for name in Row._fields]
+        rows: dict[str, Row] = {}
+        for row in map(Row._make, zip(*values, strict=True)):
+            if row.problem == problem and (twin := rows.setdefault(row.id, row)) is not row:
+                rows[row.id] = max(twin, row, key=_standing_of_copy)
+        return sorted(rows.values(), key=lambda row: row.time)
+
+    def append(self, rows: Iterable[Row]) -> None:
+        """On disk when this returns. Rows given together are written together, or not at all."""
+        if not (rows := list(rows)):
+            return
+        table = pa.concat_tables([self._open_rows, _table(rows)]).combine_chunks()
+        write_atomically(self.trials / f"{self.run}-{self._full_files:03}.parquet", _file_content(table))
+        self._open_rows = table
+        if len(table) >= ROWS_PER_FILE:
+            self._open_rows, self._full_files = _NO_ROWS, self._full_files + 1
+
+    def put_run(self, run: str, rows: Sequence[Row]) -> None:
+        """All the rows of a run that is named after its content, in place of any it had.
+
+        Linking an imported report changes its rows, and pandas must still see each of them once. The file
+        is named after its bytes too, so two clones write one file or two, and git sees no conflict.
+        """
+        content = _file_content(_table(rows))
+        path = self.trials / f"{run}-{hashlib.sha256(content).hexdigest()[:8]}.parquet"
+        write_atomically(path, content)
+        for earlier in set(self.trials.glob(f"{run}-*.parquet")) - {path}:
+            earlier.unlink(missing_ok=True)
+
+    def keep_dependencies(self, fingerprints: Mapping[str, str]) -> str:
+        """Returns their hash. The trials of a search mostly share one list."""
+        key = digest(text := json.dumps(fingerprints, sort_keys=True, indent=1))
+        if self.dependencies(key) is None:
+            write_atomically(self._dependencies / f"{key}.json", text.encode())
+            self._read_dependencies[key] = dict(fingerprints)
+        return key
+
+    def dependencies(self, key: str) -> dict[str, str] | None:
+        if key not in self._read_dependencies:
+            text = _hashed_text(self._dependencies / f"{key}.json")
+            self._read_dependencies[key] = None if text is None else json.loads(text)
+        return self._read_dependencies[key]
+
+    def keep_source(self, text: str) -> str:
+        """Returns its hash."""
+        path = self.sources / f"{digest(text)}.py"
+        if path not in self._kept and _hashed_text(path) is None:
+            write_atomically(path, text.encode())
+        self._kept.add(path)
+        return path.stem
+
+    def source(self, source_hash: str) -> str | None:
+        return _hashed_text(self.sources / f"{source_hash}.py")
+
+    def source_of(self, row: Row) -> str | None:
+        """The very file that the row measured. One stored source serves all its configurations."""
+        details = row.details
+        if (text := self.source(details.get("source", row.candidate))) is None:
+            return None
+        return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
+
+    def _snapshot(self) -> Path | None:
+        """Workspaces may share a cache, and so may versions of the schema."""
+        try:
+            return (
+                self._cache() / f"trials-{digest(ascii((self.trials, Row._fields)))}.arrow"
+                if self._cache
+                else None
+            )
+        except UserError:  # a workspace that cannot be written can still be read
+            return None
+
+
+def _table(rows: Sequence[Row]) -> pa.Table:
+    return pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMA)))
+
+
+def _standing_of_copy(row: Row) -> tuple[object, ...]:
+    """Of two clones' copies of an imported row: the one linked last, and then the earlier."""
+    return (
+        row.details.get("links", 0) if row.stage == "imported" else 0,
+        bool(row.code),
+        -row.time.timestamp(),
+    )
+
+
+def _hashed_text(path: Path) -> str | None:
+    """Of a file that is named after its hash. None if it is missing, or no longer what its name says."""
+    if not path.is_file():
+        return None
+    text = (
+        path.read_bytes().decode(errors="replace").replace("\r\n", "\n")
+    )  # git may have changed the line ends
+    return text if digest(text) == path.stem else None
+
+
+def _file_content(table: pa.Table) -> bytes:
+    """Parquet's checksums, which any reader can verify, leave out the headers. So the file has one too."""
+    sink, table = pa.BufferOutputStream(), table.replace_schema_metadata({"checksum": _BLANK_CHECKSUM})
+    pq.write_table(table, sink, compression="zstd", write_statistics=False, write_page_checksum=True)
+    content: bytes = sink.getvalue().to_pybytes()
+    head, _, tail = content.rpartition(_BLANK_CHECKSUM)
+    return head + _checksum(content) + tail
+
+
+def _checksum(content: bytes) -> bytes:
+    return b"crc32 %08x of %012d bytes" % (zlib.crc32(content), len(content))
+
+
+def _is_damaged(content: bytes) -> bool:
+    """A file that another program has saved again has no checksum, or one for another length."""
+    start = content.rfind(b"crc32 ")
+    stated = content[start : start + len(_BLANK_CHECKSUM)]
+    if not stated.endswith(b" of %012d bytes" % len(content)):
+        return False
+    return stated != _checksum(content[:start] + _BLANK_CHECKSUM + content[start + len(stated) :])
+
+
+def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
+    columns = schema.names
+    try:
+        if _is_damaged(content := path.read_bytes()):
+            raise pa.ArrowInvalid("its checksum is wrong")
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        table = file.read(columns, use_threads=False).replace_schema_metadata()
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        remedy = "restore it from git, or move it out of this folder; the other files are unaffected"
+        raise UserError(f"is not a readable parquet file ({str(error)[:80]}); {remedy}", path) from None
+    present = table.column_names
+    versions = table["format_version"].unique().to_pylist() if "format_version" in present else []
+    if any(isinstance(version, int) and version > FORMAT_VERSION for version in versions):
+        raise UserError("was written by a newer kernel-harness; upgrade to read it", path)
+    if missing := [name for name in columns if name not in present]:
+        raise UserError(f"lacks the column {missing[0]}; move it out of this folder", path)
+    if blank := [name for name in _NEVER_NULL if table[name].null_count]:
+        raise UserError(f"has a row without its {blank[0]}; move it out of this folder", path)
+    try:
+        # pandas changes some types when a user filters a file and saves it again.
+        return table if table.schema == schema else table.cast(schema)
+    except (pa.ArrowException, ValueError) as error:
+        raise UserError(
+            f"has a column of the wrong type ({error}); move it out of this folder", path
+        ) from None
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """Several times quicker than `to_pylist`, and equal strings share their memory."""
+    array = column.combine_chunks()
+    if pa.types.is_timestamp(array.type):
+        return [_EPOCH + timedelta(microseconds=count) for count in array.view(pa.int64()).to_pylist()]
+    if not pa.types.is_string(array.type):
+        return list(array.to_pylist())
+    encoded = array.dictionary_encode(null_encoding="encode")
+    distinct = [text or "" for text in encoded.dictionary.to_pylist()]
+    return [distinct[index] for index in memoryview(encoded.indices.buffers()[1]).cast("i")[: len(array)]]

@@ -1,0 +1,128 @@
+"""Tuning: on each shape, screen many configurations and then confirm the few best."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from harness.problems.folder import select_shapes
+from harness.project import Project
+from harness.records import Device, Job, Limits
+from harness.results.ranking import best, of_versions, ranking
+from harness.results.result import Standing
+from harness.results.rows import Row
+from harness.search.budget import Clock
+from harness.search.confirming import Race
+from harness.search.screening import Screening
+from harness.search.selection import baseline_of, runnable, serving
+from harness.search.study import Study
+from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
+from harness.targets.recorder import Bench, Observer
+from harness.targets.table import Where, open_target
+from harness.targets.target import CardLost, TargetLost
+from harness.variants.variant import Variant
+
+
+def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
+    shapes = select_shapes(project.problem, search.shapes)
+    with open_target(project, where, observer.note) as target:
+        device = target.device
+        variants = runnable(project, search.variants, device, lambda one: one.obstacle(device), observer.note)
+        plan = serving(variants, shapes, observer.note)
+        for name, changed in project.ledger.changed_dependencies(one.name for one in variants).items():
+            observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
+        baseline = baseline_of(project.registry, observer.note)
+        bench = Bench(target, project.ledger, observer)
+        tuning = Tuning(project.ledger.store.run, target.name, target.device)
+        try:
+            for shape in shapes:
+                tuning.shapes.append(result := ShapeResult(shape, served=shape.name in plan))
+                if chosen := plan.get(shape.name):
+                    clock = search.budget.start()
+                    _screen(bench, result, chosen, search, where.limits, clock)
+                    _confirm(bench, result, chosen, baseline, clock)
+        except KeyboardInterrupt:
+            tuning.interrupted = True
+        except TargetLost as loss:
+            tuning.error = f"{loss}; every finished trial is saved, and the same command resumes"
+    for result in tuning.shapes:
+        chosen = plan.get(result.shape.name, [])
+        names = [variant.name for variant in chosen]
+        leaders = ranking(
+            project.ledger, tuning.device.name, result.shape, "screen", names, of_versions(chosen)
+        )
+        result.screened = list(islice(leaders, LEADERS_SHOWN))
+        result.failure = latest_failure(project.ledger, tuning.device.name, result.shape, names)
+    return tuning
+
+
+def _screen(
+    bench: Bench, result: ShapeResult, chosen: list[Variant], search: Search, limits: Limits, clock: Clock
+) -> None:
+    shape, device = result.shape, bench.target.device
+    screening = Screening(
+        bench.ledger,
+        device.name,
+        shape,
+        chosen,
+        lambda variant: Study(variant.space(shape), search.sampler, search.seed),
+        lambda row: _is_settled(row, device, limits),
+    )
+    result.resumed = screening.resumed
+
+    def jobs() -> Iterator[Job]:
+        started = 0
+        while clock.allows_trial(started):
+            if (job := screening.propose()) is None:
+                result.exhausted = True
+                return
+            started += 1
+            yield job
+
+    bench.observer.begin("screening", shape)
+    for job, row in bench.run(jobs()):
+        result.trials.append(row)
+        result.screening_s = time.monotonic() - clock.started
+        screening.tell(job, row.latency_us)
+
+
+def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
+    """A failure is tried again if its cause may have gone: a low limit, full memory, an old toolchain."""
+    if row.status in ("ok", "wrong"):
+        return True
+    if "lost_workers" in row.details:  # their machines may have been to blame
+        return False
+    if any(row.toolchain.get(name) != version for name, version in device.environment.items()):
+        return False
+    if row.status == "timeout":
+        met = row.details
+        return bool(
+            met.get("timeout_s", 0) >= limits.run_s or met.get("build_timeout_s", 0) >= limits.build_s
+        )
+    return not row.ran_short  # another program may have held the memory
+
+
+def _confirm(
+    bench: Bench, result: ShapeResult, chosen: list[Variant], baseline: Variant | None, clock: Clock
+) -> None:
+    """The shape's holder and the baseline are measured alongside, even if they were not chosen."""
+    ledger, shape, device = bench.ledger, result.shape, bench.target.device
+    others = [best(ledger, device.name, shape)]
+    if baseline and baseline.serves(shape, default := baseline.complete(shape, {})):
+        others.append(Standing(baseline, default))
+    able = [one for one in others if one and one.evidence != "screened" and not one.variant.obstacle(device)]
+    bench.observer.begin("confirming", shape)
+    while True:
+        try:
+            outcome = Race(ledger, device.name, shape, chosen, bench.measure, clock).run(able)
+            break
+        except CardLost as loss:
+            ledger.store.start_run()  # a run's confirmations are averaged, so it must have only one card
+            bench.observer.note(f"{loss}; they start again on another, as run {ledger.store.run}")
+    result.confirmed, result.best = outcome.confirmed, outcome.best
+    files = [one for one in chosen if result.best and one.name == result.best.variant.name]
+    result.as_written = next(
+        (one for one in filter(of_versions(files), result.confirmed) if one.is_as_written), None
+    )
+    result.baseline = next(
+        (one for one in result.confirmed if one.variant is baseline and one.config == default), None
+    )

@@ -1,0 +1,101 @@
+"""Which variants take part in a search, and why the others cannot."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from harness.errors import UserError
+from harness.project import Project
+from harness.records import Device, Shape
+from harness.variants.registry import Registry
+from harness.variants.variant import NotAVariantError, Variant
+
+_REASONS_SHOWN = 10
+
+
+def runnable(
+    project: Project,
+    wanted: Sequence[str],
+    device: Device,
+    obstacle: Callable[[Variant], str | None],
+    warn: Callable[[str], None],
+) -> list[Variant]:
+    """A variant that was asked for by name must be able to run. Any other is passed over."""
+    registry, is_retired = project.registry, project.ledger.retirements.covers
+    if wanted:
+        variants = list(dict.fromkeys(map(project.variant, wanted)))
+        for variant in variants:
+            if is_retired(variant):
+                raise UserError(
+                    f"is retired; `harness retire {variant.name} --undo` brings it back", variant.path
+                )
+            if reason := obstacle(variant):
+                raise UserError(reason, variant.path)
+        return variants
+    broken = [error for error in registry.unreadable().values() if not isinstance(error, NotAVariantError)]
+    reasons = {
+        variant: "is retired" if is_retired(variant) else obstacle(variant) for variant in registry.variants()
+    }
+    blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
+    if len(blocked) == len(reasons):
+        nothing = UserError("holds no variant (a Python file that defines `custom_kernel`)", registry.folder)
+        raise _one_error("no variant can run here", broken + blocked or [nothing])
+    # That a CUDA variant cannot run on the CPU is no news. That a compiler is missing is.
+    mendable = [
+        UserError(reason, variant.path)
+        for variant, reason in reasons.items()
+        if reason and not is_retired(variant) and variant.requirements.fits(device.kind, device.arch)
+    ]
+    for error in (broken + mendable)[:_REASONS_SHOWN]:
+        warn(f"skipping {error}")
+    return [variant for variant, reason in reasons.items() if not reason]
+
+
+def baseline_of(registry: Registry, warn: Callable[[str], None]) -> Variant | None:
+    """The variant that speed-ups are quoted against. A search is worth running without it."""
+    if (wanted := registry.problem.baseline) is None:
+        return None
+    try:
+        return registry.find(wanted)
+    except UserError as error:
+        warn(f"no speed-ups, for want of the baseline in harness.yml: {error}")
+        return None
+
+
+def serving(
+    variants: Sequence[Variant], shapes: Sequence[Shape], warn: Callable[[str], None]
+) -> dict[str, list[Variant]]:
+    """By shape name. A shape that no variant serves is left out, and it is an error if all are."""
+    plan, errors = {}, []
+    for shape in shapes:
+        refusals = {variant: refusal(variant, shape) for variant in variants}
+        if able := [variant for variant, error in refusals.items() if error is None]:
+            plan[shape.name] = able
+        else:
+            errors.append(_one_error(f"no variant serves {shape}", list(filter(None, refusals.values()))))
+    if not plan:
+        raise errors[0]
+    for error in errors:
+        warn(f"skipping {error}")
+    return plan
+
+
+def refusal(variant: Variant, shape: Shape) -> UserError | None:
+    """Names the first constraint that, with those above it, leaves no configuration."""
+    space, constraints = variant.space(shape), variant.constraints_for(shape)
+    if space.allows(space.default) or space.sample(random.Random(0)) is not None:
+        return None
+    for count, constraint in enumerate(constraints, 1):
+        if (
+            count == len(constraints)
+            or replace(space, rules=space.rules[:count]).sample(random.Random(0)) is None
+        ):
+            cause = f"the constraint `{constraint.text}` leaves no configuration for {shape}"
+            return UserError(f"{cause}; loosen it, or widen the knobs", constraint.path, constraint.line)
+    return None
+
+
+def _one_error(summary: str, errors: Sequence[UserError]) -> UserError:
+    if len(errors) == 1:
+        return errors[0]
+    return UserError("\n  ".join([f"{summary}:", *map(str, errors[:_REASONS_SHOWN])]))

@@ -1,0 +1,68 @@
+"""What a search is asked to do, and what it found. Local and remote tuning share these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.records import Device, Shape
+from harness.results.index import Ledger
+from harness.results.ranking import difference
+from harness.results.result import Standing
+from harness.results.rows import Row
+from harness.results.verdict import Estimate
+from harness.search.budget import Budget
+
+LEADERS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Search:
+    shapes: str | None = None
+    variants: Sequence[str] = ()
+    budget: Budget = field(default_factory=Budget)
+    sampler: str = "auto"
+    seed: int = 0
+
+
+@dataclass
+class ShapeResult:
+    shape: Shape
+    served: bool = True
+    rider: bool = False  # it was not asked for, but an upload to the judge runs every shape
+    trials: list[Row] = field(default_factory=list)  # new in this run
+    resumed: int = 0
+    screening_s: float = 0.0
+    exhausted: bool = False
+    screened: list[Standing] = field(default_factory=list)
+    confirmed: list[Standing] = field(default_factory=list)  # in this run, fastest first
+    best: Standing | None = None  # of the chosen variants
+    as_written: Standing | None = None  # the best's own file, as it is today
+    baseline: Standing | None = None
+    failure: Row | None = None  # the latest, of the chosen variants
+
+    @property
+    def gain(self) -> Estimate | None:
+        """Of the best over its file as written."""
+        if self.best is None or self.as_written is None:
+            return None
+        return Estimate(0, 0) if self.best is self.as_written else difference(self.as_written, self.best)
+
+
+@dataclass
+class Tuning:
+    run: str
+    target: str
+    device: Device
+    shapes: list[ShapeResult] = field(default_factory=list)
+    interrupted: bool = False
+    submissions: list[int] = field(default_factory=list)  # KernelBot's ids
+    error: str | None = None  # why the judge or the cluster was given up on
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.error and all(one.best for one in self.shapes if one.served and not one.rider)
+
+
+def latest_failure(ledger: Ledger, device: str, shape: Shape, names: Sequence[str]) -> Row | None:
+    rows = ledger.in_scope(device, shape)
+    failures = (row for name in names for row in rows.get(name, ()) if row.status != "ok")
+    return max(failures, key=lambda row: row.time, default=None)

@@ -1,0 +1,1 @@
+"""The checks before an upload, sending it, and where things stand."""

@@ -1,0 +1,134 @@
+"""What `submit` sends, and where: a file, a variant, or the assembled best."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.assemble.assembly import Assembly, assemble, files_to_keep
+from harness.assemble.routing import caption
+from harness.errors import UserError
+from harness.files import read_text, write_output
+from harness.kernelbot.client import SubmitMode, Upload
+from harness.kernelbot.gpus import GPUS, judge_device, spell_gpu
+from harness.kernelbot.rules import SUFFIXES, client_directives
+from harness.project import Project
+from harness.records import Device
+from harness.results.result import Standing
+from harness.results.rows import UNLINKED, valid_text
+from harness.variants.variant import Variant
+from harness.workspace import Workspace
+
+ASSEMBLED = f"{UNLINKED}assembled"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the user asked for."""
+
+    wanted: str | None
+    mode: SubmitMode
+    gpu: str | None = None
+    leaderboard: str | None = None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    upload: Upload
+    name: str  # what the history calls it
+    parts: Sequence[Variant] = ()
+    serving: Mapping[str, Standing] = field(default_factory=dict)  # by shape key, if of known variants
+    origins: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    assembly: Assembly | None = None
+
+    @property
+    def untested(self) -> list[str]:
+        """In test mode, the tuned kernels that no test reaches, each with its shapes."""
+        origins = self.assembly.origins if self.assembly and self.upload.mode == "test" else ()
+        missed = (one for one in origins if self.assembly and one.shape.name in self.assembly.untested)
+        return [f"{one.shape.name}: {caption(one.standing.variant, one.standing.config)}" for one in missed]
+
+    def save(self, path: Path) -> None:
+        write_output(path, self.upload.source, files_to_keep(self.parts))
+
+
+def implied_problem(workspace: Workspace, order: Order) -> str | None:
+    """The one that the file's folder or the leaderboard is named after, if the workspace has it."""
+    names = [order.leaderboard] if order.leaderboard else []
+    if order.wanted and os.path.isfile(order.wanted):
+        path, folder = Path(order.wanted).resolve(), workspace.root / "submissions"
+        names[:0] = path.relative_to(folder).parts[:1] if path.is_relative_to(folder) else ()
+        names += client_directives(read_text(path)).get("leaderboard", [])[:1]
+    return next((name for name in names if os.path.isfile(workspace.configs / name / "task.yml")), None)
+
+
+def pack(project: Project, order: Order) -> Parcel:
+    if order.wanted is None:
+        return _assembled(project, order)
+    path = Path(os.path.abspath(order.wanted))
+    if os.path.isfile(path) and path.suffix != ".py":
+        return Parcel(_upload(project, order, read_text(path), path), f"{UNLINKED}{path.name}")
+    if (
+        not os.path.isfile(path)
+        and path.suffix in SUFFIXES
+        and order.wanted.removesuffix(".py") not in project.registry.names
+    ):
+        raise UserError("no such file; name a file or a variant", path)
+    variant = project.variant(order.wanted)
+    upload = _upload(project, order, variant.source, variant.path)
+    if variant.version:
+        upload = replace(upload, file_name=valid_text(f"{Path(variant.name).name.removesuffix('.py')}.py"))
+    if upload.board != project.problem.leaderboard:
+        return Parcel(upload, f"{UNLINKED}{upload.file_name}", [variant])
+    known = _registered(project, variant)
+    serving = {shape.key: Standing(known, known.complete(shape, {})) for shape in project.problem.shapes}
+    return Parcel(upload, known.name, [variant], serving)
+
+
+def _assembled(project: Project, order: Order) -> Parcel:
+    board = _board(project, order.leaderboard)
+    gpu = choose_judge_device(project, order.gpu).name
+    assembly = assemble(project, gpu, board)
+    serving = {origin.shape.key: origin.standing for origin in assembly.origins}
+    upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
+    return Parcel(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
+
+
+def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
+    """Flags beat directives, which beat harness.yml."""
+    directives = client_directives(source)
+    if not order.gpu and len(directives.get("gpu", ())) > 1:
+        raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
+    written_for = _board(project, directives.get("leaderboard", [""])[0])
+    board = _board(project, order.leaderboard or written_for)
+    is_ours = project.problem.leaderboard in (board, written_for)
+    wanted = order.gpu or directives.get("gpu", [""])[0]
+    gpu = _choose_gpu(wanted, project.problem.gpus if is_ours else ())
+    return Upload(board, gpu, order.mode, source, valid_text(path.name))
+
+
+def choose_judge_device(project: Project, wanted: str | None) -> Device:
+    """Choosing among variants takes the architecture, so the GPU must be a known one."""
+    if device := judge_device(gpu := _choose_gpu(wanted, project.problem.gpus)):
+        return device
+    raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(project.problem.gpus or GPUS)}")
+
+
+def _choose_gpu(wanted: str | None, gpus: Sequence[str]) -> str:
+    if not (wanted and wanted.strip()) and len(gpus) != 1:
+        raise UserError(f"say which GPU, with --gpu: one of {', '.join(gpus or GPUS)}")
+    return spell_gpu((wanted or "").strip() or gpus[0], gpus)
+
+
+def _board(project: Project, wanted: str | None) -> str:
+    """popcorn-cli, too, writes it in lower case."""
+    own = project.problem.leaderboard
+    return own if not wanted or wanted.lower() == own.lower() else wanted.lower()
+
+
+def _registered(project: Project, variant: Variant) -> Variant:
+    """A file from elsewhere counts as the variant that it copies, unless it has a history of its own."""
+    if variant.name in project.registry.paths or project.ledger.of_variant(variant.name):
+        return variant
+    return next((other for other in project.registry.variants() if other.source == variant.source), variant)

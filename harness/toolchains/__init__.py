@@ -1,0 +1,1 @@
+"""Compiling without the card, and the gfx950 emulator."""

@@ -1,0 +1,168 @@
+"""Builds one HIP source twice: for gfx950, to see what the card would get, and for the emulator."""
+
+import functools
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from harness.errors import UserError
+from harness.files import lock_cache_entry, write_atomically
+from harness.records import canonical_json, digest
+from harness.toolchains.gfx950.diagnosis import diagnose
+from harness.toolchains.gfx950.errors import NotEmulated
+from harness.toolchains.gfx950.instrument import RUNTIME
+from harness.toolchains.gfx950.module import complete_module
+from harness.toolchains.gfx950.resources import Resources, read_resources
+from harness.toolchains.gfx950.retarget import find_entries, retarget
+from harness.toolchains.gfx950.source_lines import SOURCE_NAME
+from harness.toolchains.gfx950.toolchain import Clang
+
+_PACKAGE = Path(__file__).parent
+_HIP = (
+    *("-x", "hip", "--offload-arch=gfx950", "--no-offload-new-driver", "-fuse-cuid=none"),
+    *("-nogpuinc", "-nogpulib", f"-I{_PACKAGE / 'include'}", "-include", "hip/hip_runtime.h"),
+    *("-std=c++17", "-O3", "-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", "-w"),  # as torch and hipcc have it
+)
+_DEVICE = (*_HIP, "--cuda-device-only")
+_LIBRARY = ("-shared", "-fPIC", "-fuse-ld=lld")
+_NO_PASSES = ("-O1", "-Xclang", "-disable-llvm-passes")
+_ARCHITECTURE = re.compile(r"--?(?:offload-arch|amdgpu-target|mcpu)=.*|--?save-temps.*")
+_ASSEMBLY, _RESOURCES, _EMULATED = "kernels.s", "resources.json", "kernels.so"
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A source as the card would get it."""
+
+    source: str
+    flags: tuple[str, ...]
+    folder: Path
+
+    @property
+    def isa(self) -> Path:
+        return self.folder / _ASSEMBLY
+
+    @property
+    def kernels(self) -> list[Resources]:
+        return [Resources(**one) for one in json.loads((self.folder / _RESOURCES).read_bytes())]
+
+
+class Builder:
+    """Keeps what it builds under a hash of the preprocessed source and the flags."""
+
+    def __init__(self, clang: Clang, cache: Path) -> None:
+        self._clang = clang
+        self._cache = build_folder(clang, cache)
+
+    def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
+        flags = tuple(flag for flag in flags if not _ARCHITECTURE.fullmatch(flag))
+        with _workbench(source) as bench:
+            self._compile(bench, *_DEVICE, *flags, "-E", SOURCE_NAME, "-o", "expanded")
+            key = digest(canonical_json([source, (bench / "expanded").read_text(errors="replace"), flags]))
+            compiled = Compiled(source, flags, self._cache / key)
+            with _making(compiled.folder / _RESOURCES) as is_missing:
+                if is_missing:
+                    self._compile_for_card(bench, compiled)
+        return compiled
+
+    def _compile_for_card(self, bench: Path, compiled: Compiled) -> None:
+        device = (*_DEVICE, *compiled.flags, SOURCE_NAME, "-S")
+        as_ir = (*device, *_NO_PASSES, "-gline-tables-only", "-emit-llvm", "-o", "device.ll")
+        with _meanwhile(lambda: self._compile(bench, *as_ir)):
+            remarks = self._compile(bench, *device, "-Rpass-analysis=kernel-resource-usage", "-o", _ASSEMBLY)
+            # Only the linker notices a function that was declared and never defined.
+            self._compile(bench, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", _ASSEMBLY)
+        names = {entry.symbol: entry.name for entry in find_entries((bench / "device.ll").read_text())}
+        for name in (_ASSEMBLY, "device.ll"):
+            write_atomically(compiled.folder / name, (bench / name).read_bytes())
+        resources = [asdict(one) for one in read_resources(remarks, names)]
+        write_atomically(compiled.folder / _RESOURCES, json.dumps(resources).encode())
+
+    def emulated(self, compiled: Compiled, host_source: str = "") -> Path:
+        """A library with the source's own host functions, whose launches run in the emulator."""
+        library = compiled.folder / f"{digest(host_source)}-{_EMULATED}"
+        with _making(library) as is_missing, _workbench(compiled.source) as bench:
+            if is_missing:
+                host = (*_HIP, *compiled.flags, "--cuda-host-only", "-O1", "-fPIC", "-c")
+                objects = ["device.o", "host.o"]
+                with _meanwhile(lambda: self._translate(bench, compiled)):
+                    self._compile(bench, *host, SOURCE_NAME, "-o", "host.o")
+                if host_source.strip():
+                    (bench / "main.cpp").write_text(host_source, encoding="utf-8")
+                    self._compile(bench, *host, "main.cpp", "-o", "main.o")
+                    objects.append("main.o")
+                self._compile(bench, *_LIBRARY, "-Wl,-z,defs", *objects, self.runtime(), "-o", _EMULATED)
+                write_atomically(library, (bench / _EMULATED).read_bytes())
+        return library
+
+    def runtime(self) -> Path:
+        library = self._cache / "runtime.so"
+        with _making(library) as is_missing, _workbench("") as bench:
+            if is_missing:
+                exports = ("-Xlinker", f"--version-script={RUNTIME / 'symbols.map'}")
+                words = ("-std=c++20", "-O2", *_LIBRARY, *exports, RUNTIME / "runtime.cpp")
+                if (done := self._clang.run(*words, "-o", library.name, folder=bench)).returncode:
+                    cause = f"{self._clang.path} cannot build the emulator; it needs a C++20 library"
+                    raise UserError(f"{cause}, so install g++ 12 or later\n{done.stderr.strip()[:500]}")
+                write_atomically(library, (bench / library.name).read_bytes())
+        return library
+
+    def _translate(self, bench: Path, compiled: Compiled) -> None:
+        device_ir = (compiled.folder / "device.ll").read_text()
+        (bench / "plain.ll").write_text(retarget(device_ir))
+        self._run_our_step(bench, "-O1", "-fPIC", "-S", "-emit-llvm", "plain.ll", "-o", "optimised.ll")
+        static_lds = {kernel.symbol: kernel.lds_bytes for kernel in compiled.kernels}
+        optimised = (bench / "optimised.ll").read_text()
+        module = complete_module(optimised, compiled.source, find_entries(device_ir), static_lds)
+        (bench / "emulated.ll").write_text(module)
+        self._run_our_step(bench, *_NO_PASSES, "-fPIC", "-c", "emulated.ll", "-o", "device.o")
+
+    def _compile(self, bench: Path, *words: str | Path) -> str:
+        done = self._clang.run(*words, folder=bench)
+        if done.returncode:
+            raise diagnose(done.stderr)
+        return done.stderr
+
+    def _run_our_step(self, bench: Path, *words: str | Path) -> None:
+        """The source has compiled by now, so a failure is the emulator's."""
+        if (done := self._clang.run("-w", *words, folder=bench)).returncode:
+            raise NotEmulated(f"code that could not be built for the CPU\n{done.stderr.strip()[:1000]}")
+
+
+def build_folder(clang: Clang, cache: Path) -> Path:
+    """Another compiler, or another version of the emulator, starts afresh."""
+    return cache / "gfx950" / digest(clang.version + _own_text())
+
+
+@functools.cache
+def _own_text() -> str:
+    paths = sorted(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".h", ".cpp", ".map"))
+    return "".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+@contextmanager
+def _workbench(source: str) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        Path(folder, SOURCE_NAME).write_text(source, encoding="utf-8")
+        yield Path(folder)
+
+
+@contextmanager
+def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """If both fail, the error is that of the block."""
+    with ThreadPoolExecutor(1) as thread:
+        pending = thread.submit(work)
+        yield
+        pending.result()
+
+
+@contextmanager
+def _making(product: Path) -> Iterator[bool]:
+    """Whether it has yet to be made. Others that need the same product wait for this one."""
+    with lock_cache_entry(product):
+        yield not product.exists()

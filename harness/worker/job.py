@@ -1,0 +1,226 @@
+"""A worker's life: import one candidate, measure it, and end. So no trial can change the next."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import sys
+import sysconfig
+import tempfile
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from harness.errors import UserError
+from harness.records import Device, Job, Measurement, Status
+from harness.worker.backend import open_backend
+from harness.worker.builds import Builds
+from harness.worker.compiler_cache import CompileError
+from harness.worker.dependency_watch import DependencyWatch
+from harness.worker.device_lock import Hold
+from harness.worker.emulation import Emulation
+from harness.worker.isolation import Isolation
+from harness.worker.jit import JitWatch
+from harness.worker.lease import Turn
+from harness.worker.messages import Dependency, Setup
+from harness.worker.redirect import redirected
+from harness.worker.redzones import RedZones
+from harness.worker.reference import Reference
+from harness.worker.snapshot import WrongAnswer
+from harness.worker.supervisor import tail
+from harness.worker.timing_detection import rehearse
+from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
+from harness.worker.verify import Instruments, Kernel
+
+_DISK_FULL = ("No space left on device", "Disk quota exceeded")
+_MESSAGE_CHARACTERS = 4_000
+_TEMPORARY = "tmp"
+_SEVERAL_QUEUES = re.compile(r"stream|graph", re.IGNORECASE)
+# Freeing and allocating wait for the driver, which other workers keep busy. So a little memory is kept.
+_KEPT_WHILE_WAITING, _KEPT_UNTIL_THE_END = 2**29, 2**31
+
+
+def serve(connection: Connection, scratch: Path) -> None:
+    with contextlib.suppress(EOFError):
+        setup, job = connection.recv()
+        try:
+            connection.send(Session(setup, job, scratch, connection.send).run())
+        except UserError as error:
+            connection.send(error)
+        except OSError as error:
+            connection.send(UserError(f"a worker cannot use its folder: {error.strerror}", scratch.parent))
+        connection.recv()  # the tuner ends this process, at a moment when that disturbs no timing
+
+
+class Session:
+    def __init__(self, setup: Setup, job: Job, scratch: Path, send: Callable[[Any], None]) -> None:
+        assert job.stage == "check" or setup.device.kind != "emulate", "an emulator's time means nothing"
+        self._setup, self._job, self._scratch = setup, job, scratch
+        self._turn = turn = Turn(setup, send)
+        self._folder = scratch / "candidate"
+        self._folder.mkdir()
+        self._watch = DependencyWatch(
+            lambda *found: send(Dependency(*found)), turn.claim_files, [scratch, setup.cache]
+        )
+        _prepare_environment(setup.device, scratch)
+        if setup.device.kind == "cuda" and job.stage == "screen":
+            _open_one_queue(job.candidate.source)
+        with turn.building():
+            self._emulation = Emulation(setup) if setup.device.kind == "emulate" else None
+            self._builds = Builds(setup, job, self._folder, turn, self._watch, self._emulation)
+            self._jit = JitWatch(turn.building)
+            self._on_cpu = setup.device.kind in ("cpu", "emulate")
+            self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
+
+    def run(self) -> Measurement:
+        trial = self._trial()
+        status, message = self._attempt(trial)
+        self._watch.finish()
+        extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
+        if any(sign in message for sign in _DISK_FULL):
+            remedy = "free some space here and in the temporary folder, then run again; no result is lost"
+            raise UserError(f"the disk is full; {remedy}", self._setup.cache)
+        figures = trial.protocol, trial.samples_us, self._turn.build_s
+        return Measurement(self._job, status, *figures, message, extra, reference_s=trial.reference_s)
+
+    def _trial(self) -> Trial:
+        problem, job = self._setup.problem, self._job
+        timing, by_evaluator = problem.timing, False
+        if problem.evaluator and job.stage != "check":
+            with self._turn.building():
+                method = rehearse(problem, job.shape, self._setup.cache)
+            os.environ.update(method.environment)
+            timing, by_evaluator = method.timing, not (method.needs_gpu and self._on_cpu)
+        backend = self._emulation or open_backend(self._setup.device, timing)
+        red_zones = None if self._emulation else RedZones(backend.device_type)
+        isolation = Isolation(self._reference.modules)
+        self._instruments = Instruments(
+            self._reference, backend, self._turn, isolation, red_zones, self._watch.stop_watching_variables
+        )
+        stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
+        return Trial(job, self._instruments, timing, by_evaluator, stress_calls)
+
+    def _attempt(self, trial: Trial) -> tuple[Status, str]:
+        job, backend = self._job, self._instruments.backend
+        is_brief = job.stage == "screen" and self._setup.is_light
+        try:
+            kernel = self._import()
+            if self._turn.build_s > 1:
+                trial.extra["import_s"] = round(self._turn.build_s, 1)
+            self._warm_up(is_brief)
+            timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
+            with self._turn.using_device("shared" if self._emulation else timing_hold):
+                try:
+                    trial.run(kernel)
+                except BaseException as error:
+                    _drop_locals(error)
+                    raise
+                finally:
+                    kernel = sys.modules["submission"] = None  # type: ignore[assignment]
+                    backend.release(unless_under=_KEPT_UNTIL_THE_END * is_brief)
+        except UserError:
+            raise
+        except BaseException as error:
+            return self._verdict(error)
+        return "ok", ""
+
+    def _warm_up(self, is_brief: bool) -> None:
+        """Does what a new process must do once, without having the device to itself."""
+        backend = self._instruments.backend
+        with self._turn.using_device("shared" if self._on_cpu else "background"):
+            backend.start()
+        if not self._on_cpu:
+            with self._turn.using_device("background" if is_brief else "shared"):
+                self._reference.warm_up(self._job.shape)
+                backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
+
+    def _verdict(self, error: BaseException) -> tuple[Status, str]:
+        if self._emulation and (verdict := self._emulation.verdict(error)):
+            return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
+        if isinstance(error, WrongAnswer):
+            return "wrong", str(error)[:_MESSAGE_CHARACTERS]
+        if isinstance(error, CompileError):
+            return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
+        if self._jit.raised(error):
+            return "compile_error", f"{type(error).__name__}: {error}"[:_MESSAGE_CHARACTERS]
+        return "runtime_error", self._describe(error, self._folder / "submission.py")
+
+    def _import(self) -> Kernel:
+        source, path = self._job.candidate.source, self._folder / "submission.py"
+        path.write_text(source, encoding="utf-8")
+        os.chdir(self._folder)
+        spec = importlib.util.spec_from_file_location("submission", path)
+        assert spec and spec.loader
+        module: Any = importlib.util.module_from_spec(spec)
+        sys.modules["submission"] = module
+        # Redirecting slows each of torch's functions, so nothing that is timed has it.
+        redirects = self._job.stage == "check" and self._setup.device.kind == "cpu" and "cuda" in source
+        isolation, red_zones = self._instruments.isolation, self._instruments.red_zones
+        self._watch.start(path, source)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._turn.building())
+            stack.enter_context(isolation.inside())
+            if redirects:
+                stack.enter_context(redirected())
+            if self._emulation:
+                stack.enter_context(self._emulation.importing(vars(module)))
+            if red_zones:  # a workspace may be made here
+                stack.enter_context(red_zones.watching())
+            isolation.call(spec.loader.exec_module, module)
+        kernel: Kernel = module.custom_kernel
+        kernel = redirected()(kernel) if redirects else kernel
+        return self._emulation.watched(kernel) if self._emulation else kernel
+
+    def _describe(self, error: BaseException, submission: Path) -> str:
+        """The exception first, then the candidate's own lines that led to it, then what it printed."""
+        parts = ["".join(traceback.format_exception_only(error)).strip()[-_MESSAGE_CHARACTERS:]]
+        for frame in traceback.extract_tb(error.__traceback__)[-20:]:
+            if frame.filename == str(submission):
+                parts.append(f"  line {frame.lineno} of the rendered file, in {frame.name}: {frame.line}")
+        if printed := tail(self._scratch / "output"):
+            parts.append(f"It printed:\n{printed}")
+        return "\n".join(parts)
+
+
+def _drop_locals(error: BaseException) -> None:
+    """A traceback keeps its frames' tensors alive, and the next holder of the device needs their memory."""
+    seen: set[int] = set()
+    link: BaseException | None = error
+    while link is not None and id(link) not in seen:
+        seen.add(id(link))
+        traceback.clear_frames(link.__traceback__)
+        link = link.__cause__ or link.__context__
+
+
+def _prepare_environment(device: Device, scratch: Path) -> None:
+    # torch.compile's cache would otherwise follow TMPDIR and end with the worker.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{tempfile.gettempdir()}/torchinductor_{os.getuid()}")
+    # Apart from our own files, since a candidate may clear it.
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch / _TEMPORARY)
+    (scratch / _TEMPORARY).mkdir(exist_ok=True)
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(scratch / "extensions")
+    # ninja is installed beside python, which is not on PATH unless the environment was activated.
+    os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+    if device.kind == "cuda":
+        _show_only(device.index, "CUDA_VISIBLE_DEVICES")
+        digits = device.arch.removeprefix("sm_")
+        version = f"{digits[:-1]}.{digits[-1]}"
+        specific = f"{version}a" in os.environ.get("TORCH_CUDA_ARCH_LIST", "")
+        os.environ["TORCH_CUDA_ARCH_LIST"] = f"{version}a" if specific else version
+    elif device.kind == "rocm":
+        _show_only(device.index, "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+        os.environ["PYTORCH_ROCM_ARCH"] = device.arch
+
+
+def _open_one_queue(source: str) -> None:
+    """The driver makes one context at a time, and over twice as fast with one hardware queue as with 8."""
+    if not _SEVERAL_QUEUES.search(source):
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+
+
+def _show_only(index: int, variable: str, alias: str = "") -> None:
+    visible = os.environ.get(variable) or os.environ.get(alias)
+    os.environ.pop(alias, None)
+    os.environ[variable] = visible.split(",")[index].strip() if visible else str(index)

@@ -1,1 +1,0 @@
-"""Private. One short function for each thing a user does."""
