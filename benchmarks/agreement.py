@@ -15,10 +15,10 @@ from upstream import evaluate, means_us
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.results.ranking import best
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.verdict import FEWEST_PAIRS
 from harness.search.confirming import confirmation
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 
 
 def main() -> None:
@@ -33,9 +33,9 @@ def main() -> None:
     args = parser.parse_args()
     project = Project.open(args.workspace, PROBLEM)
     problem, (shape,) = project.problem, select_shapes(project.problem, args.shape)
-    with open_target(project, Where("cuda")) as target:
+    with open_target(project, TargetOptions("cuda")) as target:
         device = target.device.name
-        winner = best(project.ledger, device, shape)
+        winner = best(project.index, device, shape)
         if winner is None:
             parser.error(f"tune {shape} on this GPU first")
         if args.all_cases:
@@ -43,11 +43,11 @@ def main() -> None:
             for mode, cases in (("test", problem.tests), ("leaderboard", problem.shapes)):
                 evaluate(args.evaluator, problem, source, mode, cases)
                 print(f"{winner.variant.name} passed {len(cases)} cases in {mode} mode")
-        for one in (winner, Standing(project.registry.find(problem.baseline or ""), {})):
+        for one in (winner, Result(project.registry.find(problem.baseline or ""), {})):
             ours, theirs = [], []
             for _ in range(args.repeats):
                 jobs = [
-                    confirmation(project.ledger, device, shape, one, round) for round in range(FEWEST_PAIRS)
+                    confirmation(project.index, device, shape, one, round) for round in range(FEWEST_PAIRS)
                 ]
                 ours.append(statistics.fmean(done.latency_us or 0 for done in target.evaluate(jobs)))
                 log = evaluate(args.evaluator, problem, jobs[0].candidate.source, "leaderboard", [shape])

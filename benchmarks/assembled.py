@@ -58,9 +58,7 @@ def main(args: argparse.Namespace, scratch: Path) -> bool:
     winners: dict[str, list[Shape]] = defaultdict(list)  # by source
     for origin in assembly.origins:
         print(origin)
-        winners[origin.standing.variant.render(origin.shape, origin.standing.config).source].append(
-            origin.shape
-        )
+        winners[origin.result.variant.render(origin.shape, origin.result.config).source].append(origin.shape)
 
     guarded = passes_kernelguard(assembly.source, scratch)
     print(f"KernelGuard: {'passed' if guarded else 'REFUSED'}", flush=True)

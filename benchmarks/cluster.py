@@ -22,7 +22,7 @@ from harness.search.budget import Budget
 from harness.search.loop import tune
 from harness.search.tuning import Search
 from harness.targets.recorder import Observer
-from harness.targets.table import Where
+from harness.targets.table import TargetOptions
 from tests.toy import Toy, python_kernel
 
 WORKERS = 4
@@ -37,15 +37,15 @@ class ScreeningOnly(Observer):
 
 
 @contextmanager
-def cluster(toy: Toy, workers: int, jobs: int = 1) -> Iterator[Where]:
+def cluster(toy: Toy, workers: int, jobs: int = 1) -> Iterator[TargetOptions]:
     with ExitStack() as machines:
         scheduler = machines.enter_context(toy.machine("m0", "--jobs", str(jobs))).scheduler
         for number in range(1, workers):
             machines.enter_context(toy.machine(f"m{number}", "--jobs", str(jobs), "--join", scheduler))
-        yield Where("cluster", scheduler=scheduler)
+        yield TargetOptions("cluster", scheduler=scheduler)
 
 
-def screening_s(toy: Toy, where: Where, trials: int) -> float:
+def screening_s(toy: Toy, where: TargetOptions, trials: int) -> float:
     (result,) = tune(toy.project(), Search("S1", budget=Budget(trials)), where, ScreeningOnly()).shapes
     assert [row.status for row in result.trials] == ["ok"] * trials
     return result.screening_s
@@ -61,7 +61,7 @@ def waiting_s(folder: Path, workers: int, trials: int, wait_s: float) -> float:
     return seconds
 
 
-def trials_a_minute(label: str, toy: Toy, where: Where, trials: int) -> float:
+def trials_a_minute(label: str, toy: Toy, where: TargetOptions, trials: int) -> float:
     started = time.process_time()
     rate = 60 * trials / screening_s(toy, where, trials)
     cpu_ms = 1e3 * (time.process_time() - started) / trials
@@ -74,7 +74,7 @@ def trials_a_minute(label: str, toy: Toy, where: Where, trials: int) -> float:
 
 def driver_alone(folder: Path, trials: int) -> float:
     with instant.instant_target():
-        return trials_a_minute("the driver alone", instant.wide_workspace(folder), Where(), trials)
+        return trials_a_minute("the driver alone", instant.wide_workspace(folder), TargetOptions(), trials)
 
 
 def driver_through_dask(folder: Path, trials: int) -> float:

@@ -98,15 +98,15 @@ def write_variants(folder: Path, count: int, rng: random.Random) -> dict[str, fl
 
 def run_rows(project: Project, variant: Variant, slowness: float, rng: random.Random) -> list[Row]:
     """One run: it screens every shape, and confirms the fastest trial of each."""
-    ledger, shapes, drift = project.ledger, project.problem.shapes, rng.gauss(1, 0.01)
-    source = ledger.store.keep_source(variant.source)
+    results_index, shapes, drift = project.index, project.problem.shapes, rng.gauss(1, 0.01)
+    source = results_index.store.keep_source(variant.source)
 
     def trial(shape: Shape, config: Config, stage: str) -> Row:
         tile_m, warps = float(config["TILE_M"]), float(config["WARPS"])
         cost = 1 + 0.1 * math.log2(tile_m / min(shape.args["m"], 64)) ** 2 + 0.2 / warps
         mean = slowness * drift * cost * (3 + shape.args["k"] / 1500)
         samples = [rng.gauss(mean, mean / 50) for _ in range(100 if stage == "confirm" else 20)]
-        row = ledger.new_row(shape)._replace(
+        row = results_index.new_row(shape)._replace(
             variant=variant.name,
             config=canonical_json(config),
             candidate=f"{rng.getrandbits(64):016x}",

@@ -108,7 +108,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         reference = Reference(project.problem, Path(folder, "problem"))
         for shape in select_shapes(project.problem, args.shape):
-            winner = best(project.ledger, args.tuned_on or device, shape)
+            winner = best(project.index, args.tuned_on or device, shape)
             if winner is None:
                 sys.exit(f"{shape} has no best on this device; tune it first, or pass --tuned-on")
             kernels = {

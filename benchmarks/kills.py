@@ -23,7 +23,7 @@ from harness.search.budget import Budget
 from harness.search.loop import tune
 from harness.search.tuning import Search
 from harness.targets.recorder import Observer
-from harness.targets.table import Where
+from harness.targets.table import TargetOptions
 
 SHAPES = ("S1", "S2")  # one for each tuner, so that any repeated trial is a fault
 _LONGEST_WAIT_S = 0.3
@@ -43,7 +43,7 @@ class Witness(Observer):
 def tune_for_ever(root: Path, shape: str, shown: Path) -> None:
     search = Search(shape, budget=Budget(trials=10**6), sampler="random")
     with instant_target():
-        tune(Project.open(root, None), search, Where(), Witness(shown))
+        tune(Project.open(root, None), search, TargetOptions(), Witness(shown))
 
 
 class Tuner:

@@ -95,7 +95,7 @@ def main() -> None:
         print(f"tune: {our_s:.0f} s, {their_s / our_s:.1f}x sooner", flush=True)
 
         project = Project.open(workspace, PROBLEM)
-        ours = best(project.ledger, project.ledger.rows[-1].device, shape)
+        ours = best(project.index, project.index.rows[-1].device, shape)
         assert ours
         latencies = measured_afresh(project, [ours.config, theirs], VARIANT)
         for label, config in (("tune", ours.config), ("triton.autotune", theirs)):

@@ -17,10 +17,10 @@ from common import PROBLEM, ROOT, harness, scratch_workspace
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Config, canonical_json
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.verdict import FEWEST_PAIRS
 from harness.search.confirming import confirmation
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 
 VARIANT, SHAPE = "v003_split_k", "S2"
 NARROWING = "# Constraint: kReduction == 0 or kSplit == 4\n"  # so that a sweep takes about a minute
@@ -42,13 +42,11 @@ def workspace_with_one_variant(folder: Path, seed: int) -> Project:
 
 def measured_afresh(project: Project, configs: list[Config], name: str = VARIANT) -> dict[str, float]:
     variant, (shape,) = project.registry.find(name), select_shapes(project.problem, SHAPE)
-    distinct = [
-        Standing(variant, config) for config in {canonical_json(one): one for one in configs}.values()
-    ]
+    distinct = [Result(variant, config) for config in {canonical_json(one): one for one in configs}.values()]
     samples: dict[str, list[float]] = {}
-    with open_target(project, Where("cuda")) as target:
+    with open_target(project, TargetOptions("cuda")) as target:
         jobs = [
-            confirmation(project.ledger, target.device.name, shape, one, round)
+            confirmation(project.index, target.device.name, shape, one, round)
             for round in range(FEWEST_PAIRS)
             for one in distinct
         ]

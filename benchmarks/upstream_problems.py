@@ -20,7 +20,7 @@ from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.records import STARTER, Problem, Shape
 from harness.worker.reference import Reference
-from harness.worker.timing_detection import rehearse
+from harness.worker.timing_detection import detect_timing
 
 TUNED = ("pmpp_v2/*/task.yml", "bioml/trimul/task.yml")
 
@@ -63,7 +63,7 @@ def _describe(folder: Path) -> tuple[str, str, str]:
         with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(None):
             tempfile.tempdir = scratch
             Reference(problem, Path(scratch, "problem"), on_cpu=True)
-            timing = rehearse(problem, problem.shapes[-1], Path(scratch)).timing
+            timing = detect_timing(problem, problem.shapes[-1], Path(scratch)).timing
     except UserError as error:
         return problem.leaderboard, problem.ranking_by, f"loads; to run it: {error.cause.rpartition(': ')[2]}"
     flush = f"{timing.flush_mib} MiB {timing.flush}" if timing.flush_mib else "no flush"
@@ -81,7 +81,7 @@ def _figures(folder: Path, index: int, target: str) -> list[str]:
             harness(workspace, "tune", *words, "--trials", 1, "--time", "1s")
         except SystemExit as failure:
             print(failure)
-        rows = Project.open(workspace, str(folder)).ledger.rows
+        rows = Project.open(workspace, str(folder)).index.rows
         source = project.registry.find(STARTER).source
     for row in rows:
         if row.status != "ok":

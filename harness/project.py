@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.problems.folder import find_problem
 from harness.records import Problem
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.store import Store
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
@@ -30,8 +30,8 @@ class Project:
         return Registry(self.workspace, self.problem)
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(Store(self.workspace.results, self.workspace.cache), self.registry)
+    def index(self) -> ResultsIndex:
+        return ResultsIndex(Store(self.workspace.results, self.workspace.cache), self.registry)
 
     def variant(self, wanted: str) -> Variant:
         """By its name, a unique prefix or the path of any file. `V@HASH` is a stored version of V."""
@@ -40,13 +40,13 @@ class Project:
 
     def name_and_version(self, wanted: str) -> tuple[str, Variant | None]:
         """The name may be that of a deleted variant."""
-        ledger, former = self.ledger, {row.variant for row in self.ledger.rows}
+        index, former = self.index, {row.variant for row in self.index.rows}
         if not self._names_a_version(wanted):
             return self.registry.resolve(wanted, former), None
         written, _, start = wanted.rpartition("@")
         name = self.registry.resolve(written, former)
         today = self.registry.get(name)
-        hashes = dict.fromkeys([*ledger.versions_of(name), *([today.source_hash] if today else [])])
+        hashes = dict.fromkeys([*index.versions_of(name), *([today.source_hash] if today else [])])
         if len(matches := [one for one in hashes if one.startswith(start.lower())]) != 1:
             problem = "could be several versions" if matches else "is no version"
             raise UserError(
@@ -54,7 +54,7 @@ class Project:
             )
         if (version := self.registry.version(name, matches[0])) is None:
             cause = f"is missing or damaged, so {name}@{start} cannot be read; restore it from git"
-            raise UserError(cause, ledger.store.sources / f"{matches[0]}.py")
+            raise UserError(cause, index.store.sources / f"{matches[0]}.py")
         return name, version
 
     def _names_a_version(self, wanted: str) -> bool:

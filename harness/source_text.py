@@ -192,13 +192,13 @@ def holds_c(token: re.Match[str]) -> bool:
     return bool(body and _LOOKS_LIKE_C.search(body) and not _LOOKS_LIKE_PYTHON.search(body))
 
 
-def essence(module: PythonText) -> str:
+def normalised_source(module: PythonText) -> str:
     """The module without what cannot change its behaviour: comments, docstrings and spacing."""
     return "".join(code for _, code in _reduced_blocks(module))
 
 
 def skeleton(module: PythonText) -> str:
-    """The essence without the text of strings: one logical line a line, and one tab a level."""
+    """The normalised source without the text of strings: one logical line a line, and one tab a level."""
     return "".join(lines for lines, _ in _reduced_blocks(module))
 
 
@@ -216,14 +216,14 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}\n"))
 
 @lru_cache(_BLOCKS_KEPT)
 def _reduce(block: str, keep_docstrings: bool, markers: tuple[str, ...]) -> tuple[str, str]:
-    """A block's skeleton and essence."""
+    """A block's skeleton and normalised source."""
     strings: list[str] = []
 
     def set_aside(token: re.Match[str]) -> str:
         if token["comment"]:
             return ""
         if holds_c(token):
-            strings.append(_c_essence(token["body"], "f" in string_prefix(token), markers))
+            strings.append(_c_normalised_source(token["body"], "f" in string_prefix(token), markers))
         else:
             strings.append(token["body"].replace('"', '\\"'))  # or 'a","b' would pass for two strings
         return f"\0{len(strings) - 1}\0"
@@ -264,7 +264,7 @@ _MACRO_NAME = re.compile(r"(# ?define \w++) ")
 
 
 @lru_cache(256)
-def _c_essence(body: str, in_fstring: bool, markers: tuple[str, ...]) -> str:
+def _c_normalised_source(body: str, in_fstring: bool, markers: tuple[str, ...]) -> str:
     strings: list[str] = []
 
     def set_aside(token: re.Match[str]) -> str:

@@ -51,7 +51,7 @@ def measure(
     case = project.problem.shapes[shape - 1]
     job = Job(project.registry.find(name).render(case, config or {}), case, stage, 0)  # type: ignore[arg-type]
     measurement = Measurement(job, status, "judge/benchmark" if stage == "judge" else "p", (us,), build_s)
-    project.ledger.record(measurement, "cuda", Device("cuda", device, "sm_90", "", {}))
+    project.index.record(measurement, "cuda", Device("cuda", device, "sm_90", "", {}))
 
 
 def answers(toy: Toy, gpu: str, *sizes: int) -> list[Any]:
@@ -90,7 +90,7 @@ def test_local_and_judge_rows_both_count_and_are_never_compared(toy: Toy) -> Non
     measure(toy, "v1", 2, 8.0, {"TILE": 4}, "H100", "judge")
     measure(toy, "v1", 2, 0.1, {"TILE": 1}, "NVIDIA A100-SXM4-80GB")
     origins = assemble(toy.project(), "H100").origins
-    found = [(one.device, one.evidence, one.standing.latency_us) for one in origins]
+    found = [(one.device, one.evidence, one.result.latency_us) for one in origins]
     assert found == [(H100, "confirmed", 9.0), ("H100", "judge", 8.0)]
 
 
@@ -142,7 +142,7 @@ def test_the_builds_together_stay_within_the_judges_limit(toy: Toy) -> None:
     for shape, tile, us in ((1, 1, 5.0), (1, 2, 6.0), (2, 1, 8.0), (2, 2, 5.0)):
         measure(toy, "v1", shape, us, {"TILE": tile}, build_s=70)
     assembly = assemble(toy.project(), "H100")
-    assert [origin.standing.config for origin in assembly.origins] == [{"TILE": 2}] * 2
+    assert [origin.result.config for origin in assembly.origins] == [{"TILE": 2}] * 2
     assert assembly.build_s == 70 and "(+20.0%)" in assembly.warnings[0] and "140 s" in assembly.warnings[0]
 
 
@@ -277,7 +277,7 @@ def test_a_shape_that_is_slower_in_the_file_than_alone_exits_1(toy: Toy) -> None
 def test_the_shipped_kernels_pass_the_judges_rules(gpu: str, tmp_path: Path, monkeypatch: Any) -> None:
     monkeypatch.setenv("HARNESS_CACHE", str(tmp_path))
     assembly = assemble(Project.open(REPOSITORY, "amd-mxfp4-mm"), gpu)
-    assert all(origin.standing.variant.requirements.compiles_for_gpu for origin in assembly.origins)
+    assert all(origin.result.variant.requirements.compiles_for_gpu for origin in assembly.origins)
     assert "v001_torch" in [one.variant.name for one in assembly.fallbacks] and not assembly.unserved_tests
     assert not re.search(r"(?i)stream|\bexec\(", assembly.source)
     guard = [sys.executable, "-m", "kernelguard", "--api-mode"]

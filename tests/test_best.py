@@ -21,17 +21,17 @@ class History:
         self.new_run()
 
     def new_run(self):
-        self.ledger = self.toy.project().ledger
+        self.index = self.toy.project().index
 
     def add(self, value, outcome, stage="screen", shape=0, device=DEVICE, **changes):
-        case = self.ledger.problem.shapes[shape]
-        job = Job(self.ledger.registry.find("tiled").render(case, {"A": value}), case, stage)
-        self.ledger.record(replace(measurement(job, outcome), **changes), "cpu", device)
+        case = self.index.problem.shapes[shape]
+        job = Job(self.index.registry.find("tiled").render(case, {"A": value}), case, stage)
+        self.index.record(replace(measurement(job, outcome), **changes), "cpu", device)
 
     def best(self):
         """(A, latency, evidence), as a later command reads it from disk."""
-        ledger = self.toy.project().ledger
-        found = best(ledger, DEVICE.name, ledger.problem.shapes[0])
+        index = self.toy.project().index
+        found = best(index, DEVICE.name, index.problem.shapes[0])
         return found and (found.config["A"], found.latency_us, found.evidence)
 
 
@@ -91,11 +91,11 @@ def test_a_lucky_old_figure_loses_the_title_when_they_meet(history):
 
 
 @pytest.mark.parametrize(("latency_us", "holder"), [(10.0, 1), (8.0, 2)])
-def test_without_meeting_the_holder_only_a_lower_figure_takes_over(history, latency_us, holder):
+def test_without_meeting_the_current_best_only_a_lower_figure_takes_over(history, latency_us, current_best):
     history.add(1, 9.0, "confirm")
     history.new_run()
     history.add(2, latency_us, "confirm")
-    assert history.best()[0] == holder
+    assert history.best()[0] == current_best
 
 
 @pytest.mark.parametrize(
@@ -152,16 +152,16 @@ def test_a_new_reference_voids_figures_and_bars_alike(history, toy):
     ],
     ids=["comment", "knob list", "constraint", "code", "unreadable"],
 )
-def test_an_edit_keeps_the_winner_unless_it_rules_out_its_values(history, toy, edited, holder):
+def test_an_edit_keeps_the_winner_unless_it_rules_out_its_values(history, toy, edited, current_best):
     history.add(1, 5.0, "confirm")
     history.add(2, 9.0, "confirm")
     toy.add("tiled", edited)
-    assert (history.best() or [None])[0] == holder
+    assert (history.best() or [None])[0] == current_best
     toy.add("tiled", with_knobs(A="1..9"))
     assert history.best() == (1, 5.0, "confirmed")
 
 
-def test_the_holders_figure_is_its_latest_not_its_lowest(history):
+def test_the_bests_figure_is_its_latest_not_its_lowest(history):
     history.add(1, 100.0, "confirm")
     history.new_run()
     history.add(1, 103.0, "confirm")

@@ -86,7 +86,7 @@ def stuck(toy):
 
 
 def dask_worker_of(kernel):
-    _keeper, _fork_server, worker, *_ = kernel.parents()
+    _supervisor, _fork_server, worker, *_ = kernel.parents()
     return worker
 
 
@@ -203,14 +203,14 @@ def test_killing_the_scheduler_loses_no_finished_trial(toy, cluster, stuck):
 
 
 def test_a_trial_ends_with_its_link_even_if_dask_is_too_slow_to_close(toy):
-    from harness.targets.cluster.link import Link
+    from harness.targets.cluster.link import SchedulerLink
 
     started = toy.folder / "started"
     task = partial(exec, f"open({str(started)!r}, 'w'); import time; time.sleep(600)")
     with (
         ThreadPoolExecutor(1) as thread,
         toy.machine("slow") as machine,
-        closing(Link(Endpoint.to_reach(machine.scheduler, None), [])) as link,
+        closing(SchedulerLink(Endpoint.to_reach(machine.scheduler, None), [])) as link,
     ):
         wait_until(link.members)
         trial = thread.submit(link.run, link.members()[0], task)
@@ -226,7 +226,7 @@ def make_key(path):
     subprocess.run([*words.split(), "-keyout", path, "-out", path], check=True, capture_output=True)
 
 
-def test_tls_admits_only_holders_of_the_key(toy, monkeypatch):
+def test_tls_admits_only_bests_of_the_key(toy, monkeypatch):
     monkeypatch.setattr("harness.targets.cluster.connection.CONNECT_S", 1.0)
     make_key(key := toy.folder / "cluster.pem")
     make_key(other := toy.folder / "other.pem")

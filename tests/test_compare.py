@@ -96,12 +96,12 @@ def pair(toy):
 def store(toy, name, figures, shape=0, **columns):
     """One run with a row for each figure. A dictionary holds several variants' figures."""
     project = toy.project()
-    ledger, case = project.ledger, project.problem.shapes[shape]
+    index, case = project.index, project.problem.shapes[shape]
     for variant_name, latencies in (figures if name is None else {name: figures}).items():
         candidate = project.registry.find(variant_name).render(case, {})
         blank = {"variant": variant_name, "code": candidate.code, "config": canonical_json(candidate.config)}
         blank |= {"device": DEVICE.name, "protocol": "ranked/fake", "stage": "confirm", "status": "ok"}
-        ledger.add([ledger.new_row(case)._replace(**blank | columns, latency_us=one) for one in latencies])
+        index.add([index.new_row(case)._replace(**blank | columns, latency_us=one) for one in latencies])
 
 
 def finding(toy, *words):

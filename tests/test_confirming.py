@@ -71,7 +71,7 @@ def test_the_file_as_written_races_though_it_screened_last(toy, fake):
     assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 1}
 
 
-def test_the_holder_and_the_baseline_are_measured_beside_the_chosen(toy, fake):
+def test_the_current_best_and_the_baseline_are_measured_beside_the_chosen(toy, fake):
     latencies = {"baseline": 40.0, "holder": 10.0, "rival": 20.0}
     for name in latencies:
         toy.add(name, with_knobs())

@@ -108,7 +108,7 @@ DEVICES = [
 )
 def test_requires(tmp_path, requires, runs_on):
     variant = load(tmp_path, f"# Requires: {requires}\nimport not_installed\n")
-    assert [one.arch for one in DEVICES if variant.obstacle(one) is None] == runs_on.split()
+    assert [one.arch for one in DEVICES if variant.skip_reason(one) is None] == runs_on.split()
 
 
 @pytest.mark.parametrize("word", ["triton>=3", "MI355X", "H100", "sm90"])
@@ -143,11 +143,11 @@ def test_requirements_are_inferred(tmp_path, text, devices, modules):
 
 def test_obstacles_say_what_to_do(tmp_path):
     cpu = DEVICES[0]
-    assert load(tmp_path, "# Requires: gfx950").obstacle(cpu) == "needs gfx950; the target is cpu"
-    assert "module not_installed; install" in load(tmp_path, "import not_installed").obstacle(cpu)
-    assert "name it _my_tiles.py" in load(tmp_path, "import my_tiles", {"my_tiles.py": ""}).obstacle(cpu)
+    assert load(tmp_path, "# Requires: gfx950").skip_reason(cpu) == "needs gfx950; the target is cpu"
+    assert "module not_installed; install" in load(tmp_path, "import not_installed").skip_reason(cpu)
+    assert "name it _my_tiles.py" in load(tmp_path, "import my_tiles", {"my_tiles.py": ""}).skip_reason(cpu)
     assert "my_tiles" not in sys.modules
     compiled = load(tmp_path, "from torch.x import load_inline as build\nbuild(cuda_sources=[SRC])")
-    assert "install g++" in compiled.obstacle(device("cuda", "sm_90"))
-    assert "needs hipcc" in compiled.obstacle(device("rocm", "gfx950", "c++"))
-    assert compiled.obstacle(device("cuda", "sm_90", "c++", "nvcc")) is None
+    assert "install g++" in compiled.skip_reason(device("cuda", "sm_90"))
+    assert "needs hipcc" in compiled.skip_reason(device("rocm", "gfx950", "c++"))
+    assert compiled.skip_reason(device("cuda", "sm_90", "c++", "nvcc")) is None

@@ -35,7 +35,7 @@ def variants(toy, *words):
     return {one["name"]: one for one in toy.run("history", "--json", *words).json["variants"]}
 
 
-def test_it_shows_changes_scores_and_holders(toy, family):
+def test_it_shows_changes_scores_and_bests(toy, family):
     document, found = toy.run("history", "--json").json, variants(toy)
     assert {shape: one["variant"] for shape, one in document["holders"].items()} == {
         "S1": "tiled",
@@ -117,9 +117,9 @@ def test_a_variant_keeps_its_history_when_its_file_goes_or_changes(toy, family, 
 
 
 def test_an_import_without_a_file_is_listed(toy, past):
-    row = past.ledger.new_row(past.ledger.problem.shapes[0])
+    row = past.index.new_row(past.index.problem.shapes[0])
     where = {"device": "MI355X", "stage": "imported", "protocol": "judge/benchmark"}
-    past.ledger.add([row._replace(variant="run 7.txt", status="ok", latency_us=9.0, **where)])
+    past.index.add([row._replace(variant="run 7.txt", status="ok", latency_us=9.0, **where)])
     assert variants(toy)["run 7.txt"]["file"] == "unlinked"
     assert "9.00 µs" in toy.run("history", "run 7").out
 
@@ -196,13 +196,13 @@ def test_one_variant_shows_its_edits_knobs_and_failures(toy, family, tmp_path):
     family.add("tiled", 7.0, A=3)
     for value in (4, 5):
         family.add("tiled", "crash", A=value, message="illegal address")
-    story = toy.run("history", "tiled", "--json").json
-    assert [(one["today"], one["hypothesis"]) for one in story["versions"]] == [
+    detail = toy.run("history", "tiled", "--json").json
+    assert [(one["today"], one["hypothesis"]) for one in detail["versions"]] == [
         (False, "fewer misses"),
         (True, "more waves"),
     ]
-    assert story["shapes"]["S1"]["config"] == {"A": 3}
-    assert [(one["count"], one["message"]) for one in story["failures"]] == [(2, "illegal address")]
+    assert detail["shapes"]["S1"]["config"] == {"A": 3}
+    assert [(one["count"], one["message"]) for one in detail["failures"]] == [(2, "illegal address")]
     shown = toy.run("history", "tiled", "--diff", "--csv", str(tmp_path / "trials.csv")).out
     assert "+WAVES = 2" in shown and "illegal address" in shown and "A=3" in shown
     assert len((tmp_path / "trials.csv").read_text().splitlines()) == 1 + 5
@@ -232,8 +232,8 @@ def test_it_reads_what_tuning_wrote(toy, fake):
     toy.add("tiled", with_knobs(A="1..4"))
     fake.device, fake.outcome = replace(DEVICE, name="Fake GPU"), lambda job: 20.0 - job.candidate.config["A"]
     tuned = toy.tune("--trials", "4", "--json").json["shapes"]["S1"]["best"]
-    holder = toy.run("history", "--json").json["holders"]["S1"]
-    assert all(holder[key] == tuned[key] for key in ("variant", "config", "latency_us", "evidence"))
+    current_best = toy.run("history", "--json").json["holders"]["S1"]
+    assert all(current_best[key] == tuned[key] for key in ("variant", "config", "latency_us", "evidence"))
 
 
 @pytest.mark.parametrize(

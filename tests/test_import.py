@@ -12,7 +12,7 @@ from saved_logs import FORMS, rows
 from toy import Toy, python_kernel
 
 from harness.results.ranking import best
-from harness.results.result import Standing
+from harness.results.result import Result
 
 READS = 'from pathlib import Path\nSOURCE = Path(__file__).with_name("k.hip").read_text()'
 
@@ -43,9 +43,9 @@ def reasons(document: Any) -> dict[str, str]:
     return {Path(one["path"]).name: one["reason"] for one in document["skipped"]}
 
 
-def best_of(toy: Toy) -> Standing | None:
+def best_of(toy: Toy) -> Result | None:
     project = toy.project()
-    return best(project.ledger, "MI355X", project.problem.shapes[0])
+    return best(project.index, "MI355X", project.problem.shapes[0])
 
 
 def test_variants_keep_their_bytes_and_are_never_run(toy: Toy) -> None:
@@ -181,10 +181,10 @@ def test_the_rows_of_a_linked_report(toy: Toy) -> None:
     assert [one[:5] for one in constant.values.tolist()] == [
         ["imported", "kernelbot", "MI355X", "v1_a", '{"TILE": 8}']
     ]
-    standing, project = best_of(toy), toy.project()
-    assert standing and (standing.evidence, standing.latency_us) == ("imported", 10.2)
-    assert standing.rows[0].details["rounding_us"] == 0.05
-    assert project.ledger.store.source_of(standing.rows[0]) == project.registry.find("v1").source
+    result, project = best_of(toy), toy.project()
+    assert result and (result.evidence, result.latency_us) == ("imported", 10.2)
+    assert result.rows[0].details["rounding_us"] == 0.05
+    assert project.index.store.source_of(result.rows[0]) == project.registry.find("v1").source
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -268,7 +268,7 @@ def test_a_misspelt_variant_does_not_hide_what_was_added(toy: Toy) -> None:
 
 def test_a_score_is_one_row_without_a_latency(toy: Toy) -> None:
     take(toy, folder(toy, {"a.txt": FORMS["receipt.txt"], "submission.py": kernel(1)}))
-    (row,) = toy.project().ledger.rows
+    (row,) = toy.project().index.rows
     assert (row.shape, row.latency_us, row.submission_id, row.variant) == ("", None, 77, "submission")
     assert (row.details["score_us"], row.details["ranked"], row.time.month) == (25, True, 6)
 
@@ -341,5 +341,5 @@ def test_two_clones_that_import_one_log_merge_in_git(toy: Toy, committed: bool) 
         git(toy.root, "add", ".")
         git(toy.root, "commit", "-m", "import")
     git(first, "pull", "--no-rebase", "--no-edit", second, "main")
-    assert len(toy.project().ledger.rows) == 2
+    assert len(toy.project().index.rows) == 2
     assert len(toy.rows()) == (2 if committed else 4)

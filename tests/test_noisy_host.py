@@ -7,7 +7,7 @@ import pytest
 from fake_target import DEVICE, measurement, with_knobs
 
 from harness.records import Job
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.ranking import best
 from harness.results.store import Store
 from harness.search.budget import Budget
@@ -23,19 +23,19 @@ class StoreInMemory(Store):
         return "source"
 
 
-def search(project, latency_of, ledger=None):
+def search(project, latency_of, index=None):
     """Screens every setting once, and races the finalists."""
-    ledger = ledger or Ledger(StoreInMemory(project.workspace.results), project.registry)
+    index = index or ResultsIndex(StoreInMemory(project.workspace.results), project.registry)
     variant, shape = project.registry.find("tiled"), project.problem.shapes[0]
-    ledger.store.start_run()
+    index.store.start_run()
 
     def measure(jobs):
-        return [ledger.record(measurement(job, latency_of(job)), "cpu", DEVICE) for job in jobs]
+        return [index.record(measurement(job, latency_of(job)), "cpu", DEVICE) for job in jobs]
 
     measure(Job(variant.render(shape, config), shape, "screen") for config in variant.space(shape))
-    outcome = Race(ledger, DEVICE.name, shape, [variant], measure, Budget(trials=1).start()).run([])
-    assert best(ledger, DEVICE.name, shape).config == outcome.best.config  # the history agrees
-    return SimpleNamespace(crowned=outcome.best.config["A"], ledger=ledger)
+    outcome = Race(index, DEVICE.name, shape, [variant], measure, Budget(trials=1).start()).run([])
+    assert best(index, DEVICE.name, shape).config == outcome.best.config  # the history agrees
+    return SimpleNamespace(crowned=outcome.best.config["A"], index=index)
 
 
 def share_crowned(toy, factors):
@@ -64,18 +64,18 @@ def test_a_setting_that_is_a_tenth_faster_is_mostly_crowned(toy, equals):
 
 def test_the_earlier_best_stays_until_another_is_shown_to_be_faster(toy):
     toy.add("tiled", with_knobs(A="1..3"))
-    project, ledger = toy.project(), None
+    project, index = toy.project(), None
     for latencies, crowned in [([100, 80, 90], 2), ([100, 80, 79.5], 2), ([100, 80, 75], 3)]:
-        found = search(project, lambda job, us=latencies: us[job.candidate.config["A"] - 1], ledger)
+        found = search(project, lambda job, us=latencies: us[job.candidate.config["A"] - 1], index)
         assert found.crowned == crowned
-        ledger = found.ledger
+        index = found.index
 
 
 def test_a_small_steady_gain_gets_the_rounds_that_show_it(toy):
     toy.add("tiled", with_knobs(A="1, 2"))
     found = search(toy.project(), lambda job: 100 if job.candidate.config["A"] == 1 else 98)
     assert found.crowned == 2
-    assert 2 * 3 < sum(row.stage == "confirm" for row in found.ledger.rows) <= 2 * 6
+    assert 2 * 3 < sum(row.stage == "confirm" for row in found.index.rows) <= 2 * 6
 
 
 def test_the_output_leads_with_the_gain_over_the_file_as_written(toy, fake):

@@ -25,10 +25,10 @@ def dry_run(toy, *words):
 
 
 def found(result):
-    objections = result.json["objections"]
+    diagnostics = result.json["objections"]
     return [
         (one["rule"], one["file"] and Path(one["file"]).name, one["line"], one["blocks"])
-        for one in objections
+        for one in diagnostics
     ]
 
 

@@ -11,22 +11,22 @@ from harness.errors import UserError
 from harness.kernelbot.account import load_account
 from harness.kernelbot.client import Client, Upload
 from harness.kernelbot.faults import UnreachableError
-from harness.kernelbot.queue import Entry, Queue
-from harness.kernelbot.submitter import ARRIVAL_S, Courier, StillQueuedError
+from harness.kernelbot.queue import Queue, QueueEntry
+from harness.kernelbot.submitter import ARRIVAL_S, StillQueuedError, Submitter
 
 UPLOAD = Upload("toy", "H100", "benchmark", "def custom_kernel(data):\n    return data  # µ\n")
 POLL = "GET /user/submissions/"
 
 
 @pytest.fixture
-def courier(kernelbot: FakeKernelBot, tmp_path: Path) -> Iterator[Courier]:
+def submitter(kernelbot: FakeKernelBot, tmp_path: Path) -> Iterator[Submitter]:
     with Client(load_account()) as client, Queue(tmp_path / "queue", client.url) as queue:
-        yield Courier(client, queue)
+        yield Submitter(client, queue)
 
 
-def restart(courier: Courier) -> list[Entry]:
-    courier.queue.__exit__()
-    return courier.queue.adopt(lambda _: True)
+def restart(submitter: Submitter) -> list[QueueEntry]:
+    submitter.queue.__exit__()
+    return submitter.queue.adopt(lambda _: True)
 
 
 @pytest.mark.parametrize("listen", [False, True])
@@ -40,7 +40,7 @@ def test_a_lost_reply_is_not_a_second_upload(
         monkeypatch.setattr("harness.kernelbot.client.TIMEOUT_S", 0.5)
     with Client(load_account()) as client, Queue(tmp_path, client.url) as queue:
         kernelbot.fail("POST", fault)
-        outcome = Courier(client, queue).deliver(queue.enqueue(UPLOAD, {}, listen))
+        outcome = Submitter(client, queue).deliver(queue.enqueue(UPLOAD, {}, listen))
     assert (outcome.verdict, outcome.submission_id, kernelbot.posts) == ("passed", 2, 2)
 
 
@@ -52,166 +52,170 @@ def too_large(monkeypatch: pytest.MonkeyPatch) -> str:
 
 @pytest.mark.parametrize("listen", [False, True])
 def test_an_upload_whose_reply_is_too_large_is_traced(
-    kernelbot: FakeKernelBot, courier: Courier, too_large: str, listen: bool
+    kernelbot: FakeKernelBot, submitter: Submitter, too_large: str, listen: bool
 ) -> None:
     kernelbot.fail("POST", Reply(200, too_large), carried_out=True)
     told: list[str] = []
-    entry = courier.queue.enqueue(UPLOAD, {}, listen)
-    outcome = Courier(courier.client, courier.queue, told.append).deliver(entry)
+    entry = submitter.queue.enqueue(UPLOAD, {}, listen)
+    outcome = Submitter(submitter.client, submitter.queue, told.append).deliver(entry)
     assert (outcome.verdict, outcome.submission_id, kernelbot.posts) == ("passed", 1, 1)
     assert "larger than the limit of 1 MiB" in "".join(told)
 
 
 def test_a_poll_that_is_too_large_is_not_repeated_and_keeps_the_entry(
-    kernelbot: FakeKernelBot, courier: Courier, too_large: str
+    kernelbot: FakeKernelBot, submitter: Submitter, too_large: str
 ) -> None:
     kernelbot.fail(POLL, Reply(200, too_large))
     with pytest.raises(StillQueuedError, match="larger than the limit of 1 MiB"):
-        courier.deliver(courier.queue.enqueue(UPLOAD, {}))
-    assert courier.deliver(*restart(courier)).passed
+        submitter.deliver(submitter.queue.enqueue(UPLOAD, {}))
+    assert submitter.deliver(*restart(submitter)).passed
     assert kernelbot.posts == 1
 
 
 def test_a_refusal_that_is_too_large_is_still_one(
-    kernelbot: FakeKernelBot, courier: Courier, too_large: str
+    kernelbot: FakeKernelBot, submitter: Submitter, too_large: str
 ) -> None:
     kernelbot.fail("POST", Reply(400, too_large))
-    outcome = courier.deliver(courier.queue.enqueue(UPLOAD, {}))
+    outcome = submitter.deliver(submitter.queue.enqueue(UPLOAD, {}))
     assert (outcome.message, kernelbot.posts) == ("KernelBot refused: HTTP 400 Bad Request", 1)
 
 
 @pytest.mark.parametrize("listen", [False, True])
 def test_a_reply_nested_too_deeply_is_traced(
-    kernelbot: FakeKernelBot, courier: Courier, listen: bool
+    kernelbot: FakeKernelBot, submitter: Submitter, listen: bool
 ) -> None:
     kernelbot.fail(
         "POST", Reply(200, "event: result\ndata: " * listen + "[" * 10**5 + "\n"), carried_out=True
     )
-    assert courier.deliver(courier.queue.enqueue(UPLOAD, {}, listen)).passed
+    assert submitter.deliver(submitter.queue.enqueue(UPLOAD, {}, listen)).passed
     assert kernelbot.posts == 1
 
 
-def test_a_file_name_that_arrives_escaped_is_still_traced(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_a_file_name_that_arrives_escaped_is_still_traced(
+    kernelbot: FakeKernelBot, submitter: Submitter
+) -> None:
     kernelbot.fail("POST", "reset_after")
-    assert courier.deliver(courier.queue.enqueue(replace(UPLOAD, file_name='my "best".py'), {})).passed
+    assert submitter.deliver(submitter.queue.enqueue(replace(UPLOAD, file_name='my "best".py'), {})).passed
     assert kernelbot.posts == 1
 
 
-def test_a_job_cancelled_with_its_connection_says_so(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_a_job_cancelled_with_its_connection_says_so(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.ending = "outage"  # either leaves a submission that is done and has no runs
     kernelbot.fail("POST", "reset_after")
-    outcome = courier.deliver(courier.queue.enqueue(UPLOAD, {}, listen=True))
+    outcome = submitter.deliver(submitter.queue.enqueue(UPLOAD, {}, listen=True))
     assert (outcome.verdict, kernelbot.posts) == ("no_result", 1)
     assert "connection was lost" in outcome.message
 
 
 @pytest.mark.parametrize("fault", ["reset_before", "502_before"])
 def test_an_upload_that_never_arrived_is_sent_again(
-    kernelbot: FakeKernelBot, courier: Courier, fault: Fault
+    kernelbot: FakeKernelBot, submitter: Submitter, fault: Fault
 ) -> None:
     kernelbot.fail("POST", fault)
-    assert courier.deliver(courier.queue.enqueue(UPLOAD, {})).passed
+    assert submitter.deliver(submitter.queue.enqueue(UPLOAD, {})).passed
     assert len(kernelbot.submissions) == 1
     assert kernelbot.clock.slept > ARRIVAL_S / 2
 
 
-def test_uploads_that_keep_failing_stay_queued(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_uploads_that_keep_failing_stay_queued(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.fail("POST", "502_before", times=10)
     with pytest.raises(StillQueuedError, match="none of 3 uploads"):
-        courier.deliver(courier.queue.enqueue(UPLOAD, {}))
-    assert [entry.state for entry in restart(courier)] == ["waiting"]
+        submitter.deliver(submitter.queue.enqueue(UPLOAD, {}))
+    assert [entry.state for entry in restart(submitter)] == ["waiting"]
 
 
 @pytest.mark.parametrize("listen", [False, True])
 def test_a_429_in_a_queue_of_12_is_waited_out(
-    kernelbot: FakeKernelBot, courier: Courier, listen: bool
+    kernelbot: FakeKernelBot, submitter: Submitter, listen: bool
 ) -> None:
     kernelbot.boards["toy"].per_hour["test"] = 6
-    entries = [courier.queue.enqueue(UPLOAD, {}, listen) for _ in range(12)]
-    outcomes = [courier.deliver(entry) for entry in entries]
+    entries = [submitter.queue.enqueue(UPLOAD, {}, listen) for _ in range(12)]
+    outcomes = [submitter.deliver(entry) for entry in entries]
     assert [(one.verdict, one.submission_id) for one in outcomes] == [("passed", n) for n in range(1, 13)]
     assert kernelbot.submissions[6].time >= kernelbot.submissions[0].time + 3600
     assert kernelbot.posts <= 18  # it never asks again before it was told to
 
 
-def test_a_restart_remembers_the_rate_limit(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_a_restart_remembers_the_rate_limit(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.boards["toy"].per_hour["test"] = 1
-    courier.client.upload(UPLOAD)
+    submitter.client.upload(UPLOAD)
     with pytest.raises(StillQueuedError, match="rate limit lifts"):
-        courier.deliver(courier.queue.enqueue(UPLOAD, {"mine": [1]}), patience_s=60)
-    (entry,) = restart(courier)
+        submitter.deliver(submitter.queue.enqueue(UPLOAD, {"mine": [1]}), patience_s=60)
+    (entry,) = restart(submitter)
     assert entry.note == {"mine": [1]}
-    assert courier.deliver(entry).passed
+    assert submitter.deliver(entry).passed
     assert kernelbot.posts == 3
 
 
 @pytest.mark.parametrize("after", [False, True])
 @pytest.mark.parametrize("write", range(1, 4))
 def test_a_death_at_any_write_loses_and_repeats_nothing(
-    kernelbot: FakeKernelBot, courier: Courier, monkeypatch: pytest.MonkeyPatch, write: int, after: bool
+    kernelbot: FakeKernelBot, submitter: Submitter, monkeypatch: pytest.MonkeyPatch, write: int, after: bool
 ) -> None:
-    entry, save, count = courier.queue.enqueue(UPLOAD, {}), courier.queue.save, iter(range(1, 99))
+    entry, save, count = submitter.queue.enqueue(UPLOAD, {}), submitter.queue.save, iter(range(1, 99))
 
-    def dying(entry: Entry) -> None:
+    def dying(entry: QueueEntry) -> None:
         if (number := next(count)) < write + after:
             save(entry)
         if number >= write:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(courier.queue, "save", dying)
-        courier.deliver(entry)
-    (entry,) = restart(courier)
-    assert courier.deliver(entry).passed
-    courier.queue.acknowledge(entry)
-    assert (kernelbot.posts, courier.queue.entries()) == (1, [])
+        patch.setattr(submitter.queue, "save", dying)
+        submitter.deliver(entry)
+    (entry,) = restart(submitter)
+    assert submitter.deliver(entry).passed
+    submitter.queue.acknowledge(entry)
+    assert (kernelbot.posts, submitter.queue.entries()) == (1, [])
 
 
-def test_polling_outlasts_faults(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_polling_outlasts_faults(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.polls_to_finish = 3
     for fault in ("reset_before", "502_before", "html", "cut", Reply(200, {}), Reply(429, "slow down")):
         kernelbot.fail(POLL, fault, times=2)
-    assert courier.deliver(courier.queue.enqueue(UPLOAD, {})).passed
+    assert submitter.deliver(submitter.queue.enqueue(UPLOAD, {})).passed
 
 
-def test_a_long_outage_leaves_the_entry_to_be_resumed(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_a_long_outage_leaves_the_entry_to_be_resumed(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.fail(POLL, "502_before", times=6)
     kernelbot.on_request = lambda *_: kernelbot.clock.sleep(300)
     with pytest.raises(StillQueuedError, match="502"):
-        courier.deliver(courier.queue.enqueue(UPLOAD, {}))
-    assert courier.deliver(*restart(courier)).passed
+        submitter.deliver(submitter.queue.enqueue(UPLOAD, {}))
+    assert submitter.deliver(*restart(submitter)).passed
     assert kernelbot.posts == 1
 
 
-def test_a_job_that_never_ends_is_given_up(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_a_job_that_never_ends_is_given_up(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.ending = "never"
     kernelbot.on_request = lambda *_: kernelbot.clock.sleep(600)
-    outcome = courier.deliver(courier.queue.enqueue(UPLOAD, {}))
+    outcome = submitter.deliver(submitter.queue.enqueue(UPLOAD, {}))
     assert (outcome.verdict, outcome.report.failure, kernelbot.posts) == ("no_result", None, 1)
 
 
-def test_no_connection_sends_nothing(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_no_connection_sends_nothing(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.close()
     with pytest.raises(UnreachableError):
-        courier.deliver(courier.queue.enqueue(UPLOAD, {}))
-    assert [entry.state for entry in restart(courier)] == ["waiting"]
+        submitter.deliver(submitter.queue.enqueue(UPLOAD, {}))
+    assert [entry.state for entry in restart(submitter)] == ["waiting"]
 
 
-def test_an_entry_has_one_holder_and_one_server(courier: Courier, tmp_path: Path) -> None:
-    courier.queue.enqueue(UPLOAD, {})
-    with Queue(tmp_path / "queue", courier.client.url) as rival:
+def test_an_entry_has_one_current_best_and_one_server(submitter: Submitter, tmp_path: Path) -> None:
+    submitter.queue.enqueue(UPLOAD, {})
+    with Queue(tmp_path / "queue", submitter.client.url) as rival:
         assert (len(rival.entries()), rival.adopt(lambda _: True)) == (1, [])
     assert Queue(tmp_path / "queue", "http://127.0.0.1/other").entries() == []
 
 
-def test_a_damaged_entry_is_named(courier: Courier, tmp_path: Path) -> None:
-    key = courier.queue.enqueue(UPLOAD, {}).key
+def test_a_damaged_entry_is_named(submitter: Submitter, tmp_path: Path) -> None:
+    key = submitter.queue.enqueue(UPLOAD, {}).key
     (tmp_path / "queue" / f"{key}.json").write_text("[1")
     with pytest.raises(UserError, match=f"{key}.json: is not a readable queue entry"):
-        courier.queue.entries()
+        submitter.queue.entries()
 
 
-def test_an_error_that_echoes_the_id_is_scrubbed(kernelbot: FakeKernelBot, courier: Courier) -> None:
+def test_an_error_that_echoes_the_id_is_scrubbed(kernelbot: FakeKernelBot, submitter: Submitter) -> None:
     kernelbot.fail("POST", Reply(400, {"message": f"bad header {CLI_ID}"}))
-    assert courier.deliver(courier.queue.enqueue(UPLOAD, {})).message == "KernelBot refused: bad header [id]"
+    assert (
+        submitter.deliver(submitter.queue.enqueue(UPLOAD, {})).message == "KernelBot refused: bad header [id]"
+    )
     assert CLI_ID not in repr(load_account())

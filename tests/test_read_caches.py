@@ -79,7 +79,7 @@ def test_the_snapshot_follows_files_that_come_change_and_go(toy):
     past = Past(toy)
 
     def agrees():
-        return toy.project().ledger.rows == Store(toy.root / "results").read("toy")
+        return toy.project().index.rows == Store(toy.root / "results").read("toy")
 
     for name in ("a", "b", "c"):
         past.write(name)
@@ -87,7 +87,7 @@ def test_the_snapshot_follows_files_that_come_change_and_go(toy):
             past.add(name, figure)
             assert agrees()
     min((toy.root / "results" / "trials").iterdir()).unlink()
-    assert agrees() and len(toy.project().ledger.rows) == 4
+    assert agrees() and len(toy.project().index.rows) == 4
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b'{"stamp": 1'])

@@ -12,7 +12,7 @@ from harness.kernelbot.account import load_account
 from harness.kernelbot.board import places
 from harness.kernelbot.client import Client
 from harness.kernelbot.faults import RefusedError
-from harness.kernelbot.rules import file_objections
+from harness.kernelbot.rules import file_diagnostics
 
 FOLDER = REPOSITORY.parent / "shared" / "kernelbot" / "recorded"
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="needs the recordings of the real server")
@@ -131,7 +131,7 @@ def test_a_refusal_is_final_and_in_the_servers_words(toy, kernelbot, submit, nam
     assert (result.status, result.json["verdict"], kernelbot.posts) == (1, "refused", 1)
     assert (detail[0]["msg"] if isinstance(detail, list) else detail[-20:]) in result.json["message"]
     assert ("popcorn register" in result.json["message"]) == name.endswith("401")
-    assert toy.project().ledger.rows == []
+    assert toy.project().index.rows == []
 
 
 @pytest.mark.parametrize("name", WAITS)
@@ -152,8 +152,8 @@ def test_an_accepted_upload_is_polled_by_its_id(kernelbot, submit, name):
 @pytest.mark.parametrize("name", [*ACCEPTED, *CAUGHT_EARLY])
 def test_the_local_rules_agree_with_the_server(name):
     sent = recording(name)["request"]["multipart"]
-    objections = list(file_objections(sent.get("text", "#" * sent["size"]), sent["filename"], "demo"))
-    assert len(objections) == (name in CAUGHT_EARLY)
+    diagnostics = list(file_diagnostics(sent.get("text", "#" * sent["size"]), sent["filename"], "demo"))
+    assert len(diagnostics) == (name in CAUGHT_EARLY)
 
 
 @pytest.mark.parametrize("name", ERRORS)

@@ -19,7 +19,7 @@ from toy import Result as Ended
 
 from harness.kernelbot.client import Upload
 from harness.kernelbot.queue import Queue
-from harness.remote.batching import Ruling
+from harness.remote.batching import Admission
 
 SIZES = (1, 2, 3, 4, 5, 6)
 CASES = [{"n": n, "seed": 0} for n in SIZES]
@@ -189,7 +189,7 @@ def test_one_bad_candidate_is_blamed_alone(
     assert trials(toy).submission_id.max() == uploads
 
 
-def test_a_build_error_costs_no_other_seat_its_result(toy: Toy, kernelbot: FakeKernelBot) -> None:
+def test_a_build_error_costs_no_other_slot_its_result(toy: Toy, kernelbot: FakeKernelBot) -> None:
     add(toy, top="raise RuntimeError('hipcc failed')", name="v2")
     (path := toy.variants / "v2.py").write_text(f"# Constraint: n == 6\n{path.read_text()}")
     tune(toy, 1)
@@ -245,15 +245,19 @@ def test_a_board_that_runs_only_its_last_shape(toy: Toy, kernelbot: FakeKernelBo
     assert list(trials(toy)["shape"]) == ["S6", "S6"]
 
 
-def test_the_gate_rejects_and_defers(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:
-    rulings = {1: Ruling("defer", "it spills"), 2: Ruling("reject", "it is wrong"), 3: Ruling("admit")}
-    monkeypatch.setattr("harness.remote.plan.gate", lambda *args: rulings[args[2].config["TILE"]])
+def test_the_admit_candidate_rejects_and_defers(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:
+    admissions = {
+        1: Admission("defer", "it spills"),
+        2: Admission("reject", "it is wrong"),
+        3: Admission("admit"),
+    }
+    monkeypatch.setattr("harness.remote.plan.gate", lambda *args: admissions[args[2].config["TILE"]])
     add(toy, tiles="1..3")
     assert "it spills" in tune(toy, 5).err
     assert list(trials(toy).query("shape == 'S1'").config) == ['{"TILE": 3}', '{"TILE": 1}']
 
 
-def test_a_variant_that_breaks_a_rule_gets_no_seat(toy: Toy, kernelbot: FakeKernelBot) -> None:
+def test_a_variant_that_breaks_a_rule_gets_no_slot(toy: Toy, kernelbot: FakeKernelBot) -> None:
     add(toy, top="# as upstream does", name="v2")
     result = tune(toy, 2)
     assert result.status == 0 and result.err.count("the letters `stream`") == 1
@@ -320,7 +324,7 @@ def test_a_second_tuner_is_turned_away(toy: Toy, kernelbot: FakeKernelBot) -> No
     assert result.status == 2 and "another tuner" in result.err and not kernelbot.posts
 
 
-def test_shapes_that_look_alike_share_a_seat(toy: Toy, kernelbot: FakeKernelBot) -> None:
+def test_shapes_that_look_alike_share_a_slot(toy: Toy, kernelbot: FakeKernelBot) -> None:
     cases = [{"n": 1, "spread": spread, "seed": 0} for spread in (1, 2)]
     (toy.problem / "task.yml").write_text(f"{TASK.partition('tests:')[0]}benchmarks: {cases}\n")
     kernelbot.boards["toy"].benchmarks = cases

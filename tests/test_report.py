@@ -65,10 +65,10 @@ def test_a_slow_variant_with_the_only_score_is_not_drawn_as_the_best(toy, past):
     with (toy.problem / "task.yml").open("a") as task:
         task.write("ranking_by: mean\n")
     past.add("plain", 20.0)
-    holder_of_s2, plain = sorted(
+    current_best_of_s2, plain = sorted(
         report(toy).charts["Variants by shape"][0]["data"][0]["z"], key=lambda z: z[2]
     )
-    assert holder_of_s2[0] is None and plain[0] > 0.5
+    assert current_best_of_s2[0] is None and plain[0] > 0.5
 
 
 def test_a_wrong_kernel_sets_no_record(toy, past):
@@ -93,7 +93,7 @@ def test_an_empty_workspace_gets_a_page_that_says_so(toy):
 
 def test_an_idle_knob_gets_no_credit_for_moving_with_another(past):
     configs = [{"A": a, "B": a if index else 1 - a} for a in (0, 1) for index in range(8)]
-    row = past.ledger.rows[0]
+    row = past.index.rows[0]
     effects = knob_effects(
         [row._replace(config=canonical_json(one), latency_us=9 + one["A"]) for one in configs]
     )

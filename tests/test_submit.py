@@ -31,7 +31,7 @@ def submit(toy, *words):
 
 def best_on_judge(toy, index=0):
     project = toy.project()
-    return best(project.ledger, "MI355X", project.problem.shapes[index])
+    return best(project.index, "MI355X", project.problem.shapes[index])
 
 
 def test_the_default_is_a_test_that_is_stored_with_its_source(toy, kernelbot):
@@ -152,9 +152,9 @@ def test_with_no_file_the_assembled_best_is_sent_and_its_parts_get_the_rows(toy,
     assert submit(toy, "--mode", "benchmark").status == 0
     assert [best_on_judge(toy, index).variant.name for index in (0, 1)] == ["small", "large"]
     project = toy.project()
-    whole, small, _ = sorted(project.ledger.rows, key=lambda row: row.shape)
-    assert project.ledger.store.source_of(whole) == kernelbot.submissions[0].source
-    assert project.ledger.store.source_of(small) == project.registry.find("small").source
+    whole, small, _ = sorted(project.index.rows, key=lambda row: row.shape)
+    assert project.index.store.source_of(whole) == kernelbot.submissions[0].source
+    assert project.index.store.source_of(small) == project.registry.find("small").source
 
 
 def test_an_assembly_that_fails_a_test_bans_none_of_its_parts(toy, kernelbot):
@@ -170,7 +170,7 @@ def test_a_file_from_elsewhere_counts_only_if_it_is_a_copy_of_a_variant(toy, tmp
         (mine, python_kernel("return y + 2 * x"), str(mine)),
         (copy, python_kernel(), "plain"),
     ):
-        assert not toy.project().ledger.of_variant("plain")
+        assert not toy.project().index.of_variant("plain")
         path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
         assert submit(toy, str(path), "--mode", "benchmark").json["variant"] == name
 

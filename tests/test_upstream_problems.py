@@ -15,7 +15,7 @@ from harness.errors import UserError
 from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.records import Job, Limits, Timing
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 from harness.worker.reference import Reference
 from harness.worker.timing_detection import Method, rehearse
 
@@ -183,7 +183,7 @@ def test_failures_under_the_evaluator_alone(toy: Toy, monkeypatch: pytest.Monkey
     jobs = [
         Job(project.registry.find(name).render(shape, {}), shape, "confirm", tests=tests) for name in faults
     ]
-    with open_target(project, Where("cpu", 1, Limits(run_s=1))) as target:
+    with open_target(project, TargetOptions("cpu", 1, Limits(run_s=1))) as target:
         results = {one.job.candidate.variant: one for one in target.evaluate(jobs)}
     assert [one.status for one in results.values()] == list(faults)
     assert results["wrong"].message.startswith("on the test T1") and "mismatch" in results["wrong"].message

@@ -23,7 +23,7 @@ def edited(toy, fake):
 
 def winner(toy):
     project = toy.project()
-    found = best(project.ledger, "Fake CPU", project.problem.shapes[0])
+    found = best(project.index, "Fake CPU", project.problem.shapes[0])
     return found and (found.variant.name, found.latency_us)
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
 from harness.kernelbot.client import Upload
-from harness.kernelbot.rules import Objection
+from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
 from harness.records import Config, Device, Job, Measurement, Problem, Shape, Value, fresh_seed
 from harness.results.ranking import best_of
 from harness.search.selection import refusal
 from harness.submit.checks import preflight
 from harness.targets import emulated
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.source_places import with_places
 from harness.variants.knobs import Knob
 from harness.variants.variant import Variant
@@ -25,7 +25,7 @@ class Check:
     device: str
     measurements: list[Measurement] = field(default_factory=list)
     not_served: list[Shape] = field(default_factory=list)
-    objections: list[Objection] = field(default_factory=list)  # by the judge's rules
+    diagnostics: list[Diagnostic] = field(default_factory=list)  # by the judge's rules
 
     @property
     def passed(self) -> bool:
@@ -34,18 +34,22 @@ class Check:
     @property
     def failed(self) -> bool:
         """It can be neither, where the emulator lacks something that the file uses."""
-        refused = any(objection.blocks for objection in self.objections)
+        refused = any(diagnostic.blocks for diagnostic in self.diagnostics)
         return refused or any(one.status != "ok" and emulated.was_emulated(one) for one in self.measurements)
 
 
 def check(
-    project: Project, wanted: str, where: Where, shapes: str | None = None, settings: Sequence[str] = ()
+    project: Project,
+    wanted: str,
+    where: TargetOptions,
+    shapes: str | None = None,
+    settings: Sequence[str] = (),
 ) -> Check:
     """With `settings` (`KNOB=VALUE`), only that configuration is checked."""
     variant, problem = project.variant(wanted), project.problem
     cases, chosen = select_cases(problem, shapes), read_settings(variant, settings)
     with open_target(project, where) as target:
-        if reason := _obstacle(variant, problem, target.device):
+        if reason := _skip_reason(variant, problem, target.device):
             raise UserError(reason, variant.path)
         result = Check(variant, target.device.name)
         jobs = []
@@ -70,19 +74,19 @@ def check(
                 replace(measurement, message=with_places(measurement.message, [variant]))
             )
             if measurement.status == "wrong":  # so that it can never become a best
-                project.ledger.record(measurement, target.name, target.device)
+                project.index.record(measurement, target.name, target.device)
     result.measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
     upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
-    result.objections = preflight(project, upload, [variant], dry_run=True)
+    result.diagnostics = preflight(project, upload, [variant], dry_run=True)
     return result
 
 
-def _obstacle(variant: Variant, problem: Problem, device: Device) -> str | None:
+def _skip_reason(variant: Variant, problem: Problem, device: Device) -> str | None:
     if device.kind == emulated.EMULATE:
-        return emulated.obstacle(variant)
+        return emulated.skip_reason(variant)
     if device.kind == "cpu" and problem.evaluator and variant.requirements.is_plain_torch:
         return variant.requirements.missing(device)  # the worker redirects its `cuda`
-    return variant.obstacle(device)
+    return variant.skip_reason(device)
 
 
 def _configs(project: Project, variant: Variant, case: Shape, device: str) -> Iterator[Config]:
@@ -91,7 +95,7 @@ def _configs(project: Project, variant: Variant, case: Shape, device: str) -> It
     first = space.default if space.allows(space.default) else space.sample(random.Random(0))
     if first is not None:
         yield first
-    if (tuned := best_of(project.ledger, device, case, variant)) and tuned.config != first:
+    if (tuned := best_of(project.index, device, case, variant)) and tuned.config != first:
         yield tuned.config
 
 

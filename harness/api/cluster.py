@@ -12,7 +12,7 @@ from harness.targets.cluster.endpoint import Endpoint, require_dask
 
 
 @dataclass(frozen=True)
-class Offer:
+class ClusterOptions:
     target: str
     devices: Sequence[str]
     jobs: int | None  # for each device
@@ -24,7 +24,9 @@ class Offer:
     workers: bool
 
 
-def serve(offer: Offer, ready: Callable[[str, dict[str, Device]], None], note: Callable[[str], None]) -> None:
+def serve(
+    offer: ClusterOptions, ready: Callable[[str, dict[str, Device]], None], note: Callable[[str], None]
+) -> None:
     """Until it is stopped. `ready` gets the scheduler's address, and the devices by their cards' names."""
     here = Endpoint.to_listen(offer.host, offer.port, offer.tls)
     join = Endpoint.to_reach(offer.join, offer.tls) if offer.join else None

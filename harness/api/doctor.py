@@ -15,7 +15,7 @@ from harness.machine import AMD_DRIVER, default_jobs, local_devices
 from harness.project import Project
 from harness.records import Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.targets.recorder import Observer
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 from harness.variants.variant import NotAVariantError, Variant
 
 _LITTLE_SPACE_GIB = 2
@@ -24,21 +24,21 @@ _SAMPLING_S = 3.0
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     subject: str
     found: str
     remedy: str = ""  # set when something is missing
 
 
-def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
+def examine(cache: Path | None, target: str = "auto") -> list[Diagnosis]:
     with tempfile.TemporaryDirectory() as spare:
         devices = local_devices(target, cache or Path(spare))
     kind, versions = devices[0].kind, devices[0].environment
-    findings = [Finding(f"{one.kind} {one.index}", f"{one.name} ({one.arch})") for one in devices]
+    findings = [Diagnosis(f"{one.kind} {one.index}", f"{one.name} ({one.arch})") for one in devices]
     if target == "auto" and kind == "cpu" and os.path.exists(AMD_DRIVER):
-        findings.append(Finding("AMD driver", f"{AMD_DRIVER}, but torch sees no GPU", _amd_remedy()))
+        findings.append(Diagnosis("AMD driver", f"{AMD_DRIVER}, but torch sees no GPU", _amd_remedy()))
     if sys.platform != "linux":
-        findings.append(Finding("system", sys.platform, "running kernels here needs Linux"))
+        findings.append(Diagnosis("system", sys.platform, "running kernels here needs Linux"))
     ninja = shutil.which("ninja") or shutil.which("ninja", path=sysconfig.get_path("scripts"))
     tools = {
         "python": "",
@@ -49,13 +49,13 @@ def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
         "triton": "",
     }
     for tool, remedy in tools.items():
-        findings.append(Finding(tool, versions.get(tool, "not found"), "" if tool in versions else remedy))
-    findings.append(Finding("ninja", ninja or "not found", "" if ninja else "pip install ninja"))
-    findings.append(Finding("parallel builds", f"{default_jobs()}, on {os.cpu_count()} cores"))
+        findings.append(Diagnosis(tool, versions.get(tool, "not found"), "" if tool in versions else remedy))
+    findings.append(Diagnosis("ninja", ninja or "not found", "" if ninja else "pip install ninja"))
+    findings.append(Diagnosis("parallel builds", f"{default_jobs()}, on {os.cpu_count()} cores"))
     if cache:
         free_gib = shutil.disk_usage(cache).free / 2**30
         remedy = "free some space, or set HARNESS_CACHE" if free_gib < _LITTLE_SPACE_GIB else ""
-        findings.append(Finding("build cache", f"{cache} ({free_gib:.0f} GiB free)", remedy))
+        findings.append(Diagnosis("build cache", f"{cache} ({free_gib:.0f} GiB free)", remedy))
     return findings
 
 
@@ -81,7 +81,7 @@ class SelfTest:
         return bool(self.results) and not self.failures
 
 
-def self_test(project: Project, where: Where, observer: Observer) -> SelfTest:
+def self_test(project: Project, where: TargetOptions, observer: Observer) -> SelfTest:
     problem, registry = project.problem, project.registry
     with open_target(project, where) as target:
         report, plan = SelfTest(problem, target.device), []
@@ -104,7 +104,7 @@ def self_test(project: Project, where: Where, observer: Observer) -> SelfTest:
 
 def _jobs(variant: Variant, problem: Problem, device: Device) -> list[Job]:
     """Tests are checked, and benchmarks are also timed, each in a fresh process as at the judge."""
-    if reason := variant.obstacle(device):
+    if reason := variant.skip_reason(device):
         raise UserError(reason)
     timed = (
         replace(job, stage="confirm", samples=_SAMPLES, seconds=_SAMPLING_S)

@@ -21,7 +21,7 @@ _DEFAULT_PROBLEM = Path("configs", "harness.yml")
 
 
 @dataclass
-class Furnished:
+class Initialised:
     """Files, by their place in the workspace."""
 
     root: Path
@@ -30,9 +30,9 @@ class Furnished:
     kept: list[Path] = field(default_factory=list)  # the user's, unlike the shipped ones
 
 
-def init_workspace(folder: Path) -> Furnished:
+def init_workspace(folder: Path) -> Initialised:
     """Adds only what is missing, so running it again finishes an interrupted run."""
-    result, files = Furnished(Path(os.path.abspath(folder))), workspace_files()
+    result, files = Initialised(Path(os.path.abspath(folder))), workspace_files()
     root = result.root
     if not files:
         raise UserError("this copy of kernel-harness lacks its built-in problems; install it again")

@@ -19,13 +19,13 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedVariant:
     variant: Variant
     sizes: dict[str, Size]  # by shape
-    obstacle: str | None
+    skip_reason: str | None
 
 
-def catalogue(project: Project, target: str) -> tuple[Device, list[Entry], dict[str, UserError]]:
+def catalogue(project: Project, target: str) -> tuple[Device, list[ListedVariant], dict[str, UserError]]:
     """The device, the variants, and the files that could not be read."""
     device = local_devices(target, project.workspace.cache())[0]
     variants, shapes = project.registry.variants(), project.problem.shapes
@@ -38,7 +38,7 @@ def catalogue(project: Project, target: str) -> tuple[Device, list[Entry], dict[
         try:
             if space not in counted:
                 counted[space] = {shape.name: _size(variant, shape, limit) for shape in shapes}
-            entries.append(Entry(variant, counted[space], variant.obstacle(device)))
+            entries.append(ListedVariant(variant, counted[space], variant.skip_reason(device)))
         except UserError as error:  # a constraint that cannot be evaluated
             skipped[variant.name] = error
     return device, entries, skipped
@@ -63,7 +63,7 @@ class Retirement:
 
 def retire(project: Project, wanted: str, undo: bool = False) -> Retirement:
     name, version = project.name_and_version(wanted)
-    retirements = project.ledger.retirements
+    retirements = project.index.retirements
     changed = (retirements.remove if undo else retirements.add)(name, version)
     if undo and version and retirements.covers(version):
         raise UserError(f"all of {name} is retired; `harness retire {name} --undo` brings it back")

@@ -17,8 +17,8 @@ from harness.errors import UserError
 from harness.files import read_text, write_output
 from harness.project import Project
 from harness.records import Shape
-from harness.results.index import Ledger
-from harness.results.result import Standing
+from harness.results.index import ResultsIndex
+from harness.results.result import Result
 from harness.variants.variant import NotAVariantError, Variant, source_files
 
 _MERGED_BY = "merged by `harness assemble`."
@@ -29,35 +29,33 @@ class NoSoundFileError(UserError):
 
 
 @dataclass(frozen=True)
-class Origin:
+class ShapeChoice:
     shape: Shape
-    standing: Standing
+    result: Result
     source: str  # of its section
-    passed_over: Standing | None = None  # a better one
+    passed_over: Result | None = None  # a better one
     reason: str = ""  # why that is not in the file
 
     @property
     def evidence(self) -> str:
-        return self.standing.evidence if self.standing.rows else "unmeasured"
+        return self.result.evidence if self.result.rows else "unmeasured"
 
     @property
     def device(self) -> str | None:
         """Where its figure was measured."""
-        return self.standing.rows[0].device if self.standing.rows else None
+        return self.result.rows[0].device if self.result.rows else None
 
     def __str__(self) -> str:
-        figure = f" at {self.standing.latency_us:.2f} us on {self.device}" if self.device else ""
-        return (
-            f"{self.shape}: {caption(self.standing.variant, self.standing.config)}; {self.evidence}{figure}"
-        )
+        figure = f" at {self.result.latency_us:.2f} us on {self.device}" if self.device else ""
+        return f"{self.shape}: {caption(self.result.variant, self.result.config)}; {self.evidence}{figure}"
 
 
 @dataclass(frozen=True)
 class Assembly:
     source: str
     destination: Destination
-    origins: list[Origin]
-    fallbacks: list[Standing]
+    origins: list[ShapeChoice]
+    fallbacks: list[Result]
     build_s: float  # what its distinct builds are known or guessed to take
     warnings: list[str]
     untested: list[str]  # the shapes whose sections no test reaches
@@ -65,8 +63,8 @@ class Assembly:
 
     @property
     def parts(self) -> list[Variant]:
-        standings = (*(origin.standing for origin in self.origins), *self.fallbacks)
-        return list(dict.fromkeys(standing.variant for standing in standings))
+        results = (*(origin.result for origin in self.origins), *self.fallbacks)
+        return list(dict.fromkeys(result.variant for result in results))
 
     def save(self, path: Path) -> None:
         write_output(path, self.source, files_to_keep(self.parts))
@@ -83,20 +81,20 @@ def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
 
 
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:
-    problem, ledger = project.problem, project.ledger
+    problem, index = project.problem, project.index
     destination, dispatch = find_destination(project, gpu), find_dispatch(project)
-    arranger = Arranger(ledger, is_for_judge=bool(destination.gpu))
-    router = Router(ledger, destination, dispatch, arranger)
-    parts = _choose(ledger, destination, dispatch, arranger, router)
+    arranger = Arranger(index, is_for_judge=bool(destination.gpu))
+    router = Router(index, destination, dispatch, arranger)
+    parts = _choose(index, destination, dispatch, arranger, router)
     sections = arranger.arrange(parts)
     assert not isinstance(sections, str)
     branches, serving = router.branches(parts, sections)
-    origins = list(_origins(ledger, destination, dispatch, arranger, sections))
+    origins = list(_origins(index, destination, dispatch, arranger, sections))
     others = dict.fromkeys(one.part for one in branches if not one.part.shape or one.remark == "other inputs")
     header = directives(leaderboard or problem.leaderboard, destination.gpu)
     header += [f"# The best of each shape for {destination.device.name}, {_MERGED_BY}"]
     header += [f"# {origin}" for origin in origins]
-    header += [f"# Other inputs: {caption(one.variant, one.standing.config)}" for one in others]
+    header += [f"# Other inputs: {caption(one.variant, one.result.config)}" for one in others]
     header += _requires(destination, sections)
     source = write_assembly(
         list(dict.fromkeys(header)),
@@ -112,34 +110,34 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
         warnings.append(
             "no variant serves every input, so the file raises an error on any that it is not made for"
         )
-    fallbacks = [one.standing for one in others]
+    fallbacks = [one.result for one in others]
     return Assembly(
         source, destination, origins, fallbacks, arranger.build_s(sections), warnings, untested, unserved
     )
 
 
 def _choose(
-    ledger: Ledger, destination: Destination, dispatch: Dispatch, arranger: Arranger, router: Router
+    index: ResultsIndex, destination: Destination, dispatch: Dispatch, arranger: Arranger, router: Router
 ) -> list[Part]:
-    problem = ledger.problem
+    problem = index.problem
 
-    def serves(one: Standing, shape: Shape) -> bool:
+    def serves(one: Result, shape: Shape) -> bool:
         is_for_all = all(
             one.variant.serves(case, one.config) for case in lookalikes(problem, dispatch, shape)
         )
-        return is_for_all and not is_barred(ledger, destination, one, [shape])
+        return is_for_all and not is_barred(index, destination, one, [shape])
 
-    def contenders(shape: Shape) -> Iterator[Standing]:
-        def can_go(one: Standing) -> bool:
-            return serves(one, shape) and not destination.obstacle(ledger, one.variant, one.rows)
+    def contenders(shape: Shape) -> Iterator[Result]:
+        def can_go(one: Result) -> bool:
+            return serves(one, shape) and not destination.skip_reason(index, one.variant, one.rows)
 
-        unmeasured = (one for one in defaults(ledger, destination, shape) if serves(one, shape))
-        return chain(measured(ledger, destination, shape, can_go), unmeasured)
+        unmeasured = (one for one in defaults(index, destination, shape) if serves(one, shape))
+        return chain(measured(index, destination, shape, can_go), unmeasured)
 
-    shapes = [shape for shape in problem.shapes if _decider(ledger, dispatch, shape) == shape]
+    shapes = [shape for shape in problem.shapes if _decider(index, dispatch, shape) == shape]
     for shape in shapes:
         if next(contenders(shape), None) is None:
-            raise _nobody_serves(ledger, destination, lookalikes(problem, dispatch, shape))
+            raise _nobody_serves(index, destination, lookalikes(problem, dispatch, shape))
     offers = {shape.name: partial(contenders, shape) for shape in shapes}
     chosen = best_set(problem, arranger, offers, serves, lambda parts: router.with_helpers(parts) is not None)
     if parts := chosen and router.with_helpers(chosen):
@@ -155,44 +153,44 @@ def _choose(
     )
 
 
-def _decider(ledger: Ledger, dispatch: Dispatch, shape: Shape) -> Shape:
+def _decider(index: ResultsIndex, dispatch: Dispatch, shape: Shape) -> Shape:
     """Of shapes that look alike, the one whose best serves them all."""
-    twins = [case for case in lookalikes(ledger.problem, dispatch, shape) if case in ledger.problem.shapes]
-    return twins[-1 if ledger.problem.ranking_by == "last" else 0]
+    twins = [case for case in lookalikes(index.problem, dispatch, shape) if case in index.problem.shapes]
+    return twins[-1 if index.problem.ranking_by == "last" else 0]
 
 
-def _nobody_serves(ledger: Ledger, destination: Destination, cases: list[Shape]) -> UserError:
+def _nobody_serves(index: ResultsIndex, destination: Destination, cases: list[Shape]) -> UserError:
     lines = [f"no variant serves {' and '.join(map(str, cases))} on {destination.device.name}"]
-    reasons = ((one.name, destination.obstacle(ledger, one)) for one in ledger.registry.variants())
+    reasons = ((one.name, destination.skip_reason(index, one)) for one in index.registry.variants())
     lines += [f"{name} {reason}" for name, reason in reasons if reason][:5]
     lines.append("`harness list` shows what each needs, and `harness history` what failed")
-    return UserError("\n  ".join(lines), ledger.registry.folder)
+    return UserError("\n  ".join(lines), index.registry.folder)
 
 
 def _origins(
-    ledger: Ledger,
+    index: ResultsIndex,
     destination: Destination,
     dispatch: Dispatch,
     arranger: Arranger,
     sections: Sequence[Section],
-) -> Iterator[Origin]:
+) -> Iterator[ShapeChoice]:
     chosen = {part.shape.name: (part, one.source) for one in sections for part in one.parts if part.shape}
-    for shape in ledger.problem.shapes:
-        part, source = chosen[_decider(ledger, dispatch, shape).name]
-        standing = part.standing
+    for shape in index.problem.shapes:
+        part, source = chosen[_decider(index, dispatch, shape).name]
+        result = part.result
         if part.shape != shape:
-            yield Origin(shape, Standing(standing.variant, standing.config), source)
+            yield ShapeChoice(shape, Result(result.variant, result.config), source)
             continue
-        leader = next(measured(ledger, destination, shape, lambda _: True), None)
-        if leader is None or (leader.variant, leader.config) == (standing.variant, standing.config):
-            yield Origin(shape, standing, source)
+        leader = next(measured(index, destination, shape, lambda _: True), None)
+        if leader is None or (leader.variant, leader.config) == (result.variant, result.config):
+            yield ShapeChoice(shape, result, source)
             continue
         beside = [one for one, _ in chosen.values() if one is not part]
         clash = arranger.arrange([*beside, arranger.part(leader, shape)])
-        obstacle = destination.obstacle(ledger, leader.variant, leader.rows)
+        skip_reason = destination.skip_reason(index, leader.variant, leader.rows)
         reason = clash if isinstance(clash, str) else "it leaves another case unserved"
-        reason = f"it {obstacle}" if obstacle else reason
-        yield Origin(shape, standing, source, leader, reason)
+        reason = f"it {skip_reason}" if skip_reason else reason
+        yield ShapeChoice(shape, result, source, leader, reason)
 
 
 def _requires(destination: Destination, sections: Sequence[Section]) -> list[str]:
@@ -212,13 +210,13 @@ def _requires(destination: Destination, sections: Sequence[Section]) -> list[str
 
 
 def _warnings(
-    project: Project, destination: Destination, dispatch: Dispatch, origins: list[Origin]
+    project: Project, destination: Destination, dispatch: Dispatch, origins: list[ShapeChoice]
 ) -> Iterator[str]:
     for origin in origins:
         name, variant, decider = (
             origin.shape.name,
-            origin.standing.variant,
-            _decider(project.ledger, dispatch, origin.shape),
+            origin.result.variant,
+            _decider(project.index, dispatch, origin.shape),
         )
         if decider != origin.shape:
             names = " and ".join(sorted([name, decider.name]))
@@ -229,7 +227,7 @@ def _warnings(
                 f"`harness retire {variant.label}` takes it out"
             )
         if (better := origin.passed_over) and better.latency_us:
-            own_us = origin.standing.latency_us
+            own_us = origin.result.latency_us
             cost = (
                 f"{own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})" if own_us else "an unmeasured time"
             )
@@ -237,10 +235,10 @@ def _warnings(
                 f"{name} runs {variant.label} at {cost}, and not {caption(better.variant, better.config)} "
                 f"at {better.latency_us:.2f} µs: {origin.reason}"
             )
-    if unmeasured := [origin.shape.name for origin in origins if not origin.standing.rows]:
+    if unmeasured := [origin.shape.name for origin in origins if not origin.result.rows]:
         where = f"unmeasured on {destination.device.name}: {', '.join(unmeasured)}"
         yield f"{where}. They use code that is not known to be fast or right there"
-    for name, changed in project.ledger.changed_dependencies(project.registry.names).items():
+    for name, changed in project.index.changed_dependencies(project.registry.names).items():
         yield f"the results of {name} do not count, since {', '.join(changed[:3])} changed"
     for error in project.registry.unreadable().values():
         if not isinstance(error, NotAVariantError):

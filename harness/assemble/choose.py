@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness.assemble.sections import Arranger, Part
 from harness.records import Problem, Shape
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.score import ranked_shapes
 
 _CONFIGURATIONS_PER_VARIANT = 8
@@ -29,8 +29,8 @@ class _Option:
 def best_set(
     problem: Problem,
     arranger: Arranger,
-    contenders: Mapping[str, Callable[[], Iterator[Standing]]],
-    serves: Callable[[Standing, Shape], bool],
+    contenders: Mapping[str, Callable[[], Iterator[Result]]],
+    serves: Callable[[Result, Shape], bool],
     complete: Callable[[list[Part]], bool],
 ) -> list[Part] | None:
     """A part for each shape in `contenders`, which gives them best first.
@@ -76,8 +76,8 @@ def _options(
     problem: Problem,
     arranger: Arranger,
     shapes: list[Shape],
-    contenders: Mapping[str, Callable[[], Iterator[Standing]]],
-    serves: Callable[[Standing, Shape], bool],
+    contenders: Mapping[str, Callable[[], Iterator[Result]]],
+    serves: Callable[[Result, Shape], bool],
 ) -> list[list[_Option]]:
     """For each shape, cheapest first: each variant's leaders there, and those that lead on another shape."""
     every = [[arranger.part(one, shape) for one in contenders[shape.name]()] for shape in shapes]
@@ -94,7 +94,7 @@ def _options(
         present = {part.common for part in own}
         for part in (part for key, part in leaders.items() if key not in present):
             common = {name: value for (tie, name), value in part.values.items() if tie is None}
-            if serves(borrowed := Standing(part.variant, part.variant.complete(shape, common)), shape):
+            if serves(borrowed := Result(part.variant, part.variant.complete(shape, common)), shape):
                 own.append(arranger.part(borrowed, shape))
         options.append(_priced(problem, shape, own))
     return options
@@ -102,7 +102,7 @@ def _options(
 
 def _priced(problem: Problem, shape: Shape, parts: list[Part]) -> list[_Option]:
     """Weaker evidence never undercuts the best, whatever its figure."""
-    figures = [part.standing.latency_us for part in parts]
+    figures = [part.result.latency_us for part in parts]
     lowest_us, unmeasured_us = figures[0] or 0.0, _UNMEASURED * max(filter(None, figures), default=1.0)
     weight = 1.0 if shape in ranked_shapes(problem) else _UNRANKED
     options = []

@@ -8,13 +8,13 @@ from itertools import chain
 from harness.errors import UserError
 from harness.kernelbot.gpus import GPUS, gpu_of_model, judge_device
 from harness.kernelbot.rules import REFUSED_WORD
-from harness.kernelbot.runner_checks import runner_objections
+from harness.kernelbot.runner_checks import runner_diagnostics
 from harness.machine import local_devices
 from harness.project import Project
 from harness.records import Device, Shape, Stage
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.ranking import best, ranking
-from harness.results.result import STRENGTH, Standing
+from harness.results.result import STRENGTH, Result
 from harness.results.rows import Row
 from harness.search.selection import refusal
 from harness.targets.devices import devices_of, match_device
@@ -38,22 +38,22 @@ class Destination:
             bool(self.gpu) or "clang" not in self.device.environment.get("c++", "")
         )
 
-    def obstacle(self, ledger: Ledger, variant: Variant, rows: Sequence[Row] = ()) -> str | None:
+    def skip_reason(self, index: ResultsIndex, variant: Variant, rows: Sequence[Row] = ()) -> str | None:
         """Why this code cannot go there. `rows` tell what it read when it was measured."""
         fits = variant.requirements.fits(self.device.kind, self.device.arch)
-        if (self.is_here or not fits) and (reason := variant.obstacle(self.device)):
+        if (self.is_here or not fits) and (reason := variant.skip_reason(self.device)):
             return reason
         if not self.gpu:
             return None
         if found := REFUSED_WORD.search(variant.source):
             line = variant.source.count("\n", 0, found.start()) + 1
             return f"holds the letters `stream` on line {line}, which the judge refuses"
-        return next((one.cause for one in runner_objections(ledger, variant, self.gpu, rows)), None)
+        return next((one.cause for one in runner_diagnostics(index, variant, self.gpu, rows)), None)
 
 
 def find_destination(project: Project, wanted: str | None) -> Destination:
     """KernelBot's name for a GPU, `cpu`, or a device in the store. By default, this machine's."""
-    known = devices_of(project.ledger.rows)
+    known = devices_of(project.index.rows)
     if wanted is None or wanted.strip().lower() == "cpu":
         here = local_devices("cpu" if wanted else "auto", project.workspace.cache())[0]
         gpu = gpu_of_model(here.name) if here.kind != "cpu" else ""
@@ -62,7 +62,7 @@ def find_destination(project: Project, wanted: str | None) -> Destination:
         local = [name for name in known if name not in GPUS and gpu_of_model(name) == device.name]
         return Destination(device, (*local, device.name), device.name)
     name = match_device(wanted, known)
-    for row in reversed(project.ledger.rows):
+    for row in reversed(project.index.rows):
         if row.device == name and "arch" in (facts := row.toolchain):
             return Destination(
                 Device(facts["kind"], name, facts["arch"], "", {}), (name,), gpu_of_model(name)
@@ -72,17 +72,17 @@ def find_destination(project: Project, wanted: str | None) -> Destination:
 
 
 def measured(
-    ledger: Ledger, destination: Destination, shape: Shape, accept: Callable[[Standing], bool]
-) -> Iterator[Standing]:
+    index: ResultsIndex, destination: Destination, shape: Shape, accept: Callable[[Result], bool]
+) -> Iterator[Result]:
     """Lazily, best first: every measured candidate that has not failed there."""
 
-    def is_able(one: Standing) -> bool:
-        return accept(one) and not is_barred(ledger, destination, one, [shape])
+    def is_able(one: Result) -> bool:
+        return accept(one) and not is_barred(index, destination, one, [shape])
 
-    bests = filter(None, (best(ledger, device, shape, None, is_able) for device in destination.histories))
+    bests = filter(None, (best(index, device, shape, None, is_able) for device in destination.histories))
     stages: tuple[Stage, ...] = ("confirm", "judge", "screen")
     rest = (
-        ranking(ledger, device, shape, stage, None, is_able)
+        ranking(index, device, shape, stage, None, is_able)
         for stage in stages
         for device in destination.histories
     )
@@ -94,29 +94,29 @@ def measured(
 
 
 def defaults(
-    ledger: Ledger, destination: Destination, shape: Shape, among: Sequence[Variant] | None = None
-) -> Iterator[Standing]:
+    index: ResultsIndex, destination: Destination, shape: Shape, among: Sequence[Variant] | None = None
+) -> Iterator[Result]:
     """Lazily, the likeliest first: each variant as written, or at any configuration that serves the case."""
-    for variant in by_promise(ledger, ledger.registry.variants() if among is None else among, shape):
-        if not ledger.retirements.covers(variant) and not destination.obstacle(ledger, variant):
+    for variant in by_promise(index, index.registry.variants() if among is None else among, shape):
+        if not index.retirements.covers(variant) and not destination.skip_reason(index, variant):
             space = variant.space(shape)
             config = space.default if space.allows(space.default) else space.sample(random.Random(0))
-            if config is not None and not is_barred(ledger, destination, Standing(variant, config), [shape]):
-                yield Standing(variant, config)
+            if config is not None and not is_barred(index, destination, Result(variant, config), [shape]):
+                yield Result(variant, config)
 
 
-def is_barred(ledger: Ledger, destination: Destination, standing: Standing, shapes: Sequence[Shape]) -> bool:
+def is_barred(index: ResultsIndex, destination: Destination, result: Result, shapes: Sequence[Shape]) -> bool:
     """What failed on the judge is of no use there, however well it did at home."""
     return any(
-        ledger.objection(standing.variant, shape, standing.config, device)
+        index.blocking_failure(result.variant, shape, result.config, device)
         for device in destination.histories
         for shape in shapes
     )
 
 
-def by_promise(ledger: Ledger, variants: Sequence[Variant], shape: Shape | None = None) -> list[Variant]:
+def by_promise(index: ResultsIndex, variants: Sequence[Variant], shape: Shape | None = None) -> list[Variant]:
     """With nothing measured: code made for the architecture and for few shapes first, then the newest."""
-    problem = ledger.problem
+    problem = index.problem
 
     def rank(variant: Variant) -> tuple[object, ...]:
         needs = variant.requirements

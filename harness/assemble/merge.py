@@ -21,7 +21,7 @@ _DIRECTIVE = re.compile(r"^[^\S\n]*+#[^\S\n]*+!POPCORN\b.*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Submission:
+class PartSource:
     label: str  # an identifier, such as `s1`
     source: str
     path: Path  # of its variant
@@ -39,7 +39,7 @@ class Merged:
     sections: list[Renamed]
 
 
-def merge(parts: Sequence[Submission], reserved: Sequence[str] = (), with_gcc: bool = False) -> Merged:
+def merge(parts: Sequence[PartSource], reserved: Sequence[str] = (), with_gcc: bool = False) -> Merged:
     """`reserved` names the globals that the caller will add."""
     modules = [PythonText(part.source, part.path) for part in parts]
     opening = sorted({ast.unparse(node) for module in modules for node in futures(module)})

@@ -11,8 +11,8 @@ from harness.assemble.sections import Arranger, Part, Section
 from harness.assemble.writer import Route
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.records import Config, Problem, Shape
-from harness.results.index import Ledger
-from harness.results.result import Standing
+from harness.results.index import ResultsIndex
+from harness.results.result import Result
 from harness.search.selection import baseline_of
 from harness.variants.variant import Variant
 
@@ -45,28 +45,28 @@ def lookalikes(problem: Problem, dispatch: Dispatch, shape: Shape) -> list[Shape
     return [case for case in cases if dispatch.conditions.get(case.name) == dispatch.conditions[shape.name]]
 
 
-def universal(ledger: Ledger, destination: Destination) -> Iterator[Standing]:
+def universal(index: ResultsIndex, destination: Destination) -> Iterator[Result]:
     """The variants that claim every input, as written. The baseline comes first."""
-    shapes, baseline = ledger.problem.shapes, baseline_of(ledger.registry, lambda _: None)
-    every = ledger.registry.variants()
+    shapes, baseline = index.problem.shapes, baseline_of(index.registry, lambda _: None)
+    every = index.registry.variants()
     for variants in ([baseline] if baseline else [], [one for one in every if one is not baseline]):
         unlimited = [
             one for one in variants if not shape_constraints(one, one.complete(_ANY_INPUT, {}), shapes)
         ]
-        for standing in defaults(ledger, destination, _ANY_INPUT, unlimited):
-            if not is_barred(ledger, destination, standing, shapes):
-                yield standing
+        for result in defaults(index, destination, _ANY_INPUT, unlimited):
+            if not is_barred(index, destination, result, shapes):
+                yield result
 
 
 class Router:
     def __init__(
-        self, ledger: Ledger, destination: Destination, dispatch: Dispatch, arranger: Arranger
+        self, index: ResultsIndex, destination: Destination, dispatch: Dispatch, arranger: Arranger
     ) -> None:
-        self._ledger, self._destination = ledger, destination
+        self._index, self._destination = index, destination
         self._dispatch, self._arranger = dispatch, arranger
-        self._problem = ledger.problem
+        self._problem = index.problem
         self.unservable = [
-            test for test in self._problem.tests if not next(defaults(ledger, destination, test), None)
+            test for test in self._problem.tests if not next(defaults(index, destination, test), None)
         ]
 
     def with_helpers(self, parts: Sequence[Part]) -> list[Part] | None:
@@ -74,16 +74,16 @@ class Router:
         found = list(parts)
         for test in self._problem.tests:
             if test not in self.unservable and not any(self._serves(part, test) for part in found):
-                able = universal(self._ledger, self._destination)
+                able = universal(self._index, self._destination)
                 if not (
                     helper := self._first_to_fit(
-                        found, chain(able, defaults(self._ledger, self._destination, test))
+                        found, chain(able, defaults(self._index, self._destination, test))
                     )
                 ):
                     return None
                 found.append(helper)
         if not any(map(self._claims_all, found)):
-            found += filter(None, [self._first_to_fit(found, universal(self._ledger, self._destination))])
+            found += filter(None, [self._first_to_fit(found, universal(self._index, self._destination))])
         return found
 
     def branches(
@@ -111,13 +111,13 @@ class Router:
         }
         if anyone := min(
             filter(self._claims_all, parts),
-            key=lambda one: one.standing.evidence != "confirmed",
+            key=lambda one: one.result.evidence != "confirmed",
             default=None,
         ):
             serving = {test.name: serving.get(test.name, anyone) for test in self._problem.tests}
             return [*branches, Branch("True", anyone, "other inputs")], serving
         guards = {
-            self._dispatch.guard(one.variant, one.standing.config, self._problem.shapes): one
+            self._dispatch.guard(one.variant, one.result.config, self._problem.shapes): one
             for one in reversed(parts)
         }
         return [
@@ -158,21 +158,21 @@ class Router:
         ]
         return sorted([*matched.values(), *rest], key=lambda pair: tests.index(pair[0]))
 
-    def _first_to_fit(self, parts: list[Part], standings: Iterator[Standing]) -> Part | None:
-        options = map(self._arranger.part, standings)
+    def _first_to_fit(self, parts: list[Part], results: Iterator[Result]) -> Part | None:
+        options = map(self._arranger.part, results)
         return next(
             (one for one in options if not isinstance(self._arranger.arrange([*parts, one]), str)), None
         )
 
     def _serves(self, part: Part, test: Shape) -> bool:
         can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)
-        return can_be_routed and part.variant.serves(test, part.standing.config)
+        return can_be_routed and part.variant.serves(test, part.result.config)
 
     def _serves_all(self, part: Part, test: Shape) -> bool:
         return all(self._serves(part, twin) for twin in lookalikes(self._problem, self._dispatch, test))
 
     def _claims_all(self, part: Part) -> bool:
-        return not shape_constraints(part.variant, part.standing.config, self._problem.shapes)
+        return not shape_constraints(part.variant, part.result.config, self._problem.shapes)
 
 
 def routes(branches: Sequence[Branch], sections: Sequence[Section]) -> list[Route]:

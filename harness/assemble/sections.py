@@ -11,8 +11,8 @@ from harness.assemble.extensions import build_key
 from harness.assemble.footprints import Footprints
 from harness.kernelbot.runners import import_limit_s
 from harness.records import Shape, Value
-from harness.results.index import Ledger
-from harness.results.result import Standing
+from harness.results.index import ResultsIndex
+from harness.results.result import Result
 from harness.source_text import PythonText
 from harness.variants.variant import Variant
 
@@ -25,13 +25,13 @@ _IMPORTING_TORCH_S = 5.0
 class Part:
     """A candidate in the place where it serves. Without a shape, it serves only inputs that are not timed."""
 
-    standing: Standing
+    result: Result
     shape: Shape | None
     values: Values
 
     @property
     def variant(self) -> Variant:
-        return self.standing.variant
+        return self.result.variant
 
     @cached_property
     def source(self) -> str:
@@ -59,26 +59,24 @@ class Section:
 
 
 class Arranger:
-    def __init__(self, ledger: Ledger, is_for_judge: bool) -> None:
-        self._ledger, self._footprints = ledger, Footprints(ledger.problem)
+    def __init__(self, index: ResultsIndex, is_for_judge: bool) -> None:
+        self._index, self._footprints = index, Footprints(index.problem)
         self._limit_s = import_limit_s() - _IMPORTING_TORCH_S if is_for_judge else float("inf")
         self._clash: Callable[..., str] = functools.cache(self._find_clash)
         self._build_s: Callable[[Variant], float] = functools.cache(
-            functools.partial(recorded_build_s, ledger)
+            functools.partial(recorded_build_s, index)
         )
 
-    def part(self, standing: Standing, shape: Shape | None = None) -> Part:
+    def part(self, result: Result, shape: Shape | None = None) -> Part:
         """Other shapes' knobs get the values that they had when it was measured, since it may read them."""
-        variant, name = standing.variant, shape and shape.name
+        variant, name = result.variant, shape and shape.name
         values: Values = {}
-        if standing.rows and any(knob.shape not in (None, name) for knob in variant.knobs):
-            measured = self._ledger.registry.version(
-                variant.name, standing.rows[-1].details.get("source", "")
-            )
+        if result.rows and any(knob.shape not in (None, name) for knob in variant.knobs):
+            measured = self._index.registry.version(variant.name, result.rows[-1].details.get("source", ""))
             values = {(knob.shape, knob.name): knob.default for knob in (measured or variant).knobs}
         own = (knob for knob in variant.knobs if knob.shape in (None, name))
-        values |= {(knob.shape, knob.name): standing.config.get(knob.name, knob.default) for knob in own}
-        return Part(standing, shape, values)
+        values |= {(knob.shape, knob.name): result.config.get(knob.name, knob.default) for knob in own}
+        return Part(result, shape, values)
 
     def arrange(self, parts: Sequence[Part]) -> list[Section] | str:
         """Each part gets the very text that was measured, unless only a shared section lets them coexist."""
@@ -135,9 +133,9 @@ class Arranger:
         return ""
 
 
-def recorded_build_s(ledger: Ledger, variant: Variant) -> float:
+def recorded_build_s(index: ResultsIndex, variant: Variant) -> float:
     """What importing it takes with nothing cached. A cached build is recorded as almost nothing."""
-    rows = [row for row in ledger.of_variant(variant.name) if row.build_s and row.status == "ok"]
+    rows = [row for row in index.of_variant(variant.name) if row.build_s and row.status == "ok"]
     own = [row for row in rows if variant.source_hash in row.extra] or rows
     if not variant.requirements.compiles:
         return max((row.details.get("import_s", 0.0) for row in own if (row.build_s or 0) > 1), default=0.0)
@@ -157,5 +155,5 @@ def _has_tied_global(variant: Variant) -> bool:
         for node in module.tree.body
         if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant | ast.UnaryOp)
     ]
-    places = (start for start, knob in variant.slots if knob.shape)
+    places = (start for start, knob in variant.knob_positions if knob.shape)
     return any(span.start <= start < span.end for start in places for span in constants)

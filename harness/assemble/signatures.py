@@ -29,7 +29,7 @@ def find_dispatch(project: Project) -> Dispatch:
     known: dict[str, Signature] = {}
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(saved.read_bytes())
-    for row in project.ledger.rows:
+    for row in project.index.rows:
         if row.reference == problem.reference and '"signatures"' in row.extra:
             known |= {case: dict(facts) for case, facts in row.details["signatures"].items()}
     if missing := [case for case in cases if case.key not in known]:

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from harness.assemble.assembly import Assembly, Origin
+from harness.assemble.assembly import Assembly, ShapeChoice
 from harness.kernelbot.gpus import gpu_of_model
 from harness.machine import local_devices
 from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Shape, digest, fresh_seed
 from harness.results.verdict import paired
 from harness.targets.recorder import Observer
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import Target
 
 _SECONDS_PER_JOB = 1.5
@@ -22,31 +22,31 @@ _SLACK, _SLACK_US, _SLACK_ON_CPU_US = 1.05, 0.5, 25.0
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedCase:
     case: Shape
     status: str  # a measurement's, or `slower`
     message: str
 
 
 @dataclass(frozen=True)
-class Proof:
+class Validation:
     latencies_us: dict[str, float | None] = field(default_factory=dict)  # of the whole file, by case
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[FailedCase] = field(default_factory=list)
     skipped: str = ""  # why nothing ran
 
 
-def prove(project: Project, assembly: Assembly, where: Where, observer: Observer) -> Proof:
+def validate(project: Project, assembly: Assembly, where: TargetOptions, observer: Observer) -> Validation:
     """Nothing is recorded: the parts have their own rows."""
     problem, destination = project.problem, assembly.destination
     if sys.platform != "linux" or importlib.util.find_spec("torch") is None:
-        return Proof(skipped="running kernels needs Linux and torch")
+        return Validation(skipped="running kernels needs Linux and torch")
     kind = "cpu" if destination.device.kind == "cpu" else "auto"
     here = local_devices(kind, project.workspace.cache())[0]
     if destination.device.name not in (here.name, gpu_of_model(here.name)):
-        return Proof(skipped=f"this machine has no {destination.device.name}")
+        return Validation(skipped=f"this machine has no {destination.device.name}")
     for part in assembly.parts:
-        if reason := part.obstacle(here):
-            return Proof(skipped=f"{part.name} {reason}")
+        if reason := part.skip_reason(here):
+            return Validation(skipped=f"{part.name} {reason}")
     whole = Candidate("assembled", {}, assembly.source, digest(assembly.source))
     # The judge runs the cases in order in one process, so each meets whatever the earlier ones left there.
     jobs = [
@@ -57,40 +57,40 @@ def prove(project: Project, assembly: Assembly, where: Where, observer: Observer
         earlier = problem.shapes[: 0 if problem.ranking_by == "last" else index]
         jobs.append(Job(whole, shape, "confirm", fresh_seed(), seconds=_SECONDS_PER_JOB, earlier=earlier))
     observer.begin("verifying and timing the whole file")
-    with open_target(project, Where(here.kind, where.jobs, where.limits)) as target:
+    with open_target(project, TargetOptions(here.kind, where.jobs, where.limits)) as target:
         done = {
             one.job.shape.name: one
             for one in sorted(target.evaluate(jobs), key=lambda one: jobs.index(one.job))
         }
         failures = [
-            Failure(one.job.shape, one.status, one.message) for one in done.values() if one.status != "ok"
+            FailedCase(one.job.shape, one.status, one.message) for one in done.values() if one.status != "ok"
         ]
         latencies_us = {name: one.latency_us for name, one in done.items()}
         for origin in () if failures else assembly.origins:
             if not _matches_its_figure(origin, done[origin.shape.name], target):
                 observer.begin("racing the whole file against its part", origin.shape)
                 failures += _race(origin, done[origin.shape.name].job, target, latencies_us)
-    return Proof(latencies_us, failures)
+    return Validation(latencies_us, failures)
 
 
-def _matches_its_figure(origin: Origin, whole: Measurement, target: Target) -> bool:
-    rows, alone_us = origin.standing.rows, origin.standing.latency_us
+def _matches_its_figure(origin: ShapeChoice, whole: Measurement, target: Target) -> bool:
+    rows, alone_us = origin.result.rows, origin.result.latency_us
     is_comparable = bool(rows) and (rows[0].device, rows[0].protocol) == (target.device.name, whole.protocol)
     return is_comparable and (whole.latency_us or 0) <= _allowed_us(alone_us or 0, target)
 
 
 def _race(
-    origin: Origin, whole: Job, target: Target, latencies_us: dict[str, float | None]
-) -> Iterator[Failure]:
+    origin: ShapeChoice, whole: Job, target: Target, latencies_us: dict[str, float | None]
+) -> Iterator[FailedCase]:
     """Until the file keeps up with the part once, or is shown to be slower."""
     alone = replace(
-        whole, candidate=origin.standing.variant.render(origin.shape, origin.standing.config), earlier=()
+        whole, candidate=origin.result.variant.render(origin.shape, origin.result.config), earlier=()
     )
     pairs: list[tuple[float, float]] = []
     for _ in range(_MOST_ROUNDS):
         done = {one.job.candidate.variant == "assembled": one for one in target.evaluate([alone, whole])}
         if failed := next((one for one in done.values() if one.latency_us is None), None):
-            yield Failure(origin.shape, failed.status, failed.message)
+            yield FailedCase(origin.shape, failed.status, failed.message)
             return
         pairs.append((done[False].latency_us or 0, done[True].latency_us or 0))
         alone_us, whole_us = map(min, zip(*pairs, strict=True))
@@ -102,8 +102,8 @@ def _race(
             and estimate.verdict == "slower"
             and whole_us > _allowed_us(alone_us, target)
         ):
-            part = origin.standing.variant.label
-            yield Failure(
+            part = origin.result.variant.label
+            yield FailedCase(
                 origin.shape,
                 "slower",
                 f"it takes {whole_us:.2f} µs in the file, but {alone_us:.2f} µs as {part} alone",

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.assemble.extensions import BUILD_VARIABLES
-from harness.assemble.merge import Renamed, Submission, merge
+from harness.assemble.merge import PartSource, Renamed, merge
 from harness.source_text import PYTHON_TOKEN, PythonText
 
 _INDENT = "    "
@@ -67,7 +67,7 @@ def write_assembly(
     owners = [route for route in routes if first[route.label] is route]
     variables = _build_variables([route.source for route in owners])
     reserved = ["read_settings", "use_settings", "INITIAL_SETTINGS", *map(_settings_of, owners)]
-    parts = [Submission(route.label, route.source, route.path) for route in owners]
+    parts = [PartSource(route.label, route.source, route.path) for route in owners]
     merged, blocks = merge(parts, reserved if variables else (), with_gcc), []
     if variables:
         blocks.append(_SETTINGS.format(variables=variables))

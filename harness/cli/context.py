@@ -4,13 +4,13 @@ from argparse import Namespace
 
 from harness.project import Project
 from harness.records import Limits
-from harness.targets.table import Where
+from harness.targets.table import TargetOptions
 
 
 def project_of(args: Namespace) -> Project:
     return Project.open(args.workspace, args.problem, args.default_workspace)
 
 
-def where_of(args: Namespace) -> Where:
+def where_of(args: Namespace) -> TargetOptions:
     offered = {name: getattr(args, name) for name in ("devices", "scheduler", "tls") if name in args}
-    return Where(args.target, args.jobs, Limits(args.timeout, args.build_timeout), **offered)
+    return TargetOptions(args.target, args.jobs, Limits(args.timeout, args.build_timeout), **offered)

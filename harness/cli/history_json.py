@@ -3,41 +3,41 @@
 from collections import Counter
 from typing import Any
 
-from harness.api.history import History, Story
+from harness.api.history import History, VariantDetail
 from harness.history.detail import Version
 from harness.history.figures import Figure
-from harness.history.overview import SCORE, Entry
+from harness.history.overview import SCORE, VariantSummary
 from harness.results.rows import Row
 
 
 def history_document(history: History) -> dict[str, Any]:
     overview = history.overview
-    holders = {
+    bests = {
         shape: {"variant": figure.rows[0].variant, "version": figure.version or None, **_figure(figure)}
-        for shape, figure in overview.holders.items()
+        for shape, figure in overview.bests.items()
     }
     return {
         **_where(history),
         "score": overview.score and _figure(overview.score),
-        "holders": holders,
+        "holders": bests,
         "variants": list(map(_entry, history.entries)),
     }
 
 
-def story_document(story: Story) -> dict[str, Any]:
+def detail_document(detail: VariantDetail) -> dict[str, Any]:
     return {
-        **_where(story.history),
-        **_entry(story.entry),
-        "header": story.entry.notes.header.other,
-        "docstring": story.entry.notes.docstring,
-        "children": story.children,
-        "versions": list(map(_version, story.versions)),
-        "failures": list(map(_failure, story.failures)),
+        **_where(detail.history),
+        **_entry(detail.entry),
+        "header": detail.entry.notes.header.other,
+        "docstring": detail.entry.notes.docstring,
+        "children": detail.children,
+        "versions": list(map(_version, detail.versions)),
+        "failures": list(map(_failure, detail.failures)),
     }
 
 
 def _where(history: History) -> dict[str, Any]:
-    problem = history.overview.ledger.problem
+    problem = history.overview.index.problem
     return {
         "problem": problem.name,
         "ranking_by": problem.ranking_by,
@@ -47,7 +47,7 @@ def _where(history: History) -> dict[str, Any]:
     }
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
+def _entry(entry: VariantSummary) -> dict[str, Any]:
     columns = {}
     for column, figures in entry.figures.items():
         changes = {basis: change.fraction for basis, change in entry.changes.get(column, {}).items()}

@@ -1,14 +1,14 @@
-"""What `harness history` prints: the lineage as a table, and one variant's story."""
+"""What `harness history` prints: the lineage as a table, and one variant's details."""
 
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from textwrap import indent
 
-from harness.api.history import History, Story
+from harness.api.history import History, VariantDetail
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
 from harness.history.detail import Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
-from harness.history.overview import SCORE, Entry, Overview
+from harness.history.overview import SCORE, Overview, VariantSummary
 from harness.history.trends import best_over_time
 from harness.results.rows import Row
 
@@ -18,7 +18,7 @@ _MOST_FAILURES, _MOST_MESSAGE_LINES = 10, 12
 
 
 def show_history(output: Output, history: History, searched: bool) -> None:
-    overview, problem = history.overview, history.overview.ledger.problem
+    overview, problem = history.overview, history.overview.index.problem
     output.line(
         f"{problem.name} on {overview.device}; µs, and under them the change against the base", "bold"
     )
@@ -31,8 +31,8 @@ def show_history(output: Output, history: History, searched: bool) -> None:
         if hypothesis := entry.notes.header.get("hypothesis"):
             output.line(f"{entry.name}: {hypothesis}")
     output.line()
-    if overview.holders and not searched:
-        holders = (
+    if overview.bests and not searched:
+        bests = (
             [
                 shape,
                 latency(one.latency_us),
@@ -40,9 +40,9 @@ def show_history(output: Output, history: History, searched: bool) -> None:
                 versioned(one.rows[0].variant, one.version),
                 knobs(one.config),
             ]
-            for shape, one in overview.holders.items()
+            for shape, one in overview.bests.items()
         )
-        output.table(("shape", ">best", "figure", "holder", "knobs"), holders)
+        output.table(("shape", ">best", "figure", "holder", "knobs"), bests)
         if score := overview.score:
             ranking = _RANKINGS[problem.ranking_by]
             output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
@@ -55,7 +55,7 @@ def show_history(output: Output, history: History, searched: bool) -> None:
     _show_other_devices(output, history)
 
 
-def _lines(overview: Overview, entry: Entry, flat: bool) -> Iterator[list[Cell]]:
+def _lines(overview: Overview, entry: VariantSummary, flat: bool) -> Iterator[list[Cell]]:
     place, cells = entry.place, []
     trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
     for column in overview.columns:
@@ -91,14 +91,14 @@ def _show_other_devices(output: Output, history: History) -> None:
         output.line(f"--device shows the results on: {', '.join(history.other_devices)}", "dim")
 
 
-def show_story(output: Output, story: Story, diffs: bool) -> None:
-    entry, overview, header = story.entry, story.history.overview, story.entry.notes.header
+def show_detail(output: Output, detail: VariantDetail, diffs: bool) -> None:
+    entry, overview, header = detail.entry, detail.history.overview, detail.entry.notes.header
     output.line(f"{entry.name} on {overview.device}: {'; '.join([entry.outcome, *entry.remarks])}", "bold")
     about = {
         "Technique": header.get("technique"),
         "Hypothesis": header.get("hypothesis") or entry.notes.docstring,
         "Base": entry.base,
-        "Base of": ", ".join(story.children),
+        "Base of": ", ".join(detail.children),
     }
     for key, value in [*about.items(), *header.other.items()]:
         if value:
@@ -106,24 +106,24 @@ def show_story(output: Output, story: Story, diffs: bool) -> None:
     if figures := list(_figure_lines(overview, entry)):
         output.line("\nBest figures", "bold")
         output.table(("shape", ">latency", ">vs base", "figure", "knobs"), figures)
-    if story.versions:
+    if detail.versions:
         output.line("\nVersions", "bold")
-        lines = (_version_line(overview, version) for version in story.versions)
+        lines = (_version_line(overview, version) for version in detail.versions)
         output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "best µs"), lines)
-        _show_edits(output, story.versions, diffs)
-    if story.failures:
+        _show_edits(output, detail.versions, diffs)
+    if detail.failures:
         output.line("\nFailures", "bold")
-    for rows in story.failures[:_MOST_FAILURES]:
+    for rows in detail.failures[:_MOST_FAILURES]:
         _show_failure(output, rows)
-    if len(story.failures) > _MOST_FAILURES:
-        output.line(f"--json has {counted(len(story.failures) - _MOST_FAILURES, 'more kind')}", "dim")
-    _show_other_devices(output, story.history)
+    if len(detail.failures) > _MOST_FAILURES:
+        output.line(f"--json has {counted(len(detail.failures) - _MOST_FAILURES, 'more kind')}", "dim")
+    _show_other_devices(output, detail.history)
 
 
-def _figure_lines(overview: Overview, entry: Entry) -> Iterator[list[Cell]]:
+def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Cell]]:
     for column in sorted(overview.columns, key=lambda column: column == SCORE):
         for basis, figure in entry.figures[column].items():
-            against, holds = entry.changes.get(column, {}).get(basis), figure is overview.holders.get(column)
+            against, holds = entry.changes.get(column, {}).get(basis), figure is overview.bests.get(column)
             label = f"{basis}{'; holds it' if holds else '' if figure.current else '; outdated'}"
             size = _change(against) if against else ""
             cells = (column, latency(figure.latency_us), size, label, knobs(figure.config))
@@ -131,7 +131,7 @@ def _figure_lines(overview: Overview, entry: Entry) -> Iterator[list[Cell]]:
 
 
 def _version_line(overview: Overview, version: Version) -> list[Cell]:
-    lowest, passed = [], [row for row in version.rows if row.code not in overview.ledger.wrong_codes]
+    lowest, passed = [], [row for row in version.rows if row.code not in overview.index.wrong_codes]
     for shape in overview.shapes:
         key = shape.key
         if by_basis := timed_by_basis(row for row in passed if row.shape_args == key):

@@ -7,7 +7,7 @@ from harness.cli.output import Output, counted
 from harness.cli.progress import Progress
 from harness.cli.prompt import confirm
 from harness.project import Project
-from harness.remote.batching import Lane
+from harness.remote.batching import ShapeSearch
 from harness.remote.plan import Plan, Remote
 from harness.remote.tuner import tune_remotely
 from harness.search.tuning import Search, Tuning
@@ -24,15 +24,15 @@ def _approve(args: Namespace, output: Output, plan: Plan) -> bool:
     where = f"to {plan.leaderboard} on {plan.destination.gpu}"
     what = f"up to {uploads} {where}, one at a time" if plan.most_submissions else f"no submission {where}"
     output.note(f"Plan: {what}.", "bold")
-    for lane in plan.lanes:
-        role = "tuning" if lane.shape.key in plan.chosen else "riding along"
-        names = ", ".join(one.name for one in lane.variants)
-        output.note(f"  {lane.shape}, {role}: {names}{_progress(lane)}", "")
+    for shape_search in plan.searches:
+        role = "tuning" if shape_search.shape.key in plan.chosen else "riding along"
+        names = ", ".join(one.name for one in shape_search.variants)
+        output.note(f"  {shape_search.shape}, {role}: {names}{_progress(shape_search)}", "")
     return args.yes or not plan.most_submissions or confirm(output, f"Spend up to {uploads}?")
 
 
-def _progress(lane: Lane) -> str:
-    if not (measured := lane.screening().resumed):
+def _progress(shape_search: ShapeSearch) -> str:
+    if not (measured := shape_search.screening().resumed):
         return ""
-    rest = ", and the space is exhausted" if lane.has_tried_everything() else ""
+    rest = ", and the space is exhausted" if shape_search.has_tried_everything() else ""
     return f"; {counted(measured, 'trial')} from earlier runs{rest}"

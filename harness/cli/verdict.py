@@ -79,7 +79,7 @@ def show_verdict(output: Output, problem: Problem, submitted: Submitted) -> None
                 output.line(f"\n{log.run}: {name}", "bold")
                 output.line(printed.rstrip())
     if report.score_us:
-        output.line(f"\nScore: {latency(report.score_us)}, {_standing(submitted)}", "bold")
+        output.line(f"\nScore: {latency(report.score_us)}, {_result(submitted)}", "bold")
     if outcome.message:
         output.line(f"\n{outcome.message}")
     show_untested(output, submitted.untested if outcome.passed else ())
@@ -106,7 +106,7 @@ def _show_cases(output: Output, problem: Problem, mode: Mode, cases: Iterable[Ca
     output.table(headings, (row[: len(headings)] for row in rows))
 
 
-def _standing(submitted: Submitted) -> str:
+def _result(submitted: Submitted) -> str:
     outcome, place = submitted.outcome, submitted.place
     if not outcome.report.ranked:
         return "not ranked"

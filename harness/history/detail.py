@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.records import digest
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 from harness.variants.header import parse_header
 
@@ -23,15 +23,15 @@ class Version(NamedTuple):
         return sum(line.startswith(sign) for line in self.diff or ())
 
 
-def versions(ledger: Ledger, name: str, rows: Sequence[Row]) -> list[Version]:
+def versions(index: ResultsIndex, name: str, rows: Sequence[Row]) -> list[Version]:
     """In the order of their first rows."""
     by_source: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if row.code:
             by_source[row.details.get("source", row.candidate)].append(row)
-    texts = {source: ledger.store.source(source) for source in by_source}
+    texts = {source: index.store.source(source) for source in by_source}
     today = None
-    if variant := ledger.registry.get(name):
+    if variant := index.registry.get(name):
         today = digest(variant.source)
         texts[today] = variant.source
     found, before = [], None

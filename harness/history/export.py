@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from harness.history.overview import Entry, Overview
+from harness.history.overview import Overview, VariantSummary
 from harness.records import canonical_json
 
 _FIGURE_COLUMNS = (
@@ -17,11 +17,11 @@ _TRIAL_COLUMNS = (
 )
 
 
-def figures_csv(overview: Overview, entries: Sequence[Entry]) -> str:
+def figures_csv(overview: Overview, entries: Sequence[VariantSummary]) -> str:
     return _csv(_FIGURE_COLUMNS, (line for entry in entries for line in _figure_lines(overview, entry)))
 
 
-def trials_csv(overview: Overview, entry: Entry) -> str:
+def trials_csv(overview: Overview, entry: VariantSummary) -> str:
     names = {shape.key: shape.name for shape in overview.shapes}
     lines = (
         {**row._asdict(), "time": row.time.isoformat(), "shape": names[row.shape_args]} for row in entry.rows
@@ -29,7 +29,7 @@ def trials_csv(overview: Overview, entry: Entry) -> str:
     return _csv(_TRIAL_COLUMNS, lines)
 
 
-def _figure_lines(overview: Overview, entry: Entry) -> Iterator[Mapping[str, object]]:
+def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping[str, object]]:
     about = {
         "variant": entry.name,
         "base": entry.base or entry.missing_base,
@@ -52,7 +52,7 @@ def _figure_lines(overview: Overview, entry: Entry) -> Iterator[Mapping[str, obj
                 "latency_us": figure.latency_us,
                 "change": change.fraction if change else None,
                 "current": figure.current,
-                "holds": figure is overview.holders.get(column),
+                "holds": figure is overview.bests.get(column),
                 "config": canonical_json(figure.config) if figure.rows else None,
             }
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from harness.history.period import LedgerDuring
+from harness.history.period import PeriodIndex
 from harness.records import Config, Problem, Shape, Stage, digest
-from harness.results.index import Ledger
-from harness.results.ranking import best, standings
-from harness.results.result import EVIDENCE, Standing, mean_latency
+from harness.results.index import ResultsIndex
+from harness.results.ranking import best, results
+from harness.results.result import EVIDENCE, Result, mean_latency
 from harness.results.rows import Row
 from harness.results.score import ranked_shapes, score_us
 
@@ -67,35 +67,35 @@ def timed_by_basis(rows: Iterable[Row]) -> dict[Basis, list[Row]]:
     return {basis: groups[basis] for basis in sorted(map(Basis._make, latest_first), key=lambda b: b.rank)}
 
 
-def figures_of(ledger: LedgerDuring, device: str, shape: Shape, rows: list[Row]) -> Figures:
+def figures_of(index: PeriodIndex, device: str, shape: Shape, rows: list[Row]) -> Figures:
     """From one variant's rows on the shape: its best today, or failing that, the best that it ever had."""
-    in_scope = list(filter(ledger.applies, rows))
+    in_scope = list(filter(index.applies, rows))
     figures: dict[Basis, Figure] = {}
     for basis, timed in timed_by_basis(in_scope).items():
-        standing = None
+        result = None
         if basis.stage == "confirm" and not figures and timed[0].run != timed[-1].run:
-            standing = best(ledger, device, shape, [timed[0].variant], _is_todays)  # not the luckiest run
-        if not standing or (standing.rows[0].stage, standing.rows[0].protocol) != basis:
-            standing = next(standings(ledger, device, shape, timed, _is_todays), None)
-        if standing:
-            figures[basis] = Figure(mean_latency(standing.rows), basis, True, standing.config, standing.rows)
-    return figures or _former_figures(ledger, shape, in_scope or rows)
+            result = best(index, device, shape, [timed[0].variant], _is_todays)  # not the luckiest run
+        if not result or (result.rows[0].stage, result.rows[0].protocol) != basis:
+            result = next(results(index, device, shape, timed, _is_todays), None)
+        if result:
+            figures[basis] = Figure(mean_latency(result.rows), basis, True, result.config, result.rows)
+    return figures or _former_figures(index, shape, in_scope or rows)
 
 
-def _is_todays(standing: Standing) -> bool:
-    return not standing.variant.version
+def _is_todays(result: Result) -> bool:
+    return not result.variant.version
 
 
-def _former_figures(ledger: LedgerDuring, shape: Shape, rows: list[Row]) -> Figures:
+def _former_figures(index: PeriodIndex, shape: Shape, rows: list[Row]) -> Figures:
     figures = {}
-    for basis, timed in timed_by_basis(row for row in rows if row.code not in ledger.wrong_codes).items():
+    for basis, timed in timed_by_basis(row for row in rows if row.code not in index.wrong_codes).items():
         by_code: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in timed:
             by_code[row.reference, row.code].append(row)
         for group in sorted(by_code.values(), key=mean_latency):
             row = group[-1]
             # Today's code that gave no figure above is barred by a failure.
-            if not ledger.applies(row) or not (found := ledger.contender(row, shape)) or found[0].version:
+            if not index.applies(row) or not (found := index.contender(row, shape)) or found[0].version:
                 figures[basis] = Figure(mean_latency(group), basis, False, row.knobs, tuple(group))
                 break
     return figures
@@ -112,7 +112,7 @@ def scores_of(problem: Problem, by_shape: Mapping[str, Figures]) -> Figures:
     return scores
 
 
-def ranked_scores(ledger: LedgerDuring, name: str, rows: Iterable[Row]) -> Figures:
+def ranked_scores(index: PeriodIndex, name: str, rows: Iterable[Row]) -> Figures:
     """From its rows of whole submissions: the score of today's file, or failing that, the best it had."""
     scores: dict[tuple[Basis, str, str], list[float]] = defaultdict(list)
     for row in rows:
@@ -120,10 +120,10 @@ def ranked_scores(ledger: LedgerDuring, name: str, rows: Iterable[Row]) -> Figur
             scores[Basis(row.stage, row.protocol), row.reference, row.details.get("source", "")].append(score)
     if not scores:
         return {}
-    wrong = (row.details for row in Ledger.of_variant(ledger, name) if row.code in ledger.wrong_codes)
+    wrong = (row.details for row in ResultsIndex.of_variant(index, name) if row.code in index.wrong_codes)
     barred = {details.get("source") for details in wrong if not details.get("edits")}  # as it was sent
-    variant = ledger.registry.get(name)
-    today = variant and (ledger.problem.reference, digest(variant.source))
+    variant = index.registry.get(name)
+    today = variant and (index.problem.reference, digest(variant.source))
     found = [
         Figure(statistics.fmean(group), basis, (reference, source) == today, {}, ())
         for (basis, reference, source), group in scores.items()

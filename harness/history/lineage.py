@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     name: str
     parent: str | None  # its base, unless that link was cut to open a cycle
     generation: int
@@ -13,7 +13,7 @@ class Place(NamedTuple):
     has_children: bool
 
 
-def lineage(bases: Mapping[str, str | None]) -> list[Place]:
+def lineage(bases: Mapping[str, str | None]) -> list[Position]:
     """Every name once, after its parent. Each base must be among the names.
 
     The child with the most descendants comes last and keeps its parent's indent, as in a graph of
@@ -34,7 +34,7 @@ def lineage(bases: Mapping[str, str | None]) -> list[Place]:
     pending = [(root, 0, 0, False) for root in reversed(children[None])]
     while pending:
         name, generation, indent, forks = pending.pop()
-        places.append(Place(name, parents[name], generation, indent, forks, bool(children[name])))
+        places.append(Position(name, parents[name], generation, indent, forks, bool(children[name])))
         if youngest_first := children[name][::-1]:
             heir = max(youngest_first, key=sizes.__getitem__)
             pending.append((heir, generation + 1, indent, False))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 from harness.source_text import PYTHON_TOKEN
 from harness.variants.header import Header, parse_header
@@ -28,13 +28,13 @@ class Notes(NamedTuple):
         return self.header.get("technique") or self.docstring.partition("\n")[0]
 
 
-def notes_of(ledger: Ledger, variant: Variant) -> Notes:
-    return Notes("present", variant.header, _docstring(variant.source), ledger.retirements.covers(variant))
+def notes_of(index: ResultsIndex, variant: Variant) -> Notes:
+    return Notes("present", variant.header, _docstring(variant.source), index.retirements.covers(variant))
 
 
-def former_words(ledger: Ledger, name: str) -> str:
+def former_words(index: ResultsIndex, name: str) -> str:
     """The headers and docstrings of its measured versions, in lower case."""
-    texts = filter(None, map(ledger.store.source, ledger.versions_of(name)))
+    texts = filter(None, map(index.store.source, index.versions_of(name)))
     parts = (
         part
         for text in texts
@@ -43,20 +43,20 @@ def former_words(ledger: Ledger, name: str) -> str:
     return "\n".join(parts).lower()
 
 
-def notes_on(ledger: Ledger, name: str, has_file: bool) -> Notes:
-    if variant := ledger.registry.get(name):
-        return notes_of(ledger, variant)
-    rows, text = Ledger.of_variant(ledger, name), ""  # of any date
+def notes_on(index: ResultsIndex, name: str, has_file: bool) -> Notes:
+    if variant := index.registry.get(name):
+        return notes_of(index, variant)
+    rows, text = ResultsIndex.of_variant(index, name), ""  # of any date
     if has_file:
         with contextlib.suppress(UserError):
-            text = read_text(ledger.registry.paths[name])
-    text = text or _last_source(ledger, rows)
+            text = read_text(index.registry.paths[name])
+    text = text or _last_source(index, rows)
     file: File = "unreadable" if has_file else "deleted" if any(row.code for row in rows) else "unlinked"
     return Notes(file, parse_header(text), _docstring(text))
 
 
-def _last_source(ledger: Ledger, rows: list[Row]) -> str:
-    return next(filter(None, (ledger.store.source_of(row) for row in reversed(rows) if row.code)), "")
+def _last_source(index: ResultsIndex, rows: list[Row]) -> str:
+    return next(filter(None, (index.store.source_of(row) for row in reversed(rows) if row.code)), "")
 
 
 def _docstring(text: str) -> str:

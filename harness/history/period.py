@@ -1,10 +1,10 @@
-"""A ledger as it reads between two dates."""
+"""The results index as it reads between two dates."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from harness.records import Shape
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 
 
@@ -20,14 +20,14 @@ class Period(NamedTuple):
         return [row for row in rows if since <= row.time < until]
 
 
-class LedgerDuring(Ledger):
+class PeriodIndex(ResultsIndex):
     """Only the period's rows give figures, but a failure at any time still bars its code."""
 
-    def __init__(self, ledger: Ledger, period: Period) -> None:
-        vars(self).update(vars(ledger))  # shares its indexes, which take a while to build
-        self.period, self.rows = period, period.select(ledger.rows)
+    def __init__(self, index: ResultsIndex, period: Period) -> None:
+        vars(self).update(vars(index))  # shares its indexes, which take a while to build
+        self.period, self.rows = period, period.select(index.rows)
         self.wrong_codes = {
-            row.code for row in ledger.rows if row.status == "wrong" and row.code and ledger.applies(row)
+            row.code for row in index.rows if row.status == "wrong" and row.code and index.applies(row)
         }
         self._scopes: dict[tuple[str, str], dict[str, list[Row]]] = {}
 

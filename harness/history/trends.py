@@ -22,7 +22,7 @@ class Step(NamedTuple):
     variant: str
 
 
-class Effect(NamedTuple):
+class KnobEffect(NamedTuple):
     share: float  # of the variance of log latency that this knob explains
     medians_us: dict[str, float]  # by value, or by span of values
 
@@ -35,19 +35,23 @@ def by_run(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def best_over_time(rows: Sequence[Row]) -> list[Step]:
-    """From the timed rows of one shape and basis. As in `best`, a holder that is measured again may lose."""
+    """From the timed rows of one shape and basis. As in `best`, a best that is measured again may lose."""
     if rows[0].stage == "screen":
         return [Step(row.time, row.latency_us or 0, row.variant) for _, row in improvements(rows)]
     steps: list[Step] = []
-    holder = None
+    current_best = None
     for run in sorted(by_run(rows).values(), key=lambda run: run[-1].time):
         groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in run:
             groups[row.variant, row.code].append(row)
         leader = min(groups, key=lambda key: mean_latency(groups[key]))
         figure = mean_latency(groups[leader])
-        if not steps or figure < steps[-1].latency_us or (holder in groups and run[0].stage == "confirm"):
-            holder = leader
+        if (
+            not steps
+            or figure < steps[-1].latency_us
+            or (current_best in groups and run[0].stage == "confirm")
+        ):
+            current_best = leader
             steps.append(Step(run[-1].time, figure, leader[0]))
     return steps
 
@@ -72,7 +76,7 @@ def improvements(trials: Sequence[Row]) -> Iterator[tuple[int, Row]]:
             yield number, row
 
 
-def knob_effects(trials: Sequence[Row]) -> dict[str, Effect]:
+def knob_effects(trials: Sequence[Row]) -> dict[str, KnobEffect]:
     """From the timed trials of one source on one shape, for each knob that took several values.
 
     A search moves knobs together, so an idle one would share the credit of the one that it moved with.
@@ -96,7 +100,7 @@ def knob_effects(trials: Sequence[Row]) -> dict[str, Effect]:
             mean = statistics.fmean(left[index] for index in level)
             for index in level:
                 left[index] -= mean
-        effects[knob] = Effect(max(explained[knob] / total, 0.0), medians)
+        effects[knob] = KnobEffect(max(explained[knob] / total, 0.0), medians)
     return effects
 
 

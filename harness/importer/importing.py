@@ -19,7 +19,7 @@ _LOG_SUFFIXES = (".txt", ".log", ".out", ".md", ".json", ".jsonl")
 
 
 @dataclass
-class Intake:
+class ImportSummary:
     variants: list[TakenVariant] = field(default_factory=list)
     reports: list[TakenReport] = field(default_factory=list)
     skipped: list[UserError] = field(default_factory=list)
@@ -36,85 +36,87 @@ class Intake:
         )
 
 
-def import_paths(project: Project, paths: Sequence[Path], variant: str | None, gpu: str | None) -> Intake:
-    intake = Intake()
-    files = find_files(project, paths, intake.skipped)
+def import_paths(
+    project: Project, paths: Sequence[Path], variant: str | None, gpu: str | None
+) -> ImportSummary:
+    summary = ImportSummary()
+    files = find_files(project, paths, summary.skipped)
     scripts = [found for found in files if found.path.suffix == ".py"]
-    _take_variants(project, scripts, intake)
+    _take_variants(project, scripts, summary)
     project = Project(project.workspace, project.problem)  # its registry sees the new files
-    for taken in intake.variants:
+    for taken in summary.variants:
         added = project.registry.get(taken.name) if taken.outcome == "added" else None
         if added and added.base and not project.registry.base_of(added):
             taken.notes.append(f"its base {added.base} is not in the workspace")
-    linker = Linker(project.registry, intake.variants, _named(project, variant, intake))
+    linker = Linker(project.registry, summary.variants, _named(project, variant, summary))
     importer = ReportImporter(project, linker, gpu)
-    code = {path for taken in intake.variants for path in (taken.path, *taken.companions, *taken.reads)}
+    code = {path for taken in summary.variants for path in (taken.path, *taken.companions, *taken.reads)}
     named = {found.path for found in files}
     # Rows may be pasted into the kernel file of a variant that was named by itself.
-    kernels = dict.fromkeys(path for taken in intake.variants for path in taken.reads if path not in named)
+    kernels = dict.fromkeys(path for taken in summary.variants for path in taken.reads if path not in named)
     for found in (*files, *(Found(path, path.parent, False) for path in kernels)):
         if found.path in code or found.path.suffix != ".py":
-            _take_reports(importer, found, found.path in code, intake)
+            _take_reports(importer, found, found.path in code, summary)
     importer.save()
-    intake.reports = list(map(importer.as_it_stands, intake.reports))
-    return intake
+    summary.reports = list(map(importer.as_it_stands, summary.reports))
+    return summary
 
 
-def _named(project: Project, name: str | None, intake: Intake) -> Variant | None:
+def _named(project: Project, name: str | None, summary: ImportSummary) -> Variant | None:
     """Looked up late, since it may be among those that this import brings."""
     try:
         return project.variant(name) if name else None
     except UserError as error:
-        added = [taken.name for taken in intake.variants if taken.outcome == "added"]
+        added = [taken.name for taken in summary.variants if taken.outcome == "added"]
         done = f"\nNo log was read, but these variants were added: {', '.join(added)}" if added else ""
         raise UserError(error.cause + done, error.path, error.line) from None
 
 
-def _take_variants(project: Project, scripts: list[Found], intake: Intake) -> None:
+def _take_variants(project: Project, scripts: list[Found], summary: ImportSummary) -> None:
     importer, refused = VariantImporter(project), []
     for found in scripts:
         try:
-            intake.variants.append(importer.take(found))
+            summary.variants.append(importer.take(found))
         except UserError as error:
             refused.append(error)
-    helpers = {path for taken in intake.variants for path in taken.companions}
+    helpers = {path for taken in summary.variants for path in taken.companions}
     for refusal in refused:
         path = refusal.path or Path()
         is_helper = path in helpers or (path.name.startswith("_") and path.is_relative_to(importer.folder))
         if not (is_helper and isinstance(refusal, NotAVariantError)):
-            intake.skipped.append(refusal)
+            summary.skipped.append(refusal)
 
 
-def _take_reports(importer: ReportImporter, found: Found, is_code: bool, intake: Intake) -> None:
+def _take_reports(importer: ReportImporter, found: Found, is_code: bool, summary: ImportSummary) -> None:
     path = found.path
     try:
         text = read_text(path)
     except UserError as error:
         if found.named or path.suffix.lower() in _LOG_SUFFIXES:
-            intake.skipped.append(error)
+            summary.skipped.append(error)
         elif not is_code:
-            intake.ignored.append(path)
+            summary.ignored.append(path)
         return
     reports, flaws = read_saved_output(text) if may_hold_results(text) else ([], [])
     if len(reports) > MAX_REPORTS:
-        intake.skipped.append(
+        summary.skipped.append(
             UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it", path)
         )
         return
-    intake.skipped += [UserError(flaw.cause, path, flaw.line) for flaw in flaws[:_MOST_FLAWS_LISTED]]
+    summary.skipped += [UserError(flaw.cause, path, flaw.line) for flaw in flaws[:_MOST_FLAWS_LISTED]]
     if len(flaws) > _MOST_FLAWS_LISTED:
-        intake.skipped.append(UserError(f"has {len(flaws) - _MOST_FLAWS_LISTED:,} more such lines", path))
+        summary.skipped.append(UserError(f"has {len(flaws) - _MOST_FLAWS_LISTED:,} more such lines", path))
     for report in reports:
         try:
-            intake.reports.append(importer.take(found, report, alone=len(reports) == 1))
+            summary.reports.append(importer.take(found, report, alone=len(reports) == 1))
         except UserError as error:
             if not (report.is_empty and (is_code or len(reports) > 1)):  # a stray heading
-                intake.skipped.append(error)
+                summary.skipped.append(error)
     if reports or flaws or is_code:
         return
     if "//!POPCORN" in text and path.suffix in (".cu", ".cuh", ".cpp"):
-        intake.skipped.append(UserError("is a C++ submission; a variant is a Python file", path))
+        summary.skipped.append(UserError("is a C++ submission; a variant is a Python file", path))
     elif found.named:
-        intake.skipped.append(UserError("holds no popcorn output: no shape row, report or receipt", path))
+        summary.skipped.append(UserError("holds no popcorn output: no shape row, report or receipt", path))
     else:
-        intake.ignored.append(path)
+        summary.ignored.append(path)

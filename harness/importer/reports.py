@@ -13,7 +13,7 @@ from typing import Literal
 from harness.errors import UserError
 from harness.importer.files import Found
 from harness.importer.linking import Link, Linker
-from harness.importer.rows import Origin, findings_of, rows_of
+from harness.importer.rows import ReportOrigin, findings_of, rows_of
 from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
 from harness.kernelbot.rules import client_directives
@@ -44,9 +44,9 @@ class TakenReport:
 
 class ReportImporter:
     def __init__(self, project: Project, linker: Linker, gpu: str | None) -> None:
-        self.project, self.ledger, self._linker = project, project.ledger, linker
+        self.project, self.index, self._linker = project, project.index, linker
         self._gpu = spell_gpu(gpu or "", project.problem.gpus)
-        self._stored = {row.id: row for row in self.ledger.rows if row.stage == "imported"}
+        self._stored = {row.id: row for row in self.index.rows if row.stage == "imported"}
         self._runs: dict[str, dict[str, Row]] = defaultdict(dict)
         for row in self._stored.values():
             self._runs[row.run][row.id] = row
@@ -73,14 +73,14 @@ class ReportImporter:
         if report.unread_time:
             notes.append(f"its time {report.unread_time!r:.40} is not ISO 8601; took the file's date")
         link = self._linker.link(log, report.file_name)
-        origin = Origin(
+        origin = ReportOrigin(
             log=self._short(path),
             device=self._device(log, report, link.variant, notes),
             time=report.time or self._saved_at(path),
             variant=link.variant,
             unlinked_name=f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}",
         )
-        rows = rows_of(self.ledger, report, findings, origin)
+        rows = rows_of(self.index, report, findings, origin)
         if link.variant and (rival := self._rival(rows)):
             same_log = rival.details.get("log") == origin.log
             if link.by == "source" or (same_log and link.by != "option"):
@@ -89,7 +89,7 @@ class ReportImporter:
                 link = Link(None)
             elif not same_log:
                 notes.append(f"{rival.variant} has a report with the very same figures")
-                rows = rows_of(self.ledger, report, findings, origin, salt=rows[0].variant)
+                rows = rows_of(self.index, report, findings, origin, salt=rows[0].variant)
         return self._keep(path, report.line, rows, link, notes)
 
     def as_it_stands(self, taken: TakenReport) -> TakenReport:
@@ -98,7 +98,7 @@ class ReportImporter:
 
     def save(self) -> None:
         for run in sorted(self._changed):
-            self.ledger.store.put_run(run, list(self._runs[run].values()))
+            self.index.store.put_run(run, list(self._runs[run].values()))
         self._changed.clear()
 
     def _keep(self, path: Path, line: int, rows: list[Row], link: Link, notes: list[str]) -> TakenReport:
@@ -116,7 +116,7 @@ class ReportImporter:
             self._stored[row.id] = self._runs[row.run][row.id] = row
             self._changed.add(row.run)
         if (added or moved) and link.variant:
-            self.ledger.store.keep_source(link.variant.source)
+            self.index.store.keep_source(link.variant.source)
         rows = [self._stored[row.id] for row in rows]
         if link.doubt and not rows[0].code:
             notes.append(link.doubt)
@@ -128,7 +128,7 @@ class ReportImporter:
         """One of these rows that the store already gives to another variant."""
         stored = filter(None, (self._stored.get(row.id) for row in rows))
         others = (old for old in stored if old.variant != rows[0].variant)
-        return next((old for old in others if self.ledger.registry.get(old.variant)), None)
+        return next((old for old in others if self.index.registry.get(old.variant)), None)
 
     def _device(self, log: Found, report: Report, variant: Variant | None, notes: list[str]) -> str:
         gpus = self.project.problem.gpus

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.report import Failure, Report
 from harness.records import Arguments, Problem, Shape, Status, canonical_json, digest
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row, valid_text
 from harness.variants.variant import Variant
 
 WHOLE_SUBMISSION = Shape("", {})  # a score belongs to no shape
 
 
-class Finding(NamedTuple):
+class ShapeOutcome(NamedTuple):
     shape: Shape
     protocol: str
     status: Status
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origin:
+class ReportOrigin:
     """What the importer has settled about a report."""
 
     log: str
@@ -37,7 +37,7 @@ class Origin:
     unlinked_name: str
 
 
-def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[str]]:
+def findings_of(report: Report, problem: Problem) -> tuple[list[ShapeOutcome], list[str]]:
     """And the cases that match none of the problem's, as text."""
     findings, strangers, tests = [], [], []
     for mode, cases in report.cases.items():
@@ -49,7 +49,7 @@ def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[s
                 strangers.append(spec_text(spec))
             elif case.status != "runtime_error" or not report.failure:  # which says more
                 result = case.status, case.mean_us, case.message, case.statistics
-                findings.append(Finding(shape, f"judge/{mode}", *result, evidence))
+                findings.append(ShapeOutcome(shape, f"judge/{mode}", *result, evidence))
     if strangers and not (findings or tests):
         return [], strangers
     if failed := next(((test, case) for test, case in tests if case.status != "ok"), None):
@@ -61,21 +61,23 @@ def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[s
     if report.score_us:
         score = {"score_us": round(report.score_us, 9), "ranked": report.ranked}
         findings.append(
-            Finding(WHOLE_SUBMISSION, "judge/leaderboard", "ok", None, "", score, _hash(score["score_us"]))
+            ShapeOutcome(
+                WHOLE_SUBMISSION, "judge/leaderboard", "ok", None, "", score, _hash(score["score_us"])
+            )
         )
     return findings, strangers
 
 
 def rows_of(
-    ledger: Ledger, report: Report, findings: list[Finding], origin: Origin, salt: str = ""
+    index: ResultsIndex, report: Report, findings: list[ShapeOutcome], origin: ReportOrigin, salt: str = ""
 ) -> list[Row]:
     """An id covers one section of the report, so rows pasted from a log are known to be that log's."""
-    scope = (ledger.problem.name, origin.device, report.submission_id, report.time, salt)
+    scope = (index.problem.name, origin.device, report.submission_id, report.time, salt)
     ids = [_hash((scope, one.evidence, one.protocol, one.shape.key)) for one in findings]
     run, variant = f"imported-{_hash(sorted(ids))}", origin.variant
     rows = []
     for row_id, one in zip(ids, findings, strict=True):
-        row = ledger.new_row(one.shape)._replace(
+        row = index.new_row(one.shape)._replace(
             id=row_id,
             run=run,
             time=origin.time,
@@ -103,8 +105,8 @@ def rows_of(
 
 
 def _of_failure(
-    failure: Failure, extra: Mapping[str, Any], findings: list[Finding], problem: Problem
-) -> list[Finding]:
+    failure: Failure, extra: Mapping[str, Any], findings: list[ShapeOutcome], problem: Problem
+) -> list[ShapeOutcome]:
     """It counts against each shape that it left without a result, and a secret one against all."""
     protocol = "judge/leaderboard" if failure.mode in ("leaderboard", "secret") else "judge/benchmark"
     own = [one for one in findings if one.protocol == protocol and failure.mode != "secret"]
@@ -115,7 +117,7 @@ def _of_failure(
     context = sorted({one.evidence for one in findings})
     evidence = _hash((failure.status, "".join(failure.message.split()), extra, context))
     return [
-        Finding(shape, protocol, failure.status, None, failure.message, extra, evidence)
+        ShapeOutcome(shape, protocol, failure.status, None, failure.message, extra, evidence)
         for shape in shapes.values()
     ]
 

@@ -12,7 +12,7 @@ from typing import Any
 import kernelguard
 
 from harness.errors import UserError
-from harness.kernelbot.rules import Objection
+from harness.kernelbot.rules import Diagnostic
 from harness.newer_syntax import in_older_syntax
 from harness.source_text import PythonText, apply_edits, statements_within
 
@@ -22,7 +22,7 @@ _ADVICE = {
 }
 
 
-def guard_objections(source: str, is_screened: bool, judges_version: str) -> Iterator[Objection]:
+def guard_diagnostics(source: str, is_screened: bool, judges_version: str) -> Iterator[Diagnostic]:
     """Versions differ in what they reject, so only the judge's own can stop an upload."""
     installed = importlib.metadata.version("kernelguard")
     blocks = is_screened and installed == judges_version
@@ -30,7 +30,7 @@ def guard_objections(source: str, is_screened: bool, judges_version: str) -> Ite
     try:
         analysis = _analyse(source)
     except (RecursionError, MemoryError):
-        yield Objection(
+        yield Diagnostic(
             "kernelguard", "is nested too deeply for KernelGuard, here and on the judge", blocks=blocks
         )
         return
@@ -43,7 +43,7 @@ def guard_objections(source: str, is_screened: bool, judges_version: str) -> Ite
         if installed != judges_version:
             scope += f" in version {installed}, though the judge has {judges_version}"
         cause = f"KernelGuard rejects it{scope}, as {name}: {matches[name].get('evidence', '')}"
-        yield Objection(
+        yield Diagnostic(
             "kernelguard",
             ". ".join(filter(None, (cause, _ADVICE.get(name)))),
             _line(source, name),

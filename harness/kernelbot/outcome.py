@@ -8,13 +8,13 @@ from typing import Literal
 from harness.errors import UserError
 from harness.kernelbot.log import MAX_MESSAGE, spec_text
 from harness.kernelbot.profiles import Profile, read_profiles
-from harness.kernelbot.queue import Entry
+from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json, is_raw_result, mapping, read_raw_results, read_receipt, text_of
 from harness.kernelbot.report import MODES, Failure, Report
 from harness.records import USUAL_TIMEOUT_S
 
 # Only `failed` says anything against the code. `refused` used no quota, and `rejected` is KernelGuard's.
-Verdict = Literal["passed", "failed", "refused", "rejected", "no_result"]
+JudgeVerdict = Literal["passed", "failed", "refused", "rejected", "no_result"]
 _ENDED = ("succeeded", "failed", "timed_out", "hacked")
 _NVCC_FAILED = "'NoneType' object has no attribute '__dict__'"
 
@@ -28,7 +28,7 @@ class RunLog:
 
 @dataclass(frozen=True)
 class Outcome:
-    verdict: Verdict
+    verdict: JudgeVerdict
     message: str = ""  # why it did not pass, in the judge's words where it has any
     submission_id: int | None = None
     report: Report = field(default_factory=Report)
@@ -49,7 +49,7 @@ def has_ended(receipt: Json) -> bool:
     return status in _ENDED if (status := job_status(receipt)) else receipt.get("done") is True
 
 
-def read_outcome(entry: Entry) -> Outcome:
+def read_outcome(entry: QueueEntry) -> Outcome:
     if entry.error and not entry.event:
         return Outcome("no_result" if entry.submission_id else "refused", entry.error, entry.submission_id)
     try:
@@ -62,7 +62,7 @@ def read_outcome(entry: Entry) -> Outcome:
     return Outcome(verdict, message, entry.submission_id, report, profiles, tuple(_logs(entry)))
 
 
-def _report(entry: Entry) -> Report:
+def _report(entry: QueueEntry) -> Report:
     report = Report()
     if entry.receipt:
         read_receipt(entry.receipt, report)
@@ -75,7 +75,7 @@ def _report(entry: Entry) -> Report:
     return report
 
 
-def _verdict(entry: Entry, report: Report) -> tuple[Verdict, str]:
+def _verdict(entry: QueueEntry, report: Report) -> tuple[JudgeVerdict, str]:
     """Completes the report with failures that no run shows."""
     mode, runs, said = entry.upload.mode, _runs(entry), _complaint(entry)
     if job_status(entry.receipt) == "hacked" or "rejected by KernelGuard" in said:
@@ -101,7 +101,7 @@ def _verdict(entry: Entry, report: Report) -> tuple[Verdict, str]:
     return "passed", ""
 
 
-def _runs(entry: Entry) -> dict[tuple[bool, str], bool]:
+def _runs(entry: QueueEntry) -> dict[tuple[bool, str], bool]:
     """Whether each run passed, by whether it is secret and its mode."""
     polled = map(mapping, entry.receipt.get("runs", ()))
     runs = {(run.get("secret") is True, text_of(run, "mode")): run.get("passed") is True for run in polled}
@@ -111,7 +111,7 @@ def _runs(entry: Entry) -> dict[tuple[bool, str], bool]:
     return runs
 
 
-def _sharpened(failure: Failure, entry: Entry) -> Failure:
+def _sharpened(failure: Failure, entry: QueueEntry) -> Failure:
     """Polling gives no exit code. A timeout leaves an empty log, but so may a crash, which comes sooner."""
     runs = map(mapping, entry.receipt["runs"])
     run = next((one for one in runs if one.get("mode") == failure.mode and not one.get("secret")), {})
@@ -136,7 +136,7 @@ def _failed_cases(report: Report) -> list[str]:
     return [f"{spec_text(case.spec)}: {case.message or 'wrong'}" for case in cases if case.status == "wrong"]
 
 
-def _complaint(entry: Entry) -> str:
+def _complaint(entry: QueueEntry) -> str:
     texts = (
         mapping(entry.receipt.get("job")).get("error"),
         *(entry.event.get(key) for key in ("detail", "raw_error")),
@@ -145,7 +145,7 @@ def _complaint(entry: Entry) -> str:
     return "\n".join(dict.fromkeys(str(text)[:MAX_MESSAGE] for text in texts if text))
 
 
-def _logs(entry: Entry) -> Iterator[RunLog]:
+def _logs(entry: QueueEntry) -> Iterator[RunLog]:
     """Of the public runs. What a secret run prints could give away its inputs."""
     for mode, evaluation in mapping(next(iter(_results(entry)), {}).get("runs")).items():
         for step, name in (("compilation", f"{mode} (compilation)"), ("run", mode)):
@@ -156,13 +156,13 @@ def _logs(entry: Entry) -> Iterator[RunLog]:
                 yield RunLog(name, stdout, stderr)
 
 
-def _stderr(entry: Entry) -> str:
+def _stderr(entry: QueueEntry) -> str:
     evaluations = (one for result in _results(entry)[:1] for one in mapping(result.get("runs")).values())
     runs = (mapping(mapping(evaluation).get("run")) for evaluation in evaluations)
     return next((str(run.get("stderr") or "") for run in runs if not run.get("passed")), "")[-MAX_MESSAGE:]
 
 
-def _results(entry: Entry) -> list[Json]:
+def _results(entry: QueueEntry) -> list[Json]:
     """The public one, then in leaderboard mode the secret one."""
     results = entry.event.get("results")
     return list(map(mapping, results)) if isinstance(results, list) else []

@@ -22,7 +22,7 @@ State = Literal["waiting", "sending", "accepted", "finished"]
 
 
 @dataclass
-class Entry:
+class QueueEntry:
     key: str  # unique, and in order of creation
     url: str
     upload: Upload
@@ -51,16 +51,19 @@ class Queue:
         while self._locks:
             self._locks.popitem()[1].close()
 
-    def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> Entry:
+    def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> QueueEntry:
         key = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
-        entry = Entry(key, self._url, upload, dict(note), listen or upload.mode == "profile")
+        entry = QueueEntry(key, self._url, upload, dict(note), listen or upload.mode == "profile")
         self._lock(key)
         self.save(entry)
         return entry
 
     def join(
-        self, wanted: Callable[[Entry], bool], make: Callable[[], Entry], tell: Callable[[str], None]
-    ) -> Entry:
+        self,
+        wanted: Callable[[QueueEntry], bool],
+        make: Callable[[], QueueEntry],
+        tell: Callable[[str], None],
+    ) -> QueueEntry:
         """The oldest wanted entry, or a new one. If a living process holds it, this waits for that process.
 
         The entry that comes back is this process's own, unless the other has finished with it.
@@ -84,15 +87,15 @@ class Queue:
         entry = _decoded(found.key, last_state) if last_state else None
         return entry if entry and entry.state == "finished" else self.join(wanted, make, tell)
 
-    def holds(self, entry: Entry) -> bool:
+    def holds(self, entry: QueueEntry) -> bool:
         return entry.key in self._locks
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[QueueEntry]:
         """Oldest first, whoever holds them. These are only to be looked at."""
         found = map(self._read, sorted(path.stem for path in self._folder.glob("[0-9]*.json")))
         return [entry for entry in found if entry and entry.url == self._url]
 
-    def adopt(self, wanted: Callable[[Entry], bool]) -> list[Entry]:
+    def adopt(self, wanted: Callable[[QueueEntry], bool]) -> list[QueueEntry]:
         """Takes over the wanted entries that no living process holds, oldest first."""
         locked = [entry.key for entry in self.entries() if wanted(entry) and self._lock(entry.key)]
         adopted = []
@@ -103,10 +106,10 @@ class Queue:
                 self._remove(key)
         return adopted
 
-    def save(self, entry: Entry) -> None:
+    def save(self, entry: QueueEntry) -> None:
         write_atomically(self._folder / f"{entry.key}.json", json.dumps(asdict(entry)).encode())
 
-    def acknowledge(self, entry: Entry) -> None:
+    def acknowledge(self, entry: QueueEntry) -> None:
         """Forgets it. Call this once its rows are stored."""
         self._locks[entry.key].write(json.dumps(asdict(entry)).encode())  # for commands that are following it
         self._remove(entry.key)
@@ -131,7 +134,7 @@ class Queue:
         self._locks[key] = file
         return True
 
-    def _read(self, key: str) -> Entry | None:
+    def _read(self, key: str) -> QueueEntry | None:
         path = self._folder / f"{key}.json"
         try:
             return _decoded(key, path.read_bytes())
@@ -142,6 +145,6 @@ class Queue:
             raise UserError(f"is not a readable queue entry; {remedy}", path) from None
 
 
-def _decoded(key: str, saved: bytes) -> Entry:
+def _decoded(key: str, saved: bytes) -> QueueEntry:
     fields = json.loads(saved)
-    return Entry(**{**fields, "key": key, "upload": Upload(**fields["upload"])})
+    return QueueEntry(**{**fields, "key": key, "upload": Upload(**fields["upload"])})

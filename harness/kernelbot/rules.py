@@ -22,7 +22,7 @@ _MOST_LINES_NAMED = 20
 
 
 @dataclass(frozen=True)
-class Objection:
+class Diagnostic:
     rule: str
     cause: str
     line: int | None = None
@@ -33,54 +33,54 @@ class Objection:
         return str(UserError(self.cause, self.path, self.line))
 
 
-def file_objections(
+def file_diagnostics(
     source: str, file_name: str, board: str, python: tuple[int, int] | None = None
-) -> Iterator[Objection]:
+) -> Iterator[Diagnostic]:
     """Their lines are those of `source`."""
     if not file_name.endswith(SUFFIXES):
-        yield Objection("name", f"the judge takes only files that end in {', '.join(SUFFIXES)}")
+        yield Diagnostic("name", f"the judge takes only files that end in {', '.join(SUFFIXES)}")
     if not source.strip():
-        yield Objection("size", "is empty")
+        yield Diagnostic("size", "is empty")
     if (size := len(source.encode())) > MAX_BYTES:
-        yield Objection("size", f"comes to {size:,} bytes, and the judge takes at most {MAX_BYTES:,}")
+        yield Diagnostic("size", f"comes to {size:,} bytes, and the judge takes at most {MAX_BYTES:,}")
     if file_name.endswith(".py"):
         try:
             PythonText(source.removeprefix("\ufeff"), Path(file_name))
         except UserError as error:
-            yield Objection("syntax", error.cause, error.line)
+            yield Diagnostic("syntax", error.cause, error.line)
         else:
             yield from _of_newer_syntax(source, python) if python and python < sys.version_info[:2] else ()
     yield from _of_directives(source, board)
     yield from _of_refused_word(source)
 
 
-def board_objections(board: Board, gpu: str, dry_run: bool) -> Iterator[Objection]:
+def board_diagnostics(board: Board, gpu: str, dry_run: bool) -> Iterator[Diagnostic]:
     if refusal := board.gpu_refusal(gpu):
-        yield Objection("gpu", refusal)
+        yield Diagnostic("gpu", refusal)
     elif gpu and dry_run and not board.gpus and gpu not in GPUS:  # the server may have gained one
-        yield Objection(
+        yield Diagnostic(
             "gpu", f"KernelBot is not known to have a GPU {gpu}, only {', '.join(GPUS)}", blocks=False
         )
     if board.deadline and board.deadline < datetime.now(UTC):
         cause = f"the deadline of {board.name} passed on {board.deadline:%Y-%m-%d %H:%M} UTC"
-        yield Objection("deadline", f"{cause}, and it takes no more submissions", blocks=not dry_run)
+        yield Diagnostic("deadline", f"{cause}, and it takes no more submissions", blocks=not dry_run)
 
 
-def unknown_board(name: str, known: Sequence[str]) -> Objection:
+def unknown_board(name: str, known: Sequence[str]) -> Diagnostic:
     close = difflib.get_close_matches(name, known, n=3)
     remedy = f"did you mean {' or '.join(close)}?" if close else "name one with --leaderboard"
-    return Objection("leaderboard", f"KernelBot has no leaderboard {name!r}; {remedy}")
+    return Diagnostic("leaderboard", f"KernelBot has no leaderboard {name!r}; {remedy}")
 
 
-def _of_newer_syntax(source: str, python: tuple[int, int]) -> Iterator[Objection]:
+def _of_newer_syntax(source: str, python: tuple[int, int]) -> Iterator[Diagnostic]:
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(source, feature_version=python)
     except SyntaxError as error:
-        yield Objection("syntax", f"the judge has Python {python[0]}.{python[1]}: {error.msg}", error.lineno)
+        yield Diagnostic("syntax", f"the judge has Python {python[0]}.{python[1]}: {error.msg}", error.lineno)
 
 
-def _of_directives(source: str, board: str) -> Iterator[Objection]:
+def _of_directives(source: str, board: str) -> Iterator[Diagnostic]:
     """The server reads only the first block of comments, and is stricter there than popcorn-cli."""
     seen: dict[str, int] = {}
     for number, line in enumerate(source.splitlines(), start=1):
@@ -100,16 +100,16 @@ def _of_directives(source: str, board: str) -> Iterator[Objection]:
             cause = f"the directive names {words[1]:.80}, not {board}; change or remove it"
         else:
             continue
-        yield Objection("directive", cause, number)
+        yield Diagnostic("directive", cause, number)
 
 
-def _of_refused_word(source: str) -> Iterator[Objection]:
+def _of_refused_word(source: str) -> Iterator[Diagnostic]:
     lines = enumerate(source.split("\n"), start=1) if REFUSED_WORD.search(source) else ()
     hits = [(number, found) for number, line in lines if (found := REFUSED_WORD.search(line))]
     for number, found in hits[:_MOST_LINES_NAMED]:
         excerpt = found.string[max(found.start() - 50, 0) : found.end() + 30].strip()
         cause = f"the judge refuses the letters `stream` anywhere, even in a comment: {excerpt}"
-        yield Objection("stream", cause, number)
+        yield Diagnostic("stream", cause, number)
 
 
 def client_directives(text: str) -> dict[str, list[str]]:

@@ -7,24 +7,24 @@ from pathlib import Path
 from harness.dependencies import ABSENT, located
 from harness.errors import UserError
 from harness.kernelbot.client import Upload
-from harness.kernelbot.rules import Objection
+from harness.kernelbot.rules import Diagnostic
 from harness.kernelbot.runners import runner_for
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row
-from harness.source_text import PythonText, essence
+from harness.source_text import PythonText, normalised_source
 from harness.variants.externals import External, externals
 from harness.variants.requirements import GPU_MODULES
 from harness.variants.variant import Variant
 
 
-def runner_objections(
-    ledger: Ledger, variant: Variant, gpu: str, rows: Sequence[Row] = ()
-) -> Iterator[Objection]:
+def runner_diagnostics(
+    index: ResultsIndex, variant: Variant, gpu: str, rows: Sequence[Row] = ()
+) -> Iterator[Diagnostic]:
     """`rows` tell what it read when it was measured here. Without a GPU, only files beside it are found."""
     needs = externals(variant.source, variant.path)
-    runner = runner_for(gpu, ledger.problem)
+    runner = runner_for(gpu, index.problem)
     known = {
-        *(name.removesuffix(".py") for name in ledger.problem.files),
+        *(name.removesuffix(".py") for name in index.problem.files),
         *sys.stdlib_module_names,
         *GPU_MODULES,
     }
@@ -32,43 +32,41 @@ def runner_objections(
     for one in lacking:
         if one.kind == "module" and one.name not in known and _is_beside(variant, one.name):
             cause = f"imports {one.name}.py from its folder, and the judge takes one file"
-            yield Objection("imports", f"{cause}; name it _{one.name}.py to inline it", path=variant.path)
+            yield Diagnostic("imports", f"{cause}; name it _{one.name}.py to inline it", path=variant.path)
     if runner is None:
         return
     lacking += [
         External("module", name) for name in variant.requirements.modules if not runner.has("module", name)
     ]
-    proven = _proven(ledger, variant, gpu) if lacking else set()
+    proven = _proven(index, variant, gpu) if lacking else set()
     for one in dict.fromkeys(lacking):
         if one not in proven and not (one.kind == "module" and _is_beside(variant, one.name)):
             cause = f"needs the {one.kind} {one.name}, which the judge's {gpu} does not have"
             remedy = f"if it does, list it under `judge: {one.kind}s:` in harness.yml"
-            yield Objection("runner", f"{cause}; {remedy}", path=variant.path)
+            yield Diagnostic("runner", f"{cause}; {remedy}", path=variant.path)
     for key in {row.details.get("dependencies") for row in rows if row.stage != "judge"} - {None}:
-        for name, fingerprint in (ledger.store.dependencies(str(key)) or {}).items():
-            if fingerprint != ABSENT and not runner.has(
-                "path", located(name, ledger.store.trials.parents[1])
-            ):
+        for name, fingerprint in (index.store.dependencies(str(key)) or {}).items():
+            if fingerprint != ABSENT and not runner.has("path", located(name, index.store.trials.parents[1])):
                 cause = f"was measured with {name}, which the judge's {gpu} does not have"
-                yield Objection("runner", f"{cause}; put what it needs into the file", path=variant.path)
+                yield Diagnostic("runner", f"{cause}; put what it needs into the file", path=variant.path)
                 return
 
 
-def earlier_failure(ledger: Ledger, upload: Upload) -> Row | None:
+def earlier_failure(index: ResultsIndex, upload: Upload) -> Row | None:
     """The judge's latest word on this code in some mode, if that was a failure. Comments do not count."""
-    sent = [row for row in ledger.rows if row.stage == "judge" and not row.shape and row.device == upload.gpu]
+    sent = [row for row in index.rows if row.stage == "judge" and not row.shape and row.device == upload.gpu]
     sent = [row for row in sent if row.details.get("verdict") in ("passed", "failed", "rejected")]
     code = _code(upload.source)
     failed = {row.candidate for row in sent if row.status != "ok"}
-    if not any(_code(ledger.store.source(source) or "") == code for source in failed):
+    if not any(_code(index.store.source(source) or "") == code for source in failed):
         return None
     same = {
         source
         for source in {row.candidate for row in sent}
-        if _code(ledger.store.source(source) or "") == code
+        if _code(index.store.source(source) or "") == code
     }
     latest: dict[str, Row] = {}
-    for row in (row for row in sent if row.candidate in same and row.reference == ledger.problem.reference):
+    for row in (row for row in sent if row.candidate in same and row.reference == index.problem.reference):
         if row.status == "ok" and row.details["mode"] == "leaderboard":  # which runs every other mode too
             latest.clear()
         latest[row.details["mode"]] = row
@@ -77,7 +75,7 @@ def earlier_failure(ledger: Ledger, upload: Upload) -> Row | None:
 
 def _code(source: str) -> str:
     try:
-        return essence(PythonText(source, Path()))
+        return normalised_source(PythonText(source, Path()))
     except UserError:  # a C++ submission
         return source
 
@@ -89,15 +87,15 @@ def _is_beside(variant: Variant, module: str) -> bool:
     )
 
 
-def _proven(ledger: Ledger, variant: Variant, gpu: str) -> set[External]:
+def _proven(index: ResultsIndex, variant: Variant, gpu: str) -> set[External]:
     """What a version of it needed that has run on that GPU."""
-    rows = ledger.of_variant(variant.name)
+    rows = index.of_variant(variant.name)
     passed = {
         row.details.get("source")
         for row in rows
         if (row.target, row.device, row.status) == ("kernelbot", gpu, "ok")
     }
-    versions = filter(None, (ledger.registry.version(variant.name, source) for source in passed if source))
+    versions = filter(None, (index.registry.version(variant.name, source) for source in passed if source))
     return {
         need
         for one in versions

@@ -14,7 +14,7 @@ from harness.kernelbot.faults import (
     UnreachableError,
 )
 from harness.kernelbot.outcome import Outcome, has_ended, job_status, read_outcome
-from harness.kernelbot.queue import Entry, Queue
+from harness.kernelbot.queue import Queue, QueueEntry
 from harness.kernelbot.replies import Json, identifier, mapping, text_of
 
 ARRIVAL_S = 60.0  # an upload that is still not listed this long after its reply was lost never arrived
@@ -28,12 +28,12 @@ class StillQueuedError(JudgeError):
     """The entry has no outcome yet. It stays in the queue, and can be delivered later."""
 
 
-class Courier:
+class Submitter:
     def __init__(self, client: Client, queue: Queue, tell: Callable[[str], None] = lambda _: None) -> None:
         """`tell` hears of each change, such as a wait for the rate limit."""
         self.client, self.queue, self.tell = client, queue, tell
 
-    def deliver(self, entry: Entry, patience_s: float = math.inf) -> Outcome:
+    def deliver(self, entry: QueueEntry, patience_s: float = math.inf) -> Outcome:
         """A refusal is an outcome. Raises JudgeError, and keeps the entry, if there is none yet."""
         give_up_at, lost_sends = time.time() + patience_s, 0
         while entry.state != "finished":
@@ -48,7 +48,7 @@ class Courier:
                 self._follow(entry, give_up_at)
         return read_outcome(entry)
 
-    def collect(self, entry: Entry) -> Outcome | None:
+    def collect(self, entry: QueueEntry) -> Outcome | None:
         """The outcome, if the server has it now. This neither uploads nor waits."""
         if entry.state == "sending":
             self._identify(entry)
@@ -56,7 +56,7 @@ class Courier:
             self._poll(entry)
         return read_outcome(entry) if entry.state == "finished" else None
 
-    def _wait_for_quota(self, entry: Entry, give_up_at: float) -> None:
+    def _wait_for_quota(self, entry: QueueEntry, give_up_at: float) -> None:
         if entry.not_before <= time.time():
             return
         lifts = f"the rate limit lifts at {datetime.fromtimestamp(entry.not_before):%H:%M:%S}"
@@ -66,7 +66,7 @@ class Courier:
         while (left_s := entry.not_before - time.time()) > 0:
             time.sleep(min(left_s, 60))  # in steps, since a sleeping laptop's timers stand still
 
-    def _send(self, entry: Entry) -> None:
+    def _send(self, entry: QueueEntry) -> None:
         try:
             entry.newest_id = max(self._my_ids(entry, limit=1), default=0)
             entry.state, entry.sent_at, entry.event = "sending", time.time(), {}
@@ -84,7 +84,7 @@ class Courier:
         finally:
             self.queue.save(entry)
 
-    def _upload(self, entry: Entry) -> None:
+    def _upload(self, entry: QueueEntry) -> None:
         try:
             if not entry.listen:
                 entry.submission_id, entry.state = self.client.upload(entry.upload), "accepted"
@@ -100,7 +100,7 @@ class Courier:
             raise RefusedError(detail, 400)
         entry.event = event
 
-    def _trace(self, entry: Entry, give_up_at: float) -> bool:
+    def _trace(self, entry: QueueEntry, give_up_at: float) -> bool:
         """Whether the server has it. A lost reply tells nothing, and an open connection gives no id."""
         pace = _Pace(give_up_at, "it is not yet known whether the upload arrived")
         while entry.state == "sending":
@@ -114,7 +114,7 @@ class Courier:
                 pace.pause()
         return True
 
-    def _identify(self, entry: Entry) -> None:
+    def _identify(self, entry: QueueEntry) -> None:
         taken = {other.submission_id for other in self.queue.entries()}
         for number in sorted(set(self._my_ids(entry)) - taken):
             if number > entry.newest_id and _could_be(entry, self.client.receipt(number)):
@@ -126,7 +126,7 @@ class Courier:
             entry.state = "finished"  # the result is here, so it must not be sent again
         self.queue.save(entry)
 
-    def _follow(self, entry: Entry, give_up_at: float) -> None:
+    def _follow(self, entry: QueueEntry, give_up_at: float) -> None:
         pace, told = _Pace(give_up_at, f"submission {entry.submission_id} has not ended yet"), ""
         while entry.state == "accepted":
             answered = pace.attempt(lambda: self._poll(entry))
@@ -135,7 +135,7 @@ class Courier:
                     self.tell(f"submission {entry.submission_id} is {(told := status)}")
                 pace.pause()
 
-    def _poll(self, entry: Entry) -> None:
+    def _poll(self, entry: QueueEntry) -> None:
         assert entry.submission_id is not None
         try:
             entry.receipt = {**self.client.receipt(entry.submission_id), "code": None}
@@ -152,7 +152,7 @@ class Courier:
         entry.state = "finished"
         self.queue.save(entry)
 
-    def _my_ids(self, entry: Entry, **options: int) -> list[int]:
+    def _my_ids(self, entry: QueueEntry, **options: int) -> list[int]:
         listed = self.client.submissions(entry.upload.board, **options)
         return [number for one in listed if (number := identifier(one.get("id")))]
 
@@ -186,7 +186,7 @@ class _Pace:
         self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
 
 
-def _could_be(entry: Entry, receipt: Json) -> bool:
+def _could_be(entry: QueueEntry, receipt: Json) -> bool:
     """A submission shows its GPU and mode only through its runs, so a pending one may be of any."""
     upload = entry.upload
     runs = list(map(mapping, receipt["runs"]))

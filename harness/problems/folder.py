@@ -20,7 +20,7 @@ from harness.problems.judging import (
 from harness.problems.problem_set import Listing, find_listing
 from harness.problems.yaml_file import YamlFile
 from harness.records import STARTER, Problem, Shape, Timing, canonical_json, digest
-from harness.source_text import PythonText, essence
+from harness.source_text import PythonText, normalised_source
 from harness.workspace import Workspace
 
 PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
@@ -68,7 +68,7 @@ def load_problem(folder: Path) -> Problem:
             "`benchmarks` must list at least one case, such as `- {n: 1024, seed: 1}`", "benchmarks"
         )
     deciding = {
-        name: essence(PythonText(files[name], path)) if name.endswith(".py") else files[name]
+        name: normalised_source(PythonText(files[name], path)) if name.endswith(".py") else files[name]
         for name, path in sources.items()
         if name != "eval.py"
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.problems.yaml_file import YamlFile
 from harness.records import TIMEOUT_KEYS, USUAL_TIMEOUT_S, Evaluator, JudgeSettings, digest
-from harness.source_text import PythonText, essence
+from harness.source_text import PythonText, normalised_source
 
 
 def refuse_unsupported(task: YamlFile) -> None:
@@ -28,7 +28,7 @@ def find_evaluator(task: YamlFile, files: Mapping[str, str], paths: Mapping[str,
     if not any("custom_kernel" in text for text in files.values()):
         raise UserError("evaluators that do not call `custom_kernel(data)` are not supported", paths[main])
     timeout_s = task.get("ranked_timeout", kind=float, default=USUAL_TIMEOUT_S)
-    return Evaluator(main, digest(essence(PythonText(files[main], paths[main]))), timeout_s)
+    return Evaluator(main, digest(normalised_source(PythonText(files[main], paths[main]))), timeout_s)
 
 
 def find_starter(task: YamlFile) -> Path | None:

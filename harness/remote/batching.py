@@ -1,4 +1,4 @@
-"""Who takes each shape's seat in the next upload to the judge.
+"""Batching: an upload has a slot for each shape, and this chooses the candidate for each slot.
 
 An upload takes minutes, so each shape's search is rebuilt from the store for every one. A restart
 is then no different from carrying on.
@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 
 from harness.records import Candidate, Shape
 from harness.remote.backlog import Backlog
-from harness.remote.bisect import Seat
-from harness.results.index import Ledger
+from harness.remote.bisect import Slot
+from harness.results.index import ResultsIndex
 from harness.results.ranking import ranking
-from harness.results.result import Standing, mean_latency
+from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
 from harness.search.screening import Screening
 from harness.search.study import Study
@@ -24,11 +24,11 @@ PROTOCOL = "judge/benchmark"
 _CONTENDERS = 3
 _WITHIN_DRIFT = 1.10  # the judge's runs differ by 3 to 6%
 _RUNS_OF_A_CONTENDER = 3
-_MOST_RULINGS = 24  # for one seat, since a gate may take seconds over each
+_MOST_ADMISSIONS = 24  # for one slot, since the checks may take seconds over each
 
 
-class Ruling(NamedTuple):
-    """A deferred candidate would run, but gets a seat only when no other is admitted. A ban rejects
+class Admission(NamedTuple):
+    """A deferred candidate would run, but gets a slot only when no other is admitted. A ban rejects
     every configuration of its variant."""
 
     action: Literal["admit", "defer", "reject", "ban"]
@@ -36,22 +36,20 @@ class Ruling(NamedTuple):
 
 
 @dataclass
-class Lane:
+class ShapeSearch:
     """One shape's search."""
 
-    ledger: Ledger
+    index: ResultsIndex
     device: str
     shape: Shape
     variants: Sequence[Variant]
     make_study: Callable[[Variant], Study]
-    gate: Callable[[Candidate, Shape], Ruling]
+    admit_candidate: Callable[[Candidate, Shape], Admission]
     exhausted: bool = False
-    rulings: dict[Seat, Ruling] = field(default_factory=dict)
+    admissions: dict[Slot, Admission] = field(default_factory=dict)
 
     def screening(self) -> Screening:
-        screening = Screening(
-            self.ledger, self.device, self.shape, self.variants, self.make_study, is_settled
-        )
+        screening = Screening(self.index, self.device, self.shape, self.variants, self.make_study, is_settled)
         screening.count_earlier_turns()
         return screening
 
@@ -59,157 +57,168 @@ class Lane:
         """`exhausted` is learnt only by looking for another trial, which a run at its limit never does."""
         return self.exhausted or self.screening().propose() is None
 
-    def waiting(self, backlog: Backlog) -> Seat | None:
+    def waiting(self, backlog: Backlog) -> Slot | None:
         names = [variant.label for variant in self.variants]
-        own = (seat for seat in backlog.unmeasured if seat.shape == self.shape.key)
-        return next((seat for seat in own if seat.variant in names), None)
+        own = (slot for slot in backlog.unmeasured if slot.shape == self.shape.key)
+        return next((slot for slot in own if slot.variant in names), None)
 
-    def trial(self, taken: Collection[Seat]) -> Seat | None:
-        """A candidate that the judge has not measured and that the gate lets through."""
-        screening, deferred = self.screening(), list[Seat]()
-        enough = len(self.rulings) + _MOST_RULINGS
-        while len(self.rulings) < enough:
+    def trial(self, taken: Collection[Slot]) -> Slot | None:
+        """A candidate that the judge has not measured and that is admitted."""
+        screening, deferred = self.screening(), list[Slot]()
+        enough = len(self.admissions) + _MOST_ADMISSIONS
+        while len(self.admissions) < enough:
             if (job := screening.propose()) is None:
                 self.exhausted = not deferred
                 break
             candidate = job.candidate
-            seat = Seat(self.shape.key, candidate.label, candidate.config, candidate.code)
-            if seat in taken:
+            slot = Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
+            if slot in taken:
                 continue
-            match self._ruling(seat, candidate).action:
+            match self._admission(slot, candidate).action:
                 case "admit":
-                    return seat
+                    return slot
                 case "defer":
-                    deferred.append(seat)
+                    deferred.append(slot)
                 case "reject":
                     screening.tell(job, None)
                 case "ban":
                     screening.withdraw(candidate.label)
         return next(iter(deferred), None)
 
-    def leaders(self, count: int, chosen_only: bool = True) -> list[Standing]:
+    def leaders(self, count: int, chosen_only: bool = True) -> list[Result]:
         names = [variant.name for variant in self.variants] if chosen_only else None
-        return list(islice(ranking(self.ledger, self.device, self.shape, "judge", names), count))
+        return list(islice(ranking(self.index, self.device, self.shape, "judge", names), count))
 
-    def repeat(self) -> Seat | None:
+    def repeat(self) -> Slot | None:
         """A leader that is too close to another for the runs so far to tell them apart."""
         leaders = self.leaders(_CONTENDERS)
         close = [
             one for one in leaders if mean_latency(one.rows) <= _WITHIN_DRIFT * mean_latency(leaders[0].rows)
         ]
         short = [one for one in close if len(one.rows) < _RUNS_OF_A_CONTENDER] if len(close) > 1 else []
-        return self._seat(min(short, key=lambda one: len(one.rows)), True) if short else None
+        return self._slot(min(short, key=lambda one: len(one.rows)), True) if short else None
 
-    def filler(self, fallback: Standing | None) -> Seat | None:
-        """The safest there is, for a seat that must not be empty."""
+    def filler(self, fallback: Result | None) -> Slot | None:
+        """The safest there is, for a slot that must not be empty."""
         if leaders := self.leaders(1, chosen_only=False):
-            return self._seat(leaders[0], True)
+            return self._slot(leaders[0], True)
         if fallback is None:
             return None
         candidate = fallback.variant.render(self.shape, fallback.config)
-        rows = (row for row in self.ledger.of_variant(candidate.variant) if row.device == self.device)
-        seat = self._seat(fallback, any((row.code, row.status) == (candidate.code, "ok") for row in rows))
-        barred = self.ledger.objection(fallback.variant, self.shape, candidate.config, self.device)
-        return None if barred or self._ruling(seat, candidate).action in ("reject", "ban") else seat
+        rows = (row for row in self.index.of_variant(candidate.variant) if row.device == self.device)
+        slot = self._slot(fallback, any((row.code, row.status) == (candidate.code, "ok") for row in rows))
+        barred = self.index.blocking_failure(fallback.variant, self.shape, candidate.config, self.device)
+        return None if barred or self._admission(slot, candidate).action in ("reject", "ban") else slot
 
-    def beside(self, seated: Sequence[Seat], fallback: Standing | None) -> Iterator[Seat]:
+    def beside(self, placed: Sequence[Slot], fallback: Result | None) -> Iterator[Slot]:
         """Candidates that may share a file with these, if the first choice cannot. New trials lead."""
-        screening, known = self.screening(), list[Seat]()
-        proposals = [job.candidate for job in islice(iter(screening.propose, None), _MOST_RULINGS)]
+        screening, known = self.screening(), list[Slot]()
+        proposals = [job.candidate for job in islice(iter(screening.propose, None), _MOST_ADMISSIONS)]
         borrowed = []
-        for seat in seated:
-            if variant := self.ledger.registry.get(seat.variant):
-                common = {knob.name: seat.config[knob.name] for knob in variant.knobs if knob.shape is None}
+        for slot in placed:
+            if variant := self.index.registry.get(slot.variant):
+                common = {knob.name: slot.config[knob.name] for knob in variant.knobs if knob.shape is None}
                 own = [one.config for one in proposals if one.label == variant.label]
                 borrowed += [variant.render(self.shape, {**config, **common}) for config in (*own, {})]
         for candidate in (*borrowed, *proposals):
-            seat = Seat(self.shape.key, candidate.label, candidate.config, candidate.code)
-            rows = self.ledger.in_scope(self.device, self.shape).get(candidate.variant, ())
+            slot = Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
+            rows = self.index.in_scope(self.device, self.shape).get(candidate.variant, ())
             statuses = {row.status for row in rows if row.code == candidate.code and is_settled(row)}
-            variant = self.ledger.registry.get(candidate.label)
+            variant = self.index.registry.get(candidate.label)
             if variant and variant.serves(self.shape, candidate.config) and not statuses - {"ok"}:
-                known += [replace(seat, proven=True)] if statuses else []
-                yield from [] if statuses else [seat]
+                known += [replace(slot, proven=True)] if statuses else []
+                yield from [] if statuses else [slot]
         yield from known
-        yield from (self._seat(one, True) for one in self.leaders(_MOST_RULINGS, chosen_only=False))
-        yield from [self._seat(fallback, False)] if fallback else []
+        yield from (self._slot(one, True) for one in self.leaders(_MOST_ADMISSIONS, chosen_only=False))
+        yield from [self._slot(fallback, False)] if fallback else []
 
-    def admits(self, seat: Seat) -> bool:
-        variant = self.ledger.registry.get(seat.variant)
+    def admits(self, slot: Slot) -> bool:
+        variant = self.index.registry.get(slot.variant)
         return bool(
             variant
             and (
-                seat.proven
-                or self._ruling(seat, variant.render(self.shape, seat.config)).action in ("admit", "defer")
+                slot.proven
+                or self._admission(slot, variant.render(self.shape, slot.config)).action in ("admit", "defer")
             )
         )
 
-    def _ruling(self, seat: Seat, candidate: Candidate) -> Ruling:
-        if seat not in self.rulings:
-            self.rulings[seat] = self.gate(candidate, self.shape)
-        return self.rulings[seat]
+    def _admission(self, slot: Slot, candidate: Candidate) -> Admission:
+        if slot not in self.admissions:
+            self.admissions[slot] = self.admit_candidate(candidate, self.shape)
+        return self.admissions[slot]
 
-    def _seat(self, standing: Standing, proven: bool) -> Seat:
-        variant, config = standing.variant, standing.variant.complete(self.shape, standing.config)
-        return Seat(self.shape.key, variant.label, config, variant.code(self.shape, config), proven)
+    def _slot(self, result: Result, proven: bool) -> Slot:
+        variant, config = result.variant, result.variant.complete(self.shape, result.config)
+        return Slot(self.shape.key, variant.label, config, variant.code(self.shape, config), proven)
 
 
-def next_seats(
-    lanes: Sequence[Lane], needed: Collection[str], backlog: Backlog, fallback: Standing | None
-) -> list[Seat]:
+def next_slots(
+    searches: Sequence[ShapeSearch], needed: Collection[str], backlog: Backlog, fallback: Result | None
+) -> list[Slot]:
     """Empty if an upload would do nothing for the `needed` shapes, which are given by key."""
-    fillers = [lane.filler(fallback) for lane in lanes]
-    groups = [group for group in backlog.suspects if any(seat.shape in needed for seat in group)]
+    fillers = [shape_search.filler(fallback) for shape_search in searches]
+    groups = [group for group in backlog.suspects if any(slot.shape in needed for slot in group)]
     for group in groups:
-        suspects = {seat.shape: seat for seat in group}
-        seats = [suspects.get(lane.shape.key) or filler for lane, filler in zip(lanes, fillers, strict=True)]
-        # A lone suspect can be convicted only in proven company, which other uploads will provide.
-        if len(group) > 1 or all(seat and (seat.proven or seat in group) for seat in seats):
-            seated = _reachable(
-                seat or lane.trial([*backlog]) for lane, seat in zip(lanes, seats, strict=True)
+        suspects = {slot.shape: slot for slot in group}
+        slots = [
+            suspects.get(shape_search.shape.key) or filler
+            for shape_search, filler in zip(searches, fillers, strict=True)
+        ]
+        # A lone suspect is found at fault only beside code that has passed, which other uploads will provide.
+        if len(group) > 1 or all(slot and (slot.proven or slot in group) for slot in slots):
+            placed = _reachable(
+                slot or shape_search.trial([*backlog])
+                for shape_search, slot in zip(searches, slots, strict=True)
             )
-            if any(seat in group for seat in seated):
-                return seated
-    useful = [lane.waiting(backlog) or lane.trial([*backlog]) or lane.repeat() for lane in lanes]
-    seated = _reachable(seat or filler for seat, filler in zip(useful, fillers, strict=True))
-    advances = any(seat in useful and seat.shape in needed for seat in seated)
-    proves_company = bool(groups) and not all(seat.proven for seat in seated)
-    return seated if advances or proves_company else []
+            if any(slot in group for slot in placed):
+                return placed
+    useful = [
+        shape_search.waiting(backlog) or shape_search.trial([*backlog]) or shape_search.repeat()
+        for shape_search in searches
+    ]
+    placed = _reachable(slot or filler for slot, filler in zip(useful, fillers, strict=True))
+    advances = any(slot in useful and slot.shape in needed for slot in placed)
+    proves_company = bool(groups) and not all(slot.proven for slot in placed)
+    return placed if advances or proves_company else []
 
 
 def coexisting(
-    seats: Sequence[Seat],
-    lanes: Sequence[Lane],
+    slots: Sequence[Slot],
+    searches: Sequence[ShapeSearch],
     needed: Collection[str],
-    fits: Callable[[list[Seat]], bool],
-    fallback: Standing | None,
-) -> list[Seat]:
+    fits: Callable[[list[Slot]], bool],
+    fallback: Result | None,
+) -> list[Slot]:
     """Those that can share a file, with others in place of the rest. A shape is left out if none can."""
-    if fits(list(seats)):
-        return list(seats)
-    by_shape = {lane.shape.key: lane for lane in lanes}
+    if fits(list(slots)):
+        return list(slots)
+    by_shape = {shape_search.shape.key: shape_search for shape_search in searches}
 
-    def priority(seat: Seat) -> tuple[object, ...]:
-        """Suspects keep their seats, and then the shapes take turns."""
-        lane = by_shape[seat.shape]
+    def priority(slot: Slot) -> tuple[object, ...]:
+        """Suspects keep their slots, and then the shapes take turns."""
+        shape_search = by_shape[slot.shape]
         measured = {
-            row.code for rows in lane.ledger.in_scope(lane.device, lane.shape).values() for row in rows
+            row.code
+            for rows in shape_search.index.in_scope(shape_search.device, shape_search.shape).values()
+            for row in rows
         }
-        return not seat.incident, seat.shape not in needed, seat.proven, len(measured)
+        return not slot.incident, slot.shape not in needed, slot.proven, len(measured)
 
-    seated: list[Seat] = []
-    for seat in sorted(seats, key=priority):
-        lane = by_shape[seat.shape]
+    placed: list[Slot] = []
+    for slot in sorted(slots, key=priority):
+        shape_search = by_shape[slot.shape]
         others = (
-            one for one in lane.beside(list(seated), fallback) if fits([*seated, one]) and lane.admits(one)
+            one
+            for one in shape_search.beside(list(placed), fallback)
+            if fits([*placed, one]) and shape_search.admits(one)
         )
-        seated += [seat] if fits([*seated, seat]) else islice(others, 1)
-    return sorted(seated, key=lambda seat: list(by_shape).index(seat.shape))
+        placed += [slot] if fits([*placed, slot]) else islice(others, 1)
+    return sorted(placed, key=lambda slot: list(by_shape).index(slot.shape))
 
 
-def _reachable(seats: Iterable[Seat | None]) -> list[Seat]:
+def _reachable(slots: Iterable[Slot | None]) -> list[Slot]:
     """The evaluator stops at a shape that has nothing to run."""
-    return list(filter(None, takewhile(bool, seats)))
+    return list(filter(None, takewhile(bool, slots)))
 
 
 def is_settled(row: Row) -> bool:

@@ -14,7 +14,7 @@ from harness.records import Config, Status, digest
 
 
 @dataclass(frozen=True)
-class Seat:
+class Slot:
     """A candidate, and the shape that it runs on in an upload."""
 
     shape: str  # the shape's key
@@ -26,29 +26,29 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Finding:
-    results: Mapping[Seat, CaseResult] = field(default_factory=dict)
-    unmeasured: Sequence[Seat] = ()  # through no fault of their own
-    suspects: Sequence[Sequence[Seat]] = ()  # groups, each to run without the others
+class Attribution:
+    results: Mapping[Slot, CaseResult] = field(default_factory=dict)
+    unmeasured: Sequence[Slot] = ()  # through no fault of their own
+    suspects: Sequence[Sequence[Slot]] = ()  # groups, each to run without the others
 
 
-def apportion(seats: Sequence[Seat], results: Mapping[Seat, CaseResult], failure: Failure | None) -> Finding:
-    """`seats` are in the order in which they ran."""
-    unproven = [seat for seat in seats if not seat.proven]
+def bisect(slots: Sequence[Slot], results: Mapping[Slot, CaseResult], failure: Failure | None) -> Attribution:
+    """`slots` are in the order in which they ran."""
+    unproven = [slot for slot in slots if not slot.proven]
     # Importing the file is part of the first case, so a crash there may be anyone's.
     if failure is None or any(result.status != "runtime_error" for result in results.values()):
-        return Finding(results, [seat for seat in unproven if seat not in results])
+        return Attribution(results, [slot for slot in unproven if slot not in results])
     if len(unproven) == 1:
         status: Status = "timeout" if failure.status == "timeout" else "runtime_error"
-        return Finding({unproven[0]: CaseResult((), status, message=failure.message)})
-    suspects = [seat for seat in unproven if seat.incident]
+        return Attribution({unproven[0]: CaseResult((), status, message=failure.message)})
+    suspects = [slot for slot in unproven if slot.incident]
     if len(suspects) > 1:
-        return _split(suspects, len(suspects) // 2, [seat for seat in unproven if not seat.incident])
-    incident = digest("".join(seat.code for seat in unproven))
+        return _split(suspects, len(suspects) // 2, [slot for slot in unproven if not slot.incident])
+    incident = digest("".join(slot.code for slot in unproven))
     # The others' build errors wait for their own turn, so the first is by far the likeliest to have crashed.
-    cut = 1 if failure.status != "timeout" and not seats[0].proven else len(unproven) // 2
-    return _split([replace(seat, incident=incident) for seat in unproven], cut, [])
+    cut = 1 if failure.status != "timeout" and not slots[0].proven else len(unproven) // 2
+    return _split([replace(slot, incident=incident) for slot in unproven], cut, [])
 
 
-def _split(suspects: Sequence[Seat], cut: int, bystanders: Sequence[Seat]) -> Finding:
-    return Finding({}, bystanders, [group for group in (suspects[cut:], suspects[:cut]) if group])
+def _split(suspects: Sequence[Slot], cut: int, bystanders: Sequence[Slot]) -> Attribution:
+    return Attribution({}, bystanders, [group for group in (suspects[cut:], suspects[:cut]) if group])

@@ -14,13 +14,13 @@ from harness.kernelbot.client import Client
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.log import match_shape, spec_of
 from harness.kernelbot.replies import mapping, text_of
-from harness.kernelbot.rules import board_objections
+from harness.kernelbot.rules import board_diagnostics
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Candidate, Problem, Shape
-from harness.remote.admission import gate
-from harness.remote.batching import Lane, Ruling
-from harness.results.result import Standing
+from harness.remote.admission import admit_candidate
+from harness.remote.batching import Admission, ShapeSearch
+from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.selection import runnable, serving
 from harness.search.study import Study
@@ -42,9 +42,9 @@ class Plan:
     destination: Destination
     dispatch: Dispatch
     cases: Sequence[Shape]  # that a benchmark submission runs, in order
-    lanes: Sequence[Lane]  # one for each of them that can be told from the others
+    searches: Sequence[ShapeSearch]  # one for each of them that can be told from the others
     chosen: Sequence[str]  # keys of the shapes that were asked for
-    fallback: Standing | None  # fills a seat until something there has passed
+    fallback: Result | None  # fills a slot until something there has passed
     most_submissions: int
     force: bool
 
@@ -53,10 +53,10 @@ def plan_uploads(
     project: Project, client: Client, search: Search, remote: Remote, warn: Callable[[str], None]
 ) -> Plan:
     device = choose_judge_device(project, remote.gpu)
-    problem, ledger, gpu = project.problem, project.ledger, device.name
+    problem, index, gpu = project.problem, project.index, device.name
     destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
-    obstacle = partial((replace(destination, gpu="") if remote.force else destination).obstacle, ledger)
-    named = runnable(project, search.variants, device, obstacle, warn)
+    skip_reason = partial((replace(destination, gpu="") if remote.force else destination).skip_reason, index)
+    named = runnable(project, search.variants, device, skip_reason, warn)
     cases = _cases_run(problem, client, gpu)
     if not (asked := [shape for shape in asked if shape in cases]):
         raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")
@@ -64,43 +64,47 @@ def plan_uploads(
     everyone = [
         variant
         for variant in project.registry.variants()
-        if not ledger.retirements.covers(variant) and not obstacle(variant)
+        if not index.retirements.covers(variant) and not skip_reason(variant)
     ]
-    dispatch, lanes, told = find_dispatch(project), [], set[str]()
+    dispatch, searches, told = find_dispatch(project), [], set[str]()
 
     def twins_of(shape: Shape) -> list[Shape]:
         return [case for case in cases if dispatch.conditions[case.name] == dispatch.conditions[shape.name]]
 
-    def admit(candidate: Candidate, shape: Shape) -> Ruling:
+    def admit(candidate: Candidate, shape: Shape) -> Admission:
         variant = project.variant(candidate.label)
         if not all(variant.serves(twin, candidate.config) for twin in twins_of(shape)):
-            return Ruling("reject")
-        ruling = Ruling("admit") if remote.force else gate(project, device, candidate, shape)
-        if ruling.reason and ruling.reason not in told:
-            told.add(ruling.reason)
+            return Admission("reject")
+        admission = Admission("admit") if remote.force else admit_candidate(project, device, candidate, shape)
+        if admission.reason and admission.reason not in told:
+            told.add(admission.reason)
             whom = (
-                variant.name if ruling.action == "ban" else f"a candidate of {variant.name} on {shape.name}"
+                variant.name
+                if admission.action == "ban"
+                else f"a candidate of {variant.name} on {shape.name}"
             )
-            verb = {"admit": "warning: admitting", "defer": "deferring"}.get(ruling.action, "skipping")
-            warn(f"{verb} {whom}: {ruling.reason}")
-        return ruling
+            verb = {"admit": "warning: admitting", "defer": "deferring"}.get(admission.action, "skipping")
+            warn(f"{verb} {whom}: {admission.reason}")
+        return admission
 
-    def lane(shape: Shape) -> Lane:
+    def shape_search(shape: Shape) -> ShapeSearch:
         # The evaluator runs every shape, so one that nobody asked for needs a variant all the same.
         variants = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
 
         def study(variant: Variant) -> Study:
             return Study(variant.space(shape), search.sampler, search.seed)
 
-        return Lane(ledger, gpu, shape, by_promise(ledger, variants, shape), study, admit)
+        return ShapeSearch(index, gpu, shape, by_promise(index, variants, shape), study, admit)
 
     for case in cases:
         if (twins := twins_of(case))[0] == case:
-            lanes.append(lane(next((twin for twin in twins if twin.name in preferred), case)))
+            searches.append(shape_search(next((twin for twin in twins if twin.name in preferred), case)))
             if len(twins) > 1:
                 names = " and ".join(twin.name for twin in twins)
-                warn(f"{names} cannot be told apart by their inputs, so only {lanes[-1].shape.name} is tuned")
-    chosen = [one.shape.key for one in lanes if one.shape.name in preferred]
+                warn(
+                    f"{names} cannot be told apart by their inputs, so only {searches[-1].shape.name} is tuned"
+                )
+    chosen = [one.shape.key for one in searches if one.shape.name in preferred]
     limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
     most = next(limit for limit in limits if limit is not None)
     return Plan(
@@ -108,9 +112,9 @@ def plan_uploads(
         destination,
         dispatch,
         cases,
-        lanes,
+        searches,
         chosen,
-        next(universal(ledger, destination), None),
+        next(universal(index, destination), None),
         most,
         remote.force,
     )
@@ -121,8 +125,8 @@ def _cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
     boards = {text_of(listing, "name"): listing for listing in client.boards()}
     if (listing := boards.get(problem.leaderboard)) is None:
         raise UserError(f"KernelBot has no leaderboard {problem.leaderboard!r}; name one in harness.yml")
-    for objection in board_objections(listed_board(listing), gpu, dry_run=False):
-        raise (JudgeError if objection.rule == "deadline" else UserError)(objection.cause)
+    for diagnostic in board_diagnostics(listed_board(listing), gpu, dry_run=False):
+        raise (JudgeError if diagnostic.rule == "deadline" else UserError)(diagnostic.cause)
     task, cases = mapping(listing.get("task")), []
     listed = task.get("benchmarks")
     for args in (

@@ -17,22 +17,22 @@ from harness.kernelbot.client import Upload
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.log import CaseResult, match_shape, spec_of
 from harness.kernelbot.outcome import Outcome
-from harness.kernelbot.queue import Entry
-from harness.kernelbot.submitter import Courier, StillQueuedError
+from harness.kernelbot.queue import QueueEntry
+from harness.kernelbot.submitter import StillQueuedError, Submitter
 from harness.project import Project
 from harness.records import Shape, canonical_json, digest
 from harness.remote.backlog import Backlog
-from harness.remote.batching import Lane, coexisting, is_settled, next_seats
-from harness.remote.bisect import Finding, Seat, apportion
+from harness.remote.batching import ShapeSearch, coexisting, is_settled, next_slots
+from harness.remote.bisect import Attribution, Slot, bisect
 from harness.remote.plan import Plan, Remote, plan_uploads
 from harness.results.ranking import ranking
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.rows import UNLINKED, Row
 from harness.search.selection import baseline_of
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
 from harness.submit.rows import note_for, store_submission
-from harness.submit.sending import open_courier, vet
-from harness.submit.submission import Parcel
+from harness.submit.sending import live_checks, open_submitter
+from harness.submit.submission import Submission
 from harness.targets.recorder import Observer
 
 _MOST_FRUITLESS = 6  # uploads in a row. Finding one hang among six candidates can take four
@@ -41,9 +41,9 @@ _MOST_FRUITLESS = 6  # uploads in a row. Finding one hang among six candidates c
 def tune_remotely(
     project: Project, search: Search, remote: Remote, observer: Observer, approve: Callable[[Plan], bool]
 ) -> Tuning:
-    with open_courier(project, observer.note) as courier:
-        plan = plan_uploads(project, courier.client, search, remote, observer.note)
-        tuner = _Tuner(project, plan, courier, observer)
+    with open_submitter(project, observer.note) as submitter:
+        plan = plan_uploads(project, submitter.client, search, remote, observer.note)
+        tuner = _Tuner(project, plan, submitter, observer)
         if not approve(tuner.plan):
             raise JudgeError("nothing was sent")
         try:
@@ -52,31 +52,33 @@ def tune_remotely(
             tuner.tuning.interrupted = True
         except JudgeError as error:
             tuner.tuning.error = str(error)
-    for lane in plan.lanes:
-        _sum_up(project, lane, tuner.results[lane.shape.key])
+    for shape_search in plan.searches:
+        _sum_up(project, shape_search, tuner.results[shape_search.shape.key])
     return tuner.tuning
 
 
 class _Tuner:
-    def __init__(self, project: Project, plan: Plan, courier: Courier, observer: Observer) -> None:
-        self._project, self.plan, self._courier, self._observer = project, plan, courier, observer
+    def __init__(self, project: Project, plan: Plan, submitter: Submitter, observer: Observer) -> None:
+        self._project, self.plan, self._submitter, self._observer = project, plan, submitter, observer
         self._gpu, self._shapes = plan.destination.gpu, {shape.key: shape for shape in project.problem.shapes}
-        self._left = courier.queue.adopt(self._is_ours)
-        if len(self._left) < sum(map(self._is_ours, courier.queue.entries())):
+        self._left = submitter.queue.adopt(self._is_ours)
+        if len(self._left) < sum(map(self._is_ours, submitter.queue.entries())):
             raise UserError(f"another tuner is at work on {self._gpu}, and the two would repeat each other")
-        name = digest(canonical_json([project.problem.name, self._gpu, courier.client.url]))
+        name = digest(canonical_json([project.problem.name, self._gpu, submitter.client.url]))
         self._backlog = Backlog(project.workspace.queue / f"backlog-{name}.json", self._is_current)
         if not self._has_work():
             self.plan = replace(plan, most_submissions=0)
         self._warned: set[str] = set()
-        self._arranger = Arranger(project.ledger, is_for_judge=True)
+        self._arranger = Arranger(project.index, is_for_judge=True)
         self.results = {
-            lane.shape.key: ShapeResult(
-                lane.shape, rider=lane.shape.key not in plan.chosen, resumed=lane.screening().resumed
+            shape_search.shape.key: ShapeResult(
+                shape_search.shape,
+                is_extra=shape_search.shape.key not in plan.chosen,
+                resumed=shape_search.screening().resumed,
             )
-            for lane in plan.lanes
+            for shape_search in plan.searches
         }
-        run = project.ledger.store.run
+        run = project.index.store.run
         self.tuning = Tuning(run, "kernelbot", plan.destination.device, list(self.results.values()))
 
     def run(self, trials: int | None, seconds: float) -> None:
@@ -92,7 +94,7 @@ class _Tuner:
             of = f"upload {spent} of at most {self.plan.most_submissions}"
             self._observer.begin("an earlier run's upload" if is_paid_for else of)
             try:
-                outcome = self._courier.deliver(entry, left_s)
+                outcome = self._submitter.deliver(entry, left_s)
             except StillQueuedError as error:
                 if math.isinf(seconds):
                     raise
@@ -109,55 +111,59 @@ class _Tuner:
                 )
 
     def _has_work(self) -> bool:
-        """Found without the gate, which is too slow to come before the question."""
-        chosen = (lane for lane in self.plan.lanes if lane.shape.key in self.plan.chosen)
+        """Found without the admission checks, which are too slow to come before the question."""
+        chosen = (
+            shape_search for shape_search in self.plan.searches if shape_search.shape.key in self.plan.chosen
+        )
         unfinished = bool(self._left or list(self._backlog))
-        return unfinished or any(lane.repeat() or not lane.has_tried_everything() for lane in chosen)
+        return unfinished or any(
+            shape_search.repeat() or not shape_search.has_tried_everything() for shape_search in chosen
+        )
 
-    def _enqueue(self, trials: int | None) -> Entry | None:
+    def _enqueue(self, trials: int | None) -> QueueEntry | None:
         plan = self.plan
         needed = [key for key in plan.chosen if trials is None or len(self.results[key].trials) < trials]
-        if not (seats := next_seats(plan.lanes, needed, self._backlog, plan.fallback) if needed else []):
+        if not (slots := next_slots(plan.searches, needed, self._backlog, plan.fallback) if needed else []):
             return None
-        wanted, seats = seats, coexisting(seats, plan.lanes, needed, self._fits, plan.fallback)
-        if wanted != seats and isinstance(cause := self._arranger.arrange(self._parts(wanted)), str):
+        wanted, slots = slots, coexisting(slots, plan.searches, needed, self._fits, plan.fallback)
+        if wanted != slots and isinstance(cause := self._arranger.arrange(self._parts(wanted)), str):
             self._warn(f"an upload holds only trials that can share a file: {cause}")
-        if not seats:
+        if not slots:
             raise JudgeError("no trial fits into an upload")
-        parcel = self._pack(seats, [self._shapes[seat.shape] for seat in wanted])
-        objections, board = vet(self._project, self._courier, parcel)
-        for objection in objections:
-            if objection.blocks and not plan.force:
-                raise JudgeError(f"the next upload would be refused: {objection}")
+        submission = self._pack(slots, [self._shapes[slot.shape] for slot in wanted])
+        diagnostics, board = live_checks(self._project, self._submitter, submission)
+        for diagnostic in diagnostics:
+            if diagnostic.blocks and not plan.force:
+                raise JudgeError(f"the next upload would be refused: {diagnostic}")
         note = {
-            **note_for(self._project.ledger, parcel, board),
+            **note_for(self._project.index, submission, board),
             "by": "tune",
-            "seats": list(map(asdict, seats)),
+            "seats": list(map(asdict, slots)),
         }
-        return self._courier.queue.enqueue(parcel.upload, note)
+        return self._submitter.queue.enqueue(submission.upload, note)
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warned:
             self._warned.add(warning)
             self._observer.note(warning)
 
-    def _parts(self, seats: Sequence[Seat]) -> list[Part]:
+    def _parts(self, slots: Sequence[Slot]) -> list[Part]:
         return [
             self._arranger.part(
-                Standing(self._project.variant(one.variant), one.config), self._shapes[one.shape]
+                Result(self._project.variant(one.variant), one.config), self._shapes[one.shape]
             )
-            for one in seats
+            for one in slots
         ]
 
-    def _fits(self, seats: Sequence[Seat]) -> bool:
-        return not isinstance(self._arranger.arrange(self._parts(seats)), str)
+    def _fits(self, slots: Sequence[Slot]) -> bool:
+        return not isinstance(self._arranger.arrange(self._parts(slots)), str)
 
-    def _pack(self, seats: Sequence[Seat], shapes: Sequence[Shape]) -> Parcel:
-        """A shape with no seat runs the first part, so that the evaluator goes on. Its time is dropped."""
-        plan, parts = self.plan, self._parts(seats)
+    def _pack(self, slots: Sequence[Slot], shapes: Sequence[Shape]) -> Submission:
+        """A shape with no slot runs the first part, so that the evaluator goes on. Its time is dropped."""
+        plan, parts = self.plan, self._parts(slots)
         header = [*directives(plan.leaderboard, self._gpu), "# One trial for each shape, by `harness tune`."]
-        header += [f"# {one.shape}: {caption(one.variant, one.standing.config)}" for one in parts]
-        own = {seat.shape: part for seat, part in zip(seats, parts, strict=True)}
+        header += [f"# {one.shape}: {caption(one.variant, one.result.config)}" for one in parts]
+        own = {slot.shape: part for slot, part in zip(slots, parts, strict=True)}
         branches = [
             Branch(plan.dispatch.conditions[one.name], own.get(one.key, parts[0]), one.name) for one in shapes
         ]
@@ -167,52 +173,56 @@ class _Tuner:
             header, routes(branches, sections), plan.dispatch.arguments, True, plan.destination.has_gcc
         )
         upload = Upload(plan.leaderboard, self._gpu, "benchmark", source, "trials.py")
-        serving = {key: part.standing for key, part in own.items()}
-        return Parcel(upload, f"{UNLINKED}trials", list(dict.fromkeys(one.variant for one in parts)), serving)
+        serving = {key: part.result for key, part in own.items()}
+        return Submission(
+            upload, f"{UNLINKED}trials", list(dict.fromkeys(one.variant for one in parts)), serving
+        )
 
-    def _settle(self, entry: Entry, outcome: Outcome) -> list[Row]:
-        """The rows of its seats. Every step can be taken twice."""
-        seats = [Seat(**seat) for seat in entry.note["seats"]]
-        seats = [seat for seat in seats if seat.shape in self._shapes]  # task.yml may have changed since
-        finding = self._finding(seats, outcome)
-        specs = {seat: spec_of(self._shapes[seat.shape].args) for seat in finding.results}
-        cases = {specs[seat]: replace(result, spec=specs[seat]) for seat, result in finding.results.items()}
+    def _settle(self, entry: QueueEntry, outcome: Outcome) -> list[Row]:
+        """The rows of its slots. Every step can be taken twice."""
+        slots = [Slot(**slot) for slot in entry.note["seats"]]
+        slots = [slot for slot in slots if slot.shape in self._shapes]  # task.yml may have changed since
+        finding = self._finding(slots, outcome)
+        specs = {slot: spec_of(self._shapes[slot.shape].args) for slot in finding.results}
+        cases = {specs[slot]: replace(result, spec=specs[slot]) for slot, result in finding.results.items()}
         # The failure of the whole is left out, or it would count against every shape without a result.
         report = replace(outcome.report, cases={"benchmark": cases}, failure=None)
-        stored = store_submission(self._project.ledger, entry, replace(outcome, report=report))
-        self._backlog.update(seats, finding)
-        self._courier.queue.acknowledge(entry)
+        stored = store_submission(self._project.index, entry, replace(outcome, report=report))
+        self._backlog.update(slots, finding)
+        self._submitter.queue.acknowledge(entry)
         self.tuning.submissions += filter(None, [outcome.submission_id])
-        rows, repeats = [row for row in stored if row.code], {seat.shape for seat in seats if seat.proven}
+        rows, repeats = [row for row in stored if row.code], {slot.shape for slot in slots if slot.proven}
         for row in rows:
             self._observer.measured(row)
             if row.shape_args in self.results and row.shape_args not in repeats:
                 self.results[row.shape_args].trials.append(row)
         if not rows and outcome.verdict in ("failed", "no_result"):
-            self._observer.note(f"{outcome.message}. Nobody is blamed: its trials go up again")
+            self._observer.note(
+                f"{outcome.message}. No candidate is marked as failed, and its trials will be sent again"
+            )
         return rows
 
-    def _finding(self, seats: Sequence[Seat], outcome: Outcome) -> Finding:
-        if outcome.verdict in ("refused", "rejected") or not seats:
-            return Finding()
+    def _finding(self, slots: Sequence[Slot], outcome: Outcome) -> Attribution:
+        if outcome.verdict in ("refused", "rejected") or not slots:
+            return Attribution()
         if outcome.verdict == "no_result":
-            return self._backlog.as_it_was(seats)
-        conditions, results = self.plan.dispatch.conditions, dict[Seat, CaseResult]()
-        by_condition = {conditions[self._shapes[seat.shape].name]: seat for seat in seats}
+            return self._backlog.as_it_was(slots)
+        conditions, results = self.plan.dispatch.conditions, dict[Slot, CaseResult]()
+        by_condition = {conditions[self._shapes[slot.shape].name]: slot for slot in slots}
         for case in outcome.report.cases.get("benchmark", {}).values():
             shape = match_shape(case.spec, self._shapes.values())
-            if shape and (seat := by_condition.get(conditions[shape.name])):
-                # A shape that looks like the seat's runs its candidate too, and only a failure there counts.
-                is_news = seat not in results and shape.key == seat.shape
-                results |= {seat: case} if is_news or case.status != "ok" else {}
+            if shape and (slot := by_condition.get(conditions[shape.name])):
+                # A shape that looks like the slot's runs its candidate too, and only a failure there counts.
+                is_news = slot not in results and shape.key == slot.shape
+                results |= {slot: case} if is_news or case.status != "ok" else {}
         first = self.plan.cases[0]
         if outcome.report.failure and not results and conditions[first.name] not in by_condition:
-            return Finding(
-                unmeasured=[seat for seat in seats if not seat.proven]
-            )  # it failed before any seat
-        return apportion(seats, results, outcome.report.failure)
+            return Attribution(
+                unmeasured=[slot for slot in slots if not slot.proven]
+            )  # it failed before any slot
+        return bisect(slots, results, outcome.report.failure)
 
-    def _is_ours(self, entry: Entry) -> bool:
+    def _is_ours(self, entry: QueueEntry) -> bool:
         note = entry.note
         return (note.get("by"), note.get("problem"), entry.upload.gpu) == (
             "tune",
@@ -220,20 +230,25 @@ class _Tuner:
             self._gpu,
         )
 
-    def _is_current(self, seat: Seat) -> bool:
-        variant, shape = self._project.registry.get(seat.variant), self._shapes.get(seat.shape)
-        if variant is None or shape is None or variant.code(shape, seat.config) != seat.code:
+    def _is_current(self, slot: Slot) -> bool:
+        variant, shape = self._project.registry.get(slot.variant), self._shapes.get(slot.shape)
+        if variant is None or shape is None or variant.code(shape, slot.config) != slot.code:
             return False
-        rows = self._project.ledger.in_scope(self._gpu, shape).get(variant.name, ())
-        measured = any(row.code == seat.code and row.stage == "judge" and is_settled(row) for row in rows)
-        return variant.serves(shape, seat.config) and not measured
+        rows = self._project.index.in_scope(self._gpu, shape).get(variant.name, ())
+        measured = any(row.code == slot.code and row.stage == "judge" and is_settled(row) for row in rows)
+        return variant.serves(shape, slot.config) and not measured
 
 
-def _sum_up(project: Project, lane: Lane, result: ShapeResult) -> None:
-    ledger, shape = project.ledger, lane.shape
-    result.exhausted, result.screened = lane.has_tried_everything(), lane.leaders(LEADERS_SHOWN)
+def _sum_up(project: Project, shape_search: ShapeSearch, result: ShapeResult) -> None:
+    index, shape = project.index, shape_search.shape
+    result.exhausted, result.screened = (
+        shape_search.has_tried_everything(),
+        shape_search.leaders(LEADERS_SHOWN),
+    )
     result.best = next(iter(result.screened), None)
-    result.failure = latest_failure(ledger, lane.device, shape, [variant.name for variant in lane.variants])
+    result.failure = latest_failure(
+        index, shape_search.device, shape, [variant.name for variant in shape_search.variants]
+    )
     if baseline := baseline_of(project.registry, lambda _: None):
-        own = ranking(ledger, lane.device, shape, "judge", [baseline.name])
+        own = ranking(index, shape_search.device, shape, "judge", [baseline.name])
         result.baseline = next((one for one in own if one.config == baseline.complete(shape, {})), None)

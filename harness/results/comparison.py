@@ -20,7 +20,7 @@ from harness.results.verdict import (
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Comparison:
     protocol: str = ""
     a_us: float | None = None
     b_us: float | None = None
@@ -39,7 +39,7 @@ class Evidence:
         return self.b_us / self.a_us - 1 if self.a_us and self.b_us else None
 
 
-def weigh(a: Sequence[Row], b: Sequence[Row], names: tuple[str, str]) -> Evidence:
+def weigh(a: Sequence[Row], b: Sequence[Row], names: tuple[str, str]) -> Comparison:
     """By the strongest protocol that gives an interval. Rows of unlike protocols never meet."""
     sides = timed_by_protocol(a), timed_by_protocol(b)
     last_rows = [rows[-1] for protocol, rows in sides[0].items() if protocol in sides[1]]
@@ -48,13 +48,13 @@ def weigh(a: Sequence[Row], b: Sequence[Row], names: tuple[str, str]) -> Evidenc
     if found:
         return next((one for one in found if one.estimate), found[0])
     if unmeasured := [name for name, side in zip(names, sides, strict=True) if not side]:
-        return Evidence(missing=f"a measurement of {' and of '.join(unmeasured)}")
+        return Comparison(missing=f"a measurement of {' and of '.join(unmeasured)}")
     ways = (f"{name} by {', '.join(side)}" for name, side in zip(names, sides, strict=True))
-    return Evidence(missing=f"a measurement of both by one protocol ({'; '.join(ways)})")
+    return Comparison(missing=f"a measurement of both by one protocol ({'; '.join(ways)})")
 
 
-def _within_protocol(a: list[Row], b: list[Row], names: tuple[str, str]) -> Evidence:
-    evidence = Evidence(a[0].protocol, mean_latency(a), mean_latency(b))
+def _within_protocol(a: list[Row], b: list[Row], names: tuple[str, str]) -> Comparison:
+    evidence = Comparison(a[0].protocol, mean_latency(a), mean_latency(b))
     if a[0].stage == "screen":
         return replace(evidence, missing="a confirmed measurement of both, as a search's are partly luck")
     runs_a, runs_b = _by_run(a), _by_run(b)
@@ -74,7 +74,7 @@ def _within_protocol(a: list[Row], b: list[Row], names: tuple[str, str]) -> Evid
         a_us, b_us = map(statistics.geometric_mean, means)
         basis, missing = f"{len(runs_a)} and {len(runs_b)} runs", "more runs of both"
     estimate = replace(estimate, half_width=estimate.half_width + _rounding(a) + _rounding(b))
-    return Evidence(
+    return Comparison(
         a[0].protocol, a_us, b_us, estimate, basis, missing if estimate.verdict == "undecided" else ""
     )
 

@@ -30,7 +30,7 @@ def config_of(variant: Variant, row: Row, shape: Shape) -> Config | None:
     return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
 
 
-class Ledger:
+class ResultsIndex:
     def __init__(self, store: Store, registry: Registry, samples: bool = False) -> None:
         self.store, self.registry, self.problem = store, registry, registry.problem
         self.rows: list[Row] = store.read(self.problem.name, samples)
@@ -102,7 +102,7 @@ class Ledger:
         on_knobs = (one for one in today.constraints if one.names <= config.keys()) if today else ()
         return (variant, config) if all(one.holds(config) for one in on_knobs) else None
 
-    def objection(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
+    def blocking_failure(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
         """The latest row that bars this code from being a best.
 
         A wrong answer anywhere does. Another failure does on its own device and shape, until the

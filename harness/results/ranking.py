@@ -5,53 +5,53 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row, timed_by_protocol
-from harness.results.result import STRENGTH, Standing, mean_latency
+from harness.results.result import STRENGTH, Result, mean_latency
 from harness.results.verdict import FEWEST_PAIRS
 from harness.records import Shape, Stage
 from harness.variants.variant import Variant
 from collections.abc import Sequence
 from harness.results.rows import Row
-from harness.results.result import Standing, mean_latency
+from harness.results.result import Result, mean_latency
 from harness.results.verdict import Estimate, paired
 
 _DRIFT = 1.1  # between two runs, at most
 
 
-Accept = Callable[[Standing], bool]
+Accept = Callable[[Result], bool]
 
 
 
-def _anything(_: Standing) -> bool:
+def _anything(_: Result) -> bool:
     return True
 
 
 def best(
-    ledger: Ledger,
+    index: ResultsIndex,
     device: str,
     shape: Shape,
     names: Collection[str] | None = None,
     accept: Accept = _anything,
-) -> Standing | None:
+) -> Result | None:
     """Among every version of the named variants, or of all. None if nothing that counts was measured."""
-    for rows in _latest_protocol_first(_timed(ledger, device, shape, "confirm", names)):
+    for rows in _latest_protocol_first(_timed(index, device, shape, "confirm", names)):
         runs: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             runs[row.run].append(row)
-        holder: Standing | None = None
+        current_best: Result | None = None
         for run in runs.values():
-            holder = _after_run(holder, run, standings(ledger, device, shape, run, accept))
-        if holder:
-            return holder
+            current_best = _after_run(current_best, run, results(index, device, shape, run, accept))
+        if current_best:
+            return current_best
     stages: tuple[Stage, ...] = ("judge", "screen")
-    rankings = (ranking(ledger, device, shape, stage, names, accept) for stage in stages)
+    rankings = (ranking(index, device, shape, stage, names, accept) for stage in stages)
     return next(itertools.chain.from_iterable(rankings), None)
 
 
-def best_of(ledger: Ledger, device: str, shape: Shape, variant: Variant) -> Standing | None:
+def best_of(index: ResultsIndex, device: str, shape: Shape, variant: Variant) -> Result | None:
     """Of this version alone."""
-    found = best(ledger, device, shape, [variant.name], of_versions([variant]))
+    found = best(index, device, shape, [variant.name], of_versions([variant]))
     return found and replace(found, variant=variant)
 
 
@@ -61,38 +61,38 @@ def of_versions(variants: Iterable[Variant]) -> Accept:
 
 
 def ranking(
-    ledger: Ledger,
+    index: ResultsIndex,
     device: str,
     shape: Shape,
     stage: Stage,
     names: Collection[str] | None = None,
     accept: Accept = _anything,
-) -> Iterator[Standing]:
+) -> Iterator[Result]:
     """Of this stage and any as strong, fastest first. Rows are looked at only as far as the caller reads."""
-    protocols = _latest_protocol_first(_timed(ledger, device, shape, stage, names))
+    protocols = _latest_protocol_first(_timed(index, device, shape, stage, names))
     # Benchmark mode reuses one input and ranked mode does not. Far more is known of the first.
     for rows in sorted(protocols, key=lambda rows: rows[0].protocol.startswith("judge/leaderboard")):
-        if (first := next(rest := standings(ledger, device, shape, rows, accept), None)) is not None:
+        if (first := next(rest := results(index, device, shape, rows, accept), None)) is not None:
             yield first
             yield from rest
             return
 
 
-def standings(
-    ledger: Ledger, device: str, shape: Shape, rows: Iterable[Row], accept: Accept = _anything
-) -> Iterator[Standing]:
+def results(
+    index: ResultsIndex, device: str, shape: Shape, rows: Iterable[Row], accept: Accept = _anything
+) -> Iterator[Result]:
     """Rows of one protocol, grouped by code and fastest first, less what is ruled out or barred."""
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.variant, row.code].append(row)
     for group in sorted(groups.values(), key=mean_latency):
-        if found := ledger.contender(group[-1], shape):
-            standing = Standing(*found, tuple(group))
-            if accept(standing) and not ledger.objection(standing.variant, shape, standing.config, device):
-                yield standing
+        if found := index.contender(group[-1], shape):
+            result = Result(*found, tuple(group))
+            if accept(result) and not index.blocking_failure(result.variant, shape, result.config, device):
+                yield result
 
 
-def _after_run(holder: Standing | None, run: list[Row], entrants: Iterator[Standing]) -> Standing | None:
+def _after_run(current_best: Result | None, run: list[Row], entrants: Iterator[Result]) -> Result | None:
     """Runs drift by several percent, so a lucky old figure must not stay the best for ever.
 
     Each run measures the best beside its challengers, and that run's rounds decide.
@@ -100,25 +100,25 @@ def _after_run(holder: Standing | None, run: list[Row], entrants: Iterator[Stand
     # A run whose rounds are not numbered was decided by its means, and keeps the result that it reported.
     is_race = '"round"' in run[0].extra
     to_beat_us = math.inf
-    if holder and all(row.code != holder.rows[0].code for row in run):
+    if current_best and all(row.code != current_best.rows[0].code for row in run):
         # Such a run was not raced against the texts that it replaced, so those need a clear lead.
-        allowance = 1 / _DRIFT if is_race else _DRIFT if holder.variant.version else 1
-        to_beat_us = mean_latency(holder.rows) * allowance
+        allowance = 1 / _DRIFT if is_race else _DRIFT if current_best.variant.version else 1
+        to_beat_us = mean_latency(current_best.rows) * allowance
     if all(row.latency_us and row.latency_us >= to_beat_us for row in run):
-        return holder  # most runs are too slow to matter, and finding a leader is far dearer than this
+        return current_best  # most runs are too slow to matter, and finding a leader is far dearer than this
     if not is_race:
         leader = next(entrants, None)
     elif len({row.details.get("round") for row in run}) >= FEWEST_PAIRS and (able := list(entrants)):
-        leader = winner(able, holder)
+        leader = winner(able, current_best)
     else:
         leader = None  # the run was cut short
-    return leader if leader and mean_latency(leader.rows) < to_beat_us else holder
+    return leader if leader and mean_latency(leader.rows) < to_beat_us else current_best
 
 
 def _timed(
-    ledger: Ledger, device: str, shape: Shape, stage: Stage, names: Collection[str] | None
+    index: ResultsIndex, device: str, shape: Shape, stage: Stage, names: Collection[str] | None
 ) -> list[Row]:
-    scope = ledger.in_scope(device, shape)
+    scope = index.in_scope(device, shape)
     groups = scope.values() if names is None else (scope.get(name, ()) for name in names)
     stages = {other for other in STRENGTH if STRENGTH[other] == STRENGTH[stage]}
     rows = [row for group in groups for row in group if row.stage in stages and row.latency_us is not None]
@@ -144,14 +144,14 @@ def side_by_side(a: Sequence[Row], b: Sequence[Row]) -> list[tuple[float, float]
     return [(figure, of_b[key]) for key, figure in by_round(a).items() if key in of_b]
 
 
-def difference(a: Standing, b: Standing) -> Estimate | None:
+def difference(a: Result, b: Result) -> Estimate | None:
     return paired(side_by_side(a.rows, b.rows))
 
 
-def winner(entrants: Sequence[Standing], earlier_best: Standing | None) -> Standing:
+def winner(entrants: Sequence[Result], earlier_best: Result | None) -> Result:
     """The earlier best, else a file as written, unless another is shown to be faster."""
 
-    def precedence(one: Standing) -> tuple[bool, bool, float]:
+    def precedence(one: Result) -> tuple[bool, bool, float]:
         defends = earlier_best is not None and one.rows[0].code == earlier_best.rows[0].code
         return not defends, not one.is_as_written, mean_latency(one.rows)
 

@@ -22,7 +22,7 @@ STRENGTH: dict[Stage, int] = {"confirm": 0, "judge": 1, "imported": 1, "screen":
 
 
 @dataclass(frozen=True)
-class Standing:
+class Result:
     """One configuration of one variant, with the rows that give its figure."""
 
     variant: Variant

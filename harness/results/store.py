@@ -61,7 +61,7 @@ class Store:
         rows: dict[str, Row] = {}
         for row in map(Row._make, zip(*values, strict=True)):
             if row.problem == problem and (twin := rows.setdefault(row.id, row)) is not row:
-                rows[row.id] = max(twin, row, key=_standing_of_copy)
+                rows[row.id] = max(twin, row, key=_result_of_copy)
         return sorted(rows.values(), key=lambda row: row.time)
 
     def append(self, rows: Iterable[Row]) -> None:
@@ -134,7 +134,7 @@ def _table(rows: Sequence[Row]) -> pa.Table:
     return pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMA)))
 
 
-def _standing_of_copy(row: Row) -> tuple[object, ...]:
+def _result_of_copy(row: Row) -> tuple[object, ...]:
     """Of two clones' copies of an imported row: the one linked last, and then the earlier."""
     return (
         row.details.get("links", 0) if row.stage == "imported" else 0,

@@ -17,13 +17,13 @@ class Budget:
     trials: int | None = None
     seconds: float | None = None
 
-    def start(self) -> "Clock":
+    def start(self) -> "Deadline":
         unset = DEFAULT_SECONDS if self.trials is None else math.inf
-        return Clock(time.monotonic(), unset if self.seconds is None else self.seconds, self.trials)
+        return Deadline(time.monotonic(), unset if self.seconds is None else self.seconds, self.trials)
 
 
 @dataclass(frozen=True)
-class Clock:
+class Deadline:
     started: float
     seconds: float
     trials: int | None

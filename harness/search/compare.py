@@ -10,17 +10,17 @@ from harness.errors import UserError
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Problem, Shape, Value
-from harness.results.comparison import Evidence, weigh
-from harness.results.index import Ledger
+from harness.results.comparison import Comparison, weigh
+from harness.results.index import ResultsIndex
 from harness.results.ranking import best_of
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.rows import Row
 from harness.results.score import ranked_shapes
 from harness.results.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.search.confirming import confirmation
 from harness.targets.devices import choose_device
-from harness.targets.recorder import Bench, Observer
-from harness.targets.table import Where, open_target
+from harness.targets.recorder import Observer, Recorder
+from harness.targets.table import TargetOptions, open_target
 from harness.variants.variant import Variant
 
 _MOST_ROUNDS = 200
@@ -29,13 +29,13 @@ _ROUNDS_PER_SERIES = 6  # processes differ more than samples do, so many short r
 
 
 @dataclass(frozen=True)
-class Duel:
+class ShapeComparison:
     """The two on one shape."""
 
     shape: Shape
-    a: Standing
-    b: Standing
-    evidence: Evidence = field(default_factory=Evidence)
+    a: Result
+    b: Result
+    evidence: Comparison = field(default_factory=Comparison)
     served: bool = True  # by both
     failure: Row | None = None
 
@@ -53,37 +53,37 @@ class Duel:
 
 
 @dataclass
-class Comparison:
+class VariantComparison:
     problem: Problem
     a: Variant
     b: Variant
     device: str
     note: str = ""
-    duels: list[Duel] = field(default_factory=list)
+    shapes: list[ShapeComparison] = field(default_factory=list)
     interrupted: bool = False
 
     @property
-    def ranked(self) -> list[Duel]:
+    def ranked(self) -> list[ShapeComparison]:
         """Those that the score counts, of the shapes that both serve."""
-        served = [duel for duel in self.duels if duel.served]
-        return [duel for duel in served if duel.shape in ranked_shapes(self.problem)] or served
+        served = [pair for pair in self.shapes if pair.served]
+        return [pair for pair in served if pair.shape in ranked_shapes(self.problem)] or served
 
     @property
-    def overall(self) -> Evidence:
+    def overall(self) -> Comparison:
         """The change in the score over those shapes."""
-        duels = self.ranked
-        if not duels:
-            return Evidence(missing="a shape that both serve")
-        if lacking := [duel.shape.name for duel in duels if not duel.evidence.estimate]:
-            return Evidence(missing=f"an interval on {', '.join(lacking)}")
-        if len(protocols := {duel.evidence.protocol for duel in duels} - {""}) > 1:
-            return Evidence(missing=f"one protocol on every shape, not {' and '.join(sorted(protocols))}")
-        weights = [duel.evidence.a_us or 0.0 for duel in duels]
+        shapes = self.ranked
+        if not shapes:
+            return Comparison(missing="a shape that both serve")
+        if lacking := [pair.shape.name for pair in shapes if not pair.evidence.estimate]:
+            return Comparison(missing=f"an interval on {', '.join(lacking)}")
+        if len(protocols := {pair.evidence.protocol for pair in shapes} - {""}) > 1:
+            return Comparison(missing=f"one protocol on every shape, not {' and '.join(sorted(protocols))}")
+        weights = [pair.evidence.a_us or 0.0 for pair in shapes]
         if self.problem.ranking_by == "geom" or not all(weights):
-            weights = [1.0] * len(duels)
-        estimates = [duel.evidence.estimate for duel in duels if duel.evidence.estimate]
-        return Evidence(
-            estimate=combined(estimates, weights), basis=", ".join(duel.shape.name for duel in duels)
+            weights = [1.0] * len(shapes)
+        estimates = [pair.evidence.estimate for pair in shapes if pair.evidence.estimate]
+        return Comparison(
+            estimate=combined(estimates, weights), basis=", ".join(pair.shape.name for pair in shapes)
         )
 
     def source_diff(self) -> str:
@@ -93,17 +93,19 @@ class Comparison:
         )
 
 
-def compare(project: Project, names: Sequence[str], shapes: str | None, device: str | None) -> Comparison:
+def compare(
+    project: Project, names: Sequence[str], shapes: str | None, device: str | None
+) -> VariantComparison:
     a, b = map(project.variant, names)
-    chosen, ledger = select_shapes(project.problem, shapes), project.ledger
-    rows = sorted([*ledger.of_variant(a.name), *ledger.of_variant(b.name)], key=lambda row: row.time)
-    comparison = Comparison(project.problem, a, b, *choose_device(project, device, rows))
+    chosen, index = select_shapes(project.problem, shapes), project.index
+    rows = sorted([*index.of_variant(a.name), *index.of_variant(b.name)], key=lambda row: row.time)
+    comparison = VariantComparison(project.problem, a, b, *choose_device(project, device, rows))
     for shape in chosen:
-        duel = _line_up(ledger, comparison, shape)
-        if duel.evidence == Evidence():
-            sides = (_rows_of(ledger, comparison.device, shape, one) for one in (duel.a, duel.b))
-            duel = replace(duel, evidence=weigh(next(sides), next(sides), duel.names))
-        comparison.duels.append(duel)
+        pair = _line_up(index, comparison, shape)
+        if pair.evidence == Comparison():
+            sides = (_rows_of(index, comparison.device, shape, one) for one in (pair.a, pair.b))
+            pair = replace(pair, evidence=weigh(next(sides), next(sides), pair.names))
+        comparison.shapes.append(pair)
     return comparison
 
 
@@ -112,78 +114,84 @@ def compare_by_running(
     names: Sequence[str],
     shapes: str | None,
     seconds: float,
-    where: Where,
+    where: TargetOptions,
     observer: Observer,
-) -> Comparison:
+) -> VariantComparison:
     """The verdicts rest on this run alone: stored rows chose the configurations, and so flatter them."""
     a, b = map(project.variant, names)
     chosen = select_shapes(project.problem, shapes)
     with open_target(project, where, observer.note) as target:
         for variant in (a, b):
-            if reason := variant.obstacle(target.device):
+            if reason := variant.skip_reason(target.device):
                 raise UserError(reason, variant.path)
-        comparison = Comparison(project.problem, a, b, target.device.name)
+        comparison = VariantComparison(project.problem, a, b, target.device.name)
         try:
             for shape in chosen:
-                comparison.duels.append(duel := _line_up(project.ledger, comparison, shape, may_retry=True))
-                if duel.evidence == Evidence():
+                comparison.shapes.append(pair := _line_up(project.index, comparison, shape, may_retry=True))
+                if pair.evidence == Comparison():
                     observer.begin("comparing", shape)
-                    _race(Bench(target, project.ledger, observer), comparison.duels, seconds)
+                    _race(Recorder(target, project.index, observer), comparison.shapes, seconds)
         except KeyboardInterrupt:
             comparison.interrupted = True
     return comparison
 
 
-def _line_up(ledger: Ledger, comparison: Comparison, shape: Shape, may_retry: bool = False) -> Duel:
+def _line_up(
+    index: ResultsIndex, comparison: VariantComparison, shape: Shape, may_retry: bool = False
+) -> ShapeComparison:
     """Its evidence is left blank unless the matter is settled without any figure.
 
     With `may_retry`, code that failed gets another run, unless it was wrong.
     """
     device = comparison.device
     a, b = (
-        best_of(ledger, device, shape, variant) or Standing(variant, variant.complete(shape, {}))
+        best_of(index, device, shape, variant) or Result(variant, variant.complete(shape, {}))
         for variant in (comparison.a, comparison.b)
     )
     for one in (a, b):
         if not one.variant.serves(shape, one.config):
             missing = f"a configuration of {one.variant.name} that serves {shape.name}"
-            return Duel(shape, a, b, Evidence(missing=missing), served=False)
+            return ShapeComparison(shape, a, b, Comparison(missing=missing), served=False)
     for one in (a, b):
-        objection = ledger.objection(one.variant, shape, one.config, device)
-        if objection and (objection.status == "wrong" or not may_retry):
-            return _failed(Duel(shape, a, b), objection)
+        diagnostic = index.blocking_failure(one.variant, shape, one.config, device)
+        if diagnostic and (diagnostic.status == "wrong" or not may_retry):
+            return _failed(ShapeComparison(shape, a, b), diagnostic)
     if a.variant.code(shape, a.config) == b.variant.code(shape, b.config):
-        return Duel(shape, a, b, Evidence("", a.latency_us, a.latency_us, Estimate(0, 0), "identical code"))
-    return Duel(shape, a, b)
+        return ShapeComparison(
+            shape, a, b, Comparison("", a.latency_us, a.latency_us, Estimate(0, 0), "identical code")
+        )
+    return ShapeComparison(shape, a, b)
 
 
-def _race(bench: Bench, duels: list[Duel], seconds: float) -> None:
-    """Keeps the last duel up to date, so that an interruption loses no round."""
-    duel, deadline = duels[-1], time.monotonic() + seconds
-    samples = math.ceil(bench.ledger.problem.timing.samples / _ROUNDS_PER_SERIES)
+def _race(recorder: Recorder, shapes: list[ShapeComparison], seconds: float) -> None:
+    """Keeps the last shape up to date, so that an interruption loses no round."""
+    pair, deadline = shapes[-1], time.monotonic() + seconds
+    samples = math.ceil(recorder.index.problem.timing.samples / _ROUNDS_PER_SERIES)
     rows: list[Row] = []
     for done in range(_MOST_ROUNDS):
-        if duels[-1].evidence.verdict != "undecided" or (
+        if shapes[-1].evidence.verdict != "undecided" or (
             done >= FEWEST_PAIRS and time.monotonic() > deadline
         ):
             return
-        order = (duel.b, duel.a) if done % 2 else (duel.a, duel.b)
-        jobs = (confirmation(bench.ledger, bench.target.device.name, duel.shape, one, done) for one in order)
-        rows += bench.measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
+        order = (pair.b, pair.a) if done % 2 else (pair.a, pair.b)
+        jobs = (
+            confirmation(recorder.index, recorder.target.device.name, pair.shape, one, done) for one in order
+        )
+        rows += recorder.measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
         if failure := next((row for row in rows if row.status != "ok"), None):
-            duels[-1] = _failed(duel, failure)
+            shapes[-1] = _failed(pair, failure)
             return
-        codes = (one.variant.code(duel.shape, one.config) for one in (duel.a, duel.b))
+        codes = (one.variant.code(pair.shape, one.config) for one in (pair.a, pair.b))
         a, b = ([row for row in rows if row.code == code] for code in codes)
-        duels[-1] = replace(duel, evidence=weigh(a, b, duel.names))
+        shapes[-1] = replace(pair, evidence=weigh(a, b, pair.names))
 
 
-def _failed(duel: Duel, row: Row) -> Duel:
+def _failed(pair: ShapeComparison, row: Row) -> ShapeComparison:
     cause = row.message.partition("\n")[0]
     missing = f"a pass by {row.variant}, which ended as {row.status} on {row.shape}: {cause}"
-    return replace(duel, evidence=Evidence(missing=missing), failure=row)
+    return replace(pair, evidence=Comparison(missing=missing), failure=row)
 
 
-def _rows_of(ledger: Ledger, device: str, shape: Shape, standing: Standing) -> list[Row]:
-    code = standing.variant.code(shape, standing.config)
-    return [row for row in ledger.in_scope(device, shape).get(standing.variant.name, ()) if row.code == code]
+def _rows_of(index: ResultsIndex, device: str, shape: Shape, result: Result) -> list[Row]:
+    code = result.variant.code(shape, result.config)
+    return [row for row in index.in_scope(device, shape).get(result.variant.name, ()) if row.code == code]

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from harness.records import Job, Shape, fresh_seed
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.ranking import best, difference, of_versions, ranking, side_by_side, winner
-from harness.results.result import Standing, mean_latency
+from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
 from harness.results.verdict import FEWEST_PAIRS, GAP, MARGIN
-from harness.search.budget import Clock
+from harness.search.budget import Deadline
 from harness.variants.variant import Variant
 
 _FINALISTS = 3
@@ -33,20 +33,20 @@ _Key = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    confirmed: list[Standing]  # fastest first
-    best: Standing | None  # of the chosen variants
+class RaceResult:
+    confirmed: list[Result]  # fastest first
+    best: Result | None  # of the chosen variants
 
 
-def confirmation(ledger: Ledger, device: str, shape: Shape, entrant: Standing, round: int) -> Job:
+def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result, round: int) -> Job:
     """One round, with the stress and the tests that it serves, unless this code has passed them here."""
-    variant, problem = entrant.variant, ledger.problem
+    variant, problem = entrant.variant, index.problem
     candidate, samples = (
         variant.render(shape, entrant.config),
         math.ceil(problem.timing.samples / FEWEST_PAIRS),
     )
     job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, round=round)
-    earlier = ledger.in_scope(device, shape).get(variant.name, ())
+    earlier = index.in_scope(device, shape).get(variant.name, ())
     own = (
         row.details
         for row in earlier
@@ -61,27 +61,27 @@ def confirmation(ledger: Ledger, device: str, shape: Shape, entrant: Standing, r
 class Race:
     def __init__(
         self,
-        ledger: Ledger,
+        index: ResultsIndex,
         device: str,
         shape: Shape,
         chosen: Sequence[Variant],
         measure: Measure,
-        clock: Clock,
+        clock: Deadline,
     ) -> None:
-        self._ledger, self._device, self._shape = ledger, device, shape
+        self._index, self._device, self._shape = index, device, shape
         self._names = [variant.name for variant in chosen]
         self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
         self._measure, self._clock = measure, clock
         # Two contests run on the same rounds: for the best of the chosen variants, and for the shape's.
         self._own_best, self._shapes_best = (
             found if found and found.evidence == "confirmed" else None
-            for found in (best(ledger, device, shape, self._names), best(ledger, device, shape))
+            for found in (best(index, device, shape, self._names), best(index, device, shape))
         )
-        self._entrants: dict[_Key, Standing] = {}
+        self._entrants: dict[_Key, Result] = {}
         self._rows: list[Row] = []
         self._round = 0
 
-    def run(self, others: Sequence[Standing]) -> Outcome:
+    def run(self, others: Sequence[Result]) -> RaceResult:
         """`others` are measured for comparison, if any finalist exists."""
         for _ in range(_MOST_DRAWS):
             if not (finalists := self._finalists()):
@@ -95,9 +95,9 @@ class Race:
             self._race([*unlucky, *filter(None, map(self._as_written, unlucky))])
         results = self._results()
         own = [one for one in results if one.variant.name in self._names]
-        return Outcome(results, winner(own, self._own_best) if any(map(self._is_chosen, own)) else None)
+        return RaceResult(results, winner(own, self._own_best) if any(map(self._is_chosen, own)) else None)
 
-    def _race(self, newcomers: Iterable[Standing]) -> None:
+    def _race(self, newcomers: Iterable[Result]) -> None:
         for one in newcomers:
             self._entrants.setdefault(self._key(one), one)
         first_round = self._round
@@ -110,13 +110,13 @@ class Race:
             # Half of a job's time goes on starting and verifying, and some rounds are kept in hand.
             seconds = min(max(self._clock.left_s / (2 * _FEWEST_NOISY_ROUNDS * len(racers)), least), most)
             jobs = (
-                confirmation(self._ledger, self._device, self._shape, one, self._round)
+                confirmation(self._index, self._device, self._shape, one, self._round)
                 for one in (racers[::-1] if self._round % 2 else racers)
             )
             self._rows += self._measure(replace(job, seconds=seconds) for job in jobs)
             self._round += 1
 
-    def _racers(self) -> list[Standing]:
+    def _racers(self) -> list[Result]:
         """Those whose place is still open, each with the one that it is measured against."""
         results, measured = self._results(), {(row.variant, row.code) for row in self._rows}
         racers = {key for key in self._entrants if key not in measured}
@@ -131,7 +131,7 @@ class Race:
                     racers |= {*rivals, self._key(leader)}
         return [one for key, one in self._entrants.items() if key in racers]
 
-    def _is_open(self, leader: Standing, rival: Standing) -> bool:
+    def _is_open(self, leader: Result, rival: Result) -> bool:
         """Whether more rounds might show the rival to be faster, or the leader to beat its own file."""
         pairs, noise = side_by_side(leader.rows, rival.rows), self._noise()
         if any(self._attempts(one) >= len(one.rows) + FEWEST_PAIRS for one in (leader, rival)):
@@ -151,48 +151,48 @@ class Race:
             return abs(lead - 1) > MARGIN
         return lead < 1 - MARGIN
 
-    def _finalists(self) -> list[Standing]:
+    def _finalists(self) -> list[Result]:
         """The screened leaders, the best of each other variant within reach, and the earlier best."""
         screened = self._screened()
         finalists = list(islice(screened, _FINALISTS))
-        for standing in screened:
-            too_slow = mean_latency(standing.rows) > _WITHIN_REACH * mean_latency(finalists[0].rows)
+        for result in screened:
+            too_slow = mean_latency(result.rows) > _WITHIN_REACH * mean_latency(finalists[0].rows)
             if too_slow or len(finalists) == _MOST_FINALISTS:
                 break
-            if all(standing.variant is not one.variant for one in finalists):
-                finalists.append(standing)
+            if all(result.variant is not one.variant for one in finalists):
+                finalists.append(result)
         earlier = self._own_best
         is_due = (
             earlier and self._key(earlier) not in self._entrants and (finalists or self._is_chosen(earlier))
         )
         return finalists + ([earlier] if earlier and is_due else [])
 
-    def _perhaps_disturbed(self) -> list[Standing]:
+    def _perhaps_disturbed(self) -> list[Result]:
         """Screening gave each candidate one process. On a noisy host, that may have hidden the fastest."""
         if (noise := self._noise()) <= _NOISY:
             return []
         leader = next(
-            ranking(self._ledger, self._device, self._shape, "screen", self._names, self._is_chosen), None
+            ranking(self._index, self._device, self._shape, "screen", self._names, self._is_chosen), None
         )
         low_us = mean_latency(leader.rows) if leader else 0
         within = (one for one in self._screened() if low_us * GAP < mean_latency(one.rows) < low_us * noise)
         return list(islice(within, _SECOND_CHANCES))
 
-    def _screened(self) -> Iterator[Standing]:
-        standings = ranking(self._ledger, self._device, self._shape, "screen", self._names, self._is_chosen)
-        return (one for one in standings if self._key(one) not in self._entrants)
+    def _screened(self) -> Iterator[Result]:
+        results = ranking(self._index, self._device, self._shape, "screen", self._names, self._is_chosen)
+        return (one for one in results if self._key(one) not in self._entrants)
 
-    def _as_written(self, finalist: Standing) -> Standing | None:
+    def _as_written(self, finalist: Result) -> Result | None:
         variant, config = finalist.variant, finalist.variant.complete(self._shape, {})
-        is_barred = self._ledger.objection(variant, self._shape, config, self._device)
-        return Standing(variant, config) if variant.serves(self._shape, config) and not is_barred else None
+        is_barred = self._index.blocking_failure(variant, self._shape, config, self._device)
+        return Result(variant, config) if variant.serves(self._shape, config) and not is_barred else None
 
-    def _results(self) -> list[Standing]:
+    def _results(self) -> list[Result]:
         """Of those that have not failed, fastest first."""
         results = []
         for key, entrant in self._entrants.items():
             own = [row for row in self._rows if (row.variant, row.code) == key]
-            passed = [row for row in own if row.status == "ok" and self._ledger.applies(row)]
+            passed = [row for row in own if row.status == "ok" and self._index.applies(row)]
             if passed and all(row.status == "ok" or row.ran_short for row in own):
                 results.append(replace(entrant, rows=tuple(passed)))
         # If memory ran short, some had a smaller flush, and their figures cannot stand beside the rest.
@@ -206,14 +206,14 @@ class Race:
     def _noise(self) -> float:
         return max(map(_spread, self._results()), default=1.0)
 
-    def _attempts(self, standing: Standing) -> int:
-        key = self._key(standing)
+    def _attempts(self, result: Result) -> int:
+        key = self._key(result)
         return sum((row.variant, row.code) == key for row in self._rows)
 
-    def _key(self, standing: Standing) -> _Key:
-        return standing.variant.name, standing.variant.code(self._shape, standing.config)
+    def _key(self, result: Result) -> _Key:
+        return result.variant.name, result.variant.code(self._shape, result.config)
 
 
-def _spread(standing: Standing) -> float:
-    figures = [row.latency_us or 0.0 for row in standing.rows]
+def _spread(result: Result) -> float:
+    figures = [row.latency_us or 0.0 for row in result.rows]
     return max(figures) / min(figures)

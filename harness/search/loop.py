@@ -8,38 +8,40 @@ from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Device, Job, Limits
 from harness.results.ranking import best, of_versions, ranking
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.rows import Row
-from harness.search.budget import Clock
+from harness.search.budget import Deadline
 from harness.search.confirming import Race
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving
 from harness.search.study import Study
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
-from harness.targets.recorder import Bench, Observer
-from harness.targets.table import Where, open_target
+from harness.targets.recorder import Observer, Recorder
+from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import CardLost, TargetLost
 from harness.variants.variant import Variant
 
 
-def tune(project: Project, search: Search, where: Where, observer: Observer) -> Tuning:
+def tune(project: Project, search: Search, where: TargetOptions, observer: Observer) -> Tuning:
     shapes = select_shapes(project.problem, search.shapes)
     with open_target(project, where, observer.note) as target:
         device = target.device
-        variants = runnable(project, search.variants, device, lambda one: one.obstacle(device), observer.note)
+        variants = runnable(
+            project, search.variants, device, lambda one: one.skip_reason(device), observer.note
+        )
         plan = serving(variants, shapes, observer.note)
-        for name, changed in project.ledger.changed_dependencies(one.name for one in variants).items():
+        for name, changed in project.index.changed_dependencies(one.name for one in variants).items():
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
         baseline = baseline_of(project.registry, observer.note)
-        bench = Bench(target, project.ledger, observer)
-        tuning = Tuning(project.ledger.store.run, target.name, target.device)
+        recorder = Recorder(target, project.index, observer)
+        tuning = Tuning(project.index.store.run, target.name, target.device)
         try:
             for shape in shapes:
                 tuning.shapes.append(result := ShapeResult(shape, served=shape.name in plan))
                 if chosen := plan.get(shape.name):
                     clock = search.budget.start()
-                    _screen(bench, result, chosen, search, where.limits, clock)
-                    _confirm(bench, result, chosen, baseline, clock)
+                    _screen(recorder, result, chosen, search, where.limits, clock)
+                    _confirm(recorder, result, chosen, baseline, clock)
         except KeyboardInterrupt:
             tuning.interrupted = True
         except TargetLost as loss:
@@ -48,19 +50,24 @@ def tune(project: Project, search: Search, where: Where, observer: Observer) -> 
         chosen = plan.get(result.shape.name, [])
         names = [variant.name for variant in chosen]
         leaders = ranking(
-            project.ledger, tuning.device.name, result.shape, "screen", names, of_versions(chosen)
+            project.index, tuning.device.name, result.shape, "screen", names, of_versions(chosen)
         )
         result.screened = list(islice(leaders, LEADERS_SHOWN))
-        result.failure = latest_failure(project.ledger, tuning.device.name, result.shape, names)
+        result.failure = latest_failure(project.index, tuning.device.name, result.shape, names)
     return tuning
 
 
 def _screen(
-    bench: Bench, result: ShapeResult, chosen: list[Variant], search: Search, limits: Limits, clock: Clock
+    recorder: Recorder,
+    result: ShapeResult,
+    chosen: list[Variant],
+    search: Search,
+    limits: Limits,
+    clock: Deadline,
 ) -> None:
-    shape, device = result.shape, bench.target.device
+    shape, device = result.shape, recorder.target.device
     screening = Screening(
-        bench.ledger,
+        recorder.index,
         device.name,
         shape,
         chosen,
@@ -78,8 +85,8 @@ def _screen(
             started += 1
             yield job
 
-    bench.observer.begin("screening", shape)
-    for job, row in bench.run(jobs()):
+    recorder.observer.begin("screening", shape)
+    for job, row in recorder.run(jobs()):
         result.trials.append(row)
         result.screening_s = time.monotonic() - clock.started
         screening.tell(job, row.latency_us)
@@ -102,22 +109,24 @@ def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
 
 
 def _confirm(
-    bench: Bench, result: ShapeResult, chosen: list[Variant], baseline: Variant | None, clock: Clock
+    recorder: Recorder, result: ShapeResult, chosen: list[Variant], baseline: Variant | None, clock: Deadline
 ) -> None:
-    """The shape's holder and the baseline are measured alongside, even if they were not chosen."""
-    ledger, shape, device = bench.ledger, result.shape, bench.target.device
-    others = [best(ledger, device.name, shape)]
+    """The shape's best and the baseline are measured alongside, even if they were not chosen."""
+    index, shape, device = recorder.index, result.shape, recorder.target.device
+    others = [best(index, device.name, shape)]
     if baseline and baseline.serves(shape, default := baseline.complete(shape, {})):
-        others.append(Standing(baseline, default))
-    able = [one for one in others if one and one.evidence != "screened" and not one.variant.obstacle(device)]
-    bench.observer.begin("confirming", shape)
+        others.append(Result(baseline, default))
+    able = [
+        one for one in others if one and one.evidence != "screened" and not one.variant.skip_reason(device)
+    ]
+    recorder.observer.begin("confirming", shape)
     while True:
         try:
-            outcome = Race(ledger, device.name, shape, chosen, bench.measure, clock).run(able)
+            outcome = Race(index, device.name, shape, chosen, recorder.measure, clock).run(able)
             break
         except CardLost as loss:
-            ledger.store.start_run()  # a run's confirmations are averaged, so it must have only one card
-            bench.observer.note(f"{loss}; they start again on another, as run {ledger.store.run}")
+            index.store.start_run()  # a run's confirmations are averaged, so it must have only one card
+            recorder.observer.note(f"{loss}; they start again on another, as run {index.store.run}")
     result.confirmed, result.best = outcome.confirmed, outcome.best
     files = [one for one in chosen if result.best and one.name == result.best.variant.name]
     result.as_written = next(

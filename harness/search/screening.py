@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from harness.records import Config, Job, Shape, fresh_seed
-from harness.results.index import Ledger, config_of
+from harness.results.index import ResultsIndex, config_of
 from harness.results.rows import Row
 from harness.search.budget import promise
 from harness.search.study import Study
@@ -30,7 +30,7 @@ class _Arm:
 class Screening:
     def __init__(
         self,
-        ledger: Ledger,
+        index: ResultsIndex,
         device: str,
         shape: Shape,
         variants: Sequence[Variant],
@@ -41,14 +41,14 @@ class Screening:
         self.shape = shape
         self._arms = {variant.label: _Arm(variant, make_study(variant)) for variant in variants}
         for arm in self._arms.values():
-            rows = ledger.in_scope(device, shape).get(arm.variant.name, ())
+            rows = index.in_scope(device, shape).get(arm.variant.name, ())
             latest = {row.code: row for row in rows if row.stage in ("screen", "judge") and is_settled(row)}
             for row in latest.values():
                 if (config := config_of(arm.variant, row, shape)) is not None:
-                    barred = ledger.objection(arm.variant, shape, config, device)
+                    barred = index.blocking_failure(arm.variant, shape, config, device)
                     if barred is None or is_settled(barred):
                         arm.tell(config, None if barred else row.latency_us)
-            for config in (arm.variant.complete(shape, {}), *leads(ledger, arm.variant, shape, device)):
+            for config in (arm.variant.complete(shape, {}), *leads(index, arm.variant, shape, device)):
                 arm.study.suggest(config)
         self._open = list(self._arms.values())
         self.resumed = sum(arm.measured for arm in self._open)

@@ -17,11 +17,11 @@ def runnable(
     project: Project,
     wanted: Sequence[str],
     device: Device,
-    obstacle: Callable[[Variant], str | None],
+    skip_reason: Callable[[Variant], str | None],
     warn: Callable[[str], None],
 ) -> list[Variant]:
     """A variant that was asked for by name must be able to run. Any other is passed over."""
-    registry, is_retired = project.registry, project.ledger.retirements.covers
+    registry, is_retired = project.registry, project.index.retirements.covers
     if wanted:
         variants = list(dict.fromkeys(map(project.variant, wanted)))
         for variant in variants:
@@ -29,12 +29,13 @@ def runnable(
                 raise UserError(
                     f"is retired; `harness retire {variant.name} --undo` brings it back", variant.path
                 )
-            if reason := obstacle(variant):
+            if reason := skip_reason(variant):
                 raise UserError(reason, variant.path)
         return variants
     broken = [error for error in registry.unreadable().values() if not isinstance(error, NotAVariantError)]
     reasons = {
-        variant: "is retired" if is_retired(variant) else obstacle(variant) for variant in registry.variants()
+        variant: "is retired" if is_retired(variant) else skip_reason(variant)
+        for variant in registry.variants()
     }
     blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
     if len(blocked) == len(reasons):

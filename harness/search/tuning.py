@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.records import Device, Shape
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.ranking import difference
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.rows import Row
 from harness.results.verdict import Estimate
 from harness.search.budget import Budget
@@ -27,16 +27,16 @@ class Search:
 class ShapeResult:
     shape: Shape
     served: bool = True
-    rider: bool = False  # it was not asked for, but an upload to the judge runs every shape
+    is_extra: bool = False  # it was not asked for, but an upload to the judge runs every shape
     trials: list[Row] = field(default_factory=list)  # new in this run
     resumed: int = 0
     screening_s: float = 0.0
     exhausted: bool = False
-    screened: list[Standing] = field(default_factory=list)
-    confirmed: list[Standing] = field(default_factory=list)  # in this run, fastest first
-    best: Standing | None = None  # of the chosen variants
-    as_written: Standing | None = None  # the best's own file, as it is today
-    baseline: Standing | None = None
+    screened: list[Result] = field(default_factory=list)
+    confirmed: list[Result] = field(default_factory=list)  # in this run, fastest first
+    best: Result | None = None  # of the chosen variants
+    as_written: Result | None = None  # the best's own file, as it is today
+    baseline: Result | None = None
     failure: Row | None = None  # the latest, of the chosen variants
 
     @property
@@ -59,10 +59,10 @@ class Tuning:
 
     @property
     def succeeded(self) -> bool:
-        return not self.error and all(one.best for one in self.shapes if one.served and not one.rider)
+        return not self.error and all(one.best for one in self.shapes if one.served and not one.is_extra)
 
 
-def latest_failure(ledger: Ledger, device: str, shape: Shape, names: Sequence[str]) -> Row | None:
-    rows = ledger.in_scope(device, shape)
+def latest_failure(index: ResultsIndex, device: str, shape: Shape, names: Sequence[str]) -> Row | None:
+    rows = index.in_scope(device, shape)
     failures = (row for name in names for row in rows.get(name, ()) if row.status != "ok")
     return max(failures, key=lambda row: row.time, default=None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from harness.records import Arguments, Config, Shape
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 from harness.variants.variant import Variant
 
@@ -15,11 +15,11 @@ _PER_SOURCE = 2
 _SOURCES = 4
 
 
-def leads(ledger: Ledger, variant: Variant, shape: Shape, device: str) -> Iterator[Config]:
+def leads(index: ResultsIndex, variant: Variant, shape: Shape, device: str) -> Iterator[Config]:
     """The winners of the file's earlier versions, of its base and of other shapes, nearest first."""
     sources: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
-    for name in (variant.name, ledger.registry.base_of(variant) or ""):
-        for row in ledger.of_variant(name):
+    for name in (variant.name, index.registry.base_of(variant) or ""):
+        for row in index.of_variant(name):
             if row.latency_us is not None:
                 sources[row.device, row.shape_args, name].append(row)
 

@@ -12,12 +12,12 @@ from harness.errors import UserError
 from harness.files import write_atomically
 from harness.kernelbot.client import Upload
 from harness.kernelbot.gpus import judge_device
-from harness.kernelbot.rules import Objection
+from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Problem, Shape, canonical_json, digest, fresh_seed
 from harness.results.score import ranked_shapes
 from harness.targets.emulated import EMULATE, kernels, was_emulated
-from harness.targets.table import Where, open_target
+from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.build import build_folder
 from harness.toolchains.gfx950.source_places import with_places
 from harness.toolchains.gfx950.toolchain import find_clang
@@ -31,7 +31,7 @@ _EVERY_CARD = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class EmulationResult:
     verdict: Literal["passed", "failed", "unchecked"]
     message: str = ""
     spilling: Sequence[str] = ()  # kernels
@@ -45,7 +45,7 @@ def applies(gpu: str, source: str) -> bool:
     )
 
 
-def emulate(project: Project, candidate: Candidate, cases: Sequence[Shape]) -> list[Finding]:
+def emulate(project: Project, candidate: Candidate, cases: Sequence[Shape]) -> list[EmulationResult]:
     """One for each case. They go to the build cache and not to the store, since the judge has not spoken."""
     try:
         folder = build_folder(find_clang(), project.workspace.cache()) / "findings"
@@ -56,41 +56,41 @@ def emulate(project: Project, candidate: Candidate, cases: Sequence[Shape]) -> l
             Job(candidate, one, "check", fresh_seed(), stress=True) for one in cases if not found[one.key]
         ]
         if jobs:
-            with open_target(project, Where(EMULATE)) as target:
+            with open_target(project, TargetOptions(EMULATE)) as target:
                 for measurement in target.evaluate(jobs):
                     case = measurement.job.shape
                     finding = found[case.key] = _finding(measurement)
                     if finding.verdict != "unchecked":  # installing a module, say, may mend that
                         write_atomically(paths[cases.index(case)], json.dumps(asdict(finding)).encode())
     except UserError as error:  # no clang, no torch, or a reference that needs the card
-        return [Finding("unchecked", str(error)) for _ in cases]
+        return [EmulationResult("unchecked", str(error)) for _ in cases]
     return list(filter(None, (found[case.key] for case in cases)))
 
 
-def _recalled(path: Path) -> Finding | None:
+def _recalled(path: Path) -> EmulationResult | None:
     with suppress(OSError, ValueError, TypeError):
-        return Finding(**json.loads(path.read_bytes()))
+        return EmulationResult(**json.loads(path.read_bytes()))
     return None
 
 
-def _finding(measurement: Measurement) -> Finding:
+def _finding(measurement: Measurement) -> EmulationResult:
     spilling = list(dict.fromkeys(one["kernel"] for one in kernels(measurement) if one["spills"]))
     if measurement.status == "ok":
-        return Finding("passed", spilling=spilling)
+        return EmulationResult("passed", spilling=spilling)
     # The CPU is slower than the card, and traps where it does not, as on an integer division by zero.
     if not was_emulated(measurement) or measurement.status in ("timeout", "crash"):
-        return Finding("unchecked", measurement.message, spilling)
-    return Finding("failed", f"{measurement.status}: {measurement.message}", spilling)
+        return EmulationResult("unchecked", measurement.message, spilling)
+    return EmulationResult("failed", f"{measurement.status}: {measurement.message}", spilling)
 
 
-def emulation_objections(
+def emulation_diagnostics(
     project: Project, upload: Upload, parts: Sequence[Variant], tell: Callable[[str], None]
-) -> Iterator[Objection]:
+) -> Iterator[Diagnostic]:
     """Runs the very file, on the cases that the judge would run in this mode."""
     if upload.board != project.problem.leaderboard or not applies(upload.gpu, upload.source):
         return
     if "__builtin_amdgcn" in upload.source and "PYTORCH_ROCM_ARCH" not in upload.source:
-        yield Objection("architecture", _EVERY_CARD, blocks=False)
+        yield Diagnostic("architecture", _EVERY_CARD, blocks=False)
     cases = _cases_run(project.problem, upload.mode)
     tell(f"compiling for gfx950 and emulating {', '.join(case.name for case in cases)}")
     findings = emulate(project, Candidate(upload.file_name, {}, upload.source, digest(upload.source)), cases)
@@ -100,11 +100,11 @@ def emulation_objections(
     for (verdict, message), names in alike.items():
         on = f"{', '.join(names)}: {with_places(message, parts)}"
         if verdict == "failed":
-            yield Objection("emulation", f"the gfx950 emulator failed it on {on}\n{_OVERRIDE}")
+            yield Diagnostic("emulation", f"the gfx950 emulator failed it on {on}\n{_OVERRIDE}")
         elif verdict == "unchecked":
-            yield Objection("emulation", f"not checked in the gfx950 emulator on {on}", blocks=False)
+            yield Diagnostic("emulation", f"not checked in the gfx950 emulator on {on}", blocks=False)
     if spilling := sorted({kernel for finding in findings for kernel in finding.spilling}):
-        yield Objection("spills", f"registers spill to memory in {', '.join(spilling)}", blocks=False)
+        yield Diagnostic("spills", f"registers spill to memory in {', '.join(spilling)}", blocks=False)
 
 
 def _cases_run(problem: Problem, mode: str) -> Sequence[Shape]:

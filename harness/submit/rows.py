@@ -3,41 +3,41 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from harness.importer.rows import WHOLE_SUBMISSION, Finding, findings_of
+from harness.importer.rows import WHOLE_SUBMISSION, ShapeOutcome, findings_of
 from harness.kernelbot.board import Board, remembered_board
 from harness.kernelbot.outcome import Outcome
-from harness.kernelbot.queue import Entry
+from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json
 from harness.records import Status, canonical_json, digest
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row, valid_text
-from harness.submit.submission import ASSEMBLED, Parcel
+from harness.submit.submission import ASSEMBLED, Submission
 
 
-def note_for(ledger: Ledger, parcel: Parcel, board: Board) -> Json:
+def note_for(index: ResultsIndex, submission: Submission, board: Board) -> Json:
     """All that its rows need of today's files, which may have changed by the time the result comes."""
     serving = {}
-    for shape in ledger.problem.shapes:
-        if standing := parcel.serving.get(shape.key):
-            variant, candidate = standing.variant, standing.variant.render(shape, standing.config)
+    for shape in index.problem.shapes:
+        if result := submission.serving.get(shape.key):
+            variant, candidate = result.variant, result.variant.render(shape, result.config)
             columns = {"variant": variant.name, "config": canonical_json(candidate.config)}
             serving[shape.key] = {
                 "columns": {**columns, "candidate": candidate.hash, "code": candidate.code},
-                "source": ledger.store.keep_source(variant.source),
+                "source": index.store.keep_source(variant.source),
                 "edits": variant.edits(shape, candidate.config),
             }
-    problem = {"problem": ledger.problem.name, "reference": ledger.problem.reference}
-    known = remembered_board(ledger.problem, board.name).timeouts_s
-    sent = {"name": valid_text(parcel.name), "serving": serving, "untested": parcel.untested}
+    problem = {"problem": index.problem.name, "reference": index.problem.reference}
+    known = remembered_board(index.problem, board.name).timeouts_s
+    sent = {"name": valid_text(submission.name), "serving": serving, "untested": submission.untested}
     return {"by": "submit", **problem, **sent, "timeouts_s": {**known, **board.timeouts_s}}
 
 
-def store_submission(ledger: Ledger, entry: Entry, outcome: Outcome) -> list[Row]:
+def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -> list[Row]:
     """Ids come from the entry, so storing it again after a crash adds nothing. A refusal has no rows."""
     if outcome.verdict == "refused":
         return []
-    findings = [one for one in findings_of(outcome.report, ledger.problem)[0] if one.shape.name]
-    source, now = ledger.store.keep_source(entry.upload.source), datetime.now(UTC)
+    findings = [one for one in findings_of(outcome.report, index.problem)[0] if one.shape.name]
+    source, now = index.store.keep_source(entry.upload.source), datetime.now(UTC)
     rows = []
     for one in (_of_whole(entry, outcome), *findings):
         columns: dict[str, Any] = {"variant": entry.note["name"], "candidate": source}
@@ -47,7 +47,7 @@ def store_submission(ledger: Ledger, entry: Entry, outcome: Outcome) -> list[Row
             extra |= {"source": part["source"], "edits": part["edits"]}
         if entry.upload.mode == "leaderboard":
             extra["ranked"] = outcome.report.ranked
-        row = ledger.new_row(one.shape)._replace(
+        row = index.new_row(one.shape)._replace(
             id=digest(canonical_json([entry.key, one.protocol, one.shape.key, one.status])),
             time=now,  # one for all, or a shape's pass would count as later than the secret run's failure
             reference=entry.note["reference"],
@@ -64,12 +64,12 @@ def store_submission(ledger: Ledger, entry: Entry, outcome: Outcome) -> list[Row
             **columns,
         )
         rows.append(row)
-    stored = {row.id for row in ledger.rows if row.stage == "judge"}
-    ledger.add([row for row in {row.id: row for row in rows}.values() if row.id not in stored])
+    stored = {row.id for row in index.rows if row.stage == "judge"}
+    index.add([row for row in {row.id: row for row in rows}.values() if row.id not in stored])
     return rows
 
 
-def _of_whole(entry: Entry, outcome: Outcome) -> Finding:
+def _of_whole(entry: QueueEntry, outcome: Outcome) -> ShapeOutcome:
     upload, report = entry.upload, outcome.report
     extra: dict[str, Any] = {"leaderboard": upload.board, "mode": upload.mode, "verdict": outcome.verdict}
     if report.score_us:
@@ -78,10 +78,10 @@ def _of_whole(entry: Entry, outcome: Outcome) -> Finding:
     if any(case.status == "wrong" for cases in report.cases.values() for case in cases.values()):
         status = "wrong"
     protocol = "judge/leaderboard" if upload.mode == "leaderboard" else "judge/benchmark"
-    return Finding(WHOLE_SUBMISSION, protocol, status, None, outcome.message, extra, "")
+    return ShapeOutcome(WHOLE_SUBMISSION, protocol, status, None, outcome.message, extra, "")
 
 
-def _speaks_of_part(entry: Entry, outcome: Outcome, finding: Finding) -> bool:
+def _speaks_of_part(entry: QueueEntry, outcome: Outcome, finding: ShapeOutcome) -> bool:
     """When an assembly fails as a whole, any part may be the cause, so none gets the blame or a time."""
     if finding.status == "ok" and outcome.verdict == "no_result":
         return False

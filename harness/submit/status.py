@@ -9,12 +9,12 @@ from harness.kernelbot.account import HOW_TO_LOG_IN
 from harness.kernelbot.board import Board, Place, listed_board, places, remembered_board
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.gpus import spell_gpu
-from harness.kernelbot.queue import Entry
+from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json, identifier, mapping, microseconds, parse_time, text_of
-from harness.kernelbot.submitter import Courier
+from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.results.rows import Row
-from harness.submit.sending import is_ours, open_courier, settle
+from harness.submit.sending import is_ours, open_submitter, settle
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Sent:
 
 
 @dataclass
-class Standings:
+class BoardStatus:
     board: Board
     submissions: list[Sent] = field(default_factory=list)
-    queue: list[Entry] = field(default_factory=list)
+    queue: list[QueueEntry] = field(default_factory=list)
     rankings: dict[str, list[Place]] = field(default_factory=dict)  # by GPU
     mine: set[int | None] = field(default_factory=set)  # submission ids
     error: str | None = None  # why some of the server's side is missing
@@ -44,62 +44,62 @@ class Standings:
 
 def status(
     project: Project, leaderboard: str | None, gpu: str | None, tell: Callable[[str], None]
-) -> Standings:
+) -> BoardStatus:
     """Also stores any result that arrived after its command was cut short. It never uploads."""
-    standings = Standings(remembered_board(project.problem, leaderboard or project.problem.leaderboard))
+    results = BoardStatus(remembered_board(project.problem, leaderboard or project.problem.leaderboard))
     listed = None
-    with open_courier(project, tell, login_needed=False) as courier:
+    with open_submitter(project, tell, login_needed=False) as submitter:
         try:
-            if courier.client.logged_in:
-                _collect(project, courier, tell)
-                listed = courier.client.submissions(standings.board.name)
+            if submitter.client.logged_in:
+                _collect(project, submitter, tell)
+                listed = submitter.client.submissions(results.board.name)
             else:
                 tell(f"not logged in, so only what is stored here is listed; to log in, {HOW_TO_LOG_IN}")
-            _read_board(courier, standings, gpu)
+            _read_board(submitter, results, gpu)
         except JudgeError as error:
-            standings.error = str(error)
-        standings.queue = courier.queue.entries()
-    standings.submissions = _submissions(project, standings.board.name, listed)
-    standings.mine = {one.submission_id for one in standings.submissions} - {None}
-    return standings
+            results.error = str(error)
+        results.queue = submitter.queue.entries()
+    results.submissions = _submissions(project, results.board.name, listed)
+    results.mine = {one.submission_id for one in results.submissions} - {None}
+    return results
 
 
 def cancel(project: Project, key: str) -> None:
     """Takes an entry out of the queue. A job that the server already has runs on, unrecorded."""
-    with open_courier(project, lambda _: None, login_needed=False) as courier:
-        if key not in (entry.key for entry in courier.queue.entries()):
+    with open_submitter(project, lambda _: None, login_needed=False) as submitter:
+        if key not in (entry.key for entry in submitter.queue.entries()):
             raise UserError(f"the queue has no entry {key!r}; `harness status` lists them")
-        if not (adopted := courier.queue.adopt(lambda entry: entry.key == key)):
+        if not (adopted := submitter.queue.adopt(lambda entry: entry.key == key)):
             raise UserError(f"a running command holds {key}; stop that first")
-        courier.queue.acknowledge(*adopted)
+        submitter.queue.acknowledge(*adopted)
 
 
-def _collect(project: Project, courier: Courier, tell: Callable[[str], None]) -> None:
-    for entry in courier.queue.adopt(lambda entry: is_ours(project, entry) and entry.state != "waiting"):
+def _collect(project: Project, submitter: Submitter, tell: Callable[[str], None]) -> None:
+    for entry in submitter.queue.adopt(lambda entry: is_ours(project, entry) and entry.state != "waiting"):
         try:
-            if outcome := courier.collect(entry):
-                settle(project, courier, entry, outcome)
+            if outcome := submitter.collect(entry):
+                settle(project, submitter, entry, outcome)
                 tell(f"collected the result of {entry.upload.file_name}: {outcome.verdict}")
         except JudgeError as error:
             tell(f"{entry.key} stays in the queue: {error}")
 
 
-def _read_board(courier: Courier, standings: Standings, gpu: str | None) -> None:
-    name = standings.board.name
-    boards = map(listed_board, courier.client.boards())
+def _read_board(submitter: Submitter, results: BoardStatus, gpu: str | None) -> None:
+    name = results.board.name
+    boards = map(listed_board, submitter.client.boards())
     if not (board := next((one for one in boards if one.name == name), None)):
         raise JudgeError(f"KernelBot has no leaderboard {name!r}")
-    standings.board = board
+    results.board = board
     for one in [spell_gpu(gpu, board.gpus)] if gpu else board.gpus:
         if refusal := board.gpu_refusal(one):
             raise UserError(refusal)
-        standings.rankings[one] = places(courier.client.ranking(name, one))
+        results.rankings[one] = places(submitter.client.ranking(name, one))
 
 
 def _submissions(project: Project, board: str, listed: list[Json] | None) -> list[Sent]:
     """Newest first. Without the server's list, those that the store has."""
     stored: dict[int | None, Row] = {}
-    for row in project.ledger.rows:
+    for row in project.index.rows:
         # The row of the whole submission says most.
         if row.submission_id and not (row.shape and row.submission_id in stored):
             stored[row.submission_id] = row

@@ -14,7 +14,7 @@ from harness.kernelbot.gpus import GPUS, judge_device, spell_gpu
 from harness.kernelbot.rules import SUFFIXES, client_directives
 from harness.project import Project
 from harness.records import Device
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.rows import UNLINKED, valid_text
 from harness.variants.variant import Variant
 from harness.workspace import Workspace
@@ -23,7 +23,7 @@ ASSEMBLED = f"{UNLINKED}assembled"
 
 
 @dataclass(frozen=True)
-class Order:
+class SubmitRequest:
     """What the user asked for."""
 
     wanted: str | None
@@ -33,11 +33,11 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Submission:
     upload: Upload
     name: str  # what the history calls it
     parts: Sequence[Variant] = ()
-    serving: Mapping[str, Standing] = field(default_factory=dict)  # by shape key, if of known variants
+    serving: Mapping[str, Result] = field(default_factory=dict)  # by shape key, if of known variants
     origins: Sequence[str] = ()
     warnings: Sequence[str] = ()
     assembly: Assembly | None = None
@@ -47,13 +47,13 @@ class Parcel:
         """In test mode, the tuned kernels that no test reaches, each with its shapes."""
         origins = self.assembly.origins if self.assembly and self.upload.mode == "test" else ()
         missed = (one for one in origins if self.assembly and one.shape.name in self.assembly.untested)
-        return [f"{one.shape.name}: {caption(one.standing.variant, one.standing.config)}" for one in missed]
+        return [f"{one.shape.name}: {caption(one.result.variant, one.result.config)}" for one in missed]
 
     def save(self, path: Path) -> None:
         write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
-def implied_problem(workspace: Workspace, order: Order) -> str | None:
+def implied_problem(workspace: Workspace, order: SubmitRequest) -> str | None:
     """The one that the file's folder or the leaderboard is named after, if the workspace has it."""
     names = [order.leaderboard] if order.leaderboard else []
     if order.wanted and os.path.isfile(order.wanted):
@@ -63,12 +63,12 @@ def implied_problem(workspace: Workspace, order: Order) -> str | None:
     return next((name for name in names if os.path.isfile(workspace.configs / name / "task.yml")), None)
 
 
-def pack(project: Project, order: Order) -> Parcel:
+def pack(project: Project, order: SubmitRequest) -> Submission:
     if order.wanted is None:
         return _assembled(project, order)
     path = Path(os.path.abspath(order.wanted))
     if os.path.isfile(path) and path.suffix != ".py":
-        return Parcel(_upload(project, order, read_text(path), path), f"{UNLINKED}{path.name}")
+        return Submission(_upload(project, order, read_text(path), path), f"{UNLINKED}{path.name}")
     if (
         not os.path.isfile(path)
         and path.suffix in SUFFIXES
@@ -80,22 +80,22 @@ def pack(project: Project, order: Order) -> Parcel:
     if variant.version:
         upload = replace(upload, file_name=valid_text(f"{Path(variant.name).name.removesuffix('.py')}.py"))
     if upload.board != project.problem.leaderboard:
-        return Parcel(upload, f"{UNLINKED}{upload.file_name}", [variant])
+        return Submission(upload, f"{UNLINKED}{upload.file_name}", [variant])
     known = _registered(project, variant)
-    serving = {shape.key: Standing(known, known.complete(shape, {})) for shape in project.problem.shapes}
-    return Parcel(upload, known.name, [variant], serving)
+    serving = {shape.key: Result(known, known.complete(shape, {})) for shape in project.problem.shapes}
+    return Submission(upload, known.name, [variant], serving)
 
 
-def _assembled(project: Project, order: Order) -> Parcel:
+def _assembled(project: Project, order: SubmitRequest) -> Submission:
     board = _board(project, order.leaderboard)
     gpu = choose_judge_device(project, order.gpu).name
     assembly = assemble(project, gpu, board)
-    serving = {origin.shape.key: origin.standing for origin in assembly.origins}
+    serving = {origin.shape.key: origin.result for origin in assembly.origins}
     upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
-    return Parcel(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
+    return Submission(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
 
 
-def _upload(project: Project, order: Order, source: str, path: Path) -> Upload:
+def _upload(project: Project, order: SubmitRequest, source: str, path: Path) -> Upload:
     """Flags beat directives, which beat harness.yml."""
     directives = client_directives(source)
     if not order.gpu and len(directives.get("gpu", ())) > 1:
@@ -129,6 +129,6 @@ def _board(project: Project, wanted: str | None) -> str:
 
 def _registered(project: Project, variant: Variant) -> Variant:
     """A file from elsewhere counts as the variant that it copies, unless it has a history of its own."""
-    if variant.name in project.registry.paths or project.ledger.of_variant(variant.name):
+    if variant.name in project.registry.paths or project.index.of_variant(variant.name):
         return variant
     return next((other for other in project.registry.variants() if other.source == variant.source), variant)

@@ -16,7 +16,7 @@ class ChosenDevice(NamedTuple):
 
 def choose_device(project: Project, wanted: str | None, rows: Iterable[Row] | None = None) -> ChosenDevice:
     """The wanted one; else this machine's, if it has any of these rows; else the one used last."""
-    known = devices_of(project.ledger.rows)
+    known = devices_of(project.index.rows)
     if wanted:
         if wanted.lower() == "cpu":  # which its model's name need not hold
             cpu = local_devices("cpu", project.workspace.cache())[0].name

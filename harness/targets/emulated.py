@@ -22,7 +22,7 @@ def prepare(cache: Path) -> None:
     Builder(find_clang(), cache).runtime()
 
 
-def obstacle(variant: Variant) -> str | None:
+def skip_reason(variant: Variant) -> str | None:
     """A missing module is none, since the emulator names it if the file gets as far as using it."""
     if not variant.requirements.fits("rocm", "gfx950"):
         return f"needs {' or '.join(variant.requirements.devices)}; the emulator is a gfx950"

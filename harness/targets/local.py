@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.records import Device, Job, Limits, Measurement, Problem
-from harness.targets.processes import ForkServer, Worker
+from harness.targets.processes import ForkServer, WorkerProcess
 from harness.targets.target import as_they_finish
 from harness.worker.messages import Setup
 
@@ -34,7 +34,7 @@ class LocalTarget:
         self._width, self._server = jobs, server
         self._threads = ThreadPoolExecutor(jobs)
         self._guard = threading.Lock()
-        self._workers: dict[Worker, int] = {}  # all that live, with the number of their device
+        self._workers: dict[WorkerProcess, int] = {}  # all that live, with the number of their device
         self._light_shapes: set[str] = set()
         self._closed = False
 
@@ -49,7 +49,7 @@ class LocalTarget:
             # Finalists all meet on the first card, since even like cards differ.
             number = 0 if job.stage == "confirm" else min(range(len(self._setups)), key=load.__getitem__)
             setup = replace(self._setups[number], is_light=job.shape.key in self._light_shapes)
-            worker = Worker(self._server, setup, job)
+            worker = WorkerProcess(self._server, setup, job)
             self._workers[worker] = number
         try:
             measurement = worker.run()

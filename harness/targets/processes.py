@@ -42,7 +42,7 @@ class ForkServer:
             )
 
     def fork(self, with_triton: bool = False) -> tuple[socket.socket, socket.socket]:
-        """A new worker's socket, and its keeper's. `with_triton`, it has Triton imported already."""
+        """A new worker's socket, and its supervisor's. `with_triton`, it has Triton imported already."""
         (jobs, their_jobs), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
         with their_jobs, their_lifeline, self._sending, contextlib.suppress(OSError):
             if with_triton and self._triton_control is None:
@@ -70,7 +70,7 @@ class ForkServer:
         self._log.close()
 
 
-class Worker:
+class WorkerProcess:
     """A process that runs one job."""
 
     def __init__(self, server: ForkServer, setup: Setup, job: Job) -> None:
@@ -121,7 +121,7 @@ class Worker:
         return Measurement(job, "timeout", message=message, extra={"build_timeout_s": limits.build_s})
 
     def stop(self) -> None:
-        """Has the keeper kill it. Any thread may call this."""
+        """Has the supervisor kill it. Any thread may call this."""
         with contextlib.suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 
@@ -137,10 +137,13 @@ class Worker:
 
     def _end(self) -> Ending | None:
         self.stop()
-        with contextlib.suppress(EOFError, OSError), Connection(os.dup(self._lifeline.fileno())) as keeper:
+        with (
+            contextlib.suppress(EOFError, OSError),
+            Connection(os.dup(self._lifeline.fileno())) as supervisor,
+        ):
             if self._ending is None and not self._is_stuck:
-                if keeper.poll(_CLEAN_UP_S):
-                    self._ending = keeper.recv()
+                if supervisor.poll(_CLEAN_UP_S):
+                    self._ending = supervisor.recv()
                 else:
                     self._is_stuck = True
         return self._ending

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from harness.records import Job, Shape
-from harness.results.index import Ledger
+from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 from harness.targets.target import Target
 
@@ -20,16 +20,16 @@ class Observer:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Recorder:
     """A target whose every measurement is on disk before anyone hears of it."""
 
     target: Target
-    ledger: Ledger
+    index: ResultsIndex
     observer: Observer
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
         for measurement in self.target.evaluate(jobs):
-            row = self.ledger.record(measurement, self.target.name, self.target.device)
+            row = self.index.record(measurement, self.target.name, self.target.device)
             self.observer.measured(row)
             yield measurement.job, row
 

@@ -17,7 +17,7 @@ LOCAL_TARGETS = ("auto", "cpu", "cuda", "rocm")
 
 
 @dataclass(frozen=True)
-class Where:
+class TargetOptions:
     target: str = "auto"
     jobs: int | None = None
     limits: Limits = field(default_factory=Limits)
@@ -35,31 +35,31 @@ class Where:
 
 
 def open_target(
-    project: Project, where: Where, note: Callable[[str], None] = lambda _: None
+    project: Project, where: TargetOptions, note: Callable[[str], None] = lambda _: None
 ) -> AbstractContextManager[Target]:
     return _open_cluster(project, where, note) if where.target == CLUSTER else _open_local(project, where)
 
 
 @contextmanager
-def _open_cluster(project: Project, where: Where, note: Callable[[str], None]) -> Iterator[Target]:
+def _open_cluster(project: Project, where: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
     scheduler = Endpoint.to_reach(where.scheduler or "", where.tls)
     require_dask()
-    from harness.targets.cluster.link import Link
+    from harness.targets.cluster.link import SchedulerLink
     from harness.targets.cluster.target import ClusterTarget
 
     modules = {name for variant in project.registry.variants() for name in variant.requirements.modules}
     with (
-        closing(Link(scheduler, sorted(modules))) as link,
+        closing(SchedulerLink(scheduler, sorted(modules))) as link,
         closing(
             ClusterTarget(link, project.problem, where.limits, where.devices, where.jobs, note)
         ) as target,
     ):
-        project.ledger.look_at_cluster(target.fingerprints)
+        project.index.look_at_cluster(target.fingerprints)
         yield target
 
 
 @contextmanager
-def _open_local(project: Project, where: Where) -> Iterator[Target]:
+def _open_local(project: Project, where: TargetOptions) -> Iterator[Target]:
     require_workers()
     from harness.targets import local, processes  # they import modules that only Linux has
 

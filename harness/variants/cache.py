@@ -84,8 +84,8 @@ def _encode(variant: Variant) -> dict[str, Any]:
         "requirements": astuple(variant.requirements),
         "reads": list(map(str, variant.reads)),
         "source": variant.source,
-        "slots": [(start, numbers[id(knob)]) for start, knob in variant.slots],
-        "essence": variant._essence,
+        "slots": [(start, numbers[id(knob)]) for start, knob in variant.knob_positions],
+        "normalised": variant._normalised_source,
     }
 
 
@@ -114,7 +114,7 @@ def _decode(entry: dict[str, Any], name: str, path: Path) -> Variant:
         tuple(map(Path, entry["reads"])),
         entry["source"],
         tuple((start, knobs[number]) for start, number in entry["slots"]),
-        tuple(entry["essence"]),
+        tuple(entry["normalised"]),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Candidate, Config, Device, Problem, Shape, Value, digest
-from harness.source_text import Edit, PythonText, apply_edits, essence, skeleton
+from harness.source_text import Edit, PythonText, apply_edits, normalised_source, skeleton
 from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
 from harness.variants.flatten import flatten
@@ -42,8 +42,8 @@ class Variant:
     requirements: Requirements
     reads: tuple[Path, ...]  # the files that its own text reads
     source: str  # flat, with every knob as written
-    slots: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
-    _essence: tuple[str, ...]  # without comments: text, knob number, text, ...
+    knob_positions: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
+    _normalised_source: tuple[str, ...]  # without comments: text, knob number, text, ...
     version: str = ""  # the hash of a stored text, if it is not today's
 
     @property
@@ -58,7 +58,7 @@ class Variant:
     @cached_property
     def family(self) -> str:
         """A hash that is blind to comments and to the values of knobs."""
-        return digest("?".join(self._essence[::2]))
+        return digest("?".join(self._normalised_source[::2]))
 
     def knobs_for(self, shape: Shape) -> dict[str, Knob]:
         return {knob.name: knob for knob in self.knobs if knob.shape in (None, shape.name)}
@@ -94,7 +94,7 @@ class Variant:
             constraint.holds(values) for constraint in self.constraints if constraint.names <= values.keys()
         )
 
-    def obstacle(self, device: Device) -> str | None:
+    def skip_reason(self, device: Device) -> str | None:
         """Why it cannot run on this device, if it cannot."""
         if not self.requirements.fits(device.kind, device.arch):
             have = device.kind if device.kind == "cpu" else f"{device.kind} {device.arch}"
@@ -105,14 +105,14 @@ class Variant:
         """What turns `source` into the candidate."""
         return [
             Edit(start, start + len(knob.written), knob.spell(config[knob.name]))
-            for start, knob in self.slots
+            for start, knob in self.knob_positions
             if knob.shape in (None, shape.name) and config.get(knob.name, knob.default) != knob.default
         ]
 
     def with_values(self, values: Mapping[tuple[str | None, str], Value]) -> str:
         """The text with these knobs set, each given by its shape and name. Marks become plain comments."""
         edits = []
-        for start, knob in self.slots:
+        for start, knob in self.knob_positions:
             end, value = start + len(knob.written), values.get((knob.shape, knob.name), knob.default)
             edits += [Edit(start, end, knob.spell(value))] if value != knob.default else []
             if mark := MARK.search(self.source, end):
@@ -129,7 +129,7 @@ class Variant:
             ]
         )
         if literals not in self._codes:
-            parts = list(self._essence)
+            parts = list(self._normalised_source)
             parts[1::2] = [literals[int(number)] for number in parts[1::2]]
             self._codes[literals] = digest("".join(parts))
         return self._codes[literals]
@@ -164,16 +164,18 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
     _check_space_sizes(knobs, problem)
     constraints = _constraints(header, path)
     _check_names(constraints, knobs, problem)
-    code = essence(flat)
+    code = normalised_source(flat)
     provided = [file.removesuffix(".py") for file in problem.files]
     requirements = find_requirements(header, flat, code, provided, sources.exists)
-    source, slots = "", []
+    source, knob_positions = "", []
     for index, part in enumerate(PLACEHOLDER.split(flat.text)):
         if index % 2:
-            slots.append((len(source), knobs[int(part)]))
+            knob_positions.append((len(source), knobs[int(part)]))
         source += knobs[int(part)].written if index % 2 else part
     reads, parts = tuple(dict.fromkeys(sources.reads.get(path, []))), tuple(PLACEHOLDER.split(code))
-    return Variant(name, path, header, knobs, constraints, requirements, reads, source, tuple(slots), parts)
+    return Variant(
+        name, path, header, knobs, constraints, requirements, reads, source, tuple(knob_positions), parts
+    )
 
 
 def _defines_kernel(module: PythonText) -> bool:

@@ -21,7 +21,7 @@ from harness.toolchains.gfx950.errors import NotEmulated
 from harness.worker.compiler_cache import CompileError, CompilerCache
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
-from harness.worker.lease import Turn
+from harness.worker.lease import DeviceLease
 from harness.worker.messages import Setup
 
 _USES_TORCH = re.compile(r'\b(?:torch|at|c10)::|<(?:torch|ATen|c10)/|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
@@ -36,12 +36,12 @@ class Builds:
         setup: Setup,
         job: Job,
         folder: Path,
-        turn: Turn,
+        lease: DeviceLease,
         watch: DependencyWatch,
         emulation: Emulation | None,
     ) -> None:
         self._folder, self._may_skip_headers = folder, job.stage == "screen"
-        self._turn, self._watch, self._emulation = turn, watch, emulation
+        self._lease, self._watch, self._emulation = lease, watch, emulation
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
@@ -62,7 +62,7 @@ class Builds:
     def _load_inline(self, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(self._real_load_inline).bind(*args, **kwargs).arguments
         if (key := repr(given)) not in self._loaded:
-            with self._turn.building():
+            with self._lease.building():
                 # Torch adds its includes to the caller's own lists.
                 self._loaded[key] = self._load(
                     {k: list(v) if type(v) is list else v for k, v in given.items()}

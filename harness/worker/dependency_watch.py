@@ -31,11 +31,13 @@ _INCLUDE = re.compile(r"""#\s*include\s*\\?[<"]([^>"\\\n]+)""")
 _WRITES = os.O_WRONLY | os.O_RDWR
 _MOST_SCANNED_BYTES = 2**20
 
-Report = Callable[[str, str | None], None]  # a name with its fingerprint, or with None to take it back
+OnDependency = Callable[[str, str | None], None]  # a name with its fingerprint, or with None to take it back
 
 
 class DependencyWatch:
-    def __init__(self, report: Report, before_overwriting: Callable[[], None], ours: Iterable[Path]) -> None:
+    def __init__(
+        self, report: OnDependency, before_overwriting: Callable[[], None], ours: Iterable[Path]
+    ) -> None:
         """`ours` are the harness's own folders, the first of which holds the candidate."""
         self._report, self._before_overwriting = report, before_overwriting
         self._ours = _prefixes([*ours, Path(__file__).parents[1]])

@@ -53,16 +53,16 @@ def evaluate(
 
 def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments) -> CaseResult:
     """The tests, then the ranked run of one shape."""
-    problem, turn, isolation = instruments.reference.problem, instruments.turn, instruments.isolation
+    problem, lease, isolation = instruments.reference.problem, instruments.lease, instruments.isolation
     submission: Any = sys.modules["submission"]
     assert problem.evaluator
-    with turn.on_the_judges_clock(problem.evaluator.timeout_s):
+    with lease.on_the_judges_clock(problem.evaluator.timeout_s):
         for test in tests:
-            turn.start_case(test)
+            lease.start_case(test)
             with isolation.inside():  # as at the judge, where the variant's flags reach the checker
                 log = evaluate(problem, "test", [test])
             _passed(log, "test")
-        turn.start_case(shape)
+        lease.start_case(shape)
         submission.custom_kernel = isolation.confined(submission.custom_kernel)
         with isolation.timing(only_timers=True):
             return _passed(evaluate(problem, "leaderboard", [shape]), "benchmark")

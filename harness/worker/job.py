@@ -23,14 +23,14 @@ from harness.worker.device_lock import Hold
 from harness.worker.emulation import Emulation
 from harness.worker.isolation import Isolation
 from harness.worker.jit import JitWatch
-from harness.worker.lease import Turn
+from harness.worker.lease import DeviceLease
 from harness.worker.messages import Dependency, Setup
 from harness.worker.redirect import redirected
 from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.supervisor import tail
-from harness.worker.timing_detection import rehearse
+from harness.worker.timing_detection import detect_timing
 from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
 from harness.worker.verify import Instruments, Kernel
 
@@ -46,7 +46,7 @@ def serve(connection: Connection, scratch: Path) -> None:
     with contextlib.suppress(EOFError):
         setup, job = connection.recv()
         try:
-            connection.send(Session(setup, job, scratch, connection.send).run())
+            connection.send(JobRunner(setup, job, scratch, connection.send).run())
         except UserError as error:
             connection.send(error)
         except OSError as error:
@@ -54,23 +54,23 @@ def serve(connection: Connection, scratch: Path) -> None:
         connection.recv()  # the tuner ends this process, at a moment when that disturbs no timing
 
 
-class Session:
+class JobRunner:
     def __init__(self, setup: Setup, job: Job, scratch: Path, send: Callable[[Any], None]) -> None:
         assert job.stage == "check" or setup.device.kind != "emulate", "an emulator's time means nothing"
         self._setup, self._job, self._scratch = setup, job, scratch
-        self._turn = turn = Turn(setup, send)
+        self._lease = lease = DeviceLease(setup, send)
         self._folder = scratch / "candidate"
         self._folder.mkdir()
         self._watch = DependencyWatch(
-            lambda *found: send(Dependency(*found)), turn.claim_files, [scratch, setup.cache]
+            lambda *found: send(Dependency(*found)), lease.claim_files, [scratch, setup.cache]
         )
         _prepare_environment(setup.device, scratch)
         if setup.device.kind == "cuda" and job.stage == "screen":
             _open_one_queue(job.candidate.source)
-        with turn.building():
+        with lease.building():
             self._emulation = Emulation(setup) if setup.device.kind == "emulate" else None
-            self._builds = Builds(setup, job, self._folder, turn, self._watch, self._emulation)
-            self._jit = JitWatch(turn.building)
+            self._builds = Builds(setup, job, self._folder, lease, self._watch, self._emulation)
+            self._jit = JitWatch(lease.building)
             self._on_cpu = setup.device.kind in ("cpu", "emulate")
             self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
 
@@ -82,22 +82,22 @@ class Session:
         if any(sign in message for sign in _DISK_FULL):
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)
-        figures = trial.protocol, trial.samples_us, self._turn.build_s
+        figures = trial.protocol, trial.samples_us, self._lease.build_s
         return Measurement(self._job, status, *figures, message, extra, reference_s=trial.reference_s)
 
     def _trial(self) -> Trial:
         problem, job = self._setup.problem, self._job
         timing, by_evaluator = problem.timing, False
         if problem.evaluator and job.stage != "check":
-            with self._turn.building():
-                method = rehearse(problem, job.shape, self._setup.cache)
+            with self._lease.building():
+                method = detect_timing(problem, job.shape, self._setup.cache)
             os.environ.update(method.environment)
             timing, by_evaluator = method.timing, not (method.needs_gpu and self._on_cpu)
         backend = self._emulation or open_backend(self._setup.device, timing)
         red_zones = None if self._emulation else RedZones(backend.device_type)
         isolation = Isolation(self._reference.modules)
         self._instruments = Instruments(
-            self._reference, backend, self._turn, isolation, red_zones, self._watch.stop_watching_variables
+            self._reference, backend, self._lease, isolation, red_zones, self._watch.stop_watching_variables
         )
         stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
         return Trial(job, self._instruments, timing, by_evaluator, stress_calls)
@@ -107,11 +107,11 @@ class Session:
         is_brief = job.stage == "screen" and self._setup.is_light
         try:
             kernel = self._import()
-            if self._turn.build_s > 1:
-                trial.extra["import_s"] = round(self._turn.build_s, 1)
+            if self._lease.build_s > 1:
+                trial.extra["import_s"] = round(self._lease.build_s, 1)
             self._warm_up(is_brief)
             timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
-            with self._turn.using_device("shared" if self._emulation else timing_hold):
+            with self._lease.using_device("shared" if self._emulation else timing_hold):
                 try:
                     trial.run(kernel)
                 except BaseException as error:
@@ -129,10 +129,10 @@ class Session:
     def _warm_up(self, is_brief: bool) -> None:
         """Does what a new process must do once, without having the device to itself."""
         backend = self._instruments.backend
-        with self._turn.using_device("shared" if self._on_cpu else "background"):
+        with self._lease.using_device("shared" if self._on_cpu else "background"):
             backend.start()
         if not self._on_cpu:
-            with self._turn.using_device("background" if is_brief else "shared"):
+            with self._lease.using_device("background" if is_brief else "shared"):
                 self._reference.warm_up(self._job.shape)
                 backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
 
@@ -160,7 +160,7 @@ class Session:
         isolation, red_zones = self._instruments.isolation, self._instruments.red_zones
         self._watch.start(path, source)
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self._turn.building())
+            stack.enter_context(self._lease.building())
             stack.enter_context(isolation.inside())
             if redirects:
                 stack.enter_context(redirected())

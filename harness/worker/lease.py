@@ -12,7 +12,7 @@ from harness.worker.device_lock import DeviceLock, Hold, open_lock
 from harness.worker.messages import Phase, Setup
 
 
-class Turn:
+class DeviceLease:
     def __init__(self, setup: Setup, announce: Callable[[Phase | Shape | Limits], None]) -> None:
         self._setup, self._announce = setup, announce
         self._lock = DeviceLock(setup.device)

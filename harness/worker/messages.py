@@ -31,7 +31,7 @@ class Dependency:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a worker's process ended, as its keeper saw it."""
+    """How a worker's process ended, as its supervisor saw it."""
 
     exit_code: int  # negative for a signal
     output: str  # the end of what it printed

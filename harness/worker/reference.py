@@ -86,7 +86,7 @@ class Reference:
         except (torch.OutOfMemoryError, MemoryError):
             raise
         except Exception as error:
-            self._blame_checker_if_broken(data)
+            self._check_the_checker(data)
             return f"the checker cannot read the output ({outline(output)}): {type(error).__name__}: {error}"
         # Older problems return only the message, which is empty for a pass.
         good, message = verdict if isinstance(verdict, tuple) else (not verdict, verdict)
@@ -120,7 +120,7 @@ class Reference:
         except Exception:
             return None
 
-    def _blame_checker_if_broken(self, data: Any) -> None:
+    def _check_the_checker(self, data: Any) -> None:
         try:
             if hasattr(self._module, "ref_kernel"):
                 with self._placed():

@@ -1,6 +1,6 @@
 """The fork server. It imports torch once, so that a fresh worker costs milliseconds.
 
-For each request it forks a keeper, which forks the worker. It ends when the tuner's socket closes.
+For each request it forks a supervisor, which forks the worker. It ends when the tuner's socket closes.
 A request with one socket makes a second server, which has imported Triton too.
 """
 
@@ -15,11 +15,11 @@ import traceback
 from multiprocessing.connection import Connection
 
 from harness.worker.job import serve
-from harness.worker.supervisor import keep
+from harness.worker.supervisor import supervise
 
 
 def main(control: socket.socket) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # keepers are reaped without our help
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # supervisors are reaped without our help
     gc.freeze()  # so that a worker's collections neither look at nor copy what it inherits
     while descriptors := socket.recv_fds(control, 1, 2)[1]:
         for descriptor in descriptors:
@@ -32,7 +32,7 @@ def main(control: socket.socket) -> None:
                     _import_triton()
                     main(socket.socket(fileno=descriptors[0]))
                 else:
-                    keep(serve, *map(Connection, descriptors))
+                    supervise(serve, *map(Connection, descriptors))
             except BaseException:
                 traceback.print_exc()
             finally:

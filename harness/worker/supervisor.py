@@ -31,7 +31,7 @@ _TAIL_BYTES = 4_000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-def keep(work: Callable[[Connection, Path], None], jobs: Connection, lifeline: Connection) -> None:
+def supervise(work: Callable[[Connection, Path], None], jobs: Connection, lifeline: Connection) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphaned compilers become our children
     scratch = Path(tempfile.mkdtemp(prefix="kernel-harness-"))
     output = scratch / "output"

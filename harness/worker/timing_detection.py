@@ -47,7 +47,7 @@ class Method:
     environment: dict[str, str] = field(default_factory=dict)  # what it sets for the submission
 
 
-def rehearse(problem: Problem, shape: Shape, cache: Path) -> Method:
+def detect_timing(problem: Problem, shape: Shape, cache: Path) -> Method:
     """`reference` must be imported. The answer is kept, since a search starts many workers."""
     facts = [dict(problem.files), shape.key, repr(problem.timing), torch.cuda.is_available()]
     saved = cache / "rehearsals" / digest(canonical_json([*facts, Path(__file__).read_text("utf-8")]))

@@ -40,10 +40,10 @@ class Trial:
     ) -> None:
         """`by_evaluator` leaves a confirmation's samples to the problem's own evaluator."""
         self._job, self._instruments = job, instruments
-        self._reference, self._backend, self._turn = (
+        self._reference, self._backend, self._lease = (
             instruments.reference,
             instruments.backend,
-            instruments.turn,
+            instruments.lease,
         )
         self._timing, self._by_evaluator, self._stress_calls = timing, by_evaluator, stress_calls
         # A seed may set the scale of the values, and so the speed. What is timed stays as near the
@@ -70,7 +70,7 @@ class Trial:
             verifier.drop_tensors()
         for test in job.tests:
             self._test(kernel, test)
-        self._turn.start_case(job.shape)
+        self._lease.start_case(job.shape)
         self._instruments.before_timing()
         if job.stage == "screen":
             with self._instruments.isolation.timing():
@@ -89,7 +89,7 @@ class Trial:
             self.extra["signatures"] = {key: list(facts.items()) for key, facts in found.items()}
 
     def _verifier(self, kernel: Kernel, case: Shape) -> Verifier:
-        self._turn.start_case(case)
+        self._lease.start_case(case)
         return Verifier(kernel, case, self._instruments)
 
     def _test(self, kernel: Kernel, test: Shape) -> None:
@@ -122,7 +122,7 @@ class Trial:
         )
         if host_counts and timing.batch == 1 and verifier.making_input_s + verifier.checking_s <= _SLOW_S:
             # The host's time depends on what it did just before, and its spikes are part of the score.
-            with self._turn.using_device("alone"):
+            with self._lease.using_device("alone"):
                 as_the_judge_does()
                 self.samples_us = tuple(self._screened_us(as_the_judge_does))
             self.extra["launch_counted"] = True
@@ -173,7 +173,7 @@ class Trial:
     def _while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline = time.monotonic() + seconds
         for index in range(count):
-            if index >= FEWEST_SAMPLES and (time.monotonic() > deadline or self._turn.is_short_of_time):
+            if index >= FEWEST_SAMPLES and (time.monotonic() > deadline or self._lease.is_short_of_time):
                 return
             yield index
 

@@ -15,7 +15,7 @@ from typing import Any
 from harness.records import Shape
 from harness.worker.backend import Backend, Call, Clock, Sample
 from harness.worker.isolation import Isolation
-from harness.worker.lease import Turn
+from harness.worker.lease import DeviceLease
 from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
 from harness.worker.snapshot import WrongAnswer
@@ -31,7 +31,7 @@ class Instruments:
 
     reference: Reference
     backend: Backend
-    turn: Turn
+    lease: DeviceLease
     isolation: Isolation
     red_zones: RedZones | None  # the emulator checks every access itself
     before_timing: Callable[[], None] = lambda: None
@@ -43,7 +43,7 @@ class Verifier:
     def __init__(self, kernel: Kernel, case: Shape, instruments: Instruments) -> None:
         self._kernel, self._case = kernel, case
         self._reference, self._backend = instruments.reference, instruments.backend
-        self._turn, self._isolation = instruments.turn, instruments.isolation
+        self._lease, self._isolation = instruments.lease, instruments.isolation
         self._red_zones = instruments.red_zones
         self._values: list[Any] = []  # never shown to the kernel
         self._answers: list[Any] = []  # verified, for each of the values
@@ -139,7 +139,7 @@ class Verifier:
 
         call = Call(partial(isolation.call, work), begin, isolation.problem_classes)
         isolation.prepare()
-        with self._turn.on_the_clock():
+        with self._lease.on_the_clock():
             try:
                 return (clock or self._backend.sample)(call)
             finally:

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from harness.assemble.assembly import Assembly, Origin, assemble
-from harness.assemble.validation import Proof, prove
+from harness.assemble.assembly import Assembly, ShapeChoice, assemble
+from harness.assemble.validation import Validation, validate
 from harness.cli.arguments import add_limit_arguments
 from harness.cli.context import project_of, where_of
 from harness.cli.output import Output, counted, knobs, latency
@@ -30,25 +30,25 @@ def run(args: Namespace, output: Output) -> int:
     for test in assembly.unserved_tests:
         output.note(f"error: no variant serves the test {test}, so the judge will fail the file", "red")
     with Progress(output) as progress:
-        unasked = Proof(skipped="--no-verify was given")
-        proof = unasked if args.no_verify else prove(project, assembly, where_of(args), progress)
+        unasked = Validation(skipped="--no-verify was given")
+        validation = unasked if args.no_verify else validate(project, assembly, where_of(args), progress)
     if output.as_json:
-        output.json(_document(assembly, proof, args.output))
+        output.json(_document(assembly, validation, args.output))
     else:
-        _show(output, assembly, proof, args.output)
-    return 1 if proof.failures or assembly.unserved_tests else 0
+        _show(output, assembly, validation, args.output)
+    return 1 if validation.failures or assembly.unserved_tests else 0
 
 
-def _document(assembly: Assembly, proof: Proof, path: Path) -> dict[str, Any]:
-    whole = proof.latencies_us
+def _document(assembly: Assembly, validation: Validation, path: Path) -> dict[str, Any]:
+    whole = validation.latencies_us
     shapes = {
         origin.shape.name: {
-            "variant": origin.standing.variant.name,
-            "version": origin.standing.variant.version or None,
-            "config": origin.standing.config,
+            "variant": origin.result.variant.name,
+            "version": origin.result.variant.version or None,
+            "config": origin.result.config,
             "evidence": origin.evidence,
             "device": origin.device,
-            "latency_us": origin.standing.latency_us,
+            "latency_us": origin.result.latency_us,
             "assembled_us": whole.get(origin.shape.name),
             "passed_over": _passed_over(origin),
         }
@@ -62,15 +62,16 @@ def _document(assembly: Assembly, proof: Proof, path: Path) -> dict[str, Any]:
         "build_s": assembly.build_s,
         "warnings": assembly.warnings,
         "untested": assembly.untested,
-        "verified": None if proof.skipped else not proof.failures,
-        "not_verified_because": proof.skipped or None,
+        "verified": None if validation.skipped else not validation.failures,
+        "not_verified_because": validation.skipped or None,
         "failures": [
-            {"case": one.case.name, "status": one.status, "message": one.message} for one in proof.failures
+            {"case": one.case.name, "status": one.status, "message": one.message}
+            for one in validation.failures
         ],
     }
 
 
-def _passed_over(origin: Origin) -> dict[str, Any] | None:
+def _passed_over(origin: ShapeChoice) -> dict[str, Any] | None:
     if (better := origin.passed_over) is None:
         return None
     return {
@@ -81,16 +82,16 @@ def _passed_over(origin: Origin) -> dict[str, Any] | None:
     }
 
 
-def _show(output: Output, assembly: Assembly, proof: Proof, path: Path) -> None:
-    whole = proof.latencies_us
+def _show(output: Output, assembly: Assembly, validation: Validation, path: Path) -> None:
+    whole = validation.latencies_us
     rows = [
         (
             origin.shape.name,
-            latency(origin.standing.latency_us),
+            latency(origin.result.latency_us),
             latency(whole.get(origin.shape.name)),
             origin.evidence,
-            origin.standing.variant.label,
-            knobs(origin.standing.config),
+            origin.result.variant.label,
+            knobs(origin.result.config),
         )
         for origin in assembly.origins
     ]
@@ -98,11 +99,11 @@ def _show(output: Output, assembly: Assembly, proof: Proof, path: Path) -> None:
     output.table(("shape", ">alone", ">assembled", "figure", "variant", "knobs"), rows)
     lines = counted(assembly.source.count("\n"), "line")
     output.line(f"Wrote {path} for {assembly.destination.device.name}: {lines}.")
-    for failure in proof.failures:
+    for failure in validation.failures:
         output.line(f"\n{failure.case}: {failure.status}: {failure.message}")
-    if proof.skipped:
-        output.line(f"Not verified or timed as a whole: {proof.skipped}.", "yellow")
-    elif proof.failures:
+    if validation.skipped:
+        output.line(f"Not verified or timed as a whole: {validation.skipped}.", "yellow")
+    elif validation.failures:
         output.line("The file failed as a whole.", "bold red")
     else:
         output.line(f"Verified as a whole on {counted(len(whole), 'case')}.", "bold green")

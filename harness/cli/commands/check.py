@@ -6,7 +6,7 @@ from typing import Any
 from harness.api.check import Check, check
 from harness.cli.arguments import add_target_arguments
 from harness.cli.context import project_of, where_of
-from harness.cli.objections import objection_documents, show_objections
+from harness.cli.diagnostics import diagnostic_documents, show_diagnostics
 from harness.cli.output import Output, knobs, text
 from harness.cli.progress import Progress
 from harness.cli.resources import show_resources
@@ -61,7 +61,7 @@ def _document(result: Check) -> dict[str, Any]:
         "passed": result.passed,
         "cases": cases,
         "not_served": [case.name for case in result.not_served],
-        "objections": objection_documents(result.objections),
+        "objections": diagnostic_documents(result.diagnostics),
     }
 
 
@@ -85,7 +85,7 @@ def _show(output: Output, result: Check) -> None:
     }
     for message, case in reversed(failures.items()):
         output.line(f"\n{case}: {message}")
-    show_objections(output, result.objections)
+    show_diagnostics(output, result.diagnostics)
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))
     else:

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from harness.api.cluster import Offer, serve
+from harness.api.cluster import ClusterOptions, serve
 from harness.cli.arguments import add_devices_argument, add_tls_argument, at_least
 from harness.cli.output import Output
 from harness.records import Device
@@ -38,7 +38,7 @@ def run(args: Namespace, output: Output) -> int:
             )
         sys.stdout.flush()
 
-    offer = Offer(
+    offer = ClusterOptions(
         target=args.target,
         devices=args.devices,
         jobs=args.jobs,

@@ -9,8 +9,8 @@ from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.records import CLUSTER
-from harness.results.comparison import Evidence
-from harness.search.compare import Comparison, Duel, compare, compare_by_running
+from harness.results.comparison import Comparison
+from harness.search.compare import ShapeComparison, VariantComparison, compare, compare_by_running
 from harness.targets.table import LOCAL_TARGETS
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "undecided": "yellow"}
@@ -55,10 +55,10 @@ def run(args: Namespace, output: Output) -> int:
     if result.interrupted:
         output.note("interrupted; every finished round is saved")
         return 130
-    return 1 if args.run and any(duel.failure for duel in result.duels) else 0
+    return 1 if args.run and any(pair.failure for pair in result.shapes) else 0
 
 
-def _finding(evidence: Evidence) -> dict[str, Any]:
+def _finding(evidence: Comparison) -> dict[str, Any]:
     estimate = evidence.estimate
     return {
         "verdict": evidence.verdict,
@@ -69,16 +69,16 @@ def _finding(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _document(result: Comparison, diff: str | None) -> dict[str, Any]:
+def _document(result: VariantComparison, diff: str | None) -> dict[str, Any]:
     shapes = {
-        duel.shape.name: {
-            **_finding(duel.evidence),
-            "protocol": duel.evidence.protocol or None,
-            "a": {"config": duel.a.config, "latency_us": duel.evidence.a_us},
-            "b": {"config": duel.b.config, "latency_us": duel.evidence.b_us},
-            "knobs": duel.differing_knobs,
+        pair.shape.name: {
+            **_finding(pair.evidence),
+            "protocol": pair.evidence.protocol or None,
+            "a": {"config": pair.a.config, "latency_us": pair.evidence.a_us},
+            "b": {"config": pair.b.config, "latency_us": pair.evidence.b_us},
+            "knobs": pair.differing_knobs,
         }
-        for duel in result.duels
+        for pair in result.shapes
     }
     names = {
         "problem": result.problem.name,
@@ -90,7 +90,7 @@ def _document(result: Comparison, diff: str | None) -> dict[str, Any]:
     return {**names, "shapes": shapes, "overall": overall, "diff": diff, "interrupted": result.interrupted}
 
 
-def _cells(name: str, evidence: Evidence) -> list[Cell]:
+def _cells(name: str, evidence: Comparison) -> list[Cell]:
     size = "" if evidence.change is None else change(evidence.change)
     interval = " to ".join(map(change, evidence.estimate.interval)) if evidence.estimate else ""
     basis = ", ".join(filter(None, (evidence.basis, evidence.protocol)))
@@ -98,28 +98,28 @@ def _cells(name: str, evidence: Evidence) -> list[Cell]:
     return [name, latency(evidence.a_us), latency(evidence.b_us), size, interval, verdict, basis]
 
 
-def _show(output: Output, result: Comparison, measured: bool) -> None:
+def _show(output: Output, result: VariantComparison, measured: bool) -> None:
     output.line(f"B = {result.b.label} against A = {result.a.label}, on {result.device}", "bold")
-    findings = {duel.shape.name: duel.evidence for duel in result.duels}
+    findings = {pair.shape.name: pair.evidence for pair in result.shapes}
     if len(findings) > 1:
         findings["overall"] = result.overall
     headings = ("shape", ">A", ">B", ">change", ">95% interval", "B is", "from")
     output.table(headings, [_cells(name, evidence) for name, evidence in findings.items()])
     _list_by_shape(
-        output, "knobs", {duel.shape.name: _knob_changes(duel) for duel in result.duels if duel.served}
+        output, "knobs", {pair.shape.name: _knob_changes(pair) for pair in result.shapes if pair.served}
     )
     _list_by_shape(output, "needs", {name: evidence.missing for name, evidence in findings.items()})
     if any(
-        duel.served and not duel.failure and duel.evidence.verdict == "undecided" for duel in result.duels
+        pair.served and not pair.failure and pair.evidence.verdict == "undecided" for pair in result.shapes
     ):
         remedy = "A longer --time may decide it." if measured else "--run measures both on this machine."
         output.line(remedy, "dim")
 
 
-def _knob_changes(duel: Duel) -> str:
+def _knob_changes(pair: ShapeComparison) -> str:
     changes = (
         f"{name} {'-' if a is None else a} → {'-' if b is None else b}"
-        for name, (a, b) in duel.differing_knobs.items()
+        for name, (a, b) in pair.differing_knobs.items()
     )
     return ", ".join(changes)
 

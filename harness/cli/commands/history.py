@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.history import history, story
+from harness.api.history import detail, history
 from harness.cli.context import project_of
 from harness.cli.filters import add_filter_arguments, filters_of
-from harness.cli.history_json import history_document, story_document
-from harness.cli.history_text import show_history, show_story
+from harness.cli.history_json import detail_document, history_document
+from harness.cli.history_text import show_detail, show_history
 from harness.cli.output import Output
 from harness.errors import UserError
 
@@ -27,14 +27,14 @@ def run(args: Namespace, output: Output) -> int:
     if args.diff and not args.variant:
         raise UserError("--diff shows the edits of one variant; name it")
     project, filters = project_of(args), filters_of(args)
-    told = story(project, args.variant, filters, args.csv) if args.variant else None
+    told = detail(project, args.variant, filters, args.csv) if args.variant else None
     found = told.history if told else history(project, filters, args.search, args.csv)
     if found.note:
         output.note(found.note)
     if output.as_json:
-        output.json(story_document(told) if told else history_document(found))
+        output.json(detail_document(told) if told else history_document(found))
     elif told:
-        show_story(output, told, args.diff)
+        show_detail(output, told, args.diff)
     else:
         show_history(output, found, bool(args.search.strip()))
     if args.csv:

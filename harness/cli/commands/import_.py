@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.cli.context import project_of
 from harness.cli.output import Output, counted
-from harness.importer.importing import Intake, import_paths
+from harness.importer.importing import ImportSummary, import_paths
 from harness.importer.reports import TakenReport
 
 _LINKED_BY = {
@@ -32,38 +32,38 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    intake = import_paths(project_of(args), args.paths, args.variant, args.gpu)
+    summary = import_paths(project_of(args), args.paths, args.variant, args.gpu)
     if output.as_json:
-        output.json(_document(intake))
+        output.json(_document(summary))
     else:
-        _show(intake, output)
-    if intake.read_anything:
+        _show(summary, output)
+    if summary.read_anything:
         return 0
     output.note("error: nothing could be imported", "red")
     return 2
 
 
-def _show(intake: Intake, output: Output) -> None:
-    added = sum(taken.outcome == "added" for taken in intake.variants)
-    for taken in intake.variants:
+def _show(summary: ImportSummary, output: Output) -> None:
+    added = sum(taken.outcome == "added" for taken in summary.variants)
+    for taken in summary.variants:
         if taken.outcome == "added":
             output.line(f"added {taken.name}")
         elif taken.outcome == "duplicate":
             output.line(f"duplicate {os.path.relpath(taken.path)}: the same as {taken.name}")
         for note in taken.notes:
             output.line(f"  {note}", "yellow")
-    for report in intake.reports:
+    for report in summary.reports:
         if report.outcome != "present" or added:  # a new copy's rows may have stayed with its base
             output.line(_describe(report))
             for note in report.notes:
                 output.line(f"  {note}", "yellow")
-    for error in intake.skipped:
+    for error in summary.skipped:
         output.line(f"skipped {error}", "yellow")
-    present = len(intake.variants) - added + sum(one.outcome == "present" for one in intake.reports)
-    new = f"Added {counted(added, 'variant')} and {counted(intake.rows_added, 'row')}"
-    rest = f"already here: {present:,}; skipped: {len(intake.skipped):,}; ignored: {len(intake.ignored):,}"
+    present = len(summary.variants) - added + sum(one.outcome == "present" for one in summary.reports)
+    new = f"Added {counted(added, 'variant')} and {counted(summary.rows_added, 'row')}"
+    rest = f"already here: {present:,}; skipped: {len(summary.skipped):,}; ignored: {len(summary.ignored):,}"
     output.line(f"{new} ({rest})", "bold")
-    if unlinked := sum(report.variant is None for report in intake.reports):
+    if unlinked := sum(report.variant is None for report in summary.reports):
         remedy = "link one with: harness import LOG --variant V"
         output.line(f"No variant is known for {counted(unlinked, 'report')}; {remedy}", "yellow")
 
@@ -77,10 +77,10 @@ def _describe(report: TakenReport) -> str:
     return f"{report.outcome} {place}: {count} on {rows[0].device}, {owner}"
 
 
-def _document(intake: Intake) -> dict[str, Any]:
+def _document(summary: ImportSummary) -> dict[str, Any]:
     variants = [
         {"path": one.path, "name": one.name, "outcome": one.outcome, "notes": one.notes}
-        for one in intake.variants
+        for one in summary.variants
     ]
     reports = [
         {
@@ -94,14 +94,14 @@ def _document(intake: Intake) -> dict[str, Any]:
             "rows": len(one.rows),
             "notes": one.notes,
         }
-        for one in intake.reports
+        for one in summary.reports
     ]
     return {
         "variants": variants,
         "reports": reports,
-        "rows_added": intake.rows_added,
+        "rows_added": summary.rows_added,
         "skipped": [
-            {"path": error.path, "line": error.line, "reason": error.cause} for error in intake.skipped
+            {"path": error.path, "line": error.line, "reason": error.cause} for error in summary.skipped
         ],
-        "ignored": intake.ignored,
+        "ignored": summary.ignored,
     }

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from harness.api.variants import Entry, catalogue
+from harness.api.variants import ListedVariant, catalogue
 from harness.cli.context import project_of
 from harness.cli.output import Output, text
 from harness.records import Value
@@ -40,13 +40,13 @@ def run(args: Namespace, output: Output) -> int:
     return 0
 
 
-def _cells(entry: Entry) -> list[Any]:
+def _cells(entry: ListedVariant) -> list[Any]:
     sizes = [f"{'' if exact else '≤'}{size:,}" if size else "-" for size, exact in entry.sizes.values()]
     knobs = "  ".join(
         f"{knob.name}{f'[{knob.shape}]' if knob.shape else ''}={_spelled(knob.values)}"
         for knob in entry.variant.knobs
     )
-    here = text(entry.obstacle, "yellow") if entry.obstacle else text("runs", "green")
+    here = text(entry.skip_reason, "yellow") if entry.skip_reason else text("runs", "green")
     return [entry.variant.name, *sizes, here, knobs]
 
 
@@ -54,7 +54,7 @@ def _spelled(values: Sequence[Value]) -> str:
     return f"{values[0]}..{values[-1]}" if isinstance(values, range) else ",".join(map(str, values))
 
 
-def _document(entry: Entry) -> dict[str, Any]:
+def _document(entry: ListedVariant) -> dict[str, Any]:
     variant = entry.variant
     knobs = [
         {
@@ -76,6 +76,6 @@ def _document(entry: Entry) -> dict[str, Any]:
         "constraints": [constraint.text for constraint in variant.constraints],
         "knobs": knobs,
         "spaces": {shape: {"size": size, "exact": exact} for shape, (size, exact) in entry.sizes.items()},
-        "runnable": entry.obstacle is None,
-        "reason": entry.obstacle,
+        "runnable": entry.skip_reason is None,
+        "reason": entry.skip_reason,
     }

@@ -10,9 +10,9 @@ from harness.cli.arguments import at_least
 from harness.cli.context import project_of
 from harness.cli.output import Output, latency, text
 from harness.kernelbot.board import Place
-from harness.kernelbot.queue import Entry
+from harness.kernelbot.queue import QueueEntry
 from harness.results.rows import UNLINKED
-from harness.submit.status import Sent, Standings, cancel, status
+from harness.submit.status import BoardStatus, Sent, cancel, status
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,17 +33,17 @@ def run(args: Namespace, output: Output) -> int:
     project = project_of(args)
     if args.cancel is not None:
         cancel(project, args.cancel)
-    standings = status(project, args.leaderboard, args.gpu, output.note)
+    results = status(project, args.leaderboard, args.gpu, output.note)
     if output.as_json:
-        output.json(_document(standings, args.limit))
+        output.json(_document(results, args.limit))
     else:
-        _show(output, standings, args.limit)
-    if standings.error:
-        output.note(f"error: {standings.error}", "red")
-    return 1 if standings.error else 0
+        _show(output, results, args.limit)
+    if results.error:
+        output.note(f"error: {results.error}", "red")
+    return 1 if results.error else 0
 
 
-def _document(standings: Standings, limit: int) -> dict[str, Any]:
+def _document(results: BoardStatus, limit: int) -> dict[str, Any]:
     queue = [
         {
             "key": entry.key,
@@ -55,26 +55,26 @@ def _document(standings: Standings, limit: int) -> dict[str, Any]:
             "submission_id": entry.submission_id,
             "not_before": _held_until(entry),
         }
-        for entry in standings.queue
+        for entry in results.queue
     ]
     return {
-        "leaderboard": standings.board.name,
-        "deadline": standings.board.deadline,
-        "submissions": [asdict(one) for one in standings.submissions[:limit]],
+        "leaderboard": results.board.name,
+        "deadline": results.board.deadline,
+        "submissions": [asdict(one) for one in results.submissions[:limit]],
         "queue": queue,
         "rankings": {
-            gpu: [{**asdict(place), "mine": mine} for place, mine in _shown(standings, gpu, limit)]
-            for gpu in standings.rankings
+            gpu: [{**asdict(place), "mine": mine} for place, mine in _shown(results, gpu, limit)]
+            for gpu in results.rankings
         },
-        "error": standings.error,
+        "error": results.error,
     }
 
 
-def _show(output: Output, standings: Standings, limit: int) -> None:
-    board = standings.board
+def _show(output: Output, results: BoardStatus, limit: int) -> None:
+    board = results.board
     deadline = f", deadline {board.deadline:%Y-%m-%d %H:%M} UTC" if board.deadline else ""
     output.line(f"{board.name}{deadline}", "bold")
-    output.line("\nMy submissions" if standings.submissions else "\nNo submissions.", "bold")
+    output.line("\nMy submissions" if results.submissions else "\nNo submissions.", "bold")
     rows = [
         (
             str(one.submission_id),
@@ -86,14 +86,14 @@ def _show(output: Output, standings: Standings, limit: int) -> None:
             one.source,
             _what_was_sent(one),
         )
-        for one in standings.submissions[:limit]
+        for one in results.submissions[:limit]
     ]
     if rows:
         output.table((">id", "time (UTC)", "gpu", "mode", "verdict", ">score", "source", "file"), rows)
-    if standings.queue:
+    if results.queue:
         output.line("\nQueue", "bold")
-        output.table(("key", "gpu", "mode", "file", "state"), map(_queue_row, standings.queue))
-    for gpu, ranking in standings.rankings.items():
+        output.table(("key", "gpu", "mode", "file", "state"), map(_queue_row, results.queue))
+    for gpu, ranking in results.rankings.items():
         output.line(f"\n{gpu}: {len(ranking) or 'nobody'} ranked", "bold")
         places = [
             (
@@ -101,7 +101,7 @@ def _show(output: Output, standings: Standings, limit: int) -> None:
                 latency(place.score_us),
                 text(place.user + " (you)" * mine, "bold" * mine),
             )
-            for place, mine in _shown(standings, gpu, limit)
+            for place, mine in _shown(results, gpu, limit)
         ]
         if places:
             output.table((">rank", ">score", "user"), places)
@@ -113,18 +113,18 @@ def _what_was_sent(one: Sent) -> str:
     return one.variant.removeprefix(UNLINKED) or one.file_name
 
 
-def _queue_row(entry: Entry) -> tuple[str, ...]:
+def _queue_row(entry: QueueEntry) -> tuple[str, ...]:
     state = f"{entry.state} as {entry.submission_id}" if entry.state == "accepted" else entry.state
     if until := _held_until(entry):
         state += f" for the rate limit, until {until:%H:%M} UTC"
     return entry.key, entry.upload.gpu, entry.upload.mode, entry.upload.file_name, state
 
 
-def _held_until(entry: Entry) -> datetime | None:
+def _held_until(entry: QueueEntry) -> datetime | None:
     return datetime.fromtimestamp(entry.not_before, UTC) if entry.not_before > time.time() else None
 
 
-def _shown(standings: Standings, gpu: str, limit: int) -> list[tuple[Place, bool]]:
+def _shown(results: BoardStatus, gpu: str, limit: int) -> list[tuple[Place, bool]]:
     """The top, and mine wherever it is."""
-    marked = [(place, place.submission_id in standings.mine) for place in standings.rankings[gpu]]
+    marked = [(place, place.submission_id in results.mine) for place in results.rankings[gpu]]
     return [(place, mine) for index, (place, mine) in enumerate(marked) if index < limit or mine]

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.cli.arguments import duration
 from harness.cli.context import project_of
-from harness.cli.objections import objection_documents, show_objections
+from harness.cli.diagnostics import diagnostic_documents, show_diagnostics
 from harness.cli.output import Output, text
 from harness.cli.progress import Progress
 from harness.cli.prompt import confirm
@@ -19,12 +19,20 @@ from harness.errors import UserError
 from harness.files import check_output, write_output
 from harness.kernelbot.client import SUBMIT_MODES
 from harness.kernelbot.faults import JudgeError
-from harness.kernelbot.rules import SUFFIXES, Objection
-from harness.kernelbot.submitter import Courier
+from harness.kernelbot.rules import SUFFIXES, Diagnostic
+from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.records import digest
-from harness.submit.sending import is_ours, open_courier, rehearse, resume, submit, vet, with_slow_checks
-from harness.submit.submission import Order, Parcel, implied_problem, pack
+from harness.submit.sending import (
+    dry_run_checks,
+    is_ours,
+    live_checks,
+    open_submitter,
+    resume,
+    submit,
+    with_slow_checks,
+)
+from harness.submit.submission import Submission, SubmitRequest, implied_problem, pack
 from harness.workspace import Workspace
 
 Document = dict[str, Any]
@@ -58,7 +66,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     _check_arguments(args)
-    order = Order(args.wanted, args.mode, args.gpu, args.leaderboard)
+    order = SubmitRequest(args.wanted, args.mode, args.gpu, args.leaderboard)
     args.problem = args.problem or implied_problem(
         Workspace.find(args.workspace, args.default_workspace), order
     )
@@ -66,7 +74,7 @@ def run(args: Namespace, output: Output) -> int:
     if args.resume:
         document = _resume(args, output, project)
     else:
-        document = (_rehearse if args.dry_run else _submit)(args, output, project, pack(project, order))
+        document = (_dry_run_checks if args.dry_run else _submit)(args, output, project, pack(project, order))
     if args.output and not args.dry_run:
         write_output(args.output, f"{json.dumps(document, indent=2, default=str)}\n")
     if output.as_json:
@@ -84,24 +92,26 @@ def _check_arguments(args: Namespace) -> None:
         raise UserError("would get the verdict, which is JSON; --dry-run saves the upload instead", path)
 
 
-def _rehearse(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
-    objections = with_slow_checks(project, parcel, rehearse(project, parcel), Progress(output), args.force)
-    document = _announce(output, parcel, objections)
+def _dry_run_checks(args: Namespace, output: Output, project: Project, submission: Submission) -> Document:
+    diagnostics = with_slow_checks(
+        project, submission, dry_run_checks(project, submission), Progress(output), args.force
+    )
+    document = _announce(output, submission, diagnostics)
     if args.output:
-        parcel.save(args.output)
+        submission.save(args.output)
     if not output.as_json:
         passed = document["passed"]
-        show_untested(output, parcel.untested)
+        show_untested(output, submission.untested)
         output.line(f"Dry run: the checks {'pass' if passed else 'fail'}. Nothing was sent.", "bold")
     return {**document, "dry_run": True}
 
 
-def _submit(args: Namespace, output: Output, project: Project, parcel: Parcel) -> Document:
-    upload, progress = parcel.upload, _Progress(output, plain=args.no_tui)
-    with open_courier(project, progress.tell) as courier:
-        quick, board = vet(project, courier, parcel)
-        objections = with_slow_checks(project, parcel, quick, Progress(output), args.force)
-        document = _announce(output, parcel, objections)
+def _submit(args: Namespace, output: Output, project: Project, submission: Submission) -> Document:
+    upload, progress = submission.upload, _Progress(output, plain=args.no_tui)
+    with open_submitter(project, progress.tell) as submitter:
+        quick, board = live_checks(project, submitter, submission)
+        diagnostics = with_slow_checks(project, submission, quick, Progress(output), args.force)
+        document = _announce(output, submission, diagnostics)
         if not document["passed"]:
             output.note(
                 "Nothing was sent. If a check is mistaken, --force sends it all the same.", "bold red"
@@ -111,8 +121,8 @@ def _submit(args: Namespace, output: Output, project: Project, parcel: Parcel) -
         if upload.mode == "leaderboard" and not (args.yes or confirm(output, question)):
             output.note("Nothing was sent.", "bold red")
             return {**document, "verdict": "not_sent", "passed": False}
-        with progress.waiting(project, courier):
-            submitted = submit(project, courier, parcel, board, args.logs, args.wait)
+        with progress.waiting(project, submitter):
+            submitted = submit(project, submitter, submission, board, args.logs, args.wait)
     if not output.as_json:
         show_verdict(output, project.problem, submitted)
     return {**document, **verdict_document(project.problem, submitted)}
@@ -120,8 +130,8 @@ def _submit(args: Namespace, output: Output, project: Project, parcel: Parcel) -
 
 def _resume(args: Namespace, output: Output, project: Project) -> Document:
     documents, progress = [], _Progress(output, plain=True)
-    with open_courier(project, progress.tell) as courier, progress.waiting(project, courier):
-        for submitted in resume(project, courier, args.wait):
+    with open_submitter(project, progress.tell) as submitter, progress.waiting(project, submitter):
+        for submitted in resume(project, submitter, args.wait):
             documents.append(verdict_document(project.problem, submitted))
             if not output.as_json:
                 show_verdict(output, project.problem, submitted)
@@ -130,29 +140,29 @@ def _resume(args: Namespace, output: Output, project: Project) -> Document:
     return {"submissions": documents, "passed": all(one["passed"] for one in documents)}
 
 
-def _announce(output: Output, parcel: Parcel, objections: list[Objection]) -> Document:
-    upload, size = parcel.upload, len(parcel.upload.source.encode())
+def _announce(output: Output, submission: Submission, diagnostics: list[Diagnostic]) -> Document:
+    upload, size = submission.upload, len(submission.upload.source.encode())
     heading = f"{upload.file_name} ({size:,} bytes) for {upload.board}, {upload.gpu}, {upload.mode} mode"
     if not output.as_json:
         output.line(heading, "bold")
-        for origin in parcel.origins:
+        for origin in submission.origins:
             output.line(f"  {origin}")
-    for warning in parcel.warnings:
+    for warning in submission.warnings:
         output.note(f"warning: {warning}")
-    show_objections(output, objections)
+    show_diagnostics(output, diagnostics)
     return {
         "leaderboard": upload.board,
         "gpu": upload.gpu,
         "mode": upload.mode,
-        "variant": parcel.name,
+        "variant": submission.name,
         "source": digest(upload.source),
         "bytes": size,
-        "origins": parcel.origins,
-        "warnings": parcel.warnings,
-        "untested": parcel.untested,
-        "objections": objection_documents(objections),
+        "origins": submission.origins,
+        "warnings": submission.warnings,
+        "untested": submission.untested,
+        "objections": diagnostic_documents(diagnostics),
         "dry_run": False,
-        "passed": not any(one.blocks for one in objections),
+        "passed": not any(one.blocks for one in diagnostics),
     }
 
 
@@ -170,11 +180,11 @@ class _Progress:
             self._output.note(news, "")
 
     @contextmanager
-    def waiting(self, project: Project, courier: Courier) -> Iterator[None]:
+    def waiting(self, project: Project, submitter: Submitter) -> Iterator[None]:
         try:
             with self._spinner or nullcontext():
                 yield
         except (JudgeError, KeyboardInterrupt):
-            if any(is_ours(project, entry) for entry in courier.queue.entries()):
+            if any(is_ours(project, entry) for entry in submitter.queue.entries()):
                 self._output.note("It stays in the queue: `harness submit --resume` goes on from here.")
             raise

@@ -10,7 +10,7 @@ from harness.cli.output import Output, change, counted, knobs, latency, text, ve
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.records import CLUSTER, Problem
-from harness.results.result import Standing
+from harness.results.result import Result
 from harness.results.verdict import Estimate
 from harness.search.budget import DEFAULT_SUBMISSIONS, Budget
 from harness.search.loop import tune
@@ -77,24 +77,24 @@ def run(args: Namespace, output: Output) -> int:
     return 0 if tuning.succeeded else 1
 
 
-def _speedup(standing: Standing, result: ShapeResult) -> float | None:
-    if result.baseline and standing.evidence == result.baseline.evidence:
-        return (result.baseline.latency_us or 0) / (standing.latency_us or 1)
+def _speedup(measured: Result, result: ShapeResult) -> float | None:
+    if result.baseline and measured.evidence == result.baseline.evidence:
+        return (result.baseline.latency_us or 0) / (measured.latency_us or 1)
     return None
 
 
 def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
-    def entry(standing: Standing, result: ShapeResult) -> dict[str, Any]:
+    def entry(measured: Result, result: ShapeResult) -> dict[str, Any]:
         return {
-            "variant": standing.variant.name,
-            "version": standing.variant.version or None,
-            "config": standing.config,
-            "latency_us": standing.latency_us,
-            "error_us": standing.error_us,
-            "rounds": len(standing.rows),
-            "evidence": standing.evidence,
-            "protocol": standing.rows[0].protocol,
-            "speedup": _speedup(standing, result),
+            "variant": measured.variant.name,
+            "version": measured.variant.version or None,
+            "config": measured.config,
+            "latency_us": measured.latency_us,
+            "error_us": measured.error_us,
+            "rounds": len(measured.rows),
+            "evidence": measured.evidence,
+            "protocol": measured.rows[0].protocol,
+            "speedup": _speedup(measured, result),
         }
 
     shapes = {
@@ -130,11 +130,11 @@ def _gain_document(gain: Estimate | None) -> dict[str, Any] | None:
     return {"verdict": gain.verdict, "change": gain.change, "interval": gain.interval} if gain else None
 
 
-def _figure(standing: Standing) -> str:
-    return latency(standing.latency_us, standing.error_us)
+def _figure(result: Result) -> str:
+    return latency(result.latency_us, result.error_us)
 
 
-def _gain(best: Standing, result: ShapeResult) -> str:
+def _gain(best: Result, result: ShapeResult) -> str:
     name, gain = best.variant.name, result.gain
     if result.as_written is None:
         return f"{name} as written has no confirmed figure on this shape, so no gain can be stated."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.history.figures import Basis, timed_by_basis
-from harness.history.overview import Entry, Overview
+from harness.history.overview import Overview, VariantSummary
 from harness.history.report.chart import (
     COLOURS,
     GREY,
@@ -19,7 +19,7 @@ from harness.history.report.chart import (
     tooltip,
 )
 from harness.history.trends import (
-    Effect,
+    KnobEffect,
     Step,
     best_over_time,
     by_run,
@@ -40,7 +40,7 @@ def progress(overview: Overview) -> Iterator[Chart]:
         for basis, rows in timed_by_basis(_trials(overview, shape)).items():
             steps[basis][shape.name] = best_over_time(rows)
     for basis in sorted(steps, key=lambda basis: basis.rank):
-        score = score_over_time(overview.ledger.problem, steps[basis])
+        score = score_over_time(overview.index.problem, steps[basis])
         lines = {**({"score": score} if score else {}), **steps[basis]}
         moments = [step.time for line in lines.values() for step in line]
         end = max(moments) + (max(moments) - min(moments)) / 10  # room for the last step to show
@@ -128,14 +128,14 @@ def _staircase(x: Sequence[object], figures: Sequence[float], hovers: Sequence[s
 
 def _trials(overview: Overview, shape: Shape) -> list[Row]:
     """Oldest first. Code that was ever wrong sets no record, though its trials were spent."""
-    ledger = overview.ledger
-    rows = (row for rows in ledger.in_scope(overview.device, shape).values() for row in rows)
-    rows = (row._replace(latency_us=None) if row.code in ledger.wrong_codes else row for row in rows)
+    index = overview.index
+    rows = (row for rows in index.in_scope(overview.device, shape).values() for row in rows)
+    rows = (row._replace(latency_us=None) if row.code in index.wrong_codes else row for row in rows)
     return sorted(rows, key=lambda row: row.time)
 
 
 def importance(overview: Overview) -> Iterator[Chart]:
-    """A chart for each variant, the holders first."""
+    """A chart for each variant, the bests first."""
     for entry in sorted(overview.entries, key=lambda entry: (-len(entry.holds), -len(entry.rows))):
         columns = {shape.name: _effects(overview, entry, shape) for shape in overview.shapes}
         columns = {shape: found for shape, found in columns.items() if found[1]}
@@ -167,10 +167,10 @@ def importance(overview: Overview) -> Iterator[Chart]:
         yield chart(entry.name, [trace], {"side": "top", "showgrid": False}, named_axis(knobs))
 
 
-def _effects(overview: Overview, entry: Entry, shape: Shape) -> tuple[int, dict[str, Effect]]:
+def _effects(overview: Overview, entry: VariantSummary, shape: Shape) -> tuple[int, dict[str, KnobEffect]]:
     """Of the latest version and protocol with enough trials: an edit would pass for a knob's effect."""
     searches: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in overview.ledger.in_scope(overview.device, shape).get(entry.name, ()):
+    for row in overview.index.in_scope(overview.device, shape).get(entry.name, ()):
         if row.stage == "screen" and row.latency_us:
             searches[row.details.get("source", ""), row.protocol].append(row)
     for trials in reversed(searches.values()):
@@ -179,6 +179,6 @@ def _effects(overview: Overview, entry: Entry, shape: Shape) -> tuple[int, dict[
     return 0, {}
 
 
-def _medians(knob: str, effect: Effect | None) -> str:
+def _medians(knob: str, effect: KnobEffect | None) -> str:
     medians = effect.medians_us.items() if effect else ()
     return tooltip(*(f"{knob}={value}: median {microseconds(figure)} µs" for value, figure in medians))

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.history.figures import Basis, Figure, strongest
-from harness.history.lineage import Place
-from harness.history.overview import SCORE, Entry, Outcome, Overview
+from harness.history.lineage import Position
+from harness.history.overview import SCORE, Fate, Overview, VariantSummary
 from harness.history.report.chart import (
     COLOURS,
     GREY,
@@ -24,7 +24,7 @@ from harness.results.score import score_us
 
 _ROWS_PER_PAGE, _MOST_LABELS, _MOST_BOXES, _MOST_SAMPLES = 16, 24, 8, 500
 _HEAT = [[0, "#7cc7a6"], [0.15, "#d8efe2"], [0.4, "#fdf3d7"], [1, "#eb9a6b"]]
-_MARKERS: dict[Outcome, Trace] = {
+_MARKERS: dict[Fate, Trace] = {
     "untried": {"color": GREY, "symbol": "circle-open"},
     "tested": {"color": GREY, "symbol": "diamond-open"},
     "scored": {"color": GREY, "symbol": "diamond"},
@@ -36,7 +36,7 @@ _MARKERS: dict[Outcome, Trace] = {
 
 
 def heat_maps(overview: Overview) -> Iterator[Chart]:
-    """In pages, with the holders first and then the variants that came closest."""
+    """In pages, with the bests first and then the variants that came closest."""
     lowest: dict[tuple[str, Basis], float] = {}
     for entry in overview.entries:
         for column, figures in entry.figures.items():
@@ -44,10 +44,10 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
                 lowest[column, basis] = min(figure.latency_us, lowest.get((column, basis), math.inf))
     for basis in overview.marks:  # a score is set against that of the best of each shape together
         parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
-        if together := score_us(overview.ledger.problem, parts):
+        if together := score_us(overview.index.problem, parts):
             lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
 
-    def ratios(entry: Entry) -> list[float | None]:
+    def ratios(entry: VariantSummary) -> list[float | None]:
         figures = ((column, strongest(entry.figures[column])) for column in overview.columns)
         return [one.latency_us / lowest[column, one.basis] if one else None for column, one in figures]
 
@@ -85,7 +85,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
         )
 
 
-def _cell(overview: Overview, entry: Entry, column: str, ratio: float | None) -> tuple[str, str]:
+def _cell(overview: Overview, entry: VariantSummary, column: str, ratio: float | None) -> tuple[str, str]:
     if (figure := strongest(entry.figures[column])) is None:
         return "", ""
     number = f"{'' if figure.current else '~'}{microseconds(figure.latency_us)}"
@@ -132,9 +132,9 @@ def lineages(overview: Overview) -> Iterator[Chart]:
     yield chart("", traces, across, down, showlegend=True, height=height)
 
 
-def _lanes(places: list[Place]) -> dict[str, int]:
+def _lanes(places: list[Position]) -> dict[str, int]:
     """Each unbranched stretch takes the first lane below its parent's that is free for its whole length."""
-    stretches: dict[str, list[Place]] = {}
+    stretches: dict[str, list[Position]] = {}
     for place in places:
         stretch = stretches[place.parent] if place.parent and not place.forks else []
         stretch.append(place)
@@ -151,7 +151,7 @@ def _lanes(places: list[Place]) -> dict[str, int]:
     return lanes
 
 
-def _about(entry: Entry) -> str:
+def _about(entry: VariantSummary) -> str:
     score = strongest(entry.figures[SCORE])
     return tooltip(
         entry.name + (f", from {entry.base}" if entry.base else ""),

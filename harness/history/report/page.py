@@ -63,8 +63,8 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
     charts = [[chart._asdict() for chart in view.draw(overview)] for view in VIEWS]
     return templates.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
         overview=overview,
-        problem=overview.ledger.problem,
-        period=overview.ledger.period,
+        problem=overview.index.problem,
+        period=overview.index.period,
         rows=[row for entry in overview.entries for row in entry.rows],
         other_devices=other_devices,
         views=VIEWS,

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from distributed import Future, KilledWorker
 
-from harness.targets.cluster import plugin as station
+from harness.targets.cluster import plugin as plugin
 from harness.targets.cluster.connection import SILENCE_S, connect
 from harness.targets.cluster.endpoint import Endpoint
 from harness.targets.cluster.plugin import Card, Refusal
@@ -32,11 +32,11 @@ class Member:
     answer: Card | Refusal | None = field(compare=False)  # None until it has given one
 
 
-class Link:
+class SchedulerLink:
     def __init__(self, scheduler: Endpoint, modules: Sequence[str]) -> None:
         """`modules` are those that each worker is asked whether it has."""
         self.scheduler = scheduler
-        self._greet = partial(station.greet, drivers_dialect=station.dialect(), modules=modules)
+        self._greet = partial(plugin.greet, drivers_dialect=plugin.dialect(), modules=modules)
         self._client = connect(scheduler)
         self._greetings: dict[str, Future[Card | Refusal]] = {}  # by address
         self._members: dict[str, Member] = {}

@@ -101,6 +101,6 @@ async def _staff(post: Post, joined: asyncio.Event, note: Callable[[str], None])
         finally:
             process.stdin.close()
             with contextlib.suppress(ProcessLookupError):
-                process.kill()  # its keepers clean up after it
+                process.kill()  # its supervisors clean up after it
             await process.wait()
         await asyncio.sleep(_RESTART_PAUSE_S)

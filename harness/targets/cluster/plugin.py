@@ -63,7 +63,7 @@ def greet(visit: str, drivers_dialect: str, modules: Sequence[str]) -> Card | Re
     if drivers_dialect != dialect():
         return Refusal("it has another version of kernel-harness; install the same one on both")
     try:
-        return _station().admit(visit, modules)
+        return _plugin().admit(visit, modules)
     except UserError as error:
         return Refusal(str(error))
 
@@ -71,7 +71,7 @@ def greet(visit: str, drivers_dialect: str, modules: Sequence[str]) -> Card | Re
 def measure(visit: str, problem: Problem, limits: Limits, job: Job) -> Measurement | Refusal | None:
     """A task. None if it was cut short, which says nothing about the candidate."""
     try:
-        return _station().measure(visit, problem, limits, job)
+        return _plugin().measure(visit, problem, limits, job)
     except UserError as error:
         return Refusal(error.cause, str(error.path or ""), error.line)
     except InterruptedError:
@@ -83,7 +83,7 @@ def fingerprints(names: Sequence[str]) -> dict[str, str]:
     return {name: fingerprint(name) for name in names}
 
 
-class Station(WorkerPlugin):
+class CardPlugin(WorkerPlugin):
     name = "kernel-harness"
 
     def __init__(self, card: Card) -> None:
@@ -132,13 +132,15 @@ class Station(WorkerPlugin):
             return target
 
 
-def _station() -> Station:
+def _plugin() -> CardPlugin:
     """A worker that `harness cluster` did not start gets one now, for the first device that it sees."""
     plugins = get_worker().plugins
     with _INSTALLING:
-        if Station.name not in plugins:
+        if CardPlugin.name not in plugins:
             require_workers()
-            plugins[Station.name] = Station(Card(platform.node(), local_devices("auto", machine_cache())[0]))
-    station = plugins[Station.name]
-    assert isinstance(station, Station)
-    return station
+            plugins[CardPlugin.name] = CardPlugin(
+                Card(platform.node(), local_devices("auto", machine_cache())[0])
+            )
+    plugin = plugins[CardPlugin.name]
+    assert isinstance(plugin, CardPlugin)
+    return plugin

@@ -12,8 +12,8 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.machine import is_named
 from harness.records import CLUSTER, Device, Job, Limits, Measurement, Problem
-from harness.targets.cluster import plugin as station
-from harness.targets.cluster.link import POLL_S, Link, Member
+from harness.targets.cluster import plugin as plugin
+from harness.targets.cluster.link import POLL_S, Member, SchedulerLink
 from harness.targets.cluster.plugin import Card, Refusal
 from harness.targets.target import CardLost, TargetLost, as_they_finish
 
@@ -28,7 +28,7 @@ class ClusterTarget:
 
     def __init__(
         self,
-        link: Link,
+        link: SchedulerLink,
         problem: Problem,
         limits: Limits,
         wanted: Sequence[str],
@@ -63,7 +63,7 @@ class ClusterTarget:
         """Of dependencies, on the machine where the finalists will meet."""
         cards = self._usable()
         first = min(cards, key=lambda member: cards[member].name, default=None)
-        return (first and self._link.run(first, partial(station.fingerprints, names))) or {}
+        return (first and self._link.run(first, partial(plugin.fingerprints, names))) or {}
 
     def close(self) -> None:
         self._link.close()
@@ -83,7 +83,7 @@ class ClusterTarget:
             member, card = self._take_slot(job, lost)
             try:
                 result = self._link.run(
-                    member, partial(station.measure, member.visit, problem, self._limits, job)
+                    member, partial(plugin.measure, member.visit, problem, self._limits, job)
                 )
             finally:
                 with self._room:

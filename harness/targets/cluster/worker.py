@@ -15,7 +15,7 @@ from distributed import Worker
 
 from harness.targets.cluster.connection import configure_dask, security
 from harness.targets.cluster.endpoint import LOOPBACK, Endpoint
-from harness.targets.cluster.plugin import Card, Station
+from harness.targets.cluster.plugin import Card, CardPlugin
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ async def _work(post: Post) -> None:
             protocol=post.scheduler.protocol,
             security=security(post.scheduler),
             nthreads=post.slots,
-            plugins=(Station(post.card),),
+            plugins=(CardPlugin(post.card),),
             memory_limit=0,  # kernels run in other processes, under a limit of their own
             dashboard=False,
             dashboard_address=f"{LOOPBACK}:0",

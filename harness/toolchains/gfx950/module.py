@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from harness.toolchains.gfx950.instrument import Instrumenter, declarations
 from harness.toolchains.gfx950.ir_text import NAME, Constants, leading_type, size_of, split
-from harness.toolchains.gfx950.retarget import DYNAMIC_LDS, STATIC_LDS, Entry
+from harness.toolchains.gfx950.retarget import DYNAMIC_LDS, STATIC_LDS, KernelEntry
 from harness.toolchains.gfx950.source_lines import SourceLines
 
 _FUNCTION = re.compile(rf"^define ([^@\n]*)@({NAME})\(([^\n]*)\n(.*?)^}}", re.MULTILINE | re.DOTALL)
@@ -14,7 +14,9 @@ _LDS_BYTES = 160 << 10
 _GLOBAL, _STATIC, _DYNAMIC = range(3)  # `Space` in runtime/module.h
 
 
-def complete_module(ir: str, source: str, entries: Sequence[Entry], static_lds: Mapping[str, int]) -> str:
+def complete_module(
+    ir: str, source: str, entries: Sequence[KernelEntry], static_lds: Mapping[str, int]
+) -> str:
     constants, source_lines = Constants(), SourceLines(ir, source)
     by_symbol = {entry.symbol: entry for entry in entries}
     kernels: list[str] = []

@@ -43,7 +43,7 @@ _DEVICE_ATTRIBUTE = re.compile(r' (?:"[^"]*"(?:="[^"]*")?|noinline|optnone)')
 
 
 @dataclass(frozen=True)
-class Entry:
+class KernelEntry:
     """A kernel."""
 
     symbol: str
@@ -51,13 +51,13 @@ class Entry:
     most_threads: int
 
 
-def find_entries(device_ir: str) -> list[Entry]:
+def find_entries(device_ir: str) -> list[KernelEntry]:
     def line(start: str, pattern: str) -> str:
         found = re.search(rf"^{start} = .*?{pattern}", device_ir, re.MULTILINE)
         return found[1] if found else ""
 
     return [
-        Entry(
+        KernelEntry(
             symbol,
             line(subprogram, r'name: "([^"]*)"') or symbol,
             int(line(f"attributes {attributes}", r'"amdgpu-flat-work-group-size"="\d+,(\d+)"') or 1024),

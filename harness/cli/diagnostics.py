@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from harness.cli.output import Output
-from harness.kernelbot.rules import Objection
+from harness.kernelbot.rules import Diagnostic
 
 
-def show_objections(output: Output, objections: Iterable[Objection]) -> None:
-    for one in objections:
+def show_diagnostics(output: Output, diagnostics: Iterable[Diagnostic]) -> None:
+    for one in diagnostics:
         output.note(*((f"error: {one}", "red") if one.blocks else (f"warning: {one}", "yellow")))
 
 
-def objection_documents(objections: Iterable[Objection]) -> list[dict[str, Any]]:
+def diagnostic_documents(diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
     return [
         {"rule": one.rule, "blocks": one.blocks, "file": one.path, "line": one.line, "message": one.cause}
-        for one in objections
+        for one in diagnostics
     ]
