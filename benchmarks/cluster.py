@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -21,9 +21,10 @@ from harness.records import Shape
 from harness.search.budget import Budget
 from harness.search.loop import tune
 from harness.search.tuning import Search
+from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions
-from tests.toy import Toy, python_kernel
+from tests.support.toy import Toy, python_kernel
 
 WORKERS = 4
 LEAST_SPEEDUP = 3.5
@@ -46,7 +47,8 @@ def cluster(toy: Toy, workers: int, jobs: int = 1) -> Iterator[TargetOptions]:
 
 
 def screening_s(toy: Toy, where: TargetOptions, trials: int) -> float:
-    (result,) = tune(toy.project(), Search("S1", budget=Budget(trials)), where, ScreeningOnly()).shapes
+    with closing(HeldTarget(where, print)) as held:
+        (result,) = tune(toy.project(), Search("S1", budget=Budget(trials)), held, ScreeningOnly()).shapes
     assert [row.status for row in result.trials] == ["ok"] * trials
     return result.screening_s
 

@@ -9,7 +9,7 @@ from unittest import mock
 import common  # noqa: F401 (it puts this checkout on the path)
 
 from harness.records import Device, Job, Measurement
-from tests.toy import Toy, python_kernel
+from tests.support.toy import Toy, python_kernel
 
 KNOBS = "\n".join(f"{name} = 1  # tune: 1..8" for name in "ABCDEFGH")
 
@@ -32,4 +32,4 @@ def instant_target() -> AbstractContextManager[object]:
     """While this lasts, it takes the place of whatever target `tune` would open."""
     device = Device("cpu", "Instant", "none", "cpu", {})
     target = SimpleNamespace(name="cpu", device=device, evaluate=lambda jobs: map(measure_instantly, jobs))
-    return mock.patch("harness.search.loop.open_target", return_value=nullcontext(target))
+    return mock.patch("harness.targets.held.open_target", return_value=nullcontext(target))

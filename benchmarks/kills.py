@@ -22,6 +22,7 @@ from harness.results.store import Store
 from harness.search.budget import Budget
 from harness.search.loop import tune
 from harness.search.tuning import Search
+from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions
 
@@ -43,7 +44,7 @@ class Witness(Observer):
 def tune_for_ever(root: Path, shape: str, shown: Path) -> None:
     search = Search(shape, budget=Budget(trials=10**6), sampler="random")
     with instant_target():
-        tune(Project.open(root, None), search, TargetOptions(), Witness(shown))
+        tune(Project.open(root, None), search, HeldTarget(TargetOptions(), print), Witness(shown))
 
 
 class Tuner:

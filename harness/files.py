@@ -8,6 +8,8 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from filelock import FileLock
+
 from harness.errors import UserError
 
 MAX_TEXT_BYTES = 8 * 2**20
@@ -82,14 +84,11 @@ def write_output(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
 @contextlib.contextmanager
 def lock_cache_entry(entry: Path) -> Iterator[None]:
     """Others that need the same entry of the build cache wait. The lock dies with its holder."""
-    import fcntl  # not above, since Windows imports this module too
-
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        lock = entry.with_suffix(".lock").open("a")
+        held = FileLock(entry.with_suffix(".lock")).acquire(poll_interval=0.01)
     except OSError as error:
         remedy = "free some space, or set HARNESS_CACHE to another folder"
         raise UserError(f"cannot be written: {error.strerror}; {remedy}", entry.parent) from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with held:
         yield

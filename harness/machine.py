@@ -18,10 +18,9 @@ from pathlib import Path
 
 import psutil
 
-import harness
+from harness.disk_cache import DiskCache
 from harness.errors import UserError
-from harness.files import write_atomically
-from harness.records import Device, canonical_json, digest
+from harness.records import Device
 
 AMD_DRIVER = "/dev/kfd"
 _GPU_DRIVERS = ("/dev/nvidiactl", AMD_DRIVER, "/dev/dxg")
@@ -41,7 +40,6 @@ def require_workers() -> None:
         raise UserError("running kernels on this machine needs Linux")
     if importlib.util.find_spec("torch") is None:
         raise UserError("torch is not installed; install the build for your GPU (see pytorch.org)")
-    from harness.machine import memory_limit  # it imports modules that only Linux has
 
     memory_limit()
 
@@ -95,9 +93,17 @@ def default_jobs(on_gpu: bool = False) -> int:
     return max(1, min(cores + on_gpu * (cores // 4), psutil.virtual_memory().total // _MEMORY_PER_BUILD))
 
 
+def worker_environment(hide_gpus: bool) -> dict[str, str]:
+    """What a worker needs set before it imports torch."""
+    # Without the NVML check, importing torch's build tools starts CUDA, and every fork then fails.
+    environment = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONUNBUFFERED": "1"}
+    # HIP's runtime can take an empty list for no list, and then shows every card.
+    return environment | ({"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"} if hide_gpus else {})
+
+
 def child_command(module: str, *args: str) -> list[str]:
     """Runs one of our modules, from this copy of the package, whatever the current folder holds."""
-    root = str(Path(harness.__file__).parents[1])
+    root = str(Path(__file__).parents[1])
     start = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]; "
     return [sys.executable, "-P", "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')", *args]
 
@@ -111,18 +117,15 @@ def _gpus(cache: Path) -> list[Device]:
         return []
     # Importing torch takes seconds, so the answer is kept until the machine or its settings change.
     facts = [platform.node(), round(psutil.boot_time(), -1), sys.executable, _environment()["torch"]]
-    saved = cache / f"gpus-{digest(canonical_json([*facts, *map(os.environ.get, _GPU_SETTINGS)]))}.json"
-    if saved.exists():
-        found = json.loads(saved.read_bytes())
-    else:
+    saved, key = DiskCache(cache / "gpus"), [*facts, *map(os.environ.get, _GPU_SETTINGS)]
+    if (found := saved.get(key, list)) is None:
         probe = subprocess.run(child_command("harness.worker.probe"), capture_output=True, text=True)
         if probe.returncode:
             last_line = probe.stderr.strip().rpartition("\n")[2]
             raise UserError(f"torch cannot list the GPUs ({last_line}); repair it, or pass --target cpu")
         if found := json.loads(probe.stdout.splitlines()[-1]):
-            with contextlib.suppress(UserError):  # a command that only reads must work without a cache
-                write_atomically(saved, json.dumps(found).encode())
-    return [Device(**gpu, environment=_environment()) for gpu in found]
+            saved.put(key, found)
+    return [Device(**gpu, environment=_environment()) for gpu in found or ()]
 
 
 @functools.cache

@@ -21,6 +21,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line(
+        "markers", "slow: starts workers or compilers, and so is left out of the quick selection"
+    )
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -72,8 +75,7 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
         target.jobs.clear()
         yield target
 
-    for module in ("search.loop", "api.check", "search.compare"):
-        monkeypatch.setattr(f"harness.{module}.open_target", open_target)
+    monkeypatch.setattr("harness.targets.held.open_target", open_target)
     return target
 
 

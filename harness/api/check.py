@@ -1,57 +1,61 @@
-"""Checking one variant: does it pass every test and benchmark that it serves?"""
+"""Checking one variant on every test and benchmark that it serves, and what that returns."""
 
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
+from harness.api.record import Objection, Record, objections
 from harness.errors import UserError
 from harness.kernelbot.client import Upload
-from harness.kernelbot.rules import Diagnostic
+from harness.problems.folder import select_cases
 from harness.project import Project
-from harness.records import Config, Device, Job, Measurement, Problem, Shape, Value, fresh_seed
+from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.results.ranking import best_of
 from harness.search.selection import refusal
-from harness.submit.checks import preflight
+from harness.submit.checks import quick_checks
 from harness.targets import emulated
-from harness.targets.table import TargetOptions, open_target
+from harness.targets.held import HeldTarget
 from harness.toolchains.gfx950.source_places import with_places
-from harness.variants.knobs import Knob
+from harness.variants.settings import read_config
 from harness.variants.variant import Variant
 
 
-@dataclass
-class Check:
-    variant: Variant
-    device: str
-    measurements: list[Measurement] = field(default_factory=list)
-    not_served: list[Shape] = field(default_factory=list)
-    diagnostics: list[Diagnostic] = field(default_factory=list)  # by the judge's rules
+@dataclass(frozen=True)
+class CheckedCase:
+    case: str
+    args: Arguments
+    config: Config
+    status: str
+    message: str
+    kernels: list[dict[str, Any]]  # what each takes of a gfx950, if it was compiled for one
 
-    @property
-    def passed(self) -> bool:
-        return not self.failed and all(measurement.status == "ok" for measurement in self.measurements)
+
+@dataclass(frozen=True)
+class CheckResult(Record):
+    variant: str
+    device: str
+    passed: bool
+    cases: list[CheckedCase]
+    not_served: list[str]
+    objections: list[Objection]
 
     @property
     def failed(self) -> bool:
-        """It can be neither, where the emulator lacks something that the file uses."""
-        refused = any(diagnostic.blocks for diagnostic in self.diagnostics)
-        return refused or any(one.status != "ok" and emulated.was_emulated(one) for one in self.measurements)
+        """It can be neither this nor `passed`, where the emulator lacks something that the file uses."""
+        refused = any(one.blocks for one in self.objections)
+        return refused or any(one.status not in ("ok", "not_emulated") for one in self.cases)
 
 
 def check(
-    project: Project,
-    wanted: str,
-    where: TargetOptions,
-    shapes: str | None = None,
-    settings: Sequence[str] = (),
-) -> Check:
-    """With `settings` (`KNOB=VALUE`), only that configuration is checked."""
+    project: Project, wanted: str, held: HeldTarget, shapes: str | None, given: Mapping[str, object]
+) -> CheckResult:
     variant, problem = project.variant(wanted), project.problem
-    cases, chosen = select_cases(problem, shapes), read_settings(variant, settings)
-    with open_target(project, where) as target:
+    cases, chosen = select_cases(problem, shapes), read_config(variant, given)
+    measurements, not_served = [], list[str]()
+    with held.use(project, for_timing=False) as target:
         if reason := _skip_reason(variant, problem, target.device):
             raise UserError(reason, variant.path)
-        result = Check(variant, target.device.name)
         jobs = []
         for case in cases:
             if chosen:
@@ -62,7 +66,7 @@ def check(
                 Job(variant.render(case, config), case, "check", fresh_seed(), stress=True)
                 for config in configs
             ]
-            result.not_served += [] if configs else [case]
+            not_served += [] if configs else [case.name]
         if not jobs:
             case = cases[0] if shapes else problem.shapes[0]
             error = (
@@ -70,15 +74,21 @@ def check(
             )
             raise error or UserError("serves no case", variant.path)
         for measurement in target.evaluate(jobs):
-            result.measurements.append(
-                replace(measurement, message=with_places(measurement.message, [variant]))
-            )
+            measurements.append(measurement)
             if measurement.status == "wrong":  # so that it can never become a best
                 project.index.record(measurement, target.name, target.device)
-    result.measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
+    measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
     upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
-    result.diagnostics = preflight(project, upload, [variant], dry_run=True)
-    return result
+    found = objections(quick_checks(project, upload, [variant], dry_run=True))
+    passed = all(one.status == "ok" for one in measurements) and not any(one.blocks for one in found)
+    checked = [_checked(one, variant) for one in measurements]
+    return CheckResult(variant.label, target.device.name, passed, checked, not_served, found)
+
+
+def _checked(measured: Measurement, variant: Variant) -> CheckedCase:
+    job, status = measured.job, measured.status if emulated.was_emulated(measured) else "not_emulated"
+    message, kernels = with_places(measured.message, [variant]), list(emulated.kernels(measured))
+    return CheckedCase(job.shape.name, job.shape.args, job.candidate.config, status, message, kernels)
 
 
 def _skip_reason(variant: Variant, problem: Problem, device: Device) -> str | None:
@@ -97,45 +107,6 @@ def _configs(project: Project, variant: Variant, case: Shape, device: str) -> It
         yield first
     if (tuned := best_of(project.index, device, case, variant)) and tuned.config != first:
         yield tuned.config
-
-
-def select_cases(problem: Problem, wanted: str | None) -> list[Shape]:
-    """The tests and benchmarks in a list such as `T1,S2`, or all of them."""
-    cases = {case.name: case for case in (*problem.tests, *problem.shapes)}
-    if wanted is None or wanted.strip().lower() == "all":
-        return list(cases.values())
-    names = dict.fromkeys(name.strip() for name in wanted.upper().strip(", ").split(","))
-    if unknown := [name for name in names if name not in cases]:
-        known = ", ".join(map(str, cases.values()))
-        raise UserError(f"{problem.name} has no shape {unknown[0]!r}; choose `all` or from: {known}")
-    return [cases[name] for name in names]
-
-
-def read_settings(variant: Variant, settings: Sequence[str]) -> Config:
-    """From `KNOB=VALUE`. A value need not be in the knob's list, so a new one can be tried first."""
-    knobs = {knob.name: knob for knob in variant.knobs}
-    config = {}
-    for setting in settings:
-        name, equals, text = (part.strip() for part in setting.partition("="))
-        if not equals:
-            raise UserError(f"--set takes KNOB=VALUE, not {setting!r}")
-        if name not in knobs:
-            raise UserError(f"has no knob {name!r}; it has {', '.join(knobs) or 'none'}", variant.path)
-        config[name] = _value(knobs[name], text)
-    return config
-
-
-def _value(knob: Knob, text: str) -> Value:
-    for listed in () if isinstance(knob.values, range) else knob.values:
-        if str(listed) == text or (isinstance(listed, bool) and str(listed).lower() == text.lower()):
-            return listed
-    try:
-        if not isinstance(knob.default, bool):
-            return type(knob.default)(text)
-    except ValueError:
-        pass
-    cause = f"the knob {knob.name} takes values like {knob.written}, not {text!r}"
-    raise UserError(cause, knob.path, knob.line)
 
 
 def breach(variant: Variant, case: Shape, config: Config) -> UserError | None:

@@ -7,15 +7,16 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.api.record import Record
 from harness.errors import UserError
 from harness.machine import AMD_DRIVER, default_jobs, local_devices
 from harness.project import Project
-from harness.records import Device, Job, Measurement, Problem, Shape, fresh_seed
+from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
+from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
-from harness.targets.table import TargetOptions, open_target
 from harness.variants.variant import NotAVariantError, Variant
 
 _LITTLE_SPACE_GIB = 2
@@ -65,41 +66,58 @@ def _amd_remedy() -> str:
     return "install a ROCm build of torch, and check HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES"
 
 
-@dataclass
+@dataclass(frozen=True)
+class TestedCase:
+    variant: str
+    case: str
+    args: Arguments
+    config: Config
+    status: str
+    latency_us: float | None
+    protocol: str
+    build_s: float
+    message: str
+
+
+@dataclass(frozen=True)
 class SelfTest:
-    problem: Problem
-    device: Device
-    results: dict[str, list[Measurement]] = field(default_factory=dict)  # by variant, in the order of cases
-    skipped: dict[str, str] = field(default_factory=dict)  # variant -> why
-
-    @property
-    def failures(self) -> list[Measurement]:
-        return [one for results in self.results.values() for one in results if one.status != "ok"]
-
-    @property
-    def passed(self) -> bool:
-        return bool(self.results) and not self.failures
+    problem: str
+    device: str
+    arch: str
+    passed: bool
+    cases: list[TestedCase]  # by variant, the tests first
+    skipped: dict[str, str]  # why, by variant
 
 
-def self_test(project: Project, where: TargetOptions, observer: Observer) -> SelfTest:
+@dataclass(frozen=True)
+class DoctorResult(Record):
+    findings: list[Diagnosis]
+    self_test: SelfTest | None
+
+
+def self_test(project: Project, held: HeldTarget, observer: Observer) -> SelfTest:
     problem, registry = project.problem, project.registry
-    with open_target(project, where) as target:
-        report, plan = SelfTest(problem, target.device), []
+    with held.use(project) as target:
+        plan, skipped = [], {}
         for name, error in registry.unreadable().items():
             if not isinstance(error, NotAVariantError):
-                report.skipped[name] = error.cause
+                skipped[name] = error.cause
         for variant in registry.variants():
             try:
                 plan += _jobs(variant, problem, target.device)
-                report.results[variant.name] = []
             except UserError as error:
-                report.skipped[variant.name] = error.cause
-        for measurement in target.evaluate(_announced(plan, observer)):
-            report.results[measurement.job.candidate.variant].append(measurement)
-    cases = (*problem.tests, *problem.shapes)
-    for results in report.results.values():
-        results.sort(key=lambda measurement: cases.index(measurement.job.shape))
-    return report
+                skipped[variant.name] = error.cause
+        measurements = sorted(
+            target.evaluate(_announced(plan, observer)), key=lambda one: plan.index(one.job)
+        )
+    passed = bool(measurements) and all(one.status == "ok" for one in measurements)
+    device = target.device
+    return SelfTest(problem.name, device.name, device.arch, passed, list(map(_tested, measurements)), skipped)
+
+
+def _tested(one: Measurement) -> TestedCase:
+    what = one.job.candidate.variant, one.job.shape.name, one.job.shape.args, one.job.candidate.config
+    return TestedCase(*what, one.status, one.latency_us, one.protocol, one.build_s, one.message)
 
 
 def _jobs(variant: Variant, problem: Problem, device: Device) -> list[Job]:

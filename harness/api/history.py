@@ -1,102 +1,192 @@
-"""Reading the history of a problem's variants, or of one of them."""
+"""What `history` and `report` return."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from harness.errors import UserError
-from harness.files import write_output
-from harness.history.detail import Version, failure_groups, versions
-from harness.history.export import figures_csv, trials_csv
-from harness.history.notes import former_words
-from harness.history.overview import Overview, VariantSummary, narrowed, overview
-from harness.history.period import Period, PeriodIndex
-from harness.history.report.page import page
-from harness.problems.folder import select_shapes
-from harness.project import Project
-from harness.results.index import ResultsIndex
+from harness.api.record import Record
+from harness.history.detail import Version
+from harness.history.figures import Figure
+from harness.history.overview import SCORE, VariantSummary
+from harness.history.reading import History, VariantDetail
+from harness.records import Config
 from harness.results.rows import Row
-from harness.results.store import Store
-from harness.targets.devices import choose_device, devices_of
 
 
 @dataclass(frozen=True)
-class Filters:
-    device: str | None
-    shapes: str | None
-    period: Period
+class Latency:
+    latency_us: float
+    evidence: str
+    protocol: str
+    current: bool  # it is of today's file, on today's problem
+    config: Config  # empty, for a score
 
 
 @dataclass(frozen=True)
-class History:
-    overview: Overview
-    entries: list[VariantSummary]  # those asked for
-    note: str  # why the device is not this machine's
+class Best(Latency):
+    variant: str
+    version: str | None
+
+
+@dataclass(frozen=True)
+class LatencyAndChange(Latency):
+    change: float | None  # against the variant's base
+
+
+@dataclass(frozen=True)
+class Latencies(LatencyAndChange):
+    """By the strongest evidence."""
+
+    others: list[LatencyAndChange]
+
+
+@dataclass(frozen=True)
+class VariantLine:
+    name: str
+    file: str
+    technique: str
+    hypothesis: str
+    base: str | None
+    missing_base: str | None
+    closes_cycle: bool
+    generation: int
+    outcome: str
+    retired: bool
+    holds: list[str]  # the shapes on which it is the best
+    statuses: dict[str, int]
+    score: Latencies | None
+    shapes: dict[str, Latencies | None]
+
+
+@dataclass(frozen=True)
+class _Scope(Record):
+    problem: str
+    ranking_by: str
+    device: str
+    note: str | None
     other_devices: list[str]
 
 
 @dataclass(frozen=True)
-class VariantDetail:
-    history: History
-    entry: VariantSummary
+class HistoryResult(_Scope):
+    score: Latency | None
+    holders: dict[str, Best]  # by shape
+    variants: list[VariantLine]
+    detail: History = field(repr=False, compare=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class StoredVersion:
+    source: str
+    today: bool
+    first: str | None
+    last: str | None
+    statuses: dict[str, int]
+    hypothesis: str
+    diff: str | None
+
+
+@dataclass(frozen=True)
+class FailureKind:
+    status: str
+    message: str
+    count: int
+    shapes: list[str]
+    last: str
+    config: Config
+
+
+@dataclass(frozen=True)
+class VariantHistory(VariantLine, _Scope):
+    header: dict[str, str]
+    docstring: str
     children: list[str]
-    versions: list[Version]
-    failures: list[list[Row]]
+    versions: list[StoredVersion]
+    failures: list[FailureKind]
+    detail: VariantDetail = field(repr=False, compare=False, kw_only=True)
 
 
-def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
-    """Of the variants that mention every word of `search`."""
-    found = read_history(project, project.index, filters)
-    if words := search.lower().split():
-        texts = {
-            entry.name: f"{entry.searchable}\n{former_words(project.index, entry.name)}"
-            for entry in found.entries
-        }
-        matches = [entry for entry in found.entries if all(word in texts[entry.name] for word in words)]
-        found = History(found.overview, matches, found.note, found.other_devices)
-    if csv:
-        write_output(csv, figures_csv(found.overview, found.entries))
-    return found
+@dataclass(frozen=True)
+class ReportResult(Record):
+    output: Path
+    device: str
+    other_devices: list[str]
+    variants: int
 
 
-def detail(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> VariantDetail:
-    name, version = project.name_and_version(wanted)
-    if not project.index.of_variant(name):
-        project.variant(wanted)  # says why, if the file is no variant
-    found = read_history(project, project.index, filters, name)
-    entry = next((entry for entry in found.entries if entry.name == name), None)
-    if entry is None:
-        raise UserError(f"{name} has no file, and no results for this device, these shapes and these dates")
-    every_row = entry.rows
-    if version:
-        entry = narrowed(found.overview, entry, version)
-    if csv:
-        write_output(csv, trials_csv(found.overview, entry))
-    index, children = found.overview.index, [other.name for other in found.entries if other.base == name]
-    shown = [
-        one for one in versions(index, name, every_row) if not version or one.source == version.source_hash
-    ]
-    return VariantDetail(found, entry, children, shown, failure_groups(entry.rows))
+def history_result(found: History) -> HistoryResult:
+    overview = found.overview
+    return HistoryResult(
+        **_scope(found),
+        score=Latency(**_latency(overview.score)) if overview.score else None,
+        holders={
+            shape: Best(**_latency(one), variant=one.rows[0].variant, version=one.version or None)
+            for shape, one in overview.bests.items()
+        },
+        variants=[VariantLine(**_line(entry)) for entry in found.entries],
+        detail=found,
+    )
 
 
-def read_history(project: Project, whole: ResultsIndex, filters: Filters, name: str | None = None) -> History:
-    """On a device that has rows which pass the filters: the named variant's, if there is one."""
-    since, until = filters.period
-    if since and until and since >= until:
-        raise UserError("--since is not before --until, so no result could be shown")
-    shapes, index = select_shapes(project.problem, filters.shapes), PeriodIndex(whole, filters.period)
-    keys = {shape.key for shape in shapes}
-    every = index.of_variant(name) if name else index.rows
-    rows = [row for row in every if row.shape_args in keys or row.score_us]
-    rows = rows or [row for row in every if not row.shape]
-    device = choose_device(project, filters.device, rows)
-    found = overview(index, device.name, shapes, name)
-    others = [other for other in devices_of(rows) if other != device.name]
-    return History(found, found.entries, device.note, others)
+def variant_history(found: VariantDetail) -> VariantHistory:
+    return VariantHistory(
+        **_scope(found.history),
+        **_line(found.entry),
+        header=dict(found.entry.notes.header.other),
+        docstring=found.entry.notes.docstring,
+        children=found.children,
+        versions=list(map(_version, found.versions)),
+        failures=list(map(_failure, found.failures)),
+        detail=found,
+    )
 
 
-def report(project: Project, filters: Filters, path: Path) -> History:
-    """Returns what the page shows."""
-    with_samples = ResultsIndex(Store(project.workspace.results), project.registry, samples=True)
-    found = read_history(project, with_samples, filters)
-    write_output(path, page(found.overview, found.other_devices))
-    return found
+def _scope(found: History) -> dict[str, Any]:
+    problem = found.overview.index.problem
+    where = found.overview.device, found.note or None, found.other_devices
+    return vars(_Scope(problem.name, problem.ranking_by, *where))
+
+
+def _line(entry: VariantSummary) -> dict[str, Any]:
+    columns: dict[str, Latencies | None] = {}
+    for column, figures in entry.figures.items():
+        changes = {basis: change.fraction for basis, change in entry.changes.get(column, {}).items()}
+        listed = [
+            LatencyAndChange(**_latency(one), change=changes.get(basis)) for basis, one in figures.items()
+        ]
+        columns[column] = Latencies(**vars(listed[0]), others=listed[1:]) if listed else None
+    return {
+        "name": entry.name,
+        "file": entry.notes.file,
+        "technique": entry.notes.technique,
+        "hypothesis": entry.notes.header.get("hypothesis"),
+        "base": entry.base,
+        "missing_base": entry.missing_base,
+        "closes_cycle": entry.closes_cycle,
+        "generation": entry.place.generation,
+        "outcome": entry.outcome,
+        "retired": entry.notes.is_retired,
+        "holds": entry.holds,
+        "statuses": dict(Counter(row.status for row in entry.rows)),
+        "score": columns.pop(SCORE),
+        "shapes": columns,
+    }
+
+
+def _latency(figure: Figure) -> dict[str, Any]:
+    basis = figure.basis
+    return vars(Latency(figure.latency_us, basis.evidence, basis.protocol, figure.current, figure.config))
+
+
+def _version(version: Version) -> StoredVersion:
+    rows = version.rows
+    first, last = (rows[0].time.isoformat(), rows[-1].time.isoformat()) if rows else (None, None)
+    statuses: dict[str, int] = dict(Counter(row.status for row in rows))
+    diff = None if version.diff is None else "\n".join(version.diff)
+    return StoredVersion(version.source, version.is_today, first, last, statuses, version.hypothesis, diff)
+
+
+def _failure(rows: list[Row]) -> FailureKind:
+    last, shapes = rows[-1], sorted({row.shape for row in rows})
+    return FailureKind(last.status, last.message, len(rows), shapes, last.time.isoformat(), last.knobs)

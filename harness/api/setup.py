@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.api.record import Record
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.kernelbot.account import load_account
@@ -13,25 +14,26 @@ from harness.kernelbot.client import Client
 from harness.kernelbot.replies import Json, text_of
 from harness.problems.folder import PLAIN_NAME, load_problem
 from harness.problems.from_board import folder_files, starter_text
-from harness.records import STARTER, Problem
-from harness.shipped import workspace_files
+from harness.records import STARTER
+from harness.shipped import manual_page, workspace_files
 from harness.workspace import Workspace
 
 _DEFAULT_PROBLEM = Path("configs", "harness.yml")
 
 
-@dataclass
-class Initialised:
+@dataclass(frozen=True)
+class Initialised(Record):
     """Files, by their place in the workspace."""
 
     root: Path
     created: list[Path] = field(default_factory=list)
     unchanged: list[Path] = field(default_factory=list)
     kept: list[Path] = field(default_factory=list)  # the user's, unlike the shipped ones
+    manual: Path = field(default_factory=lambda: manual_page(""))
 
 
-def init_workspace(folder: Path) -> Initialised:
-    """Adds only what is missing, so running it again finishes an interrupted run."""
+def init(folder: str | os.PathLike[str]) -> Initialised:
+    """Makes a workspace. It adds only what is missing, so running it again finishes an interrupted run."""
     result, files = Initialised(Path(os.path.abspath(folder))), workspace_files()
     root = result.root
     if not files:
@@ -56,13 +58,15 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 @dataclass(frozen=True)
-class Pulled:
-    problem: Problem
+class PullResult(Record):
+    problem: str
+    leaderboard: str
+    gpus: tuple[str, ...]
     folder: Path
     starter: Path
 
 
-def pull(workspace: Workspace, board: str, name: str | None = None) -> Pulled:
+def pull(workspace: Workspace, board: str, name: str | None = None) -> PullResult:
     """Overwrites nothing, and leaves nothing behind of a problem that cannot be loaded."""
     name = name or board
     if not PLAIN_NAME.fullmatch(name):
@@ -83,7 +87,8 @@ def pull(workspace: Workspace, board: str, name: str | None = None) -> Pulled:
         draft.rename(folder)
     if not starter.exists():
         write_atomically(starter, starter_text(board, files["reference.py"]).encode())
-    return Pulled(load_problem(folder), folder, starter)
+    problem = load_problem(folder)
+    return PullResult(problem.name, problem.leaderboard, problem.gpus, folder, starter)
 
 
 def _listing(board: str) -> Json:

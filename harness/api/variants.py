@@ -1,32 +1,84 @@
 """The variants of a problem: listing, adding and retiring them."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from harness.api.record import Record
 from harness.errors import UserError
+from harness.files import read_bytes, write_atomically
 from harness.machine import local_devices
 from harness.project import Project
-from harness.records import Device, Shape
-from harness.variants.variant import Variant
+from harness.records import Shape, Value
+from harness.targets.table import LOCAL_TARGETS
+from harness.variants.knobs import Knob
+from harness.variants.scaffold import create_variant
+from harness.variants.variant import Variant, load_variant
 
+_MOST_LISTED_VALUES = 1_000
 _COUNTING_STEPS = 300_000  # shared by all the spaces, so that a large folder lists as quickly as a small one
 _CHARACTERS_PER_STEP = 500  # of constraints, which take time in proportion
 
 
-class Size(NamedTuple):
-    configurations: int
+@dataclass(frozen=True)
+class Size:
+    size: int  # in configurations
     exact: bool  # else an upper bound, which ignores the constraints
 
 
 @dataclass(frozen=True)
+class ListedKnob:
+    name: str
+    shape: str | None
+    default: Value
+    values: list[Value] | str  # a very long range is given as `LOW..HIGH`
+
+
+@dataclass(frozen=True)
 class ListedVariant:
-    variant: Variant
-    sizes: dict[str, Size]  # by shape
-    skip_reason: str | None
+    name: str
+    path: Path
+    technique: str
+    hypothesis: str
+    base: str | None
+    header: Mapping[str, str]
+    requires: list[str]
+    constraints: list[str]
+    knobs: list[ListedKnob]
+    spaces: dict[str, Size]  # by shape
+    runnable: bool
+    reason: str | None
+    detail: Variant = field(repr=False, compare=False, kw_only=True)
 
 
-def catalogue(project: Project, target: str) -> tuple[Device, list[ListedVariant], dict[str, UserError]]:
-    """The device, the variants, and the files that could not be read."""
+@dataclass(frozen=True)
+class Unreadable:
+    name: str
+    path: Path | None
+    line: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class ListResult(Record):
+    problem: str
+    device: str
+    variants: list[ListedVariant]
+    skipped: list[Unreadable]
+
+
+@dataclass(frozen=True)
+class NewVariant(Record):
+    name: str
+    base: str | None
+    path: Path
+    files: list[Path]
+
+
+def catalogue(project: Project, target: str) -> ListResult:
+    target = target if target in LOCAL_TARGETS else "auto"
     device = local_devices(target, project.workspace.cache())[0]
     variants, shapes = project.registry.variants(), project.problem.shapes
     limit = max(_COUNTING_STEPS // max(len(variants) * len(shapes), 1), 16)
@@ -38,10 +90,36 @@ def catalogue(project: Project, target: str) -> tuple[Device, list[ListedVariant
         try:
             if space not in counted:
                 counted[space] = {shape.name: _size(variant, shape, limit) for shape in shapes}
-            entries.append(ListedVariant(variant, counted[space], variant.skip_reason(device)))
+            entries.append(_listed(variant, counted[space], variant.skip_reason(device)))
         except UserError as error:  # a constraint that cannot be evaluated
             skipped[variant.name] = error
-    return device, entries, skipped
+    unreadable = [Unreadable(name, error.path, error.line, str(error)) for name, error in skipped.items()]
+    return ListResult(project.problem.name, device.name, entries, unreadable)
+
+
+def spelled(values: Sequence[Value]) -> str:
+    return f"{values[0]}..{values[-1]}" if isinstance(values, range) else ",".join(map(str, values))
+
+
+def _listed(variant: Variant, spaces: dict[str, Size], skip_reason: str | None) -> ListedVariant:
+    def values(knob: Knob) -> list[Value] | str:
+        return list(knob.values) if len(knob.values) <= _MOST_LISTED_VALUES else spelled(knob.values)
+
+    return ListedVariant(
+        name=variant.name,
+        path=variant.path,
+        technique=variant.header.get("technique"),
+        hypothesis=variant.header.get("hypothesis"),
+        base=variant.base,
+        header=variant.header.other,
+        requires=[*variant.requirements.devices, *variant.requirements.modules],
+        constraints=[constraint.text for constraint in variant.constraints],
+        knobs=[ListedKnob(knob.name, knob.shape, knob.default, values(knob)) for knob in variant.knobs],
+        spaces=spaces,
+        runnable=skip_reason is None,
+        reason=skip_reason,
+        detail=variant,
+    )
 
 
 def _size(variant: Variant, shape: Shape, limit: int) -> Size:
@@ -54,7 +132,7 @@ def _size(variant: Variant, shape: Shape, limit: int) -> Size:
 
 
 @dataclass(frozen=True)
-class Retirement:
+class Retirement(Record):
     variant: str
     version: str | None  # None for all of them, those to come included
     retired: bool
@@ -66,5 +144,36 @@ def retire(project: Project, wanted: str, undo: bool = False) -> Retirement:
     retirements = project.index.retirements
     changed = (retirements.remove if undo else retirements.add)(name, version)
     if undo and version and retirements.covers(version):
-        raise UserError(f"all of {name} is retired; `harness retire {name} --undo` brings it back")
+        raise UserError(
+            f"all of {name} is retired; `harness retire {shlex.quote(name)} --undo` brings it back"
+        )
     return Retirement(name, version.source_hash if version else None, not undo, changed)
+
+
+def new(project: Project, name: str, base: str, technique: str, hypothesis: str) -> NewVariant:
+    registry, found = project.registry, project.variant(base)
+    files = create_variant(registry, name, found, technique, hypothesis)
+    return NewVariant(
+        files[0].relative_to(registry.folder).with_suffix("").as_posix(), found.label, files[0], files
+    )
+
+
+def add(project: Project, name: str, source: str, replace: bool) -> NewVariant:
+    """A text that is no variant is refused, and leaves the folder as it was."""
+    name = name.removesuffix(".py")
+    if not re.fullmatch(r"(?:[^\W_][\w.-]*/)*[^\W_][\w.-]*", name):
+        raise UserError(f"{name!r} cannot name a variant; use letters, digits, `_`, `-` and `.`")
+    path = project.registry.folder / f"{name}.py"
+    if path.exists() and not replace and read_bytes(path) != source.encode():
+        raise UserError("already exists with another text; choose another name, or pass replace=True", path)
+    before = read_bytes(path) if path.exists() else None
+    write_atomically(path, source.encode())  # in its place, since it may read files that are named after it
+    try:
+        base = load_variant(name, path, project.problem).base
+    except UserError:
+        if before is None:
+            path.unlink()
+        else:
+            write_atomically(path, before)
+        raise
+    return NewVariant(name, base, path, [path])

@@ -1,5 +1,6 @@
 """Assembling: the best of each shape on one device, merged into one file."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -224,7 +225,7 @@ def _warnings(
         if variant.version:
             yield (
                 f"{name} runs {variant.label}, an earlier version and not today's text; "
-                f"`harness retire {variant.label}` takes it out"
+                f"`harness retire {shlex.quote(variant.label)}` takes it out"
             )
         if (better := origin.passed_over) and better.latency_us:
             own_us = origin.result.latency_us

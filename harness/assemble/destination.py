@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from harness.errors import UserError
+from harness.history.devices import devices_of, match_device
 from harness.kernelbot.gpus import GPUS, gpu_of_model, judge_device
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.kernelbot.runner_checks import runner_diagnostics
@@ -17,7 +18,6 @@ from harness.results.ranking import best, ranking
 from harness.results.result import STRENGTH, Result
 from harness.results.rows import Row
 from harness.search.selection import refusal
-from harness.targets.devices import devices_of, match_device
 from harness.variants.registry import natural_order
 from harness.variants.variant import Variant
 

@@ -1,6 +1,5 @@
 """Finding out how to recognise each case from its input, with no GPU at hand."""
 
-import contextlib
 import importlib.util
 import json
 import pickle
@@ -10,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.assemble.dispatch import Dispatch, Signature
+from harness.disk_cache import DiskCache
 from harness.errors import UserError
-from harness.files import write_atomically
 from harness.machine import child_command
 from harness.project import Project
 from harness.records import Problem, Shape
@@ -25,10 +24,8 @@ def find_dispatch(project: Project) -> Dispatch:
     cases = (*problem.shapes, *problem.tests)
     if problem.dispatch:
         return Dispatch.by_arguments(problem.dispatch, cases)
-    saved = project.workspace.cache() / f"signatures-{problem.reference}.json"
-    known: dict[str, Signature] = {}
-    with contextlib.suppress(OSError, ValueError):
-        known = json.loads(saved.read_bytes())
+    saved = DiskCache(project.workspace.cache() / "signatures")
+    known: dict[str, Signature] = saved.get(problem.reference, dict) or {}
     for row in project.index.rows:
         if row.reference == problem.reference and '"signatures"' in row.extra:
             known |= {case: dict(facts) for case, facts in row.details["signatures"].items()}
@@ -36,7 +33,7 @@ def find_dispatch(project: Project) -> Dispatch:
         found, fault = _generate(problem, missing)
         known |= found
         if found:
-            write_atomically(saved, json.dumps(known).encode())
+            saved.put(problem.reference, known)
         if unknown := [shape.name for shape in problem.shapes if shape.key not in known]:
             example = next(iter(problem.shapes[0].args), "n")
             remedy = (

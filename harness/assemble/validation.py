@@ -35,7 +35,7 @@ class Validation:
     skipped: str = ""  # why nothing ran
 
 
-def validate(project: Project, assembly: Assembly, where: TargetOptions, observer: Observer) -> Validation:
+def validate(project: Project, assembly: Assembly, options: TargetOptions, observer: Observer) -> Validation:
     """Nothing is recorded: the parts have their own rows."""
     problem, destination = project.problem, assembly.destination
     if sys.platform != "linux" or importlib.util.find_spec("torch") is None:
@@ -57,7 +57,7 @@ def validate(project: Project, assembly: Assembly, where: TargetOptions, observe
         earlier = problem.shapes[: 0 if problem.ranking_by == "last" else index]
         jobs.append(Job(whole, shape, "confirm", fresh_seed(), seconds=_SECONDS_PER_JOB, earlier=earlier))
     observer.begin("verifying and timing the whole file")
-    with open_target(project, TargetOptions(here.kind, where.jobs, where.limits)) as target:
+    with open_target(project, TargetOptions(here.kind, options.jobs, options.limits)) as target:
         done = {
             one.job.shape.name: one
             for one in sorted(target.evaluate(jobs), key=lambda one: jobs.index(one.job))

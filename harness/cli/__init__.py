@@ -1,5 +1,6 @@
-"""The command line: arguments in, text or JSON out. `main` is the package's one public function."""
+"""The command line: arguments in, text or JSON out. Each command is a call on a `Session`."""
 
+import gc
 import importlib
 import os
 import signal
@@ -11,7 +12,6 @@ from pathlib import Path
 from harness.cli.arguments import Parser, add_common_arguments
 from harness.cli.output import Output
 from harness.errors import UserError
-from harness.garbage import collect_rarely
 
 __all__ = ["main"]
 
@@ -22,7 +22,7 @@ _COMMANDS = {
     "list": "show the variants, their knobs, and why one cannot run here",
     "new": "start the next numbered variant from a base",
     "check": "verify a variant on the tests and benchmarks",
-    "history": "show what was tried, what it gained, and who holds each shape",
+    "history": "show what was tried, what it gained, and the best of each shape",
     "compare": "say whether B is faster than A, and how sure that is",
     "retire": "take a variant, or one version of it, out of the running",
     "report": "write the history as one HTML page",
@@ -35,6 +35,7 @@ _COMMANDS = {
     "doctor": "show what this machine can do",
 }
 _INTERRUPTED = 130
+_GC_THRESHOLD = 200_000  # Python's 700 would have it walk a whole history again and again
 
 
 def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = None) -> int:
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
 
     `default_workspace` is used when no folder at or above the current one is a workspace.
     """
-    collect_rarely()
+    gc.set_threshold(_GC_THRESHOLD)
     words = list(sys.argv[1:] if argv is None else argv)
     output = Output(as_json="--json" in words)
     try:
@@ -58,6 +59,8 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
                 command.set_defaults(handler=module.run)
         args = parser.parse_args(words)
         args.default_workspace = default_workspace
+        given = {"--workspace": args.workspace, "--problem": args.problem}
+        output.scope = {flag: str(value) for flag, value in given.items() if value}
         status: int = args.handler(args, output)
         sys.stdout.flush()
         return status

@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,6 +13,7 @@ from harness.records import CLUSTER
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|min|s|m|h|$)\s*"
 _LONGEST_S = 20 * 86_400
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -71,11 +73,6 @@ def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def shapes_of(args: argparse.Namespace) -> str | None:
-    """`--shape` may repeat, and each may hold a list."""
-    return ",".join(args.shape) if args.shape else None
-
-
 def duration(text: str) -> float:
     """Seconds, from `90`, `90s`, `5m` or `1h30m`."""
     text = text.strip().lower()
@@ -99,3 +96,34 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", metavar="NAME", help="any part of its name; default: this machine's, else the last used")
+    add("--shape", action="append", metavar="S2,S5|all", help="default: all")
+    add("--since", type=_start, metavar="WHEN", help="2026-03-01, 2026-03-01T14:00 (UTC), or an age: 12h, 3d")
+    add("--until", type=_end, metavar="WHEN", help="likewise; a date includes its whole day")
+
+
+def filters_of(args: argparse.Namespace) -> dict[str, Any]:
+    return {"shapes": args.shape, "device": args.device, "since": args.since, "until": args.until}
+
+
+def _start(text: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+\.?\d*)\s*([mhdw])", text.strip()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        moment = datetime.fromisoformat(text.strip())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        forms = "2026-03-01, 2026-03-01T14:00 or an age such as 12h or 3d"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time; write {forms}") from None
+
+
+def _end(text: str) -> datetime:
+    try:
+        date.fromisoformat(text.strip())
+        return _start(text) + timedelta(days=1)
+    except (ValueError, OverflowError):
+        return _start(text)

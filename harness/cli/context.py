@@ -1,16 +1,15 @@
-"""Turning parsed arguments into what the workflows take."""
+"""Opening the session that the parsed arguments describe."""
 
 from argparse import Namespace
 
-from harness.project import Project
-from harness.records import Limits
-from harness.targets.table import TargetOptions
+from harness.api.session import Session
+from harness.targets.recorder import Observer
+from harness.workspace import Workspace
+
+_OPTIONS = ("target", "jobs", "devices", "timeout", "build_timeout", "scheduler", "tls")
 
 
-def project_of(args: Namespace) -> Project:
-    return Project.open(args.workspace, args.problem, args.default_workspace)
-
-
-def where_of(args: Namespace) -> TargetOptions:
-    offered = {name: getattr(args, name) for name in ("devices", "scheduler", "tls") if name in args}
-    return TargetOptions(args.target, args.jobs, Limits(args.timeout, args.build_timeout), **offered)
+def session_of(args: Namespace, observer: Observer | None = None) -> Session:
+    workspace = Workspace.find(args.workspace, args.default_workspace)
+    options = {name: getattr(args, name) for name in _OPTIONS if name in args}
+    return Session(workspace.root, args.problem, **options, observer=observer)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from textwrap import indent
 
-from harness.api.history import History, VariantDetail
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
 from harness.history.detail import Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
 from harness.history.overview import SCORE, Overview, VariantSummary
+from harness.history.reading import History, VariantDetail
 from harness.history.trends import best_over_time
 from harness.results.rows import Row
 
@@ -20,7 +20,8 @@ _MOST_FAILURES, _MOST_MESSAGE_LINES = 10, 12
 def show_history(output: Output, history: History, searched: bool) -> None:
     overview, problem = history.overview, history.overview.index.problem
     output.line(
-        f"{problem.name} on {overview.device}; µs, and under them the change against the base", "bold"
+        f"{problem.name} on {overview.device}; latency in µs, and under it the change against the base",
+        "bold",
     )
     if not history.entries:
         output.line("No variant matches." if searched else "There are no variants yet.")
@@ -42,16 +43,20 @@ def show_history(output: Output, history: History, searched: bool) -> None:
             ]
             for shape, one in overview.bests.items()
         )
-        output.table(("shape", ">best", "figure", "holder", "knobs"), bests)
+        output.table(("shape", ">best", "evidence", "variant", "knobs"), bests)
         if score := overview.score:
             ranking = _RANKINGS[problem.ranking_by]
             output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
         output.line()
-    if overview.marks:
-        output.line("; ".join(f"{mark} = {basis}" for basis, mark in overview.marks.items()), "dim")
-        output.line("* holds the shape; ~ not of today's file. `harness compare` tests a change.", "dim")
+    if overview.labels:
+        output.line(f"A figure with no word after it is {next(iter(overview.labels))}.", "dim")
+        output.line(
+            "An outdated figure is not of today's file. To test a change, use the compare command.", "dim"
+        )
     else:
-        output.line("Nothing was timed; `harness tune` measures, and `harness import` reads old logs.", "dim")
+        output.line(
+            "Nothing was timed; `harness tune` measures, and the import command reads old logs.", "dim"
+        )
     _show_other_devices(output, history)
 
 
@@ -60,11 +65,11 @@ def _lines(overview: Overview, entry: VariantSummary, flat: bool) -> Iterator[li
     trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
     for column in overview.columns:
         figure, holds = strongest(entry.figures[column]), column in entry.holds
-        cell = f"{'*' * holds}{_short(figure, overview.marks)}" if figure else "-"
+        cell = f"{'best ' * holds}{_short(figure, overview.labels)}" if figure else "-"
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
     about = f"[{'; '.join(remarks)}] {entry.notes.technique}" if remarks else entry.notes.technique
-    name = f"{trunk}{'●' if place.parent else '○'} {entry.name}"
+    name = f"{trunk}{'●' if place.parent else '○'} {entry.title}"
     yield [text(name, _STYLES.get(entry.outcome, "")), *cells, about]
 
     changes = [next(iter(entry.changes.get(column, {}).values()), None) for column in overview.columns]
@@ -72,18 +77,23 @@ def _lines(overview: Overview, entry: VariantSummary, flat: bool) -> Iterator[li
         trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
         yield [
             text(f"{trunk} vs {entry.base}", "dim"),
-            *(text(f"{_change(one)} {overview.marks[one.basis]}", "dim") if one else "" for one in changes),
+            *(
+                text(change(one.fraction) + _words(one, overview.labels), "dim") if one else ""
+                for one in changes
+            ),
             "",
         ]
 
 
-def _short(figure: Figure, marks: Mapping[Basis, str]) -> str:
+def _short(figure: Figure, labels: Mapping[Basis, str]) -> str:
     digits = 2 if figure.latency_us < 100 else 1 if figure.latency_us < 1000 else 0
-    return f"{'' if figure.current else '~'}{figure.latency_us:.{digits}f} {marks[figure.basis]}"
+    return f"{figure.latency_us:.{digits}f}{_words(figure, labels)}"
 
 
-def _change(against: Change) -> str:
-    return f"{'' if against.current else '~'}{change(against.fraction)}"
+def _words(figure: Figure | Change, labels: Mapping[Basis, str]) -> str:
+    """The strongest evidence in the table goes without saying."""
+    evidence = "" if figure.basis == next(iter(labels)) else f" {labels[figure.basis]}"
+    return evidence + ("" if figure.current else " outdated")
 
 
 def _show_other_devices(output: Output, history: History) -> None:
@@ -93,7 +103,7 @@ def _show_other_devices(output: Output, history: History) -> None:
 
 def show_detail(output: Output, detail: VariantDetail, diffs: bool) -> None:
     entry, overview, header = detail.entry, detail.history.overview, detail.entry.notes.header
-    output.line(f"{entry.name} on {overview.device}: {'; '.join([entry.outcome, *entry.remarks])}", "bold")
+    output.line(f"{entry.title} on {overview.device}: {'; '.join([entry.fate, *entry.remarks])}", "bold")
     about = {
         "Technique": header.get("technique"),
         "Hypothesis": header.get("hypothesis") or entry.notes.docstring,
@@ -105,7 +115,7 @@ def show_detail(output: Output, detail: VariantDetail, diffs: bool) -> None:
             output.line(f"{key}: {value}")
     if figures := list(_figure_lines(overview, entry)):
         output.line("\nBest figures", "bold")
-        output.table(("shape", ">latency", ">vs base", "figure", "knobs"), figures)
+        output.table(("shape", ">latency", ">vs base", "evidence", "knobs"), figures)
     if detail.versions:
         output.line("\nVersions", "bold")
         lines = (_version_line(overview, version) for version in detail.versions)
@@ -124,8 +134,8 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Ce
     for column in sorted(overview.columns, key=lambda column: column == SCORE):
         for basis, figure in entry.figures[column].items():
             against, holds = entry.changes.get(column, {}).get(basis), figure is overview.bests.get(column)
-            label = f"{basis}{'; holds it' if holds else '' if figure.current else '; outdated'}"
-            size = _change(against) if against else ""
+            label = f"{basis}{'; the best' if holds else '' if figure.current else '; outdated'}"
+            size = change(against.fraction) + _words(against, {against.basis: ""}) if against else ""
             cells = (column, latency(figure.latency_us), size, label, knobs(figure.config))
             yield [text(cell, "green" if holds else "") for cell in cells]
 
@@ -137,7 +147,7 @@ def _version_line(overview: Overview, version: Version) -> list[Cell]:
         if by_basis := timed_by_basis(row for row in passed if row.shape_args == key):
             basis, rows = next(iter(by_basis.items()))
             figure = best_over_time(rows)[-1].latency_us
-            lowest.append(f"{shape.name} {figure:.2f} ({overview.marks.get(basis, basis)})")
+            lowest.append(f"{shape.name} {figure:.2f} ({overview.labels.get(basis, basis)})")
     return [
         f"{version.rows[0].time:%Y-%m-%d %H:%M}" if version.rows else "never",
         f"{version.source}{' (today)' if version.is_today else ''}",

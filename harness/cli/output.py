@@ -6,9 +6,10 @@ Users' text is never read as rich markup, and its control characters never reach
 import contextlib
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
@@ -19,7 +20,11 @@ from rich.text import Text
 from harness.errors import UserError
 from harness.records import Config
 
+if TYPE_CHECKING:
+    from harness.api.record import Objection
+
 Cell = str | Text
+_SUGGESTION = re.compile(r"`(harness (?!init|cluster)\w+[^`\n]*)`")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_RICH_ROWS = 200  # rich takes a millisecond a cell
 _LEAST_LAST_COLUMN = 16
@@ -28,16 +33,29 @@ _LEAST_LAST_COLUMN = 16
 class Output:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        self.scope: dict[str, str] = {}  # the --workspace and --problem that the command was given
         self.out, self.err = _console(sys.stdout), _console(sys.stderr)
 
     def json(self, document: Mapping[str, Any]) -> None:
         print(json.dumps(document, default=str), flush=True)
 
     def line(self, content: str = "", style: str = "") -> None:
-        self.out.print(text(content, style), soft_wrap=True)
+        self.out.print(text(_SUGGESTION.sub(self._in_scope, content), style), soft_wrap=True)
 
     def note(self, content: str, style: str = "yellow") -> None:
-        self.err.print(text(content, style), soft_wrap=True)
+        self.err.print(text(_SUGGESTION.sub(self._in_scope, content), style), soft_wrap=True)
+
+    def objections(self, found: Iterable["Objection"]) -> None:
+        for one in found:
+            said = UserError(one.message, one.file, one.line)
+            self.note(*((f"error: {said}", "red") if one.blocks else (f"warning: {said}", "yellow")))
+
+    def _in_scope(self, suggestion: re.Match[str]) -> str:
+        """A suggested command must work as printed, so it gets the flags that this one needed."""
+        flags = (
+            f" {flag} {shlex.quote(value)}" for flag, value in self.scope.items() if flag not in suggestion[1]
+        )
+        return f"`{suggestion[1]}{''.join(flags)}`"
 
     def error(self, error: UserError) -> None:
         with contextlib.suppress(OSError):  # the exit status must tell, even if stderr cannot

@@ -1,5 +1,6 @@
 """Showing work as it goes: a live status on a terminal, and a plain line for each trial when piped."""
 
+import sys
 import time
 from collections import Counter
 from typing import Self
@@ -9,6 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from harness.cli.output import Output, counted, knobs, latency, text
+from harness.errors import UserError
 from harness.records import Shape
 from harness.results.rows import Row
 from harness.shipped import manual_page
@@ -43,6 +45,13 @@ class Progress(Observer):
 
     def note(self, text: str) -> None:
         self._output.note(text)
+
+    def confirm(self, question: str) -> bool:
+        """A script is never left waiting for an answer."""
+        if not (sys.stdin and sys.stdin.isatty()):
+            raise UserError(f"{question} There is no terminal to ask on, so confirm with --yes")
+        self._output.err.print(text(f"{question} [y/N] ", "bold"), end="", soft_wrap=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def begin(self, activity: str, shape: Shape | None = None) -> None:
         self._reset(f"{activity} {shape}" if shape else activity)

@@ -1,7 +1,7 @@
 """A variant's latency on a shape, once for each way in which it was measured."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,11 +9,9 @@ from harness.history.period import PeriodIndex
 from harness.records import Config, Problem, Shape, Stage, digest
 from harness.results.index import ResultsIndex
 from harness.results.ranking import best, results
-from harness.results.result import EVIDENCE, Result, mean_latency
+from harness.results.result import EVIDENCE, Result, mean_latency, strength, strongest_first
 from harness.results.rows import Row
 from harness.results.score import ranked_shapes, score_us
-
-_RANKS = {stage: rank for rank, stage in enumerate(EVIDENCE)}
 
 
 class Basis(NamedTuple):
@@ -29,7 +27,7 @@ class Basis(NamedTuple):
     @property
     def rank(self) -> tuple[int, bool]:
         """Lower is stronger, in the order that `best` follows."""
-        return _RANKS[self.stage], self.protocol.startswith("judge/leaderboard")
+        return strength(self.stage, self.protocol)
 
     def __str__(self) -> str:
         return f"{self.evidence}, {self.protocol}" if self.protocol else self.evidence
@@ -61,10 +59,9 @@ def timed_by_basis(rows: Iterable[Row]) -> dict[Basis, list[Row]]:
     """The strongest first, and among equals the one used last."""
     groups: dict[tuple[Stage, str], list[Row]] = defaultdict(list)
     for row in rows:
-        if row.latency_us and row.stage in _RANKS:
+        if row.latency_us and row.stage in EVIDENCE:
             groups[row.stage, row.protocol].append(row)
-    latest_first = sorted(groups, key=lambda key: groups[key][-1].time, reverse=True)
-    return {basis: groups[basis] for basis in sorted(map(Basis._make, latest_first), key=lambda b: b.rank)}
+    return {Basis(rows[0].stage, rows[0].protocol): rows for rows in strongest_first(groups.values())}
 
 
 def figures_of(index: PeriodIndex, device: str, shape: Shape, rows: list[Row]) -> Figures:
@@ -144,10 +141,8 @@ def changes(new: Figures, old: Figures) -> dict[Basis, Change]:
     }
 
 
-def marks_for(bases: Iterable[Basis]) -> dict[Basis, str]:
-    """A short label for each: the start of its evidence, numbered where that has several protocols."""
-    ordered, marks = sorted(set(bases), key=lambda basis: (basis.rank, basis.protocol)), {}
-    for basis in ordered:
-        alike = [other for other in ordered if other.stage == basis.stage]
-        marks[basis] = basis.evidence[:3] + (str(alike.index(basis) + 1) if len(alike) > 1 else "")
-    return marks
+def labels_for(bases: Iterable[Basis]) -> dict[Basis, str]:
+    """The strongest first. A label is the evidence, and the protocol too where that has several."""
+    ordered = sorted(set(bases), key=lambda basis: (basis.rank, basis.protocol))
+    alike = Counter(basis.stage for basis in ordered)
+    return {basis: str(basis) if alike[basis.stage] > 1 else basis.evidence for basis in ordered}

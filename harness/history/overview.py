@@ -13,7 +13,7 @@ from harness.history.figures import (
     Figures,
     changes,
     figures_of,
-    marks_for,
+    labels_for,
     ranked_scores,
     scores_of,
 )
@@ -23,13 +23,14 @@ from harness.history.period import PeriodIndex
 from harness.records import Shape
 from harness.results.ranking import best
 from harness.results.result import mean_latency
-from harness.results.rows import Row
+from harness.results.rows import UNLINKED, Row
 from harness.results.score import ranked_shapes
 from harness.variants.bases import find_base, written_base
 from harness.variants.registry import natural_order
 from harness.variants.variant import NotAVariantError, Variant
 
 SCORE = "score"  # stands beside the shapes' names
+_FILE_REMARKS = {"unreadable": "unreadable", "deleted": "deleted", "unlinked": "linked to no variant"}
 Fate = Literal["holder", "ancestor", "dead end", "failed", "scored", "tested", "untried"]
 
 
@@ -44,6 +45,15 @@ class VariantSummary:
     changes: Mapping[str, Mapping[Basis, Change]]  # against its base, by column
     holds: list[str]
     outcome: Fate
+
+    @property
+    def title(self) -> str:
+        return display_name(self.name)
+
+    @property
+    def fate(self) -> str:
+        """The outcome, in words."""
+        return {"holder": "a best", "ancestor": "led to a best"}.get(self.outcome, self.outcome)
 
     @property
     def missing_base(self) -> str | None:
@@ -62,7 +72,7 @@ class VariantSummary:
         """What is amiss with its file or its base."""
         return [
             *(["retired"] if self.notes.is_retired else []),
-            *([self.notes.file] if self.notes.file != "present" else []),
+            *([_FILE_REMARKS[self.notes.file]] if self.notes.file != "present" else []),
             *([f"base {self.missing_base} not found"] if self.missing_base else []),
             *([f"base {self.base} forms a cycle"] if self.closes_cycle else []),
         ]
@@ -71,7 +81,15 @@ class VariantSummary:
     def searchable(self) -> str:
         written = [field.value for field in self.notes.header.fields]
         failures = dict.fromkeys(f"{row.status} {row.message}" for row in self.failures)
-        parts = [self.name, self.outcome, *self.remarks, *written, self.notes.docstring, *failures]
+        parts = [
+            self.name,
+            self.outcome,
+            self.notes.file,
+            *self.remarks,
+            *written,
+            self.notes.docstring,
+            *failures,
+        ]
         return "\n".join(parts).lower()
 
 
@@ -89,15 +107,23 @@ class Overview:
         return [*([SCORE] if scored else []), *(shape.name for shape in self.shapes)]
 
     @cached_property
-    def marks(self) -> dict[Basis, str]:
+    def labels(self) -> dict[Basis, str]:
         shown = {basis for entry in self.entries for figures in entry.figures.values() for basis in figures}
-        return marks_for(shown | {figure.basis for figure in self.bests.values()})
+        return labels_for(shown | {figure.basis for figure in self.bests.values()})
 
     @property
     def score(self) -> Figure | None:
         """Of the bests together, if their figures are alike."""
         by_shape = {name: {figure.basis: figure} for name, figure in self.bests.items()}
         return next(iter(scores_of(self.index.problem, by_shape).values()), None)
+
+
+def display_name(name: str) -> str:
+    """The store's names for what is no variant, in words."""
+    if not name.startswith(UNLINKED):
+        return name
+    own = name.removeprefix(UNLINKED)
+    return {"assembled": "the assembled file", "trials": "the tuning uploads"}.get(own, own)
 
 
 def overview(index: PeriodIndex, device: str, shapes: Sequence[Shape], only: str | None = None) -> Overview:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.report import Failure, Report
-from harness.records import Arguments, Problem, Shape, Status, canonical_json, digest
+from harness.records import Arguments, Problem, Shape, Status, digest
 from harness.results.index import ResultsIndex
-from harness.results.rows import Row, valid_text
+from harness.results.rows import Row, code_columns
 from harness.variants.variant import Variant
 
 WHOLE_SUBMISSION = Shape("", {})  # a score belongs to no shape
@@ -77,30 +77,31 @@ def rows_of(
     run, variant = f"imported-{_hash(sorted(ids))}", origin.variant
     rows = []
     for row_id, one in zip(ids, findings, strict=True):
-        row = index.new_row(one.shape)._replace(
+        columns, extra = (
+            {"variant": origin.unlinked_name},
+            {**one.extra, "log": origin.log, "line": report.line},
+        )
+        if variant:
+            columns = code_columns(variant.render(one.shape, {}))
+            extra |= {"source": variant.source_hash, "edits": []}
+        row = index.new_row(
+            one.shape,
+            **columns,
             id=row_id,
             run=run,
             time=origin.time,
-            variant=valid_text(origin.unlinked_name),
             target="kernelbot",
-            device=valid_text(origin.device),
+            device=origin.device,
             protocol=one.protocol,
-            environment=valid_text(canonical_json(report.environment)),
+            environment=report.environment,
             stage="imported",
             status=one.status,
             latency_us=one.latency_us,
-            message=valid_text(one.message),
+            message=one.message,
             submission_id=report.submission_id,
+            extra=extra,
         )
-        extra = {**one.extra, "log": origin.log, "line": report.line}
-        if variant:
-            candidate = variant.render(one.shape, {})
-            config = canonical_json(candidate.config)
-            row = row._replace(
-                variant=variant.name, config=config, candidate=candidate.hash, code=candidate.code
-            )
-            extra |= {"source": digest(variant.source), "edits": []}
-        rows.append(row._replace(extra=valid_text(canonical_json(extra))))
+        rows.append(row)
     return rows
 
 

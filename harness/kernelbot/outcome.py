@@ -2,14 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Literal
 
 from harness.errors import UserError
 from harness.kernelbot.log import MAX_MESSAGE, spec_text
-from harness.kernelbot.profiles import Profile, read_profiles
+from harness.kernelbot.profiles import Profile, read_profile
 from harness.kernelbot.queue import QueueEntry
-from harness.kernelbot.replies import Json, is_raw_result, mapping, read_raw_results, read_receipt, text_of
+from harness.kernelbot.replies import (
+    Json,
+    Run,
+    is_raw_result,
+    mapping,
+    parse_time,
+    polled_runs,
+    raw_runs,
+    read_raw_results,
+    read_receipt,
+    stderr_of,
+    text_of,
+)
 from harness.kernelbot.report import MODES, Failure, Report
 from harness.records import USUAL_TIMEOUT_S
 
@@ -58,8 +69,10 @@ def read_outcome(entry: QueueEntry) -> Outcome:
         return Outcome("no_result", f"the judge's log cannot be read: {error}", entry.submission_id)
     verdict, message = _verdict(entry, report)
     report.ranked = report.ranked and verdict == "passed"
-    profiles = read_profiles(_results(entry)[0]) if _results(entry) else ()
-    return Outcome(verdict, message, entry.submission_id, report, profiles, tuple(_logs(entry)))
+    # What a secret run prints could give away its inputs.
+    public = [run for run in _runs(entry) if not run.is_secret]
+    profiles = tuple(read_profile(run) for run in public if run.mode.startswith("profile") and run.process)
+    return Outcome(verdict, message, entry.submission_id, report, profiles, tuple(_logs(public)))
 
 
 def _report(entry: QueueEntry) -> Report:
@@ -86,10 +99,12 @@ def _verdict(entry: QueueEntry, report: Report) -> tuple[JudgeVerdict, str]:
         report.failure = Failure("secret", "runtime_error", "the secret run is missing, so it is not ranked")
     if report.failure:
         return "failed", "\n".join(filter(None, (*_failed_cases(report), report.failure.message, said)))
-    if failed := [name for (_, name), passed in runs.items() if not passed]:
-        return "failed", "\n".join(filter(None, (f"the {failed[0]} run failed", _stderr(entry), said)))
+    if failed := next((run for run in runs if not run.passed), None):
+        stderr = "" if failed.is_secret else stderr_of(failed.process)
+        return "failed", "\n".join(filter(None, (f"the {failed.mode} run failed", stderr, said)))
     expected = MODES if mode == "leaderboard" else ("profile.0" if mode == "profile" else mode,)
-    if missing := [name for name in expected if (False, name) not in runs]:
+    made = {run.mode for run in runs if not run.is_secret}
+    if missing := [name for name in expected if name not in made]:
         cause = f"the judge made no {missing[0].removesuffix('.0')} run, which says nothing of the code"
         cut = entry.listen and not entry.event
         guess = "the connection was lost, which cancels the job" if cut else "its runner may be down"
@@ -101,34 +116,29 @@ def _verdict(entry: QueueEntry, report: Report) -> tuple[JudgeVerdict, str]:
     return "passed", ""
 
 
-def _runs(entry: QueueEntry) -> dict[tuple[bool, str], bool]:
-    """Whether each run passed, by whether it is secret and its mode."""
-    polled = map(mapping, entry.receipt.get("runs", ()))
-    runs = {(run.get("secret") is True, text_of(run, "mode")): run.get("passed") is True for run in polled}
-    for index, result in enumerate(_results(entry)):
-        for name, evaluation in mapping(result.get("runs")).items():
-            runs[index > 0, name] = mapping(mapping(evaluation).get("run")).get("passed") is True
-    return runs
+def _runs(entry: QueueEntry) -> list[Run]:
+    """Raw results say more than polling does, so they replace it."""
+    raw = (run for index, result in enumerate(_results(entry)) for run in raw_runs(result, index > 0))
+    return list({(run.is_secret, run.mode): run for run in (*polled_runs(entry.receipt), *raw)}.values())
 
 
 def _sharpened(failure: Failure, entry: QueueEntry) -> Failure:
     """Polling gives no exit code. A timeout leaves an empty log, but so may a crash, which comes sooner."""
-    runs = map(mapping, entry.receipt["runs"])
-    run = next((one for one in runs if one.get("mode") == failure.mode and not one.get("secret")), {})
-    if (log := run.get("result")) is None or "check" in mapping(log):
+    run = next(
+        (one for one in polled_runs(entry.receipt) if (one.mode, one.is_secret) == (failure.mode, False)),
+        None,
+    )
+    if run is None or run.log is None or "check" in run.log:
         return failure
-    if not log and _seconds(run) >= entry.note.get("timeouts_s", {}).get(failure.mode, USUAL_TIMEOUT_S):
+    if not run.log and _seconds(run) >= entry.note.get("timeouts_s", {}).get(failure.mode, USUAL_TIMEOUT_S):
         return Failure(failure.mode, "timeout", f"the {failure.mode} run timed out")
     cause = f"the {failure.mode} run crashed, or the file failed to import or compile"
-    return failure._replace(message=f"{cause}; `harness submit --logs` shows the judge's stderr")
+    return failure._replace(message=f"{cause}; the same command with --logs shows the judge's stderr")
 
 
-def _seconds(run: Json) -> float:
-    try:
-        start, end = (datetime.fromisoformat(text_of(run, key)) for key in ("start_time", "end_time"))
-        return (end - start).total_seconds()
-    except (ValueError, TypeError):
-        return 0.0
+def _seconds(run: Run) -> float:
+    start, end = parse_time(run.start), parse_time(run.end)
+    return (end - start).total_seconds() if start and end else 0.0
 
 
 def _failed_cases(report: Report) -> list[str]:
@@ -145,21 +155,12 @@ def _complaint(entry: QueueEntry) -> str:
     return "\n".join(dict.fromkeys(str(text)[:MAX_MESSAGE] for text in texts if text))
 
 
-def _logs(entry: QueueEntry) -> Iterator[RunLog]:
-    """Of the public runs. What a secret run prints could give away its inputs."""
-    for mode, evaluation in mapping(next(iter(_results(entry)), {}).get("runs")).items():
-        for step, name in (("compilation", f"{mode} (compilation)"), ("run", mode)):
-            stdout, stderr = (
-                str(mapping(mapping(evaluation).get(step)).get(key) or "") for key in ("stdout", "stderr")
-            )
+def _logs(runs: list[Run]) -> Iterator[RunLog]:
+    for run in runs:
+        for name, process in ((f"{run.mode} (compilation)", run.compilation), (run.mode, run.process)):
+            stdout, stderr = (str(process.get(key) or "") for key in ("stdout", "stderr"))
             if stdout or stderr:
                 yield RunLog(name, stdout, stderr)
-
-
-def _stderr(entry: QueueEntry) -> str:
-    evaluations = (one for result in _results(entry)[:1] for one in mapping(result.get("runs")).values())
-    runs = (mapping(mapping(evaluation).get("run")) for evaluation in evaluations)
-    return next((str(run.get("stderr") or "") for run in runs if not run.get("passed")), "")[-MAX_MESSAGE:]
 
 
 def _results(entry: QueueEntry) -> list[Json]:

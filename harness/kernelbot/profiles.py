@@ -4,7 +4,7 @@ import base64
 from dataclasses import dataclass
 
 from harness.kernelbot.log import Spec, parse_spec
-from harness.kernelbot.replies import Json, mapping, text_of
+from harness.kernelbot.replies import Run, text_of
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,8 @@ class Profile:
     download_url: str  # of a trace too large to send
 
 
-def read_profiles(result: Json) -> tuple[Profile, ...]:
-    runs = mapping(result.get("runs"))
-    return tuple(_profile(mapping(run)) for name, run in runs.items() if name.startswith("profile"))
-
-
-def _profile(evaluation: Json) -> Profile:
-    log, profile = mapping(mapping(evaluation.get("run")).get("result")), mapping(evaluation.get("profile"))
+def read_profile(run: Run) -> Profile:
+    log, profile = run.log or {}, run.profile
     return Profile(
         spec=parse_spec(text_of(log, "benchmark.0.spec")) or (),
         profiler=text_of(profile, "profiler"),

@@ -3,20 +3,23 @@
 An entry belongs to the process that holds its lock, which the system frees however that process ends.
 """
 
-import fcntl
+import contextlib
 import json
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any, Literal, Self
+from typing import Any, Literal, Self
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.kernelbot.client import Upload
 from harness.kernelbot.replies import Json
 
+_WHOLE_QUEUE = "queue"
 # `sending` means that the server may or may not have it.
 State = Literal["waiting", "sending", "accepted", "finished"]
 
@@ -42,19 +45,19 @@ class Queue:
     def __init__(self, folder: Path, url: str) -> None:
         """Entries meant for another server than `url` are left alone."""
         self._folder, self._url = folder, url
-        self._locks: dict[str, IO[bytes]] = {}
+        self._locks: dict[str, BaseFileLock] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         while self._locks:
-            self._locks.popitem()[1].close()
+            self._locks.popitem()[1].release()
 
     def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> QueueEntry:
         key = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
         entry = QueueEntry(key, self._url, upload, dict(note), listen or upload.mode == "profile")
-        self._lock(key)
+        self._take(key)
         self.save(entry)
         return entry
 
@@ -68,22 +71,21 @@ class Queue:
 
         The entry that comes back is this process's own, unless the other has finished with it.
         """
-        with self._open_lock("queue") as whole_queue:
-            fcntl.flock(whole_queue, fcntl.LOCK_EX)  # or two commands that start together would both enqueue
+        with self._lock(_WHOLE_QUEUE):  # or two commands that start together would both enqueue
             if (found := next(filter(wanted, self.entries()), None)) is None:
                 return make()
-            lock = self._open_lock(found.key)
+            # The holder leaves the entry's last state here.
+            (copy := self._folder / f"{found.key}.{uuid.uuid4().hex[:6]}.follower").touch()
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            tell("another command is already sending this very upload; following it")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self._take(found.key):
+                tell("another command is already sending this very upload; following it")
+                self._take(found.key, wait=True)
+            last_state = copy.read_bytes()
+        finally:
+            copy.unlink()
         if entry := self._read(found.key):
-            self._locks[found.key] = lock
             return entry
-        with lock:
-            lock.seek(0)
-            last_state = lock.read()
+        self._remove(found.key)
         entry = _decoded(found.key, last_state) if last_state else None
         return entry if entry and entry.state == "finished" else self.join(wanted, make, tell)
 
@@ -97,7 +99,7 @@ class Queue:
 
     def adopt(self, wanted: Callable[[QueueEntry], bool]) -> list[QueueEntry]:
         """Takes over the wanted entries that no living process holds, oldest first."""
-        locked = [entry.key for entry in self.entries() if wanted(entry) and self._lock(entry.key)]
+        locked = [entry.key for entry in self.entries() if wanted(entry) and self._take(entry.key)]
         adopted = []
         for key in locked:
             if entry := self._read(key):  # again, since its holder may have moved it on before letting go
@@ -111,27 +113,29 @@ class Queue:
 
     def acknowledge(self, entry: QueueEntry) -> None:
         """Forgets it. Call this once its rows are stored."""
-        self._locks[entry.key].write(json.dumps(asdict(entry)).encode())  # for commands that are following it
-        self._remove(entry.key)
+        with self._lock(_WHOLE_QUEUE):
+            for copy in self._folder.glob(f"{entry.key}.*.follower"):
+                write_atomically(copy, json.dumps(asdict(entry)).encode())
+            self._remove(entry.key)
 
     def _remove(self, key: str) -> None:
-        for suffix in ("json", "lock"):
-            (self._folder / f"{key}.{suffix}").unlink(missing_ok=True)
-        self._locks.pop(key).close()
+        (self._folder / f"{key}.json").unlink(missing_ok=True)
+        self._locks.pop(key).release()
+        with contextlib.suppress(OSError):  # Windows keeps a file that a follower has open
+            (self._folder / f"{key}.lock").unlink()
 
-    def _open_lock(self, key: str) -> IO[bytes]:
+    def _lock(self, key: str) -> BaseFileLock:
         if not (self._folder / ".gitignore").exists():
             write_atomically(self._folder / ".gitignore", b"*\n")
-        return (self._folder / f"{key}.lock").open("a+b")
+        return FileLock(self._folder / f"{key}.lock")
 
-    def _lock(self, key: str) -> bool:
-        file = self._open_lock(key)
+    def _take(self, key: str, wait: bool = False) -> bool:
+        lock = self._lock(key)
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
+            lock.acquire(blocking=wait)
+        except Timeout:
             return False
-        self._locks[key] = file
+        self._locks[key] = lock
         return True
 
     def _read(self, key: str) -> QueueEntry | None:

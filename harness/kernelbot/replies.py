@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from harness.kernelbot.log import MAX_MESSAGE, case_results, number
 from harness.kernelbot.report import MODES, Failure, Mode, Report
@@ -11,6 +12,56 @@ from harness.records import Status
 
 Json = Mapping[str, Any]
 _EXIT_STATUS: dict[str, Status] = {"0": "wrong", "112": "wrong", "114": "timeout"}
+
+
+class Run(NamedTuple):
+    """One evaluation of a submission, whether it was polled or came in a runner's raw results."""
+
+    mode: str  # `test`, `benchmark`, `leaderboard`, or `profile.N`
+    is_secret: bool
+    passed: bool | None
+    log: Json | None  # None if the server withholds it
+    start: str
+    end: str
+    gpu: str = ""  # this and the score come only by polling, and the rest only in raw results
+    score_us: float | None = None
+    process: Json = MappingProxyType({})  # its exit code, stdout and stderr
+    compilation: Json = MappingProxyType({})
+    profile: Json = MappingProxyType({})
+
+
+def polled_runs(receipt: Json) -> list[Run]:
+    listed = receipt.get("runs")
+    return [
+        Run(
+            text_of(run, "mode").lower(),
+            run.get("secret") is True,
+            _flag(run.get("passed")),
+            None if run.get("result") is None else mapping(run["result"]),
+            text_of(run, "start_time"),
+            text_of(run, "end_time"),
+            gpu=text_of(run, "runner", "gpu_type"),
+            score_us=microseconds(run.get("score")),
+        )
+        for run in map(mapping, listed if isinstance(listed, list) else ())
+    ]
+
+
+def raw_runs(result: Json, is_secret: bool = False) -> list[Run]:
+    runs = []
+    for mode, value in mapping(result.get("runs")).items():
+        evaluation = mapping(value)
+        process, compilation, profile = (
+            mapping(evaluation.get(key)) for key in ("run", "compilation", "profile")
+        )
+        times = text_of(evaluation, "start"), text_of(evaluation, "end")
+        outcome = _flag(process.get("passed")), mapping(process.get("result"))
+        runs.append(Run(mode, is_secret, *outcome, *times, "", None, process, compilation, profile))
+    return runs
+
+
+def _flag(value: object) -> bool | None:
+    return value if isinstance(value, bool) else None
 
 
 def is_receipt(value: Json) -> bool:
@@ -39,26 +90,21 @@ def read_receipt(receipt: Json, report: Report) -> Report:
     report.submission_id = identifier(receipt.get("submission_id", receipt.get("id")))
     report.leaderboard = text_of(receipt, "leaderboard", "leaderboard_name") or report.leaderboard
     report.file_name = text_of(receipt, "file_name") or report.file_name
-    runs = {
-        (run.get("secret") is True, text_of(run, "mode").lower()): run
-        for run in map(mapping, receipt["runs"])
-    }
-    for secret in (False, True):
-        for mode in MODES:
-            if (run := runs.get((secret, mode))) is None:
-                continue
-            report.gpu = text_of(run, "runner") or report.gpu
-            read_time(text_of(run, "start_time"), report)
-            if not secret:
-                read_log(mapping(run.get("result")), mode, report)
-            if run.get("passed") is False and not report.failure:
-                # A receipt does not tell a wrong answer from a crash, and only the first bans code for good.
-                message = f"the {'secret ' * secret}{mode} run failed"
-                report.failure = Failure("secret" if secret else mode, "runtime_error", message)
-    public, hidden = (runs.get((secret, "leaderboard"), {}) for secret in (False, True))
+    runs = {(run.is_secret, run.mode): run for run in polled_runs(receipt)}
+    for run in filter(None, (runs.get((secret, mode)) for secret in (False, True) for mode in MODES)):
+        mode = MODES[MODES.index(run.mode)]
+        report.gpu = run.gpu or report.gpu
+        read_time(run.start, report)
+        if not run.is_secret:
+            read_log(run.log or {}, mode, report)
+        if run.passed is False and not report.failure:
+            # A receipt does not tell a wrong answer from a crash, and only the first bans code for good.
+            message = f"the {'secret ' * run.is_secret}{mode} run failed"
+            report.failure = Failure("secret" if run.is_secret else mode, "runtime_error", message)
+    public, hidden = (runs.get((secret, "leaderboard")) for secret in (False, True))
     if public:
-        report.score_us = microseconds(public.get("score")) if public.get("passed") is True else None
-    report.ranked = bool(report.score_us) and hidden.get("passed") is True and not report.failure
+        report.score_us = public.score_us if public.passed else None
+    report.ranked = bool(report.score_us and hidden and hidden.passed) and not report.failure
     return report
 
 
@@ -113,23 +159,24 @@ def _raw_result(result: Json, line: int) -> Report:
     system = mapping(result.get("system"))
     keys = ("gpu", "cpu", "runtime", "platform", "torch")
     report = Report(line, environment={key: text for key in keys if (text := text_of(system, key))})
-    for mode in MODES:
-        evaluation = mapping(result["runs"].get(mode))
-        run, build = mapping(evaluation.get("run")), mapping(evaluation.get("compilation"))
-        read_time(text_of(evaluation, "start"), report)
-        read_log(mapping(run.get("result")), mode, report)
-        if build.get("success") is False and build.get("nvcc_found") is not False:
-            report.failure = report.failure or Failure(mode, "compile_error", _stderr(build))
-        elif run.get("passed") is False:
-            status = _EXIT_STATUS.get(str(run.get("exit_code")), "runtime_error")
-            if status == "wrong" and mapping(run.get("result")).get("check") != "fail":
+    runs = {run.mode: run for run in raw_runs(result)}
+    for mode in (mode for mode in MODES if mode in runs):
+        run = runs[mode]
+        read_time(run.start, report)
+        read_log(run.log or {}, mode, report)
+        if run.compilation.get("success") is False and run.compilation.get("nvcc_found") is not False:
+            report.failure = report.failure or Failure(mode, "compile_error", stderr_of(run.compilation))
+        elif run.passed is False:
+            status = _EXIT_STATUS.get(str(run.process.get("exit_code")), "runtime_error")
+            if status == "wrong" and (run.log or {}).get("check") != "fail":
                 status = "runtime_error"
-            report.failure = report.failure or Failure(mode, status, _stderr(run) or f"the {mode} run failed")
+            message = stderr_of(run.process) or f"the {mode} run failed"
+            report.failure = report.failure or Failure(mode, status, message)
     return report
 
 
-def _stderr(run: Json) -> str:
-    return str(run.get("stderr") or "").strip()[-MAX_MESSAGE:]
+def stderr_of(process: Json) -> str:
+    return str(process.get("stderr") or "").strip()[-MAX_MESSAGE:]
 
 
 def mapping(value: object) -> Json:

@@ -15,7 +15,7 @@ from harness.kernelbot.faults import (
 )
 from harness.kernelbot.outcome import Outcome, has_ended, job_status, read_outcome
 from harness.kernelbot.queue import Queue, QueueEntry
-from harness.kernelbot.replies import Json, identifier, mapping, text_of
+from harness.kernelbot.replies import Json, identifier, polled_runs, text_of
 
 ARRIVAL_S = 60.0  # an upload that is still not listed this long after its reply was lost never arrived
 OUTAGE_S = 600.0  # how long to keep asking a silent server about a submission that it has
@@ -189,10 +189,10 @@ class _Pace:
 def _could_be(entry: QueueEntry, receipt: Json) -> bool:
     """A submission shows its GPU and mode only through its runs, so a pending one may be of any."""
     upload = entry.upload
-    runs = list(map(mapping, receipt["runs"]))
-    modes = {text_of(run, "mode").partition(".")[0] for run in runs}
+    runs = polled_runs(receipt)
+    modes = {run.mode.partition(".")[0] for run in runs}
     return (
         receipt.get("code") == upload.source  # not the file's name, which may arrive escaped
-        and all(run.get("runner") == upload.gpu for run in runs)
+        and all(run.gpu == upload.gpu for run in runs)
         and (upload.mode == "leaderboard" or modes <= {upload.mode})
     )

@@ -106,14 +106,22 @@ def load_problem(folder: Path) -> Problem:
 
 def select_shapes(problem: Problem, wanted: str | None) -> list[Shape]:
     """The shapes in a list such as `S2,S5`, or all of them."""
+    return _select(problem, problem.shapes, wanted)
+
+
+def select_cases(problem: Problem, wanted: str | None) -> list[Shape]:
+    """Likewise, of the tests and the shapes: `T1,S2`."""
+    return _select(problem, (*problem.tests, *problem.shapes), wanted)
+
+
+def _select(problem: Problem, cases: tuple[Shape, ...], wanted: str | None) -> list[Shape]:
     if wanted is None or wanted.strip().lower() == "all":
-        return list(problem.shapes)
-    by_name = {shape.name: shape for shape in problem.shapes}
+        return list(cases)
+    by_name = {case.name: case for case in cases}
     names = dict.fromkeys(name.strip() for name in wanted.upper().strip(", ").split(","))
-    for name in names:
-        if name not in by_name:
-            known = ", ".join(map(str, problem.shapes))
-            raise UserError(f"{problem.name} has no shape {name!r}; choose `all` or from: {known}")
+    if unknown := [name for name in names if name not in by_name]:
+        known = ", ".join(map(str, cases))
+        raise UserError(f"{problem.name} has no shape {unknown[0]!r}; choose `all` or from: {known}")
     return [by_name[name] for name in names]
 
 

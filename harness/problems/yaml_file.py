@@ -13,6 +13,7 @@ from harness.files import MAX_TEXT_BYTES, line_at, read_text
 
 MAX_LENGTH = 256 * 2**10
 MAX_DEPTH = 32
+_TAB = 4
 MAX_VALUES = 100_000
 _KIND_NAMES = {str: "text", int: "a whole number", float: "a number", list: "a list", dict: "a mapping"}
 
@@ -24,7 +25,9 @@ class YamlFile:
         if len(text) > MAX_LENGTH:
             raise UserError(f"is longer than the limit of {MAX_LENGTH // 2**10} KiB", path)
         try:
-            self._root = _compose(text)
+            # Editors and web pages bring in tabs and no-break spaces, which YAML refuses.
+            spaced = re.sub("[\u00a0\u202f]", " ", text).expandtabs(_TAB)
+            self._root: yaml.Node | None = yaml.compose(spaced, _ShallowLoader)
             self._inspect()
             content: Any = yaml.SafeLoader("").construct_document(self._root) if self._root else None
         except _TooDeepError as error:
@@ -33,12 +36,13 @@ class YamlFile:
             mark = error.problem_mark or error.context_mark
             opened = error.context_mark
             context = f" ({error.context}, from line {opened.line + 1})" if opened and error.context else ""
+            context += f"; a tab counts as {_TAB} columns, so indent with spaces" if "\t" in text else ""
             raise UserError(
                 f"is not valid YAML: {error.problem}{context}", path, mark.line + 1 if mark else None
             ) from None
         except yaml.reader.ReaderError as error:
             cause = "is not valid YAML: it holds a control character; remove it"
-            raise UserError(cause, path, line_at(text, error.position)) from None
+            raise UserError(cause, path, line_at(spaced, error.position)) from None
         except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:
             # PyYAML lets these escape for values such as `2026-13-45` and `!!bool maybe`.
             raise UserError(
@@ -140,18 +144,3 @@ class _ShallowLoader(yaml.SafeLoader):
         if self.flow_level + len(self.indents) > MAX_DEPTH:
             raise _TooDeepError(self.line + 1)
         super().fetch_more_tokens()
-
-
-def _compose(text: str) -> yaml.Node | None:
-    """Tabs and no-break spaces, which editors and web pages bring in, count as spaces."""
-    text = re.sub("[\u00a0\u202f]", " ", text)
-    # The file does not say how wide its editor drew a tab, so the usual widths are tried.
-    spellings = dict.fromkeys([text, *(text.expandtabs(width) for width in (4, 2, 8))])
-    errors = []
-    for spelling in spellings:
-        try:
-            root: yaml.Node | None = yaml.compose(spelling, _ShallowLoader)
-            return root
-        except yaml.MarkedYAMLError as error:
-            errors.append(error)
-    raise errors[min(1, len(errors) - 1)]  # with tabs, the first error is only about them

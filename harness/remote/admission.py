@@ -4,12 +4,12 @@ from harness.kernelbot.client import Upload
 from harness.project import Project
 from harness.records import Candidate, Device, Shape
 from harness.remote.batching import Admission
-from harness.submit.checks import preflight
+from harness.submit.checks import quick_checks
 from harness.submit.emulation import applies, emulate
 from harness.toolchains.gfx950.source_places import with_places
 
-# The rest are about a file's header and its board, which the upload as a whole answers for.
-_RULES_OF_A_PART = ("size", "syntax", "stream", "kernelguard", "imports", "runner", "build")
+# These are about a file's header and its board, which the upload as a whole answers for.
+_RULES_OF_THE_UPLOAD = ("directive", "name", "gpu", "deadline", "leaderboard")
 
 
 def admit_candidate(project: Project, device: Device, candidate: Candidate, shape: Shape) -> Admission:
@@ -18,8 +18,8 @@ def admit_candidate(project: Project, device: Device, candidate: Candidate, shap
     if row := project.index.blocking_failure(variant, shape, candidate.config, device.name):
         return Admission("reject", f"it was recorded as {row.status} on {row.device}")
     upload = Upload(project.problem.leaderboard, device.name, "benchmark", candidate.source)
-    for diagnostic in preflight(project, upload, [variant], dry_run=True):
-        if diagnostic.blocks and diagnostic.rule in _RULES_OF_A_PART:
+    for diagnostic in quick_checks(project, upload, [variant], dry_run=True):
+        if diagnostic.blocks and diagnostic.rule not in _RULES_OF_THE_UPLOAD:
             return Admission("ban", str(diagnostic))
     if not applies(device.name, candidate.source):
         return Admission("admit")

@@ -15,12 +15,11 @@ from harness.remote.bisect import Slot
 from harness.results.index import ResultsIndex
 from harness.results.ranking import ranking
 from harness.results.result import Result, mean_latency
-from harness.results.rows import Row
+from harness.results.retry import is_settled
 from harness.search.screening import Screening
 from harness.search.study import Study
 from harness.variants.variant import Variant
 
-PROTOCOL = "judge/benchmark"
 _CONTENDERS = 3
 _WITHIN_DRIFT = 1.10  # the judge's runs differ by 3 to 6%
 _RUNS_OF_A_CONTENDER = 3
@@ -219,8 +218,3 @@ def coexisting(
 def _reachable(slots: Iterable[Slot | None]) -> list[Slot]:
     """The evaluator stops at a shape that has nothing to run."""
     return list(filter(None, takewhile(bool, slots)))
-
-
-def is_settled(row: Row) -> bool:
-    """A figure from a ranked run cannot stand beside benchmark figures, so that code is measured again."""
-    return row.status != "ok" or row.protocol == PROTOCOL

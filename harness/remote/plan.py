@@ -26,6 +26,7 @@ from harness.search.selection import runnable, serving
 from harness.search.study import Study
 from harness.search.tuning import Search
 from harness.submit.submission import choose_judge_device
+from harness.targets.recorder import Observer
 from harness.variants.variant import Variant
 
 
@@ -34,6 +35,7 @@ class Remote:
     gpu: str | None = None
     most_submissions: int | None = None
     force: bool = False  # send trials that a local check objects to
+    yes: bool = False  # spend quota without asking
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,8 @@ def plan_uploads(
             searches.append(shape_search(next((twin for twin in twins if twin.name in preferred), case)))
             if len(twins) > 1:
                 names = " and ".join(twin.name for twin in twins)
-                warn(
-                    f"{names} cannot be told apart by their inputs, so only {searches[-1].shape.name} is tuned"
-                )
+                tuned = searches[-1].shape.name
+                warn(f"{names} cannot be told apart by their inputs, so only {tuned} is tuned")
     chosen = [one.shape.key for one in searches if one.shape.name in preferred]
     limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
     most = next(limit for limit in limits if limit is not None)
@@ -118,6 +119,22 @@ def plan_uploads(
         most,
         remote.force,
     )
+
+
+def approve(plan: Plan, remote: Remote, observer: Observer) -> bool:
+    """Shows the plan, and asks before any quota is spent."""
+    uploads = f"{plan.most_submissions:,} submission{'s' * (plan.most_submissions != 1)} in benchmark mode"
+    where = f"to {plan.leaderboard} on {plan.destination.gpu}"
+    what = f"up to {uploads} {where}, one at a time" if plan.most_submissions else f"no submission {where}"
+    lines = [f"Plan: {what}."]
+    for one in plan.searches:
+        role = "tuning" if one.shape.key in plan.chosen else "tuned too, since the judge runs every shape"
+        lines.append(f"  {one.shape}, {role}: {', '.join(variant.name for variant in one.variants)}")
+        if measured := one.screening().resumed:
+            lines[-1] += f"; {measured:,} trial{'s' * (measured != 1)} from earlier runs"
+            lines[-1] += ", and the space is exhausted" if one.has_tried_everything() else ""
+    observer.note("\n".join(lines))
+    return remote.yes or not plan.most_submissions or observer.confirm(f"Spend up to {uploads}?")
 
 
 def _cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:

@@ -6,7 +6,7 @@ disk. So whenever the tuner is killed, the next one finds the upload and finishe
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from harness.assemble.routing import Branch, caption, directives, routes
@@ -22,29 +22,29 @@ from harness.kernelbot.submitter import StillQueuedError, Submitter
 from harness.project import Project
 from harness.records import Shape, canonical_json, digest
 from harness.remote.backlog import Backlog
-from harness.remote.batching import ShapeSearch, coexisting, is_settled, next_slots
+from harness.remote.batching import ShapeSearch, coexisting, next_slots
 from harness.remote.bisect import Attribution, Slot, bisect
-from harness.remote.plan import Plan, Remote, plan_uploads
+from harness.remote.plan import Plan, Remote, approve, plan_uploads
 from harness.results.ranking import ranking
 from harness.results.result import Result
+from harness.results.retry import is_settled
 from harness.results.rows import UNLINKED, Row
 from harness.search.selection import baseline_of
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
+from harness.submit.checks import live_checks
 from harness.submit.rows import note_for, store_submission
-from harness.submit.sending import live_checks, open_submitter
+from harness.submit.sending import open_submitter
 from harness.submit.submission import Submission
 from harness.targets.recorder import Observer
 
 _MOST_FRUITLESS = 6  # uploads in a row. Finding one hang among six candidates can take four
 
 
-def tune_remotely(
-    project: Project, search: Search, remote: Remote, observer: Observer, approve: Callable[[Plan], bool]
-) -> Tuning:
+def tune_remotely(project: Project, search: Search, remote: Remote, observer: Observer) -> Tuning:
     with open_submitter(project, observer.note) as submitter:
         plan = plan_uploads(project, submitter.client, search, remote, observer.note)
         tuner = _Tuner(project, plan, submitter, observer)
-        if not approve(tuner.plan):
+        if not approve(tuner.plan, remote, observer):
             raise JudgeError("nothing was sent")
         try:
             tuner.run(search.budget.trials, search.budget.seconds or math.inf)
@@ -79,7 +79,9 @@ class _Tuner:
             for shape_search in plan.searches
         }
         run = project.index.store.run
-        self.tuning = Tuning(run, "kernelbot", plan.destination.device, list(self.results.values()))
+        self.tuning = Tuning(
+            project.problem, run, "kernelbot", plan.destination.device, list(self.results.values())
+        )
 
     def run(self, trials: int | None, seconds: float) -> None:
         started, spent, fruitless = time.monotonic(), 0, 0

@@ -4,7 +4,6 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
 from harness.results.ranking import side_by_side
 from harness.results.rows import Row, timed_by_protocol
 from harness.results.result import STRENGTH, mean_latency
@@ -17,6 +16,7 @@ from harness.results.verdict import (
     undisturbed,
     unpaired,
 )
+from harness.results.result import strongest_first
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,8 @@ class Comparison:
 def weigh(a: Sequence[Row], b: Sequence[Row], names: tuple[str, str]) -> Comparison:
     """By the strongest protocol that gives an interval. Rows of unlike protocols never meet."""
     sides = timed_by_protocol(a), timed_by_protocol(b)
-    last_rows = [rows[-1] for protocol, rows in sides[0].items() if protocol in sides[1]]
-    last_rows.sort(key=lambda row: (STRENGTH[row.stage], -row.time.timestamp()))
-    found = [_within_protocol(sides[0][row.protocol], sides[1][row.protocol], names) for row in last_rows]
+    shared = strongest_first(rows for protocol, rows in sides[0].items() if protocol in sides[1])
+    found = [_within_protocol(rows, sides[1][rows[0].protocol], names) for rows in shared]
     if found:
         return next((one for one in found if one.estimate), found[0])
     if unmeasured := [name for name, side in zip(names, sides, strict=True) if not side]:

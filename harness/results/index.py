@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
-
 from harness.results.dependency_state import DependencyState
 from harness.results.renames import find_renames
 from harness.results.repeats import without_repeats
@@ -16,6 +15,7 @@ from harness.results.store import Store
 from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
+from harness.results.rows import build_row, code_columns
 
 _SOURCE = re.compile(r'"source": "(\w+)"')  # far quicker than parsing each row's JSON
 
@@ -135,44 +135,28 @@ class ResultsIndex:
             origin["dependencies"] = self._dependencies.keep(measurement.dependencies)
             if self._dependencies.observe(target, self.store.dependencies(origin["dependencies"]) or {}):
                 self._index_all()
-        row = self.new_row(job.shape)._replace(
-            variant=candidate.variant,
-            config=canonical_json(candidate.config),
-            candidate=candidate.hash,
-            code=candidate.code,
+        row = self.new_row(
+            job.shape,
+            **code_columns(candidate),
             target=target,
             device=device.name,
             protocol=measurement.protocol,
-            environment=canonical_json({**device.environment, "kind": device.kind, "arch": device.arch}),
+            environment={**device.environment, "kind": device.kind, "arch": device.arch},
             stage="confirm" if job.stage == "check" else job.stage,
             status=measurement.status,
             latency_us=measurement.latency_us,
             samples_us=measurement.samples_us,
             build_s=round(measurement.build_s, 3),
-            message=valid_text(measurement.message),
-            extra=canonical_json({**measurement.extra, **origin}),
+            message=measurement.message,
+            extra={**measurement.extra, **origin},
         )
         self.add([row])
         return row
 
-    def new_row(self, shape: Shape) -> Row:
-        """A row of this run with the work filled in, and the rest blank."""
-        blank: dict[str, Any] = dict.fromkeys(Row._fields, "")
-        blank |= dict.fromkeys(("config", "environment", "extra"), "{}")
-        return Row(**blank)._replace(
-            id=uuid.uuid4().hex[:16],
-            run=self.store.run,
-            time=datetime.now(UTC),
-            format_version=FORMAT_VERSION,
-            problem=self.problem.name,
-            shape=shape.name,
-            shape_args=shape.key,
-            reference=self.problem.reference,
-            latency_us=None,
-            samples_us=(),
-            build_s=None,
-            submission_id=None,
-        )
+    def new_row(self, shape: Shape, **columns: Any) -> Row:
+        """A row of this run and this problem, unless the columns say otherwise."""
+        work = {"problem": self.problem.name, "reference": self.problem.reference, "run": self.store.run}
+        return build_row(**{**work, "shape": shape.name, "shape_args": shape.key, **columns})
 
     def add(self, rows: list[Row]) -> None:
         self.store.append(rows)

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from harness.results.rows import Row
 from harness.results.result import Result, mean_latency
 from harness.results.verdict import Estimate, paired
+from harness.results.result import strongest_first
 
 _DRIFT = 1.1  # between two runs, at most
 
@@ -35,7 +36,7 @@ def best(
     accept: Accept = _anything,
 ) -> Result | None:
     """Among every version of the named variants, or of all. None if nothing that counts was measured."""
-    for rows in _latest_protocol_first(_timed(index, device, shape, "confirm", names)):
+    for rows in _by_protocol(_timed(index, device, shape, "confirm", names)):
         runs: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             runs[row.run].append(row)
@@ -69,9 +70,7 @@ def ranking(
     accept: Accept = _anything,
 ) -> Iterator[Result]:
     """Of this stage and any as strong, fastest first. Rows are looked at only as far as the caller reads."""
-    protocols = _latest_protocol_first(_timed(index, device, shape, stage, names))
-    # Benchmark mode reuses one input and ranked mode does not. Far more is known of the first.
-    for rows in sorted(protocols, key=lambda rows: rows[0].protocol.startswith("judge/leaderboard")):
+    for rows in _by_protocol(_timed(index, device, shape, stage, names)):
         if (first := next(rest := results(index, device, shape, rows, accept), None)) is not None:
             yield first
             yield from rest
@@ -125,8 +124,8 @@ def _timed(
     return sorted(rows, key=lambda row: row.time)
 
 
-def _latest_protocol_first(rows: list[Row]) -> list[list[Row]]:
-    return sorted(timed_by_protocol(rows).values(), key=lambda group: group[-1].time, reverse=True)
+def _by_protocol(rows: list[Row]) -> list[list[Row]]:
+    return strongest_first(timed_by_protocol(rows).values())
 
 
 def side_by_side(a: Sequence[Row], b: Sequence[Row]) -> list[tuple[float, float]]:

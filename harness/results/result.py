@@ -49,6 +49,17 @@ class Result:
         return bool(self.rows) and self.rows[0].details.get("edits") == []
 
 
+def strength(stage: Stage, protocol: str) -> tuple[int, bool]:
+    """Lower is stronger. Far more is known of the judge's benchmark mode than of its ranked mode."""
+    return STRENGTH[stage], protocol.startswith("judge/leaderboard")
+
+
+def strongest_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
+    """Groups of like rows, each in order of time. Among equals, the one used last leads."""
+    latest_first = sorted(groups, key=lambda rows: rows[-1].time, reverse=True)
+    return sorted(latest_first, key=lambda rows: strength(rows[0].stage, rows[0].protocol))
+
+
 def mean_latency(rows: Iterable[Row]) -> float:
     return statistics.fmean(_figures(rows))
 

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
-
 import pyarrow as pa
-
 from harness.records import Arguments, Config, Stage, Status
+import uuid
+from collections.abc import Mapping
+from datetime import UTC
+from harness.records import Candidate, canonical_json
 
 FORMAT_VERSION = 1
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
@@ -77,6 +79,23 @@ class Row(NamedTuple):
         return self.status == "timeout" or (
             self.status != "wrong" and bool(_OUT_OF_MEMORY.search(self.message))
         )
+
+
+def build_row(**columns: Any) -> Row:
+    """Every row is made here. A mapping becomes JSON, and a column that is not given is blank."""
+    fields: dict[str, Any] = {name: None if name in _NOT_TEXT else "" for name in Row._fields}
+    fields |= {"id": uuid.uuid4().hex[:16], "time": datetime.now(UTC), "format_version": FORMAT_VERSION}
+    fields |= {"config": {}, "environment": {}, "extra": {}, "samples_us": (), **columns}
+    for name, value in fields.items():
+        if isinstance(value, Mapping | str):
+            fields[name] = valid_text(value if isinstance(value, str) else canonical_json(value))
+    return Row(**fields)
+
+
+def code_columns(candidate: Candidate) -> dict[str, str]:
+    """The columns that say which code ran."""
+    config = canonical_json(candidate.config)
+    return {"variant": candidate.variant, "config": config, "candidate": candidate.hash, "code": candidate.code}
 
 
 def timed_by_protocol(rows: Iterable[Row]) -> dict[str, list[Row]]:

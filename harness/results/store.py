@@ -28,7 +28,6 @@ ROWS_PER_FILE = 200
 _NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
 _NO_ROWS = pa.Table.from_batches([], SCHEMA)
 _BLANK_CHECKSUM = b"crc32 00000000 of 000000000000 bytes"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Store:
@@ -203,12 +202,8 @@ def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
-    """Several times quicker than `to_pylist`, and equal strings share their memory."""
-    array = column.combine_chunks()
-    if pa.types.is_timestamp(array.type):
-        return [_EPOCH + timedelta(microseconds=count) for count in array.view(pa.int64()).to_pylist()]
-    if not pa.types.is_string(array.type):
-        return list(array.to_pylist())
-    encoded = array.dictionary_encode(null_encoding="encode")
-    distinct = [text or "" for text in encoded.dictionary.to_pylist()]
-    return [distinct[index] for index in memoryview(encoded.indices.buffers()[1]).cast("i")[: len(array)]]
+    if not pa.types.is_string(column.type):
+        return list(column.to_pylist())
+    encoded = column.fill_null("").combine_chunks().dictionary_encode()  # equal strings share their memory
+    distinct = encoded.dictionary.to_pylist()
+    return [distinct[index] for index in encoded.indices.to_pylist()]

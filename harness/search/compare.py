@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
+from harness.history.devices import choose_device
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Problem, Shape, Value
@@ -14,13 +15,13 @@ from harness.results.comparison import Comparison, weigh
 from harness.results.index import ResultsIndex
 from harness.results.ranking import best_of
 from harness.results.result import Result
+from harness.results.retry import is_final
 from harness.results.rows import Row
 from harness.results.score import ranked_shapes
 from harness.results.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.search.confirming import confirmation
-from harness.targets.devices import choose_device
+from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
-from harness.targets.table import TargetOptions, open_target
 from harness.variants.variant import Variant
 
 _MOST_ROUNDS = 200
@@ -114,13 +115,13 @@ def compare_by_running(
     names: Sequence[str],
     shapes: str | None,
     seconds: float,
-    where: TargetOptions,
+    held: HeldTarget,
     observer: Observer,
 ) -> VariantComparison:
     """The verdicts rest on this run alone: stored rows chose the configurations, and so flatter them."""
     a, b = map(project.variant, names)
     chosen = select_shapes(project.problem, shapes)
-    with open_target(project, where, observer.note) as target:
+    with held.use(project) as target:
         for variant in (a, b):
             if reason := variant.skip_reason(target.device):
                 raise UserError(reason, variant.path)
@@ -153,9 +154,9 @@ def _line_up(
             missing = f"a configuration of {one.variant.name} that serves {shape.name}"
             return ShapeComparison(shape, a, b, Comparison(missing=missing), served=False)
     for one in (a, b):
-        diagnostic = index.blocking_failure(one.variant, shape, one.config, device)
-        if diagnostic and (diagnostic.status == "wrong" or not may_retry):
-            return _failed(ShapeComparison(shape, a, b), diagnostic)
+        failure = index.blocking_failure(one.variant, shape, one.config, device)
+        if failure and (is_final(failure) or not may_retry):
+            return _failed(ShapeComparison(shape, a, b), failure)
     if a.variant.code(shape, a.config) == b.variant.code(shape, b.config):
         return ShapeComparison(
             shape, a, b, Comparison("", a.latency_us, a.latency_us, Estimate(0, 0), "identical code")

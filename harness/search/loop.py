@@ -1,4 +1,8 @@
-"""Tuning: on each shape, screen many configurations and then confirm the few best."""
+"""The search loop. On each shape it screens many configurations, and then confirms the few best.
+
+Screening is Optuna's ask and tell: propose a configuration, have the target build, verify and time it, store
+the row, and tell the study. Several trials are in flight at once. Confirming races the leaders.
+"""
 
 import time
 from collections.abc import Iterator
@@ -6,25 +10,25 @@ from itertools import islice
 
 from harness.problems.folder import select_shapes
 from harness.project import Project
-from harness.records import Device, Job, Limits
+from harness.records import Job, Limits
 from harness.results.ranking import best, of_versions, ranking
 from harness.results.result import Result
-from harness.results.rows import Row
+from harness.results.retry import is_settled
 from harness.search.budget import Deadline
 from harness.search.confirming import Race
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving
 from harness.search.study import Study
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
+from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
-from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import CardLost, TargetLost
 from harness.variants.variant import Variant
 
 
-def tune(project: Project, search: Search, where: TargetOptions, observer: Observer) -> Tuning:
+def tune(project: Project, search: Search, held: HeldTarget, observer: Observer) -> Tuning:
     shapes = select_shapes(project.problem, search.shapes)
-    with open_target(project, where, observer.note) as target:
+    with held.use(project) as target:
         device = target.device
         variants = runnable(
             project, search.variants, device, lambda one: one.skip_reason(device), observer.note
@@ -34,13 +38,13 @@ def tune(project: Project, search: Search, where: TargetOptions, observer: Obser
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
         baseline = baseline_of(project.registry, observer.note)
         recorder = Recorder(target, project.index, observer)
-        tuning = Tuning(project.index.store.run, target.name, target.device)
+        tuning = Tuning(project.problem, project.index.store.run, target.name, target.device)
         try:
             for shape in shapes:
                 tuning.shapes.append(result := ShapeResult(shape, served=shape.name in plan))
                 if chosen := plan.get(shape.name):
                     clock = search.budget.start()
-                    _screen(recorder, result, chosen, search, where.limits, clock)
+                    _screen(recorder, result, chosen, search, held.options.limits, clock)
                     _confirm(recorder, result, chosen, baseline, clock)
         except KeyboardInterrupt:
             tuning.interrupted = True
@@ -72,7 +76,7 @@ def _screen(
         shape,
         chosen,
         lambda variant: Study(variant.space(shape), search.sampler, search.seed),
-        lambda row: _is_settled(row, device, limits),
+        lambda row: is_settled(row, device, limits),
     )
     result.resumed = screening.resumed
 
@@ -90,22 +94,6 @@ def _screen(
         result.trials.append(row)
         result.screening_s = time.monotonic() - clock.started
         screening.tell(job, row.latency_us)
-
-
-def _is_settled(row: Row, device: Device, limits: Limits) -> bool:
-    """A failure is tried again if its cause may have gone: a low limit, full memory, an old toolchain."""
-    if row.status in ("ok", "wrong"):
-        return True
-    if "lost_workers" in row.details:  # their machines may have been to blame
-        return False
-    if any(row.toolchain.get(name) != version for name, version in device.environment.items()):
-        return False
-    if row.status == "timeout":
-        met = row.details
-        return bool(
-            met.get("timeout_s", 0) >= limits.run_s or met.get("build_timeout_s", 0) >= limits.build_s
-        )
-    return not row.ran_short  # another program may have held the memory
 
 
 def _confirm(

@@ -1,6 +1,7 @@
 """Which variants take part in a search, and why the others cannot."""
 
 import random
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -27,7 +28,8 @@ def runnable(
         for variant in variants:
             if is_retired(variant):
                 raise UserError(
-                    f"is retired; `harness retire {variant.name} --undo` brings it back", variant.path
+                    f"is retired; `harness retire {shlex.quote(variant.name)} --undo` brings it back",
+                    variant.path,
                 )
             if reason := skip_reason(variant):
                 raise UserError(reason, variant.path)

@@ -9,6 +9,7 @@ import optuna
 from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import TrialState
 
+from harness.errors import UserError
 from harness.records import Config
 from harness.search.lattice import Lattice, Point
 from harness.search.sampler import ExhaustedError, GridSampler, RandomSampler, SurrogateSampler, distributions
@@ -28,7 +29,7 @@ _PROPOSALS_PER_ASK = 10  # only TPE needs more than one: it knows neither the ru
 class Study:
     def __init__(self, space: Space, sampler: str = "auto", seed: int = 0) -> None:
         if sampler not in SAMPLERS:
-            raise ValueError(f"unknown sampler {sampler!r}: choose from {', '.join(SAMPLERS)}")
+            raise UserError(f"unknown sampler {sampler!r}: choose from {', '.join(SAMPLERS)}")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._lattice = Lattice(space)
         self._distributions = distributions(self._lattice)

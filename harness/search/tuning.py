@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.records import Device, Shape
+from harness.records import Device, Problem, Shape
 from harness.results.index import ResultsIndex
 from harness.results.ranking import difference
 from harness.results.result import Result
@@ -39,6 +39,12 @@ class ShapeResult:
     baseline: Result | None = None
     failure: Row | None = None  # the latest, of the chosen variants
 
+    def speedup(self, result: Result) -> float | None:
+        """Over the baseline, if both were measured in the same way."""
+        if self.baseline and result.evidence == self.baseline.evidence:
+            return (self.baseline.latency_us or 0) / (result.latency_us or 1)
+        return None
+
     @property
     def gain(self) -> Estimate | None:
         """Of the best over its file as written."""
@@ -49,6 +55,7 @@ class ShapeResult:
 
 @dataclass
 class Tuning:
+    problem: Problem
     run: str
     target: str
     device: Device

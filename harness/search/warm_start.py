@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from harness.records import Arguments, Config, Shape
 from harness.results.index import ResultsIndex
+from harness.results.result import strength
 from harness.results.rows import Row
 from harness.variants.variant import Variant
 
@@ -32,7 +33,7 @@ def leads(index: ResultsIndex, variant: Variant, shape: Shape, device: str) -> I
 
 
 def _winners(rows: list[Row]) -> list[Row]:
-    ordered = sorted(rows, key=lambda row: (row.stage != "confirm", row.latency_us))
+    ordered = sorted(rows, key=lambda row: (strength(row.stage, row.protocol), row.latency_us))
     return list({row.config: row for row in ordered}.values())[:_PER_SOURCE]
 
 

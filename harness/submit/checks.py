@@ -1,24 +1,70 @@
-"""Every check that is made before an upload, so that none of the judge's few runs is wasted."""
+"""Every check that is made before an upload, so that none of the judge's few runs is wasted.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+A check that only reads the file belongs in `_QUICK_CHECKS`, and one that runs it in `with_slow_checks`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.assemble.sections import recorded_build_s
+from harness.assemble.validation import validate
 from harness.files import read_text
-from harness.kernelbot.board import Board, remembered_board
+from harness.kernelbot.board import Board, listed_board, remembered_board
 from harness.kernelbot.client import Upload
+from harness.kernelbot.faults import JudgeError, UnreachableError
 from harness.kernelbot.gpus import judge_device
 from harness.kernelbot.guard import guard_diagnostics
-from harness.kernelbot.rules import Diagnostic, board_diagnostics, file_diagnostics
-from harness.kernelbot.runner_checks import runner_diagnostics
+from harness.kernelbot.rules import Diagnostic, board_diagnostics, file_diagnostics, unknown_board
+from harness.kernelbot.runner_checks import earlier_failure, runner_diagnostics
 from harness.kernelbot.runners import import_limit_s, kernelguard_version, runner_for
+from harness.kernelbot.submitter import Submitter
 from harness.project import Project
+from harness.results.score import ranked_shapes
 from harness.shipped import manual_page
+from harness.submit.emulation import emulation_diagnostics
+from harness.submit.submission import Submission
+from harness.targets.recorder import Observer
+from harness.targets.table import TargetOptions
 from harness.variants.variant import Variant, source_files
 
 
-def preflight(
+@dataclass(frozen=True)
+class _Subject:
+    project: Project
+    upload: Upload
+    parts: Sequence[Variant]
+    board: Board
+    dry_run: bool
+
+
+def _of_text(subject: _Subject) -> list[Diagnostic]:
+    """The server's rules on a file, and then KernelGuard's."""
+    upload, problem = subject.upload, subject.project.problem
+    runner = runner_for(upload.gpu, problem)
+    found = list(
+        file_diagnostics(upload.source, upload.file_name, upload.board, runner.python if runner else None)
+    )
+    if not any(one.rule in ("size", "syntax") for one in found):
+        found += guard_diagnostics(upload.source, upload.mode != "test", kernelguard_version(problem))
+    texts = _lines_of(subject.parts) if any(one.line for one in found) else {}
+    return [_traced(one, upload, texts) for one in found]
+
+
+def _of_parts(subject: _Subject) -> Iterator[Diagnostic]:
+    """Whether the judge's machine has what each variant needs."""
+    for part in subject.parts:
+        yield from _of_needs(subject.project, part, subject.upload.gpu)
+
+
+def _of_board(subject: _Subject) -> Iterable[Diagnostic]:
+    return board_diagnostics(subject.board, subject.upload.gpu, subject.dry_run)
+
+
+_QUICK_CHECKS: tuple[Callable[[_Subject], Iterable[Diagnostic]], ...] = (_of_text, _of_parts, _of_board)
+
+
+def quick_checks(
     project: Project,
     upload: Upload,
     parts: Sequence[Variant] = (),
@@ -30,20 +76,10 @@ def preflight(
     `parts` are the variants that it was made from, in whose files the lines are named. `board` is
     the server's word, if it was asked. An upload without a GPU is spared the checks that need one.
     """
-    runner = runner_for(upload.gpu, project.problem)
-    in_file = list(
-        file_diagnostics(upload.source, upload.file_name, upload.board, runner.python if runner else None)
+    subject = _Subject(
+        project, upload, parts, board or remembered_board(project.problem, upload.board), dry_run
     )
-    if not any(one.rule in ("size", "syntax") for one in in_file):
-        in_file += guard_diagnostics(
-            upload.source, upload.mode != "test", kernelguard_version(project.problem)
-        )
-    texts = _lines_of(parts) if any(one.line for one in in_file) else {}
-    return [
-        *(_traced(one, upload, texts) for one in in_file),
-        *(diagnostic for part in parts for diagnostic in _of_needs(project, part, upload.gpu)),
-        *board_diagnostics(board or remembered_board(project.problem, upload.board), upload.gpu, dry_run),
-    ]
+    return [found for check in _QUICK_CHECKS for found in check(subject)]
 
 
 def _of_needs(project: Project, variant: Variant, gpu: str) -> Iterator[Diagnostic]:
@@ -87,3 +123,83 @@ def _traced(diagnostic: Diagnostic, upload: Upload, texts: dict[Path, list[str]]
                 diagnostic, cause=f"{diagnostic.cause} (a line of the file as it is uploaded)"
             )
     return replace(diagnostic, path=Path(upload.file_name))
+
+
+def dry_run_checks(project: Project, submission: Submission) -> list[Diagnostic]:
+    """The checks alone, with no login and no network."""
+    return [
+        *quick_checks(project, submission.upload, submission.parts, dry_run=True),
+        *_of_history(project, submission, blocks=True),
+    ]
+
+
+def live_checks(
+    project: Project, submitter: Submitter, submission: Submission
+) -> tuple[list[Diagnostic], Board]:
+    """The checks, against the board as the server has it now: a deadline may have been moved."""
+    upload = submission.upload
+    try:
+        boards = {board.name: board for board in map(listed_board, submitter.client.boards())}
+    except UnreachableError:
+        raise
+    except JudgeError:  # it will refuse a wrong board, GPU or date all the same, and at no cost
+        boards = {upload.board: Board(upload.board)}
+    unknown = [] if upload.board in boards else [unknown_board(upload.board, list(boards))]
+    board = boards.get(upload.board, Board(upload.board))
+    # Sending a failed file again is how one gets its logs, or finds out that the judge was at fault.
+    return [
+        *unknown,
+        *quick_checks(project, upload, submission.parts, board),
+        *_of_history(project, submission, blocks=False),
+    ], board
+
+
+def _of_history(project: Project, submission: Submission, blocks: bool) -> Iterator[Diagnostic]:
+    upload, index = submission.upload, project.index
+    for test in submission.assembly.unserved_tests if submission.assembly else ():
+        yield Diagnostic(
+            "tests", f"no variant serves the test {test}", blocks=upload.mode in ("test", "leaderboard")
+        )
+    shapes = [shape for shape in ranked_shapes(project.problem) if shape.key in submission.serving]
+    bars = (
+        index.blocking_failure(one.variant, shape, one.config, upload.gpu)
+        for shape in shapes
+        for one in [submission.serving[shape.key]]
+    )
+    if row := earlier_failure(index, upload) or next(
+        (row for row in bars if row and row.target == "kernelbot"), None
+    ):
+        which = f" in submission {row.submission_id}" if row.submission_id else ""
+        reason = row.message.partition("\n")[0] or row.status
+        cause = f"the judge has already failed this code{which}: {reason}"
+        yield Diagnostic("failed", cause, path=Path(upload.file_name), blocks=blocks)
+
+
+def with_slow_checks(
+    project: Project,
+    submission: Submission,
+    diagnostics: list[Diagnostic],
+    observer: Observer,
+    force: bool = False,
+) -> list[Diagnostic]:
+    """Adds the checks that run the file, unless a quick one has stopped the upload already.
+
+    With `force`, they are skipped, and nothing stops it.
+    """
+    if force:
+        return [replace(one, blocks=False) for one in diagnostics]
+    if any(one.blocks for one in diagnostics):
+        return diagnostics
+    failures = (
+        validate(project, submission.assembly, TargetOptions(), observer).failures
+        if submission.assembly
+        else []
+    )
+    return [
+        *diagnostics,
+        *(
+            Diagnostic("assembled", f"the whole file fails on {one.case}: {one.status}: {one.message}")
+            for one in failures
+        ),
+        *emulation_diagnostics(project, submission.upload, submission.parts, observer.note),
+    ]

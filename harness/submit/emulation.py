@@ -1,20 +1,17 @@
 """Checking a HIP or Triton file without the card, before it costs one of the judge's few runs."""
 
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Literal
 
+from harness.disk_cache import DiskCache
 from harness.errors import UserError
-from harness.files import write_atomically
 from harness.kernelbot.client import Upload
 from harness.kernelbot.gpus import judge_device
 from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
-from harness.records import Candidate, Job, Measurement, Problem, Shape, canonical_json, digest, fresh_seed
+from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
 from harness.results.score import ranked_shapes
 from harness.targets.emulated import EMULATE, kernels, was_emulated
 from harness.targets.table import TargetOptions, open_target
@@ -48,10 +45,9 @@ def applies(gpu: str, source: str) -> bool:
 def emulate(project: Project, candidate: Candidate, cases: Sequence[Shape]) -> list[EmulationResult]:
     """One for each case. They go to the build cache and not to the store, since the judge has not spoken."""
     try:
-        folder = build_folder(find_clang(), project.workspace.cache()) / "findings"
-        keys = ([candidate.hash, case.key, project.problem.reference] for case in cases)
-        paths = [folder / f"{digest(canonical_json(key))}.json" for key in keys]
-        found = {case.key: _recalled(path) for case, path in zip(cases, paths, strict=True)}
+        saved = DiskCache(build_folder(find_clang(), project.workspace.cache()) / "findings")
+        keys = {case.key: [candidate.hash, case.key, project.problem.reference] for case in cases}
+        found = {case: saved.get(key, lambda fields: EmulationResult(**fields)) for case, key in keys.items()}
         jobs = [
             Job(candidate, one, "check", fresh_seed(), stress=True) for one in cases if not found[one.key]
         ]
@@ -61,16 +57,10 @@ def emulate(project: Project, candidate: Candidate, cases: Sequence[Shape]) -> l
                     case = measurement.job.shape
                     finding = found[case.key] = _finding(measurement)
                     if finding.verdict != "unchecked":  # installing a module, say, may mend that
-                        write_atomically(paths[cases.index(case)], json.dumps(asdict(finding)).encode())
+                        saved.put(keys[case.key], asdict(finding))
     except UserError as error:  # no clang, no torch, or a reference that needs the card
         return [EmulationResult("unchecked", str(error)) for _ in cases]
     return list(filter(None, (found[case.key] for case in cases)))
-
-
-def _recalled(path: Path) -> EmulationResult | None:
-    with suppress(OSError, ValueError, TypeError):
-        return EmulationResult(**json.loads(path.read_bytes()))
-    return None
 
 
 def _finding(measurement: Measurement) -> EmulationResult:

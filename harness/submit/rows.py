@@ -10,7 +10,7 @@ from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json
 from harness.records import Status, canonical_json, digest
 from harness.results.index import ResultsIndex
-from harness.results.rows import Row, valid_text
+from harness.results.rows import Row, code_columns, valid_text
 from harness.submit.submission import ASSEMBLED, Submission
 
 
@@ -20,9 +20,8 @@ def note_for(index: ResultsIndex, submission: Submission, board: Board) -> Json:
     for shape in index.problem.shapes:
         if result := submission.serving.get(shape.key):
             variant, candidate = result.variant, result.variant.render(shape, result.config)
-            columns = {"variant": variant.name, "config": canonical_json(candidate.config)}
             serving[shape.key] = {
-                "columns": {**columns, "candidate": candidate.hash, "code": candidate.code},
+                "columns": code_columns(candidate),
                 "source": index.store.keep_source(variant.source),
                 "edits": variant.edits(shape, candidate.config),
             }
@@ -47,20 +46,21 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
             extra |= {"source": part["source"], "edits": part["edits"]}
         if entry.upload.mode == "leaderboard":
             extra["ranked"] = outcome.report.ranked
-        row = index.new_row(one.shape)._replace(
+        row = index.new_row(
+            one.shape,
             id=digest(canonical_json([entry.key, one.protocol, one.shape.key, one.status])),
             time=now,  # one for all, or a shape's pass would count as later than the secret run's failure
             reference=entry.note["reference"],
             target="kernelbot",
             device=entry.upload.gpu,
             protocol=one.protocol,
-            environment=valid_text(canonical_json(outcome.report.environment)),
+            environment=outcome.report.environment,
             stage="judge",
             status=one.status,
             latency_us=one.latency_us,
-            message=valid_text(one.message),
+            message=one.message,
             submission_id=outcome.submission_id,
-            extra=valid_text(canonical_json(extra)),
+            extra=extra,
             **columns,
         )
         rows.append(row)

@@ -1,4 +1,4 @@
-"""Submitting: check, queue, wait for the judge, and store what it said."""
+"""Sending: queue the upload, wait for the judge, and store what it said."""
 
 import contextlib
 import math
@@ -6,25 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.assemble.validation import validate
 from harness.files import write_atomically
 from harness.kernelbot.account import load_account
-from harness.kernelbot.board import Board, Place, listed_board, places
+from harness.kernelbot.board import Board, Place, places
 from harness.kernelbot.client import Client, Upload
-from harness.kernelbot.faults import JudgeError, UnreachableError
+from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.outcome import Outcome, read_outcome
 from harness.kernelbot.queue import Queue, QueueEntry
-from harness.kernelbot.rules import Diagnostic, unknown_board
-from harness.kernelbot.runner_checks import earlier_failure
 from harness.kernelbot.submitter import Submitter
 from harness.project import Project
-from harness.results.score import ranked_shapes
-from harness.submit.checks import preflight
-from harness.submit.emulation import emulation_diagnostics
 from harness.submit.rows import note_for, store_submission
 from harness.submit.submission import Submission
-from harness.targets.recorder import Observer
-from harness.targets.table import TargetOptions
 
 
 @dataclass(frozen=True)
@@ -43,86 +35,6 @@ def open_submitter(
 ) -> Iterator[Submitter]:
     with Client(load_account(login_needed)) as client, Queue(project.workspace.queue, client.url) as queue:
         yield Submitter(client, queue, tell)
-
-
-def dry_run_checks(project: Project, submission: Submission) -> list[Diagnostic]:
-    """The checks alone, with no login and no network."""
-    return [
-        *preflight(project, submission.upload, submission.parts, dry_run=True),
-        *_of_history(project, submission, blocks=True),
-    ]
-
-
-def live_checks(
-    project: Project, submitter: Submitter, submission: Submission
-) -> tuple[list[Diagnostic], Board]:
-    """The checks, against the board as the server has it now: a deadline may have been moved."""
-    upload = submission.upload
-    try:
-        boards = {board.name: board for board in map(listed_board, submitter.client.boards())}
-    except UnreachableError:
-        raise
-    except JudgeError:  # it will refuse a wrong board, GPU or date all the same, and at no cost
-        boards = {upload.board: Board(upload.board)}
-    unknown = [] if upload.board in boards else [unknown_board(upload.board, list(boards))]
-    board = boards.get(upload.board, Board(upload.board))
-    # Sending a failed file again is how one gets its logs, or finds out that the judge was at fault.
-    return [
-        *unknown,
-        *preflight(project, upload, submission.parts, board),
-        *_of_history(project, submission, blocks=False),
-    ], board
-
-
-def _of_history(project: Project, submission: Submission, blocks: bool) -> Iterator[Diagnostic]:
-    upload, index = submission.upload, project.index
-    for test in submission.assembly.unserved_tests if submission.assembly else ():
-        yield Diagnostic(
-            "tests", f"no variant serves the test {test}", blocks=upload.mode in ("test", "leaderboard")
-        )
-    shapes = [shape for shape in ranked_shapes(project.problem) if shape.key in submission.serving]
-    bars = (
-        index.blocking_failure(one.variant, shape, one.config, upload.gpu)
-        for shape in shapes
-        for one in [submission.serving[shape.key]]
-    )
-    if row := earlier_failure(index, upload) or next(
-        (row for row in bars if row and row.target == "kernelbot"), None
-    ):
-        which = f" in submission {row.submission_id}" if row.submission_id else ""
-        reason = row.message.partition("\n")[0] or row.status
-        cause = f"the judge has already failed this code{which}: {reason}"
-        yield Diagnostic("failed", cause, path=Path(upload.file_name), blocks=blocks)
-
-
-def with_slow_checks(
-    project: Project,
-    submission: Submission,
-    diagnostics: list[Diagnostic],
-    observer: Observer,
-    force: bool = False,
-) -> list[Diagnostic]:
-    """Adds the checks that run the file, unless a quick one has stopped the upload already.
-
-    With `force`, they are skipped, and nothing stops it.
-    """
-    if force:
-        return [replace(one, blocks=False) for one in diagnostics]
-    if any(one.blocks for one in diagnostics):
-        return diagnostics
-    failures = (
-        validate(project, submission.assembly, TargetOptions(), observer).failures
-        if submission.assembly
-        else []
-    )
-    return [
-        *diagnostics,
-        *(
-            Diagnostic("assembled", f"the whole file fails on {one.case}: {one.status}: {one.message}")
-            for one in failures
-        ),
-        *emulation_diagnostics(project, submission.upload, submission.parts, observer.note),
-    ]
 
 
 def submit(

@@ -10,7 +10,13 @@ from harness.kernelbot.board import Board, Place, listed_board, places, remember
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.gpus import spell_gpu
 from harness.kernelbot.queue import QueueEntry
-from harness.kernelbot.replies import Json, identifier, mapping, microseconds, parse_time, text_of
+from harness.kernelbot.replies import (
+    Json,
+    identifier,
+    parse_time,
+    polled_runs,
+    text_of,
+)
 from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.results.rows import Row
@@ -110,8 +116,8 @@ def _submissions(project: Project, board: str, listed: list[Json] | None) -> lis
 
 
 def _sent(listed: Json, row: Row | None) -> Sent:
-    runs = list(map(mapping, listed["runs"])) if isinstance(listed.get("runs"), list) else []
-    score_us = next(filter(None, (microseconds(run.get("score")) for run in runs)), None)
+    runs = polled_runs(listed)
+    score_us = next(filter(None, (run.score_us for run in runs)), None)
     details = row.details if row else {}
     # "Done" is all that the list says of an unranked one, which may have failed.
     verdict = "passed" if score_us else "running" if listed.get("done") is False else "done"
@@ -120,7 +126,7 @@ def _sent(listed: Json, row: Row | None) -> Sent:
         time=parse_time(text_of(listed, "submission_time")) or (row.time if row else None),
         file_name=text_of(listed, "file_name"),
         verdict=details.get("verdict", verdict),
-        gpu=row.device if row else text_of(runs[0], "gpu_type") if runs else "",
+        gpu=row.device if row else runs[0].gpu if runs else "",
         mode=details.get("mode", "leaderboard" if score_us else ""),
         score_us=score_us or (row.score_us if row else None),
         variant=row.variant if row and not row.shape else "",

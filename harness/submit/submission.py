@@ -9,7 +9,7 @@ from harness.assemble.assembly import Assembly, assemble, files_to_keep
 from harness.assemble.routing import caption
 from harness.errors import UserError
 from harness.files import read_text, write_output
-from harness.kernelbot.client import SubmitMode, Upload
+from harness.kernelbot.client import SUBMIT_MODES, SubmitMode, Upload
 from harness.kernelbot.gpus import GPUS, judge_device, spell_gpu
 from harness.kernelbot.rules import SUFFIXES, client_directives
 from harness.project import Project
@@ -30,6 +30,13 @@ class SubmitRequest:
     mode: SubmitMode
     gpu: str | None = None
     leaderboard: str | None = None
+
+    @classmethod
+    def of(cls, wanted: str | None, mode: str, gpu: str | None, leaderboard: str | None) -> "SubmitRequest":
+        for known in SUBMIT_MODES:
+            if known == mode.lower():
+                return cls(wanted, known, gpu, leaderboard)
+        raise UserError(f"there is no mode {mode!r}; choose from: {', '.join(SUBMIT_MODES)}")
 
 
 @dataclass(frozen=True)
@@ -53,30 +60,30 @@ class Submission:
         write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
-def implied_problem(workspace: Workspace, order: SubmitRequest) -> str | None:
+def implied_problem(workspace: Workspace, request: SubmitRequest) -> str | None:
     """The one that the file's folder or the leaderboard is named after, if the workspace has it."""
-    names = [order.leaderboard] if order.leaderboard else []
-    if order.wanted and os.path.isfile(order.wanted):
-        path, folder = Path(order.wanted).resolve(), workspace.root / "submissions"
+    names = [request.leaderboard] if request.leaderboard else []
+    if request.wanted and os.path.isfile(request.wanted):
+        path, folder = Path(request.wanted).resolve(), workspace.root / "submissions"
         names[:0] = path.relative_to(folder).parts[:1] if path.is_relative_to(folder) else ()
         names += client_directives(read_text(path)).get("leaderboard", [])[:1]
     return next((name for name in names if os.path.isfile(workspace.configs / name / "task.yml")), None)
 
 
-def pack(project: Project, order: SubmitRequest) -> Submission:
-    if order.wanted is None:
-        return _assembled(project, order)
-    path = Path(os.path.abspath(order.wanted))
+def pack(project: Project, request: SubmitRequest) -> Submission:
+    if request.wanted is None:
+        return _assembled(project, request)
+    path = Path(os.path.abspath(request.wanted))
     if os.path.isfile(path) and path.suffix != ".py":
-        return Submission(_upload(project, order, read_text(path), path), f"{UNLINKED}{path.name}")
+        return Submission(_upload(project, request, read_text(path), path), f"{UNLINKED}{path.name}")
     if (
         not os.path.isfile(path)
         and path.suffix in SUFFIXES
-        and order.wanted.removesuffix(".py") not in project.registry.names
+        and request.wanted.removesuffix(".py") not in project.registry.names
     ):
         raise UserError("no such file; name a file or a variant", path)
-    variant = project.variant(order.wanted)
-    upload = _upload(project, order, variant.source, variant.path)
+    variant = project.variant(request.wanted)
+    upload = _upload(project, request, variant.source, variant.path)
     if variant.version:
         upload = replace(upload, file_name=valid_text(f"{Path(variant.name).name.removesuffix('.py')}.py"))
     if upload.board != project.problem.leaderboard:
@@ -86,26 +93,26 @@ def pack(project: Project, order: SubmitRequest) -> Submission:
     return Submission(upload, known.name, [variant], serving)
 
 
-def _assembled(project: Project, order: SubmitRequest) -> Submission:
-    board = _board(project, order.leaderboard)
-    gpu = choose_judge_device(project, order.gpu).name
+def _assembled(project: Project, request: SubmitRequest) -> Submission:
+    board = _board(project, request.leaderboard)
+    gpu = choose_judge_device(project, request.gpu).name
     assembly = assemble(project, gpu, board)
     serving = {origin.shape.key: origin.result for origin in assembly.origins}
-    upload, origins = Upload(board, gpu, order.mode, assembly.source), list(map(str, assembly.origins))
+    upload, origins = Upload(board, gpu, request.mode, assembly.source), list(map(str, assembly.origins))
     return Submission(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
 
 
-def _upload(project: Project, order: SubmitRequest, source: str, path: Path) -> Upload:
+def _upload(project: Project, request: SubmitRequest, source: str, path: Path) -> Upload:
     """Flags beat directives, which beat harness.yml."""
     directives = client_directives(source)
-    if not order.gpu and len(directives.get("gpu", ())) > 1:
+    if not request.gpu and len(directives.get("gpu", ())) > 1:
         raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
     written_for = _board(project, directives.get("leaderboard", [""])[0])
-    board = _board(project, order.leaderboard or written_for)
+    board = _board(project, request.leaderboard or written_for)
     is_ours = project.problem.leaderboard in (board, written_for)
-    wanted = order.gpu or directives.get("gpu", [""])[0]
+    wanted = request.gpu or directives.get("gpu", [""])[0]
     gpu = _choose_gpu(wanted, project.problem.gpus if is_ours else ())
-    return Upload(board, gpu, order.mode, source, valid_text(path.name))
+    return Upload(board, gpu, request.mode, source, valid_text(path.name))
 
 
 def choose_judge_device(project: Project, wanted: str | None) -> Device:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from harness.errors import UserError
-from harness.machine import child_command
+from harness.machine import child_command, worker_environment
 from harness.records import Job, Limits, Measurement, Shape, Status
 from harness.worker.device_lock import DeviceLock
 from harness.worker.messages import Dependency, Ending, Phase, Setup
@@ -21,11 +21,6 @@ _CLEAN_UP_S = 30.0
 
 class ForkServer:
     def __init__(self, hide_gpus: bool) -> None:
-        # Without the NVML check, importing torch's build tools starts CUDA, and every fork then fails.
-        environment = {**os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONUNBUFFERED": "1"}
-        if hide_gpus:
-            # HIP's runtime can take an empty list for no list, and then shows every card.
-            environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
         self._control, theirs = socket.socketpair()
         self._triton_control: socket.socket | None = None
         self._sending = threading.Lock()
@@ -34,7 +29,7 @@ class ForkServer:
             self._process = subprocess.Popen(
                 child_command("harness.worker.server", str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
-                env=environment,
+                env={**os.environ, **worker_environment(hide_gpus)},
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,

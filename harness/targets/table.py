@@ -1,9 +1,10 @@
-"""Opening the target that a command asks for, and recording what comes back from it."""
+"""The table of targets, from which `--target` chooses. A new target is one entry in `TARGETS`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.machine import default_jobs, local_devices, require_workers
@@ -13,7 +14,7 @@ from harness.targets.cluster.endpoint import Endpoint, require_dask
 from harness.targets.emulated import EMULATE, emulated_device, prepare
 from harness.targets.target import Target
 
-LOCAL_TARGETS = ("auto", "cpu", "cuda", "rocm")
+JUDGE = "kernelbot"  # it takes whole uploads and not jobs, so `harness.remote` drives it, and not this table
 
 
 @dataclass(frozen=True)
@@ -26,23 +27,27 @@ class TargetOptions:
     tls: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.target not in (*TARGETS, JUDGE):
+            raise UserError(f"there is no target {self.target!r}; choose from: {', '.join(TARGETS)}, {JUDGE}")
         if self.target == CLUSTER and not self.scheduler:
             raise UserError("--target cluster needs --scheduler ADDRESS, which `harness cluster` prints")
         if self.target != CLUSTER and (self.scheduler or self.tls):
             raise UserError("--scheduler and --tls are for a cluster; add --target cluster")
-        if self.devices and self.target not in (*LOCAL_TARGETS, CLUSTER):
+        if self.devices and self.target not in TIMING_TARGETS:
             raise UserError(f"--target {self.target} has no --devices to pick from")
 
 
 def open_target(
-    project: Project, where: TargetOptions, note: Callable[[str], None] = lambda _: None
+    project: Project, options: TargetOptions, note: Callable[[str], None] = lambda _: None
 ) -> AbstractContextManager[Target]:
-    return _open_cluster(project, where, note) if where.target == CLUSTER else _open_local(project, where)
+    if options.target == JUDGE:
+        raise UserError(f"only `tune` runs on the target {JUDGE}; choose from: {', '.join(TARGETS)}")
+    return TARGETS[options.target].open(project, options, note)
 
 
 @contextmanager
-def _open_cluster(project: Project, where: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
-    scheduler = Endpoint.to_reach(where.scheduler or "", where.tls)
+def _open_cluster(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
+    scheduler = Endpoint.to_reach(options.scheduler or "", options.tls)
     require_dask()
     from harness.targets.cluster.link import SchedulerLink
     from harness.targets.cluster.target import ClusterTarget
@@ -51,7 +56,7 @@ def _open_cluster(project: Project, where: TargetOptions, note: Callable[[str], 
     with (
         closing(SchedulerLink(scheduler, sorted(modules))) as link,
         closing(
-            ClusterTarget(link, project.problem, where.limits, where.devices, where.jobs, note)
+            ClusterTarget(link, project.problem, options.limits, options.devices, options.jobs, note)
         ) as target,
     ):
         project.index.look_at_cluster(target.fingerprints)
@@ -59,7 +64,7 @@ def _open_cluster(project: Project, where: TargetOptions, note: Callable[[str], 
 
 
 @contextmanager
-def _open_local(project: Project, where: TargetOptions) -> Iterator[Target]:
+def _open_local(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
     require_workers()
     from harness.targets import local, processes  # they import modules that only Linux has
 
@@ -67,16 +72,31 @@ def _open_local(project: Project, where: TargetOptions) -> Iterator[Target]:
     with ExitStack() as stack:
         # It imports torch while the devices are looked for, which does too.
         server = stack.enter_context(
-            closing(processes.ForkServer(hide_gpus=where.target in ("cpu", EMULATE)))
+            closing(processes.ForkServer(hide_gpus=options.target in ("cpu", EMULATE)))
         )
-        if where.target == EMULATE:
+        if options.target == EMULATE:
             devices = [emulated_device()]
             prepare(cache)
         else:
-            devices = local_devices(where.target, cache, where.devices)
-        jobs = where.jobs or max(default_jobs(on_gpu=devices[0].uuid != "cpu"), len(devices))
-        target = local.LocalTarget(project.problem, devices, cache, where.limits, jobs, server)
+            devices = local_devices(options.target, cache, options.devices)
+        jobs = options.jobs or max(default_jobs(on_gpu=devices[0].uuid != "cpu"), len(devices))
+        target = local.LocalTarget(project.problem, devices, cache, options.limits, jobs, server)
         # Workers that are still waiting to be forked end with the server.
         for step in (target.join, server.close, target.close):
             stack.callback(step)
         yield target
+
+
+class TargetKind(NamedTuple):
+    open: Callable[[Project, TargetOptions, Callable[[str], None]], AbstractContextManager[Target]]
+    is_here: bool = True  # its jobs run on this machine
+    can_time: bool = True
+
+
+TARGETS = {
+    **dict.fromkeys(("auto", "cpu", "cuda", "rocm"), TargetKind(_open_local)),
+    EMULATE: TargetKind(_open_local, can_time=False),
+    CLUSTER: TargetKind(_open_cluster, is_here=False),
+}
+TIMING_TARGETS = tuple(name for name, kind in TARGETS.items() if kind.can_time)
+LOCAL_TARGETS = tuple(name for name in TIMING_TARGETS if TARGETS[name].is_here)

@@ -1,11 +1,9 @@
 """Parsed variants on disk, since parsing a folder of 1,000 takes seconds.
 
 An entry is used only while every file that went into it has the same text, and every file that was looked
-for is still there or still absent. It is JSON: a pickle that came with a cloned workspace would run code.
+for is still there or still absent.
 """
 
-import contextlib
-import json
 import os
 import sys
 from dataclasses import astuple
@@ -13,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import files, newer_syntax, source_text
-from harness.errors import UserError
+from harness.disk_cache import DiskCache
 from harness.files import read_text
 from harness.records import Problem, canonical_json, digest
 from harness.variants.constraints import Constraint
@@ -26,7 +24,7 @@ from harness.variants.variant import Variant, load_variant
 
 class VariantCache:
     def __init__(self, folder: Path, problem: Problem) -> None:
-        self._folder, self._problem = folder, problem
+        self._saved, self._problem = DiskCache(folder), problem
         parser = [
             *sorted(Path(__file__).parent.glob("*.py")),
             Path(source_text.__file__),
@@ -37,30 +35,17 @@ class VariantCache:
         facts = [sys.version, shapes, list(problem.files), *map(read_text, parser)]
         self._stamp = digest(canonical_json(facts))
 
-    def holds(self, name: str, path: Path) -> bool:
-        return self._recall(name, path) is not None
-
     def load(self, name: str, path: Path) -> Variant:
-        if recalled := self._recall(name, path):
+        def decode(entry: dict[str, Any]) -> Variant | None:
+            return _decode(entry, name, path) if self._is_fresh(entry, path) else None
+
+        if recalled := self._saved.get([name, path], decode):
             return recalled
         sources = Sources()
         variant = load_variant(name, path, self._problem, sources)
         inputs = {"stamp": self._stamp, "texts": sources.hashes, "probes": sources.probes}
-        with contextlib.suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
-            self._file(name, path).write_text(json.dumps({**inputs, **_encode(variant)}), encoding="ascii")
+        self._saved.put([name, path], {**inputs, **_encode(variant)})
         return variant
-
-    def _file(self, name: str, path: Path) -> Path:
-        return self._folder / f"{digest(ascii((name, path)))}.json"
-
-    def _recall(self, name: str, path: Path) -> Variant | None:
-        # Whatever is wrong with an entry, half-written ones included, parsing afresh mends it.
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, UserError):
-            entry = json.loads(self._file(name, path).read_bytes())
-            if self._is_fresh(entry, path):
-                return _decode(entry, name, path)
-        return None
 
     def _is_fresh(self, entry: dict[str, Any], path: Path) -> bool:
         return (

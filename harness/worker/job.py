@@ -17,7 +17,9 @@ from harness.errors import UserError
 from harness.records import Device, Job, Measurement, Status
 from harness.worker.backend import open_backend
 from harness.worker.builds import Builds
+from harness.worker.check import check
 from harness.worker.compiler_cache import CompileError
+from harness.worker.confirm import confirm
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.device_lock import Hold
 from harness.worker.emulation import Emulation
@@ -28,12 +30,14 @@ from harness.worker.messages import Dependency, Setup
 from harness.worker.redirect import redirected
 from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
+from harness.worker.screen import screen
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.supervisor import tail
 from harness.worker.timing_detection import detect_timing
 from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
 from harness.worker.verify import Instruments, Kernel
 
+MODES = {"check": check, "screen": screen, "confirm": confirm}
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
 _MESSAGE_CHARACTERS = 4_000
 _TEMPORARY = "tmp"
@@ -113,7 +117,7 @@ class JobRunner:
             timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
             with self._lease.using_device("shared" if self._emulation else timing_hold):
                 try:
-                    trial.run(kernel)
+                    trial.extra["calls_checked"] = MODES[job.stage](trial, kernel).calls
                 except BaseException as error:
                     _drop_locals(error)
                     raise

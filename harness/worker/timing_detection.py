@@ -13,7 +13,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -22,9 +22,9 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 
+from harness.disk_cache import DiskCache
 from harness.errors import UserError
-from harness.files import write_atomically
-from harness.records import Problem, Shape, Timing, canonical_json, digest
+from harness.records import Problem, Shape, Timing
 from harness.worker.backend import MIB
 from harness.worker.evaluator import evaluate
 from harness.worker.redirect import names_gpu, redirected
@@ -50,9 +50,8 @@ class Method:
 def detect_timing(problem: Problem, shape: Shape, cache: Path) -> Method:
     """`reference` must be imported. The answer is kept, since a search starts many workers."""
     facts = [dict(problem.files), shape.key, repr(problem.timing), torch.cuda.is_available()]
-    saved = cache / "rehearsals" / digest(canonical_json([*facts, Path(__file__).read_text("utf-8")]))
-    if saved.exists():
-        method: Method = pickle.loads(saved.read_bytes())
+    saved, key = DiskCache(cache / "timing"), [*facts, Path(__file__).read_text("utf-8")]
+    if method := saved.get(key, lambda fields: Method(**{**fields, "timing": Timing(**fields["timing"])})):
         return method
     found = _in_a_fork(lambda: _watch(problem, shape))
     if not isinstance(found, Method):
@@ -60,7 +59,7 @@ def detect_timing(problem: Problem, shape: Shape, cache: Path) -> Method:
         raise found or UserError(
             "crashed with a kernel that does nothing", problem.paths[problem.evaluator.main]
         )
-    write_atomically(saved, pickle.dumps(found))
+    saved.put(key, asdict(found))
     return found
 
 

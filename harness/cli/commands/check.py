@@ -1,18 +1,15 @@
 """`harness check`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from harness.api.check import Check, check
+from harness.api.check import CheckedCase, CheckResult
 from harness.cli.arguments import add_target_arguments
-from harness.cli.context import project_of, where_of
-from harness.cli.diagnostics import diagnostic_documents, show_diagnostics
-from harness.cli.output import Output, knobs, text
+from harness.cli.context import session_of
+from harness.cli.output import Cell, Output, knobs, text
 from harness.cli.progress import Progress
-from harness.cli.resources import show_resources
-from harness.records import CLUSTER, Measurement
-from harness.targets.emulated import EMULATE, kernels, was_emulated
-from harness.targets.table import LOCAL_TARGETS
+from harness.errors import UserError
+from harness.records import Shape
+from harness.targets.table import TARGETS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,68 +22,68 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="KNOB=VALUE",
         help="check this configuration, with the other knobs as written; may be repeated",
     )
-    add_target_arguments(parser, (*LOCAL_TARGETS, CLUSTER, EMULATE))
+    add_target_arguments(parser, list(TARGETS))
 
 
 def run(args: Namespace, output: Output) -> int:
-    with Progress(output) as progress:
+    with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = check(project_of(args), args.variant, where_of(args), args.shape, args.set)
+        result = session.check(args.variant, args.shape, dict(map(_setting, args.set)))
     if output.as_json:
-        output.json(_document(result))
+        output.json(result.to_json())
     else:
         _show(output, result)
     return 0 if result.passed else 1
 
 
-def _status(measurement: Measurement) -> str:
-    return measurement.status if was_emulated(measurement) else "not_emulated"
+def _setting(written: str) -> tuple[str, str]:
+    name, equals, value = written.partition("=")
+    if not equals:
+        raise UserError(f"--set takes KNOB=VALUE, not {written!r}")
+    return name.strip(), value.strip()
 
 
-def _document(result: Check) -> dict[str, Any]:
-    cases = [
-        {
-            "case": one.job.shape.name,
-            "args": one.job.shape.args,
-            "config": one.job.candidate.config,
-            "status": _status(one),
-            "message": one.message,
-            "kernels": list(kernels(one)),
-        }
-        for one in result.measurements
-    ]
-    return {
-        "variant": result.variant.label,
-        "device": result.device,
-        "passed": result.passed,
-        "cases": cases,
-        "not_served": [case.name for case in result.not_served],
-        "objections": diagnostic_documents(result.diagnostics),
-    }
-
-
-def _show(output: Output, result: Check) -> None:
-    output.line(f"{result.variant.label} on {result.device}", "bold")
+def _show(output: Output, result: CheckResult) -> None:
+    output.line(f"{result.variant} on {result.device}", "bold")
+    styles = {"ok": "green", "not_emulated": "yellow"}
     rows = [
-        (
-            str(one.job.shape),
-            text(_status(one), {"ok": "green", "not_emulated": "yellow"}.get(_status(one), "red")),
-            knobs(one.job.candidate.config),
-        )
-        for one in result.measurements
+        (str(Shape(one.case, one.args)), text(one.status, styles.get(one.status, "red")), knobs(one.config))
+        for one in result.cases
     ]
-    output.table(
-        ("case", "result", "knobs"),
-        rows + [(str(case), text("not served"), "") for case in result.not_served],
-    )
-    show_resources(output, result.measurements)
-    failures = {
-        one.message: one.job.shape.name for one in reversed(result.measurements) if one.status != "ok"
-    }
+    rows += [(case, text("not served"), "") for case in result.not_served]
+    output.table(("case", "result", "knobs"), rows)
+    _show_resources(output, result.cases)
+    failures = {one.message: one.case for one in reversed(result.cases) if one.status != "ok"}
     for message, case in reversed(failures.items()):
         output.line(f"\n{case}: {message}")
-    show_diagnostics(output, result.diagnostics)
+    output.objections(result.objections)
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))
     else:
         output.line("Not verified: nothing failed, but the emulator cannot run all of it.", "bold yellow")
+
+
+def _show_resources(output: Output, cases: list[CheckedCase]) -> None:
+    """What each kernel takes of a gfx950: once for each build, however many cases share it."""
+    builds: dict[str, dict[str, dict[str, int]]] = {}
+    users: dict[str, dict[str, None]] = {}
+    for case in cases:
+        for kernel in case.kernels:
+            builds.setdefault(kernel["isa"], {})[kernel["symbol"]] = kernel
+            users.setdefault(kernel["isa"], {})[case.case] = None
+    for isa, build in builds.items():
+        output.line(f"\nCompiled for gfx950 ({', '.join(users[isa])}); the ISA is in {isa}")
+        rows: list[tuple[Cell, ...]] = [
+            (
+                str(kernel["kernel"]),
+                *(f"{kernel[name]:,}" for name in ("vgprs", "agprs", "sgprs", "lds_bytes")),
+                *(
+                    text(f"{kernel[name]:,}", "yellow" if kernel[name] else "")
+                    for name in ("vgpr_spills", "scratch_bytes")
+                ),
+                str(kernel["occupancy"]),
+            )
+            for kernel in build.values()
+        ]
+        headings = (">VGPRs", ">AGPRs", ">SGPRs", ">LDS bytes", ">spills", ">scratch bytes", ">waves/SIMD")
+        output.table(("kernel", *headings), rows)

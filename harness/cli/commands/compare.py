@@ -1,17 +1,15 @@
 """`harness compare`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from harness.cli.arguments import add_target_arguments, duration, shapes_of
-from harness.cli.context import project_of, where_of
+from harness.api.record import Interrupted
+from harness.cli.arguments import add_target_arguments, duration
+from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
-from harness.errors import UserError
-from harness.records import CLUSTER
 from harness.results.comparison import Comparison
-from harness.search.compare import ShapeComparison, VariantComparison, compare, compare_by_running
-from harness.targets.table import LOCAL_TARGETS
+from harness.search.compare import ShapeComparison, VariantComparison
+from harness.targets.table import TIMING_TARGETS
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "undecided": "yellow"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -30,64 +28,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--diff", action="store_true", help="show how the sources differ")
     add("--run", action="store_true", help="measure both, in turns, until there is a verdict")
     add("--time", type=duration, default=60.0, metavar="1m", help="limit of --run for each shape")
-    add_target_arguments(parser, (*LOCAL_TARGETS, CLUSTER))
+    add_target_arguments(parser, TIMING_TARGETS)
 
 
 def run(args: Namespace, output: Output) -> int:
-    project, names = project_of(args), (args.a, args.b)
-    shapes = shapes_of(args)
-    if args.run and args.device:
-        raise UserError("--device picks stored results, and --run measures here; use --target with --run")
-    if args.run:
-        with Progress(output) as progress:
-            result = compare_by_running(project, names, shapes, args.time, where_of(args), progress)
-    else:
-        result = compare(project, names, shapes, args.device)
-    if result.note:
-        output.note(result.note)
-    diff = result.source_diff() if args.diff else None
+    try:
+        with Progress(output) as progress, session_of(args, progress) as session:
+            flags = {"run": args.run, "time": args.time, "device": args.device, "diff": args.diff}
+            result = session.compare(args.a, args.b, args.shape, **flags)
+    except Interrupted as interruption:
+        result = interruption.result
+    if result.detail.note:
+        output.note(result.detail.note)
     if output.as_json:
-        output.json(_document(result, diff))
+        output.json(result.to_json())
     else:
-        _show(output, result, args.run)
-        for line in (diff or "").splitlines():
+        _show(output, result.detail, args.run)
+        for line in (result.diff or "").splitlines():
             output.line(line, _DIFF_STYLES.get(line[:1], ""))
     if result.interrupted:
         output.note("interrupted; every finished round is saved")
         return 130
-    return 1 if args.run and any(pair.failure for pair in result.shapes) else 0
-
-
-def _finding(evidence: Comparison) -> dict[str, Any]:
-    estimate = evidence.estimate
-    return {
-        "verdict": evidence.verdict,
-        "change": evidence.change,
-        "interval": estimate and estimate.interval,
-        "basis": evidence.basis or None,
-        "missing": evidence.missing or None,
-    }
-
-
-def _document(result: VariantComparison, diff: str | None) -> dict[str, Any]:
-    shapes = {
-        pair.shape.name: {
-            **_finding(pair.evidence),
-            "protocol": pair.evidence.protocol or None,
-            "a": {"config": pair.a.config, "latency_us": pair.evidence.a_us},
-            "b": {"config": pair.b.config, "latency_us": pair.evidence.b_us},
-            "knobs": pair.differing_knobs,
-        }
-        for pair in result.shapes
-    }
-    names = {
-        "problem": result.problem.name,
-        "device": result.device,
-        "a": result.a.label,
-        "b": result.b.label,
-    }
-    overall = _finding(result.overall)
-    return {**names, "shapes": shapes, "overall": overall, "diff": diff, "interrupted": result.interrupted}
+    return 1 if args.run and any(pair.failure for pair in result.detail.shapes) else 0
 
 
 def _cells(name: str, evidence: Comparison) -> list[Cell]:

@@ -3,10 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.history import detail, history
-from harness.cli.context import project_of
-from harness.cli.filters import add_filter_arguments, filters_of
-from harness.cli.history_json import detail_document, history_document
+from harness.api.history import HistoryResult, VariantHistory
+from harness.cli.arguments import add_filter_arguments, filters_of
+from harness.cli.context import session_of
 from harness.cli.history_text import show_detail, show_history
 from harness.cli.output import Output
 from harness.errors import UserError
@@ -26,17 +25,21 @@ def run(args: Namespace, output: Output) -> int:
         raise UserError("--search looks through all the variants; give it or a variant, not both")
     if args.diff and not args.variant:
         raise UserError("--diff shows the edits of one variant; name it")
-    project, filters = project_of(args), filters_of(args)
-    told = detail(project, args.variant, filters, args.csv) if args.variant else None
-    found = told.history if told else history(project, filters, args.search, args.csv)
-    if found.note:
-        output.note(found.note)
+    session, filters = session_of(args), {**filters_of(args), "csv": args.csv}
+    result: HistoryResult | VariantHistory
+    result = (
+        session.history(args.variant, **filters)
+        if args.variant
+        else session.history(search=args.search, **filters)
+    )
+    if result.note:
+        output.note(result.note)
     if output.as_json:
-        output.json(detail_document(told) if told else history_document(found))
-    elif told:
-        show_detail(output, told, args.diff)
+        output.json(result.to_json())
+    elif isinstance(result, VariantHistory):
+        show_detail(output, result.detail, args.diff)
     else:
-        show_history(output, found, bool(args.search.strip()))
+        show_history(output, result.detail, bool(args.search.strip()))
     if args.csv:
         output.note(f"wrote {args.csv}", "dim")
     return 0

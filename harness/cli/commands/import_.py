@@ -3,11 +3,10 @@
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
-from harness.cli.context import project_of
+from harness.cli.context import session_of
 from harness.cli.output import Output, counted
-from harness.importer.importing import ImportSummary, import_paths
+from harness.importer.importing import ImportSummary
 from harness.importer.reports import TakenReport
 
 _LINKED_BY = {
@@ -32,12 +31,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    summary = import_paths(project_of(args), args.paths, args.variant, args.gpu)
+    result = session_of(args).import_(*args.paths, variant=args.variant, gpu=args.gpu)
     if output.as_json:
-        output.json(_document(summary))
+        output.json(result.to_json())
     else:
-        _show(summary, output)
-    if summary.read_anything:
+        _show(result.detail, output)
+    if result.detail.read_anything:
         return 0
     output.note("error: nothing could be imported", "red")
     return 2
@@ -61,10 +60,17 @@ def _show(summary: ImportSummary, output: Output) -> None:
         output.line(f"skipped {error}", "yellow")
     present = len(summary.variants) - added + sum(one.outcome == "present" for one in summary.reports)
     new = f"Added {counted(added, 'variant')} and {counted(summary.rows_added, 'row')}"
-    rest = f"already here: {present:,}; skipped: {len(summary.skipped):,}; ignored: {len(summary.ignored):,}"
-    output.line(f"{new} ({rest})", "bold")
+    output.line(f"{new}.", "bold")
+    others = counted(len(summary.ignored), "other file")
+    rest = {
+        f"{present:,} variants and reports were here already.": present,
+        f"{counted(len(summary.skipped), 'item')} could not be read, for the reasons above.": summary.skipped,
+        f"{others} held no code and no results; --json lists them.": summary.ignored,
+    }
+    for sentence in filter(rest.get, rest):
+        output.line(sentence)
     if unlinked := sum(report.variant is None for report in summary.reports):
-        remedy = "link one with: harness import LOG --variant V"
+        remedy = "to link one, import its log again with --variant and the name of the variant"
         output.line(f"No variant is known for {counted(unlinked, 'report')}; {remedy}", "yellow")
 
 
@@ -72,36 +78,6 @@ def _describe(report: TakenReport) -> str:
     place, rows = f"{os.path.relpath(report.path)}:{report.line}", report.rows
     failed = sum(row.status != "ok" for row in rows)
     how = f", by {_LINKED_BY[report.linked_by]}" if report.linked_by else ""
-    owner = f"for {report.variant}{how}" if report.variant else "unlinked"
+    owner = f"for {report.variant}{how}" if report.variant else "linked to no variant"
     count = counted(len(rows), "row") + (f" ({failed} failed)" if failed else "")
     return f"{report.outcome} {place}: {count} on {rows[0].device}, {owner}"
-
-
-def _document(summary: ImportSummary) -> dict[str, Any]:
-    variants = [
-        {"path": one.path, "name": one.name, "outcome": one.outcome, "notes": one.notes}
-        for one in summary.variants
-    ]
-    reports = [
-        {
-            "path": one.path,
-            "line": one.line,
-            "outcome": one.outcome,
-            "run": one.rows[0].run,
-            "device": one.rows[0].device,
-            "variant": one.variant,
-            "linked_by": one.linked_by,
-            "rows": len(one.rows),
-            "notes": one.notes,
-        }
-        for one in summary.reports
-    ]
-    return {
-        "variants": variants,
-        "reports": reports,
-        "rows_added": summary.rows_added,
-        "skipped": [
-            {"path": error.path, "line": error.line, "reason": error.cause} for error in summary.skipped
-        ],
-        "ignored": summary.ignored,
-    }

@@ -2,12 +2,10 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 from pathlib import Path
 
-from harness.api.setup import init_workspace
+from harness.api.setup import init
 from harness.cli.output import Output, counted
-from harness.shipped import manual_page
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,13 +13,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result, manual = init_workspace(args.folder), manual_page("")
+    result = init(args.folder)
     if output.as_json:
-        output.json({**asdict(result), "manual": manual})
+        output.json(result.to_json())
         return 0
     for place in result.kept:
         output.line(f"kept your {place}, which differs from the shipped one")
     output.line(f"{result.root} is a workspace: created {counted(len(result.created), 'file')}.", "bold")
-    output.line(f"The manual is in {manual}")
-    output.line(f"Next: cd {shlex.quote(str(result.root))} && harness tune --shape S2")
+    output.line(f"The manual is in {result.manual}, and starts with tutorial.md.")
+    output.line(f"Next: cd {shlex.quote(str(result.root))} && harness doctor")
     return 0

@@ -1,11 +1,11 @@
 """`harness new`."""
 
 import os
+import shlex
 from argparse import ArgumentParser, Namespace
 
-from harness.cli.context import project_of
+from harness.cli.context import session_of
 from harness.cli.output import Output
-from harness.variants.scaffold import create_variant
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,14 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    project = project_of(args)
-    registry, base = project.registry, project.variant(args.base)
-    files = create_variant(registry, args.name, base, args.technique, args.hypothesis)
-    name = files[0].relative_to(registry.folder).with_suffix("").as_posix()
+    result = session_of(args).new(args.name, args.base, args.technique, args.hypothesis)
     if output.as_json:
-        output.json({"name": name, "base": base.label, "path": files[0], "files": files})
+        output.json(result.to_json())
     else:
-        for path in files:
+        for path in result.files:
             output.line(f"created {os.path.relpath(path)}")
-        output.line(f"Edit it, then: harness tune --variant {name}")
+        output.line(f"Edit it, then run `harness tune --variant {shlex.quote(result.name)}`")
     return 0

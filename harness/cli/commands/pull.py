@@ -3,9 +3,8 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from harness.api.setup import pull
+from harness.cli.context import session_of
 from harness.cli.output import Output
-from harness.workspace import Workspace
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,13 +13,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    pulled = pull(Workspace.find(args.workspace, args.default_workspace), args.board, args.name)
-    problem = pulled.problem
+    result = session_of(args).pull(args.board, args.name)
     if output.as_json:
-        names = {"problem": problem.name, "leaderboard": problem.leaderboard, "gpus": problem.gpus}
-        output.json({**names, "folder": pulled.folder, "starter": pulled.starter})
+        output.json(result.to_json())
     else:
-        output.line(f"created {os.path.relpath(pulled.folder)}, with {len(problem.shapes)} shapes")
-        output.line(f"Start from {os.path.relpath(pulled.starter)}")
-        output.line(f"Next: harness check {pulled.starter.stem} --problem {problem.name}")
+        output.line(f"created {os.path.relpath(result.folder)}")
+        output.line(f"Start from {os.path.relpath(result.starter)}")
+        output.line(f"Next: `harness check {result.starter.stem} --problem {result.problem}`")
     return 0

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.history import report
-from harness.cli.context import project_of
-from harness.cli.filters import add_filter_arguments, filters_of
+from harness.cli.arguments import add_filter_arguments, filters_of
+from harness.cli.context import session_of
 from harness.cli.output import Output, counted
+from harness.cli.progress import Progress
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,13 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    found = report(project_of(args), filters_of(args), args.output)
-    device, variants = found.overview.device, len(found.entries)
-    if found.note:
-        output.note(found.note)
+    result = session_of(args, Progress(output)).report(args.output, **filters_of(args))
     if output.as_json:
-        where = {"device": device, "other_devices": found.other_devices}
-        output.json({"output": args.output.absolute(), **where, "variants": variants})
+        output.json(result.to_json())
     else:
-        output.line(f"Wrote {args.output}: {counted(variants, 'variant')} on {device}")
+        output.line(f"Wrote {args.output}: {counted(result.variants, 'variant')} on {result.device}")
     return 0

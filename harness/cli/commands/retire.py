@@ -1,10 +1,8 @@
 """`harness retire`."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 
-from harness.api.variants import retire
-from harness.cli.context import project_of
+from harness.cli.context import session_of
 from harness.cli.output import Output
 
 
@@ -14,10 +12,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = retire(project_of(args), args.variant, args.undo)
+    result = session_of(args).retire(args.variant, undo=args.undo)
     label = f"{result.variant}@{result.version}" if result.version else result.variant
     if output.as_json:
-        output.json(asdict(result))
+        output.json(result.to_json())
     elif not result.changed:
         output.line(f"{label} was {'already' if result.retired else 'not'} retired.")
     elif result.retired:

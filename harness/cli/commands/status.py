@@ -1,18 +1,15 @@
 """`harness status`."""
 
-import time
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
-from datetime import UTC, datetime
-from typing import Any
 
+from harness.api.status import Queued, RankedPlace, StatusResult
 from harness.cli.arguments import at_least
-from harness.cli.context import project_of
-from harness.cli.output import Output, latency, text
-from harness.kernelbot.board import Place
-from harness.kernelbot.queue import QueueEntry
+from harness.cli.context import session_of
+from harness.cli.output import Cell, Output, latency, text
+from harness.cli.progress import Progress
+from harness.history.overview import display_name
 from harness.results.rows import UNLINKED
-from harness.submit.status import BoardStatus, Sent, cancel, status
+from harness.submit.status import Sent
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,51 +27,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    project = project_of(args)
-    if args.cancel is not None:
-        cancel(project, args.cancel)
-    results = status(project, args.leaderboard, args.gpu, output.note)
+    session = session_of(args, Progress(output))
+    result = session.status(args.gpu, args.leaderboard, limit=args.limit, cancel=args.cancel)
     if output.as_json:
-        output.json(_document(results, args.limit))
+        output.json(result.to_json())
     else:
-        _show(output, results, args.limit)
-    if results.error:
-        output.note(f"error: {results.error}", "red")
-    return 1 if results.error else 0
+        _show(output, result)
+    if result.error:
+        output.note(f"error: {result.error}", "red")
+    return 1 if result.error else 0
 
 
-def _document(results: BoardStatus, limit: int) -> dict[str, Any]:
-    queue = [
-        {
-            "key": entry.key,
-            "state": entry.state,
-            "leaderboard": entry.upload.board,
-            "gpu": entry.upload.gpu,
-            "mode": entry.upload.mode,
-            "file_name": entry.upload.file_name,
-            "submission_id": entry.submission_id,
-            "not_before": _held_until(entry),
-        }
-        for entry in results.queue
-    ]
-    return {
-        "leaderboard": results.board.name,
-        "deadline": results.board.deadline,
-        "submissions": [asdict(one) for one in results.submissions[:limit]],
-        "queue": queue,
-        "rankings": {
-            gpu: [{**asdict(place), "mine": mine} for place, mine in _shown(results, gpu, limit)]
-            for gpu in results.rankings
-        },
-        "error": results.error,
-    }
-
-
-def _show(output: Output, results: BoardStatus, limit: int) -> None:
-    board = results.board
-    deadline = f", deadline {board.deadline:%Y-%m-%d %H:%M} UTC" if board.deadline else ""
-    output.line(f"{board.name}{deadline}", "bold")
-    output.line("\nMy submissions" if results.submissions else "\nNo submissions.", "bold")
+def _show(output: Output, result: StatusResult) -> None:
+    deadline = f", deadline {result.deadline:%Y-%m-%d %H:%M} UTC" if result.deadline else ""
+    output.line(f"{result.leaderboard}{deadline}", "bold")
+    output.line("\nMy submissions" if result.submissions else "\nNo submissions.", "bold")
     rows = [
         (
             str(one.submission_id),
@@ -86,45 +53,32 @@ def _show(output: Output, results: BoardStatus, limit: int) -> None:
             one.source,
             _what_was_sent(one),
         )
-        for one in results.submissions[:limit]
+        for one in result.submissions
     ]
     if rows:
         output.table((">id", "time (UTC)", "gpu", "mode", "verdict", ">score", "source", "file"), rows)
-    if results.queue:
+    if result.queue:
         output.line("\nQueue", "bold")
-        output.table(("key", "gpu", "mode", "file", "state"), map(_queue_row, results.queue))
-    for gpu, ranking in results.rankings.items():
-        output.line(f"\n{gpu}: {len(ranking) or 'nobody'} ranked", "bold")
-        places = [
-            (
-                str(place.rank or "-"),
-                latency(place.score_us),
-                text(place.user + " (you)" * mine, "bold" * mine),
-            )
-            for place, mine in _shown(results, gpu, limit)
-        ]
+        output.table(("key", "gpu", "mode", "file", "state"), map(_queue_row, result.queue))
+    for gpu, places in result.rankings.items():
+        output.line(f"\n{gpu}: {len(result.detail.rankings[gpu]) or 'nobody'} ranked", "bold")
         if places:
-            output.table((">rank", ">score", "user"), places)
+            output.table((">rank", ">score", "user"), map(_place_row, places))
 
 
 def _what_was_sent(one: Sent) -> str:
     if one.variant.startswith(UNLINKED) and not one.source:  # imported, and so named after its log
         return one.file_name
-    return one.variant.removeprefix(UNLINKED) or one.file_name
+    return display_name(one.variant) or one.file_name
 
 
-def _queue_row(entry: QueueEntry) -> tuple[str, ...]:
+def _queue_row(entry: Queued) -> tuple[str, ...]:
     state = f"{entry.state} as {entry.submission_id}" if entry.state == "accepted" else entry.state
-    if until := _held_until(entry):
-        state += f" for the rate limit, until {until:%H:%M} UTC"
-    return entry.key, entry.upload.gpu, entry.upload.mode, entry.upload.file_name, state
+    if entry.not_before:
+        state += f" for the rate limit, until {entry.not_before:%H:%M} UTC"
+    return entry.key, entry.gpu, entry.mode, entry.file_name, state
 
 
-def _held_until(entry: QueueEntry) -> datetime | None:
-    return datetime.fromtimestamp(entry.not_before, UTC) if entry.not_before > time.time() else None
-
-
-def _shown(results: BoardStatus, gpu: str, limit: int) -> list[tuple[Place, bool]]:
-    """The top, and mine wherever it is."""
-    marked = [(place, place.submission_id in results.mine) for place in results.rankings[gpu]]
-    return [(place, mine) for index, (place, mine) in enumerate(marked) if index < limit or mine]
+def _place_row(place: RankedPlace) -> tuple[Cell, ...]:
+    user = text(place.user + " (you)" * place.mine, "bold" * place.mine)
+    return str(place.rank or "-"), latency(place.score_us), user

@@ -2,21 +2,18 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from typing import Any
+from contextlib import nullcontext
 
-from harness.cli.arguments import add_target_arguments, at_least, duration, shapes_of
-from harness.cli.context import project_of, where_of
+from harness.api.record import Interrupted
+from harness.cli.arguments import add_target_arguments, at_least, duration
+from harness.cli.context import session_of
 from harness.cli.output import Output, change, counted, knobs, latency, text, versioned
 from harness.cli.progress import Progress
-from harness.errors import UserError
-from harness.records import CLUSTER, Problem
 from harness.results.result import Result
-from harness.results.verdict import Estimate
-from harness.search.budget import DEFAULT_SUBMISSIONS, Budget
-from harness.search.loop import tune
+from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.study import SAMPLERS
-from harness.search.tuning import Search, ShapeResult, Tuning
-from harness.targets.table import LOCAL_TARGETS
+from harness.search.tuning import ShapeResult, Tuning
+from harness.targets.table import JUDGE, TIMING_TARGETS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--sampler", choices=SAMPLERS, default="auto", help="how configurations are chosen")
     add("--seed", type=at_least(0), default=0, metavar="N", help="of the sampler")
-    add_target_arguments(parser, (*LOCAL_TARGETS, CLUSTER, "kernelbot"))
+    add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
     add = parser.add_argument_group("with --target kernelbot").add_argument
     add("--gpu", metavar="G", help="default: the problem's only GPU")
     add(
@@ -52,82 +49,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    project, where = project_of(args), where_of(args)
-    shapes = shapes_of(args)
-    search = Search(shapes, args.variant, Budget(args.trials, args.time), args.sampler, args.seed)
-    if args.target == "kernelbot":
-        from harness.cli.remote_tuning import tune_on_judge  # only this needs the HTTP client
-
-        tuning = tune_on_judge(args, output, project, search)
-    elif args.gpu or args.max_submissions is not None:
-        raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
-    else:
-        with Progress(output) as progress:
-            tuning = tune(project, search, where, progress)
+    flags = {
+        name: getattr(args, name) for name in ("sampler", "seed", "gpu", "max_submissions", "force", "yes")
+    }
+    progress = Progress(output)
+    try:
+        # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
+        with nullcontext() if args.target == JUDGE else progress, session_of(args, progress) as session:
+            result = session.tune(args.variant, args.shape, args.trials, args.time, **flags)
+    except Interrupted as interruption:
+        result = interruption.result
+    tuning = result.detail
     if output.as_json:
-        output.json(_document(project.problem, tuning))
+        output.json(result.to_json())
     else:
-        for result in tuning.shapes:
-            _show(output, project.problem, tuning, result)
+        for shape in tuning.shapes:
+            _show(output, tuning, shape)
     if tuning.error:
         output.note(f"error: {tuning.error}", "red")
     if tuning.interrupted:
         output.note("interrupted; every finished trial is saved, and the same command resumes")
         return 130
     return 0 if tuning.succeeded else 1
-
-
-def _speedup(measured: Result, result: ShapeResult) -> float | None:
-    if result.baseline and measured.evidence == result.baseline.evidence:
-        return (result.baseline.latency_us or 0) / (measured.latency_us or 1)
-    return None
-
-
-def _document(problem: Problem, tuning: Tuning) -> dict[str, Any]:
-    def entry(measured: Result, result: ShapeResult) -> dict[str, Any]:
-        return {
-            "variant": measured.variant.name,
-            "version": measured.variant.version or None,
-            "config": measured.config,
-            "latency_us": measured.latency_us,
-            "error_us": measured.error_us,
-            "rounds": len(measured.rows),
-            "evidence": measured.evidence,
-            "protocol": measured.rows[0].protocol,
-            "speedup": _speedup(measured, result),
-        }
-
-    shapes = {
-        result.shape.name: {
-            "args": result.shape.args,
-            "trials": len(result.trials),
-            "statuses": Counter(row.status for row in result.trials),
-            "resumed": result.resumed,
-            "screening_s": result.screening_s,
-            "exhausted": result.exhausted,
-            "best": result.best and entry(result.best, result),
-            "as_written": result.as_written and entry(result.as_written, result),
-            "gain": _gain_document(result.gain),
-            "baseline": result.baseline and entry(result.baseline, result),
-            "confirmed": [entry(one, result) for one in result.confirmed],
-            "screened": [entry(one, result) for one in result.screened],
-        }
-        for result in tuning.shapes
-    }
-    where = {"target": tuning.target, "device": tuning.device.name}
-    return {
-        "problem": problem.name,
-        "run": tuning.run,
-        **where,
-        "interrupted": tuning.interrupted,
-        "submissions": tuning.submissions,
-        "error": tuning.error,
-        "shapes": shapes,
-    }
-
-
-def _gain_document(gain: Estimate | None) -> dict[str, Any] | None:
-    return {"verdict": gain.verdict, "change": gain.change, "interval": gain.interval} if gain else None
 
 
 def _figure(result: Result) -> str:
@@ -153,7 +96,7 @@ def _gain(best: Result, result: ShapeResult) -> str:
     return f"No gain was shown over {written}: {size}."
 
 
-def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult) -> None:
+def _show(output: Output, tuning: Tuning, result: ShapeResult) -> None:
     output.line()
     output.line(f"{result.shape} on {tuning.device.name}", "bold")
     if result.best and result.confirmed and (result.best.config or result.best.variant.version):
@@ -162,7 +105,7 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
     if shown := result.confirmed or result.screened:
         rows = []
         for one in shown:
-            speedup = _speedup(one, result)
+            speedup = result.speedup(one)
             cells = (
                 _figure(one),
                 f"{speedup:.2f}×" if speedup else "",
@@ -173,9 +116,9 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
             rows.append(
                 [text(cell, "green" if one is result.best else "") for cell in (*cells, knobs(one.config))]
             )
-        output.table((">latency", ">speed-up", "figure", "variant", "knobs"), rows)
+        output.table((">latency", ">speed-up", "evidence", "variant", "knobs"), rows)
     if result.best:
-        speedup = _speedup(result.best, result)
+        speedup = result.speedup(result.best)
         baseline = result.baseline.variant.name if result.baseline else ""
         against = f", {speedup:.2f}× the speed of {baseline}" if speedup else ""
         output.line(
@@ -192,7 +135,7 @@ def _show(output: Output, problem: Problem, tuning: Tuning, result: ShapeResult)
         output.line("Nothing was verified.", "bold red")
         if result.failure:
             output.line(f"{result.failure.variant}: {result.failure.status}: {result.failure.message}")
-    for label, figures in problem.published_us.items():
+    for label, figures in tuning.problem.published_us.items():
         if result.shape.name in figures:
             output.line(f"Published: {label}, {latency(figures[result.shape.name])}", "dim")
 

@@ -42,7 +42,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
         for column, figures in entry.figures.items():
             for basis, figure in figures.items():
                 lowest[column, basis] = min(figure.latency_us, lowest.get((column, basis), math.inf))
-    for basis in overview.marks:  # a score is set against that of the best of each shape together
+    for basis in overview.labels:  # a score is set against that of the best of each shape together
         parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
         if together := score_us(overview.index.problem, parts):
             lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
@@ -88,13 +88,13 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
 def _cell(overview: Overview, entry: VariantSummary, column: str, ratio: float | None) -> tuple[str, str]:
     if (figure := strongest(entry.figures[column])) is None:
         return "", ""
-    number = f"{'' if figure.current else '~'}{microseconds(figure.latency_us)}"
+    number, label = microseconds(figure.latency_us), figure.basis.evidence if figure.current else "outdated"
     hover = tooltip(
         f"{entry.name}, {column}: {number} µs",
         f"{ratio:.2f}× the lowest that is {figure.basis}",
         settings(figure.config),
     )
-    return f"{f'<b>{number}</b>' if column in entry.holds else number} {overview.marks[figure.basis]}", hover
+    return f"{f'<b>{number}</b>' if column in entry.holds else number} {label}", hover
 
 
 def lineages(overview: Overview) -> Iterator[Chart]:
@@ -157,7 +157,7 @@ def _about(entry: VariantSummary) -> str:
         entry.name + (f", from {entry.base}" if entry.base else ""),
         entry.notes.technique,
         f"score {microseconds(score.latency_us)} µs ({score.basis})" if score else "",
-        f"holds {', '.join(entry.holds)}" if entry.holds else "",
+        f"the best on {', '.join(entry.holds)}" if entry.holds else "",
         *entry.remarks,
     )
 
@@ -173,7 +173,7 @@ def distributions(overview: Overview) -> Iterator[Chart]:
             leaders = sorted(sampled[basis], key=lambda figure: figure.latency_us)[:_MOST_BOXES]
             leaders = [figure for figure in leaders if figure.latency_us <= 2 * leaders[0].latency_us]
             boxes = [_box(position, figure) for position, figure in enumerate(leaders)]
-            names = [f"{'' if one.current else '~'}{one.rows[0].variant}" for one in leaders]
+            names = [one.rows[0].variant + ("" if one.current else " (outdated)") for one in leaders]
             across = {"title": {"text": "µs"}}
             yield chart(f"{shape.name}: {basis}", boxes, across, named_axis(names))
 

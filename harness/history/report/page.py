@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from harness.files import write_output
 from harness.history.detail import failure_groups
 from harness.history.figures import strongest
 from harness.history.overview import Overview
+from harness.history.reading import Filters, History, read_history
 from harness.history.report import of_searches, of_variants
 from harness.history.report.chart import Chart, microseconds, settings
 from harness.history.trends import FEWEST_TRIALS
+from harness.project import Project
+from harness.results.index import ResultsIndex
+from harness.results.store import Store
 
 
 class View(NamedTuple):
@@ -71,3 +77,11 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
         charts=charts,
         plotly=get_plotlyjs(),
     )
+
+
+def write_report(project: Project, filters: Filters, path: Path) -> History:
+    """Returns what the page shows."""
+    with_samples = ResultsIndex(Store(project.workspace.results), project.registry, samples=True)
+    found = read_history(project, with_samples, filters)
+    write_output(path, page(found.overview, found.other_devices))
+    return found

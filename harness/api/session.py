@@ -1,0 +1,346 @@
+"""The public Python API. Each method is the command of the same name, and returns what `--json` prints.
+
+A method imports what only it needs (Optuna, the HTTP client, plotly), so that the others start quickly.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, overload
+
+from harness.api import variants
+from harness.api.record import Interrupted
+from harness.errors import UserError
+from harness.problems.folder import find_problem
+from harness.project import Project
+from harness.records import Limits, Value
+from harness.targets.held import HeldTarget
+from harness.targets.recorder import Observer
+from harness.targets.table import JUDGE, TargetOptions
+from harness.workspace import Workspace
+
+if TYPE_CHECKING:
+    from harness.api.assemble import AssembleResult
+    from harness.api.check import CheckResult
+    from harness.api.compare import CompareResult
+    from harness.api.doctor import DoctorResult
+    from harness.api.history import HistoryResult, ReportResult, VariantHistory
+    from harness.api.importing import ImportResult
+    from harness.api.setup import PullResult
+    from harness.api.status import StatusResult
+    from harness.api.submit import ResumeResult, SubmitResult
+    from harness.api.tune import TuneResult
+
+StrPath = str | os.PathLike[str]
+VariantName = StrPath | variants.NewVariant  # a name, a unique prefix, `V@HASH`, or the path of any file
+Shapes = str | Sequence[str] | None  # "S2", "S2,S5" or ["S2", "S5"]; none means all
+
+
+class Session:
+    """A workspace, one of its problems, and a target that stays open from its first use until `close`.
+
+    Every call reads the variants and the results afresh. Bad input raises `UserError`; a kernel that fails
+    is reported in the result. Times are in seconds. A session is for one thread.
+    """
+
+    def __init__(
+        self,
+        workspace: StrPath | None = None,
+        problem: str | None = None,
+        target: str = "auto",
+        *,
+        jobs: int | None = None,
+        devices: Sequence[str | int] = (),
+        timeout: float = Limits.run_s,
+        build_timeout: float = Limits.build_s,
+        scheduler: str | None = None,
+        tls: StrPath | None = None,
+        observer: Observer | None = None,
+    ) -> None:
+        self._workspace = Workspace.find(Path(workspace) if workspace else None)
+        self._problem, self._observer = problem, observer or Observer()
+        where = tuple(map(str, devices)), scheduler, Path(tls) if tls else None
+        options = TargetOptions(target, jobs, Limits(timeout, build_timeout), *where)
+        self._target = HeldTarget(options, self._observer.note)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stops the workers. A later call starts them again."""
+        self._target.close()
+
+    def add(self, name: str, source: str, *, replace: bool = False) -> variants.NewVariant:
+        """Saves the text as a variant. Another text of that name is kept, unless `replace` is set."""
+        return variants.add(self._project(), name, source, replace)
+
+    def new(
+        self, name: str, base: VariantName, technique: str = "", hypothesis: str = ""
+    ) -> variants.NewVariant:
+        """Starts the next numbered variant as a copy of `base`."""
+        return variants.new(self._project(), name, _name(base), technique, hypothesis)
+
+    def list(self) -> variants.ListResult:
+        """The variants, their knobs, and why any cannot run on this machine."""
+        return variants.catalogue(self._project(), self._target.options.target)
+
+    def retire(self, variant: VariantName, *, undo: bool = False) -> variants.Retirement:
+        """Keeps a variant, or one version of it, from being a best."""
+        return variants.retire(self._project(), _name(variant), undo)
+
+    def tune(
+        self,
+        variant: VariantName | Sequence[VariantName] | None = None,
+        shapes: Shapes = None,
+        trials: int | None = None,
+        time: float | None = None,
+        *,
+        sampler: str = "auto",
+        seed: int = 0,
+        gpu: str | None = None,
+        max_submissions: int | None = None,
+        force: bool = False,
+        yes: bool = False,
+    ) -> TuneResult:
+        """Searches the knobs of these variants, or of all. The last four arguments are for `kernelbot`."""
+        from harness.api.tune import tune_result
+        from harness.search.budget import Budget
+        from harness.search.loop import tune
+        from harness.search.tuning import Search
+
+        named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
+        names = [_name(one) for one in named if one is not None]
+        project, search = self._project(), Search(_listed(shapes), names, Budget(trials, time), sampler, seed)
+        if self._target.options.target == JUDGE:
+            from harness.remote.plan import Remote
+            from harness.remote.tuner import tune_remotely
+
+            tuning = tune_remotely(project, search, Remote(gpu, max_submissions, force, yes), self._observer)
+        elif gpu or max_submissions is not None:
+            raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
+        else:
+            tuning = tune(project, search, self._target, self._observer)
+        if tuning.interrupted or tuning.error:
+            self.close()
+        if tuning.interrupted:
+            raise Interrupted(tune_result(tuning))
+        return tune_result(tuning)
+
+    def check(
+        self, variant: VariantName, shapes: Shapes = None, config: Mapping[str, Value] | None = None
+    ) -> CheckResult:
+        """Verifies it on the tests and shapes: with `config`, or else as written and at its tuned best."""
+        from harness.api.check import check
+
+        return check(self._project(), _name(variant), self._target, _listed(shapes), config or {})
+
+    def compare(
+        self,
+        a: VariantName,
+        b: VariantName,
+        shapes: Shapes = None,
+        *,
+        run: bool = False,
+        time: float = 60.0,
+        device: str | None = None,
+        diff: bool = False,
+    ) -> CompareResult:
+        """Whether B is faster than A: from the store, or with `run` by measuring both."""
+        from harness.api.compare import compare_result
+        from harness.search.compare import compare, compare_by_running
+
+        project, names = self._project(), (_name(a), _name(b))
+        if run and device:
+            raise UserError("--device picks stored results, and --run measures here; use --target with --run")
+        if run:
+            found = compare_by_running(project, names, _listed(shapes), time, self._target, self._observer)
+        else:
+            found = compare(project, names, _listed(shapes), device)
+        if found.interrupted:
+            self.close()
+            raise Interrupted(compare_result(found, diff))
+        return compare_result(found, diff)
+
+    @overload
+    def history(
+        self,
+        variant: None = None,
+        shapes: Shapes = None,
+        *,
+        search: str = "",
+        device: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        csv: StrPath | None = None,
+    ) -> HistoryResult: ...
+
+    @overload
+    def history(
+        self,
+        variant: VariantName,
+        shapes: Shapes = None,
+        *,
+        device: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        csv: StrPath | None = None,
+    ) -> VariantHistory: ...
+
+    def history(
+        self,
+        variant: VariantName | None = None,
+        shapes: Shapes = None,
+        *,
+        search: str = "",
+        device: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        csv: StrPath | None = None,
+    ) -> HistoryResult | VariantHistory:
+        """Of all the variants, or in more detail of one. A time without a zone is in UTC."""
+        from harness.api.history import history_result, variant_history
+        from harness.history import reading
+
+        filters, path = reading.Filters.of(device, _listed(shapes), since, until), Path(csv) if csv else None
+        if variant:
+            return variant_history(reading.detail(self._project(), _name(variant), filters, path))
+        return history_result(reading.history(self._project(), filters, search, path))
+
+    def report(
+        self,
+        output: StrPath = "report.html",
+        shapes: Shapes = None,
+        *,
+        device: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> ReportResult:
+        """Writes the history as one HTML page."""
+        from harness.api.history import ReportResult
+        from harness.history.reading import Filters
+        from harness.history.report.page import write_report
+
+        found = write_report(self._project(), Filters.of(device, _listed(shapes), since, until), Path(output))
+        if found.note:
+            self._observer.note(found.note)
+        return ReportResult(
+            Path(output).absolute(), found.overview.device, found.other_devices, len(found.entries)
+        )
+
+    def import_(
+        self, *paths: StrPath, variant: VariantName | None = None, gpu: str | None = None
+    ) -> ImportResult:
+        """Takes in variants and saved popcorn output, from files or folders."""
+        from harness.api.importing import import_result
+        from harness.importer.importing import import_paths
+
+        linked = _name(variant) if variant else None
+        return import_result(import_paths(self._project(), [Path(one) for one in paths], linked, gpu))
+
+    def assemble(
+        self, gpu: str | None = None, output: StrPath = "assembled.py", *, verify: bool = True
+    ) -> AssembleResult:
+        """Merges the best of each shape into one file, and runs that if this machine has the GPU."""
+        from harness.api.assemble import assemble_file
+
+        options = replace(self._target.options, scheduler=None, tls=None, target="auto") if verify else None
+        return assemble_file(self._project(), gpu, Path(output), options, self._observer)
+
+    def submit(
+        self,
+        variant: VariantName | None = None,
+        mode: str = "test",
+        gpu: str | None = None,
+        leaderboard: str | None = None,
+        *,
+        dry_run: bool = False,
+        output: StrPath | None = None,
+        yes: bool = False,
+        force: bool = False,
+        logs: bool = False,
+        wait: float = math.inf,
+        on_checked: Callable[[SubmitResult], None] = lambda _: None,
+    ) -> SubmitResult:
+        """Sends a file or a variant, or by default the assembled best. A ranked submission needs `yes`.
+
+        `on_checked` hears what the checks found, before anything is sent.
+        """
+        from harness.api import submit
+        from harness.submit.submission import SubmitRequest, implied_problem, pack
+
+        request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
+        path = submit.checked_output(output, request.wanted, dry_run)
+        project = self._project(implied_problem(self._workspace, request) if not self._problem else None)
+        submission = pack(project, request)
+        if not dry_run:
+            flags = {"yes": yes, "force": force, "logs": logs}
+            return submit.saved(
+                submit.send(project, submission, self._observer, on_checked, **flags, wait_s=wait), path
+            )
+        on_checked(result := submit.dry_run(project, submission, force, self._observer))
+        if path:
+            submission.save(path)
+        return result
+
+    def resume(
+        self,
+        *,
+        output: StrPath | None = None,
+        wait: float = math.inf,
+        on_verdict: Callable[[SubmitResult], None] = lambda _: None,
+    ) -> ResumeResult:
+        """`submit --resume`: finishes what earlier calls left in the queue."""
+        from harness.api import submit
+
+        path = submit.checked_output(output, None, dry_run=False)
+        return submit.saved(submit.resume(self._project(), self._observer, on_verdict, wait), path)
+
+    def status(
+        self,
+        gpu: str | None = None,
+        leaderboard: str | None = None,
+        *,
+        limit: int = 10,
+        cancel: str | None = None,
+    ) -> StatusResult:
+        """My submissions, the queue and the board. `cancel` first takes that entry out of the queue."""
+        from harness.api.status import status_result
+        from harness.submit import status
+
+        project = self._project()
+        if cancel is not None:
+            status.cancel(project, cancel)
+        return status_result(status.status(project, leaderboard, gpu, self._observer.note), limit)
+
+    def pull(self, board: str, name: str | None = None) -> PullResult:
+        """Makes a problem folder and a starter variant from a board on KernelBot."""
+        from harness.api.setup import pull
+
+        return pull(self._workspace, board, name)
+
+    def doctor(self, *, self_test: bool = False) -> DoctorResult:
+        """What this machine can do. `self_test` also builds, verifies and times every variant."""
+        from harness.api import doctor
+
+        findings = doctor.examine(self._workspace.cache(), self._target.options.target)
+        tested = doctor.self_test(self._project(), self._target, self._observer) if self_test else None
+        return doctor.DoctorResult(findings, tested)
+
+    def _project(self, problem: str | None = None) -> Project:
+        return Project(self._workspace, find_problem(self._workspace, problem or self._problem))
+
+
+def _name(variant: VariantName) -> str:
+    return variant.name if isinstance(variant, variants.NewVariant) else os.fspath(variant)
+
+
+def _listed(shapes: Shapes) -> str | None:
+    return shapes if isinstance(shapes, str | None) else ",".join(shapes)

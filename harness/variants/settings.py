@@ -1,0 +1,29 @@
+"""Knob values that a user names, as in `--set TILE=64`."""
+
+from collections.abc import Mapping
+
+from harness.errors import UserError
+from harness.records import Config, Value
+from harness.variants.knobs import Knob
+from harness.variants.variant import Variant
+
+
+def read_config(variant: Variant, given: Mapping[str, object]) -> Config:
+    """A value may be given as text. It need not be in the knob's list, so a new one can be tried first."""
+    knobs = {knob.name: knob for knob in variant.knobs}
+    if unknown := [name for name in given if name not in knobs]:
+        raise UserError(f"has no knob {unknown[0]!r}; it has {', '.join(knobs) or 'none'}", variant.path)
+    return {name: _value(knobs[name], str(value)) for name, value in given.items()}
+
+
+def _value(knob: Knob, text: str) -> Value:
+    for listed in () if isinstance(knob.values, range) else knob.values:
+        if str(listed) == text or (isinstance(listed, bool) and str(listed).lower() == text.lower()):
+            return listed
+    try:
+        if not isinstance(knob.default, bool):
+            return type(knob.default)(text)
+    except ValueError:
+        pass
+    cause = f"the knob {knob.name} takes values like {knob.written}, not {text!r}"
+    raise UserError(cause, knob.path, knob.line)

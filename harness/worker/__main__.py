@@ -1,0 +1,86 @@
+"""`python -m harness.worker JOB OUT` runs one job in this very process, so that a profiler can wrap it.
+
+The folder OUT gets measurement.json, and under candidate/ the file that ran and what it built.
+"""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.machine import local_devices, require_workers, worker_environment
+from harness.problems.folder import load_problem, select_cases
+from harness.problems.yaml_file import YamlFile
+from harness.records import Job, Limits, Problem, fresh_seed
+from harness.variants.settings import read_config
+from harness.variants.variant import load_variant
+from harness.worker.messages import Setup
+
+_KEYS = ("problem", "file", "shape", "config", "mode", "target", "seed", "samples")
+_MODES, _TARGETS = ("check", "screen", "confirm"), ("auto", "cpu", "cuda", "rocm")
+
+
+def read_job(path: Path) -> tuple[Problem, Job, str]:
+    """With the target. The file is JSON or YAML, and its paths start from its own folder."""
+    file = YamlFile(path)
+    file.refuse_unknown(_KEYS)
+
+    def choice(key: str, choices: tuple[str, ...]) -> str:
+        if (word := file.get(key, kind=str, default=choices[0])) not in choices:
+            raise file.error(f"`{key}` must be one of {', '.join(choices)}", key)
+        return str(word)
+
+    problem = load_problem(path.parent / file.get("problem", kind=str))
+    source = path.parent / file.get("file", kind=str)
+    variant = load_variant(source.stem, source, problem)
+    shape, *others = select_cases(problem, file.get("shape", kind=str))
+    if others:
+        raise file.error("`shape` must name one case, such as S1 or T1", "shape")
+    config = read_config(variant, file.get("config", kind=dict, default={}))
+    mode = choice("mode", _MODES)
+    job = Job(
+        variant.render(shape, config),
+        shape,
+        "screen" if mode == "screen" else "confirm" if mode == "confirm" else "check",
+        seed=file.get("seed", kind=int, default=fresh_seed()),
+        samples=max(file.get("samples", kind=int, default=problem.timing.samples), 1),
+    )
+    return problem, job, choice("target", _TARGETS)
+
+
+def run(job_file: Path, out: Path) -> int:
+    problem, job, target = read_job(job_file)
+    if out.exists() and any(out.iterdir()):
+        raise UserError("is not empty; name a new folder", out)
+    require_workers()
+    out.mkdir(parents=True, exist_ok=True)
+    cache = Path(os.environ.get("HARNESS_CACHE") or out / "cache").resolve()
+    device = local_devices(target, cache)[0]
+    os.environ.update(worker_environment(hide_gpus=device.kind == "cpu"))
+    from harness.worker.job import JobRunner  # it imports torch, which reads that environment
+
+    measured = JobRunner(Setup(problem, device, cache, Limits()), job, out, lambda _: None).run()
+    names = ("status", "message", "latency_us", "samples_us", "protocol", "build_s", "extra")
+    document = {"device": device.name, "shape": job.shape.name, "config": job.candidate.config}
+    document |= {name: getattr(measured, name) for name in names}
+    write_atomically(out / "measurement.json", json.dumps(document, indent=1).encode())
+    return 0 if measured.status == "ok" else 1
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m harness.worker", description=__doc__)
+    parser.add_argument("job", type=Path, metavar="JOB")
+    parser.add_argument("out", type=Path, metavar="OUT")
+    args = parser.parse_args()
+    try:
+        return run(args.job.resolve(), args.out.resolve())
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

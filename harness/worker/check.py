@@ -1,0 +1,36 @@
+"""The `check` mode: verify a kernel, and take no time. The other modes start with it."""
+
+import itertools
+
+from harness.worker.trial import SLOW_S, Trial
+from harness.worker.verify import Kernel, Verifier
+
+TEST_SEEDS = 3
+STRESS_S = 10.0
+
+
+def check(trial: Trial, kernel: Kernel) -> Verifier:
+    """Returns the verifier of the job's own shape, ready for timing."""
+    job = trial.job
+    for case in job.earlier:
+        trial.verifier(kernel, case).verify(next(trial.far_offsets))
+    verifier = trial.verifier(kernel, job.shape)
+    for offset in itertools.islice(trial.near_offsets if job.stage == "screen" else trial.far_offsets, 2):
+        verifier.verify(offset)
+    trial.reference_s = verifier.making_input_s + verifier.checking_s
+    for _ in trial.while_time_lasts(trial.stress_calls if job.stress else 0, STRESS_S):
+        verifier.repeat(lambda: None)
+    if job.stage != "screen":
+        verifier.drop_tensors()
+    for test in job.tests:
+        _test(trial, trial.verifier(kernel, test))
+    trial.instruments.lease.start_case(job.shape)
+    trial.instruments.before_timing()
+    return verifier
+
+
+def _test(trial: Trial, verifier: Verifier) -> None:
+    for offset in itertools.islice(trial.far_offsets, TEST_SEEDS):
+        verifier.verify(offset)
+        if verifier.making_input_s > SLOW_S:
+            break

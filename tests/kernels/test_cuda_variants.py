@@ -1,0 +1,119 @@
+"""The CUDA variants: compiled wherever nvcc exists, and run wherever there is a Hopper GPU."""
+
+import ast
+import random
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from mxfp4 import ROOT, assert_matches_golden, golden_files, load_kernel, problem, reference, registry
+
+from harness.results.index import ResultsIndex
+from harness.results.ranking import best
+from harness.results.store import Store
+
+pytestmark = pytest.mark.slow
+
+VARIANTS = [
+    variant
+    for variant in registry.variants()
+    if variant.requirements.compiles_for_gpu and variant.requirements.fits("cuda", "sm_90")
+]
+ODD_SHAPES = [(1, 64, 64), (5, 192, 320), (33, 320, 1088), (130, 64, 4160), (17, 2112, 7168)]
+needs_hopper = pytest.mark.skipif(
+    not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0), reason="needs a Hopper GPU"
+)
+
+
+def winners():
+    index = ResultsIndex(Store(ROOT / "results"), registry)
+    devices = sorted({row.device for row in index.rows if row.target == "cuda"})
+    found = [(shape.name, best(index, device, shape)) for device in devices for shape in problem.shapes]
+    return [(one.variant.name, shape, one.config) for shape, one in found if one and one.variant in VARIANTS]
+
+
+def sampled(variant, seed):
+    rng = random.Random(seed)
+    shapes = rng.sample(problem.shapes, len(problem.shapes))
+    return next(
+        (variant.name, one.name, config) for one in shapes if (config := variant.space(one).sample(rng))
+    )
+
+
+DEFAULTS = [(variant.name, "S2", {}) for variant in VARIANTS]
+SAMPLES = [sampled(variant, seed) for variant in VARIANTS for seed in range(3)]
+WINNERS = winners()
+
+
+def label(value):
+    return "-".join(map(str, value.values())) or "default" if isinstance(value, dict) else None
+
+
+def random_input(m, n, k, a_exponent=0, b_exponent=0, first_tile_exponent=0):
+    generator = torch.Generator().manual_seed(m + n + k)
+    a, b = (torch.randn((rows, k), generator=generator) for rows in (m, n))
+    b[:16] *= 2.0**first_tile_exponent
+    return reference.make_input((a * 2.0**a_exponent).bfloat16(), (b * 2.0**b_exponent).bfloat16())
+
+
+def on_gpu(data):
+    return tuple(tensor.view(torch.uint8).cuda().view(tensor.dtype) for tensor in data)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize(("name", "shape", "config"), DEFAULTS + SAMPLES[::3], ids=label)
+def test_the_rendered_source_compiles(name, shape, config, tmp_path):
+    rendered = (
+        registry.find(name).render(next(one for one in problem.shapes if one.name == shape), config).source
+    )
+    strings = [node.value for node in ast.walk(ast.parse(rendered)) if isinstance(node, ast.Constant)]
+    (source,) = (text for text in strings if isinstance(text, str) and "__global__" in text)
+    (tmp_path / "kernel.cu").write_text(source)
+    command = ["nvcc", "-std=c++17", "-gencode=arch=compute_90a,code=sm_90a", "-Xptxas=-v", "-c", "kernel.cu"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "stream" not in rendered.lower()
+    assert "serialized" not in done.stderr  # ptxas says so when it must wait after every wgmma
+    assert config or " 0 bytes spill stores" in done.stderr
+
+
+@needs_hopper
+@pytest.mark.parametrize(("name", "shape", "config"), DEFAULTS + SAMPLES + WINNERS, ids=label)
+def test_it_is_exact_on_golden_vectors_odd_shapes_and_extreme_scales(name, shape, config, tmp_path):
+    kernel = load_kernel(name, shape, config, tmp_path)
+    for path in golden_files():
+        assert_matches_golden(kernel, path, "cuda")
+    extremes = [(9, 64, 192, a, b) for a, b in ((124, -126), (-127, 124), (-130, 100), (60, 50))]
+    one_warp_meets_huge_scales = (64, 192, 1024, 0, 0, 10)
+    for case in [*ODD_SHAPES, *extremes, one_warp_meets_huge_scales]:
+        data = random_input(*case)
+        torch.testing.assert_close(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data), rtol=0, atol=0)
+
+
+@needs_hopper
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize(("name", "shape", "config"), WINNERS or DEFAULTS, ids=label)
+def test_the_sanitizer_finds_nothing(tool, name, shape, config, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")  # or a read past a tensor stays within its pool
+    script = f"""
+import pathlib, sys
+sys.path[:0] = {[str(ROOT), str(ROOT / "tests/support"), str(ROOT / "tests/kernels")]!r}
+from test_cuda_variants import ODD_SHAPES, load_kernel, on_gpu, problem, random_input, reference, torch
+kernel = load_kernel({name!r}, {shape!r}, {config!r}, pathlib.Path({str(tmp_path)!r}))
+own = next(tuple(one.args[size] for size in "mnk") for one in problem.shapes if one.name == {shape!r})
+for case in [*ODD_SHAPES[:4], own]:
+    data = random_input(*case)
+    assert torch.equal(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data))
+"""
+    command = [
+        "compute-sanitizer",
+        f"--tool={tool}",
+        "--error-exitcode=1",
+        "--target-processes=application-only",
+    ]
+    done = subprocess.run([*command, sys.executable, "-c", script], capture_output=True, text=True)
+    clean = {"memcheck": "SUMMARY: 0 errors", "racecheck": "(0 errors, 0 warnings)"}[tool]
+    assert done.returncode == 0 and clean in done.stdout, done.stdout[:3000] + done.stderr[-2000:]

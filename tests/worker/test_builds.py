@@ -1,0 +1,107 @@
+"""The build cache, through the real `load_inline`: what is compiled, and whose code then runs."""
+
+import pytest
+from toy import cpp_kernel, finish
+
+pytestmark = pytest.mark.slow
+
+# It stands in for torch's header, which takes a minute to compile, and binds through Python's own API.
+BINDING = """
+#include <Python.h>
+extern "C" int tile();
+static PyObject* call(PyObject*, PyObject*) { return PyLong_FromLong(tile()); }
+static PyMethodDef methods[] = {{"tile", call, METH_NOARGS, nullptr}, {}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "toy", nullptr, -1, methods};
+#define INIT(name) PyInit_##name
+#define PYBIND11_MODULE(name, m) PyMODINIT_FUNC INIT(name)()
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { return PyModule_Create(&definition); }
+"""
+# With no GPU toolkit to build `cuda_sources`, the kernel's source joins the build as a second C++ file.
+WITH_A_BINDING = f'''\
+import os
+from torch.utils import cpp_extension
+
+TILE = 1  # tune: 1..3
+jit_compile = cpp_extension._jit_compile
+
+
+def with_the_kernel(name, sources, *args, **kwargs):
+    kernel = os.path.join(os.path.dirname(sources[0]), "kernel.cpp")
+    with open(kernel, "w") as file:
+        file.write('extern "C" int tile() {{ return %d; }}' % TILE)
+    return jit_compile(name, [*sources, kernel], *args, **kwargs)
+
+
+cpp_extension._jit_compile = with_the_kernel
+MODULE = cpp_extension.load_inline(f"toy_{{TILE}}", r"""{BINDING}""", no_implicit_headers=True)
+cpp_extension._jit_compile = jit_compile
+
+
+def custom_kernel(data):
+    assert MODULE.tile() == TILE
+    return 2 * data[0] + data[1]
+'''
+
+
+def test_one_source_on_two_shapes_and_a_rerun_is_one_build(toy):
+    toy.add("built", cpp_kernel())
+    toy.wrap_compiler()
+    for _ in range(2):
+        assert finish(toy.start("tune", "--target", "cpu", "--jobs", "1")).status == 0
+    assert toy.rows(stage="confirm").groupby(["run", "shape"]).ngroups == 4
+    assert len(toy.compiles()) == 1
+
+
+def test_files_that_share_an_extension_name_each_run_their_own_code(toy):
+    toy.add("a_right", cpp_kernel())
+    toy.add("b_wrong", cpp_kernel("out[i] = 3 * x[i] + y[i];"))
+    toy.add("c_knob", cpp_kernel("out[i] = SCALE * x[i] + y[i];", "#define SCALE 2  // tune: 2, 4"))
+    assert toy.tune("--jobs", "2").status == 0
+    rows = toy.rows()
+    assert set(zip(rows.variant, rows.config, rows.status, strict=True)) == {
+        ("a_right", "{}", "ok"),
+        ("b_wrong", "{}", "wrong"),
+        ("c_knob", '{"SCALE": 2}', "ok"),
+        ("c_knob", '{"SCALE": 4}', "wrong"),
+    }
+
+
+def test_a_binding_is_compiled_once_for_all_configurations(toy):
+    toy.add("bound", WITH_A_BINDING)
+    toy.wrap_compiler()
+    assert toy.tune().status == 0
+    assert set(toy.rows().status) == {"ok"}, list(toy.rows().message)
+    compiles = "\n".join(toy.compiles())
+    assert (compiles.count("/main.cpp"), compiles.count("/kernel.cpp")) == (1, 3)
+
+
+def test_an_edit_to_a_header_outside_the_variant_is_compiled(toy):
+    header = toy.folder / "scale.h"
+    toy.add("built", cpp_kernel("out[i] = SCALE * x[i] + y[i];", f"#include <{header}>"))
+    for scale, status in (("2", 0), ("2.5f", 1)):
+        header.write_text(f"#define SCALE {scale}\n")
+        assert toy.tune().status == status
+    assert toy.rows().status.iloc[-1] == "wrong"
+
+
+def test_configurations_that_abort_or_do_not_compile_spare_the_rest(toy):
+    top = """
+        #include <stdlib.h>
+        #define MODE 1  // tune: 1..4
+        static_assert(MODE != 2, "no such mode");
+    """
+    toy.add("modes", cpp_kernel("if (MODE == 3) abort(); out[i] = 2 * x[i] + y[i];", top))
+    assert toy.tune("--sampler", "grid").status == 0
+    rows = toy.rows(stage="screen")
+    assert list(rows.status) == ["ok", "compile_error", "crash", "ok"]
+    assert "no such mode" in rows.message.iloc[1]
+    assert "SIGABRT" in rows.message.iloc[2]
+
+
+def test_half_an_output_fails_after_a_right_one_in_the_same_process(toy):
+    kernel = cpp_kernel("if (i < n / PART) out[i] = 2 * x[i] + y[i];", "#define PART 1  // tune: 1, 2")
+    toy.add("partial", kernel)
+    toy.tune()
+    rows = toy.rows(stage="screen")
+    assert list(rows.status) == ["ok", "wrong"]
+    assert "512 of 1024" in rows.message.iloc[1]

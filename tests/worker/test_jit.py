@@ -1,0 +1,52 @@
+"""JIT compilers work off the run clock, whenever they are imported."""
+
+import importlib
+import operator
+from pathlib import Path
+
+import pytest
+from toy import Toy, python_kernel
+
+from harness.worker.jit import JIT_COMPILERS
+
+pytestmark = pytest.mark.slow
+
+SLOW_COMPILER = """\
+import time
+
+def build_module(fails):
+    time.sleep(0 if fails else 1.5)
+    if fails:
+        raise KeyError("no such tile")
+"""
+
+
+@pytest.mark.parametrize(
+    "module", [name for name in JIT_COMPILERS if name.startswith(("triton", "tilelang"))]
+)
+def test_the_installed_compilers_have_the_watched_functions(module: str) -> None:
+    pytest.importorskip(module.partition(".")[0])
+    for place in JIT_COMPILERS[module]:
+        assert callable(operator.attrgetter(place)(importlib.import_module(module)))
+
+
+def test_a_compiler_first_imported_within_a_call_is_watched(toy: Toy, tmp_path: Path) -> None:
+    (package := tmp_path / "site" / "aiter" / "jit").mkdir(parents=True)
+    for folder in (package, package.parent):
+        (folder / "__init__.py").touch()
+    (package / "core.py").write_text(SLOW_COMPILER)
+    top = f"# Requires: cpu\nimport sys\nsys.path.insert(0, {str(tmp_path / 'site')!r})\nbuilt = []"
+    autotuner = """
+        from aiter.jit.core import build_module
+        if not built:
+            try:
+                build_module(fails=True)
+            except KeyError:
+                built.append(build_module(fails=False))
+        return 2 * x + y
+    """
+    toy.add("autotuned", python_kernel(autotuner, top))
+    toy.add("broken", python_kernel("from aiter.jit.core import build_module\nbuild_module(True)", top))
+    toy.tune("--trials", "2", "--timeout", "1s")
+    assert set(toy.rows(variant="autotuned").status) == {"ok"}
+    assert set(toy.rows(variant="broken").status) == {"compile_error"}

@@ -1,0 +1,98 @@
+"""How screening samples a kernel, by whether the flush hides its launch."""
+
+import itertools
+import json
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import torch
+from toy import python_kernel
+
+from harness.records import Job, Shape, Timing
+from harness.worker.backend import CpuBackend, GpuBackend
+from harness.worker.isolation import Isolation
+from harness.worker.job import MODES
+from harness.worker.snapshot import WrongAnswer
+from harness.worker.trial import Trial
+from harness.worker.verify import Instruments
+
+SAMPLES = 12
+SPIKE_US = 900.0
+
+
+class ScriptedBackend(CpuBackend):
+    """Its tenth sample is a spike, and the launch is hidden in the samples that `hides` picks."""
+
+    def __init__(self, timing, hides):
+        super().__init__(timing)
+        self._hides, self._numbers = hides, itertools.count(1)
+
+    def sample(self, call):
+        number = next(self._numbers)
+        latency_us = SPIKE_US if number == 10 else 10.0
+        return super().sample(call)._replace(latency_us=latency_us, launch_was_hidden=self._hides(number))
+
+
+def screen(kernel, backend, timing, device="cpu"):
+    """For a problem whose answer is twice its input."""
+    reference = SimpleNamespace(
+        generate=lambda _, offset: torch.tensor([float(offset)], device=device),
+        complaint=lambda data, output: None if output.equal(2 * data) else "mismatch",
+        differences=lambda *_: "",
+        wrong_dtype=lambda *_: None,
+    )
+    job = Job(mock.Mock(), Shape("S1", {}), "screen")
+    instruments = Instruments(reference, backend, mock.MagicMock(is_short_of_time=False), Isolation(), None)
+    trial = Trial(job, instruments, timing, by_evaluator=False)
+    with mock.patch("harness.worker.screen.SCREEN_S", 60):
+        MODES["screen"](trial, kernel)
+    return trial
+
+
+def screened(hides, batch=1):
+    """The trial, and how many different inputs its kernel saw."""
+    timing, seen = Timing(flush_mib=0, samples=SAMPLES, batch=batch), set()
+    trial = screen(lambda data: seen.add(data.item()) or 2 * data, ScriptedBackend(timing, hides), timing)
+    return trial, len(seen)
+
+
+@pytest.mark.parametrize(
+    ("hides", "batch"),
+    [(lambda _: True, 1), (lambda number: number > 4, 1), (lambda _: False, 2)],
+    ids=["hidden", "hidden once warm", "a batch"],
+)
+def test_two_inputs_take_turns_and_a_spike_is_dropped(hides, batch):
+    trial, inputs = screened(hides, batch)
+    assert inputs == 2
+    assert (len(trial.samples_us), trial.extra["outliers_us"]) == (SAMPLES - 1, [SPIKE_US / batch])
+
+
+def test_where_the_host_counts_each_sample_has_new_values_and_a_spike_is_kept():
+    trial, inputs = screened(lambda _: False)
+    assert inputs == 2 + 1 + SAMPLES
+    assert (len(trial.samples_us), max(trial.samples_us)) == (SAMPLES, SPIKE_US)
+    assert trial.extra["launch_counted"]
+
+
+def test_a_slow_reference_is_not_run_for_each_sample():
+    with mock.patch("harness.worker.screen.SLOW_S", 0):
+        assert screened(lambda _: False)[1] == 2
+
+
+@pytest.mark.gpu
+def test_a_slow_launch_counts_on_a_gpu(toy):
+    toy.add("slow_launch", python_kernel("time.sleep(0.002)\nreturn 2 * x + y"))
+    assert toy.tune(target="cuda").status == 0
+    assert json.loads(toy.rows(stage="screen").extra.iloc[0])["launch_counted"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("clock", ["host", "graph"])
+def test_a_judges_other_clocks_check_the_calls_that_they_time(clock):
+    timing, calls = Timing(flush_mib=1, samples=SAMPLES, clock=clock), itertools.count()
+    trial = screen(lambda data: 2 * data, GpuBackend(timing), timing, "cuda")
+    assert trial.protocol == f"screen/fill-1MiB+{clock}"
+    assert len(trial.samples_us) + len(trial.extra.get("outliers_us", ())) == SAMPLES
+    with pytest.raises(WrongAnswer, match="the earlier ones were right"):
+        screen(lambda data: 2 * data + (next(calls) > 4), GpuBackend(timing), timing, "cuda")
