@@ -18,7 +18,6 @@ from harness.project import Project
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.slow,
     pytest.mark.skipif(not importlib.util.find_spec("tilelang"), reason="needs the tilelang extra"),
 ]
 
