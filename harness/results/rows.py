@@ -19,7 +19,11 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|can't alloca
 
 
 class Row(NamedTuple):
-    """JSON columns stay text until they are asked for, which keeps a large history quick to read."""
+    """JSON columns stay text until they are asked for, which keeps a large history quick to read.
+
+    To add a column, add a field after `extra`, and its type to `_NOT_TEXT` unless it is text. Pass its value
+    to `ResultsIndex.new_row`, and describe it in docs/results.md. It is blank in files that lack it.
+    """
 
     id: str
     run: str

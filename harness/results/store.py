@@ -26,6 +26,7 @@ from harness.source_text import Edit, apply_edits
 
 ROWS_PER_FILE = 200
 _NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
+_IN_EVERY_FILE = Row._fields[: Row._fields.index("extra") + 1]  # since the first release
 _NO_ROWS = pa.Table.from_batches([], SCHEMA)
 _BLANK_CHECKSUM = b"crc32 00000000 of 000000000000 bytes"
 
@@ -188,10 +189,12 @@ def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
     versions = table["format_version"].unique().to_pylist() if "format_version" in present else []
     if any(isinstance(version, int) and version > FORMAT_VERSION for version in versions):
         raise UserError("was written by a newer kernel-harness; upgrade to read it", path)
-    if missing := [name for name in columns if name not in present]:
+    if missing := [name for name in columns if name not in present and name in _IN_EVERY_FILE]:
         raise UserError(f"lacks the column {missing[0]}; move it out of this folder", path)
     if blank := [name for name in _NEVER_NULL if table[name].null_count]:
         raise UserError(f"has a row without its {blank[0]}; move it out of this folder", path)
+    for field in (field for field in schema if field.name not in present):
+        table = table.append_column(field, pa.nulls(len(table), field.type))
     try:
         # pandas changes some types when a user filters a file and saves it again.
         return table if table.schema == schema else table.cast(schema)

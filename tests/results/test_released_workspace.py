@@ -12,6 +12,9 @@ from toy import REPOSITORY
 
 import harness
 from harness.project import Project
+from harness.results import store
+from harness.results.rows import SCHEMA
+import pyarrow as pa
 
 RELEASE, PROBLEM = "fd44799", "amd-mxfp4-mm"
 BESTS = {  # as that release's own `harness history` gives them
@@ -62,3 +65,9 @@ def test_an_upload_that_it_left_in_the_queue_is_sent_and_stored(workspace, kerne
     (sent,) = harness.Session(workspace, PROBLEM).resume().submissions
     assert (sent.verdict, len(sent.benchmarks), kernelbot.submissions[0].source) == ("passed", 6, source)
     assert len(Project.open(workspace, PROBLEM).index.of_variant("_unlinked/a.py")) == 7
+
+
+def test_a_column_that_is_added_later_is_blank_in_its_files(workspace):
+    path = next((workspace / "results" / "trials").glob("*.parquet"))
+    table = store._read_file(path, SCHEMA.append(pa.field("clock_mhz", pa.float64())))
+    assert table["clock_mhz"].null_count == len(table) > 0

@@ -1,0 +1,47 @@
+"""The manual's links lead somewhere, and the tutorial's commands run as they are printed."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from fake_kernelbot import Board
+from toy import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+@pytest.mark.slow
+def test_the_tutorial(tmp_path, kernelbot):
+    """Its `sh` blocks, in order. The `console` ones install and log in, which the fixtures have done."""
+    task = yaml.safe_load((REPOSITORY / "configs/matmul_v2/task.yml").read_text())
+    kernelbot.boards["matmul_v2"] = Board(task["tests"], task["benchmarks"], ranking_by="last")
+    kernelbot.measure = lambda source, case: 250.0 if "USE_BUFFER = True" in source else 280.0
+    script = "".join(re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.DOTALL))
+    environment = {
+        **os.environ,
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "HARNESS_LOCKS": str(tmp_path),
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    done = subprocess.run(
+        ["bash", "-exc", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    ranked = kernelbot.submissions[-1]
+    assert (ranked.mode, float(ranked.score)) == ("leaderboard", 250e-6) and "rank 1" in done.stdout
