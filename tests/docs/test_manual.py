@@ -31,7 +31,7 @@ def test_the_tutorial(tmp_path, kernelbot):
     """Its `sh` blocks, in order. The `console` ones install and log in, which the fixtures have done."""
     task = yaml.safe_load((REPOSITORY / "configs/matmul_v2/task.yml").read_text())
     kernelbot.boards["matmul_v2"] = Board(task["tests"], task["benchmarks"], ranking_by="last")
-    kernelbot.measure = lambda source, case: 250.0 if "USE_BUFFER = True" in source else 280.0
+    kernelbot.measure = lambda source, case: 250.0 if re.search("# S8.*USE_BUFFER=True", source) else 280.0
     script = "".join(re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.DOTALL))
     environment = {
         **os.environ,
