@@ -3,8 +3,6 @@
 A method imports what only it needs (Optuna, the HTTP client, plotly), so that the others start quickly.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload
 
 from harness.api import variants
+from harness.api.arguments import checked
 from harness.api.record import Interrupted
 from harness.errors import UserError
 from harness.problems.folder import find_problem
@@ -48,6 +47,7 @@ class Session:
     is reported in the result. Times are in seconds. A session is for one thread.
     """
 
+    @checked
     def __init__(
         self,
         workspace: StrPath | None = None,
@@ -78,10 +78,12 @@ class Session:
         """Stops the workers. A later call starts them again."""
         self._target.close()
 
+    @checked
     def add(self, name: str, source: str, *, replace: bool = False) -> variants.NewVariant:
         """Saves the text as a variant. Another text of that name is kept, unless `replace` is set."""
         return variants.add(self._project(), name, source, replace)
 
+    @checked
     def new(
         self, name: str, base: VariantName, technique: str = "", hypothesis: str = ""
     ) -> variants.NewVariant:
@@ -92,10 +94,12 @@ class Session:
         """The variants, their knobs, and why any cannot run on this machine."""
         return variants.catalogue(self._project(), self._target.options.target)
 
+    @checked
     def retire(self, variant: VariantName, *, undo: bool = False) -> variants.Retirement:
         """Keeps a variant, or one version of it, from being a best."""
         return variants.retire(self._project(), _name(variant), undo)
 
+    @checked
     def tune(
         self,
         variant: VariantName | Sequence[VariantName] | None = None,
@@ -109,7 +113,7 @@ class Session:
         max_submissions: int | None = None,
         force: bool = False,
         yes: bool = False,
-    ) -> TuneResult:
+    ) -> "TuneResult":
         """Searches the knobs of these variants, or of all. The last four arguments are for `kernelbot`."""
         from harness.api.tune import tune_result
         from harness.search.budget import Budget
@@ -134,14 +138,16 @@ class Session:
             raise Interrupted(tune_result(tuning))
         return tune_result(tuning)
 
+    @checked
     def check(
         self, variant: VariantName, shapes: Shapes = None, config: Mapping[str, Value] | None = None
-    ) -> CheckResult:
+    ) -> "CheckResult":
         """Verifies it on the tests and shapes: with `config`, or else as written and at its tuned best."""
         from harness.api.check import check
 
         return check(self._project(), _name(variant), self._target, _listed(shapes), config or {})
 
+    @checked
     def compare(
         self,
         a: VariantName,
@@ -152,7 +158,7 @@ class Session:
         time: float = 60.0,
         device: str | None = None,
         diff: bool = False,
-    ) -> CompareResult:
+    ) -> "CompareResult":
         """Whether B is faster than A: from the store, or with `run` by measuring both."""
         from harness.api.compare import compare_result
         from harness.search.compare import compare, compare_by_running
@@ -180,7 +186,7 @@ class Session:
         since: datetime | None = None,
         until: datetime | None = None,
         csv: StrPath | None = None,
-    ) -> HistoryResult: ...
+    ) -> "HistoryResult": ...
 
     @overload
     def history(
@@ -192,8 +198,9 @@ class Session:
         since: datetime | None = None,
         until: datetime | None = None,
         csv: StrPath | None = None,
-    ) -> VariantHistory: ...
+    ) -> "VariantHistory": ...
 
+    @checked
     def history(
         self,
         variant: VariantName | None = None,
@@ -204,7 +211,7 @@ class Session:
         since: datetime | None = None,
         until: datetime | None = None,
         csv: StrPath | None = None,
-    ) -> HistoryResult | VariantHistory:
+    ) -> "HistoryResult | VariantHistory":
         """Of all the variants, or in more detail of one. A time without a zone is in UTC."""
         from harness.api.history import history_result, variant_history
         from harness.history import reading
@@ -214,6 +221,7 @@ class Session:
             return variant_history(reading.detail(self._project(), _name(variant), filters, path))
         return history_result(reading.history(self._project(), filters, search, path))
 
+    @checked
     def report(
         self,
         output: StrPath = "report.html",
@@ -222,7 +230,7 @@ class Session:
         device: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
-    ) -> ReportResult:
+    ) -> "ReportResult":
         """Writes the history as one HTML page."""
         from harness.api.history import ReportResult
         from harness.history.reading import Filters
@@ -235,9 +243,10 @@ class Session:
             Path(output).absolute(), found.overview.device, found.other_devices, len(found.entries)
         )
 
+    @checked
     def import_(
         self, *paths: StrPath, variant: VariantName | None = None, gpu: str | None = None
-    ) -> ImportResult:
+    ) -> "ImportResult":
         """Takes in variants and saved popcorn output, from files or folders."""
         from harness.api.importing import import_result
         from harness.importer.importing import import_paths
@@ -245,15 +254,17 @@ class Session:
         linked = _name(variant) if variant else None
         return import_result(import_paths(self._project(), [Path(one) for one in paths], linked, gpu))
 
+    @checked
     def assemble(
         self, gpu: str | None = None, output: StrPath = "assembled.py", *, verify: bool = True
-    ) -> AssembleResult:
+    ) -> "AssembleResult":
         """Merges the best of each shape into one file, and runs that if this machine has the GPU."""
         from harness.api.assemble import assemble_file
 
         options = replace(self._target.options, scheduler=None, tls=None, target="auto") if verify else None
         return assemble_file(self._project(), gpu, Path(output), options, self._observer)
 
+    @checked
     def submit(
         self,
         variant: VariantName | None = None,
@@ -267,8 +278,8 @@ class Session:
         force: bool = False,
         logs: bool = False,
         wait: float = math.inf,
-        on_checked: Callable[[SubmitResult], None] = lambda _: None,
-    ) -> SubmitResult:
+        on_checked: Callable[["SubmitResult"], None] = lambda _: None,
+    ) -> "SubmitResult":
         """Sends a file or a variant, or by default the assembled best. A ranked submission needs `yes`.
 
         `on_checked` hears what the checks found, before anything is sent.
@@ -290,19 +301,21 @@ class Session:
             submission.save(path)
         return result
 
+    @checked
     def resume(
         self,
         *,
         output: StrPath | None = None,
         wait: float = math.inf,
-        on_verdict: Callable[[SubmitResult], None] = lambda _: None,
-    ) -> ResumeResult:
+        on_verdict: Callable[["SubmitResult"], None] = lambda _: None,
+    ) -> "ResumeResult":
         """`submit --resume`: finishes what earlier calls left in the queue."""
         from harness.api import submit
 
         path = submit.checked_output(output, None, dry_run=False)
         return submit.saved(submit.resume(self._project(), self._observer, on_verdict, wait), path)
 
+    @checked
     def status(
         self,
         gpu: str | None = None,
@@ -310,7 +323,7 @@ class Session:
         *,
         limit: int = 10,
         cancel: str | None = None,
-    ) -> StatusResult:
+    ) -> "StatusResult":
         """My submissions, the queue and the board. `cancel` first takes that entry out of the queue."""
         from harness.api.status import status_result
         from harness.submit import status
@@ -320,13 +333,15 @@ class Session:
             status.cancel(project, cancel)
         return status_result(status.status(project, leaderboard, gpu, self._observer.note), limit)
 
-    def pull(self, board: str, name: str | None = None) -> PullResult:
+    @checked
+    def pull(self, board: str, name: str | None = None) -> "PullResult":
         """Makes a problem folder and a starter variant from a board on KernelBot."""
         from harness.api.setup import pull
 
         return pull(self._workspace, board, name)
 
-    def doctor(self, *, self_test: bool = False) -> DoctorResult:
+    @checked
+    def doctor(self, *, self_test: bool = False) -> "DoctorResult":
         """What this machine can do. `self_test` also builds, verifies and times every variant."""
         from harness.api import doctor
 

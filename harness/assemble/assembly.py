@@ -20,6 +20,7 @@ from harness.project import Project
 from harness.records import Shape
 from harness.results.index import ResultsIndex
 from harness.results.result import Result
+from harness.results.score import ranked_shapes
 from harness.variants.variant import NotAVariantError, Variant, source_files
 
 _MERGED_BY = "merged by `harness assemble`."
@@ -228,15 +229,17 @@ def _warnings(
                 f"`harness retire {shlex.quote(variant.label)}` takes it out"
             )
         if (better := origin.passed_over) and better.latency_us:
-            own_us = origin.result.latency_us
-            cost = (
-                f"{own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})" if own_us else "an unmeasured time"
-            )
+            own_us, cost = origin.result.latency_us, ""
+            if own_us and origin.device == better.rows[0].device:  # or the two cannot be compared
+                cost = f" at {own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})"
             yield (
-                f"{name} runs {variant.label} at {cost}, and not {caption(better.variant, better.config)} "
+                f"{name} runs {variant.label}{cost}, and not {caption(better.variant, better.config)} "
                 f"at {better.latency_us:.2f} µs: {origin.reason}"
             )
-    if unmeasured := [origin.shape.name for origin in origins if not origin.result.rows]:
+    timed = ranked_shapes(project.problem)
+    if unmeasured := [
+        origin.shape.name for origin in origins if origin.shape in timed and not origin.result.rows
+    ]:
         where = f"unmeasured on {destination.device.name}: {', '.join(unmeasured)}"
         yield f"{where}. They use code that is not known to be fast or right there"
     for name, changed in project.index.changed_dependencies(project.registry.names).items():

@@ -26,7 +26,7 @@ def show_history(output: Output, history: History, searched: bool) -> None:
     if not history.entries:
         output.line("No variant matches." if searched else "There are no variants yet.")
         return
-    lines = (line for entry in history.entries for line in _lines(overview, entry, searched))
+    lines = [line for entry in history.entries for line in _lines(overview, entry, searched)]
     output.table(("variant", *(f">{name}" for name in overview.columns), "technique"), lines, wrap=False)
     for entry in history.entries if searched else ():
         if hypothesis := entry.notes.header.get("hypothesis"):
@@ -49,10 +49,12 @@ def show_history(output: Output, history: History, searched: bool) -> None:
             output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
         output.line()
     if overview.labels:
-        output.line(f"A figure with no word after it is {next(iter(overview.labels))}.", "dim")
         output.line(
-            "An outdated figure is not of today's file. To test a change, use the compare command.", "dim"
+            f"Unless a word after it says otherwise, a figure's evidence is: {next(iter(overview.labels))}.",
+            "dim",
         )
+        if any("outdated" in str(cell) for line in lines for cell in line[1:-1]):
+            output.line("An outdated figure is not of today's file.", "dim")
     else:
         output.line(
             "Nothing was timed; `harness tune` measures, and the import command reads old logs.", "dim"
@@ -65,6 +67,8 @@ def _lines(overview: Overview, entry: VariantSummary, flat: bool) -> Iterator[li
     trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
     for column in overview.columns:
         figure, holds = strongest(entry.figures[column]), column in entry.holds
+        if figure and (entry.notes.is_retired or entry.notes.file == "unlinked"):
+            figure = figure._replace(current=True)  # its remark says why the figure does not count
         cell = f"{'best ' * holds}{_short(figure, overview.labels)}" if figure else "-"
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
@@ -119,7 +123,7 @@ def show_detail(output: Output, detail: VariantDetail, diffs: bool) -> None:
     if detail.versions:
         output.line("\nVersions", "bold")
         lines = (_version_line(overview, version) for version in detail.versions)
-        output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "best µs"), lines)
+        output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "lowest µs"), lines)
         _show_edits(output, detail.versions, diffs)
     if detail.failures:
         output.line("\nFailures", "bold")

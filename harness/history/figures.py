@@ -30,6 +30,8 @@ class Basis(NamedTuple):
         return strength(self.stage, self.protocol)
 
     def __str__(self) -> str:
+        if self.protocol.startswith("judge/"):
+            return f"{self.evidence}, {self.protocol.removeprefix('judge/')} mode"
         return f"{self.evidence}, {self.protocol}" if self.protocol else self.evidence
 
 

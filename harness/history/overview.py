@@ -53,7 +53,9 @@ class VariantSummary:
     @property
     def fate(self) -> str:
         """The outcome, in words."""
-        return {"holder": "a best", "ancestor": "led to a best"}.get(self.outcome, self.outcome)
+        return {"holder": f"the best of {', '.join(self.holds)}", "ancestor": "led to a best"}.get(
+            self.outcome, self.outcome
+        )
 
     @property
     def missing_base(self) -> str | None:

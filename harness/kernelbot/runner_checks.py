@@ -42,7 +42,7 @@ def runner_diagnostics(
     for one in dict.fromkeys(lacking):
         if one not in proven and not (one.kind == "module" and _is_beside(variant, one.name)):
             cause = f"needs the {one.kind} {one.name}, which the judge's {gpu} does not have"
-            remedy = f"if it does, list it under `judge: {one.kind}s:` in harness.yml"
+            remedy = f"if it does, list it under `judge: {one.kind}s:` in the problem's harness.yml"
             yield Diagnostic("runner", f"{cause}; {remedy}", path=variant.path)
     for key in {row.details.get("dependencies") for row in rows if row.stage != "judge"} - {None}:
         for name, fingerprint in (index.store.dependencies(str(key)) or {}).items():

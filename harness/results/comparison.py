@@ -4,9 +4,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
 from harness.results.ranking import side_by_side
+from harness.results.result import mean_latency, strongest_first
 from harness.results.rows import Row, timed_by_protocol
-from harness.results.result import STRENGTH, mean_latency
 from harness.results.verdict import (
     FEWEST_PAIRS,
     FEWEST_RUNS,
@@ -16,7 +17,6 @@ from harness.results.verdict import (
     undisturbed,
     unpaired,
 )
-from harness.results.result import strongest_first
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from harness.dependencies import fingerprint, located, portable
+from harness.records import CLUSTER
 from harness.results.rows import Row
 from harness.results.store import Store
-from harness.records import CLUSTER
 
 _KEY = '"dependencies"'  # most rows have none, and need not be parsed
 

@@ -1,21 +1,20 @@
 """One problem's rows, indexed, and which of them still speak for today's files."""
 
 import re
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
+
+from harness.records import CLUSTER, Config, Device, Measurement, Shape
 from harness.results.dependency_state import DependencyState
 from harness.results.renames import find_renames
 from harness.results.repeats import without_repeats
 from harness.results.retirements import Retirements
-from harness.results.rows import FORMAT_VERSION, Row, valid_text
+from harness.results.rows import Row, build_row, code_columns
 from harness.results.store import Store
-from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
-from harness.results.rows import build_row, code_columns
 
 _SOURCE = re.compile(r'"source": "(\w+)"')  # far quicker than parsing each row's JSON
 

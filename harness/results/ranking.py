@@ -3,25 +3,20 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from harness.results.index import ResultsIndex
-from harness.results.rows import Row, timed_by_protocol
-from harness.results.result import STRENGTH, Result, mean_latency
-from harness.results.verdict import FEWEST_PAIRS
+
 from harness.records import Shape, Stage
+from harness.results.index import ResultsIndex
+from harness.results.result import STRENGTH, Result, mean_latency, strongest_first
+from harness.results.rows import Row, timed_by_protocol
+from harness.results.verdict import FEWEST_PAIRS, Estimate, paired
 from harness.variants.variant import Variant
-from collections.abc import Sequence
-from harness.results.rows import Row
-from harness.results.result import Result, mean_latency
-from harness.results.verdict import Estimate, paired
-from harness.results.result import strongest_first
 
 _DRIFT = 1.1  # between two runs, at most
 
 
 Accept = Callable[[Result], bool]
-
 
 
 def _anything(_: Result) -> bool:

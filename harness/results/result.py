@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.records import Config, Stage
 from harness.results.rows import Row
 from harness.results.verdict import uncertainty, undisturbed
-from harness.records import Config, Stage
 from harness.variants.variant import Variant
 
 Evidence = Literal["confirmed", "judge", "imported", "screened", "default"]

@@ -2,16 +2,15 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
-import pyarrow as pa
-from harness.records import Arguments, Config, Stage, Status
 import uuid
-from collections.abc import Mapping
-from datetime import UTC
-from harness.records import Candidate, canonical_json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from harness.records import Arguments, Candidate, Config, Stage, Status, canonical_json
 
 FORMAT_VERSION = 1
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
@@ -22,7 +21,8 @@ class Row(NamedTuple):
     """JSON columns stay text until they are asked for, which keeps a large history quick to read.
 
     To add a column, add a field after `extra`, and its type to `_NOT_TEXT` unless it is text. Pass its value
-    to `ResultsIndex.new_row`, and describe it in docs/results.md. It is blank in files that lack it.
+    to `ResultsIndex.new_row`, and describe it in the manual. It is blank in files that lack it, but
+    pandas takes a folder's columns from its first file, so a key in `extra` is usually the better place.
     """
 
     id: str
@@ -99,7 +99,12 @@ def build_row(**columns: Any) -> Row:
 def code_columns(candidate: Candidate) -> dict[str, str]:
     """The columns that say which code ran."""
     config = canonical_json(candidate.config)
-    return {"variant": candidate.variant, "config": config, "candidate": candidate.hash, "code": candidate.code}
+    return {
+        "variant": candidate.variant,
+        "config": config,
+        "candidate": candidate.hash,
+        "code": candidate.code,
+    }
 
 
 def timed_by_protocol(rows: Iterable[Row]) -> dict[str, list[Row]]:

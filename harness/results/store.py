@@ -9,7 +9,7 @@ import json
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,9 @@ import pyarrow.parquet as pq
 
 from harness.errors import UserError
 from harness.files import write_atomically
+from harness.records import digest
 from harness.results.rows import FORMAT_VERSION, SCHEMA, Row
 from harness.results.snapshot import FEWEST_FILES, read_through
-from harness.records import digest
 from harness.source_text import Edit, apply_edits
 
 ROWS_PER_FILE = 200

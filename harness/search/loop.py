@@ -56,6 +56,7 @@ def tune(project: Project, search: Search, held: HeldTarget, observer: Observer)
         leaders = ranking(
             project.index, tuning.device.name, result.shape, "screen", names, of_versions(chosen)
         )
+        result.shapes_best = best(project.index, tuning.device.name, result.shape)
         result.screened = list(islice(leaders, LEADERS_SHOWN))
         result.failure = latest_failure(project.index, tuning.device.name, result.shape, names)
     return tuning
@@ -101,16 +102,17 @@ def _confirm(
 ) -> None:
     """The shape's best and the baseline are measured alongside, even if they were not chosen."""
     index, shape, device = recorder.index, result.shape, recorder.target.device
+    default = baseline.complete(shape, {}) if baseline else {}
     others = [best(index, device.name, shape)]
-    if baseline and baseline.serves(shape, default := baseline.complete(shape, {})):
+    if baseline and baseline.serves(shape, default):
         others.append(Result(baseline, default))
-    able = [
+    rivals = [
         one for one in others if one and one.evidence != "screened" and not one.variant.skip_reason(device)
     ]
     recorder.observer.begin("confirming", shape)
     while True:
         try:
-            outcome = Race(index, device.name, shape, chosen, recorder.measure, clock).run(able)
+            outcome = Race(index, device.name, shape, chosen, recorder.measure, clock).run(rivals)
             break
         except CardLost as loss:
             index.store.start_run()  # a run's confirmations are averaged, so it must have only one card

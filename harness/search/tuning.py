@@ -1,14 +1,15 @@
 """What a search is asked to do, and what it found. Local and remote tuning share these."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.records import Device, Problem, Shape
 from harness.results.index import ResultsIndex
-from harness.results.ranking import difference
+from harness.results.ranking import difference, side_by_side
 from harness.results.result import Result
 from harness.results.rows import Row
-from harness.results.verdict import Estimate
+from harness.results.verdict import GAP, Estimate
 from harness.search.budget import Budget
 
 LEADERS_SHOWN = 5
@@ -35,15 +36,26 @@ class ShapeResult:
     screened: list[Result] = field(default_factory=list)
     confirmed: list[Result] = field(default_factory=list)  # in this run, fastest first
     best: Result | None = None  # of the chosen variants
+    shapes_best: Result | None = None  # of all the variants
     as_written: Result | None = None  # the best's own file, as it is today
     baseline: Result | None = None
     failure: Row | None = None  # the latest, of the chosen variants
 
     def speedup(self, result: Result) -> float | None:
         """Over the baseline, if both were measured in the same way."""
-        if self.baseline and result.evidence == self.baseline.evidence:
-            return (self.baseline.latency_us or 0) / (result.latency_us or 1)
-        return None
+        if not self.baseline or result.evidence != self.baseline.evidence:
+            return None
+        ratio = (self.baseline.latency_us or 0) / (result.latency_us or 1)
+        pairs = side_by_side(self.baseline.rows, result.rows) if result.evidence == "confirmed" else []
+        by_round = statistics.median([a / b for a, b in pairs] or [ratio])
+        # On a busy host, one of the two may have had all the quiet rounds.
+        return ratio if 1 / GAP < ratio / by_round < GAP else by_round
+
+    @property
+    def noise(self) -> float:
+        """The most that one finalist's rounds differ, as a factor."""
+        figures = ([row.latency_us or 1.0 for row in one.rows] for one in self.confirmed)
+        return max((max(own) / min(own) for own in figures), default=1.0)
 
     @property
     def gain(self) -> Estimate | None:

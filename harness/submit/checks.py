@@ -1,6 +1,7 @@
 """Every check that is made before an upload, so that none of the judge's few runs is wasted.
 
 A check that only reads the file belongs in `_QUICK_CHECKS`, and one that runs it in `with_slow_checks`.
+The quick ones also apply to `harness check`, and to each candidate that is tuned through the judge.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -14,7 +14,7 @@ from harness.files import write_atomically
 from harness.machine import local_devices, require_workers, worker_environment
 from harness.problems.folder import load_problem, select_cases
 from harness.problems.yaml_file import YamlFile
-from harness.records import Job, Limits, Problem, fresh_seed
+from harness.records import Device, Job, Limits, Problem, fresh_seed
 from harness.variants.settings import read_config
 from harness.variants.variant import load_variant
 from harness.worker.messages import Setup
@@ -23,8 +23,8 @@ _KEYS = ("problem", "file", "shape", "config", "mode", "target", "seed", "sample
 _MODES, _TARGETS = ("check", "screen", "confirm"), ("auto", "cpu", "cuda", "rocm")
 
 
-def read_job(path: Path) -> tuple[Problem, Job, str]:
-    """With the target. The file is JSON or YAML, and its paths start from its own folder."""
+def read_job(path: Path, cache: Path) -> tuple[Problem, Job, Device]:
+    """The file is JSON or YAML, and its paths start from its own folder."""
     file = YamlFile(path)
     file.refuse_unknown(_KEYS)
 
@@ -41,24 +41,32 @@ def read_job(path: Path) -> tuple[Problem, Job, str]:
         raise file.error("`shape` must name one case, such as S1 or T1", "shape")
     config = read_config(variant, file.get("config", kind=dict, default={}))
     mode = choice("mode", _MODES)
+    if (samples := file.get("samples", kind=int, default=problem.timing.samples)) < 1:
+        raise file.error("`samples` must be at least 1", "samples")
+    target = choice("target", _TARGETS)
+    try:
+        device = local_devices(target, cache)[0]
+    except UserError as error:
+        raise file.error(error.cause.replace("pass --target cpu", "write `target: cpu`"), "target") from None
+    if reason := variant.skip_reason(device):
+        raise UserError(reason, source)
     job = Job(
         variant.render(shape, config),
         shape,
         "screen" if mode == "screen" else "confirm" if mode == "confirm" else "check",
         seed=file.get("seed", kind=int, default=fresh_seed()),
-        samples=max(file.get("samples", kind=int, default=problem.timing.samples), 1),
+        samples=samples,
     )
-    return problem, job, choice("target", _TARGETS)
+    return problem, job, device
 
 
 def run(job_file: Path, out: Path) -> int:
-    problem, job, target = read_job(job_file)
     if out.exists() and any(out.iterdir()):
         raise UserError("is not empty; name a new folder", out)
     require_workers()
-    out.mkdir(parents=True, exist_ok=True)
     cache = Path(os.environ.get("HARNESS_CACHE") or out / "cache").resolve()
-    device = local_devices(target, cache)[0]
+    problem, job, device = read_job(job_file, cache)
+    out.mkdir(parents=True, exist_ok=True)
     os.environ.update(worker_environment(hide_gpus=device.kind == "cpu"))
     from harness.worker.job import JobRunner  # it imports torch, which reads that environment
 
@@ -67,6 +75,7 @@ def run(job_file: Path, out: Path) -> int:
     document = {"device": device.name, "shape": job.shape.name, "config": job.candidate.config}
     document |= {name: getattr(measured, name) for name in names}
     write_atomically(out / "measurement.json", json.dumps(document, indent=1).encode())
+    print(f"{measured.status}: {measured.message or out / 'measurement.json'}", file=sys.stderr)
     return 0 if measured.status == "ok" else 1
 
 

@@ -109,3 +109,23 @@ def test_a_suggested_command_works_as_printed(toy, fake):
     toy.add("v1", python_kernel())
     suggested = re.search(r"`harness (.*)`", toy.run("new", "next", "--base", "v1").out)[1]
     assert main(shlex.split(suggested)) == 0 and set(toy.rows().variant) == {"v002_next"}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda session: session.submit("mine", "leaderboard", "H100", yes="no"),
+        lambda session: session.tune(time="20s"),
+        lambda session: session.tune(trials=-1),
+        lambda session: session.tune(shapes=["S1", 2]),
+        lambda session: session.check("mine", config="TILE=1"),
+        lambda session: session.history(since="3d"),
+        lambda session: session.import_("a.py", 5),
+        lambda session: harness.Session(timeout=-1),
+    ],
+)
+def test_a_bad_argument_is_named_before_anything_runs(toy, kernelbot, session, call):
+    toy.add("mine", python_kernel())
+    with pytest.raises(harness.UserError, match=r"`\w+` must be"):
+        call(session)
+    assert not kernelbot.requests and not (toy.root / "results").exists()

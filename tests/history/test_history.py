@@ -45,7 +45,7 @@ def test_it_shows_changes_scores_and_bests(toy, family):
     assert found["tiled"]["score"]["latency_us"] == 22.0  # the toy is ranked by its last shape
     assert [found[name]["outcome"] for name in ("tiled", "unrolled")] == ["holder", "dead end"]
     shown = toy.run("history")
-    assert "best 8.00" in shown.out and "-20.0%" in shown.out and "is confirmed, confirm/fake" in shown.out
+    assert "best 8.00" in shown.out and "-20.0%" in shown.out and "is: confirmed, confirm/fake" in shown.out
     assert f"showing {DEVICE.name}" in shown.err
 
 

@@ -6,6 +6,7 @@ import subprocess
 import tarfile
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from fake_kernelbot import Board
 from toy import REPOSITORY
@@ -14,7 +15,6 @@ import harness
 from harness.project import Project
 from harness.results import store
 from harness.results.rows import SCHEMA
-import pyarrow as pa
 
 RELEASE, PROBLEM = "fd44799", "amd-mxfp4-mm"
 BESTS = {  # as that release's own `harness history` gives them
@@ -33,7 +33,8 @@ def workspace(tmp_path):
     archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True)
     if archive.returncode:
         pytest.skip(f"needs a clone that has the commit {RELEASE}")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(tmp_path / "old", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path / "old", filter="data")
     return tmp_path / "old"
 
 
@@ -44,21 +45,38 @@ def test_every_row_and_variant_opens_and_the_bests_are_the_same(workspace):
     assert [one.registry.unreadable() for one in projects] == [{}, {}]
     bests = harness.Session(workspace, PROBLEM).history(device="H100").holders
     assert {(one.evidence, one.version) for one in bests.values()} == {("confirmed", None)}
-    found = {name: (one.variant, round(one.latency_us, 2), [*one.config.values()]) for name, one in bests.items()}
+    found = {
+        name: (one.variant, round(one.latency_us, 2), [*one.config.values()]) for name, one in bests.items()
+    }
     assert found == BESTS
 
 
 def test_an_upload_that_it_left_in_the_queue_is_sent_and_stored(workspace, kernelbot):
     problem, source = Project.open(workspace, PROBLEM).problem, "def custom_kernel(data): ...\n"
-    kernelbot.boards[PROBLEM] = Board(*([case.args for case in cases] for cases in (problem.tests, problem.shapes)))
+    kernelbot.boards[PROBLEM] = Board(
+        *([case.args for case in cases] for cases in (problem.tests, problem.shapes))
+    )
     entry = {
         "key": "20261225-120000-000000-abcdef",
         "url": kernelbot.url,
-        "upload": {"board": PROBLEM, "gpu": "MI355X", "mode": "benchmark", "source": source, "file_name": "a.py"},
+        "upload": {
+            "board": PROBLEM,
+            "gpu": "MI355X",
+            "mode": "benchmark",
+            "source": source,
+            "file_name": "a.py",
+        },
         "note": {"by": "submit", "problem": PROBLEM, "reference": problem.reference}
         | {"name": "_unlinked/a.py", "serving": {}},
-        **{"listen": False, "state": "waiting", "not_before": 0.0, "sent_at": 0.0, "newest_id": 0},
-        **{"submission_id": None, "receipt": {}, "event": {}, "error": ""},
+        "listen": False,
+        "state": "waiting",
+        "not_before": 0.0,
+        "sent_at": 0.0,
+        "newest_id": 0,
+        "submission_id": None,
+        "receipt": {},
+        "event": {},
+        "error": "",
     }
     (queue := workspace / ".harness" / "queue").mkdir(parents=True)
     (queue / f"{entry['key']}.json").write_text(json.dumps(entry))

@@ -92,3 +92,21 @@ def test_the_baseline_may_be_a_prefix_and_a_slip_in_it_is_named(toy, fake, writt
     result = toy.tune("--json")
     assert result.json["shapes"]["S1"]["best"]["speedup"] == speedup
     assert ("did you mean v1_plain" in result.err) == (speedup is None)
+
+
+def test_it_says_when_the_shapes_best_is_not_among_the_chosen(toy, fake):
+    toy.add("fast", with_knobs("FAST = 1"))
+    toy.add("mine", with_knobs())
+    fake.outcome = lambda job: 5.0 if job.candidate.variant == "fast" else 9.0
+    assert "among the chosen" not in toy.tune().out
+    assert "The best of S1 is fast at 5.00" in toy.tune("--variant", "mine").out
+
+
+def test_a_speedup_is_not_made_of_one_sides_quiet_rounds(toy, fake):
+    toy.add("base", with_knobs())
+    toy.add("mine", with_knobs("MINE = 1"))
+    (toy.problem / "harness.yml").write_text(SETTINGS + "baseline: base\n")
+    quiet = {"mine": (0, 1), "base": (0,)}
+    fake.outcome = lambda job: 10.0 if job.round in quiet[job.candidate.variant] else 300.0
+    shape = toy.tune("--json").json["shapes"]["S1"]
+    assert [one["speedup"] for one in shape["confirmed"]] == [1, 1]

@@ -59,7 +59,7 @@ def _show(summary: ImportSummary, output: Output) -> None:
     for error in summary.skipped:
         output.line(f"skipped {error}", "yellow")
     present = len(summary.variants) - added + sum(one.outcome == "present" for one in summary.reports)
-    new = f"Added {counted(added, 'variant')} and {counted(summary.rows_added, 'row')}"
+    new = f"Added {counted(added, 'variant')} and {counted(summary.rows_added, 'saved result')}"
     output.line(f"{new}.", "bold")
     others = counted(len(summary.ignored), "other file")
     rest = {

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import nullcontext
 
 from harness.api.record import Interrupted
@@ -14,6 +15,8 @@ from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.study import SAMPLERS
 from harness.search.tuning import ShapeResult, Tuning
 from harness.targets.table import JUDGE, TIMING_TARGETS
+
+_NOISY = 1.5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -126,6 +129,8 @@ def _show(output: Output, tuning: Tuning, result: ShapeResult) -> None:
             f"at {_figure(result.best)}{against}",
             "bold green",
         )
+        for remark in _remarks(result.best, result):
+            output.line(remark, "yellow")
     elif (tuning.interrupted or tuning.error) and result.screened:
         leader = result.screened[0]
         output.line(
@@ -138,6 +143,19 @@ def _show(output: Output, tuning: Tuning, result: ShapeResult) -> None:
     for label, figures in tuning.problem.published_us.items():
         if result.shape.name in figures:
             output.line(f"Published: {label}, {latency(figures[result.shape.name])}", "dim")
+
+
+def _remarks(best: Result, result: ShapeResult) -> Iterator[str]:
+    overall = result.shapes_best
+    if overall and overall.variant.name != best.variant.name:
+        yield (
+            f"That is among the chosen variants. The best of {result.shape.name} is {overall.variant.label} "
+            f"at {_figure(overall)}, since none of them was shown to be faster."
+        )
+    elif result.confirmed and result.confirmed[0] is not best:
+        yield "A lower figure above was not shown to be really faster."
+    if result.noise > _NOISY:
+        yield f"The machine was busy: one candidate's rounds differ by {result.noise:.1f}×."
 
 
 def _tally(result: ShapeResult) -> str:
