@@ -3,6 +3,7 @@
 Runs KernelGuard on it, builds it from cold, and runs eval.py in test mode. Then, in leaderboard mode,
 it takes turns with each shape's winner alone, --repeats times: where a process's tensors lie moves a
 figure by a percent or two, so further turns go only to shapes that are still more than 2% behind.
+One turn takes over two minutes, since every sample waits for the judge's flush of 62.5 GiB.
 EVALUATOR is problems/amd_202602 in a checkout of gpu-mode/reference-kernels.
 """
 
@@ -90,6 +91,8 @@ def main(args: argparse.Namespace, scratch: Path) -> bool:
             if cases := [shape for shape in shapes if shape in unsettled]:
                 for shape, mean_us in zip(cases, means_us(run(source, "leaderboard", cases)), strict=True):
                     figures[shape.name].append(mean_us)
+                    which = "assembled" if figures is whole else "alone"
+                    print(f"eval.py, leaderboard mode: {shape.name} {which} passed, {mean_us:.2f} µs", flush=True)
         for shape in unsettled:
             means = (statistics.fmean(figures[shape.name]) for figures in (whole, alone))
             print(
