@@ -96,7 +96,9 @@ class Builder:
                     (bench / "main.cpp").write_text(host_source, encoding="utf-8")
                     self._compile(bench, *host, "main.cpp", "-o", "main.o")
                     objects.append("main.o")
-                self._compile(bench, *_LIBRARY, "-Wl,-z,defs", *objects, self.runtime(), "-o", _EMULATED)
+                renamed = (f"-Wl,--wrap={name}" for name in _hip_functions())
+                linked = (*objects, self.runtime(), "-Wl,-z,defs", *renamed)
+                self._compile(bench, *_LIBRARY, *linked, "-o", _EMULATED)
                 write_atomically(library, (bench / _EMULATED).read_bytes())
         return library
 
@@ -105,7 +107,8 @@ class Builder:
         with _making(library) as is_missing, _workbench("") as bench:
             if is_missing:
                 exports = ("-Xlinker", f"--version-script={RUNTIME / 'symbols.map'}")
-                words = ("-std=c++20", "-O2", *_LIBRARY, *exports, RUNTIME / "runtime.cpp")
+                renamed = (f"-D{name}=__wrap_{name}" for name in _hip_functions())
+                words = ("-std=c++20", "-O2", *_LIBRARY, *exports, *renamed, RUNTIME / "runtime.cpp")
                 if (done := self._clang.run(*words, "-o", library.name, folder=bench)).returncode:
                     cause = f"{self._clang.path} cannot build the emulator; it needs a C++20 library"
                     raise UserError(f"{cause}, so install g++ 12 or later\n{done.stderr.strip()[:500]}")
@@ -137,6 +140,14 @@ class Builder:
 def build_folder(clang: Clang, cache: Path) -> Path:
     """Another compiler, or another version of the emulator, starts afresh."""
     return cache / "gfx950" / digest(clang.version + _own_text())
+
+
+@functools.cache
+def _hip_functions() -> list[str]:
+    """Those that the runtime defines. They are linked under other names, since the process may have HIP's
+    own already: from a ROCm build of torch, or from TileLang's stubs."""
+    text = (RUNTIME / "hip_api.h").read_text(encoding="utf-8")
+    return re.findall(r"^(?:\w[\w *]* |NOT_EMULATED\()((?:__)?hip\w+)[()]", text, re.MULTILINE)
 
 
 @functools.cache
