@@ -127,6 +127,15 @@ class PythonText:
         return statements_within(self.tree)
 
     @cached_property
+    def calls_by_line(self) -> dict[int, list[ast.Call]]:
+        """By the line on which their arguments open, the outermost first."""
+        calls: dict[int, list[ast.Call]] = {}
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Call):
+                calls.setdefault(node.func.end_lineno or node.lineno, []).append(node)
+        return calls
+
+    @cached_property
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 

@@ -15,12 +15,13 @@ from harness.api import variants
 from harness.api.arguments import checked
 from harness.api.record import Interrupted
 from harness.errors import UserError
-from harness.problems.folder import find_problem
+from harness.problems.folder import find_problem, select_shapes
 from harness.project import Project
-from harness.records import Limits, Value
+from harness.records import Limits
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
 from harness.targets.table import JUDGE, TargetOptions
+from harness.variants.literals import Setting, as_value
 from harness.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from harness.api.doctor import DoctorResult
     from harness.api.history import HistoryResult, ReportResult, VariantHistory
     from harness.api.importing import ImportResult
+    from harness.api.knobs import KnobsResult
     from harness.api.setup import PullResult
     from harness.api.status import StatusResult
     from harness.api.submit import ResumeResult, SubmitResult
@@ -95,6 +97,13 @@ class Session:
         return variants.catalogue(self._project(), self._target.options.target)
 
     @checked
+    def knobs(self, variant: VariantName, *, write: bool = False) -> "KnobsResult":
+        """The knobs that it has or could have. `write` saves a marked copy, unless it has one."""
+        from harness.api.knobs import knobs
+
+        return knobs(self._project(), _name(variant), write)
+
+    @checked
     def retire(self, variant: VariantName, *, undo: bool = False) -> variants.Retirement:
         """Keeps a variant, or one version of it, from being a best."""
         return variants.retire(self._project(), _name(variant), undo)
@@ -107,6 +116,7 @@ class Session:
         trials: int | None = None,
         time: float | None = None,
         *,
+        discover: bool = False,
         sampler: str = "auto",
         seed: int = 0,
         gpu: str | None = None,
@@ -114,22 +124,29 @@ class Session:
         force: bool = False,
         yes: bool = False,
     ) -> "TuneResult":
-        """Searches the knobs of these variants, or of all. The last four arguments are for `kernelbot`."""
+        """Searches the knobs of these variants, or of all. `discover` tunes a marked copy of each.
+
+        The last four arguments are for `kernelbot`.
+        """
         from harness.api.tune import tune_result
         from harness.search.budget import Budget
         from harness.search.loop import tune
         from harness.search.tuning import Search
 
         named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
-        names = [_name(one) for one in named if one is not None]
+        names: Sequence[str] = [_name(one) for one in named if one is not None]
+        if self._target.options.target != JUDGE and (gpu or max_submissions is not None):
+            raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
+        if discover:
+            names = self._discovered(names, _listed(shapes))
+        else:
+            self._hint_at_discovery(names, _listed(shapes), gpu)
         project, search = self._project(), Search(_listed(shapes), names, Budget(trials, time), sampler, seed)
         if self._target.options.target == JUDGE:
             from harness.remote.plan import Remote
             from harness.remote.tuner import tune_remotely
 
             tuning = tune_remotely(project, search, Remote(gpu, max_submissions, force, yes), self._observer)
-        elif gpu or max_submissions is not None:
-            raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
         else:
             tuning = tune(project, search, self._target, self._observer)
         if tuning.interrupted or tuning.error:
@@ -140,12 +157,13 @@ class Session:
 
     @checked
     def check(
-        self, variant: VariantName, shapes: Shapes = None, config: Mapping[str, Value] | None = None
+        self, variant: VariantName, shapes: Shapes = None, config: Mapping[str, Setting] | None = None
     ) -> "CheckResult":
         """Verifies it on the tests and shapes: with `config`, or else as written and at its tuned best."""
         from harness.api.check import check
 
-        return check(self._project(), _name(variant), self._target, _listed(shapes), config or {})
+        values = {name: as_value(setting) for name, setting in (config or {}).items()}
+        return check(self._project(), _name(variant), self._target, _listed(shapes), values)
 
     @checked
     def compare(
@@ -348,6 +366,30 @@ class Session:
         findings = doctor.examine(self._workspace.cache(), self._target.options.target)
         tested = doctor.self_test(self._project(), self._target, self._observer) if self_test else None
         return doctor.DoctorResult(findings, tested)
+
+    def _discovered(self, names: Sequence[str], shapes: str | None) -> Sequence[str]:
+        from harness.api.knobs import to_tune
+
+        if not names:
+            raise UserError("--discover needs a file to look at; add --variant FILE")
+        select_shapes(self._project().problem, shapes)  # a mistyped command should write nothing
+        return [to_tune(self._project(), name, self._observer.note) for name in names]
+
+    def _hint_at_discovery(self, names: Sequence[str], shapes: str | None, gpu: str | None) -> None:
+        from harness.api.knobs import hints
+
+        where = self._target.options
+        given = {
+            "--shape": shapes,
+            "--target": where.target != "auto" and where.target,
+            "--gpu": gpu,
+            "--devices": ",".join(where.devices),
+            "--scheduler": where.scheduler,
+            "--tls": where.tls,
+        }
+        options = [word for flag, value in given.items() if value for word in (flag, str(value))]
+        for hint in hints(self._project(), names, options):
+            self._observer.note(hint)
 
     def _project(self, problem: str | None = None) -> Project:
         return Project(self._workspace, find_problem(self._workspace, problem or self._problem))

@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from harness.api.record import Record
-from harness.records import Arguments, Config
+from harness.records import Arguments
 from harness.results.result import Result
 from harness.search.tuning import ShapeResult, Tuning
+from harness.variants.literals import Setting
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Measured:
 
     variant: str
     version: str | None  # the hash of a stored text, if it is not today's
-    config: Config
+    config: dict[str, Setting]
     latency_us: float | None
     error_us: float | None  # half of the 95% interval
     rounds: int
@@ -71,7 +72,7 @@ def _shape(found: ShapeResult) -> TunedShape:
         return Measured(
             variant=one.variant.name,
             version=one.variant.version or None,
-            config=one.config,
+            config=one.variant.settings(found.shape, one.config),
             latency_us=one.latency_us,
             error_us=one.error_us,
             rounds=len(one.rows),

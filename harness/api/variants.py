@@ -14,6 +14,7 @@ from harness.project import Project
 from harness.records import Shape, Value
 from harness.targets.table import LOCAL_TARGETS
 from harness.variants.knobs import Knob
+from harness.variants.literals import Setting
 from harness.variants.scaffold import create_variant
 from harness.variants.variant import Variant, load_variant
 
@@ -32,8 +33,8 @@ class Size:
 class ListedKnob:
     name: str
     shape: str | None
-    default: Value
-    values: list[Value] | str  # a very long range is given as `LOW..HIGH`
+    default: Setting
+    values: list[Setting] | str  # a very long range is given as `LOW..HIGH`
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,12 @@ def spelled(values: Sequence[Value]) -> str:
     return f"{values[0]}..{values[-1]}" if isinstance(values, range) else ",".join(map(str, values))
 
 
-def _listed(variant: Variant, spaces: dict[str, Size], skip_reason: str | None) -> ListedVariant:
-    def values(knob: Knob) -> list[Value] | str:
-        return list(knob.values) if len(knob.values) <= _MOST_LISTED_VALUES else spelled(knob.values)
+def listed_values(knob: Knob) -> list[Setting] | str:
+    is_short = len(knob.values) <= _MOST_LISTED_VALUES
+    return list(map(knob.setting, knob.values)) if is_short else spelled(knob.values)
 
+
+def _listed(variant: Variant, spaces: dict[str, Size], skip_reason: str | None) -> ListedVariant:
     return ListedVariant(
         name=variant.name,
         path=variant.path,
@@ -114,7 +117,10 @@ def _listed(variant: Variant, spaces: dict[str, Size], skip_reason: str | None) 
         header=variant.header.other,
         requires=[*variant.requirements.devices, *variant.requirements.modules],
         constraints=[constraint.text for constraint in variant.constraints],
-        knobs=[ListedKnob(knob.name, knob.shape, knob.default, values(knob)) for knob in variant.knobs],
+        knobs=[
+            ListedKnob(knob.name, knob.shape, knob.setting(knob.default), listed_values(knob))
+            for knob in variant.knobs
+        ],
         spaces=spaces,
         runnable=skip_reason is None,
         reason=skip_reason,

@@ -19,6 +19,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "init": "make a workspace with the built-in problems, variants and history",
     "tune": "search the variants' knobs, and confirm the best",
+    "knobs": "show the knobs that a file has or could have",
     "list": "show the variants, their knobs, and why one cannot run here",
     "new": "start the next numbered variant from a base",
     "check": "verify a variant on the tests and benchmarks",

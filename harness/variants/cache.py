@@ -60,11 +60,11 @@ def _encode(variant: Variant) -> dict[str, Any]:
         is_range = isinstance(knob.values, range)
         return {"low": knob.values[0], "high": knob.values[-1]} if is_range else knob.values
 
-    numbers = {id(knob): number for number, knob in enumerate(variant.knobs)}
+    numbers = {id(knob): number for number, knob in enumerate(variant._marked)}
     return {
         "fields": variant.header.fields,
         "directives": variant.header.directives,
-        "knobs": [{**vars(knob), "values": values(knob), "path": str(knob.path)} for knob in variant.knobs],
+        "knobs": [{**vars(knob), "values": values(knob), "path": str(knob.path)} for knob in variant._marked],
         "constraints": [(constraint.text, constraint.line) for constraint in variant.constraints],
         "requirements": astuple(variant.requirements),
         "reads": list(map(str, variant.reads)),
@@ -83,6 +83,7 @@ def _decode(entry: dict[str, Any], name: str, path: Path) -> Variant:
                 **saved,
                 "values": values,
                 "in_hex": tuple(saved["in_hex"]),
+                "unquoted": tuple(saved["unquoted"]),
                 "path": _path(saved["path"], path),
             }
         )
@@ -93,13 +94,14 @@ def _decode(entry: dict[str, Any], name: str, path: Path) -> Variant:
         name,
         path,
         Header(tuple(map(Field._make, entry["fields"])), entry["directives"]),
-        knobs,
+        tuple(knob for knob in knobs if not knob.formula),
         tuple(Constraint.parse(text, path, line) for text, line in entry["constraints"]),
         Requirements(tuple(devices), tuple(modules), compiles, compiles_for_gpu, tuple(siblings)),
         tuple(map(Path, entry["reads"])),
         entry["source"],
         tuple((start, knobs[number]) for start, number in entry["slots"]),
         tuple(entry["normalised"]),
+        knobs,
     )
 
 

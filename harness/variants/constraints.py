@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UserError
+from harness.records import Value
+from harness.variants.literals import as_setting
 
 MAX_LENGTH = 2_000
 _MAX_BITS = 4_096
@@ -53,6 +55,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
+    ast.Is: operator.eq,
+    ast.IsNot: operator.ne,
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
@@ -90,9 +94,19 @@ class Constraint:
             return bool(self._evaluate(values))
         except ZeroDivisionError:
             return False  # `k % SPLIT == 0` with SPLIT = 0 is simply not met
-        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        except (TypeError, ValueError, IndexError, OverflowError, RecursionError) as error:
             cause = f"cannot evaluate the constraint `{self.text}`: {error}"
             raise UserError(cause, self.path, self.line) from None
+
+    def value(self, values: Mapping[str, Any]) -> Value:
+        """Of the formula with which a literal follows other knobs."""
+        try:
+            result = self._evaluate(values)
+            if not isinstance(result, int | float):
+                raise TypeError(f"it gives {result!r:.80}, which is no number")
+        except (ArithmeticError, TypeError, ValueError, IndexError, RecursionError) as error:
+            raise UserError(f"cannot evaluate `= {self.text}`: {error}", self.path, self.line) from None
+        return int(result) if isinstance(result, float) and result.is_integer() else result
 
 
 @lru_cache(1_024)  # copies of a variant share their constraints
@@ -111,11 +125,14 @@ def _compile(node: ast.expr, names: set[str]) -> _Term:
         return [_compile(child, names) for child in nodes]
 
     match node:
-        case ast.Constant(value=int() | float() | str() as constant):
+        case ast.Constant(value=int() | float() | str() | None as written):
+            constant = _operand(written)
             return lambda _: constant
         case ast.Name(id=name):
             names.add(name)
-            return operator.itemgetter(name)
+            return lambda values: _operand(one) if type(one := values[name]) is str else one
+        case ast.Subscript(value=ast.Name() as whole, slice=ast.Constant(value=int()) as index):
+            return _applied(operator.getitem, terms(whole, index))
         case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
             parts = terms(*items)
             return lambda values: [part(values) for part in parts]
@@ -136,6 +153,12 @@ def _compile(node: ast.expr, names: set[str]) -> _Term:
     raise SyntaxError(
         f"`{ast.unparse(node)[:80]}` is not supported (the functions are {', '.join(_FUNCTIONS)})"
     )
+
+
+def _operand(value: object) -> object:
+    """A configuration holds None and tuples as text. Here every sequence is a list, so that they compare."""
+    setting = as_setting(value) if isinstance(value, str) else value
+    return list(setting) if isinstance(setting, tuple) else setting
 
 
 def _applied(function: Callable[..., Any], operands: list[_Term]) -> _Term:

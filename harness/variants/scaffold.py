@@ -1,6 +1,7 @@
 """Starting the next numbered variant as a copy of its base."""
 
 import re
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from harness.errors import UserError
@@ -10,7 +11,7 @@ from harness.variants.registry import Registry
 from harness.variants.variant import Variant
 
 _NUMBER = re.compile(r"[vV][0-9]+|[0-9]{1,3}(?![0-9])")  # a bare 2026 is a date
-_REWRITTEN_KEYS = ("technique", "hypothesis", "base", "experiment", "variant")
+_REWRITTEN_KEYS = ("technique", "hypothesis", "base", "experiment", "variant", "discovered")
 
 
 def create_variant(
@@ -28,27 +29,17 @@ def create_variant(
     stem = f"v{max((int(number[0].lstrip('vV')) for number in numbers if number), default=0) + 1:03}_{label}"
     # A stored version, a problem's starter or any other file lies in a folder that is not ours to write.
     is_ours, is_starter = base.path.is_relative_to(registry.folder), base.path == registry.problem.starter
-    original_text = read_text(base.path) if is_ours else base.source
-    text = _with_header(
-        original_text,
-        base.label,
-        registry.problem.leaderboard,
-        technique or label.replace("_", " "),
-        hypothesis,
-    )
-    home, files = base.path.parent if is_ours else registry.folder, {}
+    text = read_text(base.path) if is_ours else base.source
+    fields = [
+        ("Technique", technique or label.replace("_", " ")),
+        ("Hypothesis", hypothesis),
+        ("Base", base.label),
+    ]
+    text = with_fields(text, fields, _REWRITTEN_KEYS, registry.problem.leaderboard)
     if is_starter:  # some name a board that has since been renamed
         text = re.sub(r"(?m)^(#!POPCORN leaderboard) .*", rf"\1 {registry.problem.leaderboard}", text)
-    for original in base.reads if is_ours else ():
-        suffix = (
-            original.suffix
-            if len(base.reads) == 1 or original.stem == base.path.stem
-            else f"_{original.name}"
-        )
-        copy = original.with_name(stem + suffix)
-        text = re.sub(rf"""(?<=["'/]){re.escape(original.name)}(?=["'])""", copy.name, text)
-        files[copy] = read_text(original)
-    files = {home / f"{stem}.py": text, **files}
+    path = (base.path.parent if is_ours else registry.folder) / f"{stem}.py"
+    files = with_own_sources(base, path, text, read_text) if is_ours else {path: text}
     for path in files:
         if path.exists():
             raise UserError("already exists; choose another name", path)
@@ -57,13 +48,30 @@ def create_variant(
     return list(files)
 
 
-def _with_header(text: str, base: str, leaderboard: str, technique: str, hypothesis: str) -> str:
+def with_own_sources(base: Variant, path: Path, text: str, read: Callable[[Path], str]) -> dict[Path, str]:
+    """The files of a copy at this path, the variant first: it reads copies of what its base reads."""
+    files = {}
+    for original in base.reads:
+        is_namesake = len(base.reads) == 1 or original.stem == base.path.stem
+        copy = original.with_name(path.stem + (original.suffix if is_namesake else f"_{original.name}"))
+        text = re.sub(rf"""(?<=["'/]){re.escape(original.name)}(?=["'])""", copy.name, text)
+        files[copy] = read(original)
+    return {path: text, **files}
+
+
+def with_fields(
+    text: str, fields: Sequence[tuple[str, str]], dropped: Collection[str] = ("base",), leaderboard: str = ""
+) -> str:
+    """The text with these lines in its header, and without the old fields of the `dropped` keys."""
     lines, old = text.split("\n"), parse_header(text)
     for field in reversed(old.fields):
-        if field.key.lower().split()[-1] in _REWRITTEN_KEYS:
+        if field.key.lower().split()[-1] in dropped:
             del lines[field.line - 1 : field.last_line]
     position = next(index for index, line in enumerate(lines) if not line.startswith("#!"))
-    header = [] if "leaderboard" in old.directives else [f"#!POPCORN leaderboard {leaderboard}"]
-    for key, value in (("Technique", technique), ("Hypothesis", hypothesis), ("Base", base)):
-        header.append(" ".join([f"# {key}:", *value.split()]))
+    header = (
+        [f"#!POPCORN leaderboard {leaderboard}"]
+        if leaderboard and "leaderboard" not in old.directives
+        else []
+    )
+    header += [" ".join([f"# {key}:", *value.split()]) for key, value in fields]
     return "\n".join([*lines[:position], *header, *lines[position:]])

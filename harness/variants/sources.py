@@ -3,7 +3,7 @@ the text files that they read or `#include`."""
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,13 +11,15 @@ from harness.errors import UserError
 from harness.files import MAX_TEXT_BYTES, line_at, read_text
 from harness.records import digest
 from harness.source_text import C_TOKEN, Edit, PythonText, apply_edits, embedded_c, string_prefix
+from harness.variants.additions import SLICE
 from harness.variants.file_reads import file_reads
 from harness.variants.knobs import Knob, Language, find_knobs
 
 # An identifier, so that text with placeholders still parses.
-PLACEHOLDER = re.compile(r"__knob_([0-9]+)__")
+# Where a knob adds an argument or a slice, punctuation that belongs to the placeholder keeps it valid.
+PLACEHOLDER = re.compile(r"(?:,\*\*__knob_a|\*\*__knob_b|\.__knob_c|__knob_)([0-9]+)(?:__|_b,)")
 MAX_INCLUDES = 1_000
-_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inc", ".inl")
+C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip", ".inc", ".inl")
 _INCLUDE = r'include[ \t]*+\\?"(?P<name>[^"\\\n]++)\\?"'
 _MAY_INCLUDE = re.compile(_INCLUDE)
 # Comments and strings match too, so that a directive inside one is passed over.
@@ -31,9 +33,13 @@ _parsed = lru_cache(16)(PythonText)  # a folder's variants share their `_modules
 
 
 class Sources:
-    """The files of one variant. Placeholder number i stands for `knobs[i]`."""
+    """The files of one variant. Placeholder number i stands for `knobs[i]`, and any other at its place.
 
-    def __init__(self) -> None:
+    `unsaved` gives texts that stand in for files.
+    """
+
+    def __init__(self, unsaved: Mapping[Path, str] | None = None) -> None:
+        self._unsaved = unsaved or {}
         self.knobs: list[Knob] = []
         self.reads: dict[Path, list[Path]] = {}  # the files that each module reads as text
         self.hashes: dict[str, str] = {}  # of every file that was read
@@ -42,7 +48,7 @@ class Sources:
         self._includes = self._inlined_size = 0
 
     def exists(self, path: Path) -> bool:
-        return self.probes.setdefault(str(path), os.path.isfile(path))
+        return self.probes.setdefault(str(path), path in self._unsaved or os.path.isfile(path))
 
     def module(self, path: Path) -> PythonText:
         """A Python file with every file that it reads or includes written into it."""
@@ -52,22 +58,24 @@ class Sources:
     def marked(self, path: Path, language: Language | None) -> str:
         """The file's text, with placeholders. Without a language it is data, and has no knobs."""
         if path not in self._marked:
-            text, edits = read_text(path), []
+            text = self._unsaved[path] if path in self._unsaved else read_text(path)
+            edits: dict[object, Edit] = {}
             self.hashes[str(path)] = digest(text)
             if (clash := text.find("__knob_")) >= 0:
                 raise UserError(
                     "names starting `__knob_` are reserved; rename it", path, line_at(text, clash)
                 )
             for knob in find_knobs(text, path, language, self.knobs) if language else ():
-                edits.append(Edit(knob.start, knob.start + len(knob.written), f"__knob_{len(self.knobs)}__"))
+                edit = Edit(knob.start, knob.start + len(knob.written), _placeholder(knob, len(self.knobs)))
+                edits.setdefault(knob.place, edit)
                 self.knobs.append(knob)
-            self._marked[path] = apply_edits(text, edits)
+            self._marked[path] = apply_edits(text, edits.values())
         return self._marked[path]
 
     def _file_reads(self, module: PythonText) -> list[Edit]:
         edits = []
         for read in file_reads(module):
-            path, is_c = read.path, read.path.suffix in _C_SUFFIXES
+            path, is_c = read.path, read.path.suffix in C_SUFFIXES
             if not self.exists(path):
                 if is_c or read.unconditional:
                     cause = (
@@ -132,6 +140,14 @@ class Sources:
             raise UserError(
                 f"inlines more than the limits of {limits}; use `#pragma once` in headers", includer
             )
+
+
+def _placeholder(knob: Knob, number: int) -> str:
+    if not knob.frame:
+        return f"__knob_{number}__"
+    if knob.frame == SLICE:
+        return f".__knob_c{number}__"
+    return f",**__knob_a{number}__" if knob.frame.startswith(",") else f"**__knob_b{number}_b,"
 
 
 def _is_guarded(header: str) -> bool:

@@ -1,7 +1,7 @@
 """A variant: one submission file, its knobs, and the candidates that it renders to."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,9 @@ from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
 from harness.variants.flatten import flatten
 from harness.variants.header import Header, parse_header
-from harness.variants.knobs import MARK, Knob
+from harness.variants.knobs import Knob
+from harness.variants.literals import Setting
+from harness.variants.marks import mark_ends
 from harness.variants.requirements import Requirements, find_requirements
 from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.space import Rule, Space
@@ -44,6 +46,7 @@ class Variant:
     source: str  # flat, with every knob as written
     knob_positions: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
     _normalised_source: tuple[str, ...]  # without comments: text, knob number, text, ...
+    _marked: tuple[Knob, ...]  # by number: the knobs, and the literals that follow them
     version: str = ""  # the hash of a stored text, if it is not today's
 
     @property
@@ -69,6 +72,13 @@ class Variant:
             knob.name: config.get(knob.name, knob.default)
             for knob in self.knobs
             if knob.shape is None or knob.shape == shape.name
+        }
+
+    def settings(self, shape: Shape, config: Config) -> dict[str, Setting]:
+        """The configuration with None and tuples as themselves, and not as text."""
+        knobs = self.knobs_for(shape)
+        return {
+            name: knobs[name].setting(value) if name in knobs else value for name, value in config.items()
         }
 
     def space(self, shape: Shape) -> Space:
@@ -103,36 +113,60 @@ class Variant:
 
     def edits(self, shape: Shape, config: Config) -> list[Edit]:
         """What turns `source` into the candidate."""
+        config = self.complete(shape, config)
         return [
-            Edit(start, start + len(knob.written), knob.spell(config[knob.name]))
+            Edit(start, start + len(knob.written), knob.spell(value))
             for start, knob in self.knob_positions
-            if knob.shape in (None, shape.name) and config.get(knob.name, knob.default) != knob.default
+            if knob.shape in (None, shape.name) and (value := knob.value_in(config)) != knob.default
         ]
 
     def with_values(self, values: Mapping[tuple[str | None, str], Value]) -> str:
         """The text with these knobs set, each given by its shape and name. Marks become plain comments."""
-        edits = []
-        for start, knob in self.knob_positions:
-            end, value = start + len(knob.written), values.get((knob.shape, knob.name), knob.default)
-            edits += [Edit(start, end, knob.spell(value))] if value != knob.default else []
-            if mark := MARK.search(self.source, end):
-                word_end = mark.end("word")
-                edits.append(Edit(word_end, word_end, "d from"))
-        return apply_edits(self.source, edits)
+        configs = {shape: self._config_of(shape, values) for shape in {knob.shape for knob in self._marked}}
+        edits = {
+            (start, knob.frame): Edit(start, start + len(knob.written), knob.spell(value))
+            for start, knob in self.knob_positions
+            if (value := knob.value_in(configs[knob.shape])) != knob.default
+        }
+        unmarking = [Edit(end, end, "d from") for end in mark_ends(self.source)] if self._marked else []
+        return apply_edits(self.source, [*edits.values(), *unmarking])
+
+    def can_share(self, values: Mapping[tuple[str | None, str], Value], shapes: Collection[str]) -> bool:
+        """Whether one text gives each of these shapes its values. A literal that two share has only one."""
+        spelled: dict[object, str] = {}
+        for knob in (one for one in self._marked if one.shape in shapes):
+            text = knob.meaning(knob.value_in(self._config_of(knob.shape, values)))
+            if spelled.setdefault(knob.place, text) != text:
+                return False
+        return True
+
+    def _config_of(self, shape: str | None, values: Mapping[tuple[str | None, str], Value]) -> Config:
+        own = (knob for knob in self.knobs if knob.shape in (None, shape))
+        return {knob.name: values.get((knob.shape, knob.name), knob.default) for knob in own}
 
     def code(self, shape: Shape, config: Config) -> str:
         """A hash of what the candidate does on this shape."""
+        if len(self._marked) > len(self.knobs):  # a formula needs every knob
+            config = self.complete(shape, config)
         literals = tuple(
-            [
-                knob.meaning(config.get(knob.name, knob.default)) if knob.shape in (None, shape.name) else "?"
-                for knob in self.knobs
-            ]
+            [knob.meaning(knob.value_in(config)) if knob else "?" for knob in self._in_force(shape)]
         )
         if literals not in self._codes:
             parts = list(self._normalised_source)
             parts[1::2] = [literals[int(number)] for number in parts[1::2]]
             self._codes[literals] = digest("".join(parts))
         return self._codes[literals]
+
+    def _in_force(self, shape: Shape) -> list[Knob | None]:
+        """By number, the knob that sets that place on this shape."""
+        if shape.name not in self._in_force_by_shape:
+            own = {knob.place: knob for knob in self._marked if knob.shape in (None, shape.name)}
+            self._in_force_by_shape[shape.name] = [own.get(knob.place) for knob in self._marked]
+        return self._in_force_by_shape[shape.name]
+
+    @cached_property
+    def _in_force_by_shape(self) -> dict[str, list[Knob | None]]:
+        return {}
 
     @cached_property
     def _codes(self) -> dict[tuple[str, ...], str]:
@@ -159,22 +193,38 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
         raise NotAVariantError(
             "defines no `custom_kernel(data)`; if it is a helper, start its name with `_`", path
         )
-    knobs, header = tuple(sources.knobs), parse_header(sources.marked(path, "python"))
-    _check_knobs(knobs, problem)
+    marked, header = tuple(sources.knobs), parse_header(sources.marked(path, "python"))
+    knobs = tuple(knob for knob in marked if not knob.formula)
+    _check_shapes(marked, problem)
+    _check_knobs(knobs)
+    _check_followers(marked, knobs)
     _check_space_sizes(knobs, problem)
     constraints = _constraints(header, path)
     _check_names(constraints, knobs, problem)
     code = normalised_source(flat)
     provided = [file.removesuffix(".py") for file in problem.files]
     requirements = find_requirements(header, flat, code, provided, sources.exists)
+    at_place: dict[object, list[Knob]] = {}
+    for knob in marked:
+        at_place.setdefault(knob.place, []).append(knob)
     source, knob_positions = "", []
     for index, part in enumerate(PLACEHOLDER.split(flat.text)):
         if index % 2:
-            knob_positions.append((len(source), knobs[int(part)]))
-        source += knobs[int(part)].written if index % 2 else part
+            knob_positions += [(len(source), knob) for knob in at_place[marked[int(part)].place]]
+        source += marked[int(part)].written if index % 2 else part
     reads, parts = tuple(dict.fromkeys(sources.reads.get(path, []))), tuple(PLACEHOLDER.split(code))
     return Variant(
-        name, path, header, knobs, constraints, requirements, reads, source, tuple(knob_positions), parts
+        name,
+        path,
+        header,
+        knobs,
+        constraints,
+        requirements,
+        reads,
+        source,
+        tuple(knob_positions),
+        parts,
+        marked,
     )
 
 
@@ -183,13 +233,33 @@ def _defines_kernel(module: PythonText) -> bool:
     return any(_BINDS_KERNEL.search(line[:500]) for line in lines if "custom_kernel" in line)
 
 
-def _check_knobs(knobs: tuple[Knob, ...], problem: Problem) -> None:
+def _check_shapes(knobs: tuple[Knob, ...], problem: Problem) -> None:
     shapes = [shape.name for shape in problem.shapes]
-    by_name: dict[str, list[Knob]] = {}
     for knob in knobs:
         if knob.shape not in (None, *shapes):
             cause = f"the knob {knob.name} is tied to {knob.shape}, but the shapes are {', '.join(shapes)}"
             raise UserError(cause, knob.path, knob.line)
+
+
+def _check_followers(marked: tuple[Knob, ...], knobs: tuple[Knob, ...]) -> None:
+    for follower in (knob for knob in marked if knob.formula):
+        formula = Constraint.parse(follower.formula, follower.path, follower.line)
+        defaults = {knob.name: knob.default for knob in knobs if knob.shape in (None, follower.shape)}
+        if unknown := formula.names - defaults.keys():
+            where = f"on {follower.shape}" if follower.shape else "of every shape"
+            cause = f"uses {min(unknown)}, which is not a knob {where}; fix the name, or the mark's shapes"
+        elif (value := formula.value(defaults)) != follower.default:
+            cause = (
+                f"gives {value} as the knobs are written, but this line has {follower.written}; write {value}"
+            )
+        else:
+            continue
+        raise UserError(f"`= {follower.formula}` {cause}", follower.path, follower.line)
+
+
+def _check_knobs(knobs: tuple[Knob, ...]) -> None:
+    by_name: dict[str, list[Knob]] = {}
+    for knob in knobs:
         for earlier in by_name.setdefault(knob.name, []):
             if None in (knob.shape, earlier.shape) or knob.shape == earlier.shape:
                 where = f"{earlier.path.name}:{earlier.line}"

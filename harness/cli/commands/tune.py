@@ -27,8 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="V",
-        help="may repeat; default: all that can run here",
+        help="a name or the path of any file; may repeat; default: all that can run here",
     )
+    add("--discover", action="store_true", help="find the variant's knobs, and tune a marked copy of it")
     add("--trials", type=at_least(0), metavar="N", help="new trials for each shape; 0 only confirms")
     add(
         "--time",
@@ -53,7 +54,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     flags = {
-        name: getattr(args, name) for name in ("sampler", "seed", "gpu", "max_submissions", "force", "yes")
+        name: getattr(args, name)
+        for name in ("discover", "sampler", "seed", "gpu", "max_submissions", "force", "yes")
     }
     progress = Progress(output)
     try:

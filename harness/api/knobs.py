@@ -1,0 +1,121 @@
+"""The knobs that a variant has or could have, and the marked copy that `--discover` tunes."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.api.record import Record
+from harness.api.variants import listed_values
+from harness.discovery.copies import copies_of, is_copy, write_copy
+from harness.discovery.proposal import Proposal, propose
+from harness.errors import UserError
+from harness.project import Project
+from harness.variants.knobs import Knob
+from harness.variants.literals import Setting
+from harness.variants.variant import Variant
+
+_MOST_HINTS = 3
+BY_HAND = "You can mark a constant yourself, as in `TILE = 64  # tune: 32, 64, 128`."
+
+
+@dataclass(frozen=True)
+class FoundKnob:
+    name: str
+    file: Path
+    line: int
+    shapes: list[str]  # that it is tied to, if any
+    default: Setting
+    values: list[Setting] | str  # a very long range is given as `LOW..HIGH`
+    reason: str
+    marked: bool  # in the variant itself
+
+
+@dataclass(frozen=True)
+class MarkedCopy:
+    name: str
+    path: Path
+    written: bool  # by this call. Otherwise it was there, and keeps any edits
+
+
+@dataclass(frozen=True)
+class KnobsResult(Record):
+    variant: str
+    path: Path
+    knobs: list[FoundKnob]
+    copy: MarkedCopy | None
+
+
+def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
+    variant = project.variant(wanted)
+    proposal = _proposal(project, variant)
+    by_mark: dict[object, list[Knob]] = {}
+    for knob in proposal.marked.knobs:
+        by_mark.setdefault((knob.path, knob.line, knob.name, knob.start, knob.values), []).append(knob)
+    found = [_found(same, proposal) for same in by_mark.values()]
+    copy = _existing_copy(project, variant) or (_new_copy(project, proposal) if write else None)
+    return KnobsResult(variant.label, variant.path, found, copy)
+
+
+def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
+    """The variant's marked copy, or the variant itself if there is nothing to add to it."""
+    variant = project.variant(wanted)
+    if copy := _existing_copy(project, variant):
+        note(f"Tuning {copy.name}, the marked copy of {wanted}, with any edits that you made to it.")
+        return str(copy.path)
+    proposal, earlier = _proposal(project, variant), copies_of(variant, project.registry)
+    if not (copy := _new_copy(project, proposal)):
+        if not variant.knobs:
+            note(f"Found no knob in {wanted}, so it is timed as it is. {BY_HAND}")
+        return wanted
+    names = ", ".join(dict.fromkeys(name for _, _, name in proposal.reasons))
+    note(f"Found {names} in {wanted}. Tuning a marked copy, which you may edit: {copy.path}")
+    if earlier:
+        note(f"{max(earlier).name} was made from other code or marks, and is kept as it is.")
+    if proposal.constraints:
+        command = shlex.join(["harness", "compare", wanted, copy.name, "--run"])
+        note(f"The copy never autotunes. To time it against the autotuner afterwards, run `{command}`.")
+    return str(copy.path)
+
+
+def hints(project: Project, names: Sequence[str], options: Sequence[str]) -> Iterator[str]:
+    """For the variants without marks. `options` are those that the command would need again."""
+    if not names:  # among marked variants, one without marks is a baseline
+        variants = project.registry.variants()
+        names = [] if any(one.knobs for one in variants) else [one.name for one in variants[-_MOST_HINTS:]]
+    for wanted in names:
+        with contextlib.suppress(UserError):  # it is for tuning to say what is wrong
+            if (variant := project.variant(wanted)).knobs:
+                continue
+            count = len(_proposal(project, variant).reasons)
+            command = shlex.join(["harness", "tune", "--variant", wanted, "--discover", *options])
+            advice = f"To tune the {count} knob{'s' * (count > 1)} that it could have, run `{command}`."
+            yield f"{wanted} has no marks, so it has one configuration. {advice if count else BY_HAND}"
+
+
+def _proposal(project: Project, variant: Variant) -> Proposal:
+    """A mark that is missing from a copy is one that the user took out."""
+    return Proposal(variant, variant, {}, {}, ()) if is_copy(variant) else propose(variant, project.problem)
+
+
+def _existing_copy(project: Project, variant: Variant) -> MarkedCopy | None:
+    current = (path for path, is_current in copies_of(variant, project.registry).items() if is_current)
+    return _copy_at(project, path, written=False) if (path := next(current, None)) else None
+
+
+def _new_copy(project: Project, proposal: Proposal) -> MarkedCopy | None:
+    return (
+        _copy_at(project, write_copy(proposal, project.registry)[0], written=True) if proposal.texts else None
+    )
+
+
+def _copy_at(project: Project, path: Path, written: bool) -> MarkedCopy:
+    return MarkedCopy(path.relative_to(project.registry.folder).with_suffix("").as_posix(), path, written)
+
+
+def _found(same: list[Knob], proposal: Proposal) -> FoundKnob:
+    knob, shapes = same[0], [one.shape for one in same if one.shape]
+    reason = proposal.reasons.get((knob.path, knob.line, knob.name))
+    values = knob.setting(knob.default), listed_values(knob)
+    return FoundKnob(knob.name, knob.path, knob.line, shapes, *values, reason or "has a mark", reason is None)

@@ -1,0 +1,1 @@
+"""Finding the knobs of a file that has no marks, and writing a marked copy of it."""

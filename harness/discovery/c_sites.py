@@ -1,0 +1,293 @@
+"""The literals of C-family code that could be knobs."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from tree_sitter import Node
+
+from harness.discovery import roles
+from harness.discovery.c_program import CProgram, Launch, local_value
+from harness.discovery.c_tree import CTree, ancestors, declared_name, function_of, parts_of, text_of
+from harness.discovery.python_sites import CEILING_DIVISION
+from harness.discovery.roles import Role, role_of
+from harness.discovery.shapes import ShapeRules
+from harness.discovery.sites import Shapes, Site
+from harness.variants.literals import Setting
+
+_INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"
+_WHOLE_VALUE = re.compile(rf"\(?\s*(?:{_INTEGER}|(?P<boolean>true|false))\s*\)?\s*(?://.*)?", re.DOTALL)
+_UNROLL = re.compile(rf"unroll\s*\(?{_INTEGER}\)?\s*(?://.*)?", re.DOTALL)
+_INSTRUCTION = re.compile(r"mfma\w*?_(\d+)x(\d+)x(\d+)|\.m(\d+)n(\d+)k(\d+)")
+_MOST_MODES = 4
+_SMALL = 8
+
+
+class CSites:
+    def __init__(self, program: CProgram, rules: ShapeRules) -> None:
+        self._program, self._rules = program, rules
+        self._used = set[str]().union(*program.mentions.values()) | self._words_in_signatures()
+
+    def of(self, tree: CTree) -> list[Site]:
+        found = [*self._constants(tree), *self._arguments(tree), *self._unrolling(tree)]
+        for launch in (one for one in self._program.launches if one.tree is tree):
+            found += self._of_launch(launch)
+        found += [*self._launch_bounds(tree), *self._in_grids(tree)]
+        return list({site.start: site for site in reversed(found)}.values())
+
+    def _site(
+        self, tree: CTree, node: Node, name: str, role: Role | None, pattern: re.Pattern[str] = _WHOLE_VALUE
+    ) -> Iterator[Site]:
+        """One site, if the node is a literal that can have this role."""
+        found = pattern.fullmatch(text_of(node).strip())
+        if not found or role is roles.FIXED:
+            return
+        default: Setting = int(found["literal"]) if found["literal"] else found["boolean"] == "true"
+        values = self._modes(name, default) if role in (roles.MODE, roles.SWITCH) else []
+        if role and not (values or role.values(default)):
+            return
+        padding = len(text_of(node)) - len(text_of(node).lstrip())
+        start = (
+            tree.offset
+            + node.start_byte
+            + padding
+            + found.start("literal" if found["literal"] else "boolean")
+        )
+        scope = declared_name(function_of(node))
+        site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope, values=values)
+        users = (
+            [scope]
+            if scope
+            else [one for one in self._program.functions if name in self._program.mentions[one]]
+        )
+        site.sees = frozenset().union(*map(self._program.seen_from, users))
+        yield site
+
+    def _constants(self, tree: CTree) -> Iterator[Site]:
+        kinds = "preproc_def", "init_declarator", "assignment_expression", "optional_parameter_declaration"
+        for node in tree.find(*kinds, "field_declaration", "enumerator"):
+            fields = (node.child_by_field_name(one) for one in ("value", "default_value", "right"))
+            if (value := next(filter(None, fields), None)) is None or not (literals := _choices(value)):
+                continue
+            name = declared_name(node.child_by_field_name("left") or node)
+            scope = declared_name(function_of(node))
+            is_setting = node.type != "assignment_expression" or text_of(node.children[1]) == "="
+            if not is_setting or name not in self._used or (scope, name) in self._program.changed:
+                continue
+            is_constant = node.type == "preproc_def" or "const" in text_of(node.parent).partition("=")[0]
+            role = self._role(name, scope, literals[0], is_constant and not scope)
+            if role in (roles.TILE, roles.WORK) and self._is_instruction_size(name, literals[0]):
+                continue
+            for literal in literals if role and (is_constant or role is not roles.SWITCH) else ():
+                for site in self._site(tree, literal, name, role):
+                    launches = self._launches_sized_by(name, scope, role)
+                    site.is_wired_in = bool(launches) and not any(
+                        self._adapts(one, role, name) for one in launches
+                    )
+                    yield from [site] if is_constant or site.default else []
+
+    def _role(self, name: str, scope: str, value: Node, is_global_constant: bool) -> Role | None:
+        """What the launches do with a name says more than the name does."""
+        role = role_of(name)
+        if role is roles.FIXED or self._rules.is_argument(name):
+            return None
+        if launches := self._launches_sized_by(name, scope, roles.THREADS):
+            is_flat = len(launches[0].block) == 1
+            return (
+                roles.THREADS
+                if is_flat
+                else role
+                if role in (roles.WARPS, roles.THREADS)
+                else roles.BLOCK_SIDE
+            )
+        if role or not is_global_constant:
+            return role
+        if name in self._grid_divisors:
+            found = _WHOLE_VALUE.fullmatch(text_of(value).strip())
+            return roles.WORK if found and int(found["literal"] or 0) <= _SMALL else roles.TILE
+        return roles.MODE if name in self._compared else None
+
+    def _is_instruction_size(self, name: str, value: Node) -> bool:
+        """A tile that is one matrix instruction wide cannot change, unless some code counts how many fit."""
+        found = _WHOLE_VALUE.fullmatch(text_of(value).strip())
+        return bool(found and found["literal"] in self._instruction_sides and name not in self._counted)
+
+    @cached_property
+    def _instruction_sides(self) -> set[str]:
+        texts = (text_of(tree.root) for tree in self._program.trees)
+        return {side for text in texts for found in _INSTRUCTION.findall(text) for side in found if side}
+
+    @cached_property
+    def _counted(self) -> set[str]:
+        """The names that are divided, that bound a loop or an array, or that a template is given."""
+        parts = []
+        for tree in self._program.trees:
+            for node in tree.find("binary_expression", "for_statement", "array_declarator"):
+                is_division = text_of(node.child_by_field_name("operator")) == "/"
+                left = node.child_by_field_name("left")
+                dividend = left if is_division and "+" not in text_of(left) else None
+                part = dividend or node.child_by_field_name("condition") or node.child_by_field_name("size")
+                parts += tree.words(part) if part else ()
+            macros = (text_of(one).partition("//")[0] for one in tree.find("preproc_arg"))
+            parts += [name for macro in macros for name in re.findall(r"(\w+)\)?\s*/", macro)]
+            parts += [word for one in tree.find("template_argument_list") for word in tree.words(one)]
+        return self._program.closure(parts)
+
+    def _launches_sized_by(self, name: str, scope: str, role: Role | None) -> list[Launch]:
+        if role not in (roles.THREADS, roles.BLOCK_SIDE, roles.GRID):
+            return []
+        return [
+            launch
+            for launch in self._program.launches
+            if scope in ("", launch.host)
+            and name in map(text_of, launch.grid if role is roles.GRID else launch.block)
+        ]
+
+    def _adapts(self, launch: Launch, role: Role | None, name: str = "") -> bool:
+        """Whether the kernel reads the size that it is launched with, or may do so out of sight."""
+        seen = self._program.seen_from(launch.kernel)
+        built_in = "gridDim" if role is roles.GRID else "blockDim"
+        is_passed = bool(name) and launch.kernel in self._program.template_parameters
+        return not seen or is_passed or name in seen or any(built_in in word for word in seen)
+
+    def _of_launch(self, launch: Launch) -> Iterator[Site]:
+        block = roles.THREADS if len(launch.block) == 1 else roles.BLOCK_SIDE
+        for name, role, nodes in (("threads", block, launch.block), ("blocks", roles.GRID, launch.grid)):
+            for node in nodes:
+                for site in self._site(launch.tree, node, name, role):
+                    site.is_wired_in = not self._adapts(launch, role)
+                    site.sees = self._program.seen_from(launch.kernel) | {launch.kernel}
+                    yield site
+
+    def _arguments(self, tree: CTree) -> Iterator[Site]:
+        for node in tree.find("template_argument_list", "argument_list"):
+            is_template = node.type == "template_argument_list"
+            known = self._program.template_parameters if is_template else self._program.parameters
+            for name, argument in zip(
+                known.get(declared_name(node.parent), ()), parts_of(node), strict=False
+            ):
+                if (role := role_of(name)) and not self._rules.is_argument(name):
+                    for site in self._site(tree, argument, name, role):
+                        site.twins = "".join(text_of(node.parent).split()) if is_template else ""
+                        # A type that holds one of something is used as if it could hold no more.
+                        is_type = node.parent is not None and node.parent.type == "template_type"
+                        yield from [] if is_type and site.default == 1 else [site]
+
+    def _unrolling(self, tree: CTree) -> Iterator[Site]:
+        for pragma in tree.find("preproc_call"):
+            if argument := pragma.child_by_field_name("argument"):
+                yield from self._site(tree, argument, "unroll", roles.UNROLL, _UNROLL)
+
+    def _launch_bounds(self, tree: CTree) -> Iterator[Site]:
+        for bounds in tree.find("launch_bounds"):
+            for node, name, role in zip(
+                parts_of(bounds), ("threads", "min_blocks"), (None, roles.RESIDENT), strict=False
+            ):
+                yield from self._site(tree, node, name, role)
+
+    def _in_grids(self, tree: CTree) -> Iterator[Site]:
+        """A block's size, written out again: in `(n + 255) / 256` for a grid, or in `blockIdx.x * 256`."""
+        for dividend, divisor in self._divisions(tree):
+            for site in self._site(tree, divisor, "grid", None):
+                axes = re.findall(r"(?i)\b[mnk]\b", text_of(dividend))
+                site.name = f"grid_{axes[0]}" if axes else site.name
+                yield site
+                for addend in tree.find("number_literal", within=dividend):
+                    for other in self._site(tree, addend, site.name, None):
+                        assert isinstance(site.default, int) and isinstance(other.default, int)
+                        other.less = site.default - other.default
+                        yield from [other] if other.less in (0, 1) and site.default > 2 else []
+        for product in tree.find("binary_expression"):
+            if text_of(product.child_by_field_name("operator")) == "*":
+                for one, other_side in (parts_of(product)[:2], parts_of(product)[1::-1]):
+                    if text_of(one).startswith(("blockIdx.", "gridDim.")):
+                        yield from self._site(tree, other_side, "stride", None)
+
+    def _divisions(self, tree: CTree) -> Iterator[tuple[Node, Node]]:
+        """Those that give the size of a grid."""
+        grids = [node for one in self._program.launches if one.tree is tree for node in one.grid]
+        grids += [
+            one for one in tree.find("declaration", "call_expression") if text_of(one).startswith("dim3")
+        ]
+        names = [name for grid in grids for name in tree.find("identifier", "type_identifier", within=grid)]
+        for grid in (*grids, *(local_value(tree, name) for name in names)):
+            for node in tree.find("binary_expression", "call_expression", within=grid):
+                is_call = node.type == "call_expression"
+                sides = parts_of(node.child_by_field_name("arguments") if is_call else node)
+                operator = declared_name(node) if is_call else text_of(node.child_by_field_name("operator"))
+                if len(sides) == 2 and (operator == "/" or CEILING_DIVISION.match(operator)):
+                    yield sides[0], sides[1]
+
+    @cached_property
+    def _grid_divisors(self) -> set[str]:
+        trees = self._program.trees
+        return self._program.closure(
+            word for tree in trees for _, divisor in self._divisions(tree) for word in tree.words(divisor)
+        )
+
+    @cached_property
+    def _compared(self) -> dict[str, set[int]]:
+        """The constants that are used for nothing but tests of equality, with the numbers in those tests."""
+        numbers: dict[str, set[int]] = {}
+        other_uses: set[str] = set()
+        for tree in self._program.trees:
+            for name in tree.find("identifier"):
+                parent = name.parent
+                if test := re.fullmatch(r"\w+\s*[=!]=\s*(\d)", text_of(parent)[:200]):
+                    numbers.setdefault(text_of(name), set()).add(int(test[1]))
+                elif (
+                    parent is None
+                    or parent.type not in ("init_declarator", "preproc_def")
+                    or declared_name(parent) != text_of(name)
+                ):
+                    other_uses.add(text_of(name))
+        return {name: found for name, found in numbers.items() if name not in other_uses}
+
+    def _modes(self, name: str, default: Setting) -> list[Setting]:
+        """A switch may be written as 0 or 1. A mode may have an `else` for a number that no test names."""
+        if type(default) is not int:
+            return []
+        highest = max(*self._compared.get(name, ()), default, 1)
+        return [*range(highest + 1)] if highest < _MOST_MODES else []
+
+    def _words_in_signatures(self) -> set[str]:
+        """Names that are used, though in no function's body or constant's value."""
+        kinds = "launch_bounds", "preproc_if", "template_argument_list", "field_declaration_list"
+        parts = (
+            (tree, node.child_by_field_name("condition") or node)
+            for tree in self._program.trees
+            for node in tree.find(*kinds)
+        )
+        return {word for tree, node in parts for word in tree.words(node)}
+
+    def _shapes(self, node: Node) -> Shapes:
+        shapes = self._rules.all
+        for above in ancestors(node):
+            condition = above.child_by_field_name("condition")
+            if above.type in ("if_statement", "conditional_expression") and condition and condition != node:
+                test = _as_python(text_of(condition))
+                is_taken = node == above.child_by_field_name("consequence")
+                shapes &= self._rules.where(test, is_taken) if test else shapes
+            node = above
+        # Here a `K` that fits no shape is more likely a packed or a local size than a branch never taken.
+        return shapes or self._rules.all
+
+
+def _choices(value: Node) -> list[Node]:
+    """The value itself if it is a literal, or the literals that a conditional chooses between."""
+    if value.type == "conditional_expression":
+        return [literal for branch in parts_of(value)[1:] for literal in _choices(branch)]
+    if value.type in ("parenthesized_expression", "initializer_list") and len(parts_of(value)) == 1:
+        return _choices(parts_of(value)[0])
+    return [value] if value.type in ("number_literal", "true", "false", "preproc_arg") else []
+
+
+def _as_python(condition: str) -> ast.expr | None:
+    text = re.sub(r"!(?!=)", " not ", condition.replace("&&", " and ").replace("||", " or ")).replace(
+        "/", "//"
+    )
+    try:
+        return ast.parse(f"({text})", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError):
+        return None

@@ -1,0 +1,84 @@
+"""The syntax tree of C, C++, CUDA or HIP text, whether it is a file or a Python string."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import tree_sitter_cuda
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
+
+from harness.source_text import embedded_c, string_prefix
+
+_FIELD = re.compile(r"\{\{|\}\}|\{[^{}]*+\}")
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_WORD = re.compile(r"[A-Za-z_]\w*")
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_cuda.language())
+
+
+@cache
+def _query(kinds: tuple[str, ...]) -> Query:
+    return Query(_language(), " ".join(f"({kind}) @node" for kind in kinds))
+
+
+class CTree:
+    """The parser sees one byte for each character of the file, so that its offsets are the text's."""
+
+    def __init__(self, code: str, path: Path, offset: int = 0) -> None:
+        self.path, self.offset = path, offset
+        self.root = Parser(_language()).parse(code.encode("ascii", "replace")).root_node
+
+    def find(self, *kinds: str, within: Node | None = None) -> list[Node]:
+        found = QueryCursor(_query(kinds)).captures(within or self.root).get("node", [])
+        return sorted(found, key=lambda node: node.start_byte)
+
+    def words(self, node: Node) -> set[str]:
+        """Its names, with those in the bodies of macros, which the parser leaves as text."""
+        kinds = "identifier", "type_identifier", "field_identifier", "preproc_arg"
+        parts = (text_of(one).partition("//")[0] for one in self.find(*kinds, within=node))
+        return {word for part in parts for word in _WORD.findall(part)}
+
+
+def embedded_trees(text: str, path: Path) -> Iterator[CTree]:
+    for string in embedded_c(text):
+        code, prefix = string["body"], string_prefix(string)
+        if "f" in prefix:
+            code = _FIELD.sub(lambda field: {"{{": "{ ", "}}": " }"}.get(field[0], "_" * len(field[0])), code)
+        if "r" not in prefix:
+            code = _ESCAPE.sub(
+                lambda escape: {"n": " \n", "t": "  ", "\n": "  "}.get(escape[1], f" {escape[1]}"), code
+            )
+        yield CTree(code, path, string.start("body"))
+
+
+def text_of(node: Node | None) -> str:
+    return node.text.decode() if node is not None and node.text else ""
+
+
+def parts_of(node: Node | None) -> list[Node]:
+    return [child for child in node.named_children if child.type != "comment"] if node else []
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    while node.parent:
+        node = node.parent
+        yield node
+
+
+def declared_name(node: Node | None) -> str:
+    """Of a declarator, a parameter or a function; or the name that a call or a template is known by."""
+    while (node is not None and not node.type.endswith("identifier")) or (
+        node and node.type == "qualified_identifier"
+    ):
+        fields = (node.child_by_field_name(name) for name in ("declarator", "name", "function", "field"))
+        is_wrapper = node.type in ("reference_declarator", "parenthesized_expression")
+        node = next(filter(None, fields), next(iter(parts_of(node)), None) if is_wrapper else None)
+    return text_of(node)
+
+
+def function_of(node: Node) -> Node | None:
+    return next((one for one in ancestors(node) if one.type == "function_definition"), None)

@@ -1,0 +1,194 @@
+"""Following a Python literal forwards, to the names that it is given, without running anything."""
+
+import ast
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+
+from harness.source_text import PythonText
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+# How to get from a container to the literal in it, outermost first: an index, a key, or None for any row.
+Route = tuple[int | str | None, ...]
+_PASS_THROUGH = ("min", "max", "int", "constexpr", "c_int", "c_uint", "Int32", "next_power_of_2", "str")
+_MOST_STEPS = 300
+
+
+def callee(call: ast.Call) -> str:
+    """The last word of what is called: `load` for `tl.load(...)`, and `kernel` for `kernel[grid](...)`."""
+    match call.func.value if isinstance(call.func, ast.Subscript) else call.func:
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+    return ""
+
+
+class Flow:
+    def __init__(self, module: PythonText, foreign: Mapping[str, Sequence[str]]) -> None:
+        """`foreign` gives the parameters of the functions that are written in C."""
+        self.module, self._foreign = module, foreign
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.scopes: dict[ast.AST, Function | None] = {module.tree: None}
+        self.functions: dict[str, Function] = {}
+        self.nodes = list(ast.walk(module.tree))
+        self._bindings: dict[tuple[Function | None, str], list[ast.AST]] = {}
+        self._loads: dict[tuple[Function | None, str], list[ast.Name]] = {}
+        for node in self.nodes:
+            for child in ast.iter_child_nodes(node):
+                self.parents[child] = node
+                self.scopes[child] = node if isinstance(node, Function) else self.scopes[node]
+        shared = {
+            (self.scopes[one], name)
+            for one in self.nodes
+            if isinstance(one, ast.Global)
+            for name in one.names
+        }
+        for node in self.nodes:
+            match node:
+                case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
+                    scope = self.scopes[node]
+                    self._bindings.setdefault((None if (scope, name) in shared else scope, name), []).append(
+                        node
+                    )
+            if isinstance(node, Function):
+                self.functions[node.name] = node
+        for node in self.nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                self._loads.setdefault(self._variable(node.id, node), []).append(node)
+
+    def loads(self, name: str, at: ast.AST) -> list[ast.Name]:
+        return self._loads.get(self._variable(name, at), [])
+
+    def bindings(self, name: str, at: ast.AST) -> list[ast.AST]:
+        return self._bindings.get(self._variable(name, at), [])
+
+    def definition(self, name: str, at: ast.AST) -> ast.expr | None:
+        """The value of a name that is assigned once."""
+        match [self.parents[one] for one in self.bindings(name, at)]:
+            case [ast.Assign([ast.Name()], value) | ast.AnnAssign(value=ast.expr() as value)]:
+                return value
+        return None
+
+    def is_counter(self, name: str, at: ast.AST) -> bool:
+        return any(isinstance(self.parents[one], ast.AugAssign | ast.For) for one in self.bindings(name, at))
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def names(self, literal: ast.expr) -> list[tuple[str, bool]]:
+        """Nearest first. Each says whether it names the literal itself, or else the tuple that holds it."""
+        found: list[tuple[str, bool]] = []
+        pending: deque[tuple[ast.AST, Route]] = deque([(literal, ())])
+        seen: set[tuple[ast.AST, Route]] = set()
+        while pending and len(seen) < _MOST_STEPS:
+            if (state := pending.popleft()) in seen:
+                continue
+            seen.add(state)
+            for step, route in self._steps(*state):
+                if isinstance(step, ast.AST):
+                    pending.append((step, route))
+                elif not route or (len(route) == 1 and isinstance(route[0], int)):
+                    found.append((step, not route))
+        return found
+
+    def _variable(self, name: str, at: ast.AST) -> tuple[Function | None, str]:
+        scope = self.scopes[at]
+        while scope and (scope, name) not in self._bindings:
+            scope = self.scopes[scope]
+        return scope, name
+
+    def _steps(self, node: ast.AST, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+        """The names that this value gets in one step, and the expressions that then hold it."""
+        match parent := self.parents.get(node):
+            case ast.Tuple(items) | ast.List(items):
+                yield parent, (items.index(node), *route)  # type: ignore[arg-type]
+            case ast.Dict(keys, values) if node in values:
+                key = keys[values.index(node)]
+                name = key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
+                if name and name.isidentifier():
+                    yield name, route
+                yield parent, (name if name and not route else None, *route) if key else route
+            case ast.IfExp(test) if node is not test:
+                yield parent, route
+            case ast.BoolOp(ast.Or()):
+                yield parent, route
+            case ast.Subscript(value, index) if value is node and route:
+                if _selects(index, route[0]):
+                    yield parent, route[1:]
+            case ast.Attribute(_, "get") if route and isinstance(call := self.parents[parent], ast.Call):
+                if call.args and _selects(call.args[0], route[0]):
+                    yield call, route[1:]
+            case ast.Assign(targets, value) if value is node:
+                for target in targets:
+                    yield from self._assigned(target, route)
+            case ast.AnnAssign(target, _, value) if value is node:
+                yield from self._assigned(target, route)
+            case ast.arguments():
+                positional = [*parent.posonlyargs, *parent.args][::-1]
+                for parameter, default in (
+                    *zip(positional, parent.defaults[::-1], strict=False),
+                    *zip(parent.kwonlyargs, parent.kw_defaults, strict=True),
+                ):
+                    yield from self._assigned(parameter, route) if default is node else ()
+            case ast.Return() if function := self.scopes[parent]:
+                yield function.name, route
+                for use in self.loads(function.name, function):
+                    if isinstance(call := self.parents[use], ast.Call) and call.func is use:
+                        yield call, route
+            case ast.keyword(str(name)):
+                yield name, route
+                if isinstance(call := self.parents[parent], ast.Call):
+                    yield from (
+                        [(call, (name, *route))]
+                        if callee(call) == "dict"
+                        else self._passed(call, name, route)
+                    )
+            case ast.Call(_, arguments) if node in arguments:
+                yield from self._argument(parent, arguments.index(node), route)
+
+    def _argument(self, call: ast.Call, index: int, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+        name, first = callee(call), call.args[0]
+        # The default of `config.get("SPLIT", 1)` says what a missing key means, and is no setting.
+        is_fallback = name in ("get", "getenv") and index == 1
+        if name in _PASS_THROUGH or (is_fallback and not isinstance(first, ast.Constant)):
+            yield call, route
+        elif any(isinstance(one, ast.Starred) for one in call.args[:index]):
+            return
+        elif name in self.functions:
+            own = [one.arg for one in self.functions[name].args.args if one.arg != "self"]
+            if index < len(own):
+                yield own[index], route
+                yield from self._passed(call, own[index], route)
+        elif index < len(self._foreign.get(name, ())):
+            yield self._foreign[name][index], route
+        elif (self._foreign and "LaunchKernel" in name and index == 4) or (
+            self._foreign and index == 1 and route == (0,) and _is_grid(first)
+        ):
+            yield "threads", route
+
+    def _passed(self, call: ast.Call, name: str, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+        if function := self.functions.get(callee(call)):
+            yield from ((use, route) for use in self._loads.get((function, name), ()))
+
+    def _assigned(self, target: ast.AST, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+        match target:
+            case ast.Name(name) | ast.arg(name) if not self.is_counter(name, target):
+                yield name, route
+                yield from ((use, route) for use in self.loads(name, target))
+            case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
+                yield name, route
+            case ast.Tuple(items) | ast.List(items) if route and isinstance(route[0], int):
+                if route[0] < len(items):
+                    yield from self._assigned(items[route[0]], route[1:])
+
+
+def _is_grid(node: ast.expr) -> bool:
+    return isinstance(node, ast.Tuple) or (isinstance(node, ast.Name) and "grid" in node.id.lower())
+
+
+def _selects(index: ast.expr, step: int | str | None) -> bool:
+    return (
+        step is None
+        or not isinstance(index, ast.Constant | ast.Slice)
+        or getattr(index, "value", None) == step
+    )

@@ -1,0 +1,123 @@
+"""Which shapes can reach a Python expression: through branches, tables, and the uses of its name."""
+
+import ast
+import contextlib
+from collections.abc import Collection, Sequence
+
+from harness.discovery.python_flow import Flow, Function, callee
+from harness.discovery.shapes import ShapeRules
+from harness.discovery.sites import Shapes
+from harness.variants.flatten import is_main_guard
+
+_ONLY_BUILD_A_VALUE = ("dict", "Config", "get", "constexpr", "min", "max")
+
+
+class Reach:
+    def __init__(self, flow: Flow, rules: ShapeRules, elsewhere: Collection[str]) -> None:
+        """`elsewhere` holds the words of the variant's other Python files, which may use this one's names."""
+        self._flow, self._rules, self._elsewhere = flow, rules, elsewhere
+        self._found: dict[tuple[ast.AST, bool], Shapes] = {}
+        self._tables: dict[ast.AST, list[Shapes]] = {}
+        self._branches: dict[tuple[ast.AST, bool], Shapes] = {}
+        self._hides_uses = any(call in flow.module.text for call in ("globals()", "locals()", "eval("))
+        rules.doubt(
+            (node.left.id, other.value)
+            for node in flow.nodes
+            if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name)
+            for op, other in zip(node.ops, node.comparators, strict=True)
+            if isinstance(op, ast.Eq) and isinstance(other, ast.Constant) and type(other.value) is int
+        )
+
+    def of(self, node: ast.AST, is_data: bool = True) -> Shapes:
+        """`is_data` says that the node matters only through the value that it is part of."""
+        key = node, is_data
+        if key not in self._found:
+            self._found[key] = self._rules.all  # what a cycle finds
+            if (parent := self._flow.parents.get(node)) is not None:
+                shapes = self._allowed_by(parent, node, is_data)
+                acts = isinstance(parent, ast.Call) and callee(parent) not in _ONLY_BUILD_A_VALUE
+                self._found[key] = shapes and shapes & self.of(parent, is_data and not acts)
+        return self._found[key]
+
+    def _allowed_by(self, parent: ast.AST, node: ast.AST, is_data: bool) -> Shapes:
+        shapes = self._rules.all
+        if isinstance(node, ast.stmt):
+            shapes = self._past_returns(parent, node)
+        match parent:
+            case ast.If() if is_main_guard(parent):
+                return frozenset()
+            case ast.If(test, body) if node is not test:
+                return shapes & self._where(test, node in body)
+            case ast.IfExp(test, chosen) if node is not test:
+                return self._where(test, node is chosen)
+            case ast.Dict(keys, values) if node in values:
+                return self._rows(parent, keys)[values.index(node)]
+            case ast.Tuple(items) if isinstance(node, ast.Dict | ast.Call):  # as in `(16, 7168, {...})`
+                sizes = tuple(item.value for item in items if isinstance(item, ast.Constant))
+                return self._rules.rows([sizes])[0] if len(sizes) > 1 else shapes
+            case ast.Call(ast.Attribute(ast.Name(name), "get"), [_, fallback]) if node is fallback:
+                table = self._flow.definition(name, parent)
+                rows = self._rows(table, table.keys) if isinstance(table, ast.Dict) else []
+                return shapes.difference(*(row for row in rows if row != shapes))
+            case ast.Assign([ast.Subscript(slice=ast.Tuple() as key)]):
+                return self._rows(parent, [key])[0]
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if is_data:
+                return self._of_uses(name, parent, is_data=True)
+            case ast.FunctionDef(name) if not _is_called_unseen(parent):
+                return shapes & self._of_uses(name, parent, is_data=False)
+        return shapes
+
+    def _of_uses(self, name: str, binding: ast.AST, is_data: bool) -> Shapes:
+        is_member = isinstance(self._flow.parents[binding], ast.ClassDef)
+        if name == "custom_kernel" or name in self._elsewhere or is_member or self._hides_uses:
+            return self._rules.all
+        return frozenset().union(*(self.of(use, is_data) for use in self._flow.loads(name, binding)))
+
+    def _past_returns(self, parent: ast.AST, statement: ast.stmt) -> Shapes:
+        shapes = self._rules.all
+        if self._flow.scopes[statement] is None:
+            return shapes
+        for block in (getattr(parent, "body", ()), getattr(parent, "orelse", ())):
+            for earlier in block[: block.index(statement)] if statement in block else ():
+                shapes &= self._past(earlier)
+        return shapes
+
+    def _past(self, statement: ast.stmt) -> Shapes:
+        """The shapes that may go on to the next statement."""
+        if isinstance(statement, ast.Return | ast.Raise):
+            return frozenset()
+        if not isinstance(statement, ast.If):
+            return self._rules.all
+        taken, not_taken = (
+            self._where(statement.test, outcome).intersection(*map(self._past, block))
+            for outcome, block in ((True, statement.body), (False, statement.orelse))
+        )
+        return taken | not_taken
+
+    def _where(self, test: ast.expr, outcome: bool) -> Shapes:
+        if (test, outcome) not in self._branches:
+            names = [node.id for node in ast.walk(test) if isinstance(node, ast.Name)]
+            self._branches[test, outcome] = (
+                self._rules.all
+                if any(self._flow.is_counter(name, test) for name in names)
+                else self._rules.where(test, outcome, lambda name: self._flow.definition(name, test))
+            )
+        return self._branches[test, outcome]
+
+    def _rows(self, table: ast.AST, keys: Sequence[ast.expr | None]) -> list[Shapes]:
+        if table not in self._tables:
+            self._tables[table] = self._rules.rows([_key(key) for key in keys])
+        return self._tables[table]
+
+
+def _key(node: ast.expr | None) -> object:
+    with contextlib.suppress(ValueError, TypeError):
+        key = ast.literal_eval(node) if node else None
+        return key if hash(key) is not None else None
+    return None
+
+
+def _is_called_unseen(function: Function) -> bool:
+    """A decorator other than a compiler's or a cache may register it somewhere."""
+    known = ("jit", "autotune", "heuristics", "cache")
+    return any(not any(word in ast.unparse(one) for word in known) for one in function.decorator_list)

@@ -1,0 +1,155 @@
+"""The literals of a Python file that could be knobs."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from harness.discovery import roles
+from harness.discovery.python_flow import Flow, Function, callee
+from harness.discovery.python_reach import Reach
+from harness.discovery.roles import Role, names_a_format, role_of
+from harness.discovery.sites import Site
+from harness.variants.literals import Setting
+
+CEILING_DIVISION = re.compile(r"(?i)^_*(?:cdiv|ceil_?div\w*|div_?(?:up|ceil)|div_round_up)$")
+_NUMBER_IN_STRING = re.compile(r"(?:-D(?P<macro>\w+)=)?(?P<number>[1-9]\d{0,5})")
+
+
+class PythonSites:
+    def __init__(self, flow: Flow, reach: Reach) -> None:
+        self._flow, self._reach = flow, reach
+        self._seen: dict[ast.AST, frozenset[str]] = {}
+
+    def literals(self) -> Iterator[Site]:
+        for node in self._flow.nodes:
+            if not isinstance(node, ast.Constant):
+                continue
+            site = self._named(node) if not isinstance(node.value, float | bytes | complex) else None
+            if not site and type(node.value) is int:
+                site = self._in_grid(node, node.value)
+            if site and not self._is_out_of_reach(node):
+                yield site
+
+    def site(
+        self, node: ast.expr, name: str, role: Role | None, default: Setting, is_data: bool = True
+    ) -> Site:
+        flow, scope = self._flow, self._flow.scopes[node]
+        start, shapes = flow.module.replace(node, "").start, self._reach.of(node, is_data)
+        place = flow.module.path, "python", start, shapes, scope.name if scope else ""
+        return Site(name, role, default, *place, self.words(scope) if scope else frozenset())  # type: ignore[arg-type]
+
+    def words(self, function: Function) -> frozenset[str]:
+        if function not in self._seen:
+            self._seen[function] = frozenset(re.findall(r"\w+", self._flow.module.segment(function)))
+        return self._seen[function]
+
+    def _named(self, node: ast.Constant) -> Site | None:
+        value = node.value
+        if not (value is None or isinstance(value, int | str)):
+            return None
+        in_string = _NUMBER_IN_STRING.fullmatch(value) if isinstance(value, str) else None
+        names = [(in_string["macro"], True)] if in_string and in_string["macro"] else self._flow.names(node)
+        if not names or any(names_a_format(name) for name, is_own in names if is_own):
+            return None
+        name, role = self._role(node, names)
+        if role is None or role is roles.FIXED:
+            return None
+        if role is roles.SWITCH and not self._is_constant(node):
+            return None
+        if in_string:  # a compiler's flag, or an environment variable
+            numbers = role.values(int(in_string["number"]), name)
+            site = self.site(node, name, role, value)
+            site.values = [f"{in_string.string[: in_string.start('number')]}{number}" for number in numbers]
+            return site if numbers else None
+        return self.site(node, name, role, value) if role.values(value) else None
+
+    def _role(self, node: ast.Constant, names: list[tuple[str, bool]]) -> tuple[str, Role | None]:
+        """The first name that means something decides. The knob is called what the file calls it."""
+        own = [name for name, is_own in names if is_own]
+        for name in own:
+            if role := role_of(name):
+                return own[0] if self._is_named_here(node) else name, role
+        if own and own[0].isupper() and not self._grid_divisors.isdisjoint(own):
+            return own[0], roles.TILE
+        if not own and node.value != 1 and role_of(names[0][0]) in (roles.TILE, roles.THREADS):
+            return names[0][0], role_of(names[0][0])  # as in `block = (256, 1, 1)`
+        return "", None
+
+    def _is_named_here(self, node: ast.expr) -> bool:
+        return not isinstance(self._flow.parents[node], ast.Return)
+
+    def _is_constant(self, node: ast.expr) -> bool:
+        match self._flow.parents[node]:
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                return name.isupper() and self._flow.definition(name, node) is node
+        return False
+
+    @cached_property
+    def _grid_divisors(self) -> set[str]:
+        return {
+            word
+            for node in self._flow.nodes
+            if (division := _ceiling_division(node)) and self._sizes_a_grid(node)
+            for word in re.findall(r"\w+", ast.unparse(division[1]))
+        }
+
+    def _in_grid(self, node: ast.Constant, value: int) -> Site | None:
+        """A size that is written out in a launch: the grid itself, or the divisor that gives it."""
+        parent = self._flow.parents[node]
+        for division in (parent, self._flow.parents.get(parent), *[*self._flow.ancestors(parent)][1:2]):
+            if division and (parts := _ceiling_division(division)) and self._sizes_a_grid(division):
+                dividend, divisor = parts
+                size = divisor.value if isinstance(divisor, ast.Constant) else None
+                is_addend = node is not divisor and isinstance(parent, ast.BinOp)
+                if (
+                    type(size) is int
+                    and size > 2
+                    and (node is divisor or (is_addend and size - value in (0, 1)))
+                ):
+                    axes = re.findall(r"(?i)\b[mnk]\b", ast.unparse(dividend))
+                    site = self.site(node, f"grid_{axes[0]}" if axes else "grid", None, value, is_data=False)
+                    site.less = size - value
+                    return site
+        if isinstance(parent, ast.Tuple) and isinstance(launch := self._flow.parents[parent], ast.Subscript):
+            kernel = self._flow.functions.get(ast.unparse(launch.value))
+            if kernel and "num_programs" in self.words(kernel) and roles.GRID.values(value):
+                return self.site(node, "grid", roles.GRID, value)
+        return None
+
+    def _sizes_a_grid(self, node: ast.AST) -> bool:
+        for above in self._flow.ancestors(node):
+            match above:
+                case ast.Assign([ast.Name(name)]) | ast.keyword(str(name)) | ast.FunctionDef(name):
+                    if re.search(r"(?i)grid|blocks|programs|ctas", name):
+                        return True
+                    if not isinstance(above, ast.keyword):
+                        return False
+                case ast.Subscript(ast.Name(name)) if name in self._flow.functions:
+                    return True
+                case ast.Call() if re.search(r"(?i)launch|kernel", callee(above)):
+                    return True
+        return False
+
+    def _is_out_of_reach(self, node: ast.expr) -> bool:
+        """No mark can stand in an f-string, and an autotuner's list is tuned as a whole."""
+        for above in self._flow.ancestors(node):
+            if isinstance(above, ast.JoinedStr):
+                return True
+            if (
+                isinstance(above, ast.Call)
+                and callee(above) == "Config"
+                and "autotune" in self._flow.module.text
+            ):
+                holder = self._flow.parents[above]
+                return not (isinstance(holder, ast.List) and len(holder.elts) == 1)
+        return False
+
+
+def _ceiling_division(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    match node:
+        case ast.Call(_, [dividend, divisor]) if CEILING_DIVISION.match(callee(node)):
+            return dividend, divisor
+        case ast.BinOp(dividend, ast.FloorDiv(), divisor):
+            return dividend, divisor
+    return None

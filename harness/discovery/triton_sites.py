@@ -1,0 +1,120 @@
+"""Knobs that a Triton file has no literal for: launch options left out, and the autotuner's choice."""
+
+import ast
+import itertools
+import math
+from collections.abc import Iterator
+
+from harness.discovery import roles
+from harness.discovery.python_flow import Flow, Function, callee
+from harness.discovery.python_sites import PythonSites
+from harness.discovery.roles import Role
+from harness.discovery.sites import Site
+from harness.errors import UserError
+from harness.variants.additions import CHOICE, autotune_list, marked_call
+from harness.variants.constraints import Constraint
+from harness.variants.literals import Setting
+
+_MOST_CONFIGURATIONS = 10_000
+_DEEPEST = 6
+
+
+def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[Site]:
+    def added(call: ast.Call, name: str, role: Role, values: list[Setting]) -> Site:
+        site = sites.site(call, name, role, None, is_data=False)
+        site.start, site.values, site.is_added = flow.module.replace(call.func, "").end, values, True
+        return site
+
+    for call in (node for node in flow.nodes if isinstance(node, ast.Call)):
+        if configs := autotune_list(call):
+            count = len(_items(configs, flow, _DEEPEST))
+            found = [added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
+        elif isinstance(call.func, ast.Subscript) and (kernel := flow.functions.get(callee(call))):
+            found = [added(call, *one) for one in _left_out(call, kernel, sites.words(kernel), is_for_amd)]
+        else:
+            continue
+        if marked_call(flow.module, call.func.end_lineno or call.lineno) is call:
+            yield from found
+
+
+def _left_out(
+    call: ast.Call, kernel: Function, words: frozenset[str], is_for_amd: bool
+) -> Iterator[tuple[str, Role, list[Setting]]]:
+    decorators = " ".join(map(ast.unparse, kernel.decorator_list))
+    given = {keyword.arg for keyword in call.keywords}
+    # An autotuner, a heuristic or `**options` may set any of them. Gluon's layouts fix the warps.
+    if (
+        "jit" not in decorators
+        or None in given
+        or any(one in decorators for one in ("autotune", "gluon", "num_"))
+    ):
+        return
+    has_loop = not words.isdisjoint(("for", "while"))
+    has_dot = not words.isdisjoint(("dot", "dot_scaled"))
+    options: list[tuple[str, Role, list[Setting], bool]] = [
+        ("num_warps", roles.WARPS, [1, 2, 8, 16], True),  # left out, it is 4
+        ("num_stages", roles.STAGES, [1, 3, 4] if is_for_amd else [1, 2, 4, 5], has_loop and has_dot),
+        ("waves_per_eu", roles.WAVES_PER_EU, [1, 2, 4], is_for_amd and has_dot),
+        ("matrix_instr_nonkdim", roles.MFMA, [16, 32], is_for_amd and has_dot),
+    ]
+    yield from ((name, role, values) for name, role, values, helps in options if helps and name not in given)
+
+
+def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
+    """One expression for each item of a list, or none if syntax cannot tell how many there are."""
+    match node:
+        case _ if not depth:
+            return []
+        case ast.List(items) | ast.Tuple(items):
+            nested = [
+                _items(one.value, flow, depth - 1) if isinstance(one, ast.Starred) else [one] for one in items
+            ]
+            return [item for part in nested for item in part] if all(nested) else []
+        case ast.Name(name) if definition := flow.definition(name, node):
+            uses = (flow.parents[use] for use in flow.loads(name, node))
+            grown = [use for use in uses if isinstance(use, ast.Attribute) and use.attr == "append"]
+            appended = [_appended(use, flow, depth - 1) for use in grown]
+            found = _items(definition, flow, depth - 1)
+            return found + [item for part in appended for item in part] if all(appended) else []
+        case ast.BinOp(left, ast.Add(), right):
+            sides = [_items(side, flow, depth - 1) for side in (left, right)]
+            return sides[0] + sides[1] if all(sides) else []
+        case ast.Call(ast.Name("range"), arguments) if arguments:
+            bounds = [
+                one.value for one in arguments if isinstance(one, ast.Constant) and type(one.value) is int
+            ]
+            is_plain = len(bounds) == len(arguments) <= 3 and 0 not in bounds[2:]
+            return [ast.Constant(one) for one in range(*bounds)[:_MOST_CONFIGURATIONS]] if is_plain else []
+        case ast.Call() if function := flow.functions.get(callee(node)):
+            returned = [one.value for one in ast.walk(function) if isinstance(one, ast.Return) and one.value]
+            return _items(returned[0], flow, depth - 1) if len(returned) == 1 else []
+        case ast.ListComp(item, loops):
+            tests = [test for loop in loops for test in loop.ifs]
+            return [item] * _turns([(loop.target, loop.iter) for loop in loops], tests, flow, depth - 1)
+    return []
+
+
+def _appended(append: ast.Attribute, flow: Flow, depth: int) -> list[ast.expr]:
+    around = [one for one in flow.ancestors(append) if flow.scopes[one] is flow.scopes[append]]
+    loops = [(one.target, one.iter) for one in around if isinstance(one, ast.For)]
+    if any(
+        isinstance(node, ast.Continue) for one in around if isinstance(one, ast.For) for node in ast.walk(one)
+    ):
+        return []
+    return [append] * _turns(loops, [one.test for one in around if isinstance(one, ast.If)], flow, depth)
+
+
+def _turns(loops: list[tuple[ast.expr, ast.expr]], tests: list[ast.expr], flow: Flow, depth: int) -> int:
+    """How many turns of these nested loops pass the tests."""
+    columns = [_items(items, flow, depth) for _, items in loops]
+    if (turns := math.prod(map(len, columns))) > _MOST_CONFIGURATIONS:
+        return 0
+    if not tests:
+        return turns
+    try:
+        conditions = [Constraint.parse(ast.unparse(test), flow.module.path, test.lineno) for test in tests]
+        names = [ast.unparse(target) for target, _ in loops]
+        rows = itertools.product(*([ast.literal_eval(item) for item in column] for column in columns))
+        return sum(all(one.holds(dict(zip(names, row, strict=True))) for one in conditions) for row in rows)
+    except (UserError, KeyError, ValueError):
+        return 0

@@ -1,0 +1,198 @@
+"""Literals as text: reading one, and finding the one on a line that a mark means."""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+from harness.records import Value
+
+Language = Literal["python", "c"]
+Span = tuple[int, int]
+# What a knob can be set to. A configuration holds None and tuples as their text, so that it stays flat JSON.
+Setting = Value | tuple[Value | None, ...] | None
+NONE = "None"
+_NAME_REACH = 200  # how far before its literal a name is looked for
+_MOST_SETTINGS = 200  # of one name on one line
+
+NUMBER = r"0[xX][0-9a-fA-F_]++|0[bB][01_]++|(?:\d[\d_]*+\.?+\d*+|\.\d++)(?:[eE][+-]?\d++)?"
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{1,30})?")
+STRING = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
+BOOLEAN = r"(?:[Tt]rue|[Ff]alse)\b"
+_LITERAL = re.compile(
+    rf"(?<![\w.])(?:(?P<text>{STRING}|{BOOLEAN})|(?P<number>{NUMBER})[uUlLfF]{{0,3}}(?![\w.]))"
+)
+_LITERAL_OR_NONE = re.compile(_LITERAL.pattern.replace("(?P<text>", r"(?P<text>None\b|"))
+_PART = rf"\s*+(?:{STRING}|{BOOLEAN}|None\b|-?(?:{NUMBER}))\s*+"
+TUPLE = rf"[(\[{{](?:{_PART},)++(?:{_PART})?\s*+[)\]}}]"
+_TUPLE_OR_STRING = re.compile(rf"(?P<tuple>{TUPLE})|{STRING}")
+# A minus is a subtraction only after an operand.
+_ENDS_IN_OPERAND = re.compile(r"""[\w)\]}"'.] ?$""")
+_ENDS_IN_KEYWORD = re.compile(
+    r"(?:define \w+ |pragma(?: \w+)+ |\b(?:return|yield|case|else|elif|if|while|in|is|not|and|or) ?)$"
+)
+# These two read code whose spacing is already single spaces.
+_NAME_BEFORE = {
+    "python": re.compile(
+        r"""(?: (?:^|[(,;])\ ?(?:\w++\.)*+(\w++)\ ?(?::[^=,()]++)?= | ["'](\w++)["']\ ?(?::|\]\ ?=) )
+            \ ?(?:[\w.]*constexpr\ ?\(\ ?)?$""",
+        re.VERBOSE,
+    ),
+    "c": re.compile(r"(?:# ?define (\w++) \(?|\b(\w++) ?[={]) ?$"),
+}
+_KEY = re.compile(
+    r"""\#\s*+define\s++(?P<macro>\w++) | ["'](?P<quoted>\w++)["']\s*+(?::|\]\s*+=(?!=))
+      | \b(?P<typed>[^\W\d]\w*+)\s*+:\s*+[\w.]++\s*+=(?!=)
+      | \b(?P<assigned>[^\W\d]\w*+)\s*+(?:=(?!=)|(?=\{))""",
+    re.VERBOSE,
+)
+_PUNCTUATION = re.compile(rf"{STRING}|[][(){{}},;]")
+_ONLY_CLOSERS = re.compile(r"[uUlLfF]{0,3}[\s,;:)\]}>]*+")
+
+
+def parse_literal(text: str) -> Setting:
+    if text[0] in "([{":
+        return tuple(_parse_scalar(part.strip()) for part in re.findall(_PART, text[1:-1]))
+    return _parse_scalar(text)
+
+
+def _parse_scalar(text: str) -> Value | None:
+    if text == NONE:
+        return None
+    text = re.sub(r"^-\s+", "-", text)
+    if _PLAIN_NUMBER.fullmatch(text):  # the usual case, at a fraction of the cost
+        return float(text) if "." in text else int(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value: Value = ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+        if isinstance(value, str):
+            value.encode()
+    except (SyntaxError, ValueError):
+        raise ValueError(f"`{text:.80}` is not a number, boolean or quoted string") from None
+    if not isinstance(value, str) and not abs(value) < (math.inf if isinstance(value, float) else 2**64):
+        raise ValueError(f"`{text:.80}` is too large; use a number that fits 64 bits")
+    return value
+
+
+def as_value(setting: Setting) -> Value:
+    return repr(setting) if setting is None or isinstance(setting, tuple) else setting
+
+
+@lru_cache(1_024)
+def as_setting(text: str) -> Setting:
+    """The reverse of `as_value`. Any other text is the string that it is."""
+    try:
+        return parse_literal(text) if text == NONE or re.fullmatch(TUPLE, text) else text
+    except ValueError:
+        return text
+
+
+def plain_name(name: str) -> str:
+    """Without the number that tells two knobs of one name apart."""
+    return re.sub(r"_\d+$", "", name)
+
+
+def marked_literal(
+    code: str, name: str | None, nth: int | None, listed: Sequence[Setting], language: Language
+) -> tuple[Span, str]:
+    """The place and name of the literal that a mark means: the value of its name, else the last.
+
+    `listed` says whether to look for a tuple, and whether a `None` on the line is likely to be meant.
+    """
+    if any(isinstance(one, tuple) for one in listed) and (
+        tuples := [found.span() for found in _TUPLE_OR_STRING.finditer(code) if found["tuple"]]
+    ):
+        return _choose(code, tuples, name, nth, language)
+    if language == "python" and NONE in code and not nth and None not in listed:
+        try:
+            return _choose(code, _spans(code, _LITERAL), name, nth, language)
+        except ValueError:
+            pass  # the written value may be None, which need not be listed
+    return _choose(code, _scalars(code, language), name, nth, language)
+
+
+def number_of(code: str, column: int, name: str, language: Language) -> int | None:
+    """The N with which `tune NAME@N` means the literal at this column, if there is one."""
+    starts = [start for start, _ in _candidates(name, code, _scalars(code, language))]
+    return starts.index(column) + 1 if column in starts else None
+
+
+def sets(code: str, name: str) -> bool:
+    return bool(_keys_of(name, code))
+
+
+def _scalars(code: str, language: Language) -> list[Span]:
+    return _spans(code, _LITERAL_OR_NONE if language == "python" else _LITERAL)
+
+
+def _spans(code: str, pattern: re.Pattern[str]) -> list[Span]:
+    return [found.span("number" if found["number"] else "text") for found in pattern.finditer(code)]
+
+
+def _choose(
+    code: str, literals: list[Span], name: str | None, nth: int | None, language: Language
+) -> tuple[Span, str]:
+    if not literals:
+        raise ValueError("no number, boolean or string stands before the mark, as in `TILE = 16`")
+    if name and not nth and len(_keys_of(name, code)) > 1:
+        raise ValueError(f"this line sets {name} more than once; say which, as in `tune {name}@2: ...`")
+    literals = _candidates(name, code, literals) if name else literals
+    if not literals:
+        start = _keys_of(name or "", code)[0].end()
+        value = code[start : _end_of_value(code, start)].strip()
+        raise ValueError(f"{name} is set to `{value:.80}`, which holds no literal to tune")
+    if nth and nth > len(literals):
+        raise ValueError(f"`{name}@{nth}` counts past the last literal, which is `{name}@{len(literals)}`")
+    start, end = _with_sign(code, *literals[(nth or 0) - 1])
+    # What is joined to a literal would join its placeholder too, and `2u` would pass for valid Python.
+    if language == "python" and (joined := re.match(r"\w++", code[end:])):
+        raise ValueError(f"`{joined[0]:.80}` is joined to the literal; remove it, or put a space before it")
+    if language == "python" and code[start] in "([" and re.search(r"[\w)\]]$", code[:start]):
+        raise ValueError(f"`{code[start:end]:.80}` belongs to a call or an index; assign the tuple to a name")
+    if name:
+        return (start, end), name
+    named = _NAME_BEFORE[language].search(re.sub(r"\s+", " ", code[:start])[-_NAME_REACH:])
+    if not named or not _ONLY_CLOSERS.fullmatch(code[end:]):
+        raise ValueError(
+            f"`{code[start:end]:.80}` is not the whole value of a name; "
+            "write `NAME = literal`, or name it in the mark, as in `tune NAME: 1, 2`"
+        )
+    return (start, end), named[1] or named[2]
+
+
+def _candidates(name: str, code: str, literals: list[Span]) -> list[Span]:
+    """Those in what the line gives to this name, or all of them if it does not set the name."""
+    values = [(key.end(), _end_of_value(code, key.end())) for key in _keys_of(name, code)[:_MOST_SETTINGS]]
+    return [one for one in literals if not values or any(start <= one[0] < end for start, end in values)]
+
+
+def _keys_of(name: str, code: str) -> list[re.Match[str]]:
+    """Where the line sets the name. `BM_2` and `bm` also find `BM`."""
+    keys, alike = list(_KEY.finditer(code)), (name.lower(), plain_name(name).lower())
+    return [key for key in keys if _name_of(key) == name] or [
+        key for key in keys if _name_of(key).lower() in alike
+    ]
+
+
+def _name_of(key: re.Match[str]) -> str:
+    return key["macro"] or key["quoted"] or key["typed"] or key["assigned"]
+
+
+def _end_of_value(code: str, start: int) -> int:
+    depth = 0
+    for token in _PUNCTUATION.finditer(code, start):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth < 0 or (depth == 0 and token[0] in ",;"):
+            return token.start()
+    return len(code)
+
+
+def _with_sign(code: str, start: int, end: int) -> Span:
+    if code[start] in "0123456789." and (head := code[:start].rstrip()).endswith("-"):
+        before = re.sub(r"\s+", " ", head[:-1])[-_NAME_REACH:]
+        if not _ENDS_IN_OPERAND.search(before) or _ENDS_IN_KEYWORD.search(before):
+            return len(head) - 1, end
+    return start, end
