@@ -2,12 +2,15 @@
 
 import random
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.api.record import Objection, Record, objections
 from harness.errors import UserError
 from harness.kernelbot.client import Upload
+from harness.kernelbot.gpus import gpu_of_model, spell_gpu
+from harness.machine import local_devices
 from harness.problems.folder import select_cases
 from harness.project import Project
 from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
@@ -16,7 +19,9 @@ from harness.search.selection import refusal
 from harness.submit.checks import quick_checks
 from harness.targets import emulated
 from harness.targets.held import HeldTarget
-from harness.toolchains.gfx950.source_places import with_places
+from harness.targets.table import open_target
+from harness.targets.target import Target
+from harness.toolchains.source_places import with_places
 from harness.variants.settings import read_config
 from harness.variants.variant import Variant
 
@@ -28,32 +33,37 @@ class CheckedCase:
     config: Config
     status: str
     message: str
-    kernels: list[dict[str, Any]]  # what each takes of a gfx950, if it was compiled for one
+    # The rest is filled in only without the card.
+    kernels: list[dict[str, Any]]  # what each takes of the GPU
+    not_compiled: list[str]  # why, for each source or kernel that was not
+    stood_in: list[str]  # the calls that the problem's equivalents answered
+    printed: str  # by the kernels
 
 
 @dataclass(frozen=True)
 class CheckResult(Record):
     variant: str
     device: str
-    passed: bool
+    passed: bool  # every answer was verified
+    failed: bool  # it is neither where something could not be checked
     cases: list[CheckedCase]
     not_served: list[str]
     objections: list[Objection]
 
-    @property
-    def failed(self) -> bool:
-        """It can be neither this nor `passed`, where the emulator lacks something that the file uses."""
-        refused = any(one.blocks for one in self.objections)
-        return refused or any(one.status not in ("ok", "not_emulated") for one in self.cases)
-
 
 def check(
-    project: Project, wanted: str, held: HeldTarget, shapes: str | None, given: Mapping[str, object]
+    project: Project,
+    wanted: str,
+    held: HeldTarget,
+    shapes: str | None,
+    given: Mapping[str, object],
+    gpu: str | None = None,
 ) -> CheckResult:
     variant, problem = project.variant(wanted), project.problem
     cases, chosen = select_cases(problem, shapes), read_config(variant, given)
     measurements, not_served = [], list[str]()
-    with held.use(project, for_timing=False) as target:
+    gpu = gpu and spell_gpu(gpu)
+    with _target_for(gpu, project, held) as target:
         if reason := _skip_reason(variant, problem, target.device):
             raise UserError(reason, variant.path)
         jobs = []
@@ -78,22 +88,51 @@ def check(
             if measurement.status == "wrong":  # so that it can never become a best
                 project.index.record(measurement, target.name, target.device)
     measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
-    upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
-    found = objections(quick_checks(project, upload, [variant], dry_run=True))
-    passed = all(one.status == "ok" for one in measurements) and not any(one.blocks for one in found)
-    checked = [_checked(one, variant) for one in measurements]
-    return CheckResult(variant.label, target.device.name, passed, checked, not_served, found)
+    upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.source, variant.path.name)
+    diagnostics = quick_checks(project, upload, [variant], dry_run=True)
+    found = objections(one for one in diagnostics if one.rule != "gpu")  # any GPU may be asked about
+    checked = [_checked(one, variant, target.device) for one in measurements]
+    statuses, is_refused = {one.status for one in checked}, any(one.blocks for one in found)
+    passed, failed = (
+        statuses == {"ok"} and not is_refused,
+        is_refused or bool(statuses - {"ok", *emulated.UNCHECKED}),
+    )
+    return CheckResult(variant.label, target.device.name, passed, failed, checked, not_served, found)
 
 
-def _checked(measured: Measurement, variant: Variant) -> CheckedCase:
-    job, status = measured.job, measured.status if emulated.was_emulated(measured) else "not_emulated"
-    message, kernels = with_places(measured.message, [variant]), list(emulated.kernels(measured))
-    return CheckedCase(job.shape.name, job.shape.args, job.candidate.config, status, message, kernels)
+def _target_for(gpu: str | None, project: Project, held: HeldTarget) -> AbstractContextManager[Target]:
+    """The card itself if this machine has it, and else what can be done without it."""
+    options = held.options
+    if gpu is None:
+        return held.use(project, for_timing=False)
+    if options.target not in ("auto", emulated.EMULATE):
+        raise UserError(f"--gpu chooses the target itself, so leave out --target {options.target}")
+    here = (
+        local_devices("auto", project.workspace.cache(), options.devices) if options.target == "auto" else []
+    )
+    if cards := tuple(str(one.index) for one in here if one.kind != "cpu" and gpu_of_model(one.name) == gpu):
+        return open_target(project, replace(options, devices=cards))
+    return open_target(project, replace(options, target=emulated.EMULATE, devices=(), gpu=gpu))
+
+
+def _checked(measured: Measurement, variant: Variant, device: Device) -> CheckedCase:
+    job, extra = measured.job, measured.extra
+    return CheckedCase(
+        case=job.shape.name,
+        args=job.shape.args,
+        config=job.candidate.config,
+        status=emulated.status_of(measured) if device.kind == emulated.EMULATE else measured.status,
+        message=with_places(measured.message, [variant]),
+        kernels=list(emulated.kernels(measured)),
+        not_compiled=[with_places(note, [variant]) for note in extra.get("not_compiled", ())],
+        stood_in=list(extra.get("stood_in", ())),
+        printed=extra.get("printed", ""),
+    )
 
 
 def _skip_reason(variant: Variant, problem: Problem, device: Device) -> str | None:
     if device.kind == emulated.EMULATE:
-        return emulated.skip_reason(variant)
+        return emulated.skip_reason(variant, device)
     if device.kind == "cpu" and problem.evaluator and variant.requirements.is_plain_torch:
         return variant.requirements.missing(device)  # the worker redirects its `cuda`
     return variant.skip_reason(device)

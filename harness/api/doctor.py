@@ -6,17 +6,21 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.api.record import Record
 from harness.errors import UserError
+from harness.kernelbot.runners import aiter_commit, triton_versions
 from harness.machine import AMD_DRIVER, default_jobs, local_devices
 from harness.project import Project
 from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
+from harness.toolchains.cuda.nvcc import find_nvcc
+from harness.toolchains.gfx950.toolchain import find_clang
+from harness.toolchains.libraries import SETTING, find_aiter
 from harness.variants.variant import NotAVariantError, Variant
 
 _LITTLE_SPACE_GIB = 2
@@ -52,12 +56,35 @@ def examine(cache: Path | None, target: str = "auto") -> list[Diagnosis]:
     for tool, remedy in tools.items():
         findings.append(Diagnosis(tool, versions.get(tool, "not found"), "" if tool in versions else remedy))
     findings.append(Diagnosis("ninja", ninja or "not found", "" if ninja else "pip install ninja"))
+    findings += _without_the_card(versions.get("triton"))
     findings.append(Diagnosis("parallel builds", f"{default_jobs()}, on {os.cpu_count()} cores"))
     if cache:
         free_gib = shutil.disk_usage(cache).free / 2**30
         remedy = "free some space, or set HARNESS_CACHE" if free_gib < _LITTLE_SPACE_GIB else ""
         findings.append(Diagnosis("build cache", f"{cache} ({free_gib:.0f} GiB free)", remedy))
     return findings
+
+
+def _without_the_card(triton: str | None) -> Iterator[Diagnosis]:
+    """What `check --gpu` compiles with."""
+    finders: dict[str, Callable[[], str]] = {
+        "HIP without the card": lambda: find_clang().version,
+        "CUDA without the card": lambda: f"nvcc {find_nvcc().version}",
+        "aiter without the card": lambda: str(find_aiter() or ""),
+    }
+    for subject, find in finders.items():
+        try:
+            found, remedy = (
+                find(),
+                f"clone github.com/ROCm/aiter at commit {aiter_commit()}, and set {SETTING} to it",
+            )
+        except UserError as error:
+            found, remedy = "", error.cause
+        yield Diagnosis(subject, found or "not found", "" if found else remedy)
+    wanted = ", or ".join(f"triton=={version} for the {gpu}" for gpu, version in triton_versions().items())
+    yield Diagnosis(
+        "Triton without the card", triton or "not found", "" if triton else f"pip install {wanted}"
+    )
 
 
 def _amd_remedy() -> str:

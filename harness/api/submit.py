@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -22,6 +22,7 @@ from harness.records import Problem, digest
 from harness.submit import sending
 from harness.submit.checks import dry_run_checks, live_checks, with_slow_checks
 from harness.submit.submission import Submission
+from harness.submit.without_card import CardlessResult
 from harness.targets.recorder import Observer
 
 R = TypeVar("R", bound=Record)
@@ -62,6 +63,7 @@ class SubmitResult(Record):
     warnings: list[str] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
     objections: list[Objection] = field(default_factory=list)
+    checked: list[CardlessResult] = field(default_factory=list)  # each case that was tried without the card
     verdict: str | None = None  # none in a dry run
     submission_id: int | None = None
     message: str = ""
@@ -101,7 +103,7 @@ def saved(result: R, path: Path | None) -> R:
 
 def dry_run(project: Project, submission: Submission, force: bool, observer: Observer) -> SubmitResult:
     found = with_slow_checks(project, submission, dry_run_checks(project, submission), observer, force)
-    return replace(_checked(submission, found), dry_run=True)
+    return replace(_checked(submission, *found), dry_run=True)
 
 
 def send(
@@ -118,7 +120,7 @@ def send(
     upload = submission.upload
     with sending.open_submitter(project, observer.waiting) as submitter:
         quick, board = live_checks(project, submitter, submission)
-        checked = _checked(submission, with_slow_checks(project, submission, quick, observer, force))
+        checked = _checked(submission, *with_slow_checks(project, submission, quick, observer, force))
         on_checked(checked)
         question = f"Make a ranked submission, under your name, to {upload.board} on {upload.gpu}?"
         if not checked.passed or (upload.mode == "leaderboard" and not (yes or observer.confirm(question))):
@@ -153,7 +155,9 @@ def _telling_what_is_left(project: Project, submitter: Submitter, observer: Obse
         raise
 
 
-def _checked(submission: Submission, found: list[Diagnostic]) -> SubmitResult:
+def _checked(
+    submission: Submission, found: list[Diagnostic], cases: Sequence[CardlessResult] = ()
+) -> SubmitResult:
     upload = submission.upload
     return SubmitResult(
         leaderboard=upload.board,
@@ -168,6 +172,7 @@ def _checked(submission: Submission, found: list[Diagnostic]) -> SubmitResult:
         warnings=list(submission.warnings),
         untested=submission.untested,
         objections=objections(found),
+        checked=list(cases),
     )
 
 

@@ -23,6 +23,8 @@ class Runner:
     modules: frozenset[str]
     headers: tuple[str, ...]
     paths: tuple[str, ...]
+    triton: str  # its version
+    toolkit: str  # the version of CUDA or ROCm
 
     def has(self, kind: str, name: str) -> bool:
         if kind == "module":
@@ -46,11 +48,24 @@ def runner_for(gpu: str, problem: Problem) -> Runner | None:
         for key in ("modules", "headers", "paths")
     )
     known = {*modules, *provided, "reference", "task", "utils", *(sys.stdlib_module_names - removed)}
-    return Runner((major, minor), frozenset(known), (*headers, *problem.files), paths)
+    return Runner(
+        (major, minor), frozenset(known), (*headers, *problem.files), paths, own["triton"], own["toolkit"]
+    )
 
 
 def kernelguard_version(problem: Problem) -> str:
     return problem.judge.kernelguard or str(_facts()["kernelguard"])
+
+
+def aiter_commit() -> str:
+    return str(_facts()["aiter"])
+
+
+def triton_versions() -> dict[str, str]:
+    """By GPU, for one GPU of each maker."""
+    return {
+        gpu: one["triton"] for one in _facts()["runners"] for gpu in ("H100", "MI355X") if gpu in one["gpus"]
+    }
 
 
 def import_limit_s() -> float:

@@ -5,6 +5,7 @@
 # All were read from gpu-mode/kernelbot at commit 4bdd839. A runner that is not listed is not checked.
 
 kernelguard: 0.3.1  # pyproject.toml
+aiter: f3be04a12a0c  # docker/amd-docker.Dockerfile
 import_limit_s: 120  # src/libkernelbot/consts.py, Timeout.COMPILE
 
 every_runner:
@@ -22,8 +23,8 @@ runners:
     gpus: [T4, L4, L4x4, A100, H100, B200]
     python: "3.13"
     torch: 2.12.0
-    triton: the one that torch 2.12.0 requires
-    toolkit: CUDA 13.3
+    triton: 3.7.0  # which that torch requires
+    toolkit: "13.3"  # CUDA
     modules: [cuda, cutlass, nvidia, nvidia_cutlass_dsl, nvmath, numba, llvmlite, helion, tinygrad, pytest, psutil,
               rich, sklearn, scipy, joblib, threadpoolctl]
     headers: [cu*.h, cu*.hpp, cuda/*, cub/*, thrust/*, nv*.h, nv/*, nvtx3/*, npp*.h, mma.h, crt/*,
@@ -35,8 +36,8 @@ runners:
     gpus: [MI355X]
     python: "3.12"
     torch: 2.10.0+rocm7.1
-    triton: the one that torch 2.10.0 requires
-    toolkit: ROCm 7.1
+    triton: 3.6.0  # which that torch requires
+    toolkit: "7.1"  # ROCm
     modules: [aiter, csrc, op_tests, flydsl, pandas, pytest, psutil, matplotlib, einops, pybind11]
     # Torch translates CUDA's names into HIP's.
     headers: [hip*, roc*, ck/*, ck_tile/*, hsa/*, miopen/*, rccl/*, amd_*, half/*, thrust/*, cub/*, cu*.h,
@@ -47,8 +48,8 @@ runners:
     gpus: [B200_Nebius]
     python: "3.13"
     torch: the latest for CUDA 13.0 when the image was built
-    triton: nvtriton 3.6.0
-    toolkit: CUDA 13.0
+    triton: nvtriton 3.6.0  # a fork, so no release counts as the same
+    toolkit: "13.0"  # CUDA
     modules: [helion, fla, causal_conv1d, einops, cuda, nvidia, psutil, rich, sklearn, scipy, aiohttp]
     headers: [cu*.h, cuda/*, cub/*, thrust/*, nv*.h, nv/*, nvtx3/*, npp*.h, mma.h, crt/*, cooperative_groups*,
               device_*.h, driver_*.h, vector_*.h, builtin_types.h, library_types.h, math_*.h, sm_*.h]

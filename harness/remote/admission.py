@@ -5,8 +5,8 @@ from harness.project import Project
 from harness.records import Candidate, Device, Shape
 from harness.remote.batching import Admission
 from harness.submit.checks import quick_checks
-from harness.submit.emulation import applies, emulate
-from harness.toolchains.gfx950.source_places import with_places
+from harness.submit.without_card import applies, check_without_card
+from harness.toolchains.source_places import with_places
 
 # These are about a file's header and its board, which the upload as a whole answers for.
 _RULES_OF_THE_UPLOAD = ("directive", "name", "gpu", "deadline", "leaderboard")
@@ -23,10 +23,10 @@ def admit_candidate(project: Project, device: Device, candidate: Candidate, shap
             return Admission("ban", str(diagnostic))
     if not applies(device.name, candidate.source):
         return Admission("admit")
-    (finding,) = emulate(project, candidate, [shape])
-    message = with_places(finding.message, [variant])
-    if finding.verdict == "failed":
-        return Admission("reject", f"the gfx950 emulator failed it: {message}")
-    if finding.spilling:
-        return Admission("defer", f"registers spill to memory in {', '.join(finding.spilling)}")
-    return Admission("admit", message and f"not checked in the gfx950 emulator: {message}")
+    (result,) = check_without_card(project, candidate, [shape], device.name)
+    message = with_places(result.message, [variant])
+    if result.failed:
+        return Admission("reject", f"it fails without the card: {result.status}: {message}")
+    if result.spilling:
+        return Admission("defer", f"registers spill to memory in {', '.join(result.spilling)}")
+    return Admission("admit", message and f"its answer could not be checked first: {message}")

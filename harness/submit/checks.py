@@ -23,8 +23,8 @@ from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.results.score import ranked_shapes
 from harness.shipped import manual_page
-from harness.submit.emulation import emulation_diagnostics
 from harness.submit.submission import Submission
+from harness.submit.without_card import CardlessResult, applies, cardless_diagnostics, check_upload
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions
 from harness.variants.variant import Variant, source_files
@@ -182,25 +182,25 @@ def with_slow_checks(
     diagnostics: list[Diagnostic],
     observer: Observer,
     force: bool = False,
-) -> list[Diagnostic]:
+) -> tuple[list[Diagnostic], list[CardlessResult]]:
     """Adds the checks that run the file, unless a quick one has stopped the upload already.
 
     With `force`, they are skipped, and nothing stops it.
     """
     if force:
-        return [replace(one, blocks=False) for one in diagnostics]
+        return [replace(one, blocks=False) for one in diagnostics], []
     if any(one.blocks for one in diagnostics):
-        return diagnostics
-    failures = (
-        validate(project, submission.assembly, TargetOptions(), observer).failures
-        if submission.assembly
-        else []
-    )
+        return diagnostics, []
+    upload, assembly, results = submission.upload, submission.assembly, []
+    failures = validate(project, assembly, TargetOptions(), observer).failures if assembly else []
+    if upload.board == project.problem.leaderboard and applies(upload.gpu, upload.source):
+        observer.note(f"compiling for the {upload.gpu}, and checking what can be checked without the card")
+        results = check_upload(project, upload)
     return [
         *diagnostics,
         *(
             Diagnostic("assembled", f"the whole file fails on {one.case}: {one.status}: {one.message}")
             for one in failures
         ),
-        *emulation_diagnostics(project, submission.upload, submission.parts, observer.note),
-    ]
+        *cardless_diagnostics(upload, submission.parts, results),
+    ], results

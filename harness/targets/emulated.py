@@ -1,20 +1,32 @@
-"""The emulated target: the local workers, with a gfx950 emulator for their device. It never times."""
+"""The emulated target: the local workers, which check a file for a GPU that is not here. It never times."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.records import Device, Measurement
+from harness.errors import UserError
+from harness.kernelbot.gpus import GPUS, judge_device
+from harness.kernelbot.runners import runner_for
+from harness.records import Device, Measurement, Problem
 from harness.toolchains.gfx950.build import Builder
 from harness.toolchains.gfx950.toolchain import find_clang
+from harness.toolchains.libraries import find_aiter
 from harness.variants.variant import Variant
 
 EMULATE = "emulate"
+EMULATED_GPU = "MI355X"
+UNCHECKED = ("compiled", "not_emulated")  # neither says anything against the file
 
 
-def emulated_device() -> Device:
+def emulated_device(gpu: str, problem: Problem) -> Device:
     """It has the CPU's uuid, and so its lock: emulating must not disturb a timing there."""
-    return Device(EMULATE, "gfx950 (emulated)", "gfx950", "cpu", {"clang": find_clang().version})
+    if (judges := judge_device(gpu)) is None:
+        raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(GPUS)}")
+    find_aiter()  # a mistaken setting is said now, and not as a part of the file's verdict
+    runner = runner_for(judges.name, problem)
+    versions = {"judge's triton": runner.triton, "judge's toolkit": runner.toolkit} if runner else {}
+    how = "emulated" if judges.kind == "rocm" else "without the card"
+    return Device(EMULATE, f"{judges.arch} ({how})", judges.arch, "cpu", versions)
 
 
 def prepare(cache: Path) -> None:
@@ -22,16 +34,19 @@ def prepare(cache: Path) -> None:
     Builder(find_clang(), cache).runtime()
 
 
-def skip_reason(variant: Variant) -> str | None:
-    """A missing module is none, since the emulator names it if the file gets as far as using it."""
-    if not variant.requirements.fits("rocm", "gfx950"):
-        return f"needs {' or '.join(variant.requirements.devices)}; the emulator is a gfx950"
+def skip_reason(variant: Variant, device: Device) -> str | None:
+    """A missing module is none, since the check names it if the file gets as far as using it."""
+    kind = "rocm" if device.arch.startswith("gfx") else "cuda"
+    if variant.header.get("requires") and not variant.requirements.fits(kind, device.arch):
+        return f"needs {' or '.join(variant.requirements.devices)}, and this check is for a {device.arch}"
     return None
 
 
-def was_emulated(measurement: Measurement) -> bool:
-    """If not, its status says nothing about the candidate."""
-    return not measurement.extra.get("not_emulated")
+def status_of(measurement: Measurement) -> str:
+    """The CPU is slower than the card, and traps where it does not, as on an integer division by zero."""
+    if measurement.status in ("timeout", "crash"):
+        return "not_emulated"
+    return str(measurement.extra.get("unchecked", measurement.status))
 
 
 def kernels(measurement: Measurement) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from harness.machine import default_jobs, local_devices, require_workers
 from harness.project import Project
 from harness.records import CLUSTER, Limits
 from harness.targets.cluster.endpoint import Endpoint, require_dask
-from harness.targets.emulated import EMULATE, emulated_device, prepare
+from harness.targets.emulated import EMULATE, EMULATED_GPU, emulated_device, prepare
 from harness.targets.target import Target
 
 JUDGE = "kernelbot"  # it takes whole uploads and not jobs, so `harness.remote` drives it, and not this table
@@ -25,6 +25,7 @@ class TargetOptions:
     devices: tuple[str, ...] = ()  # by index or name; none means all
     scheduler: str | None = None
     tls: Path | None = None
+    gpu: str | None = None  # KernelBot's name for the one that the emulated target stands for
 
     def __post_init__(self) -> None:
         if self.target not in (*TARGETS, JUDGE):
@@ -75,8 +76,9 @@ def _open_local(project: Project, options: TargetOptions, note: Callable[[str], 
             closing(processes.ForkServer(hide_gpus=options.target in ("cpu", EMULATE)))
         )
         if options.target == EMULATE:
-            devices = [emulated_device()]
-            prepare(cache)
+            devices = [emulated_device(options.gpu or EMULATED_GPU, project.problem)]
+            if options.gpu is None:  # the emulator itself was asked for, so it is an error to lack it
+                prepare(cache)
         else:
             devices = local_devices(options.target, cache, options.devices)
         jobs = options.jobs or max(default_jobs(on_gpu=devices[0].uuid != "cpu"), len(devices))

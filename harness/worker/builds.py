@@ -8,7 +8,6 @@ import ctypes
 import importlib.util
 import inspect
 import os
-import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,16 +16,22 @@ from typing import Any
 from torch.utils import cpp_extension
 
 from harness.records import Job
-from harness.toolchains.gfx950.errors import NotEmulated
+from harness.toolchains.errors import NotEmulated
+from harness.toolchains.torch_api import bridge
+from harness.toolchains.torch_api.sources import Language, fails_with_any_headers, with_stand_in
 from harness.worker.compiler_cache import CompileError, CompilerCache
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
 from harness.worker.lease import DeviceLease
 from harness.worker.messages import Setup
 
-_USES_TORCH = re.compile(r'\b(?:torch|at|c10)::|<(?:torch|ATen|c10)/|\b(?:TORCH|AT|C10)_|#\s*include\s*"')
-# On ROCm, hipify puts a comment of its own above it.
-_TORCH_HEADER = re.compile(r"\A(//.*hipify.*\n)?#include <torch/types\.h>\n")
+# Where hipify has written a translation, that is what gets compiled.
+_SOURCES: dict[str, Language] = {
+    "main.cpp": "c++",
+    "main_hip.cpp": "c++",
+    "cuda.cu": "cuda",
+    "hip.hip": "hip",
+}
 _NOTABLE_HEADER_S = 5.0
 
 
@@ -45,6 +50,7 @@ class Builds:
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
+        self._with_stand_in: set[str] = set()  # folders
         self._aliases: dict[str, str] = {}
         self._real_load_inline: Callable[..., Any] = cpp_extension.load_inline
         self._real_import: Callable[..., Any] = cpp_extension._import_module_from_library
@@ -99,32 +105,40 @@ class Builds:
 
     def _build(self, build_directory: str, *_: object, **__: object) -> None:
         if self._emulation:
-            raise NotEmulated("extensions that are built by anything but `load_inline`")
+            raise NotEmulated("only an extension that `load_inline` builds can be checked without the card")
         folder = Path(build_directory)
         try:
-            if not self._may_skip_headers or not self._build_without_torch_header(folder):
+            if not self._may_skip_headers or not self._build_with_stand_in(folder):
                 self._cache.build(folder, quickly=self._may_skip_headers)
         finally:
             self._watch.built_from(self._cache.files_read)
         if self._cache.torch_header_s > _NOTABLE_HEADER_S:
             self.extra["torch_header_s"] = round(self._cache.torch_header_s, 1)
 
-    def _build_without_torch_header(self, folder: Path) -> bool:
-        """`load_inline` puts torch's header into every kernel source, which costs most of a minute."""
-        # Where hipify has written a translation, that is what gets compiled.
-        for path in [*folder.glob("hip.hip")] or folder.glob("cuda.cu"):
-            text = path.read_text(encoding="utf-8")
-            lighter, replaced = _TORCH_HEADER.subn(r"\1#include <stdint.h>\n", text)
-            if replaced and not _USES_TORCH.search(lighter):
-                path.write_text(lighter, encoding="utf-8")
-                try:
-                    self._cache.build(folder, quickly=True)
-                    return True
-                except CompileError:
-                    path.write_text(text, encoding="utf-8")
-        return False
+    def _build_with_stand_in(self, folder: Path) -> bool:
+        """Torch's headers cost most of a minute in each source. Returns whether it did without them."""
+        paths = [folder / name for name in _SOURCES if folder.parent == self._folder]
+        written = {path: path.read_text(encoding="utf-8") for path in paths if path.exists()}
+        lighter = {path: with_stand_in(text, _SOURCES[path.name]) for path, text in written.items()}
+        if lighter == written:
+            return False
+        _write(lighter)
+        try:
+            self._cache.build(folder, quickly=True)
+            bridge.open_library(str(next(folder.glob("*.so"))))
+        except (CompileError, OSError) as error:
+            if fails_with_any_headers(str(error)):
+                raise
+            _write(written)
+            return False
+        self._with_stand_in.add(str(folder))
+        return True
 
     def _import(self, name: str, folder: str, is_python_module: bool) -> Any:
+        if folder in self._with_stand_in:
+            module = bridge.bind_library(os.path.join(folder, f"{name}.so"), name)
+            if module and is_python_module:
+                return module
         if not is_python_module:
             return self._real_import(name, folder, is_python_module)
         # pybind11 remembers modules by name, and would hand back an earlier extension's.
@@ -135,6 +149,11 @@ class Builds:
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+
+def _write(texts: dict[Path, str]) -> None:
+    for path, text in texts.items():
+        path.write_text(text, encoding="utf-8")
 
 
 def _include_flags(given: dict[str, Any]) -> list[str]:

@@ -9,6 +9,7 @@ import sysconfig
 import tempfile
 import traceback
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from harness.errors import UserError
 from harness.records import Device, Job, Measurement, Status
 from harness.worker.backend import open_backend
 from harness.worker.builds import Builds
+from harness.worker.cardless_check import check_without_card
 from harness.worker.check import check
 from harness.worker.compiler_cache import CompileError
 from harness.worker.confirm import confirm
@@ -72,10 +74,14 @@ class JobRunner:
         if setup.device.kind == "cuda" and job.stage == "screen":
             _open_one_queue(job.candidate.source)
         with lease.building():
-            self._emulation = Emulation(setup) if setup.device.kind == "emulate" else None
+            self._emulation = (
+                Emulation(setup, scratch, lease.building) if setup.device.kind == "emulate" else None
+            )
             self._builds = Builds(setup, job, self._folder, lease, self._watch, self._emulation)
             self._jit = JitWatch(lease.building)
             self._on_cpu = setup.device.kind in ("cpu", "emulate")
+            if self._emulation:
+                self._emulation.install(job.candidate.source)
             self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
 
     def run(self) -> Measurement:
@@ -109,6 +115,7 @@ class JobRunner:
     def _attempt(self, trial: Trial) -> tuple[Status, str]:
         job, backend = self._job, self._instruments.backend
         is_brief = job.stage == "screen" and self._setup.is_light
+        mode = partial(check_without_card, emulation=self._emulation) if self._emulation else MODES[job.stage]
         try:
             kernel = self._import()
             if self._lease.build_s > 1:
@@ -117,18 +124,16 @@ class JobRunner:
             timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
             with self._lease.using_device("shared" if self._emulation else timing_hold):
                 try:
-                    trial.extra["calls_checked"] = MODES[job.stage](trial, kernel).calls
+                    trial.extra["calls_checked"] = mode(trial, kernel).calls
                 except BaseException as error:
                     _drop_locals(error)
                     raise
                 finally:
                     kernel = sys.modules["submission"] = None  # type: ignore[assignment]
                     backend.release(unless_under=_KEPT_UNTIL_THE_END * is_brief)
-        except UserError:
-            raise
         except BaseException as error:
             return self._verdict(error)
-        return "ok", ""
+        return self._verdict(None)
 
     def _warm_up(self, is_brief: bool) -> None:
         """Does what a new process must do once, without having the device to itself."""
@@ -140,9 +145,13 @@ class JobRunner:
                 self._reference.warm_up(self._job.shape)
                 backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
 
-    def _verdict(self, error: BaseException) -> tuple[Status, str]:
+    def _verdict(self, error: BaseException | None) -> tuple[Status, str]:
         if self._emulation and (verdict := self._emulation.verdict(error)):
             return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
+        if error is None:
+            return "ok", ""
+        if isinstance(error, UserError):
+            raise error
         if isinstance(error, WrongAnswer):
             return "wrong", str(error)[:_MESSAGE_CHARACTERS]
         if isinstance(error, CompileError):

@@ -1,9 +1,8 @@
-"""What a file written for a ROCm machine needs to believe, in order to run unchanged on the CPU."""
+"""What a file written for a machine with a GPU needs to believe, in order to run unchanged on the CPU."""
 
-import builtins
 import contextlib
-import importlib.util
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NoReturn
 from unittest import mock
@@ -12,131 +11,96 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from harness.toolchains.gfx950.errors import NotEmulated
+from harness.toolchains.errors import NotEmulated
 from harness.worker.redirect import names_gpu
-from harness.worker.tensors import tensors
 
-# These launch kernels of their own, which the emulator never sees.
-GPU_LIBRARIES = ("aiter", "triton", "tilelang", "flydsl", "helion")
-_CARD = torch.device("cuda", 0)
-_PROPERTIES = SimpleNamespace(
-    name="AMD Instinct MI355X",
-    gcnArchName="gfx950:sramecc+:xnack-",
-    multi_processor_count=256,
-    warp_size=64,
-    total_memory=288 * 10**9,
-)
+_GPU = torch.device("cuda", 0)
 _QUEUE = SimpleNamespace(cuda_stream=0, synchronize=lambda: None)
-_ANSWERS = {
-    "is_available": True,
-    "device_count": 1,
-    "current_device": 0,
-    "set_device": None,
-    "empty_cache": None,
-    "device": contextlib.nullcontext(),
-    "synchronize": None,
-    "current_stream": _QUEUE,
-    "get_device_name": _PROPERTIES.name,
-    "get_device_properties": _PROPERTIES,
+
+
+@dataclass(frozen=True)
+class Card:
+    """It has the fields of torch's device properties."""
+
+    name: str
+    gcnArchName: str
+    major: int
+    minor: int
+    multi_processor_count: int
+    warp_size: int
+    total_memory: int
+
+
+CARDS = {
+    "gfx90a": Card("AMD Instinct MI250", "gfx90a:sramecc+:xnack-", 9, 0, 104, 64, 64 * 10**9),
+    "gfx942": Card("AMD Instinct MI300X", "gfx942:sramecc+:xnack-", 9, 4, 304, 64, 192 * 10**9),
+    "gfx950": Card("AMD Instinct MI355X", "gfx950:sramecc+:xnack-", 9, 5, 256, 64, 288 * 10**9),
+    "sm_75": Card("Tesla T4", "", 7, 5, 40, 32, 16 * 10**9),
+    "sm_80": Card("NVIDIA A100-SXM4-80GB", "", 8, 0, 108, 32, 80 * 10**9),
+    "sm_89": Card("NVIDIA L4", "", 8, 9, 58, 32, 24 * 10**9),
+    "sm_90": Card("NVIDIA H100 80GB HBM3", "", 9, 0, 132, 32, 80 * 10**9),
+    "sm_100": Card("NVIDIA B200", "", 10, 0, 148, 32, 180 * 10**9),
 }
 
 
-class _CpuAsCard(TorchFunctionMode):
-    def __init__(self, expose: Callable[[Tensor], None]) -> None:
+class AsOnTheCard(TorchFunctionMode):
+    """`expose` hears of each tensor whose address is taken. What is asked of the GPU is made on `place`."""
+
+    def __init__(self, expose: Callable[[Tensor], None], place: str = "cpu") -> None:
         super().__init__()
-        self._expose = expose
+        self._expose, self._place = expose, place
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if function in (Tensor.data_ptr, Tensor.untyped_storage):
             self._expose(args[0])
-        elif function in (Tensor.cuda, Tensor.pin_memory):
+        elif function is Tensor.cuda:
+            return args[0].to(self._place)
+        elif function is Tensor.pin_memory:
             return args[0]
+        elif function is Tensor.get_device:
+            return _GPU.index
         elif function is torch.device:
             return function(*args, **kwargs or {})
         elif (attribute := getattr(function, "__self__", None)) is Tensor.device:
-            return _CARD
+            return _GPU
         elif attribute is Tensor.is_cuda:
             return True
-        kwargs = {name: _on_cpu(value, name == "device") for name, value in (kwargs or {}).items()}
-        return function(*map(_on_cpu, args), **kwargs)
+        kwargs = {
+            name: self._placed(one, name) for name, one in (kwargs or {}).items() if name != "pin_memory"
+        }
+        return function(*map(self._placed, args), **kwargs)
 
-
-def _on_cpu(value: Any, is_device: bool = False) -> Any:
-    return "cpu" if names_gpu(value) or (is_device and isinstance(value, int)) else value
+    def _placed(self, value: Any, name: str = "") -> Any:
+        return self._place if names_gpu(value) or (name == "device" and isinstance(value, int)) else value
 
 
 @contextlib.contextmanager
-def pretending(expose: Callable[[Tensor], None]) -> Iterator[None]:
-    """`expose` hears of each tensor whose address is taken."""
+def pretending(arch: str) -> Iterator[None]:
+    """Answers what a file asks of `torch.cuda`."""
 
     def refuse(*_: object, **__: object) -> NoReturn:
-        raise NotEmulated("torch's own GPU features, such as graphs, events and further queues")
+        raise NotEmulated(
+            "cannot emulate torch's own GPU features, such as graphs, events and further queues"
+        )
 
-    answers: dict[str, Any] = {name: mock.Mock(return_value=value) for name, value in _ANSWERS.items()}
+    card, is_amd = CARDS[arch], arch.startswith("gfx")
+    values = {
+        "is_available": True,
+        "device_count": 1,
+        "current_device": 0,
+        "set_device": None,
+        "empty_cache": None,
+        "device": contextlib.nullcontext(),
+        "synchronize": None,
+        "current_stream": _QUEUE,
+        "get_device_name": card.name,
+        "get_device_properties": card,
+        "get_device_capability": (card.major, card.minor),
+    }
+    answers: dict[str, Any] = {name: mock.Mock(return_value=value) for name, value in values.items()}
     answers |= dict.fromkeys(("_lazy_init", "CUDAGraph", "Event", "Stream"), refuse)
-    with (
-        mock.patch.multiple(torch.cuda, **answers),
-        mock.patch.object(torch.version, "hip", "7.1"),
-        _CpuAsCard(expose),
-    ):
+    versions = {"hip": "7.1", "cuda": None} if is_amd else {"hip": None, "cuda": "13.0"}
+    with mock.patch.multiple(torch.cuda, **answers), mock.patch.multiple(torch.version, **versions):  # type: ignore[call-overload]
         yield
-
-
-class GpuLibraries:
-    """Stands in for them within one file, leaving torch's own imports alone.
-
-    The file may import them, and decorate with them, so that the rest of it can still be checked.
-    Triton is the real one if it is installed, since it can compile without the card.
-    """
-
-    def __init__(self, prepare_triton: Callable[[], None]) -> None:
-        self._prepare_triton = prepare_triton
-        self.imported: set[str] = set()
-        self.file_is_loaded = False
-
-    def builtins(self) -> dict[str, Any]:
-        return {**vars(builtins), "__import__": self._import}
-
-    def _import(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-    ) -> Any:
-        package = name.partition(".")[0]
-        if level or package not in GPU_LIBRARIES:
-            return builtins.__import__(name, globals, locals, fromlist, level)
-        is_first = package not in self.imported
-        self.imported.add(package)
-        if package == "triton" and importlib.util.find_spec(package):
-            if is_first:
-                self._prepare_triton()
-            return builtins.__import__(name, globals, locals, fromlist, level)
-        return _Absent(name if fromlist else package, self)
-
-
-class _Absent:
-    """Anything from a GPU library."""
-
-    def __init__(self, name: str, libraries: GpuLibraries) -> None:
-        self._name, self._libraries = name, libraries
-
-    def __getattr__(self, attribute: str) -> "_Absent":
-        if attribute.startswith("__"):
-            raise AttributeError(attribute)
-        return _Absent(f"{self._name}.{attribute}", self._libraries)
-
-    def __call__(self, *args: object, **kwargs: object) -> "_Absent":
-        # A call with a tensor would have done work, on which an answer may rest.
-        if self._libraries.file_is_loaded or tensors((args, kwargs)):
-            raise NotEmulated(self._name)
-        return self
-
-    __getitem__ = __call__
-
-    def __bool__(self) -> NoReturn:
-        raise NotEmulated(self._name)
-
-    @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> NoReturn:
-        given = (*args, *(kwargs or {}).values())
-        raise NotEmulated(next((one._name for one in given if isinstance(one, cls)), "a GPU library"))

@@ -18,7 +18,7 @@ from mxfp4 import (
 from test_cuda_variants import label, random_input
 
 from harness.records import canonical_json
-from harness.toolchains.gfx950.errors import Fault
+from harness.toolchains.errors import Fault
 
 pytestmark = [pytest.mark.slow, needs_clang]
 
@@ -77,7 +77,7 @@ def test_a_default_is_right_on_its_benchmarks_by_the_scaled_instruction_with_no_
     assert shapes
     for shape in shapes:
         assert_right(kernel, reference.generate_input(**shape.args))
-    kernels = emulation.extra["kernels"]
+    kernels = emulation.findings.kernels
     isa = Path(kernels[0]["isa"]).read_text()
     assert "v_mfma_scale_f32" in isa and "v_cvt_scalef32_pk_fp4_bf16" in isa
     assert not any(one["spills"] for one in kernels)

@@ -1,5 +1,6 @@
 """Running HIP under the gfx950 emulator within the test's own process, which is quicker than a command."""
 
+import contextlib
 import functools
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from torch.utils import cpp_extension
 
 from harness.errors import UserError
-from harness.records import Timing
+from harness.records import Device, Timing
 from harness.toolchains.gfx950.toolchain import find_clang
 from harness.worker.emulation import Emulation
 
@@ -36,16 +37,20 @@ def shared_cache():
 
 
 def new_emulation():
-    return Emulation(SimpleNamespace(problem=SimpleNamespace(timing=Timing()), cache=shared_cache()))
+    problem = SimpleNamespace(timing=Timing(), files={}, paths={})
+    setup = SimpleNamespace(
+        problem=problem, cache=shared_cache(), device=Device("emulate", "", "gfx950", "cpu", {})
+    )
+    return Emulation(setup, shared_cache(), contextlib.nullcontext)
 
 
 def load_emulated(source):
     """Imports a rendered file. Call its functions through `emulation.watched`; its kernels' resources
-    are in `emulation.extra["kernels"]`."""
+    are in `emulation.findings.kernels`."""
     emulation, module = new_emulation(), ModuleType("submission")
 
     def load_inline(name, cpp_sources, cuda_sources=None, **options):
-        given = {"cpp_sources": cpp_sources, "cuda_sources": cuda_sources, **options}
+        given = {"name": name, "cpp_sources": cpp_sources, "cuda_sources": cuda_sources, **options}
         return emulation.load_inline(given, Path(tempfile.mkdtemp(dir=shared_cache()), f"{name}.so"))
 
     with (

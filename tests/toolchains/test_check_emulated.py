@@ -5,7 +5,7 @@ import torch
 from emulated import hip_kernel, load_emulated, needs_clang, shared_cache
 from toy import python_kernel
 
-from harness.toolchains.gfx950.errors import NotEmulated
+from harness.toolchains.errors import NotEmulated
 
 pytestmark = pytest.mark.slow
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 from emulated import needs_clang, new_emulation, shared_cache
 
+from harness.toolchains.errors import Fault, NotEmulated, Rejected
 from harness.toolchains.gfx950.build import Builder
-from harness.toolchains.gfx950.errors import Fault, NotEmulated, Rejected
 from harness.toolchains.gfx950.toolchain import find_clang
 
 pytestmark = [pytest.mark.slow, needs_clang]

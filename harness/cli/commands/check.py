@@ -5,11 +5,31 @@ from argparse import ArgumentParser, Namespace
 from harness.api.check import CheckedCase, CheckResult
 from harness.cli.arguments import add_target_arguments
 from harness.cli.context import session_of
+from harness.cli.coverage import coverage
 from harness.cli.output import Cell, Output, knobs, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
 from harness.records import Shape
+from harness.targets.emulated import UNCHECKED
 from harness.targets.table import TARGETS
+
+_OF_AMD = {
+    "vgprs": "VGPRs",
+    "agprs": "AGPRs",
+    "sgprs": "SGPRs",
+    "lds_bytes": "LDS bytes",
+    "vgpr_spills": "spills",
+    "scratch_bytes": "scratch bytes",
+    "occupancy": "waves/SIMD",
+}
+_OF_NVIDIA = {
+    "registers": "registers",
+    "shared_bytes": "shared bytes",
+    "spill_bytes": "spill bytes",
+    "stack_bytes": "stack bytes",
+    "occupancy": "warps/SM",
+}
+_COSTLY = ("vgpr_spills", "scratch_bytes", "spill_bytes", "stack_bytes")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,18 +42,25 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="KNOB=VALUE",
         help="check this configuration, with the other knobs as written; may be repeated",
     )
+    parser.add_argument(
+        "--gpu",
+        metavar="G",
+        help="do all that this machine can for that GPU of the judge's, with or without it",
+    )
     add_target_arguments(parser, list(TARGETS))
 
 
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = session.check(args.variant, args.shape, dict(map(_setting, args.set)))
+        result = session.check(
+            args.variant, args.shape, dict(map(_setting, args.set)), *filter(None, [args.gpu])
+        )
     if output.as_json:
         output.json(result.to_json())
     else:
         _show(output, result)
-    return 0 if result.passed else 1
+    return 0 if result.passed or (args.gpu and not result.failed) else 1
 
 
 def _setting(written: str) -> tuple[str, str]:
@@ -45,7 +72,7 @@ def _setting(written: str) -> tuple[str, str]:
 
 def _show(output: Output, result: CheckResult) -> None:
     output.line(f"{result.variant} on {result.device}", "bold")
-    styles = {"ok": "green", "not_emulated": "yellow"}
+    styles = {"ok": "green", **dict.fromkeys(UNCHECKED, "yellow")}
     rows = [
         (str(Shape(one.case, one.args)), text(one.status, styles.get(one.status, "red")), knobs(one.config))
         for one in result.cases
@@ -53,18 +80,28 @@ def _show(output: Output, result: CheckResult) -> None:
     rows += [(case, text("not served"), "") for case in result.not_served]
     output.table(("case", "result", "knobs"), rows)
     _show_resources(output, result.cases)
-    failures = {one.message: one.case for one in reversed(result.cases) if one.status != "ok"}
-    for message, case in reversed(failures.items()):
-        output.line(f"\n{case}: {message}")
+    remarks: dict[str, dict[str, None]] = {}
+    for one in result.cases:
+        for remark in filter(
+            None, (one.message, *one.not_compiled, one.printed and f"it printed:\n{one.printed}")
+        ):
+            remarks.setdefault(remark, {})[one.case] = None
+    for remark, cases in remarks.items():
+        output.line(f"\n{', '.join(cases)}: {remark}")
     output.objections(result.objections)
+    if any(one.stood_in or one.status in UNCHECKED for one in result.cases):
+        output.line("\n".join(["", *coverage(result.cases)]))
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))
     else:
-        output.line("Not verified: nothing failed, but the emulator cannot run all of it.", "bold yellow")
+        output.line(
+            "Not verified: nothing failed, but not every answer can be checked without the card.",
+            "bold yellow",
+        )
 
 
 def _show_resources(output: Output, cases: list[CheckedCase]) -> None:
-    """What each kernel takes of a gfx950: once for each build, however many cases share it."""
+    """What each kernel takes of the GPU: once for each build, however many cases share it."""
     builds: dict[str, dict[str, dict[str, int]]] = {}
     users: dict[str, dict[str, None]] = {}
     for case in cases:
@@ -72,18 +109,16 @@ def _show_resources(output: Output, cases: list[CheckedCase]) -> None:
             builds.setdefault(kernel["isa"], {})[kernel["symbol"]] = kernel
             users.setdefault(kernel["isa"], {})[case.case] = None
     for isa, build in builds.items():
-        output.line(f"\nCompiled for gfx950 ({', '.join(users[isa])}); the ISA is in {isa}")
+        output.line(f"\nCompiled for {', '.join(users[isa])}; the assembly is in {isa}")
+        columns = _OF_AMD if "vgprs" in next(iter(build.values())) else _OF_NVIDIA
         rows: list[tuple[Cell, ...]] = [
             (
                 str(kernel["kernel"]),
-                *(f"{kernel[name]:,}" for name in ("vgprs", "agprs", "sgprs", "lds_bytes")),
                 *(
-                    text(f"{kernel[name]:,}", "yellow" if kernel[name] else "")
-                    for name in ("vgpr_spills", "scratch_bytes")
+                    text(f"{kernel[key]:,}", "yellow" if kernel[key] and key in _COSTLY else "")
+                    for key in columns
                 ),
-                str(kernel["occupancy"]),
             )
             for kernel in build.values()
         ]
-        headings = (">VGPRs", ">AGPRs", ">SGPRs", ">LDS bytes", ">spills", ">scratch bytes", ">waves/SIMD")
-        output.table(("kernel", *headings), rows)
+        output.table(("kernel", *(f">{heading}" for heading in columns.values())), rows)

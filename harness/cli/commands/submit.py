@@ -9,6 +9,7 @@ from harness.api.session import Session
 from harness.api.submit import ResumeResult, SubmitResult
 from harness.cli.arguments import duration
 from harness.cli.context import session_of
+from harness.cli.coverage import coverage
 from harness.cli.output import Output, text
 from harness.cli.progress import Progress
 from harness.cli.verdict import show_untested, show_verdict
@@ -52,10 +53,22 @@ def run(args: Namespace, output: Output) -> int:
         output.json(result.to_json())
     elif isinstance(result, SubmitResult) and result.dry_run:
         show_untested(output, result.untested)
-        output.line(f"Dry run: the checks {'pass' if result.passed else 'fail'}. Nothing was sent.", "bold")
+        _show_dry_run(output, result)
     elif isinstance(result, SubmitResult):
         show_verdict(output, result)
     return 0 if result.passed else 1
+
+
+def _show_dry_run(output: Output, result: SubmitResult) -> None:
+    if result.passed:
+        output.line(f"Checked: the judge's rules on a file, and what its {result.gpu} machine has.")
+        for line in coverage(result.checked) or ["Not checked: its answers, which `harness check` verifies."]:
+            output.line(line)
+    if unchecked := [one.case for one in result.checked if one.status != "ok" and result.passed]:
+        outcome = f"nothing failed, but the answer could not be checked on {', '.join(unchecked)}"
+    else:
+        outcome = f"the checks {'pass' if result.passed else 'fail'}"
+    output.line(f"Dry run: {outcome}. Nothing was sent.", "bold")
 
 
 def _submit(args: Namespace, output: Output, session: Session) -> SubmitResult:

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from harness.errors import UserError
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
+from harness.toolchains.errors import NotEmulated
 from harness.toolchains.gfx950.diagnosis import diagnose
-from harness.toolchains.gfx950.errors import NotEmulated
 from harness.toolchains.gfx950.instrument import RUNTIME
 from harness.toolchains.gfx950.module import complete_module
 from harness.toolchains.gfx950.resources import Resources, read_resources
@@ -24,14 +24,16 @@ from harness.toolchains.gfx950.toolchain import Clang
 
 _PACKAGE = Path(__file__).parent
 _HIP = (
-    *("-x", "hip", "--offload-arch=gfx950", "--no-offload-new-driver", "-fuse-cuid=none"),
+    *("-x", "hip", "--no-offload-new-driver", "-fuse-cuid=none"),
     *("-nogpuinc", "-nogpulib", f"-I{_PACKAGE / 'include'}", "-include", "hip/hip_runtime.h"),
     *("-std=c++17", "-O3", "-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", "-w"),  # as torch and hipcc have it
 )
 _DEVICE = (*_HIP, "--cuda-device-only")
 _LIBRARY = ("-shared", "-fPIC", "-fuse-ld=lld")
 _NO_PASSES = ("-O1", "-Xclang", "-disable-llvm-passes")
-_ARCHITECTURE = re.compile(r"--?(?:offload-arch|amdgpu-target|mcpu)=.*|--?save-temps.*")
+_OTHER_PRODUCTS = re.compile(r"--?save-temps.*|-fgpu-rdc")
+_UNKNOWN_OPTION = re.compile(r"Unknown command line argument '([^']+)'")
+_MISSING_HEADER = re.compile(r"fatal error: '(.+)' file not found")
 _ASSEMBLY, _RESOURCES, _EMULATED = "kernels.s", "resources.json", "kernels.so"
 
 
@@ -52,15 +54,39 @@ class Compiled:
         return [Resources(**one) for one in json.loads((self.folder / _RESOURCES).read_bytes())]
 
 
+class _Failure(Exception):
+    """Its text is the compiler's."""
+
+
 class Builder:
     """Keeps what it builds under a hash of the preprocessed source and the flags."""
 
-    def __init__(self, clang: Clang, cache: Path) -> None:
-        self._clang = clang
+    def __init__(self, clang: Clang, cache: Path, arch: str = "gfx950") -> None:
+        self._clang, self._arch = clang, arch
         self._cache = build_folder(clang, cache)
 
     def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
-        flags = tuple(flag for flag in flags if not _ARCHITECTURE.fullmatch(flag))
+        """`flags` name no architecture. A header that is not here is left out, in case it is unused."""
+        flags = (
+            f"--offload-arch={self._arch}",
+            *(one for one in flags if not _OTHER_PRODUCTS.fullmatch(one)),
+        )
+        lacking: list[str] = []
+        while True:
+            try:
+                return self._compile_cached(source, tuple(flags))
+            except _Failure as failure:
+                header, option = (sign.search(str(failure)) for sign in (_MISSING_HEADER, _UNKNOWN_OPTION))
+                if header and f"<{header[1]}>" in source:
+                    lacking.append(header[1])
+                    source = source.replace(f"<{header[1]}>", "<stddef.h>")
+                elif option and option[1] in flags[1:] and flags[flags.index(option[1]) - 1] == "-mllvm":
+                    place = flags.index(option[1])  # one that only ROCm's back end has
+                    flags = (*flags[: place - 1], *flags[place + 1 :])
+                else:
+                    raise diagnose(str(failure), lacking) from None
+
+    def _compile_cached(self, source: str, flags: tuple[str, ...]) -> Compiled:
         with _workbench(source) as bench:
             self._compile(bench, *_DEVICE, *flags, "-E", SOURCE_NAME, "-o", "expanded")
             key = digest(canonical_json([source, (bench / "expanded").read_text(errors="replace"), flags]))
@@ -72,11 +98,19 @@ class Builder:
 
     def _compile_for_card(self, bench: Path, compiled: Compiled) -> None:
         device = (*_DEVICE, *compiled.flags, SOURCE_NAME, "-S")
-        as_ir = (*device, *_NO_PASSES, "-gline-tables-only", "-emit-llvm", "-o", "device.ll")
+        as_ir = (
+            *device,
+            *_NO_PASSES,
+            "-DHIP_EMULATED",
+            "-gline-tables-only",
+            "-emit-llvm",
+            "-o",
+            "device.ll",
+        )
         with _meanwhile(lambda: self._compile(bench, *as_ir)):
             remarks = self._compile(bench, *device, "-Rpass-analysis=kernel-resource-usage", "-o", _ASSEMBLY)
             # Only the linker notices a function that was declared and never defined.
-            self._compile(bench, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", _ASSEMBLY)
+            self._compile(bench, "--target=amdgcn-amd-amdhsa", f"-mcpu={self._arch}", "-nogpulib", _ASSEMBLY)
         names = {entry.symbol: entry.name for entry in find_entries((bench / "device.ll").read_text())}
         for name in (_ASSEMBLY, "device.ll"):
             write_atomically(compiled.folder / name, (bench / name).read_bytes())
@@ -88,19 +122,27 @@ class Builder:
         library = compiled.folder / f"{digest(host_source)}-{_EMULATED}"
         with _making(library) as is_missing, _workbench(compiled.source) as bench:
             if is_missing:
-                host = (*_HIP, *compiled.flags, "--cuda-host-only", "-O1", "-fPIC", "-c")
-                objects = ["device.o", "host.o"]
-                with _meanwhile(lambda: self._translate(bench, compiled)):
-                    self._compile(bench, *host, SOURCE_NAME, "-o", "host.o")
-                if host_source.strip():
-                    (bench / "main.cpp").write_text(host_source, encoding="utf-8")
-                    self._compile(bench, *host, "main.cpp", "-o", "main.o")
-                    objects.append("main.o")
-                renamed = (f"-Wl,--wrap={name}" for name in _hip_functions())
-                linked = (*objects, self.runtime(), "-Wl,-z,defs", *renamed)
-                self._compile(bench, *_LIBRARY, *linked, "-o", _EMULATED)
+                try:
+                    self._link(bench, compiled, host_source)
+                except _Failure as failure:
+                    raise diagnose(str(failure)) from None
                 write_atomically(library, (bench / _EMULATED).read_bytes())
         return library
+
+    def _link(self, bench: Path, compiled: Compiled, host_source: str) -> None:
+        host = (*_HIP, *compiled.flags, "--cuda-host-only", "-O0", "-fPIC", "-c")
+        (bench / "main.cpp").write_text(host_source, encoding="utf-8")
+
+        def translate_and_bind() -> None:
+            # The judge has g++ for this source, which only warns of narrowing.
+            self._compile(bench, *host, "-Wno-c++11-narrowing", "-fuse-cuid=hash", "main.cpp", "-o", "main.o")
+            self._translate(bench, compiled)
+
+        with _meanwhile(translate_and_bind):
+            self._compile(bench, *host, SOURCE_NAME, "-o", "host.o")
+        renamed = (f"-Wl,--wrap={name}" for name in _hip_functions())
+        linked = ("device.o", "host.o", "main.o", str(self.runtime()), "-Wl,-z,defs", *renamed)
+        self._compile(bench, *_LIBRARY, *linked, "-o", _EMULATED)
 
     def runtime(self) -> Path:
         library = self._cache / "runtime.so"
@@ -108,7 +150,7 @@ class Builder:
             if is_missing:
                 exports = ("-Xlinker", f"--version-script={RUNTIME / 'symbols.map'}")
                 renamed = (f"-D{name}=__wrap_{name}" for name in _hip_functions())
-                words = ("-std=c++20", "-O2", *_LIBRARY, *exports, *renamed, RUNTIME / "runtime.cpp")
+                words = ("-std=c++20", "-O2", *_LIBRARY, *exports, *renamed, str(RUNTIME / "runtime.cpp"))
                 if (done := self._clang.run(*words, "-o", library.name, folder=bench)).returncode:
                     cause = f"{self._clang.path} cannot build the emulator; it needs a C++20 library"
                     raise UserError(f"{cause}, so install g++ 12 or later\n{done.stderr.strip()[:500]}")
@@ -128,13 +170,15 @@ class Builder:
     def _compile(self, bench: Path, *words: str | Path) -> str:
         done = self._clang.run(*words, folder=bench)
         if done.returncode:
-            raise diagnose(done.stderr)
+            raise _Failure(done.stderr)
         return done.stderr
 
     def _run_our_step(self, bench: Path, *words: str | Path) -> None:
         """The source has compiled by now, so a failure is the emulator's."""
         if (done := self._clang.run("-w", *words, folder=bench)).returncode:
-            raise NotEmulated(f"code that could not be built for the CPU\n{done.stderr.strip()[:1000]}")
+            raise NotEmulated(
+                f"cannot emulate code that does not build for the CPU\n{done.stderr.strip()[:1000]}"
+            )
 
 
 def build_folder(clang: Clang, cache: Path) -> Path:
@@ -152,7 +196,9 @@ def _hip_functions() -> list[str]:
 
 @functools.cache
 def _own_text() -> str:
-    paths = sorted(path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".h", ".cpp", ".map"))
+    paths = sorted(
+        path for path in _PACKAGE.parent.rglob("*") if path.suffix in (".py", ".h", ".cpp", ".map")
+    )
     return "".join(path.read_text(encoding="utf-8") for path in paths)
 
 

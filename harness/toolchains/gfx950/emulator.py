@@ -1,13 +1,12 @@
 """The runtime as Python sees it: which memory kernels may touch, whose turn is first, and what went wrong."""
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from harness.toolchains.gfx950.errors import Fault, NotEmulated
+from harness.toolchains.errors import Fault, NotEmulated
 
 _FAULT, _NOT_EMULATED = 1, 2  # `Trouble` in runtime/wave.h
+_MOST_SECONDS = 12  # of the kernels in one call, so that four calls fit the limit on a job
 _SCHEDULES = ("first to last", "last to first")
 
 
@@ -19,22 +18,32 @@ class Emulator:
     def __init__(self, runtime: Path) -> None:
         self._library = ctypes.CDLL(str(runtime))
         self._library.gfx950_add_tensor.argtypes = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_uint64]
+        self._library.gfx950_add_tensor.restype = ctypes.c_bool
+        self._library.gfx950_printed.restype = ctypes.c_char_p
         self._library.gfx950_remove_tensor.argtypes = [ctypes.c_void_p]
         self._library.gfx950_trouble_text.restype = ctypes.c_char_p
 
-    def allow(self, name: str, address: int, size: int) -> None:
-        self._library.gfx950_add_tensor(name.encode(), address, size)
+    def allow(self, name: str, address: int, size: int) -> bool:
+        """Whether it is new, and not a part of memory that kernels may touch already."""
+        return bool(self._library.gfx950_add_tensor(name.encode(), address, size))
 
     def forbid(self, address: int) -> None:
         self._library.gfx950_remove_tensor(address)
 
-    @contextmanager
-    def running(self, schedule: int = 0) -> Iterator[None]:
-        """Raises the first trouble of any launch within, whether or not the host's code looked at it."""
-        self._library.gfx950_begin(schedule)
-        try:
-            yield
-        finally:
-            trouble = self._library.gfx950_trouble()
-            if kind := {_FAULT: Fault, _NOT_EMULATED: NotEmulated}.get(trouble):
-                raise kind(self._library.gfx950_trouble_text().decode(errors="replace")) from None
+    @property
+    def printed(self) -> str:
+        """By the kernels, since `begin`."""
+        return str(self._library.gfx950_printed().decode(errors="replace"))
+
+    def begin(self, schedule: int = 0) -> None:
+        self._library.gfx950_begin(schedule, _MOST_SECONDS)
+
+    def stop(self) -> None:
+        """Launches do nothing until `begin`. It is for when their inputs may never have been written."""
+        self._library.gfx950_stop()
+
+    def raise_trouble(self) -> None:
+        """The first of any launch since `begin`, whether or not the host's code looked at it."""
+        if kind := {_FAULT: Fault, _NOT_EMULATED: NotEmulated}.get(self._library.gfx950_trouble()):
+            text = self._library.gfx950_trouble_text().decode(errors="replace")
+            raise kind(text if kind is Fault else f"cannot emulate {text}") from None

@@ -6,10 +6,12 @@ runtime/module.h declares the records that are written here.
 
 import enum
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.toolchains.gfx950.assembly import Instruction, UnknownAssembly, read_assembly
 from harness.toolchains.gfx950.control_flow import LoopEnd, lockstep_order
 from harness.toolchains.gfx950.ir_text import (
     NAME,
@@ -23,6 +25,7 @@ from harness.toolchains.gfx950.source_lines import SourceLines
 
 RUNTIME = Path(__file__).with_name("runtime")
 _SLOT_BYTES, _RESULT_OFFSET, _MOST_ARGUMENTS = 64, 16, 12
+_REGISTER, _MOST_OPERANDS = "<16 x i32>", 32  # of inline assembly
 _INSTRUCTION = re.compile(rf"  (?:(%{NAME}) = )?(?:tail |notail |musttail )?(\w+) ?(.*)")
 _CALLEE = re.compile(rf"([@%]{NAME})\(")
 _OVERLOAD = re.compile(r"\.(?:v\d+)?(?:i|f|bf|p)\d+$")
@@ -65,7 +68,7 @@ class Instrumenter:
 
     def __init__(self, source_lines: SourceLines, constants: Constants) -> None:
         self._source_lines, self._constants = source_lines, constants
-        self._rank = 0
+        self._rank, self._names = 0, itertools.count()
         self._private: set[str] = set()  # pointers known to be into the lane's own stack
 
     def rewrite(self, body: str) -> str:
@@ -151,11 +154,57 @@ class Instrumenter:
     def _assembly(
         self, line: str, result: str | None, type_: str, text: str, constraints: str, arguments: str
     ) -> Iterator[str]:
-        """An empty statement only steers the compiler, and may hand one value through."""
-        if text.strip() or (result and not re.fullmatch(r"=\w,0(?:,~.*)?", constraints)):
-            yield from self._refusal(line, result, type_, "inline assembly")
+        """Each operand of the statement is a register in memory, on which its instructions work."""
+        operands = [one for one in constraints.split(",") if one and not one.startswith("~")]
+        outputs = split(type_[1:]) if type_.startswith("{") else [type_] if result else []
+        try:
+            if len(operands) > _MOST_OPERANDS or any("*" in one for one in operands):
+                raise UnknownAssembly(f"more than {_MOST_OPERANDS} operands, or one in memory")
+            instructions = list(read_assembly(text, _builtins()))
+        except UnknownAssembly as unknown:
+            yield from self._refusal(line, result, type_, f"inline assembly with {unknown}")
+            return
+        # An input that is tied to an output shares its register.
+        registers = [f"%gfx950.operand{one if one.isdigit() else n}" for n, one in enumerate(operands)]
+        values = split(without_attributes(arguments))
+        for register, value in zip(registers[len(outputs) :], values, strict=True):
+            yield f"  store i32 0, ptr {register}"
+            yield f"  store {value}, ptr {register}, align 1"
+        for instruction in instructions:
+            yield from self._instruction(line, instruction, registers)
+        if type_.startswith("{"):
+            gathered = "poison"
+            for index, part in enumerate(outputs):
+                value, whole = self._new_name(), self._new_name()
+                yield f"  {value} = load {part}, ptr {registers[index]}, align 1"
+                yield f"  {whole} = insertvalue {type_} {gathered}, {part} {value}, {index}"
+                gathered = whole
+            yield f"  {result} = freeze {type_} {gathered}"
         elif result:
-            yield f"  {result} = freeze {split(without_attributes(arguments))[0]}"
+            yield f"  {result} = load {type_}, ptr {registers[0]}, align 1"
+
+    def _instruction(self, line: str, instruction: Instruction, registers: list[str]) -> Iterator[str]:
+        arguments = []
+        for source in instruction.sources:
+            if source.operand is None:
+                arguments.append(f"{_REGISTER} splat (i32 {source.flip})")
+                continue
+            value = self._new_name()
+            yield f"  {value} = load {_REGISTER}, ptr {registers[source.operand]}, align 1"
+            for operation, mask, idle in (("and", source.keep, 2**32 - 1), ("xor", source.flip, 0)):
+                if mask != idle:
+                    value, before = self._new_name(), value
+                    yield f"  {value} = {operation} {_REGISTER} {before}, splat (i32 {mask})"
+            arguments.append(f"{_REGISTER} {value}")
+        written = None if instruction.destination is None else self._new_name()
+        yield from self._builtin(
+            line, written, _REGISTER if written else "void", instruction.builtin, arguments
+        )
+        if instruction.destination is not None:
+            yield f"  store {_REGISTER} {written}, ptr {registers[instruction.destination]}, align 1"
+
+    def _new_name(self) -> str:
+        return f"%gfx950.value{next(self._names)}"
 
     def _builtin(
         self, line: str, result: str | None, type_: str, name: str, arguments: list[str]
@@ -186,9 +235,11 @@ class Instrumenter:
 
 
 def _call_record() -> Iterator[str]:
-    """Room for one `Call`, which all of a kernel's builtins share. Slot 0 is the result."""
+    """Room for one `Call`, whose slot 0 is the result, and for assembly's operands. A kernel has one."""
     offsets = range(_RESULT_OFFSET, _RESULT_OFFSET + _SLOT_BYTES * (1 + _MOST_ARGUMENTS), _SLOT_BYTES)
     yield f"  %gfx950.call = alloca [{offsets.stop} x i8], align 16"
     yield "  %gfx950.bytes = getelementptr i8, ptr %gfx950.call, i64 8"
     for slot, offset in enumerate(offsets):
         yield f"  %gfx950.slot{slot} = getelementptr i8, ptr %gfx950.call, i64 {offset}"
+    for operand in range(_MOST_OPERANDS):
+        yield f"  %gfx950.operand{operand} = alloca {_REGISTER}, align 16"

@@ -49,3 +49,8 @@ def read_resources(remarks: str, names: Mapping[str, str]) -> list[Resources]:
         Resources(name, symbol, *(functions[symbol].get(label, 0) for label in labels))
         for symbol, name in names.items()
     ]
+
+
+def lds_bytes(arch: str) -> int:
+    """Of a compute unit."""
+    return (160 if arch == "gfx950" else 64) * 1024

@@ -21,6 +21,7 @@ _REWRITES = [
         (r",? comdat(?:\([^)]*\))?(?=[, \n])", ""),
         (r' syncscope\("[^"]*"\)', ""),
         (r", !(?:nontemporal|noalias\.addrspace|mmra) !\d+", ""),
+        (r"inttoptr (i32 \S+) to ptr addrspace\(3\)(?=,|$)", r"call ptr @amdgcn.lds.address(\1)"),
         # A buffer resource is 128 bits wide. Every other address space becomes the CPU's one.
         (r"ptr addrspace\(8\)(?: (?:noundef|readonly|writeonly|captures\(\w+\)))*", "<4 x i32>"),
         (r",? addrspace\(\d+\)", ""),
@@ -36,7 +37,7 @@ _REWRITES = [
         # Merging the tails of two branches would lose their lines, and could make an early return look
         # like a way round a barrier.
         (r"^(?=  br label )", "  call void @llvm.sideeffect() nomerge\n"),
-        (r"\Z", "declare void @llvm.sideeffect()\n"),
+        (r"\Z", "declare void @llvm.sideeffect()\ndeclare ptr @amdgcn.lds.address(i32)\n"),
     )
 ]
 _DEVICE_ATTRIBUTE = re.compile(r' (?:"[^"]*"(?:="[^"]*")?|noinline|optnone)')

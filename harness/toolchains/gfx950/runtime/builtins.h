@@ -139,15 +139,15 @@ BUILTIN(make_buffer_rsrc) {
 
 // Each dword beyond the resource's size reads as zero and is not written. The scalar offset is left out of
 // that test, as LLVM documents. What passes the test must still lie within a tensor.
-inline void access_buffer(Call& call, int first_argument, char* value, Access access) {
-  const auto resource = call.get<BufferResource>(first_argument);
+inline void access_buffer(Call& call, BufferResource resource, uint32_t lane_offset, uint32_t scalar_offset,
+                          char* value, Access access) {
   if (resource.stride) return cannot_emulate("a buffer resource with a stride", call.site);
   meet(call.site);
   const uint64_t piece = std::min<uint64_t>(call.value_bytes, 4);
   for (uint64_t done = 0; done < call.value_bytes; done += piece) {
-    const uint64_t offset = call.get(first_argument + 1) + done;
+    const uint64_t offset = lane_offset + done;
     if (offset >= resource.bytes) continue;
-    char* address = reinterpret_cast<char*>(resource.base + offset + call.get(first_argument + 2));
+    char* address = reinterpret_cast<char*>(resource.base + offset + scalar_offset);
     check_access(address, piece, access, call.site);
     if (access == Access::kRead) std::memcpy(value + done, address, piece);
     else std::memcpy(address, value + done, piece);
@@ -156,10 +156,49 @@ inline void access_buffer(Call& call, int first_argument, char* value, Access ac
 
 BUILTIN(raw_ptr_buffer_load) {
   std::memset(call.result, 0, sizeof call.result);
-  access_buffer(call, 0, call.result, Access::kRead);
+  access_buffer(call, call.get<BufferResource>(0), call.get(1), call.get(2), call.result, Access::kRead);
 }
-BUILTIN(raw_ptr_buffer_store) { access_buffer(call, 1, call.arguments[0], Access::kWrite); }
+BUILTIN(raw_ptr_buffer_store) {
+  access_buffer(call, call.get<BufferResource>(1), call.get(2), call.get(3), call.arguments[0], Access::kWrite);
+}
 BUILTIN(raw_buffer_load) { gfx950_builtin_raw_ptr_buffer_load(call); }
 BUILTIN(raw_buffer_store) { gfx950_builtin_raw_ptr_buffer_store(call); }
+
+// The card's LDS addresses have 32 bits. A kernel's variables lie near its code, which gives back the rest.
+BUILTIN(lds_address) {
+  const uint64_t near = reinterpret_cast<uint64_t>(now.kernel->run);
+  call.give(near + int32_t(call.get(0) - uint32_t(near)));
+}
+
+// (source, address in LDS, bytes, ...). Each lane's bytes land after those of the lane before, from the
+// address that the first lane gives. The instruction's offset moves both ends.
+inline char* place_in_lds(Call& call, uint32_t offset) {
+  if (call.get(2) < 4) cannot_emulate("a load into LDS of less than four bytes", call.site);
+  const WaveOperation share_address = [](Wave& wave) {
+    FOR_EACH_LANE(lane, wave.active) wave.call(lane).give(wave.call(wave.first_active()).get<char*>(1));
+  };
+  meet(call.site, share_address, &call);
+  char* to;
+  std::memcpy(&to, call.result, sizeof to);
+  to += offset + lane_index() * (call.get(2) > 4 ? 16 : 4);
+  check_access(to, call.get(2), Access::kWrite, call.site);
+  return to;
+}
+
+BUILTIN(global_load_lds) {
+  const char* from = call.get<char*>(0) + call.get<int32_t>(3);
+  char* to = place_in_lds(call, call.get(3));
+  check_access(from, call.get(2), Access::kRead, call.site);
+  std::memcpy(to, from, call.get(2));
+}
+BUILTIN(load_to_lds) { gfx950_builtin_global_load_lds(call); }
+
+// After the bytes come the lane's offset, the scalar offset and the instruction's.
+BUILTIN(raw_ptr_buffer_load_lds) {
+  char* to = place_in_lds(call, call.get(5));
+  std::memset(to, 0, call.value_bytes = call.get(2));
+  access_buffer(call, call.get<BufferResource>(0), call.get(3) + call.get(5), call.get(4), to, Access::kRead);
+}
+BUILTIN(raw_buffer_load_lds) { gfx950_builtin_raw_ptr_buffer_load_lds(call); }
 
 }  // namespace gfx950

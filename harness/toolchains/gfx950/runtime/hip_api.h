@@ -1,6 +1,7 @@
 // The HIP runtime, as far as the stand-in header declares it. Every call finishes before it returns.
 #pragma once
 #include <cstdlib>
+#include <stdexcept>
 
 #include "scheduler.h"
 
@@ -14,7 +15,9 @@ inline struct {
 } pushed;
 
 inline hipError_t remembered(hipError_t error) { return error ? last_error = error : error; }
-inline hipError_t outcome() { return remembered(trouble == Trouble::kNone ? hipSuccess : hipErrorLaunchFailure); }
+inline hipError_t outcome() {
+  return remembered(trouble == Trouble::kNone || trouble == Trouble::kStopped ? hipSuccess : hipErrorLaunchFailure);
+}
 
 inline bool is_on_device(const void* pointer, size_t bytes, const char* verb) {
   const char* address = static_cast<const char*>(pointer);
@@ -112,6 +115,29 @@ hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t) { retu
 hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t) {
   return hipMemcpy(to, from, bytes, kind);
 }
+
+// See include/hip/stand_in/unemulated.h and include/hip/hiprtc.h. A caller that ignores errors would go on
+// to use what these never made, so they throw.
+#define NOT_EMULATED(name) \
+  void name() { report(Trouble::kNotEmulated, #name), throw std::runtime_error(#name " is not emulated"); }
+NOT_EMULATED(hipEventCreate)
+NOT_EMULATED(hipEventDestroy)
+NOT_EMULATED(hipEventRecord)
+NOT_EMULATED(hipEventSynchronize)
+NOT_EMULATED(hipEventElapsedTime)
+NOT_EMULATED(hipModuleLoad)
+NOT_EMULATED(hipModuleLoadData)
+NOT_EMULATED(hipModuleUnload)
+NOT_EMULATED(hipModuleGetFunction)
+NOT_EMULATED(hipModuleLaunchKernel)
+NOT_EMULATED(hiprtcCreateProgram)
+NOT_EMULATED(hiprtcCompileProgram)
+NOT_EMULATED(hiprtcDestroyProgram)
+NOT_EMULATED(hiprtcGetCodeSize)
+NOT_EMULATED(hiprtcGetCode)
+NOT_EMULATED(hiprtcGetProgramLogSize)
+NOT_EMULATED(hiprtcGetProgramLog)
+NOT_EMULATED(hiprtcGetErrorString)
 
 }  // extern "C"
 }  // namespace gfx950

@@ -1,5 +1,6 @@
 // Runs a grid: one workgroup at a time, and within it one wave at a time, in the order that Python chose.
 #pragma once
+#include <ctime>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -11,6 +12,7 @@ namespace gfx950 {
 // 0 is first to last, and 1 is last to first. Any other seeds a shuffle, and interleaves the waves too.
 inline uint32_t schedule;
 inline std::minstd_rand dice;
+inline std::clock_t ticks_left;  // of this call from Python
 
 inline std::vector<uint64_t> turn_order(uint64_t count) {
   std::vector<uint64_t> order(count);
@@ -89,8 +91,11 @@ inline void run_grid(const Kernel& kernel, dim3 grid, dim3 block, void** argumen
   const uint16_t x = block.x, y = block.y, z = block.z;
   launch_records = {{grid, {x, y, z}}, {{}, {x, y, z}, {grid.x * x, grid.y * y, grid.z * z}}};
   memory.set_dynamic_lds(dynamic_lds_bytes);
+  const std::clock_t deadline = std::clock() + ticks_left;
   for (uint64_t index : turn_order(uint64_t(grid.x) * grid.y * grid.z)) {
     if (trouble != Trouble::kNone) return;
+    if ((ticks_left = deadline - std::clock()) < 0)
+      return report(Trouble::kNotEmulated, format("%s, which takes too long on the CPU", kernel.symbol));
     now.workgroup = dim3(index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y);
     run_workgroup(threads);
   }

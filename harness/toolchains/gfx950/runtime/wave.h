@@ -41,7 +41,7 @@ struct Wave {
   for (LaneMask rest = (mask), lane; rest && (lane = __builtin_ctzll(rest), true); rest &= rest - 1)
 
 // The first thing that went wrong. No kernel runs until Python has taken it.
-enum class Trouble { kNone, kFault, kNotEmulated };
+enum class Trouble { kNone, kFault, kNotEmulated, kStopped };
 inline Trouble trouble;
 inline std::string trouble_text;
 

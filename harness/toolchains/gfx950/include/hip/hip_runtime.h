@@ -1,9 +1,11 @@
 // Stands in for ROCm's header, so that a plain clang can compile HIP. It serves both the real gfx950
 // build and the emulated one. A name that is missing here is reported as that, not as the user's error.
 #pragma once
+#include <assert.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +23,8 @@
 #define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
 
 #include "stand_in/host.h"
+#include "stand_in/unemulated.h"
 #include "stand_in/device.h"
+#include "stand_in/debugging.h"
 #include "stand_in/maths.h"
 #include "stand_in/vectors.h"

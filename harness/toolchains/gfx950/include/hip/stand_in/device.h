@@ -100,3 +100,13 @@ template <typename T>
 HIP_DEVICE T __ldg(const T* address) {
   return *address;
 }
+
+// A wave runs in lockstep, so the masks of CUDA's spellings say nothing new.
+#define HIP_SYNC(name)                                   \
+  template <typename... Rest>                            \
+  HIP_DEVICE auto name##_sync(uint64_t, Rest... rest) {  \
+    return name(rest...);                                \
+  }
+HIP_SYNC(__shfl) HIP_SYNC(__shfl_up) HIP_SYNC(__shfl_down) HIP_SYNC(__shfl_xor)
+HIP_SYNC(__ballot) HIP_SYNC(__any) HIP_SYNC(__all)
+HIP_DEVICE void __syncwarp(uint64_t = ~0ull) { __builtin_amdgcn_wave_barrier(); }

@@ -1,4 +1,4 @@
-// float4 and its kin, as plain records without HIP's operators.
+// float4 and its kin, with arithmetic on each element.
 #pragma once
 
 template <typename T, int kCount>
@@ -11,6 +11,19 @@ template <typename T>
 struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
   T x, y, z, w;
 };
+
+#define HIP_VECTOR_OPERATOR(sign)                                                                        \
+  template <typename T, int kCount>                                                                      \
+  constexpr auto& operator sign##=(HIP_vector_type<T, kCount>& a, const HIP_vector_type<T, kCount>& b) { \
+    a.x sign##= b.x, a.y sign##= b.y;                                                                  \
+    if constexpr (kCount == 4) a.z sign##= b.z, a.w sign##= b.w;                                       \
+    return a;                                                                                            \
+  }                                                                                                      \
+  template <typename T, int kCount>                                                                      \
+  constexpr auto operator sign(HIP_vector_type<T, kCount> a, const HIP_vector_type<T, kCount>& b) {      \
+    return a sign##= b;                                                                                 \
+  }
+HIP_VECTOR_OPERATOR(+) HIP_VECTOR_OPERATOR(-) HIP_VECTOR_OPERATOR(*) HIP_VECTOR_OPERATOR(/)
 
 #define HIP_VECTORS(name, T)                                                          \
   using name##2 = HIP_vector_type<T, 2>;                                              \

@@ -1,8 +1,10 @@
 """The three ways in which a check without the card can end badly."""
 
+from typing import ClassVar
+
 
 class Rejected(Exception):
-    """The source does not compile for gfx950."""
+    """The source does not compile for the judge's GPU."""
 
 
 class Fault(Exception):
@@ -14,3 +16,9 @@ class NotEmulated(BaseException):
 
     It is no `Exception`, or a file that catches those would fall back and have its fallback checked.
     """
+
+    raised: ClassVar[list[str]] = []  # in this process, since a bare `except` catches even this
+
+    def __init__(self, lacking: str) -> None:
+        super().__init__(lacking)
+        self.raised.append(lacking)

@@ -1,0 +1,130 @@
+"""Compiling a file for the judge's GPU, and emulating what can be, before it costs an upload."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from harness.disk_cache import DiskCache
+from harness.errors import UserError
+from harness.kernelbot.client import Upload
+from harness.kernelbot.gpus import judge_device
+from harness.kernelbot.rules import Diagnostic
+from harness.project import Project
+from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
+from harness.results.score import ranked_shapes
+from harness.targets.emulated import EMULATE, UNCHECKED, kernels, status_of
+from harness.targets.table import TargetOptions, open_target
+from harness.toolchains.gfx950.build import build_folder
+from harness.toolchains.gfx950.toolchain import find_clang
+from harness.toolchains.libraries import equivalents_file
+from harness.toolchains.source_places import with_places
+from harness.variants.variant import Variant
+
+_HAS_KERNELS = re.compile(r"__global__|triton\.jit|gluon\.jit|^\s*(?:from|import) aiter", re.MULTILINE)
+_OVERRIDE = "If this check is mistaken, HARNESS_EMULATE=0 turns it off."
+_EVERY_CARD = (
+    "the judge's torch compiles for every card that it knows, and fails on a builtin that one of them lacks; "
+    'set os.environ["PYTORCH_ROCM_ARCH"] = "gfx950" before load_inline'
+)
+
+
+@dataclass(frozen=True)
+class CardlessResult:
+    """Of one case, with a status as `harness check` gives it."""
+
+    case: str
+    status: str
+    message: str = ""
+    not_compiled: Sequence[str] = ()
+    stood_in: Sequence[str] = ()
+    spilling: Sequence[str] = ()  # kernels
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", *UNCHECKED)
+
+
+def applies(gpu: str, source: str) -> bool:
+    return bool(_HAS_KERNELS.search(source) and judge_device(gpu)) and os.getenv("HARNESS_EMULATE") != "0"
+
+
+def check_without_card(
+    project: Project, candidate: Candidate, cases: Sequence[Shape], gpu: str
+) -> list[CardlessResult]:
+    """One for each case. They go to the build cache and not to the store, since the judge has not spoken."""
+    saved, equivalents = _saved_passes(project), equivalents_file(project.problem)
+    setting = [candidate.hash, gpu, project.problem.reference, equivalents and equivalents.read_bytes().hex()]
+    found = {
+        case.name: saved.get([*setting, case.name, case.key], lambda fields: CardlessResult(**fields))
+        if saved
+        else None
+        for case in cases
+    }
+    if jobs := [
+        Job(candidate, one, "check", fresh_seed(), stress=True) for one in cases if not found[one.name]
+    ]:
+        try:
+            with open_target(project, TargetOptions(EMULATE, gpu=gpu)) as target:
+                for measurement in target.evaluate(jobs):
+                    case = measurement.job.shape
+                    result = found[case.name] = _result(measurement)
+                    if saved and result.status == "ok":
+                        saved.put([*setting, case.name, case.key], asdict(result))
+        except UserError as error:  # no torch, or a reference that needs the card
+            return [found[one.name] or CardlessResult(one.name, "not_emulated", str(error)) for one in cases]
+    return list(filter(None, found.values()))
+
+
+def _saved_passes(project: Project) -> DiskCache | None:
+    """Only a pass of the emulator takes long to repeat, since builds have a cache of their own."""
+    with contextlib.suppress(UserError):
+        return DiskCache(build_folder(find_clang(), project.workspace.cache()) / "findings")
+    return None
+
+
+def _result(measured: Measurement) -> CardlessResult:
+    spilling = list(dict.fromkeys(one["kernel"] for one in kernels(measured) if one["spills"]))
+    not_compiled, stood_in = (measured.extra.get(key, ()) for key in ("not_compiled", "stood_in"))
+    case, status = measured.job.shape.name, status_of(measured)
+    return CardlessResult(case, status, measured.message, not_compiled, stood_in, spilling)
+
+
+def check_upload(project: Project, upload: Upload) -> list[CardlessResult]:
+    """Runs the very file, on the cases that the judge would run in this mode."""
+    candidate = Candidate(upload.file_name, {}, upload.source, digest(upload.source))
+    return check_without_card(project, candidate, cases_run(project.problem, upload.mode), upload.gpu)
+
+
+def cardless_diagnostics(
+    upload: Upload, parts: Sequence[Variant], results: Sequence[CardlessResult]
+) -> Iterator[Diagnostic]:
+    if results and "__builtin_amdgcn" in upload.source and "PYTORCH_ROCM_ARCH" not in upload.source:
+        yield Diagnostic("architecture", _EVERY_CARD, blocks=False)
+    alike: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        alike.setdefault((result.status, result.message), []).append(result.case)
+    for (status, message), names in alike.items():
+        on, cause = ", ".join(names), with_places(message, parts)
+        if status in UNCHECKED:
+            done = (
+                "compiled, but the answer could not be checked" if status == "compiled" else "could not check"
+            )
+            yield Diagnostic("emulation", f"{done} on {on}: {cause}", blocks=False)
+        elif status != "ok":
+            yield Diagnostic(
+                "emulation", f"it fails for the {upload.gpu} on {on}: {status}: {cause}\n{_OVERRIDE}"
+            )
+    messages = {result.message for result in results}
+    for note in dict.fromkeys(
+        note for result in results for note in result.not_compiled if note not in messages
+    ):
+        yield Diagnostic("emulation", with_places(note, parts), blocks=False)
+    if spilling := sorted({kernel for result in results for kernel in result.spilling}):
+        yield Diagnostic("spills", f"registers spill to memory in {', '.join(spilling)}", blocks=False)
+
+
+def cases_run(problem: Problem, mode: str) -> Sequence[Shape]:
+    shapes = ranked_shapes(problem)
+    return {"test": problem.tests, "leaderboard": (*problem.tests, *shapes)}.get(mode, shapes)

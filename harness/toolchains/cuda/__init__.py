@@ -1,0 +1,1 @@
+"""Compiling CUDA for an NVIDIA GPU that is not here."""

@@ -1,0 +1,153 @@
+"""Builds an extension with nvcc as the judge's torch would, to see whether it compiles and what it takes."""
+
+import json
+import re
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
+
+from harness.files import lock_cache_entry, write_atomically
+from harness.records import canonical_json, digest
+from harness.toolchains.architectures import with_one_nvidia_flag
+from harness.toolchains.cuda.nvcc import Nvcc
+from harness.toolchains.cuda.resources import Resources, read_resources
+from harness.toolchains.errors import NotEmulated, Rejected
+from harness.toolchains.extension import Extension, below
+from harness.toolchains.torch_api.sources import (
+    Language,
+    fails_with_any_headers,
+    with_stand_in,
+)
+
+SOURCE_NAME = "kernels.cu"
+_SHOWN_LINES = 30
+_ERROR = re.compile(r"^.*(?:\berror\b|\bfatal\b|undefined reference).*", re.MULTILINE)
+_MISSING_HEADER = re.compile(r'error: (\S+): No such file|cannot open source file "([^"]+)"')
+_OF_THE_VERSION = re.compile(
+    r"^(?:nvcc|ptxas|cicc) +(?:fatal|error) *: (?:Unknown|Unsupported|Value|'\w+' died)|"
+    r"^/\S+?[(:]\d+\)?:(?!.*static assert)|unsupported GNU version|internal error|Internal Compiler Error"
+)
+# A newer toolkit may have the name or the instruction.
+_NEWER = re.compile(
+    r'identifier "(?:__|cu|CU|nv|NV)\w+" is undefined|'
+    r'namespace "(?:cub|cuda|thrust|nvcuda|cooperative_groups)[\w:]*" has no member|'
+    r"requires (?:PTX ISA )?\.version|Not a name of any known instruction|Unknown modifier"
+)
+# Only a C++ function can be the file's own. The libraries that define the others are not linked here.
+_UNDEFINED = re.compile(r"undefined reference to `(?![^'(]*\b(?:at|c10|torch|pybind11|caffe2)::)([^']*\(.*)'")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    folder: Path
+
+    @property
+    def isa(self) -> Path:
+        return self.folder / "kernels.ptx"
+
+    @property
+    def cubin(self) -> Path:
+        return self.folder / "kernels.cubin"
+
+    @property
+    def kernels(self) -> list[Resources]:
+        report = json.loads((self.folder / "report.json").read_bytes())
+        return read_resources(report["log"], report["arch"])
+
+
+class _Failure(Exception):
+    """Its text is the compiler's, from the first error on."""
+
+
+class Builder:
+    def __init__(self, nvcc: Nvcc, cache: Path, arch: str, is_the_judges_version: bool = True) -> None:
+        self._nvcc, self._cache, self._arch = nvcc, cache / "cuda", arch
+        self._is_the_judges_version = is_the_judges_version
+
+    def compile(self, extension: Extension, arch_list: str = "") -> Compiled:
+        """What fails with the stand-in for torch is judged with torch's own headers."""
+        try:
+            try:
+                return self.build(extension, arch_list, with_real_headers=False)
+            except _Failure as failure:
+                if fails_with_any_headers(str(failure)):
+                    raise
+                return self.build(extension, arch_list, with_real_headers=True)
+        except _Failure as failure:
+            raise self._diagnose(str(failure)) from None
+
+    def build(self, extension: Extension, arch_list: str, with_real_headers: bool) -> Compiled:
+        flags = [*COMMON_NVCC_FLAGS, *with_one_nvidia_flag(extension.device_flags, arch_list, self._arch)]
+        host_flags = extension.host_preprocessor_flags
+        common = ["-w", "-Xcompiler=-fPIC", f"-isystem={sysconfig.get_path('include')}"]
+        if with_real_headers:
+            # A torch without CUDA has the headers, but not the one that its build would have written.
+            common += [
+                *(f"-isystem={path}" for path in include_paths()),
+                "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE",
+            ]
+        with TemporaryDirectory() as name:
+            bench, commands = Path(name), []
+            sources: tuple[tuple[str, str, Language, list[str]], ...] = (
+                (SOURCE_NAME, extension.device_source, "cuda", flags),
+                ("main.cpp", extension.host_source, "c++", host_flags),
+            )
+            for file, source, language, own in sources:
+                text = _prepared(source, language, extension.has_torch_headers, with_real_headers)
+                (bench / file).write_text(text, encoding="utf-8")
+                standard = [] if any(re.match(r"--?std", flag) for flag in own) else ["-std=c++20"]
+                commands.append([*common, *standard, *own, file])
+            expanded = [self._expanded(bench, command) for command in commands]
+            key = digest(canonical_json([self._nvcc.version, self._arch, commands, expanded]))
+            compiled = Compiled(self._cache / key)
+            with lock_cache_entry(report := compiled.folder / "report.json"):
+                if not report.exists():
+                    log = self._make(bench, commands, compiled)
+                    write_atomically(report, json.dumps({"arch": self._arch, "log": log}).encode())
+        return compiled
+
+    def _expanded(self, bench: Path, command: Sequence[str]) -> str:
+        """With this in its key, a build is made again when a header changes."""
+        self._run(bench, *command, "-E", "-o", "expanded")
+        return (bench / "expanded").read_text(errors="replace")
+
+    def _make(self, bench: Path, commands: Sequence[Sequence[str]], compiled: Compiled) -> str:
+        log = self._run(bench, *commands[0], "-c", "--keep", "-Xptxas=-v", "-o", "device.o")
+        self._run(bench, *commands[1], "-c", "-o", "main.o")
+        link = ("-shared", "-cudart=none", "-Xlinker=--no-undefined", "device.o", "main.o", "-o", "linked.so")
+        if undefined := _UNDEFINED.search(self._nvcc.run(*link, folder=bench).stdout):
+            raise Rejected(f"{undefined[1]} is declared, but nothing defines it with those parameters")
+        for product in (compiled.isa, compiled.cubin):
+            made = next(bench.glob(f"kernels*{product.suffix}"), None)
+            write_atomically(product, made.read_bytes() if made else b"")
+        return log
+
+    def _run(self, bench: Path, *words: str) -> str:
+        done = self._nvcc.run(*words, folder=bench)
+        if done.returncode:
+            first = _ERROR.search(done.stdout)
+            lines = done.stdout[first.start() if first else 0 :].replace(f"{bench}/", "").splitlines()
+            raise _Failure("\n".join(line for line in lines[:_SHOWN_LINES] if line.strip()))
+        return done.stdout
+
+    def _diagnose(self, log: str) -> Rejected | NotEmulated:
+        first = log.partition("\n")[0]
+        if header := _MISSING_HEADER.search(first):
+            return NotEmulated(f"the header {header[1] or header[2]} is not on this machine")
+        if _OF_THE_VERSION.search(first) or (not self._is_the_judges_version and _NEWER.search(first)):
+            return NotEmulated(f"nvcc {self._nvcc.version} fails where the judge's compiler may not\n{first}")
+        return Rejected(log)
+
+
+def _prepared(source: str, language: Language, has_torch_headers: bool, with_real_headers: bool) -> str:
+    if not source.strip():
+        return ""
+    implicit = ("cuda.h", "cuda_runtime.h") if language == "cuda" and has_torch_headers else ()
+    if with_real_headers:
+        torch = "torch/types.h" if language == "cuda" else "torch/extension.h"
+        return below(source, *[torch] * has_torch_headers, *implicit)
+    return below(with_stand_in(source, language, always=has_torch_headers), *implicit)

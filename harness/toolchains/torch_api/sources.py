@@ -1,0 +1,69 @@
+"""Pointing a C++ source at the stand-in, and telling whether a failed build may be the stand-in's fault."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+Language = Literal["c++", "cuda", "hip"]
+INCLUDE = Path(__file__).with_name("include")
+
+_TORCH_INCLUDE = re.compile(
+    r'^[ \t]*#[ \t]*include[ \t]*[<"](?:torch|ATen|c10|pybind11)/[^>"\n]*[>"]', re.MULTILINE
+)
+_TORCH_NAME = re.compile(
+    r"\b(?:(?:torch|at|c10|py|pybind11)\s*::|(?:TORCH|AT|C10|PYBIND11)_|namespace (?:at|torch))"
+)
+# Sources rely on what torch's headers bring along. Including all of it would double the time of a build.
+_STANDARD = {
+    "stdint.h": r"",
+    "stdio.h": r"printf|stderr",
+    "assert.h": r"\bassert\b",
+    "algorithm": r"std::(?:min|max|clamp|sort|fill|copy|reverse|find)",
+    "array": r"std::array",
+    "climits": r"\b(?:U?INT|U?L?LONG|CHAR)_(?:MAX|MIN|BIT)\b",
+    "cfloat": r"\b(?:FLT|DBL)_",
+    "cstdint": r"std::u?int",
+    "cstring": r"std::(?:mem|str[cl])",
+    "functional": r"std::(?:function|hash)",
+    "iostream": r"\b(?:cout|cerr)\b",
+    "limits": r"numeric_limits",
+    "map": r"std::map",
+    "memory": r"(?:unique|shared)_ptr",
+    "mutex": r"std::(?:mutex|call_once)",
+    "sstream": r"stringstream",
+    "stdexcept": r"std::(?:\w+_error|invalid_argument|out_of_range)",
+    "type_traits": r"std::(?:is_|conditional|enable_if)",
+    "unordered_map": r"unordered_map",
+}
+_HALF, _BFLOAT16 = (
+    r"\b_*half\d?\b|2half|half2|\bHalf\b(?!>\s*\()|_AND_HALF",
+    r"bfloat16|\bBFloat16\b(?!>\s*\()",
+)
+_OF_THE_GPU: dict[Language, dict[str, str]] = {
+    "c++": {},
+    "cuda": {"cuda_fp16.h": _HALF, "cuda_bf16.h": _BFLOAT16},
+    "hip": {"hip/hip_fp16.h": _HALF, "hip/hip_bf16.h": _BFLOAT16},
+}
+# No change to the headers mends these, and they are what a bad value of a knob causes.
+_OF_A_VALUE = re.compile(
+    r"static.assert(?!.*stand-in)|ptxas|size of an array|array size|zero-(?:size|length)|"
+    r"division by zero|#error|memory \(\d+\) exceeds limit"
+)
+
+
+def with_stand_in(source: str, language: Language, always: bool = False) -> str:
+    """Its lines keep their numbers. Unless it is wanted `always`, it goes where torch's first header was."""
+    if not (first := _TORCH_INCLUDE.search(source)) and not always:
+        return source
+    rest = _TORCH_INCLUDE.sub("", source)
+    needed = _STANDARD | _OF_THE_GPU[language]
+    headers = [f"<{header}>" for header, sign in needed.items() if re.search(sign, rest)]
+    headers += [f'"{INCLUDE / "stand_in.h"}"'] if _TORCH_NAME.search(rest) else []
+    place = first.start() if first and not always else 0
+    includes, line = "".join(f"#include {header}\n" for header in headers), rest.count("\n", 0, place) + 1
+    return f"{rest[:place]}{includes}#line {line}\n{rest[place:]}"
+
+
+def fails_with_any_headers(log: str) -> bool:
+    """Whether the first error of a build would surely stand with torch's real headers too."""
+    return bool(_OF_A_VALUE.search(log.partition("\n")[0]))

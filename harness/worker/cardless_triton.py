@@ -1,0 +1,98 @@
+"""Triton without the card: each launch compiles, and a failure counts if the judge would meet it too."""
+
+import importlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from harness.records import Device
+from harness.toolchains.triton_launches import compile_instead_of_launching
+from harness.worker.absent_libraries import Absent, why_absent
+from harness.worker.findings import Findings
+
+# Each release adds and drops names, options and patterns that its passes accept.
+_OF_THE_VERSION = re.compile(
+    r"AttributeError|has no attribute|unexpected keyword|unrecognised|PassManager|not supported|"
+    r"Unsupported|ptxas|OutOfResources|missing \d+ required"
+)
+
+
+class CardlessTriton:
+    def __init__(
+        self, device: Device, findings: Findings, building: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._device, self._findings, self._building = device, findings, building
+        self._triton = importlib.import_module("triton")
+        self._launched: list[Any] = []
+        self.is_compiling = False  # the reference's own launches need not be
+        self.failures: list[Exception] = []
+        compile_instead_of_launching(device.arch, self._launch, findings.compiled)
+
+    def _launch(self, kernel: Any, arguments: list[Any], build: Callable[[], Any]) -> Any:
+        self._findings.skip(f"the Triton kernel {kernel.__name__}")
+        if not self.is_compiling:
+            return None
+        self._launched.append(kernel)
+        if absent := [one for one in (*arguments, *self._used_by(kernel)) if isinstance(one, Absent)]:
+            reason = f"{kernel.__name__} uses {absent[0]!r}, which {why_absent(repr(absent[0]))}"
+            self._findings.not_compiled.append(reason)
+            return None
+        try:
+            with self._building():
+                return build()
+        except Exception as error:
+            ours, judges = self._triton.__version__, self._device.environment.get("judge's triton", "")
+            is_same = ours.split(".")[:2] == judges.split(".")[:2]
+            if "SimpleNamespace" in str(error):  # it asked our driver for something of the card's
+                raise
+            if not is_same and _OF_THE_VERSION.search(f"{type(error).__name__} {error} {error.__cause__}"):
+                whose = f"the judge's {judges}" if judges else "the judge's"
+                last = str(error).strip().rpartition("\n")[2]
+                reason = f"Triton {ours} fails on {kernel.__name__}, where {whose} may not: {last}"
+                self._findings.not_compiled.append(reason)
+                return None
+            self.failures.append(error)
+            raise
+
+    def _used_by(self, kernel: Any, seen: frozenset[int] = frozenset()) -> Iterator[Any]:
+        """The globals that it names, and those of the kernels among them."""
+        for name in kernel.fn.__code__.co_names:
+            yield (value := self._unwrapped(kernel.fn.__globals__.get(name)))
+            if isinstance(value, self._triton.JITFunction) and id(value) not in seen:
+                yield from self._used_by(value, seen | {id(value), id(kernel)})
+
+    def _unwrapped(self, value: Any) -> Any:
+        while isinstance(value, self._triton.KernelInterface) and not isinstance(
+            value, self._triton.JITFunction
+        ):
+            value = value.fn  # an autotuner's, or a heuristic's
+        return value
+
+    def notes(self, namespace: Mapping[str, Any], ending: BaseException | None) -> Iterator[str]:
+        """On the kernels that were not compiled, other than for the error that ended the job."""
+        for failure in self.failures:
+            if failure is not ending:
+                last = describe_failure(failure).rpartition("\n")[2]
+                yield f"it goes on without a Triton kernel or configuration that fails: {last}"
+        if names := self._never_launched(namespace):
+            yield f"not compiled, since this run gave them no arguments: {', '.join(names)}"
+
+    def _never_launched(self, namespace: Mapping[str, Any]) -> list[str]:
+        """The file's own kernels, less its helpers."""
+        own = [
+            one
+            for one in map(self._unwrapped, namespace.values())
+            if isinstance(one, self._triton.JITFunction) and one.fn.__globals__ is namespace
+        ]
+        reached = {id(one) for one in self._launched} | {
+            id(one) for kernel in own for one in self._used_by(kernel)
+        }
+        return [one.__name__ for one in own if id(one) not in reached]
+
+
+def describe_failure(error: BaseException | None) -> str:
+    """An error in a helper causes one at each call of it, and only the innermost says what is wrong."""
+    while error and type(error.__cause__) is type(error):
+        error = error.__cause__
+    return f"{type(error).__name__}: {error}".strip()

@@ -1,0 +1,53 @@
+"""What a job without the card has built, and what it could not do. From those follows who is to blame."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.toolchains.errors import NotEmulated
+from harness.toolchains.triton_launches import Resources
+
+
+@dataclass
+class Findings:
+    kernels: list[dict[str, Any]] = field(default_factory=list)
+    rejections: list[str] = field(default_factory=list)  # of the file's sources, even if it caught the error
+    not_compiled: list[str] = field(default_factory=list)  # why, for each source that it asked for
+    not_run: list[str] = field(default_factory=list)  # work that was skipped, on which an answer may rest
+    unanswered: list[str] = field(default_factory=list)  # asked of what is not here, which may steer the file
+    stood_in: list[str] = field(default_factory=list)  # calls that the problem's equivalents answered
+    skipped_earlier: int = 0  # how much of `not_run` came before the current call
+    on_skip: Callable[[], None] = lambda: None
+    _lacks_before: int = field(default_factory=lambda: len(NotEmulated.raised))
+
+    def compiled(self, kernel: Resources, isa: Path) -> None:
+        entry = {**asdict(kernel), "spills": kernel.spills, "isa": str(isa)}
+        if entry not in self.kernels:
+            self.kernels.append(entry)
+
+    def skip(self, work: str) -> None:
+        self.not_run.append(work)
+        self.on_skip()
+
+    @property
+    def lacks(self) -> list[str]:
+        """Each `NotEmulated`, even if the file caught it."""
+        return NotEmulated.raised[self._lacks_before :]
+
+    @property
+    def has_gaps(self) -> bool:
+        """Then the file has not met what it would at the judge, and its failure proves nothing."""
+        return bool(self.not_run or self.unanswered)
+
+    @contextlib.contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """For work whose result the file never sees."""
+        records = (self.not_run, self.unanswered, self.stood_in, NotEmulated.raised)
+        lengths = list(map(len, records))
+        try:
+            yield
+        finally:
+            for record, length in zip(records, lengths, strict=True):
+                del record[length:]
