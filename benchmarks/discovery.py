@@ -7,6 +7,7 @@ and must render to valid Python at random configurations. Nothing is run. It exi
 
 import argparse
 import ast
+import functools
 import io
 import random
 import re
@@ -56,7 +57,7 @@ def main() -> None:
     for folder in args.folders:
         tally: Counter[str] = Counter()
         for path, board in submissions(folder):
-            problem, started = problems.get(board, usual), time.monotonic()
+            problem, started = problems.get(board) or _beside(path) or usual, time.monotonic()
             try:
                 sized = NAMES_A_SIZE.search(" ".join(_code_words(read_text(path))))
                 tally["naming"] += bool(sized)
@@ -93,6 +94,19 @@ def main() -> None:
     sys.exit(
         bool(total["faults"]) or not total["naming"] or total["yielding"] < WANTED_SHARE * total["naming"]
     )
+
+
+@functools.cache
+def _problem_in(folder: Path) -> Problem | None:
+    try:
+        return load_problem(folder) if (folder / "task.yml").exists() else None
+    except UserError:
+        return None
+
+
+def _beside(path: Path) -> Problem | None:
+    """The problem of the nearest folder above the file that has a task.yml."""
+    return next(filter(None, map(_problem_in, path.parents)), None)
 
 
 def _report(label: str, tally: Counter[str]) -> None:

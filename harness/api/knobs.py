@@ -61,6 +61,12 @@ def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
 def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
     """The variant's marked copy, or the variant itself if there is nothing to add to it."""
     variant = project.variant(wanted)
+    problem, board = project.problem, variant.header.directives.get("leaderboard", "").strip()
+    if board and board != problem.leaderboard:
+        note(
+            f"{wanted} is for the board {board}, but it is tuned on the problem {problem.name}. "
+            f"If that is wrong, run `harness pull {shlex.quote(board)}` first, or pass --problem."
+        )
     if copy := _existing_copy(project, variant):
         note(f"Tuning {copy.name}, the marked copy of {wanted}, with any edits that you made to it.")
         return str(copy.path)

@@ -101,7 +101,8 @@ class Session:
         """The knobs that it has or could have. `write` saves a marked copy, unless it has one."""
         from harness.api.knobs import knobs
 
-        return knobs(self._project(), _name(variant), write)
+        name = _name(variant)
+        return knobs(self._project(self._problem_of([name])), name, write)
 
     @checked
     def retire(self, variant: VariantName, *, undo: bool = False) -> variants.Retirement:
@@ -137,11 +138,15 @@ class Session:
         names: Sequence[str] = [_name(one) for one in named if one is not None]
         if self._target.options.target != JUDGE and (gpu or max_submissions is not None):
             raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
+        problem = self._problem_of(names)
         if discover:
-            names = self._discovered(names, _listed(shapes))
+            names = self._discovered(problem, names, _listed(shapes))
         else:
-            self._hint_at_discovery(names, _listed(shapes), gpu)
-        project, search = self._project(), Search(_listed(shapes), names, Budget(trials, time), sampler, seed)
+            self._hint_at_discovery(problem, names, _listed(shapes), gpu)
+        project, search = (
+            self._project(problem),
+            Search(_listed(shapes), names, Budget(trials, time), sampler, seed),
+        )
         if self._target.options.target == JUDGE:
             from harness.remote.plan import Remote
             from harness.remote.tuner import tune_remotely
@@ -367,15 +372,25 @@ class Session:
         tested = doctor.self_test(self._project(), self._target, self._observer) if self_test else None
         return doctor.DoctorResult(findings, tested)
 
-    def _discovered(self, names: Sequence[str], shapes: str | None) -> Sequence[str]:
+    def _problem_of(self, names: Sequence[str]) -> str | None:
+        """A file that is given by its path is for the problem that its folder or its directive names."""
+        if self._problem or not (files := [name for name in names if os.path.isfile(name)]):
+            return None
+        from harness.submit.submission import SubmitRequest, implied_problem
+
+        return implied_problem(self._workspace, SubmitRequest(files[0], "test"))
+
+    def _discovered(self, problem: str | None, names: Sequence[str], shapes: str | None) -> Sequence[str]:
         from harness.api.knobs import to_tune
 
         if not names:
             raise UserError("--discover needs a file to look at; add --variant FILE")
-        select_shapes(self._project().problem, shapes)  # a mistyped command should write nothing
-        return [to_tune(self._project(), name, self._observer.note) for name in names]
+        select_shapes(self._project(problem).problem, shapes)  # a mistyped command should write nothing
+        return [to_tune(self._project(problem), name, self._observer.note) for name in names]
 
-    def _hint_at_discovery(self, names: Sequence[str], shapes: str | None, gpu: str | None) -> None:
+    def _hint_at_discovery(
+        self, problem: str | None, names: Sequence[str], shapes: str | None, gpu: str | None
+    ) -> None:
         from harness.api.knobs import hints
 
         where = self._target.options
@@ -388,7 +403,7 @@ class Session:
             "--tls": where.tls,
         }
         options = [word for flag, value in given.items() if value for word in (flag, str(value))]
-        for hint in hints(self._project(), names, options):
+        for hint in hints(self._project(problem), names, options):
             self._observer.note(hint)
 
     def _project(self, problem: str | None = None) -> Project:

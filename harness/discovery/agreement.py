@@ -72,6 +72,7 @@ def _must_agree(one: Site, other: Site) -> bool:
     if one.scope and one.scope == other.scope and one.name == other.name:
         return False  # two branches or two launches, each with a setting of its own
     is_global_twice = not one.scope and not other.scope and one.name == other.name
+    is_global_twice &= not other.is_for_a_library
     return is_global_twice or (_are_alike(one, other) and _meet(one, other))
 
 
@@ -93,7 +94,7 @@ def _are_alike(one: Site, other: Site) -> bool:
 def _meet(one: Site, other: Site) -> bool:
     """Whether the code that uses either can reach the other."""
     if one.language != other.language:
-        return True
+        return not (one.is_for_a_library or other.is_for_a_library)
     return (bool(one.scope) and one.scope == other.scope) or any(
         (a.scope or a.name) in b.sees for a, b in ((one, other), (other, one))
     )
@@ -101,6 +102,8 @@ def _meet(one: Site, other: Site) -> bool:
 
 def _origins(echo: Site, equal: list[Site]) -> list[Site]:
     """The knobs that a size in a grid, or in a kernel's bounds, may be a repeat of."""
+    if namesakes := [site for site in equal if (site.name, site.scope) == (echo.name, echo.scope)]:
+        return namesakes
     kinds = (roles.THREADS,) if echo.name == "threads" else (roles.THREADS, roles.TILE, roles.BLOCK_SIDE)
     near = [site for site in equal if site.role in kinds and _meet(echo, site) and site.shapes & echo.shapes]
     if echo.language == "c":

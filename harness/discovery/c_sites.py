@@ -20,6 +20,7 @@ _INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"
 _WHOLE_VALUE = re.compile(rf"\(?\s*(?:{_INTEGER}|(?P<boolean>true|false))\s*\)?\s*(?://.*)?", re.DOTALL)
 _UNROLL = re.compile(rf"unroll\s*\(?{_INTEGER}\)?\s*(?://.*)?", re.DOTALL)
 _INSTRUCTION = re.compile(r"mfma\w*?_(\d+)x(\d+)x(\d+)|\.m(\d+)n(\d+)k(\d+)")
+_CLAMP = re.compile(r"if\s*\(\s*([^\W\d]\w*)\s*[<>]=?\s*(\d+)\s*\)[\s{]*\1\s*=\s*\2\s*;")
 _MOST_MODES = 4
 _SMALL = 8
 
@@ -33,7 +34,7 @@ class CSites:
         found = [*self._constants(tree), *self._arguments(tree), *self._unrolling(tree)]
         for launch in (one for one in self._program.launches if one.tree is tree):
             found += self._of_launch(launch)
-        found += [*self._launch_bounds(tree), *self._in_grids(tree)]
+        found += [*self._launch_bounds(tree), *self._in_grids(tree), *self._clamps(tree)]
         return list({site.start: site for site in reversed(found)}.values())
 
     def _site(
@@ -204,6 +205,12 @@ class CSites:
                     if text_of(one).startswith(("blockIdx.", "gridDim.")):
                         yield from self._site(tree, other_side, "stride", None)
 
+    def _clamps(self, tree: CTree) -> Iterator[Site]:
+        """The first 1024 in `if (blocks > 1024) blocks = 1024;`."""
+        for statement in tree.find("if_statement"):
+            if clamp := _CLAMP.match(text_of(statement)[:200]):
+                yield from self._site(tree, tree.find("number_literal", within=statement)[0], clamp[1], None)
+
     def _divisions(self, tree: CTree) -> Iterator[tuple[Node, Node]]:
         """Those that give the size of a grid."""
         grids = [node for one in self._program.launches if one.tree is tree for node in one.grid]
@@ -277,7 +284,8 @@ class CSites:
 def _choices(value: Node) -> list[Node]:
     """The value itself if it is a literal, or the literals that a conditional chooses between."""
     if value.type == "conditional_expression":
-        return [literal for branch in parts_of(value)[1:] for literal in _choices(branch)]
+        branches = [_choices(branch) for branch in parts_of(value)[1:]]
+        return [literal for branch in branches for literal in branch] if all(branches) else []
     if value.type in ("parenthesized_expression", "initializer_list") and len(parts_of(value)) == 1:
         return _choices(parts_of(value)[0])
     return [value] if value.type in ("number_literal", "true", "false", "preproc_arg") else []

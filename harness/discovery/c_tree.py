@@ -1,28 +1,21 @@
 """The syntax tree of C, C++, CUDA or HIP text, whether it is a file or a Python string."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cache
+from operator import attrgetter
 from pathlib import Path
 
 import tree_sitter_cuda
-from tree_sitter import Language, Node, Parser, Query, QueryCursor
+from tree_sitter import Language, Node, Parser
 
 from harness.source_text import embedded_c, string_prefix
 
 _FIELD = re.compile(r"\{\{|\}\}|\{[^{}]*+\}")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z_]\w*")
-
-
-@cache
-def _language() -> Language:
-    return Language(tree_sitter_cuda.language())
-
-
-@cache
-def _query(kinds: tuple[str, ...]) -> Query:
-    return Query(_language(), " ".join(f"({kind}) @node" for kind in kinds))
+_CUDA = Language(tree_sitter_cuda.language())
+_START = attrgetter("start_byte")
 
 
 class CTree:
@@ -30,11 +23,22 @@ class CTree:
 
     def __init__(self, code: str, path: Path, offset: int = 0) -> None:
         self.path, self.offset = path, offset
-        self.root = Parser(_language()).parse(code.encode("ascii", "replace")).root_node
+        self.root = Parser(_CUDA).parse(code.encode("ascii", "replace")).root_node
+        self._by_kind: dict[str, list[Node]] = {}  # compiling a query takes longer than this whole walk
+        pending = [self.root]
+        while pending:
+            node = pending.pop()
+            self._by_kind.setdefault(node.type, []).append(node)
+            pending += reversed(node.named_children)
 
     def find(self, *kinds: str, within: Node | None = None) -> list[Node]:
-        found = QueryCursor(_query(kinds)).captures(within or self.root).get("node", [])
-        return sorted(found, key=lambda node: node.start_byte)
+        """In the order of the text."""
+        start, end = (within or self.root).byte_range
+        found: list[Node] = []
+        for nodes in (self._by_kind.get(kind, []) for kind in kinds):
+            part = nodes[bisect_left(nodes, start, key=_START) : bisect_left(nodes, end, key=_START)]
+            found += (node for node in part if node.end_byte <= end)
+        return sorted(found, key=_START)
 
     def words(self, node: Node) -> set[str]:
         """Its names, with those in the bodies of macros, which the parser leaves as text."""

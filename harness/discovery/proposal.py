@@ -30,6 +30,7 @@ from harness.variants.sources import C_SUFFIXES, Sources
 from harness.variants.variant import MAX_KNOBS, Variant, load_variant, source_files
 
 MOST_KNOBS_A_SHAPE = 24  # a search of minutes learns little about more
+_MOST_RANKED = 2_000
 # How many values share a scale in these formats. Files often call that just `BLOCK`.
 _SCALE_BLOCKS = {"mxfp": 32, "e8m0": 32, "nvfp4": 16}
 
@@ -95,18 +96,18 @@ def _sites(
 
 
 def _is_fixed(site: Site, problem: Problem, variant: Variant) -> bool:
-    """Whether it is a size of the number format, or a constant of the problem's own reference."""
-    if site.role is roles.TILE and roles.words_of(site.name) in ("block", "block size", "blk", "blocksize"):
-        source = variant.source.lower()
-        if any(site.default == size and word in source for word, size in _SCALE_BLOCKS.items()):
-            return True
-    return bool(site.role) and (plain(site.name), site.default) in _constants_of(
-        problem.files.get("reference.py", "")
-    )
+    """Whether a block is the number format's, or one that the problem's own reference defines."""
+    if site.role is not roles.TILE:
+        return False
+    defined = _blocks_of(problem.files.get("reference.py", ""))
+    if roles.words_of(site.name) not in ("block", "block size", "blk", "blocksize"):
+        return (plain(site.name), site.default) in defined
+    sizes = [size for word, size in _SCALE_BLOCKS.items() if word in variant.source.lower()]
+    return site.default in (*sizes, *(size for _, size in defined))
 
 
 @functools.lru_cache(8)
-def _constants_of(reference: str) -> frozenset[tuple[str, object]]:
+def _blocks_of(reference: str) -> frozenset[tuple[str, object]]:
     found = set()
     with contextlib.suppress(UserError):
         for statement in PythonText(reference, Path()).tree.body:
@@ -114,21 +115,28 @@ def _constants_of(reference: str) -> frozenset[tuple[str, object]]:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
                     ast.Name(name), _, ast.expr() as value
                 ):
-                    # One that the reference only hands to a library of its own is as free as any other.
-                    if roles.role_of(name) is roles.TILE:
-                        parts = value.elts if isinstance(value, ast.Tuple) else [value]
-                        found |= {
-                            (plain(name), part.value) for part in parts if isinstance(part, ast.Constant)
-                        }
+                    parts = value.elts if isinstance(value, ast.Tuple) else [value]
+                    sizes = [part.value for part in parts if isinstance(part, ast.Constant)]
+                    found |= {(plain(name), size) for size in sizes if roles.role_of(name) is roles.TILE}
     return frozenset(found)
 
 
 def _most_promising(sites: Sequence[Site], variant: Variant, shapes: Sequence[Shape]) -> list[Site]:
     room = {shape.name: MOST_KNOBS_A_SHAPE - len(variant.knobs_for(shape)) for shape in shapes}
-    chosen = []
-    for site in sorted(
-        sites, key=lambda one: (one.role and one.role.rank, len(one.shapes), one.is_added, one.start)
-    ):
+
+    def priority(site: Site) -> tuple[int, int, bool]:
+        """One whole row of settings is worth more than the block sizes of several."""
+        earlier = (
+            one for one in sites[: sites.index(site)] if one.name == site.name and one.shapes & site.shapes
+        )
+        return (
+            (site.role.rank if site.role else 0) + 2 * sum(1 for _ in earlier),
+            len(site.shapes),
+            site.is_added,
+        )
+
+    sites, chosen = sorted(sites, key=lambda one: (one.path, one.start))[:_MOST_RANKED], []
+    for site in sorted(sites, key=priority):
         if all(room[shape] > 0 for shape in site.shapes):
             room.update({shape: room[shape] - 1 for shape in site.shapes})
             chosen.append(site)

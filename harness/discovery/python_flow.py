@@ -77,7 +77,25 @@ class Flow:
 
     def names(self, literal: ast.expr) -> list[tuple[str, bool]]:
         """Nearest first. Each says whether it names the literal itself, or else the tuple that holds it."""
-        found: list[tuple[str, bool]] = []
+        return [
+            (step, not route)
+            for step, route in self._onwards(literal)
+            if isinstance(step, str) and (not route or (len(route) == 1 and isinstance(route[0], int)))
+        ]
+
+    def is_for_a_library(self, literal: ast.expr) -> bool:
+        """Whether it goes into a table of settings or a Triton launch, and so is not about the C code."""
+        for step, _ in ((literal, ()), *self._onwards(literal)):
+            holder = self.parents.get(step) if isinstance(step, ast.AST) else None
+            holder = self.parents[holder] if isinstance(holder, ast.keyword) else holder
+            if isinstance(holder, ast.Dict) or (
+                isinstance(holder, ast.Call)
+                and (callee(holder) in ("dict", "Config") or isinstance(holder.func, ast.Subscript))
+            ):
+                return True
+        return False
+
+    def _onwards(self, literal: ast.expr) -> Iterator[tuple[ast.AST | str, Route]]:
         pending: deque[tuple[ast.AST, Route]] = deque([(literal, ())])
         seen: set[tuple[ast.AST, Route]] = set()
         while pending and len(seen) < _MOST_STEPS:
@@ -85,11 +103,9 @@ class Flow:
                 continue
             seen.add(state)
             for step, route in self._steps(*state):
+                yield step, route
                 if isinstance(step, ast.AST):
                     pending.append((step, route))
-                elif not route or (len(route) == 1 and isinstance(route[0], int)):
-                    found.append((step, not route))
-        return found
 
     def _variable(self, name: str, at: ast.AST) -> tuple[Function | None, str]:
         scope = self.scopes[at]
@@ -161,9 +177,7 @@ class Flow:
                 yield from self._passed(call, own[index], route)
         elif index < len(self._foreign.get(name, ())):
             yield self._foreign[name][index], route
-        elif (self._foreign and "LaunchKernel" in name and index == 4) or (
-            self._foreign and index == 1 and route == (0,) and _is_grid(first)
-        ):
+        elif self._foreign and _gives_threads(call, index, route):
             yield "threads", route
 
     def _passed(self, call: ast.Call, name: str, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
@@ -182,8 +196,13 @@ class Flow:
                     yield from self._assigned(items[route[0]], route[1:])
 
 
-def _is_grid(node: ast.expr) -> bool:
-    return isinstance(node, ast.Tuple) or (isinstance(node, ast.Name) and "grid" in node.id.lower())
+def _gives_threads(call: ast.Call, index: int, route: Route) -> bool:
+    """In the driver's `cuLaunchKernel(kernel, x, y, z, 256, ...)`, or CuPy's `kernel(grid, (256,), ...)`."""
+    if "LaunchKernel" in callee(call):
+        return index == 4
+    first = call.args[0]
+    has_grid = isinstance(first, ast.Tuple) or (isinstance(first, ast.Name) and "grid" in first.id.lower())
+    return has_grid and index == 1 and route == (0,)
 
 
 def _selects(index: ast.expr, step: int | str | None) -> bool:

@@ -10,6 +10,7 @@ from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.python_reach import Reach
 from harness.discovery.roles import Role, names_a_format, role_of
 from harness.discovery.sites import Site
+from harness.variants.additions import autotune_list
 from harness.variants.literals import Setting
 
 CEILING_DIVISION = re.compile(r"(?i)^_*(?:cdiv|ceil_?div\w*|div_?(?:up|ceil)|div_round_up)$")
@@ -29,6 +30,7 @@ class PythonSites:
             if not site and type(node.value) is int:
                 site = self._in_grid(node, node.value)
             if site and not self._is_out_of_reach(node):
+                site.is_for_a_library = self._is_for_a_library(node, site)
                 yield site
 
     def site(
@@ -43,6 +45,13 @@ class PythonSites:
         if function not in self._seen:
             self._seen[function] = frozenset(re.findall(r"\w+", self._flow.module.segment(function)))
         return self._seen[function]
+
+    def _is_for_a_library(self, node: ast.expr, site: Site) -> bool:
+        if site.role:
+            return self._flow.is_for_a_library(node)
+        scope = self._flow.scopes[node]
+        calls = (one for one in (ast.walk(scope) if scope else ()) if isinstance(one, ast.Call))
+        return any(isinstance(call.func, ast.Subscript) for call in calls)  # the grid of a Triton launch
 
     def _named(self, node: ast.Constant) -> Site | None:
         value = node.value
@@ -72,8 +81,11 @@ class PythonSites:
                 return own[0] if self._is_named_here(node) else name, role
         if own and own[0].isupper() and not self._grid_divisors.isdisjoint(own):
             return own[0], roles.TILE
-        if not own and node.value != 1 and role_of(names[0][0]) in (roles.TILE, roles.THREADS):
-            return names[0][0], role_of(names[0][0])  # as in `block = (256, 1, 1)`
+        whole, is_own = names[0]
+        if not is_own and whole == "block_sizes":  # Helion's, in which 1 is a size like any other
+            return "block_size", roles.LOOP_TILE
+        if not is_own and node.value != 1 and role_of(whole) in (roles.TILE, roles.THREADS):
+            return whole, role_of(whole)  # as in `block = (256, 1, 1)`
         return "", None
 
     def _is_named_here(self, node: ast.expr) -> bool:
@@ -84,6 +96,10 @@ class PythonSites:
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
                 return name.isupper() and self._flow.definition(name, node) is node
         return False
+
+    @cached_property
+    def _autotunes(self) -> bool:
+        return any(isinstance(node, ast.Call) and autotune_list(node) for node in self._flow.nodes)
 
     @cached_property
     def _grid_divisors(self) -> set[str]:
@@ -136,11 +152,7 @@ class PythonSites:
         for above in self._flow.ancestors(node):
             if isinstance(above, ast.JoinedStr):
                 return True
-            if (
-                isinstance(above, ast.Call)
-                and callee(above) == "Config"
-                and "autotune" in self._flow.module.text
-            ):
+            if isinstance(above, ast.Call) and callee(above) == "Config" and self._autotunes:
                 holder = self._flow.parents[above]
                 return not (isinstance(holder, ast.List) and len(holder.elts) == 1)
         return False

@@ -51,13 +51,15 @@ def _nearest(written: int, pool: Iterable[int]) -> list[int]:
     return sorted(set(pool), key=lambda value: (abs(math.log2(value / written)), value))[:_NEIGHBOURS]
 
 
-def _tile(written: int, axis: str, _: Sequence[int]) -> list[int]:
+def _tile(written: int, axis: str, sizes: Sequence[int]) -> list[int]:
     if written < 8:  # a thread's own tile, or a block for a handful of rows
         return _powers(written // 2, max(4 * written, 8))
     low, high = {"m": (16, 256), "n": (16, 256), "k": (32, 1024)}.get(axis, (16, 16_384))
     beyond = [written // 2] if written <= low and (axis != "n" or written < low) else []
     beyond += [2 * written] if written > high else []
-    return [*_nearest(written, _powers(min(low, written), max(high, written))), *beyond]
+    ladder = [*_nearest(written, _powers(min(low, written), max(high, written))), *beyond]
+    # Far beyond the problem's own size, a tile holds nothing but padding.
+    return [size for size in ladder if not sizes or size < 2 * max(*sizes, 32) or size <= written]
 
 
 def _dividing(most: int) -> _Ladder:
@@ -81,6 +83,7 @@ def _grid(written: int, *_: object) -> list[int]:
 
 FIXED = Role("defines the problem, its accuracy or the hardware", 9)
 TILE = Role("a block size: trades reuse against parallelism", 0, _tile, 2, 65_536)
+LOOP_TILE = Role(TILE.reason, 0, lambda written, *_: _powers(written // 8, max(8 * written, 128)))
 THREADS = Role(
     "threads in a block: trades occupancy against registers",
     0,
@@ -149,7 +152,7 @@ _BY_NAME = [
         (r"^mma tiler", TILE),
         (_NOT_TUNED, FIXED),
         (r"^(?:use|enable) ", SWITCH),
-        (r"\b[kn]?splits?k?\b", SPLIT),
+        (r"\b[kn]?splits\b|\b[kn]?split[kn]?(?: (?:[kmn]v?|factor|count))?$", SPLIT),
         (r"(?<!\d )\bn?stages\b|^num .*stage$|pipe\w* depth|prefetch (?:depth|dist)|^num buf\w*$", STAGES),
         (rf"\b(?:warps|waves) {_AXIS}$|^(?:num )?{_AXIS} (?:warps|waves)$", WARPS_ON_AXIS),
         (r"\bn?(?:warps|waves)(?: per \w+)?$|^nw$", WARPS),

@@ -125,6 +125,7 @@ class ShapeRules:
             [*(name for name, sizes in self._known.items() if not sizes.isdisjoint(column)), None]
             for column in zip(*table, strict=True)
         ]
+        varying = [len(set(column)) > 1 for column in zip(*table, strict=True)]
 
         def shapes_of(row: tuple[object, ...], mapping: Sequence[str | None]) -> Shapes:
             cells = [(name, cell) for name, cell in zip(mapping, row, strict=True) if name]
@@ -137,8 +138,11 @@ class ShapeRules:
         def explained(mapping: Sequence[str | None]) -> tuple[int, int]:
             names = list(filter(None, mapping))
             matched = sum(bool(shapes_of(row, mapping)) for row in table)
-            # One number here and there may equal an argument by chance.
-            if not matched or len(set(names)) < len(names) or (len(names) < 2 and 2 * matched < len(table)):
+            # A few rows may fit by chance, unless they fit in every column that tells the rows apart.
+            is_whole = len(names) > 1 and all(
+                name or not varies for name, varies in zip(mapping, varying, strict=True)
+            )
+            if not matched or len(set(names)) < len(names) or not (is_whole or 2 * matched >= len(table)):
                 return 0, 0
             return len(names), matched
 

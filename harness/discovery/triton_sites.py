@@ -23,6 +23,7 @@ def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[S
     def added(call: ast.Call, name: str, role: Role, values: list[Setting]) -> Site:
         site = sites.site(call, name, role, None, is_data=False)
         site.start, site.values, site.is_added = flow.module.replace(call.func, "").end, values, True
+        site.is_for_a_library = True
         return site
 
     for call in (node for node in flow.nodes if isinstance(node, ast.Call)):

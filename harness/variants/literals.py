@@ -4,6 +4,7 @@ import ast
 import math
 import re
 import warnings
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
@@ -128,6 +129,7 @@ def _scalars(code: str, language: Language) -> list[Span]:
     return _spans(code, _LITERAL_OR_NONE if language == "python" else _LITERAL)
 
 
+@lru_cache(16)  # a long line may have a hundred clauses
 def _spans(code: str, pattern: re.Pattern[str]) -> list[Span]:
     return [found.span("number" if found["number"] else "text") for found in pattern.finditer(code)]
 
@@ -166,9 +168,13 @@ def _choose(
 def _candidates(name: str, code: str, literals: list[Span]) -> list[Span]:
     """Those in what the line gives to this name, or all of them if it does not set the name."""
     values = [(key.end(), _end_of_value(code, key.end())) for key in _keys_of(name, code)[:_MOST_SETTINGS]]
-    return [one for one in literals if not values or any(start <= one[0] < end for start, end in values)]
+    within = (
+        literals[bisect_left(literals, (start, 0)) : bisect_left(literals, (end, 0))] for start, end in values
+    )
+    return sorted({one for part in within for one in part}) if values else literals
 
 
+@lru_cache(64)
 def _keys_of(name: str, code: str) -> list[re.Match[str]]:
     """Where the line sets the name. `BM_2` and `bm` also find `BM`."""
     keys, alike = list(_KEY.finditer(code)), (name.lower(), plain_name(name).lower())
