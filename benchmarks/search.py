@@ -34,14 +34,14 @@ class Recording:
         domains: dict[str, list[Value]] = {name: sorted(set(knobs[name].tolist())) for name in knobs.columns}
         self._key = itemgetter(*domains)
         rows = map(self._key, knobs.to_dict("records"))
-        self._latencies_us = dict(zip(rows, (frame["time_ms"] * 1000).fillna(math.inf).tolist(), strict=True))
-        self.best_us: float = min(self._latencies_us.values())
-        has_row = Rule(frozenset(domains), lambda config: self._key(config) in self._latencies_us)
+        self.latencies_us = dict(zip(rows, (frame["time_ms"] * 1000).fillna(math.inf).tolist(), strict=True))
+        self.best_us: float = min(self.latencies_us.values())
+        has_row = Rule(frozenset(domains), lambda config: self._key(config) in self.latencies_us)
         self.space = Space(domains, {name: values[0] for name, values in domains.items()}, (has_row,))
 
     def latency_us(self, config: Config) -> float:
         """Infinite if it failed."""
-        return float(self._latencies_us[self._key(config)])
+        return float(self.latencies_us[self._key(config)])
 
 
 @dataclass(frozen=True)

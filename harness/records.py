@@ -152,6 +152,9 @@ class Job:
     tests: tuple[Shape, ...] = ()  # further cases it must pass
     earlier: tuple[Shape, ...] = ()  # cases that the judge would run before it, in the same process
     round: int | None = None  # of a race, in which the confirmations of one round are compared in pairs
+    # Screening always runs the first `required_tests` of the tests, and the rest if it beats `leader_us`.
+    required_tests: int = 0
+    leader_us: float | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from rich import box
@@ -17,6 +17,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness.cli.heartbeat import Heartbeat
 from harness.errors import UserError
 from harness.records import Config
 
@@ -31,12 +32,23 @@ _LEAST_LAST_COLUMN = 16
 
 
 class Output:
+    """The heartbeat runs from the start. A result or an error stops it, and `doing` starts it again."""
+
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.scope: dict[str, str] = {}  # the --workspace and --problem that the command was given
         self.out, self.err = _console(sys.stdout), _console(sys.stderr)
+        can_redraw = self.err.is_terminal and not self.err.is_dumb_terminal
+        self.heartbeat = Heartbeat(sys.stderr, self.err.width if can_redraw else None)
+        self.out.before_printing, self.err.before_printing = self.heartbeat.stop, self.heartbeat.make_way
+        self.doing("working")
+
+    def doing(self, activity: str) -> None:
+        """What to say if nothing else is said for a while."""
+        self.heartbeat.start(text(activity.partition("\n")[0]).plain)
 
     def json(self, document: Mapping[str, Any]) -> None:
+        self.heartbeat.stop()
         print(json.dumps(document, default=str), flush=True)
 
     def line(self, content: str = "", style: str = "") -> None:
@@ -58,6 +70,7 @@ class Output:
         return f"`{suggestion[1]}{''.join(flags)}`"
 
     def error(self, error: UserError) -> None:
+        self.heartbeat.stop()
         with contextlib.suppress(OSError):  # the exit status must tell, even if stderr cannot
             self.note(f"error: {error}", "red")
         if self.as_json:
@@ -69,6 +82,7 @@ class Output:
 
         Without `wrap`, it is one line on a terminal too, and its last cell is cut to fit.
         """
+        self.heartbeat.stop()
         right = [heading.startswith(">") for heading in headings]
         cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
         titles = [text(heading.removeprefix(">"), "bold") for heading in headings]
@@ -134,12 +148,20 @@ def counted(number: int, noun: str) -> str:
 
 
 class _Console(Console):
+    before_printing: Callable[[], None] | None = None
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        """A live status is drawn through here too."""
+        if self.before_printing:
+            self.before_printing()
+        super().print(*objects, **options)
+
     def on_broken_pipe(self) -> None:
         """rich would exit with status 1, which here means that the work failed."""
         raise BrokenPipeError
 
 
-def _console(file: TextIO) -> Console:
+def _console(file: TextIO) -> _Console:
     if hasattr(file, "reconfigure"):
         file.reconfigure(errors="backslashreplace")  # an ASCII locale must not lose a result over a µ
     return _Console(file=file, markup=False, highlight=False, emoji=False)

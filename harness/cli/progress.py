@@ -50,11 +50,19 @@ class Progress(Observer):
         """A script is never left waiting for an answer."""
         if not (sys.stdin and sys.stdin.isatty()):
             raise UserError(f"{question} There is no terminal to ask on, so confirm with --yes")
+        self._output.heartbeat.stop()
         self._output.err.print(text(f"{question} [y/N] ", "bold"), end="", soft_wrap=True)
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
+        is_agreed = sys.stdin.readline().strip().lower() in ("y", "yes")
+        self._output.doing("working")
+        return is_agreed
+
+    def waiting(self, news: str) -> None:
+        self._output.doing(news)
+        self.note(news)
 
     def begin(self, activity: str, shape: Shape | None = None) -> None:
         self._reset(f"{activity} {shape}" if shape else activity)
+        self._output.doing(self._activity)
         if not self._live.is_started:
             self._output.note(self._activity, "")
 

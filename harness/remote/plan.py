@@ -22,6 +22,7 @@ from harness.remote.admission import admit_candidate
 from harness.remote.batching import Admission, ShapeSearch
 from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
+from harness.search.lessons import JUDGE_NOISE
 from harness.search.selection import runnable, serving
 from harness.search.study import Study
 from harness.search.tuning import Search
@@ -62,6 +63,8 @@ def plan_uploads(
     cases = _cases_run(problem, client, gpu)
     if not (asked := [shape for shape in asked if shape in cases]):
         raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")
+    if search.shapes is None and len(cases) < len(problem.shapes):
+        warn(f"Tuning only {', '.join(map(str, cases))}, since the board ranks no other shape.")
     preferred = serving(named, asked, warn)
     everyone = [
         variant
@@ -94,7 +97,7 @@ def plan_uploads(
         variants = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
 
         def study(variant: Variant) -> Study:
-            return Study(variant.space(shape), search.sampler, search.seed)
+            return Study(variant.space(shape), search.sampler, search.seed, JUDGE_NOISE)
 
         return ShapeSearch(index, gpu, shape, by_promise(index, variants, shape), study, admit)
 

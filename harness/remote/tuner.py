@@ -42,6 +42,7 @@ _MOST_FRUITLESS = 6  # uploads in a row. Finding one hang among six candidates c
 
 def tune_remotely(project: Project, search: Search, remote: Remote, observer: Observer) -> Tuning:
     with open_submitter(project, observer.note) as submitter:
+        observer.begin("planning the uploads, which may need the input of every case")
         plan = plan_uploads(project, submitter.client, search, remote, observer.note)
         tuner = _Tuner(project, plan, submitter, observer)
         if not approve(tuner.plan, remote, observer):
@@ -54,6 +55,10 @@ def tune_remotely(project: Project, search: Search, remote: Remote, observer: Ob
             tuner.tuning.error = str(error)
     for shape_search in plan.searches:
         _sum_up(project, shape_search, tuner.results[shape_search.shape.key])
+        for line in shape_search.screening().lessons():
+            observer.note(line)
+    if project.problem.tests and any(result.best for result in tuner.tuning.shapes):
+        observer.note("The judge runs no tests in benchmark mode, so run `harness submit` to test the best.")
     return tuner.tuning
 
 
@@ -90,6 +95,8 @@ class _Tuner:
             is_paid_for = bool(self._left) and self._left[0].state in ("accepted", "finished")
             if not is_paid_for and spent == self.plan.most_submissions:
                 return
+            if not self._left:
+                self._observer.begin("choosing and checking the next trials")
             if (entry := self._left.pop(0) if self._left else self._enqueue(trials)) is None:
                 return
             spent += not is_paid_for

@@ -126,7 +126,7 @@ class ResultsIndex:
         if variant:
             origin = {"source": self.store.keep_source(variant.source)}
             origin["edits"] = variant.edits(job.shape, candidate.config)
-        if job.tests:
+        if job.tests and "tests" not in measurement.extra:  # screening says which of them it ran
             origin["tests"] = [test.args for test in job.tests]
         if job.round is not None:
             origin["round"] = job.round

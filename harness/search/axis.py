@@ -21,7 +21,7 @@ def _typed(value: Value) -> tuple[type, Value]:
 
 
 def _is_number(value: Value) -> bool:
-    return not isinstance(value, bool | str)
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 class Axis:
@@ -33,18 +33,20 @@ class Axis:
         self._indices_of_equals: dict[Value, int] = {}
         if isinstance(domain, range):
             self.values = domain if domain.step > 0 else domain[::-1]
-            self._number_count = len(domain)
+            self.number_count = len(domain)
         else:
             distinct = [value for _, value in dict.fromkeys(map(_typed, domain))]
             numbers = sorted(filter(_is_number, distinct))
             self.values = numbers + [value for value in distinct if not _is_number(value)]
-            self._number_count = len(numbers)
+            self.number_count = len(numbers)
             self._indices = {_typed(value): index for index, value in enumerate(self.values)}
             self._indices_of_equals = {value: index for index, value in enumerate(self.values)}
         self.size = len(self.values)
         self.is_wide = self.size > _MOST_LISTED
+        # A knob that matters most likely shows it at one of these: the ends, and all that is no number.
+        self.extremes = {0, max(self.number_count - 1, 0), *range(self.number_count, self.size)}
         powers = (self.index(1 << exponent) for exponent in range(63))
-        self._powers_of_two = np.array([i for i in powers if i is not None and i < self._number_count], int)
+        self.powers_of_two = np.array([i for i in powers if i is not None and i < self.number_count], int)
         self._table = None if self.is_wide else self._describe(np.arange(self.size))
 
     def index(self, value: Value) -> int | None:
@@ -52,7 +54,7 @@ class Axis:
         if not isinstance(self.values, range):
             return self._indices.get(_typed(value), self._indices_of_equals.get(value))
         # A range looks for anything but a plain int by walking through itself.
-        if isinstance(value, str) or value % 1 != 0 or int(value) not in self.values:
+        if not isinstance(value, int | float) or value % 1 != 0 or int(value) not in self.values:
             return None
         return self.values.index(int(value))
 
@@ -61,9 +63,9 @@ class Axis:
         drawn = rng.integers(self.size, size=count)
         if self.is_wide:
             drawn = np.where(rng.random(count) < 0.5, drawn, self._log_uniform(rng, count) - 1)
-        if 2 < len(self._powers_of_two) < self.size / 2:
+        if 2 < len(self.powers_of_two) < self.size / 2:
             favoured = rng.random(count) < _POWER_OF_TWO_SHARE
-            drawn = np.where(favoured, rng.choice(self._powers_of_two, count), drawn)
+            drawn = np.where(favoured, rng.choice(self.powers_of_two, count), drawn)
         return drawn
 
     def alternatives(self, rng: np.random.Generator, index: int) -> Indices:
@@ -83,10 +85,10 @@ class Axis:
     def _describe(self, indices: Indices) -> list[Floats]:
         """Order, being a power of two, and then order of magnitude if the axis is wide, else identity."""
         aspects = []
-        if self._number_count > 2:
+        if self.number_count > 2:
             aspects.append(indices[:, None] / (self.size - 1))
-            if 0 < len(self._powers_of_two) < self._number_count:
-                aspects.append(np.isin(indices, self._powers_of_two)[:, None] * 0.5**0.5)
+            if 0 < len(self.powers_of_two) < self.number_count:
+                aspects.append(np.isin(indices, self.powers_of_two)[:, None] * 0.5**0.5)
         if self.is_wide:
             aspects.append(np.log1p(indices[:, None]) / np.log(_UNIT_RATIO))
         else:

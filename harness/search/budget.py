@@ -7,6 +7,7 @@ from dataclasses import dataclass
 DEFAULT_SECONDS = 120.0
 DEFAULT_SUBMISSIONS = 6  # an hour's quota on most boards
 _SCREENING_SHARE = 0.65  # the rest is for confirming
+_OVERTIME = 0.25  # of the time, for a race that is still open
 _LEAST_PROMISE = 0.02
 
 
@@ -29,11 +30,21 @@ class Deadline:
     trials: int | None
 
     @property
-    def left_s(self) -> float:
-        return self.started + self.seconds - time.monotonic()
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self.started
 
-    def allows_trial(self, started: int) -> bool:
-        in_time = not started or time.monotonic() - self.started < self.seconds * _SCREENING_SHARE
+    @property
+    def left_s(self) -> float:
+        return self.seconds - self.elapsed_s
+
+    @property
+    def left_with_overtime_s(self) -> float:
+        return self.seconds * (1 + _OVERTIME) - self.elapsed_s
+
+    def allows_trial(self, started: int, finished: int) -> bool:
+        """Trials under way take turns on the device, so a new one starts only after their time too."""
+        due_s = self.elapsed_s * (started / finished if finished else 1)
+        in_time = not started or due_s < self.seconds * _SCREENING_SHARE
         return in_time and (self.trials is None or started < self.trials)
 
 

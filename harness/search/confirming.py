@@ -25,7 +25,6 @@ _SECOND_CHANCES = 4
 _NOISY = 1.15  # one candidate's slowest round over its fastest
 _FEWEST_NOISY_ROUNDS = 5
 _MOST_ROUNDS, _MOST_NOISY_ROUNDS = 10, 20
-_OVERTIME = 0.25  # of the search's time, for a race that is still open
 _SECONDS_PER_JOB = (0.5, 5.0)
 
 Measure = Callable[[Iterable[Job]], list[Row]]
@@ -67,11 +66,13 @@ class Race:
         chosen: Sequence[Variant],
         measure: Measure,
         clock: Deadline,
+        job_s: float,
     ) -> None:
+        """`job_s` is a first guess at how long one job takes."""
         self._index, self._device, self._shape = index, device, shape
         self._names = [variant.name for variant in chosen]
         self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
-        self._measure, self._clock = measure, clock
+        self._measure, self._clock, self._job_s = measure, clock, job_s
         # Two contests run on the same rounds: for the best of the chosen variants, and for the shape's.
         self._own_best, self._shapes_best = (
             found if found and found.evidence == "confirmed" else None
@@ -103,7 +104,7 @@ class Race:
         first_round = self._round
         while racers := self._racers():
             done = self._round - first_round
-            is_late = self._clock.left_s < -_OVERTIME * self._clock.seconds
+            is_late = self._clock.left_with_overtime_s < self._job_s * len(racers)
             if done >= _MOST_NOISY_ROUNDS + FEWEST_PAIRS or (done >= FEWEST_PAIRS and is_late):
                 break
             least, most = _SECONDS_PER_JOB
@@ -111,10 +112,47 @@ class Race:
             seconds = min(max(self._clock.left_s / (2 * _FEWEST_NOISY_ROUNDS * len(racers)), least), most)
             jobs = (
                 confirmation(self._index, self._device, self._shape, one, self._round)
-                for one in (racers[::-1] if self._round % 2 else racers)
+                for one in self._affordable(racers, max(FEWEST_PAIRS - done, 1))
             )
-            self._rows += self._measure(replace(job, seconds=seconds) for job in jobs)
+            started_s = self._clock.elapsed_s
+            rows = self._measure(replace(job, seconds=seconds) for job in jobs)
+            if not rows:
+                break
+            self._job_s = (self._clock.elapsed_s - started_s) / len(rows)
+            self._rows += rows
             self._round += 1
+
+    def _affordable(self, racers: list[Result], rounds: int) -> Iterator[Result]:
+        """Those that a verdict needs, and as many others as there is time for in the rounds to come."""
+        needed, started_s = self._needed(racers), self._clock.elapsed_s
+        if any(not self._attempts(one) for one in racers):  # these go first, and show what a job takes
+            racers = sorted(racers, key=lambda one: self._key(one) not in needed)
+        elif self._round % 2:
+            racers = racers[::-1]
+        field, started = len(needed), 0
+        for one in racers:
+            if self._key(one) not in needed:
+                job_s = max(self._job_s, (self._clock.elapsed_s - started_s) / max(started, 1))
+                if job_s * ((field + 1) * rounds - started) > self._clock.left_with_overtime_s:
+                    continue
+                field += 1
+            started += 1
+            yield one
+
+    def _needed(self, racers: list[Result]) -> set[_Key]:
+        """One challenger, its file as written, and the earlier bests."""
+        results = {self._key(one): one for one in self._results()}
+
+        def standing(one: Result) -> tuple[int, float]:
+            found = results.get(self._key(one))
+            return (-len(found.rows), mean_latency(found.rows)) if found else (0, 0)
+
+        holders = {self._key(one) for one in (self._own_best, self._shapes_best) if one}
+        own = sorted(filter(self._is_chosen, racers), key=standing)
+        tuned = (one for one in own if one.config != one.variant.complete(self._shape, {}))
+        challenger = next((one for one in (*tuned, *own) if self._key(one) not in holders), None)
+        pair = (challenger, self._as_written(challenger)) if challenger else ()
+        return (holders | {self._key(one) for one in pair if one}) & set(map(self._key, racers))
 
     def _racers(self) -> list[Result]:
         """Those whose place is still open, each with the one that it is measured against."""

@@ -22,6 +22,7 @@ class Lattice:
         self._verdicts: dict[Point, bool] = {}
         # Unlike iter(space), this reports its dead ends, so the work between two finds can be bounded.
         self._walk = space._descend({}, lambda values: values)
+        self.written = self.point(space.default) if space.allows(space.default) else None
 
     def config(self, point: Point) -> Config:
         return {name: axis.values[i] for (name, axis), i in zip(self.axes.items(), point, strict=True)}
@@ -41,6 +42,8 @@ class Lattice:
         """Whether the point is valid and not yet taken."""
         if point in self._taken:
             return False
+        if not self._space.rules:
+            return True
         if (verdict := self._verdicts.get(point)) is None:
             if len(self._verdicts) >= _REMEMBERED_VERDICTS:
                 self._verdicts.clear()

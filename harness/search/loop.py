@@ -1,14 +1,13 @@
 """The search loop. On each shape it screens many configurations, and then confirms the few best.
 
 Screening is Optuna's ask and tell: propose a configuration, have the target build, verify and time it, store
-the row, and tell the study. Several trials are in flight at once. Confirming races the leaders.
+the row, and tell the study, which learns what is fast, what fails and what changes nothing. Several trials
+are in flight at once. Confirming races the leaders.
 """
 
-import time
 from collections.abc import Iterator
 from itertools import islice
 
-from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Job, Limits
 from harness.results.ranking import best, of_versions, ranking
@@ -17,7 +16,7 @@ from harness.results.retry import is_settled
 from harness.search.budget import Deadline
 from harness.search.confirming import Race
 from harness.search.screening import Screening
-from harness.search.selection import baseline_of, runnable, serving
+from harness.search.selection import baseline_of, runnable, serving, shapes_to_tune
 from harness.search.study import Study
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
 from harness.targets.held import HeldTarget
@@ -27,7 +26,7 @@ from harness.variants.variant import Variant
 
 
 def tune(project: Project, search: Search, held: HeldTarget, observer: Observer) -> Tuning:
-    shapes = select_shapes(project.problem, search.shapes)
+    shapes = shapes_to_tune(project.problem, search.shapes, observer.note)
     with held.use(project) as target:
         device = target.device
         variants = runnable(
@@ -83,7 +82,7 @@ def _screen(
 
     def jobs() -> Iterator[Job]:
         started = 0
-        while clock.allows_trial(started):
+        while clock.allows_trial(started, len(result.trials)):
             if (job := screening.propose()) is None:
                 result.exhausted = True
                 return
@@ -93,8 +92,10 @@ def _screen(
     recorder.observer.begin("screening", shape)
     for job, row in recorder.run(jobs()):
         result.trials.append(row)
-        result.screening_s = time.monotonic() - clock.started
-        screening.tell(job, row.latency_us)
+        result.screening_s = clock.elapsed_s
+        screening.tell(job, row)
+    for line in screening.lessons():
+        recorder.observer.note(line)
 
 
 def _confirm(
@@ -110,13 +111,19 @@ def _confirm(
         one for one in others if one and one.evidence != "screened" and not one.variant.skip_reason(device)
     ]
     recorder.observer.begin("confirming", shape)
+    job_s = result.screening_s / max(len(result.trials), 1)
     while True:
         try:
-            outcome = Race(index, device.name, shape, chosen, recorder.measure, clock).run(rivals)
+            outcome = Race(index, device.name, shape, chosen, recorder.measure, clock, job_s).run(rivals)
             break
         except CardLost as loss:
             index.store.start_run()  # a run's confirmations are averaged, so it must have only one card
             recorder.observer.note(f"{loss}; they start again on another, as run {index.store.run}")
+    if clock.left_with_overtime_s < 0:
+        took = f"{shape.name} took {clock.elapsed_s:.0f} s, though --time is {clock.seconds:g} s"
+        recorder.observer.note(
+            f"{took}: trials under way finish, and a best needs three rounds of confirming"
+        )
     result.confirmed, result.best = outcome.confirmed, outcome.best
     files = [one for one in chosen if result.best and one.name == result.best.variant.name]
     result.as_written = next(

@@ -1,13 +1,18 @@
-"""Chooses the next point: the most promising, by the surrogate, of a pool of candidates."""
+"""Chooses the next point: the most promising, by the surrogate, of a pool of candidates.
+
+The surrogate sees only trials that passed. A candidate's promise is discounted by the lessons so far: by its
+chance of failing, and by its chance of repeating a trial in all the knobs that matter.
+"""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from harness.search.axis import Floats, Indices
 from harness.search.lattice import Lattice, Point
+from harness.search.lessons import Lessons
 from harness.search.surrogate import GaussianProcess
 
 _STARTUP = 8  # observations before the surrogate takes over from chance
@@ -23,6 +28,13 @@ _KNOBS_PER_MUTATION = 2.5
 _RUNNERS_UP = 30
 _LONG_SEARCH = 256  # observations, after which one more says little, and one fit serves several proposals
 _PROPOSALS_PER_FIT = 8
+_CATCHING_UP = 30  # steps of learning, for a surrogate that starts with a history
+_CAUTION = 5  # the power to which the chance of passing is raised
+_NOVELTY = 4  # likewise, the chance of being new
+_OPENING_RISK = 0.6  # the failing values to expect in a candidate of the opening
+_ALREADY_RUNNING = 0.6  # the discount for an untried value that a running trial will test
+_CYCLE = 12  # proposals, of which one looks again at idle knobs, and one at values that failed
+_UNTRIED_WORTH = 3  # in a second look, over a value that has been tried
 
 
 def _scores(latencies: Floats) -> Floats:
@@ -32,6 +44,24 @@ def _scores(latencies: Floats) -> Floats:
     scores = -np.log(ranks)
     standardised: Floats = (scores - scores.mean()) / scores.std()
     return standardised
+
+
+def _safety(lessons: Lessons, pool: Sequence[Point], pending: Sequence[Point]) -> Floats:
+    """The chance of passing, less where one bad value could fail several trials at once."""
+    points = np.array(pool)
+    chances = lessons.chance_of_passing(points)
+    if pending:
+        is_running = (points[:, None] == np.array(pending[-_MOST_PENDING:])).any(axis=1)
+        chances *= _ALREADY_RUNNING ** (is_running & lessons.on_the_shape.untried_values(points)).sum(axis=1)
+    return chances
+
+
+def _resting(idle: Indices, turn: int) -> Indices:
+    """Now and then one is varied, since it may matter elsewhere. The more there are, the more seldom."""
+    if not len(idle):
+        return idle
+    number, phase = divmod(turn, 2 * len(idle))
+    return np.delete(idle, number % len(idle)) if phase == 1 else idle
 
 
 def _modelled(latencies: Floats) -> Indices:
@@ -51,6 +81,7 @@ class Proposer:
         self._generator = np.random.default_rng(rng.getrandbits(64))
         self._runners_up: list[Point] = []  # kept and mutated, so that the pool improves from call to call
         self._spares: list[Point] = []
+        self._has_learnt = False
 
     def spare(self) -> Point | None:
         """In a long search, the next best of the last proposal's pool."""
@@ -59,38 +90,114 @@ class Proposer:
                 return point
         return None
 
-    def propose(self, latencies: Mapping[Point, float], pending: Sequence[Point]) -> Point | None:
-        """A failure has infinite latency. None means that the pool came up empty."""
-        values = np.fromiter(latencies.values(), float)
+    def propose(self, lessons: Lessons, pending: Sequence[Point]) -> Point | None:
+        """None means that the pool came up empty."""
+        if not self._axes:
+            return None
+        values = np.fromiter(lessons.latencies.values(), float)
         if len(values) < _STARTUP or values.min() == values.max():
-            return next(iter(self._random_points()), None)
-        points, modelled = list(latencies), _modelled(values)
+            return self._opening(lessons, pending)
+        points, modelled = list(lessons.latencies), _modelled(values)
         ranked, scores = [points[i] for i in modelled], _scores(values)[modelled]
-        pool = self._pool(ranked)
+        # Counted from the trials, since a search through the judge is rebuilt for each proposal.
+        turn = len(lessons.tried) + len(pending)
+        if turn % _CYCLE == 0 and (point := self._second_look(lessons, ranked[0], pending)) is not None:
+            return point
+        is_retry = lessons.has_failures and turn % _CYCLE == _CYCLE // 2
+        done = [*(points if is_retry else lessons.tried), *pending]
+        resting = _resting(lessons.idle, turn)
+        pool = self._pool(ranked, len(self._axes) - len(resting))
+        if pool and len(resting):
+            pool = self._at_rest(pool, done, resting, lessons.home, is_retry) or pool
         if not pool:
             return None
         known = [*ranked, *pending[-_MOST_PENDING:]]
-        seen, waiting, candidates = np.split(self._features(known + pool), [len(ranked), len(known)])
-        if len(points) < _SETTLED or len(points) % 3 == 0 or len(points) >= _LONG_SEARCH:
-            self._model.learn(seen, scores)
+        relevance = np.minimum(2 * lessons.mattering, 1)
+        relevance[lessons.idle], relevance[resting] = 1, 0
+        features = self._features(known + pool, relevance**0.5)
+        seen, waiting, candidates = np.split(features, [len(ranked), len(known)])
+        self._learn(seen, scores, len(points))
         gain = self._model.expected_improvement(seen, scores, waiting, candidates)
+        gain *= lessons.chance_of_being_new(np.array(pool), np.array(done[-_LONG_SEARCH:])) ** _NOVELTY
+        if lessons.has_failures:
+            gain *= _safety(lessons, pool, pending) ** (1 if is_retry else _CAUTION)
         best: list[Point] = [pool[i] for i in np.argsort(-gain, kind="stable")[: 1 + _RUNNERS_UP]]
         self._runners_up = best[1:]
-        self._spares = best[1:_PROPOSALS_PER_FIT] if len(points) >= _LONG_SEARCH else []
+        self._spares = best[1:_PROPOSALS_PER_FIT] if len(points) >= _LONG_SEARCH and not is_retry else []
         return best[0]
+
+    def _opening(self, lessons: Lessons, pending: Sequence[Point]) -> Point | None:
+        """A random step from the best so far, or from the file as written, that will probably pass.
+
+        Among many guessed knobs nearly every random point fails. Steps lengthen while values keep passing.
+        """
+        latencies, written = lessons.latencies, self._lattice.written
+        pool = self._random_points()
+        if written in latencies or written in pending or lessons.has_failures:
+            if (start := min(latencies, key=latencies.__getitem__, default=written)) is not None:
+                share = _OPENING_RISK / lessons.on_the_shape.value_risk / len(self._axes)
+                pool = self._open(self._mutants([start], share)) + pool
+            if pool:
+                news = lessons.on_the_shape.untried_values(np.array(pool)).sum(axis=1)
+                return pool[int(np.argmax((1 + news) * _safety(lessons, pool, pending) ** 2))]
+        return next(iter(pool), None)
+
+    def _second_look(self, lessons: Lessons, leader: Point, pending: Sequence[Point]) -> Point | None:
+        """The leader with many idle knobs changed at once. They may matter here, or at other values."""
+        if not len(idle := lessons.idle):
+            return None
+        rows, written = np.full((_MUTANTS, len(leader)), leader), self._lattice.written
+        if written and any(lessons.home[knob] != written[knob] for knob in idle):
+            plain = rows[:1].copy()
+            plain[:, idle] = np.array(written)[idle]
+            if (found := self._open(plain)) and lessons.chance_of_passing(plain)[0] > 0.5:
+                return found[0]
+        if not (pool := self._open(self._redrawn(rows, idle, self._generator.random((_MUTANTS, 1))))):
+            return None
+        rows = np.array(pool)
+        worth = ((rows != leader) + _UNTRIED_WORTH * lessons.on_the_shape.untried_values(rows)).sum(axis=1)
+        return pool[int(np.argmax(worth * _safety(lessons, pool, pending) ** _CAUTION))]
+
+    def _at_rest(
+        self, pool: list[Point], done: list[Point], resting: Indices, home: Point, is_retry: bool
+    ) -> list[Point]:
+        """The pool with the resting knobs at home, less what then repeats a trial."""
+        rows, others = np.array(pool), np.array(done)
+        rows[:, resting] = others[:, resting] = np.array(home)[resting]
+        repeats = set(map(tuple, others.tolist()))
+        new = [point for point in dict.fromkeys(map(tuple, rows.tolist())) if point not in repeats]
+        if is_retry and new:  # a value may have failed only because of where one of these rests
+            new += map(tuple, self._redrawn(np.array(new), resting, 0.5).tolist())
+        return list(filter(self._lattice.is_open, new))
+
+    def _redrawn(self, rows: Indices, knobs: Indices, share: float | Floats) -> Indices:
+        changed = np.zeros(rows.shape, bool)
+        changed[:, knobs] = self._generator.random((len(rows), len(knobs))) < share
+        return np.where(changed, self._draw(len(rows)), rows)
+
+    def _learn(self, seen: Floats, scores: Floats, observations: int) -> None:
+        steps = int(observations < _SETTLED or observations % 3 == 0 or observations >= _LONG_SEARCH)
+        if not self._has_learnt:
+            steps += min(observations - _STARTUP, _CATCHING_UP)
+        for _ in range(steps):
+            self._model.learn(seen, scores)
+        self._has_learnt = True
 
     @cached_property
     def _model(self) -> GaussianProcess:
         widths = [aspect.shape[1] for axis in self._axes for aspect in axis.features(np.array([0]))]
         return GaussianProcess(np.repeat(np.arange(len(widths)), widths))
 
-    def _features(self, points: Sequence[Point]) -> Floats:
-        columns = np.array(points).T
-        return np.hstack([a for axis, c in zip(self._axes, columns, strict=True) for a in axis.features(c)])
+    def _features(self, points: Sequence[Point], scales: Floats) -> Floats:
+        knobs = zip(self._axes, np.array(points).T, scales, strict=True)
+        return np.hstack(
+            [aspect * scale for axis, column, scale in knobs for aspect in axis.features(column)]
+        )
 
-    def _pool(self, ranked: Sequence[Point]) -> list[Point]:
+    def _pool(self, ranked: Sequence[Point], varied: int) -> list[Point]:
         near = [self._neighbours(point) for point in ranked[:_LEADERS]]
-        near.append(self._mutants([*ranked[:_PARENTS], *self._runners_up[:_PARENTS]]))
+        share = min(0.5, _KNOBS_PER_MUTATION / max(varied, 1))
+        near.append(self._mutants([*ranked[:_PARENTS], *self._runners_up[:_PARENTS]], share))
         carried = filter(self._lattice.is_open, self._runners_up)
         return list(dict.fromkeys([*self._open(np.concatenate(near)), *carried, *self._random_points()]))
 
@@ -113,9 +220,9 @@ class Proposer:
             blocks.append(block)
         return np.concatenate(blocks)
 
-    def _mutants(self, parents: Sequence[Point]) -> Indices:
+    def _mutants(self, parents: Sequence[Point], share: float) -> Indices:
         chosen = self._generator.choice(np.array(parents), _MUTANTS)
-        changed = self._generator.random(chosen.shape) < min(0.5, _KNOBS_PER_MUTATION / len(self._axes))
+        changed = self._generator.random(chosen.shape) < share
         return np.where(changed, self._draw(_MUTANTS), chosen)
 
     def _open(self, rows: Indices) -> list[Point]:

@@ -5,6 +5,7 @@ A trial's parameters are indices into the lattice's axes, and a failure is an in
 
 import random
 from abc import abstractmethod
+from collections.abc import Callable
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
@@ -13,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
 from harness.search.lattice import Lattice, Point
+from harness.search.lessons import Lessons
 from harness.search.proposer import Proposer
 
 
@@ -68,31 +70,23 @@ class GridSampler(LatticeSampler):
 
 
 class SurrogateSampler(LatticeSampler):
-    def __init__(self, lattice: Lattice, seed: int) -> None:
+    def __init__(self, lattice: Lattice, seed: int, lessons: Callable[[], Lessons]) -> None:
         super().__init__(lattice, seed)
+        self._lessons = lessons
         self._proposer = Proposer(lattice, self._rng)
         self._thread_pools = ThreadpoolController()
-        self._points: dict[int, Point] = {}  # by trial number
 
     def _choose(self, study: optuna.Study) -> Point | None:
         if (spare := self._proposer.spare()) is not None:
             return spare
-        latencies: dict[Point, float] = {}
-        pending: list[Point] = []
-        for trial in study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.RUNNING)):
-            if (point := self._point(trial)) is None:
-                continue
-            if trial.value is None:
-                pending.append(point)
-            else:
-                latencies[point] = trial.value
+        running = map(self._point, study.get_trials(deepcopy=False, states=(TrialState.RUNNING,)))
+        pending = [point for point in running if point is not None]
         # While compilers fill the cores, BLAS threads spend far longer waiting for each other than working.
         with self._thread_pools.limit(limits=1, user_api="blas"):
-            point = self._proposer.propose(latencies, pending)
+            point = self._proposer.propose(self._lessons(), pending)
         return self._lattice.random_open(self._rng) if point is None else point
 
     def _point(self, trial: FrozenTrial) -> Point | None:
         """None for the trial that is being sampled."""
-        if trial.number not in self._points and len(trial.params) == len(self._lattice.axes):
-            self._points[trial.number] = tuple(trial.params[name] for name in self._lattice.axes)
-        return self._points.get(trial.number)
+        axes = self._lattice.axes
+        return tuple(trial.params[name] for name in axes) if len(trial.params) == len(axes) else None

@@ -6,12 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from harness.errors import UserError
+from harness.problems.folder import select_shapes
 from harness.project import Project
-from harness.records import Device, Shape
+from harness.records import Device, Problem, Shape
+from harness.results.score import ranked_shapes
 from harness.variants.registry import Registry
 from harness.variants.variant import NotAVariantError, Variant
 
 _REASONS_SHOWN = 10
+
+
+def shapes_to_tune(problem: Problem, wanted: str | None, note: Callable[[str], None]) -> list[Shape]:
+    """Those that were asked for, or else those that count towards the score."""
+    if wanted is not None:
+        return select_shapes(problem, wanted)
+    if len(shapes := list(ranked_shapes(problem))) < len(problem.shapes):
+        names = ", ".join(map(str, shapes))
+        note(f"Tuning only {names}, since the board ranks no other shape; --shape all tunes every one.")
+    return shapes
 
 
 def runnable(

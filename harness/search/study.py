@@ -3,7 +3,7 @@
 import math
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import optuna
 from optuna.samplers import BaseSampler, TPESampler
@@ -12,14 +12,15 @@ from optuna.trial import TrialState
 from harness.errors import UserError
 from harness.records import Config
 from harness.search.lattice import Lattice, Point
+from harness.search.lessons import LOCAL_NOISE, Lessons, Outcome
 from harness.search.sampler import ExhaustedError, GridSampler, RandomSampler, SurrogateSampler, distributions
 from harness.variants.space import Space
 
-_FACTORIES: dict[str, Callable[[Lattice, int], BaseSampler]] = {
+_FACTORIES: dict[str, Callable[[Lattice, int, Callable[[], Lessons]], BaseSampler]] = {
     "auto": SurrogateSampler,
-    "tpe": lambda _, seed: TPESampler(seed=seed % 2**32),
-    "random": RandomSampler,
-    "grid": GridSampler,
+    "tpe": lambda _, seed, __: TPESampler(seed=seed % 2**32),
+    "random": lambda lattice, seed, _: RandomSampler(lattice, seed),
+    "grid": lambda lattice, seed, _: GridSampler(lattice, seed),
 }
 SAMPLERS: tuple[str, ...] = tuple(_FACTORIES)
 
@@ -27,17 +28,22 @@ _PROPOSALS_PER_ASK = 10  # only TPE needs more than one: it knows neither the ru
 
 
 class Study:
-    def __init__(self, space: Space, sampler: str = "auto", seed: int = 0) -> None:
+    def __init__(
+        self, space: Space, sampler: str = "auto", seed: int = 0, noise: float = LOCAL_NOISE
+    ) -> None:
         if sampler not in SAMPLERS:
             raise UserError(f"unknown sampler {sampler!r}: choose from {', '.join(SAMPLERS)}")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._lattice = Lattice(space)
         self._distributions = distributions(self._lattice)
-        self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed))
+        self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed, self.lessons))
         self._rng = random.Random(seed)
         self._suggested: deque[Point] = deque()
         self._pending: dict[Point, optuna.Trial] = {}
-        self._told: dict[Point, float] = {}
+        self._told: dict[Point, Outcome] = {}
+        self._builds: dict[Point, bool] = {}
+        self._noise = noise
+        self._lessons: Lessons | None = None
 
     def ask(self) -> Config | None:
         """A valid configuration never asked or told before, or None if a bounded search finds none."""
@@ -56,18 +62,27 @@ class Study:
             if point in self._pending:
                 self._study.tell(trial, state=TrialState.FAIL)
             else:
-                self._study.tell(trial, self._told.get(point, math.inf))
+                self._study.tell(trial, self._told.get(point, Outcome(math.inf)).latency_us)
         fallback = self._lattice.random_open(self._rng)
         return None if fallback is None else self._start_at(fallback)
 
-    def tell(self, config: Config, latency_us: float | None) -> None:
-        """None means that it failed. It need not have been asked; outside the domains, it is ignored."""
+    def tell(
+        self,
+        config: Config,
+        latency_us: float | None,
+        passed_tests: Iterable[str] = (),
+        failed_test: str = "",
+    ) -> None:
+        """None means that it failed. It need not have been asked; outside the domains, it is ignored.
+
+        Tests are given by their keys. One that failed a test had passed on the shape itself.
+        """
         point = self._lattice.point(config)
         if point is None:
             return
         value = math.inf if latency_us is None or math.isnan(latency_us) else latency_us
         self._lattice.take(point)
-        self._told[point] = value
+        self._told[point], self._lessons = Outcome(value, frozenset(passed_tests), failed_test), None
         if point in self._pending:
             self._study.tell(self._pending.pop(point), value)
         else:
@@ -76,6 +91,16 @@ class Study:
                     params=self._params(point), distributions=self._distributions, value=value
                 )
             )
+
+    def tell_build(self, config: Config, compiled: bool) -> None:
+        """What happened on another shape. It is only a warning, and the configuration stays open."""
+        if (point := self._lattice.point(config)) is not None:
+            self._builds[point], self._lessons = compiled or self._builds.get(point, False), None
+
+    def lessons(self) -> Lessons:
+        if self._lessons is None:
+            self._lessons = Lessons(self._lattice, dict(self._told), dict(self._builds), self._noise)
+        return self._lessons
 
     def suggest(self, config: Config) -> None:
         """Try this before the sampler's own choices, unless it is outside the space or seen by then."""

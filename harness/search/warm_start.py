@@ -1,4 +1,4 @@
-"""Configurations worth trying first, from what the store knows of related work."""
+"""What the store knows of related work: configurations worth trying first, and those that do not build."""
 
 import json
 import math
@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from harness.records import Arguments, Config, Shape
-from harness.results.index import ResultsIndex
+from harness.results.index import ResultsIndex, config_of
 from harness.results.result import strength
 from harness.results.rows import Row
 from harness.variants.variant import Variant
 
 _PER_SOURCE = 2
 _SOURCES = 4
+_MOST_BUILDS = 200  # the latest, of each other shape
 
 
 def leads(index: ResultsIndex, variant: Variant, shape: Shape, device: str) -> Iterator[Config]:
@@ -30,6 +31,28 @@ def leads(index: ResultsIndex, variant: Variant, shape: Shape, device: str) -> I
     nearest = sorted(sources, key=remoteness)[:_SOURCES]
     for rank in zip_longest(*(_winners(sources[source]) for source in nearest)):
         yield from (variant.complete(shape, row.knobs) for row in rank if row)
+
+
+def builds_elsewhere(
+    index: ResultsIndex, variant: Variant, shape: Shape, device: str
+) -> list[tuple[Config, bool]]:
+    """Whether each configuration compiled on the other shapes. Empty if all did, which says nothing new."""
+    others = (other for other in index.problem.shapes if other.key != shape.key)
+    rows = [
+        (other, row)
+        for other in others
+        for row in index.in_scope(device, other).get(variant.name, [])[-_MOST_BUILDS:]
+        if row.status == "ok" or _did_not_build(row)
+    ]
+    if all(row.status == "ok" for _, row in rows):
+        return []
+    configs = ((config_of(variant, row, other), row.status == "ok") for other, row in rows)
+    return [(variant.complete(shape, config), built) for config, built in configs if config is not None]
+
+
+def _did_not_build(row: Row) -> bool:
+    """The judge reports a build error as a runtime error."""
+    return row.status == ("runtime_error" if row.stage == "judge" else "compile_error")
 
 
 def _winners(rows: list[Row]) -> list[Row]:

@@ -1,6 +1,7 @@
 """The `check` mode: verify a kernel, and take no time. The other modes start with it."""
 
 import itertools
+import time
 
 from harness.worker.trial import SLOW_S, Trial
 from harness.worker.verify import Kernel, Verifier
@@ -16,14 +17,16 @@ def check(trial: Trial, kernel: Kernel) -> Verifier:
         trial.verifier(kernel, case).verify(next(trial.far_offsets))
     verifier = trial.verifier(kernel, job.shape)
     for offset in itertools.islice(trial.near_offsets if job.stage == "screen" else trial.far_offsets, 2):
+        started = time.monotonic()
         verifier.verify(offset)
+        trial.checked_call_s = time.monotonic() - started
     trial.reference_s = verifier.making_input_s + verifier.checking_s
     for _ in trial.while_time_lasts(trial.stress_calls if job.stress else 0, STRESS_S):
         verifier.repeat(lambda: None)
-    if job.stage != "screen":
+    if job.stage != "screen":  # which runs its tests after timing
         verifier.drop_tensors()
-    for test in job.tests:
-        _test(trial, trial.verifier(kernel, test))
+        for test in job.tests:
+            _test(trial, trial.verifier(kernel, test))
     trial.instruments.lease.start_case(job.shape)
     trial.instruments.before_timing()
     return verifier

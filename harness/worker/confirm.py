@@ -5,7 +5,7 @@ import statistics
 from harness.worker.check import check
 from harness.worker.evaluator import judge
 from harness.worker.signature import signature
-from harness.worker.trial import Trial
+from harness.worker.trial import FEWEST_SAMPLES, Trial
 from harness.worker.verify import Kernel, Verifier
 
 _DISTURBED = 1.25  # the mean of a series over its median
@@ -48,7 +48,8 @@ def _time_by_evaluator(trial: Trial) -> None:
     evaluator = trial.instruments.reference.problem.evaluator
     assert evaluator
     trial.protocol = f"evaluator/{evaluator.code[:8]}"
-    result = judge(trial.job.shape, trial.job.tests, trial.instruments)
+    most_samples = max(int(trial.job.seconds / trial.checked_call_s), FEWEST_SAMPLES)
+    result = judge(trial.job.shape, trial.job.tests, trial.instruments, most_samples)
     assert result.mean_us
     trial.samples_us = (result.mean_us,)  # its log holds no single samples
     trial.extra |= result.statistics

@@ -6,11 +6,13 @@ so the lock, the build cache and the limits still hold, and a crash is a crash: 
 
 import copy
 import gc
+import inspect
 import os
 import runpy
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal, Self
@@ -23,10 +25,14 @@ from harness.worker.snapshot import WrongAnswer
 from harness.worker.verify import Instruments
 
 _BAD_CASES = 113
+_REPEATS = "max_repeats"  # the parameter through which upstream's evaluators bound their timing loops
 
 
 def evaluate(
-    problem: Problem, mode: Literal["test", "leaderboard"], cases: Sequence[Shape]
+    problem: Problem,
+    mode: Literal["test", "leaderboard"],
+    cases: Sequence[Shape],
+    most_samples: int | None = None,
 ) -> dict[str, str]:
     """The log of a public run. The current folder becomes the judge's, and `submission` is imported."""
     assert problem.evaluator
@@ -37,7 +43,7 @@ def evaluate(
     with (
         tempfile.TemporaryFile() as log,
         mock.patch.multiple(sys, argv=[main, mode, "cases.txt"], path=[str(folder), *sys.path]),
-        mock.patch("multiprocessing.pool.Pool", _ThisProcess),
+        mock.patch("multiprocessing.pool.Pool", partial(_ThisProcess, most_samples)),
     ):
         os.environ["POPCORN_FD"] = str(os.dup(log.fileno()))  # the evaluator closes it
         try:
@@ -51,7 +57,7 @@ def evaluate(
         return parse_log(log.read().decode(errors="replace"))
 
 
-def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments) -> CaseResult:
+def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments, most_samples: int) -> CaseResult:
     """The tests, then the ranked run of one shape."""
     problem, lease, isolation = instruments.reference.problem, instruments.lease, instruments.isolation
     submission: Any = sys.modules["submission"]
@@ -65,7 +71,7 @@ def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments) -> Cas
         lease.start_case(shape)
         submission.custom_kernel = isolation.confined(submission.custom_kernel)
         with isolation.timing(only_timers=True):
-            return _passed(evaluate(problem, "leaderboard", [shape]), "benchmark")
+            return _passed(evaluate(problem, "leaderboard", [shape], most_samples), "benchmark")
 
 
 def _passed(log: dict[str, str], kind: Literal["test", "benchmark"]) -> CaseResult:
@@ -84,18 +90,23 @@ class _ThisProcess:
 
     def __init__(
         self,
+        most_samples: int | None,
         processes: int | None = None,
         initializer: Callable[..., object] | None = None,
         initargs: Sequence[object] = (),
         *_: object,
         **__: object,
     ) -> None:
+        self._most_samples = most_samples
         if initializer:
             initializer(*initargs)
 
     def apply(self, function: Callable[..., Any], args: Any = (), kwds: Any = None) -> Any:
         # Evaluators move a case's seed in place, and count on that being their own copy.
-        return function(*copy.deepcopy(args), **copy.deepcopy(kwds or {}))
+        call = inspect.signature(function).bind(*copy.deepcopy(args), **copy.deepcopy(kwds or {}))
+        if self._most_samples and isinstance(repeats := call.arguments.get(_REPEATS), int):
+            call.arguments[_REPEATS] = min(repeats, self._most_samples)
+        return function(*call.args, **call.kwargs)
 
     def apply_async(self, function: Callable[..., Any], args: Any = (), kwds: Any = None) -> Any:
         result = self.apply(function, args, kwds)

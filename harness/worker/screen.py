@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections.abc import Callable
 
 from harness.records import Timing
@@ -11,6 +12,7 @@ from harness.worker.trial import SLOW_S, Trial
 from harness.worker.verify import Kernel, Verifier
 
 SCREEN_S = 0.3
+_TESTS_S = 2.0  # after which a new leader starts no more tests, and confirming runs the rest
 _SAMPLES_BEFORE_GIVING_UP = 7
 _SAMPLES_BETWEEN_LOOKS = 32
 _PRECISE = 0.006  # a standard error. Two processes differ by about as much
@@ -21,7 +23,23 @@ def screen(trial: Trial, kernel: Kernel) -> Verifier:
     verifier = check(trial, kernel)
     with trial.instruments.isolation.timing():
         _time(trial, verifier)
+    if trial.job.tests:
+        verifier.drop_tensors()
+        _run_tests(trial, kernel)
     return verifier
+
+
+def _run_tests(trial: Trial, kernel: Kernel) -> None:
+    """Otherwise a value that is fast because it is wrong on other sizes would lead the whole search."""
+    job, deadline = trial.job, time.monotonic() + _TESTS_S
+    leads = job.leader_us is None or statistics.fmean(trial.samples_us) < job.leader_us
+    trial.extra["tests"] = passed = []
+    for number, test in enumerate(job.tests):
+        if number >= job.required_tests and (not leads or time.monotonic() > deadline):
+            break
+        trial.verifier(kernel, test).verify(next(trial.far_offsets))
+        passed.append(test.args)
+    trial.instruments.lease.start_case(job.shape)
 
 
 def _time(trial: Trial, verifier: Verifier) -> None:

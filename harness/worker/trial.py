@@ -34,6 +34,7 @@ class Trial:
         self.far_offsets = itertools.count(job.seed, _SEED_STEP)
         self.protocol = ""
         self.reference_s: float | None = None  # to make an input and check an output
+        self.checked_call_s = 0.0  # the same, and the call between them
         self.samples_us: tuple[float, ...] = ()
         self.extra: dict[str, Any] = {}
 

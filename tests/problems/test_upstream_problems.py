@@ -168,6 +168,25 @@ def test_tuning_screens_like_the_evaluator_and_confirms_by_it(toy: Toy) -> None:
     assert sorted(folder.parent.rglob("*")) == before
 
 
+@pytest.mark.parametrize(("seconds", "samples"), [(1e-9, 3), (1e9, 100)])
+def test_a_slow_evaluator_takes_only_the_samples_that_there_is_time_for(
+    toy: Toy, monkeypatch: pytest.MonkeyPatch, seconds: float, samples: int
+) -> None:
+    evaluator = (folder := checkout(toy.folder)).parent / "eval.py"
+    text = evaluator.read_text().replace("def run(case):", "def run(case, max_repeats):")
+    text = text.replace("range(3):", "range(max_repeats):\n        os.environ['RUNS'] = str(_ + 1)")
+    text = text.replace("(case,)", "(case, 100)").replace('"err": 10', '"runs": os.environ["RUNS"]')
+    evaluator.write_text(text)
+    for name, value in toy.env.items():
+        monkeypatch.setenv(name, value)
+    project = Project.open(toy.root, str(folder))
+    shape = project.problem.shapes[0]
+    job = Job(project.registry.find("starter").render(shape, {}), shape, "confirm", seconds=seconds)
+    with open_target(project, TargetOptions("cpu", 1)) as target:
+        (measured,) = target.evaluate([job])
+    assert (measured.status, measured.extra["runs"]) == ("ok", samples)
+
+
 def test_failures_under_the_evaluator_alone(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:
     folder = checkout(toy.folder, CPU_REFERENCE, task=TASK + "ranked_timeout: 2\n")
     faults = {

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pkgutil
+import re
 import signal
 from collections import Counter
 from datetime import UTC, datetime
@@ -243,8 +244,18 @@ def test_exploring_comes_before_repeats_and_then_it_stops(toy: Toy, kernelbot: F
 def test_a_board_that_runs_only_its_last_shape(toy: Toy, kernelbot: FakeKernelBot) -> None:
     kernelbot.boards["toy"].ranking_by = "last"
     assert "runs only S6" in tune(toy, 2, "--shape", "S2").err
-    assert tune(toy, 9, "--trials", "2").status == 0
+    result = tune(toy, 9, "--trials", "2")
+    assert result.status == 0 and "Tuning only S6 (n=6)" in result.err
     assert list(trials(toy)["shape"]) == ["S6", "S6"]
+
+
+def test_failures_are_learnt_from_upload_to_upload(toy: Toy, kernelbot: FakeKernelBot) -> None:
+    kernelbot.boards["toy"].ranking_by = "last"
+    top = "".join(f"K{number} = 0  # tune: 0, 1\n" for number in range(12))
+    add(toy, "if K0 or K1 or K2: return 'wrong'", top)  # 7 random points in 8
+    result = tune(toy, 30)
+    assert len(trials(toy)) == 30 and len(failures(toy)) <= 10
+    assert re.search(r"Learnt of v1 on S6: fails with K[012]=1", result.err)
 
 
 def test_candidates_are_rejected_and_deferred(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:
