@@ -7,7 +7,6 @@ and must render to valid Python at random configurations. Nothing is run. It exi
 
 import argparse
 import ast
-import functools
 import io
 import random
 import re
@@ -21,15 +20,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import PROBLEM, ROOT
-from real_files import problems_by_board, submissions
+from real_files import folders_by_board, problem_folder, problem_in, submissions
 
 from harness.discovery.copies import copy_files
 from harness.discovery.proposal import propose
 from harness.errors import UserError
 from harness.files import read_text
 from harness.newer_syntax import in_older_syntax
-from harness.problems.folder import load_problem
 from harness.records import Problem
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
@@ -51,13 +48,13 @@ def main() -> None:
     parser.add_argument("--misses", action="store_true", help="list the files that yield nothing")
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # of invalid escapes in other people's strings
-    usual, problems = load_problem(ROOT / "configs" / PROBLEM), problems_by_board(args.problems)
+    boards = folders_by_board(args.problems)
     total: Counter[str] = Counter()
     counts, growth, seconds = [], [], []
     for folder in args.folders:
         tally: Counter[str] = Counter()
         for path, board in submissions(folder):
-            problem, started = problems.get(board) or _beside(path) or usual, time.monotonic()
+            problem, started = problem_in(problem_folder(path, board, boards)), time.monotonic()
             try:
                 sized = NAMES_A_SIZE.search(" ".join(_code_words(read_text(path))))
                 tally["naming"] += bool(sized)
@@ -94,19 +91,6 @@ def main() -> None:
     sys.exit(
         bool(total["faults"]) or not total["naming"] or total["yielding"] < WANTED_SHARE * total["naming"]
     )
-
-
-@functools.cache
-def _problem_in(folder: Path) -> Problem | None:
-    try:
-        return load_problem(folder) if (folder / "task.yml").exists() else None
-    except UserError:
-        return None
-
-
-def _beside(path: Path) -> Problem | None:
-    """The problem of the nearest folder above the file that has a task.yml."""
-    return next(filter(None, map(_problem_in, path.parents)), None)
 
 
 def _report(label: str, tally: Counter[str]) -> None:

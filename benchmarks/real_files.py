@@ -1,15 +1,14 @@
 """Finding the submissions in other people's folders, and the problems that they are for."""
 
-import contextlib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import common  # noqa: F401  # puts this checkout on the path
+from common import PROBLEM, ROOT
 
 from harness.errors import UserError
 from harness.problems.folder import load_problem
-from harness.records import Problem
 
 
 def submissions(folder: Path) -> Iterator[tuple[Path, str]]:
@@ -23,10 +22,22 @@ def submissions(folder: Path) -> Iterator[tuple[Path, str]]:
             yield path.resolve(), board[1] if board else ""
 
 
-def problems_by_board(folder: Path | None) -> dict[str, Problem]:
-    problems = {}
-    for task in sorted(folder.rglob("task.yml")) if folder else ():
-        with contextlib.suppress(UserError):
-            problem = load_problem(task.parent)
-            problems[problem.leaderboard] = problem
-    return problems
+problem_in = functools.cache(load_problem)
+
+
+def folders_by_board(checkout: Path | None) -> dict[str, Path]:
+    folders = (task.parent.resolve() for task in (sorted(checkout.rglob("task.yml")) if checkout else ()))
+    return {problem_in(folder).leaderboard: folder for folder in folders if _loads(folder)}
+
+
+def problem_folder(path: Path, board: str, boards: Mapping[str, Path]) -> Path:
+    """That of the file's board, else the nearest one above the file, else this checkout's usual one."""
+    return boards.get(board) or next(filter(_loads, path.parents), ROOT / "configs" / PROBLEM)
+
+
+@functools.cache
+def _loads(folder: Path) -> bool:
+    try:
+        return (folder / "task.yml").exists() and bool(problem_in(folder))
+    except UserError:
+        return False

@@ -12,6 +12,7 @@ from harness.discovery.copies import copies_of, is_copy, write_copy
 from harness.discovery.proposal import Proposal, propose
 from harness.errors import UserError
 from harness.project import Project
+from harness.variants.additions import SLICE
 from harness.variants.knobs import Knob
 from harness.variants.literals import Setting
 from harness.variants.variant import Variant
@@ -44,6 +45,7 @@ class KnobsResult(Record):
     variant: str
     path: Path
     knobs: list[FoundKnob]
+    constraints: list[str]  # those that it has, and those that a marked copy would gain
     copy: MarkedCopy | None
 
 
@@ -55,7 +57,8 @@ def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
         by_mark.setdefault((knob.path, knob.line, knob.name, knob.start, knob.values), []).append(knob)
     found = [_found(same, proposal) for same in by_mark.values()]
     copy = _existing_copy(project, variant) or (_new_copy(project, proposal) if write else None)
-    return KnobsResult(variant.label, variant.path, found, copy)
+    constraints = [*(one.text for one in variant.constraints), *proposal.constraints]
+    return KnobsResult(variant.label, variant.path, found, constraints, copy)
 
 
 def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
@@ -79,7 +82,7 @@ def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
     note(f"Found {names} in {wanted}. Tuning a marked copy, which you may edit: {copy.path}")
     if earlier:
         note(f"{max(earlier).name} was made from other code or marks, and is kept as it is.")
-    if proposal.constraints:
+    if any(knob.frame == SLICE for knob in proposal.marked.knobs):
         command = shlex.join(["harness", "compare", wanted, copy.name, "--run"])
         note(f"The copy never autotunes. To time it against the autotuner afterwards, run `{command}`.")
     return str(copy.path)

@@ -1,6 +1,5 @@
 """The literals of C-family code that could be knobs."""
 
-import ast
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,7 +8,15 @@ from tree_sitter import Node
 
 from harness.discovery import roles
 from harness.discovery.c_program import CProgram, Launch, local_value
-from harness.discovery.c_tree import CTree, ancestors, declared_name, function_of, parts_of, text_of
+from harness.discovery.c_tree import (
+    CTree,
+    ancestors,
+    as_python,
+    declared_name,
+    function_of,
+    parts_of,
+    text_of,
+)
 from harness.discovery.python_sites import CEILING_DIVISION
 from harness.discovery.roles import Role, role_of
 from harness.discovery.shapes import ShapeRules
@@ -80,6 +87,9 @@ class CSites:
             role = self._role(name, scope, literals[0], is_constant and not scope)
             if role in (roles.TILE, roles.WORK) and self._is_instruction_size(name, literals[0]):
                 continue
+            is_detected = any(one.type in ("preproc_if", "preproc_else") for one in ancestors(node))
+            if name in self._listed_sizes or (is_detected and role in (roles.SWITCH, roles.MODE)):
+                continue
             for literal in literals if role and (is_constant or role is not roles.SWITCH) else ():
                 for site in self._site(tree, literal, name, role):
                     launches = self._launches_sized_by(name, scope, role)
@@ -115,6 +125,16 @@ class CSites:
         return bool(found and found["literal"] in self._instruction_sides and name not in self._counted)
 
     @cached_property
+    def _listed_sizes(self) -> set[str]:
+        """The sizes of arrays whose items are written out, as the N in `int steps[N] = {1, 2}`."""
+        return {
+            text_of(parts[0].child_by_field_name("size"))
+            for tree in self._program.trees
+            for parts in map(parts_of, tree.find("init_declarator"))
+            if parts[0].type == "array_declarator" and len(set(map(text_of, parts_of(parts[-1])))) > 1
+        }
+
+    @cached_property
     def _instruction_sides(self) -> set[str]:
         texts = (text_of(tree.root) for tree in self._program.trees)
         return {side for text in texts for found in _INSTRUCTION.findall(text) for side in found if side}
@@ -122,7 +142,7 @@ class CSites:
     @cached_property
     def _counted(self) -> set[str]:
         """The names that are divided, that bound a loop or an array, or that a template is given."""
-        parts = []
+        parts: list[str] = []
         for tree in self._program.trees:
             for node in tree.find("binary_expression", "for_statement", "array_declarator"):
                 is_division = text_of(node.child_by_field_name("operator")) == "/"
@@ -273,7 +293,7 @@ class CSites:
         for above in ancestors(node):
             condition = above.child_by_field_name("condition")
             if above.type in ("if_statement", "conditional_expression") and condition and condition != node:
-                test = _as_python(text_of(condition))
+                test = as_python(text_of(condition))
                 is_taken = node == above.child_by_field_name("consequence")
                 shapes &= self._rules.where(test, is_taken) if test else shapes
             node = above
@@ -289,13 +309,3 @@ def _choices(value: Node) -> list[Node]:
     if value.type in ("parenthesized_expression", "initializer_list") and len(parts_of(value)) == 1:
         return _choices(parts_of(value)[0])
     return [value] if value.type in ("number_literal", "true", "false", "preproc_arg") else []
-
-
-def _as_python(condition: str) -> ast.expr | None:
-    text = re.sub(r"!(?!=)", " not ", condition.replace("&&", " and ").replace("||", " or ")).replace(
-        "/", "//"
-    )
-    try:
-        return ast.parse(f"({text})", mode="eval").body
-    except (SyntaxError, ValueError, RecursionError):
-        return None

@@ -1,5 +1,6 @@
 """The syntax tree of C, C++, CUDA or HIP text, whether it is a file or a Python string."""
 
+import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -86,3 +87,14 @@ def declared_name(node: Node | None) -> str:
 
 def function_of(node: Node) -> Node | None:
     return next((one for one in ancestors(node) if one.type == "function_definition"), None)
+
+
+def as_python(condition: str) -> ast.expr | None:
+    """A condition on whole numbers, if Python has the same syntax for it."""
+    text = re.sub(r"!(?!=)", " not ", condition.replace("&&", " and ").replace("||", " or ")).replace(
+        "/", "//"
+    )
+    try:
+        return ast.parse(f"({text})", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError):
+        return None

@@ -1,8 +1,5 @@
 """From a variant to the knobs that it could have, and its files with those knobs marked."""
 
-import ast
-import contextlib
-import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,14 +8,16 @@ from pathlib import Path
 
 from harness.discovery import roles
 from harness.discovery.agreement import leaders
+from harness.discovery.c_limits import limits
 from harness.discovery.c_program import CProgram
 from harness.discovery.c_sites import CSites
 from harness.discovery.c_tree import CTree, embedded_trees
+from harness.discovery.fixed import is_fixed
 from harness.discovery.marking import Clause, MarkableText, listed
 from harness.discovery.python_flow import Flow
 from harness.discovery.python_reach import Reach
 from harness.discovery.python_sites import PythonSites
-from harness.discovery.shapes import ShapeRules, plain
+from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Site
 from harness.discovery.triton_sites import triton_sites
 from harness.errors import UserError
@@ -30,9 +29,7 @@ from harness.variants.sources import C_SUFFIXES, Sources
 from harness.variants.variant import MAX_KNOBS, Variant, load_variant, source_files
 
 MOST_KNOBS_A_SHAPE = 24  # a search of minutes learns little about more
-_MOST_RANKED = 2_000
-# How many values share a scale in these formats. Files often call that just `BLOCK`.
-_SCALE_BLOCKS = {"mxfp": 32, "e8m0": 32, "nvfp4": 16}
+_MOST_SITES = 2_000  # comparing them takes quadratic time
 
 
 @dataclass(frozen=True)
@@ -45,28 +42,45 @@ class Proposal:
 
 
 def propose(variant: Variant, problem: Problem) -> Proposal:
-    """Headers and `_modules` may serve other kernels, so they count only if its own files have nothing."""
-    texts = {path: read_text(path) for path in source_files([variant]) if path.suffix in (".py", *C_SUFFIXES)}
-    texts[variant.path] = read_text(variant.path)
-    shapes = [shape for shape in problem.shapes if _may_serve(variant, shape)]
     try:
-        sites = [
-            site for site in _sites(variant, problem, shapes, texts) if not _is_fixed(site, problem, variant)
-        ]
+        return _propose(variant, problem)
     except RecursionError:
         raise UserError("is nested too deeply to look for knobs; mark them yourself", variant.path) from None
-    files = {path: MarkableText(text, path.suffix not in C_SUFFIXES) for path, text in texts.items()}
-    found = []
-    for site in leaders(sites):
-        assert site.role
-        own = [shape for shape in shapes if shape.name in site.shapes]
-        site.values = site.values or site.role.values(site.default, site.name, own)
-        members = [site, *(follower for follower, _ in site.followers)]
-        if len(site.values) > 1 and all(files[one.path].line_of(one) for one in members):
-            found.append(site)
-    in_own_files = [site for site in found if site.path in (variant.path, *variant.reads)]
-    chosen = _most_promising(in_own_files if in_own_files or variant.knobs else found, variant, shapes)
-    return _marked(variant, problem, chosen, files, shapes)
+
+
+def _propose(variant: Variant, problem: Problem) -> Proposal:
+    code = (
+        path
+        for path in source_files([variant])
+        if path == variant.path or path.suffix in (".py", *C_SUFFIXES)
+    )
+    files = {path: MarkableText(read_text(path), path.suffix not in C_SUFFIXES) for path in code}
+    shapes = [shape for shape in problem.shapes if _may_serve(variant, shape)]
+    modules = [PythonText(file.text, path) for path, file in files.items() if path.suffix not in C_SUFFIXES]
+    trees = [CTree(file.text, path) for path, file in files.items() if path.suffix in C_SUFFIXES]
+    program = CProgram([*trees, *(tree for one in modules for tree in embedded_trees(one.text, one.path))])
+    sites = _sites(variant, modules, program, ShapeRules(problem, shapes))
+    free = (site for site in sites if not is_fixed(site, problem, variant.source))
+    found = [
+        site for site in leaders([*itertools.islice(free, _MOST_SITES)]) if _can_vary(site, files, shapes)
+    ]
+    # Headers and `_modules` may serve other kernels, so they count only if its own files have nothing.
+    own = [site for site in found if site.path in (variant.path, *variant.reads)]
+    knobs = _named(
+        _most_promising(own if own or variant.knobs else found, variant, shapes), variant, problem, shapes
+    )
+    clauses = [clause for knob in knobs for clause in (knob, *_followers(knob))]
+    texts = {
+        path: file.with_marks(marks)
+        for path, file in files.items()
+        if (marks := [clause for clause in clauses if clause.site.path == path])
+    }
+    marked = load_variant(variant.name, variant.path, problem, Sources(texts)) if texts else variant
+    reasons = {(one.site.path, _line(one.site, files), one.name): _reason(one.site, files) for one in knobs}
+    constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
+    if not variant.knobs:  # or else the user has said what is valid
+        constraints += limits(program, _tuned_constants(clauses), marked.knobs)
+    return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)))
 
 
 def _may_serve(variant: Variant, shape: Shape) -> bool:
@@ -74,119 +88,95 @@ def _may_serve(variant: Variant, shape: Shape) -> bool:
 
 
 def _sites(
-    variant: Variant, problem: Problem, shapes: Sequence[Shape], texts: Mapping[Path, str]
+    variant: Variant, modules: Sequence[PythonText], program: CProgram, rules: ShapeRules
 ) -> Iterator[Site]:
-    rules = ShapeRules(problem, shapes)
-    modules = [PythonText(text, path) for path, text in texts.items() if path.suffix not in C_SUFFIXES]
-    trees = [CTree(text, path) for path, text in texts.items() if path.suffix in C_SUFFIXES]
-    trees += [tree for module in modules for tree in embedded_trees(module.text, module.path)]
-    program = CProgram(trees)
     is_for_amd = any(word.startswith(("rocm", "gfx")) for word in variant.requirements.devices)
-    for module in modules:
-        flow = Flow(module, program.parameters)
-        elsewhere = {
-            word for other in modules if other is not module for word in re.findall(r"\w+", other.text)
-        }
-        python = PythonSites(flow, Reach(flow, rules, elsewhere))
-        yield from (site for site in python.literals() if not rules.is_argument(site.name))
-        yield from triton_sites(flow, python, is_for_amd)
     c_sites = CSites(program, rules)
-    for tree in trees:
+    for tree in program.trees:
         yield from c_sites.of(tree)
+    for module in modules:
+        flow, others = Flow(module, program.parameters), (one.text for one in modules if one is not module)
+        python = PythonSites(flow, Reach(flow, rules, set(re.findall(r"\w+", " ".join(others)))))
+        yield from triton_sites(flow, python, is_for_amd)
+        yield from (site for site in python.literals() if not rules.is_argument(site.name))
 
 
-def _is_fixed(site: Site, problem: Problem, variant: Variant) -> bool:
-    """Whether a block is the number format's, or one that the problem's own reference defines."""
-    if site.role is not roles.TILE:
-        return False
-    defined = _blocks_of(problem.files.get("reference.py", ""))
-    if roles.words_of(site.name) not in ("block", "block size", "blk", "blocksize"):
-        return (plain(site.name), site.default) in defined
-    sizes = [size for word, size in _SCALE_BLOCKS.items() if word in variant.source.lower()]
-    return site.default in (*sizes, *(size for _, size in defined))
-
-
-@functools.lru_cache(8)
-def _blocks_of(reference: str) -> frozenset[tuple[str, object]]:
-    found = set()
-    with contextlib.suppress(UserError):
-        for statement in PythonText(reference, Path()).tree.body:
-            match statement:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                    ast.Name(name), _, ast.expr() as value
-                ):
-                    parts = value.elts if isinstance(value, ast.Tuple) else [value]
-                    sizes = [part.value for part in parts if isinstance(part, ast.Constant)]
-                    found |= {(plain(name), size) for size in sizes if roles.role_of(name) is roles.TILE}
-    return frozenset(found)
+def _can_vary(site: Site, files: Mapping[Path, MarkableText], shapes: Sequence[Shape]) -> bool:
+    """It settles the site's values. A group is marked whole or not at all."""
+    assert site.role
+    own = [shape for shape in shapes if shape.name in site.shapes]
+    site.values = site.values or site.role.values(site.default, site.name, own)
+    for follower, _ in site.followers:
+        if not files[follower.path].line_of(follower):
+            follower.name = "same"  # its line may give its name to another literal
+    members = [site, *(follower for follower, _ in site.followers)]
+    return len(site.values) > 1 and all(files[one.path].line_of(one) for one in members)
 
 
 def _most_promising(sites: Sequence[Site], variant: Variant, shapes: Sequence[Shape]) -> list[Site]:
-    room = {shape.name: MOST_KNOBS_A_SHAPE - len(variant.knobs_for(shape)) for shape in shapes}
-
-    def priority(site: Site) -> tuple[int, int, bool]:
-        """One whole row of settings is worth more than the block sizes of several."""
-        earlier = (
-            one for one in sites[: sites.index(site)] if one.name == site.name and one.shapes & site.shapes
-        )
-        return (
-            (site.role.rank if site.role else 0) + 2 * sum(1 for _ in earlier),
-            len(site.shapes),
-            site.is_added,
-        )
-
-    sites, chosen = sorted(sites, key=lambda one: (one.path, one.start))[:_MOST_RANKED], []
-    for site in sorted(sites, key=priority):
-        if all(room[shape] > 0 for shape in site.shapes):
-            room.update({shape: room[shape] - 1 for shape in site.shapes})
-            chosen.append(site)
-    return sorted(chosen[: MAX_KNOBS - len(variant.knobs)], key=lambda one: (one.path, one.start))
-
-
-def _marked(
-    variant: Variant,
-    problem: Problem,
-    sites: Sequence[Site],
-    files: Mapping[Path, MarkableText],
-    shapes: Sequence[Shape],
-) -> Proposal:
-    everywhere = {shape.name for shape in problem.shapes}
-    taken = {
-        (knob.name, shape) for knob in variant.knobs for shape in ([knob.shape] if knob.shape else everywhere)
-    }
-    taken |= {(name, shape.name) for shape in problem.shapes for name in shape.args}
-    clauses, reasons, constraints = [], {}, []
-    for site in sites:
+    ordered, ranks = sorted(sites, key=lambda one: (one.path, one.start)), {}
+    for index, site in enumerate(ordered):
         assert site.role
-        tied = (
-            [shape.name for shape in shapes if shape.name in site.shapes]
-            if len(site.shapes) < len(shapes)
-            else []
+        # One whole row of settings is worth more than the block sizes of several.
+        repeats = sum(one.name == site.name and bool(one.shapes & site.shapes) for one in ordered[:index])
+        ranks[site] = site.role.rank + 2 * repeats, len(site.shapes), site.is_added
+    room = {shape.name: MOST_KNOBS_A_SHAPE - len(variant.knobs_for(shape)) for shape in shapes}
+    chosen: set[Site] = set()
+    for site in sorted(ordered, key=ranks.__getitem__):
+        if all(room[shape] > 0 for shape in site.shapes) and len(chosen) + len(variant.knobs) < MAX_KNOBS:
+            room.update({shape: room[shape] - 1 for shape in site.shapes})
+            chosen.add(site)
+    return [site for site in ordered if site in chosen]
+
+
+def _named(
+    sites: Sequence[Site], variant: Variant, problem: Problem, shapes: Sequence[Shape]
+) -> list[Clause]:
+    """Each is called what the file calls it, with a number if a shape has that name already."""
+    taken = {shape.name: {*shape.args, *variant.knobs_for(shape)} for shape in problem.shapes}
+    knobs = []
+    for site in sites:
+        tied = [
+            shape.name for shape in shapes if shape.name in site.shapes and len(site.shapes) < len(shapes)
+        ]
+        numbered = (f"{plain_name(site.name)}_{number}" for number in itertools.count(2))
+        first = [site.name] if not re.fullmatch(r"[Ss]\d+", site.name) else []  # it would be read as a shape
+        name = next(
+            one
+            for one in itertools.chain(first, numbered)
+            if all(one not in taken[shape] for shape in tied or taken)
         )
-        names = itertools.chain(
-            [site.name], (f"{plain_name(site.name)}_{number}" for number in itertools.count(2))
+        for shape in tied or taken:
+            taken[shape].add(name)
+        knobs.append(Clause(site, name, tied, listed(site.values)))
+    return knobs
+
+
+def _followers(knob: Clause) -> Iterator[Clause]:
+    for site, times in knob.site.followers:
+        multiple = f"{times} * {knob.name}" if times > 1 else knob.name
+        yield Clause(
+            site, site.name, knob.shapes, f"= {multiple} - {site.less}" if site.less else f"= {multiple}"
         )
-        name = next(one for one in names if taken.isdisjoint((one, shape) for shape in tied or everywhere))
-        taken |= {(name, shape) for shape in tied or everywhere}
-        clauses.append(Clause(site, name, tied, listed(site.values)))
-        for follower, times in site.followers:
-            formula = f"{f'{times} * ' * (times > 1)}{name}{f' - {follower.less}' * bool(follower.less)}"
-            clauses.append(Clause(follower, follower.name, tied, f"= {formula}"))
-        lines = sorted({_line(one, files) for one, _ in site.followers})
-        together = (
-            f"; kept together with line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}" if lines else ""
-        )
-        left_out = "; the launch leaves it out" if site.is_added and site.role is not roles.CHOICE else ""
-        reasons[site.path, _line(site, files), name] = site.role.reason + left_out + together
-        if site.role is roles.CHOICE:
-            constraints.append(f"{name} is not None")
-    texts = {
-        path: file.with_marks(own)
-        for path, file in files.items()
-        if (own := [clause for clause in clauses if clause.site.path == path])
+
+
+def _tuned_constants(clauses: Sequence[Clause]) -> dict[str, str]:
+    return {
+        one.site.name: one.values[1:] if one.values.startswith("=") else one.name
+        for one in clauses
+        if one.site.language == "c" and not one.site.scope and not one.site.twins
     }
-    marked = load_variant(variant.name, variant.path, problem, Sources(texts)) if texts else variant
-    return Proposal(variant, marked, texts, reasons, constraints)
+
+
+def _reason(site: Site, files: Mapping[Path, MarkableText]) -> str:
+    assert site.role
+    parts = [site.role.reason]
+    if site.is_added and site.role is not roles.CHOICE:
+        parts.append("the launch leaves it out")
+    if others := sorted({(one.path, _line(one, files)) for one, _ in site.followers}):
+        places = (f"line {line}" if path == site.path else f"{path.name}:{line}" for path, line in others)
+        parts.append(f"kept together with {', '.join(places)}")
+    return "; ".join(parts)
 
 
 def _line(site: Site, files: Mapping[Path, MarkableText]) -> int:

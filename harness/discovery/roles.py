@@ -106,6 +106,9 @@ STEPS = Role("steps in one pass of a loop", 2, _dividing(_MOST_SPLITS), most=64)
 WORK = Role("work for each thread or block: trades reuse against parallelism", 2, _count, most=65_536)
 GRID = Role("blocks in the grid: how evenly they fill the device", 1, _grid, 8)
 UNROLL = Role("unrolling: fewer branches, but more registers", 3, _fixed(1, 2, 4, 8, 16), most=64)
+PREFETCH = Role(
+    "how far ahead to fetch", 3, lambda written, *_: [0, *_nearest(written or 4, _powers(1, 256))], 0, 256
+)
 VECTOR = Role("elements in one load", 4, lambda written, *_: _powers(written // 4, 2 * written), most=32)
 GROUP = Role("the order of tiles, for reuse in L2", 4, _fixed(1, 2, 4, 8, 16), most=64)
 WAVES_PER_EU = Role("an occupancy hint, which limits registers", 3, _fixed(0, 1, 2, 3, 4), 0, 10)
@@ -153,7 +156,7 @@ _BY_NAME = [
         (_NOT_TUNED, FIXED),
         (r"^(?:use|enable) ", SWITCH),
         (r"\b[kn]?splits\b|\b[kn]?split[kn]?(?: (?:[kmn]v?|factor|count))?$", SPLIT),
-        (r"(?<!\d )\bn?stages\b|^num .*stage$|pipe\w* depth|prefetch (?:depth|dist)|^num buf\w*$", STAGES),
+        (r"(?<!\d )\bn?stages\b|^num .*stage$|pipe\w* depth|^num buf\w*$", STAGES),
         (rf"\b(?:warps|waves) {_AXIS}$|^(?:num )?{_AXIS} (?:warps|waves)$", WARPS_ON_AXIS),
         (r"\bn?(?:warps|waves)(?: per \w+)?$|^nw$", WARPS),
         (
@@ -164,6 +167,7 @@ _BY_NAME = [
         (r"\bper (?:thread|warp|wave|block|cta|wg|program|task)\b|coarse|^[ei]pt$", WORK),
         (r"^group (?:size )?m\b|^gsm$|^swizzle(?: size)?$", GROUP),
         (r"unroll", UNROLL),
+        (r"prefetch (?:depth|dist|ahead|\w+s$)", PREFETCH),
         (r"^vec(?:tor)?(?: (?:size|width|len))?$", VECTOR),
         (r"^(?:num |n ?|grid )(?:blocks|programs|sms|workgroups)$|^grid(?: size)?$|^blocks$", GRID),
         (r"\bsteps$", STEPS),

@@ -1,6 +1,7 @@
 """Literals as text: reading one, and finding the one on a line that a mark means."""
 
 import ast
+import contextlib
 import math
 import re
 import warnings
@@ -50,6 +51,7 @@ _KEY = re.compile(
       | \b(?P<assigned>[^\W\d]\w*+)\s*+(?:=(?!=)|(?=\{))""",
     re.VERBOSE,
 )
+_UNPACKING = re.compile(r"(?:[^:]*+:)?\s*+(?P<names>\w++(?:\s*+,\s*+\w++)++)\s*+=(?!=)")
 _PUNCTUATION = re.compile(rf"{STRING}|[][(){{}},;]")
 _ONLY_CLOSERS = re.compile(r"[uUlLfF]{0,3}[\s,;:)\]}>]*+")
 
@@ -103,16 +105,17 @@ def marked_literal(
 
     `listed` says whether to look for a tuple, and whether a `None` on the line is likely to be meant.
     """
-    if any(isinstance(one, tuple) for one in listed) and (
-        tuples := [found.span() for found in _TUPLE_OR_STRING.finditer(code) if found["tuple"]]
-    ):
+    tuples = [found.span() for found in _TUPLE_OR_STRING.finditer(code) if found["tuple"]]
+    if tuples and any(isinstance(one, tuple) for one in listed):
         return _choose(code, tuples, name, nth, language)
-    if language == "python" and NONE in code and not nth and None not in listed:
-        try:
-            return _choose(code, _spans(code, _LITERAL), name, nth, language)
-        except ValueError:
-            pass  # the written value may be None, which need not be listed
-    return _choose(code, _scalars(code, language), name, nth, language)
+    # The written value need not be listed, so it may be of a kind that no listed value is.
+    kinds = [_scalars(code, language), tuples if None in listed else []]
+    if not nth and None not in listed:
+        kinds.insert(0, _spans(code, _LITERAL))
+    for literals in kinds:
+        with contextlib.suppress(ValueError):
+            return _choose(code, literals, name, nth, language)
+    return _choose(code, kinds[0], name, nth, language)
 
 
 def number_of(code: str, column: int, name: str, language: Language) -> int | None:
@@ -122,7 +125,7 @@ def number_of(code: str, column: int, name: str, language: Language) -> int | No
 
 
 def sets(code: str, name: str) -> bool:
-    return bool(_keys_of(name, code))
+    return bool(_values_of(name, code))
 
 
 def _scalars(code: str, language: Language) -> list[Span]:
@@ -139,12 +142,11 @@ def _choose(
 ) -> tuple[Span, str]:
     if not literals:
         raise ValueError("no number, boolean or string stands before the mark, as in `TILE = 16`")
-    if name and not nth and len(_keys_of(name, code)) > 1:
+    if name and not nth and len(_values_of(name, code)) > 1:
         raise ValueError(f"this line sets {name} more than once; say which, as in `tune {name}@2: ...`")
     literals = _candidates(name, code, literals) if name else literals
     if not literals:
-        start = _keys_of(name or "", code)[0].end()
-        value = code[start : _end_of_value(code, start)].strip()
+        value = code[slice(*_values_of(name or "", code)[0])].strip()
         raise ValueError(f"{name} is set to `{value:.80}`, which holds no literal to tune")
     if nth and nth > len(literals):
         raise ValueError(f"`{name}@{nth}` counts past the last literal, which is `{name}@{len(literals)}`")
@@ -156,7 +158,11 @@ def _choose(
         raise ValueError(f"`{code[start:end]:.80}` belongs to a call or an index; assign the tuple to a name")
     if name:
         return (start, end), name
-    named = _NAME_BEFORE[language].search(re.sub(r"\s+", " ", code[:start])[-_NAME_REACH:])
+    before = re.sub(r"\s+", " ", code[:start])[-_NAME_REACH:]
+    is_constructed = (
+        language == "c" and code[start] in "({" and re.search(r"\w \w+ ?$", before)
+    )  # `dim3 b(8, 8)`
+    named = _NAME_BEFORE[language].search(f"{before}=" if is_constructed else before)
     if not named or not _ONLY_CLOSERS.fullmatch(code[end:]):
         raise ValueError(
             f"`{code[start:end]:.80}` is not the whole value of a name; "
@@ -167,7 +173,7 @@ def _choose(
 
 def _candidates(name: str, code: str, literals: list[Span]) -> list[Span]:
     """Those in what the line gives to this name, or all of them if it does not set the name."""
-    values = [(key.end(), _end_of_value(code, key.end())) for key in _keys_of(name, code)[:_MOST_SETTINGS]]
+    values = _values_of(name, code)
     within = (
         literals[bisect_left(literals, (start, 0)) : bisect_left(literals, (end, 0))] for start, end in values
     )
@@ -175,12 +181,27 @@ def _candidates(name: str, code: str, literals: list[Span]) -> list[Span]:
 
 
 @lru_cache(64)
-def _keys_of(name: str, code: str) -> list[re.Match[str]]:
-    """Where the line sets the name. `BM_2` and `bm` also find `BM`."""
-    keys, alike = list(_KEY.finditer(code)), (name.lower(), plain_name(name).lower())
-    return [key for key in keys if _name_of(key) == name] or [
-        key for key in keys if _name_of(key).lower() in alike
-    ]
+def _values_of(name: str, code: str) -> list[Span]:
+    """What the line sets the name to. `BM_2` and `bm` also find `BM`."""
+    settings = _unpacked(code) or [(_name_of(key), key.end()) for key in _KEY.finditer(code)]
+    alike = name.lower(), plain_name(name).lower()
+    starts = [start for key, start in settings if key == name]
+    starts = starts or [start for key, start in settings if key.lower() in alike]
+    return [(start, _end_of_value(code, start)) for start in starts[:_MOST_SETTINGS]]
+
+
+def _unpacked(code: str) -> list[tuple[str, int]]:
+    """Each name of `BM, BN = 16, 32`, with the start of its own value."""
+    found, settings = _UNPACKING.match(code), []
+    if not found or _KEY.search(code, found.end()):  # as in the arguments `x, BM=16, BN=32`
+        return []
+    start = found.end()
+    for name in re.findall(r"\w+", found["names"]):
+        if not code[start:].strip(" \t)"):
+            return []
+        settings.append((name, start))
+        start = _end_of_value(code, start) + 1
+    return settings
 
 
 def _name_of(key: re.Match[str]) -> str:

@@ -22,6 +22,8 @@ def run(args: Namespace, output: Output) -> int:
     else:
         headings = ">line", "knob", "shapes", "written", "values", "why"
         output.table(headings, (_cells(knob, result) for knob in result.knobs))
+        for constraint in result.constraints:
+            output.line(f"Constraint: {constraint}")
         _next_step(output, args.variant, result)
     return 0
 

@@ -1,0 +1,181 @@
+"""How well does `tune --discover` do on a file that has no marks? It exits with 1 if a check fails.
+
+`stripped` takes the marks and constraints out of a shipped variant, and writes into it the slowest values
+that were ever measured for it. That must be at least 1.5 times as slow as the marked best. After discovering
+and tuning, it must be within 5% of the marked best. The slowest and the best values come from results/, or
+if it has none, from first tuning the marked variant. Every ratio is measured anew, by `compare --run`.
+
+`real` tunes other people's files unedited, and then compares each with its tuned copy. None may end slower.
+It RUNS the files, so read them first.
+"""
+
+import argparse
+import re
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from common import PROBLEM, ROOT, harness, scratch_workspace
+from real_files import folders_by_board, problem_folder, problem_in, submissions
+
+from harness.files import read_text
+from harness.project import Project
+from harness.records import Config, Shape, canonical_json
+from harness.source_text import Edit, apply_edits
+from harness.variants.constraints import Constraint
+from harness.variants.scaffold import with_fields, with_own_sources
+from harness.variants.variant import Variant
+
+CASES = ("v003_split_k:S2", "v004_direct:S3", "v012_triton:S2")
+LEAST_SLOWDOWN = 1.5
+MOST_SHORTFALL = 0.05
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    modes = parser.add_subparsers(required=True)
+    stripped, real = modes.add_parser("stripped"), modes.add_parser("real")
+    stripped.add_argument("cases", nargs="*", default=CASES, metavar="VARIANT:SHAPE")
+    stripped.add_argument("--dry-run", action="store_true", help="only see that the best values are offered")
+    real.add_argument("paths", type=Path, nargs="+", metavar="FOLDER|FILE")
+    real.add_argument("--problems", type=Path, metavar="DIR", help="task.yml files for the files' boards")
+    real.add_argument("--shape", metavar="S2", help="default: the problem's last")
+    for mode, run, seconds in ((stripped, _stripped_cases, "3m"), (real, _real_files, "1m")):
+        mode.add_argument("--time", default=seconds, help=f"of tuning each file; default: {seconds}")
+        mode.add_argument("--compare-time", default="10s")
+        mode.add_argument("--target", default="auto")
+        mode.set_defaults(run=run)
+    args = parser.parse_args()
+    passes = list(args.run(args))
+    print(f"{sum(passes)} of {len(passes)} passed.")
+    sys.exit(not passes or not all(passes))
+
+
+def _stripped_cases(args: argparse.Namespace) -> Iterator[bool]:
+    for case in args.cases:
+        with scratch_workspace() as workspace:
+            yield _stripped(workspace, *case.split(":"), args=args)
+
+
+def _stripped(workspace: Path, name: str, shape_name: str, *, args: argparse.Namespace) -> bool:
+    project = Project.open(workspace, PROBLEM)
+    variant = project.variant(name)
+    shape = next(one for one in project.problem.shapes if one.name == shape_name)
+    where = "--problem", PROBLEM, "--shape", shape.name, "--target", args.target
+    if not (known := _extremes(ROOT, variant, shape)) and not args.dry_run:
+        harness(workspace, "tune", "--variant", variant.name, "--time", args.time, *where)
+        known = _extremes(workspace, variant, shape)
+    if not known:
+        sys.exit(f"{variant.name} has no result on {shape.name}")
+    best, slowest = known
+    _write_plain(variant, "plain_best", best)
+    _write_plain(variant, "plain_slow", slowest)
+    found = harness(workspace, "knobs", "plain_slow", "--problem", PROBLEM)
+    offered = {knob["name"]: knob["values"] for knob in found["knobs"]}
+    missing = {knob: value for knob, value in best.items() if value not in offered.get(knob, [slowest[knob]])}
+    print(
+        f"{variant.name} on {shape.name}: from {slowest}\n  marked best {best}"
+        f"\n  offers {offered}, with the constraints {found['constraints']}"
+    )
+    print(
+        f"  {f'does not offer {missing}' if missing else 'offers every value of the marked best'}", flush=True
+    )
+    allowed = {**{knob["name"]: knob["default"] for knob in found["knobs"]}, **best}
+    if args.dry_run:
+        return not missing and all(
+            Constraint.parse(one, ROOT, 0).holds(allowed) for one in found["constraints"]
+        )
+    before = _compared(workspace, "plain_best", "plain_slow", args, where)
+    tuning = harness(workspace, "tune", "--variant", "plain_slow", "--discover", "--time", args.time, *where)
+    tuned = tuning["shapes"][shape.name]
+    after = _compared(workspace, "plain_best", tuned["best"]["variant"], args, where)
+    slowdown, shortfall = _ratio(before), _ratio(after) - 1
+    print(
+        f"  {tuning['device']}: began {slowdown:.2f} times as slow; after {tuned['statuses']}, "
+        f"{after['b']['latency_us']:.2f} µs against {after['a']['latency_us']:.2f} µs ({shortfall:+.1%}) "
+        f"at {after['b']['config']}",
+        flush=True,
+    )
+    return slowdown >= LEAST_SLOWDOWN and shortfall <= MOST_SHORTFALL
+
+
+def _extremes(workspace: Path, variant: Variant, shape: Shape) -> tuple[Config, Config] | None:
+    """The fastest confirmed configuration, and the slowest of all."""
+    rows = [
+        row
+        for row in Project.open(workspace, PROBLEM).index.of_variant(variant.name)
+        if row.shape == shape.name and row.latency_us and row.knobs.keys() == variant.knobs_for(shape).keys()
+    ]
+    confirmed = [row for row in rows if row.stage == "confirm"]
+    if not confirmed:
+        return None
+
+    def median(config: Config, stage: str) -> float:
+        key = canonical_json(config), stage
+        return statistics.median(row.latency_us or 0 for row in rows if (row.config, row.stage) == key)
+
+    best = min(confirmed, key=lambda row: median(row.knobs, row.stage))
+    return best.knobs, max(rows, key=lambda row: median(row.knobs, row.stage)).knobs
+
+
+def _write_plain(variant: Variant, name: str, config: Config) -> None:
+    """A copy beside the variant, with these values written in, and with no marks or constraints."""
+
+    def plain(path: Path) -> str:
+        own = (knob for knob in variant.knobs if knob.path == path)
+        edits = [Edit(one.start, one.start + len(one.written), one.spell(config[one.name])) for one in own]
+        return re.sub(r"[ \t]*(?:#|//) tune\b.*", "", apply_edits(read_text(path), edits))
+
+    text = with_fields(plain(variant.path), [], dropped=("constraint", "base"))
+    for path, content in with_own_sources(variant, variant.path.with_stem(name), text, plain).items():
+        path.write_text(content, encoding="utf-8")
+
+
+def _real_files(args: argparse.Namespace) -> Iterator[bool]:
+    boards = folders_by_board(args.problems)
+    for path, board in (found for given in args.paths for found in submissions(given)):
+        folder = problem_folder(path, board, boards)
+        shape = args.shape or problem_in(folder).shapes[-1].name
+        where = "--problem", str(folder), "--shape", shape, "--target", args.target
+        with scratch_workspace() as workspace:
+            if not harness(workspace, "knobs", path, "--problem", folder)["knobs"]:
+                print(f"{path}: no knobs, so it is left out")
+                continue
+            try:
+                tuning = harness(
+                    workspace, "tune", "--variant", path, "--discover", "--time", args.time, *where
+                )
+                tuned = tuning["shapes"][shape]
+                found = _compared(workspace, str(path), tuned["best"]["variant"], args, where)
+            except SystemExit as failure:
+                print(f"{path}: {failure}", flush=True)
+                yield False
+                continue
+        print(
+            f"{path} on {shape} of {folder.name}, {tuning['device']}: {found['a']['latency_us']:.2f} µs to "
+            f"{found['b']['latency_us']:.2f} µs ({_ratio(found) - 1:+.1%}, {found['verdict']}) "
+            f"at {found['b']['config']}, after {tuned['statuses']}",
+            flush=True,
+        )
+        yield found["verdict"] != "slower"
+
+
+def _compared(workspace: Path, a: str, b: str, args: argparse.Namespace, where: tuple[str, ...]) -> Any:
+    [shape] = harness(workspace, "compare", a, b, "--run", "--time", args.compare_time, *where)[
+        "shapes"
+    ].values()
+    if not (shape["a"]["latency_us"] and shape["b"]["latency_us"]):
+        sys.exit(f"{a} and {b} could not be compared: {shape['missing']}")
+    return shape
+
+
+def _ratio(compared: Any) -> float:
+    return float(compared["b"]["latency_us"] / compared["a"]["latency_us"])
+
+
+if __name__ == "__main__":
+    main()
