@@ -66,7 +66,7 @@ class Race:
         chosen: Sequence[Variant],
         measure: Measure,
         clock: Deadline,
-        job_s: float,
+        job_s: float = 0.0,
     ) -> None:
         """`job_s` is a first guess at how long one job takes."""
         self._index, self._device, self._shape = index, device, shape

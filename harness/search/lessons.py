@@ -100,6 +100,8 @@ class Lessons:
         """In a line, which is empty if nothing was learnt."""
         names = list(self._lattice.axes)
         causes = dict.fromkeys(cause for model in self._models for cause in model.causes())
+        if len(names) == 1:
+            causes.clear()  # each failure has named its value already
         found = {
             "fails with": [" and ".join(map(self._words, cause)) for cause in sorted(causes, key=len)],
             "no effect from": [names[knob] for knob in self.idle],
