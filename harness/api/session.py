@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 VariantName = StrPath | variants.NewVariant  # a name, a unique prefix, `V@HASH`, or the path of any file
-Shapes = str | Sequence[str] | None  # "S2", "S2,S5" or ["S2", "S5"]; none means all
+Shapes = str | Sequence[str] | None  # "S2", "S2,S5" or ["S2", "S5"]; none means the command's default
 
 
 class Session:

@@ -86,7 +86,7 @@ def test_a_file_with_kernel_files_and_modules(toy, fake, is_outside):
     folder = toy.folder if is_outside else toy.variants
     (folder / "_helper.py").write_text("def build(source):\n    return source\n")
     (folder / "v1.cpp").write_text(source := "#define TILE 64\nint f() { return TILE; }\n")
-    top = 'from pathlib import Path\nfrom _helper import build\n'
+    top = "from pathlib import Path\nfrom _helper import build\n"
     top += 'build(Path(__file__).with_name("v1.cpp").read_text())'
     (folder / "v1.py").write_text(python_kernel(top=top))
     assert toy.tune("--variant", str(folder / "v1.py"), "--discover").status == 0

@@ -21,7 +21,7 @@ _NOISY = 1.5
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--shape", action="append", metavar="S2,S5|all", help="default: all")
+    add("--shape", action="append", metavar="S2,S5|all", help="default: those that count towards the score")
     add(
         "--variant",
         action="append",
