@@ -175,7 +175,7 @@ def test_a_slow_evaluator_takes_only_the_samples_that_there_is_time_for(
     evaluator = (folder := checkout(toy.folder)).parent / "eval.py"
     text = evaluator.read_text().replace("def run(case):", "def run(case, max_repeats):")
     text = text.replace("range(3):", "range(max_repeats):\n        os.environ['RUNS'] = str(_ + 1)")
-    text = text.replace("(case,)", "(case, 100)").replace('"err": 10', '"runs": os.environ["RUNS"]')
+    text = text.replace("(case,)", "(case, 100)").replace('"err": 10', '"err": os.environ["RUNS"] + "000"')
     evaluator.write_text(text)
     for name, value in toy.env.items():
         monkeypatch.setenv(name, value)
@@ -184,7 +184,7 @@ def test_a_slow_evaluator_takes_only_the_samples_that_there_is_time_for(
     job = Job(project.registry.find("starter").render(shape, {}), shape, "confirm", seconds=seconds)
     with open_target(project, TargetOptions("cpu", 1)) as target:
         (measured,) = target.evaluate([job])
-    assert (measured.status, measured.extra["runs"]) == ("ok", samples)
+    assert (measured.status, measured.extra["err_us"]) == ("ok", samples)  # which carries the count
 
 
 def test_failures_under_the_evaluator_alone(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:
