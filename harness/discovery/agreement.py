@@ -63,6 +63,8 @@ def _led(group: list[Site]) -> Site:
 def _must_agree(one: Site, other: Site) -> bool:
     """Of a site in C and any other, which have the same value."""
     if one.twins or other.twins:
+        if one.twins != other.twins and one.scope == other.scope and one.braces != other.braces:
+            return False  # another branch's launch
         is_same_argument = (one.twins, one.name) == (other.twins, other.name)
         return is_same_argument or (
             not (one.twins and other.twins) and _are_alike(one, other) and _meet(one, other)
@@ -86,7 +88,7 @@ def _are_alike(one: Site, other: Site) -> bool:
         )
     if one.language == other.language and not one.scope and not other.scope:
         return False  # two constants side by side were given two names for a reason
-    return kinds == {roles.THREADS} or (
+    return kinds in ({roles.THREADS}, {roles.WARPS}) or (
         axes == {""} and kinds in ({roles.TILE, roles.THREADS}, {roles.TILE, roles.BLOCK_SIDE})
     )
 
@@ -109,6 +111,7 @@ def _origins(echo: Site, equal: list[Site]) -> list[Site]:
     if echo.language == "c":
         near = [site for site in near if site.language == "c"]
     near = [site for site in near if site.language == echo.language] or near
+    near = [site for site in near if echo.braces and site.braces == echo.braces] or near
     return [site for site in near if axis_of(site.name) == axis_of(echo.name)] or near
 
 

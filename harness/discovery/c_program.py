@@ -50,13 +50,16 @@ class CProgram:
             self.mentions.setdefault(name, set()).update(tree.words(body) if body else ())
             lists = tree.find("parameter_list", within=function.child_by_field_name("declarator"))
             self.parameters[name] = [declared_name(one) for one in parts_of(lists[0])] if lists else []
+        for macro in tree.find("preproc_function_def"):
+            parameters = parts_of(macro.child_by_field_name("parameters"))
+            self.parameters.setdefault(declared_name(macro), list(map(text_of, parameters)))
         for template in tree.find("template_declaration"):
             parameters = parts_of(template.child_by_field_name("parameters"))
             name = declared_name(parts_of(template)[-1])
             self.template_parameters.setdefault(name, [declared_name(one) for one in parameters])
         for node in tree.find("preproc_def", "preproc_function_def", "init_declarator", "alias_declaration"):
             value = node.child_by_field_name("value") or node.child_by_field_name("type")
-            if value and not function_of(node):
+            if value and (node.type.startswith("preproc") or not function_of(node)):
                 self.mentions.setdefault(declared_name(node), set()).update(tree.words(value))
         for node in tree.find("update_expression", "assignment_expression"):
             if text_of(node.child_by_field_name("operator")) != "=":

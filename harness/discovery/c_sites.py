@@ -28,6 +28,7 @@ _WHOLE_VALUE = re.compile(rf"\(?\s*(?:{_INTEGER}|(?P<boolean>true|false))\s*\)?\
 _UNROLL = re.compile(rf"unroll\s*\(?{_INTEGER}\)?\s*(?://.*)?", re.DOTALL)
 _INSTRUCTION = re.compile(r"mfma\w*?_(\d+)x(\d+)x(\d+)|\.m(\d+)n(\d+)k(\d+)")
 _CLAMP = re.compile(r"if\s*\(\s*([^\W\d]\w*)\s*[<>]=?\s*(\d+)\s*\)[\s{]*\1\s*=\s*\2\s*;")
+_WHOLE_WARPS = re.compile(r"(?i)\d+\s*\*\s*(?:32|64|k?(?:warp|wave)_?(?:size|sz))")
 _MOST_MODES = 4
 _SMALL = 8
 
@@ -64,6 +65,7 @@ class CSites:
         )
         scope = declared_name(function_of(node))
         site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope, values=values)
+        site.braces = next((one.start_byte for one in ancestors(node) if one.type == "compound_statement"), 0)
         users = (
             [scope]
             if scope
@@ -174,7 +176,12 @@ class CSites:
 
     def _of_launch(self, launch: Launch) -> Iterator[Site]:
         block = roles.THREADS if len(launch.block) == 1 else roles.BLOCK_SIDE
-        for name, role, nodes in (("threads", block, launch.block), ("blocks", roles.GRID, launch.grid)):
+        warps = [parts_of(one)[0] for one in launch.block if _WHOLE_WARPS.fullmatch(text_of(one))]
+        for name, role, nodes in (
+            ("threads", block, launch.block),
+            ("warps", roles.WARPS, warps),
+            ("blocks", roles.GRID, launch.grid),
+        ):
             for node in nodes:
                 for site in self._site(launch.tree, node, name, role):
                     site.is_wired_in = not self._adapts(launch, role)
@@ -185,11 +192,12 @@ class CSites:
         for node in tree.find("template_argument_list", "argument_list"):
             is_template = node.type == "template_argument_list"
             known = self._program.template_parameters if is_template else self._program.parameters
-            for name, argument in zip(
-                known.get(declared_name(node.parent), ()), parts_of(node), strict=False
-            ):
+            given = list(zip(known.get(declared_name(node.parent), ()), parts_of(node), strict=False))
+            sizes = [(name, int(text_of(one))) for name, one in given if text_of(one).isdecimal()]
+            for name, argument in given:
                 if (role := role_of(name)) and not self._rules.is_argument(name):
                     for site in self._site(tree, argument, name, role):
+                        site.shapes &= self._rules.having(sizes)
                         site.twins = "".join(text_of(node.parent).split()) if is_template else ""
                         # A type that holds one of something is used as if it could hold no more.
                         is_type = node.parent is not None and node.parent.type == "template_type"

@@ -136,7 +136,7 @@ _NOT_TUNED = (
     rf"\b(?:{_FORMAT}|round\w*|mask|eps\w*|[ar]?tol\w*|bins?|rank|vocab|topk|strides?|off|offsets?|ids?|idx|index"
     r"|bits?|bytes?|shift|align\w*|pad\w*|w?mma|mfma|pages?|world|seed|debug|verbose|profil\w*|tim(?:er|ing)"
     r"|log|logging|check|verify|ref|reference|max|min|threshold|limit|total|xcds?|cus?|current|last|start|end"
-    r"|hits?|calls?|sum|cache|cached|causal|bias|wavefront|wavesize|warpsize)\b"
+    r"|hits?|calls?|iters?|sum|cache|cached|causal|bias|wavefront|wavesize|warpsize)\b"
     r"|\b(?:warp|wave) (?:size|sz)|(?:threads|lanes) per (?:warp|wave)|split.*(?:block|size|\bbs\b)|per split"
     r"|\b(?:head|hidden|model) dim|^(?:num|n) (?:kv )?heads|per (?:head|token|expert|group|row|tile|step)"
 )
@@ -153,6 +153,7 @@ _BY_NAME = [
         (r"(?:blocks|ctas) per (?:sm|cu|mp)|^min (?:blocks|ctas)|^occupancy$", RESIDENT),
         (r"log2.*split", LOG_SPLIT),
         (r"^mma tiler", TILE),
+        (r"^(?:threads|lanes) per (?!warp|wave|block|cta|wg)|^cta (?:rows|cols|columns)$", WORK),
         (_NOT_TUNED, FIXED),
         (r"^(?:use|enable) ", SWITCH),
         (r"\b[kn]?splits\b|\b[kn]?split[kn]?(?: (?:[kmn]v?|factor|count))?$", SPLIT),

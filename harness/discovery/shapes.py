@@ -60,6 +60,11 @@ class ShapeRules:
                 return frozenset(name for name, own in self._sizes.items() if condition.holds(own) == outcome)
         return self.all
 
+    def having(self, sizes: Iterable[tuple[str, int]]) -> Shapes:
+        """For a call that names its shape, as `LAUNCH(7168, ...)` does if its first parameter is `K`."""
+        own = [(plain(name), size) for name, size in sizes if size in self._known.get(plain(name), ())]
+        return frozenset(shape for shape, has in self._sizes.items() if has.items() >= set(own))
+
     def rows(self, keys: Sequence[object]) -> list[Shapes]:
         """For each key of a table, the shapes that it serves."""
         by_text = self._rows_by_text(keys)

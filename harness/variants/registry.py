@@ -100,6 +100,10 @@ class Registry:
             return matches[0]
         if matches:
             raise UserError(f"{wanted!r} could be any of {', '.join(matches[:10])}; type more of the name")
+        if os.path.isfile(wanted):
+            raise UserError(
+                "is no variant; give the Python file, with a name that ends in `.py`", Path(wanted)
+            )
         close = difflib.get_close_matches(wanted, names, n=3)
         remedy = f"did you mean {' or '.join(close)}?" if close else "`harness list` shows them"
         raise UserError(f"has no variant {wanted!r}; {remedy}", self.folder)

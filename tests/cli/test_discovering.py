@@ -125,11 +125,13 @@ def test_the_file_that_is_sent_has_one_of_the_autotuners_configurations(toy, fak
         (("tune", "--discover"), "add --variant FILE"),
         (("tune", "--discover", "--variant", "my file.py", "--shape", "S9"), "S9"),
         (("knobs", "missing.py"), "has no variant 'missing'"),
+        (("knobs", "kernel.cu"), "kernel.cu: is no variant; give the Python file"),
         (("knobs", "broken.py", "--write"), "broken.py:1: is not valid Python"),
     ],
 )
 def test_bad_input_writes_nothing(toy, mine, words, cause):
     (toy.folder / "broken.py").write_text("def custom_kernel(:\n")
+    (toy.folder / "kernel.cu").touch()
     result = toy.run(*words)
     assert result.status == 2 and cause in result.err and not list(toy.variants.iterdir())
 

@@ -252,6 +252,34 @@ void run(float* x, int n) {
     assert rendered == code_of(variant).replace("256", "128").replace("255", "127").replace("1024", "512")
 
 
+def test_each_branchs_launch_follows_its_own_template_arguments(tmp_path):
+    source = """
+template <int BLOCK_M, int NUM_WARPS> __global__ void f() { g(BLOCK_M, NUM_WARPS); }
+#define RUN(SIZE, STAGES) h<SIZE, STAGES>()
+void run(int m) {
+  if (m < 8) {
+    dim3 grid(m / 16);
+    f<16, 4><<<grid, 4 * WARP_SIZE>>>();
+  } else {
+    dim3 grid(m / 16);
+    f<16, 2><<<grid, 2 * WARP_SIZE>>>();
+    RUN(512, 3);
+  }
+}"""
+    variant = marked(tmp_path, cuda(source))
+    assert variant.space(S2).default == {"BLOCK_M": 16, "NUM_WARPS": 2, "STAGES": 3}
+    rendered = variant.render(S2, {"BLOCK_M": 32, "NUM_WARPS": 8}).source
+    for expected in ("grid(m / 16)", "f<16, 4><<<grid, 4 *", "grid(m / 32)", "f<32, 8><<<grid, 8 *"):
+        assert expected in rendered
+
+
+def test_a_macros_calls_are_a_table(tmp_path):
+    source = (
+        "#define RUN(K_, STAGES) if (k == K_) h<STAGES>();\nvoid run(int k) {\nRUN(512, 2)\nRUN(768, 3)\n}"
+    )
+    assert ties(marked(tmp_path, cuda(source))) == [("STAGES", 2, "S1"), ("STAGES", 3, "S2")]
+
+
 def test_limits_that_the_c_states_become_constraints(tmp_path):
     source = """
 constexpr int kWarpsM = 2, kWarpsK = 2, kThreads = 32 * kWarpsM * kWarpsK;
