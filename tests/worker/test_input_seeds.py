@@ -50,4 +50,4 @@ def test_a_test_whose_input_is_slow_to_make_gets_one_seed(seeded):
     reference.write_text(reference.read_text().replace("    device =", slow))
     seeded.add("noting", python_kernel(NOTING))
     assert seeded.tune().status == 0
-    assert (len(set(seeds(seeded, 512))), len(set(seeds(seeded, 1001)))) == (3, 1)
+    assert (len(set(seeds(seeded, 512))), len(set(seeds(seeded, 1001)))) == (1 + 3, 1 + 1)  # screening, too
