@@ -3,6 +3,8 @@
 Each gives what aiter does at the judge's commit. The choice of an assembly kernel and of a split is ignored.
 """
 
+import re
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -72,16 +74,66 @@ def gemm_a4w4(
     """B and both scales are shuffled, and A is not."""
     if bias is not None or alpha != 1 or beta or not bpreshuffle:
         raise ValueError("only the plain product of a shuffled B has an equivalent")
-    (m, width), n = A.shape, B.shape[0]
+    a_scales, b_scales = _plain_scales(A_scale, A), _plain_scales(B_scale, B)
+    return gemm_afp4wfp4(A, _plain_weights(B), a_scales, b_scales, dtype)
+
+
+def _plain_weights(shuffled: Tensor) -> Tensor:
+    rows, width = shuffled.shape
+    return shuffled.view(torch.uint8).reshape(rows // 16, -1, 16, 16).transpose(1, 2).reshape(rows, width)
+
+
+def _plain_scales(shuffled: Tensor, packed: Tensor) -> Tensor:
+    return unshuffle_scales(shuffled.view(torch.uint8), packed.shape[0], 2 * packed.shape[1] // BLOCK)
+
+
+def gemm_afp4wfp4(
+    x: Tensor,
+    w: Tensor,
+    x_scales: Tensor,
+    w_scales: Tensor,
+    dtype: torch.dtype = torch.bfloat16,
+    y: Tensor | None = None,
+    config: object = None,
+) -> Tensor:
+    """Nothing is shuffled, and the scales may be padded."""
     a, b = (
-        A.view(torch.uint8),
-        B.view(torch.uint8).reshape(n // 16, -1, 16, 16).transpose(1, 2).reshape(n, width),
+        dequantise(
+            packed.view(torch.uint8), scales.view(torch.uint8)[: len(packed), : 2 * packed.shape[1] // BLOCK]
+        )
+        for packed, scales in ((x, x_scales), (w, w_scales))
     )
-    a_scales, b_scales = (
-        unshuffle_scales(one.view(torch.uint8), rows, 2 * width // BLOCK)
-        for one, rows in ((A_scale, m), (B_scale, n))
-    )
-    return (dequantise(a, a_scales) @ dequantise(b, b_scales).T).to(dtype)
+    return (a @ b.T).to(dtype) if y is None else y.copy_(a @ b.T)
+
+
+def gemm_a16wfp4(
+    x: Tensor,
+    w: Tensor,
+    w_scales: Tensor,
+    atomic_add: bool = False,
+    dtype: torch.dtype = torch.bfloat16,
+    y: Tensor | None = None,
+    config: object = None,
+) -> Tensor:
+    if atomic_add:
+        raise ValueError("what atomics add up to depends on the split")
+    packed, scales = dynamic_mxfp4_quant(x)
+    return gemm_afp4wfp4(packed, w, scales, w_scales, dtype, y)
+
+
+def gemm_a16wfp4_preshuffle(
+    x: Tensor,
+    w: Tensor,
+    w_scales: Tensor,
+    prequant: bool = True,
+    dtype: torch.dtype = torch.bfloat16,
+    y: Tensor | None = None,
+    config: object = None,
+) -> Tensor:
+    """A row of `w` holds 16 of B's, and a row of `w_scales` holds 32."""
+    weights = _plain_weights(w.reshape(16 * len(w), -1))
+    scales = _plain_scales(w_scales.view(torch.uint8).reshape(32 * len(w_scales), -1), weights)
+    return gemm_a16wfp4(x, weights, scales, False, dtype, y)
 
 
 def gemm_a4w4_asm(
@@ -101,6 +153,33 @@ def gemm_a4w4_asm(
     return out
 
 
+def f4gemm(
+    name: str, arguments: bytes, grid: tuple[int, ...], memory: Callable[[int, int], memoryview]
+) -> None:
+    """The assembly GEMM, launched straight from its code object. Each of its arguments has 16 bytes."""
+    out, _, a, b, alpha, beta, _, _, out_stride, _, a_stride, _, b_stride, _, m, n, k, *rest = (
+        struct.unpack_from(
+            "<" + "Q8x" * 4 + "f12x" * 2 + "I12x" * 11 + "Q8x" * 2 + "I12x" * 4 + "I", arguments
+        )
+    )
+    a_scales, b_scales, a_scale_stride, _, b_scale_stride, _, log2_split = rest
+    tile_m, tile_n = map(int, re.findall(r"(\d+)x(\d+)E$", name)[0])
+    is_whole = grid[0] * tile_n >= n and grid[1] * tile_m >= m and grid[2] == 1 and not log2_split
+    if not is_whole or "_BpreShuffle" not in name or (out_stride, a_stride, b_stride) != (n, k, k):
+        raise ValueError("only one launch for a whole product of contiguous matrices has an equivalent")
+
+    def matrix(address: int, rows: int, width: int) -> Tensor:
+        return torch.frombuffer(memory(address, rows * width), dtype=torch.uint8).view(rows, width)
+
+    operands = matrix(a, m, k // 2), matrix(b, n, k // 2)
+    scales = (
+        matrix(a_scales, -(-m // 32) * 32, a_scale_stride),
+        matrix(b_scales, -(-n // 32) * 32, b_scale_stride),
+    )
+    matrix(out, m, 2 * n).view(torch.bfloat16).copy_(gemm_a4w4(*operands, *scales, alpha=alpha, beta=beta))
+
+
+MACHINE_CODE = {"f4gemm_bf16_per1x32Fp4": f4gemm}
 DTYPES = {
     "fp4x2": FP4,
     "fp8_e8m0": E8M0,
@@ -108,7 +187,13 @@ DTYPES = {
     "fp16": torch.float16,
     "fp32": torch.float32,
 }
+COMPILED_TOO = {
+    "aiter.ops.triton.gemm.basic.gemm_afp4wfp4.gemm_afp4wfp4": gemm_afp4wfp4,
+    "aiter.ops.triton.gemm.basic.gemm_a16wfp4.gemm_a16wfp4": gemm_a16wfp4,
+    "aiter.ops.triton.gemm.basic.gemm_a16wfp4.gemm_a16wfp4_preshuffle": gemm_a16wfp4_preshuffle,
+}
 EQUIVALENTS: dict[str, Any] = {
+    **COMPILED_TOO,
     **{
         f"aiter.{module}.{name}": one
         for module in ("dtypes", "utility.dtypes")

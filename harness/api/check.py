@@ -35,7 +35,7 @@ class CheckedCase:
     message: str
     # The rest is filled in only without the card.
     kernels: list[dict[str, Any]]  # what each takes of the GPU
-    not_compiled: list[str]  # why, for each source or kernel that was not
+    notes: list[str]  # what was not compiled, and the like
     stood_in: list[str]  # the calls that the problem's equivalents answered
     printed: str  # by the kernels
 
@@ -91,7 +91,7 @@ def check(
     upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.source, variant.path.name)
     diagnostics = quick_checks(project, upload, [variant], dry_run=True)
     found = objections(one for one in diagnostics if one.rule != "gpu")  # any GPU may be asked about
-    checked = [_checked(one, variant, target.device) for one in measurements]
+    checked = [_checked(one, measurements, variant, target.device) for one in measurements]
     statuses, is_refused = {one.status for one in checked}, any(one.blocks for one in found)
     passed, failed = (
         statuses == {"ok"} and not is_refused,
@@ -115,7 +115,9 @@ def _target_for(gpu: str | None, project: Project, held: HeldTarget) -> Abstract
     return open_target(project, replace(options, target=emulated.EMULATE, devices=(), gpu=gpu))
 
 
-def _checked(measured: Measurement, variant: Variant, device: Device) -> CheckedCase:
+def _checked(
+    measured: Measurement, others: list[Measurement], variant: Variant, device: Device
+) -> CheckedCase:
     job, extra = measured.job, measured.extra
     return CheckedCase(
         case=job.shape.name,
@@ -124,7 +126,7 @@ def _checked(measured: Measurement, variant: Variant, device: Device) -> Checked
         status=emulated.status_of(measured) if device.kind == emulated.EMULATE else measured.status,
         message=with_places(measured.message, [variant]),
         kernels=list(emulated.kernels(measured)),
-        not_compiled=[with_places(note, [variant]) for note in extra.get("not_compiled", ())],
+        notes=[with_places(note, [variant]) for note in emulated.notes(measured, others)],
         stood_in=list(extra.get("stood_in", ())),
         printed=extra.get("printed", ""),
     )

@@ -14,7 +14,7 @@ from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
 from harness.results.score import ranked_shapes
-from harness.targets.emulated import EMULATE, UNCHECKED, kernels, status_of
+from harness.targets.emulated import EMULATE, UNCHECKED, kernels, notes, status_of
 from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.build import build_folder
 from harness.toolchains.gfx950.toolchain import find_clang
@@ -37,7 +37,7 @@ class CardlessResult:
     case: str
     status: str
     message: str = ""
-    not_compiled: Sequence[str] = ()
+    notes: Sequence[str] = ()
     stood_in: Sequence[str] = ()
     spilling: Sequence[str] = ()  # kernels
 
@@ -67,13 +67,14 @@ def check_without_card(
     ]:
         try:
             with open_target(project, TargetOptions(EMULATE, gpu=gpu)) as target:
-                for measurement in target.evaluate(jobs):
-                    case = measurement.job.shape
-                    result = found[case.name] = _result(measurement)
-                    if saved and result.status == "ok":
-                        saved.put([*setting, case.name, case.key], asdict(result))
+                measurements = list(target.evaluate(jobs))
         except UserError as error:  # no torch, or a reference that needs the card
             return [found[one.name] or CardlessResult(one.name, "not_emulated", str(error)) for one in cases]
+        for measurement in measurements:
+            case = measurement.job.shape
+            result = found[case.name] = _result(measurement, measurements)
+            if saved and result.status == "ok":
+                saved.put([*setting, case.name, case.key], asdict(result))
     return list(filter(None, found.values()))
 
 
@@ -84,11 +85,15 @@ def _saved_passes(project: Project) -> DiskCache | None:
     return None
 
 
-def _result(measured: Measurement) -> CardlessResult:
-    spilling = list(dict.fromkeys(one["kernel"] for one in kernels(measured) if one["spills"]))
-    not_compiled, stood_in = (measured.extra.get(key, ()) for key in ("not_compiled", "stood_in"))
-    case, status = measured.job.shape.name, status_of(measured)
-    return CardlessResult(case, status, measured.message, not_compiled, stood_in, spilling)
+def _result(measured: Measurement, of_all_cases: Sequence[Measurement]) -> CardlessResult:
+    return CardlessResult(
+        case=measured.job.shape.name,
+        status=status_of(measured),
+        message=measured.message,
+        notes=notes(measured, of_all_cases),
+        stood_in=measured.extra.get("stood_in", ()),
+        spilling=list(dict.fromkeys(one["kernel"] for one in kernels(measured) if one["spills"])),
+    )
 
 
 def check_upload(project: Project, upload: Upload) -> list[CardlessResult]:
@@ -117,9 +122,7 @@ def cardless_diagnostics(
                 "emulation", f"it fails for the {upload.gpu} on {on}: {status}: {cause}\n{_OVERRIDE}"
             )
     messages = {result.message for result in results}
-    for note in dict.fromkeys(
-        note for result in results for note in result.not_compiled if note not in messages
-    ):
+    for note in dict.fromkeys(note for result in results for note in result.notes if note not in messages):
         yield Diagnostic("emulation", with_places(note, parts), blocks=False)
     if spilling := sorted({kernel for result in results for kernel in result.spilling}):
         yield Diagnostic("spills", f"registers spill to memory in {', '.join(spilling)}", blocks=False)

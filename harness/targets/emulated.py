@@ -1,6 +1,6 @@
 """The emulated target: the local workers, which check a file for a GPU that is not here. It never times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,26 @@ from harness.toolchains.libraries import find_aiter
 from harness.variants.variant import Variant
 
 EMULATE = "emulate"
-EMULATED_GPU = "MI355X"
 UNCHECKED = ("compiled", "not_emulated")  # neither says anything against the file
 
 
-def emulated_device(gpu: str, problem: Problem) -> Device:
-    """It has the CPU's uuid, and so its lock: emulating must not disturb a timing there."""
-    if (judges := judge_device(gpu)) is None:
+def emulated_device(gpu: str | None, problem: Problem) -> Device:
+    """With a `gpu`, it asks only what that GPU's judge would.
+
+    It has the CPU's uuid, and so its lock: emulating must not disturb a timing there.
+    """
+    if (judges := judge_device(gpu or "MI355X")) is None:
         raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(GPUS)}")
     find_aiter()  # a mistaken setting is said now, and not as a part of the file's verdict
     runner = runner_for(judges.name, problem)
-    versions = {"judge's triton": runner.triton, "judge's toolkit": runner.toolkit} if runner else {}
+    facts = (
+        {"triton": runner.triton, "toolkit": runner.toolkit, "folders": " ".join(runner.paths)}
+        if runner
+        else {}
+    )
+    versions = {f"judge's {name}": fact for name, fact in facts.items()} | (
+        {"stands for": judges.name} if gpu else {}
+    )
     how = "emulated" if judges.kind == "rocm" else "without the card"
     return Device(EMULATE, f"{judges.arch} ({how})", judges.arch, "cpu", versions)
 
@@ -52,3 +61,17 @@ def status_of(measurement: Measurement) -> str:
 def kernels(measurement: Measurement) -> Iterator[dict[str, Any]]:
     """The fields of each kernel's `Resources`, with `spills` and the path of its `isa`."""
     yield from measurement.extra.get("kernels", ())
+
+
+def notes(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> list[str]:
+    """What was not compiled, and the like. A Triton kernel that another case launched needs no word."""
+    launched = {kernel["kernel"] for one in of_all_cases for kernel in kernels(one)}
+    return [
+        *measurement.extra.get("notes", ()),
+        *(
+            f"no case launched {name}, so its arguments were guessed; with them it "
+            + ("compiles" if compiles else "does not compile, which proves nothing")
+            for name, compiles in measurement.extra.get("unlaunched", {}).items()
+            if name not in launched
+        ),
+    ]

@@ -11,7 +11,7 @@ from harness.machine import default_jobs, local_devices, require_workers
 from harness.project import Project
 from harness.records import CLUSTER, Limits
 from harness.targets.cluster.endpoint import Endpoint, require_dask
-from harness.targets.emulated import EMULATE, EMULATED_GPU, emulated_device, prepare
+from harness.targets.emulated import EMULATE, emulated_device, prepare
 from harness.targets.target import Target
 
 JUDGE = "kernelbot"  # it takes whole uploads and not jobs, so `harness.remote` drives it, and not this table
@@ -76,7 +76,7 @@ def _open_local(project: Project, options: TargetOptions, note: Callable[[str], 
             closing(processes.ForkServer(hide_gpus=options.target in ("cpu", EMULATE)))
         )
         if options.target == EMULATE:
-            devices = [emulated_device(options.gpu or EMULATED_GPU, project.problem)]
+            devices = [emulated_device(options.gpu, project.problem)]
             if options.gpu is None:  # the emulator itself was asked for, so it is an error to lack it
                 prepare(cache)
         else:

@@ -6,25 +6,36 @@ With a checkout of aiter, its Python is the real one, and only what it would bui
 
 import functools
 import importlib.util
-import runpy
 import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
-from harness.errors import UserError
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.libraries import SETTING, find_aiter
+from harness.worker.equivalents import Equivalents
 from harness.worker.findings import Findings
 from harness.worker.pretend_gpu import CARDS
 from harness.worker.tensors import tensors
 
 # These launch kernels of their own, which nothing here can run; `csrc` is a part of aiter. pip would change
 # the user's own machine.
-_ALWAYS_ABSENT = ("aiter", "csrc", "tilelang", "flydsl", "helion", "cutlass", "cuda", "hip", "cupy", "numba", "pip")
+_ALWAYS_ABSENT = (
+    "aiter",
+    "csrc",
+    "tilelang",
+    "flydsl",
+    "helion",
+    "cutlass",
+    "cuda",
+    "hip",
+    "cupy",
+    "numba",
+    "pip",
+)
 
 
 class _AnyAttribute(type):
@@ -94,8 +105,12 @@ def why_absent(name: str) -> str:
 class AbsentLibraries:
     """An import hook. It serves the problem's own files too."""
 
-    def __init__(self, arch: str, equivalents: Path | None, scratch: Path, findings: Findings) -> None:
-        self._equivalents_file, self._scratch, self._findings = equivalents, scratch, findings
+    def __init__(self, arch: str, equivalents: Equivalents, scratch: Path, findings: Findings) -> None:
+        self._equivalents, self._scratch, self._findings = (
+            equivalents,
+            scratch,
+            findings,
+        )
         self._absent = (*_ALWAYS_ABSENT, *(() if importlib.util.find_spec("triton") else ("triton",)))
         self._answers: dict[str, Any] = {
             "aiter.jit.utils.torch_guard.torch_compile_guard": lambda *_, **__: lambda function: function,
@@ -116,7 +131,7 @@ class AbsentLibraries:
 
             def execute_and_replace(module: ModuleType) -> None:
                 execute(module)
-                vars(module).update(self._replacements(name))
+                vars(module).update(self._replacements(module))
 
             spec.loader.exec_module = execute_and_replace  # type: ignore[method-assign]
         return spec
@@ -127,40 +142,20 @@ class AbsentLibraries:
     def exec_module(self, module: ModuleType) -> None:
         def attribute(name: str) -> Any:
             dotted = f"{module.__name__}.{name}"
-            if any(known.startswith(f"{dotted}.") for known in self._known):
+            if any(known.startswith(f"{dotted}.") for known in (*self._answers, *self._equivalents.names)):
                 return importlib.import_module(dotted)
             return getattr(Absent(module.__name__, self._findings), name)
 
-        vars(module).update(self._replacements(module.__name__), __getattr__=attribute)
+        vars(module).update(self._replacements(module), __getattr__=attribute)
 
-    def _replacements(self, module: str) -> dict[str, Any]:
-        places = {dotted.rpartition("."): value for dotted, value in self._known.items()}
-        return {name: value for (owner, _, name), value in places.items() if owner == module}
-
-    @functools.cached_property
-    def _known(self) -> Mapping[str, Any]:
-        if not self._equivalents_file:
-            return self._answers
-        try:
-            table = dict(runpy.run_path(str(self._equivalents_file))["EQUIVALENTS"])
-        except Exception as error:
-            cause = f"must define EQUIVALENTS, a dict by dotted name: {type(error).__name__}: {error}"
-            raise UserError(cause, self._equivalents_file) from None
-        return self._answers | {
-            name: self._noting(name, one) if callable(one) else one for name, one in table.items()
-        }
-
-    def _noting(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
-            self._findings.stood_in.append(name)
-            try:
-                return function(*args, **kwargs)
-            except Exception as error:
-                raise NotEmulated(
-                    f"the problem's equivalent of {name} cannot take this call: {error}"
-                ) from None
-
-        return stand_in
+    def _replacements(self, module: ModuleType) -> dict[str, Any]:
+        found = {}
+        for dotted in (*self._answers, *self._equivalents.names):
+            owner, _, name = dotted.rpartition(".")
+            if owner == module.__name__:
+                original = vars(module).get(name, Absent(dotted, self._findings))
+                found[name] = self._answers.get(dotted) or self._equivalents.replacement(dotted, original)
+        return found
 
     @functools.cached_property
     def _aiter(self) -> Path | None:

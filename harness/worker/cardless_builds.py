@@ -25,7 +25,8 @@ from harness.toolchains.torch_api import bridge
 from harness.toolchains.torch_api.sources import with_stand_in
 from harness.worker.absent_libraries import Absent
 from harness.worker.compiler_cache import CompileError
-from harness.worker.findings import Findings
+from harness.worker.equivalents import Equivalents
+from harness.worker.findings import EXTENSION, Findings
 from harness.worker.unreached_sources import unreached_extensions
 
 # A source that the file did not build may be meant for another GPU. These errors would stand there too.
@@ -33,12 +34,14 @@ _ON_ANY_GPU = re.compile(r"""error: (?:expected |.*identifier ['"](?!_|cuda|hip)
 
 
 class CardlessBuilds:
-    def __init__(self, device: Device, cache: Path, findings: Findings) -> None:
+    def __init__(self, device: Device, cache: Path, equivalents: Equivalents, findings: Findings) -> None:
         self._device, self._cache, self._findings = device, cache, findings
         self.is_amd = device.arch.startswith("gfx")
         self.emulator: Emulator | None = None
         with contextlib.suppress(UserError):  # a build says what is missing, and Triton needs none of it
-            self.emulator = Emulator(self._hip.runtime()) if self.is_amd else None
+            self.emulator = (
+                Emulator(self._hip.runtime(), equivalents.run_machine_code) if self.is_amd else None
+            )
         self._attempted: list[Extension] = []
         self._last_rejection: tuple[Extension, CompileError] | None = None
 
@@ -61,8 +64,8 @@ class CardlessBuilds:
             emulated = None
         self._forgive_a_first_try(extension)
         if emulated is None:
-            self._findings.skip(f"the extension {extension.name}")
-            return Absent(f"the extension {extension.name}", Findings())
+            self._findings.skip(EXTENSION)
+            return Absent(EXTENSION, Findings())
         library.symlink_to(emulated)
         module: ModuleType | None = bridge.bind_library(str(library), extension.name, "CPU", around_operators)
         if extension.is_python_module and not module:

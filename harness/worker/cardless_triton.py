@@ -2,12 +2,15 @@
 
 import importlib
 import re
+import symtable
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 from harness.records import Device
-from harness.toolchains.triton_launches import compile_instead_of_launching
+from harness.toolchains.triton_guesses import guessed_arguments
+from harness.toolchains.triton_launches import Resources, compile_instead_of_launching
 from harness.worker.absent_libraries import Absent, why_absent
 from harness.worker.findings import Findings
 
@@ -26,11 +29,14 @@ class CardlessTriton:
         self._triton = importlib.import_module("triton")
         self._launched: list[Any] = []
         self.is_compiling = False  # the reference's own launches need not be
+        self._is_guessing = False
         self.failures: list[Exception] = []
-        compile_instead_of_launching(device.arch, self._launch, findings.compiled)
+        compile_instead_of_launching(device.arch, self._launch, self._report)
 
     def _launch(self, kernel: Any, arguments: list[Any], build: Callable[[], Any]) -> Any:
-        self._findings.skip(f"the Triton kernel {kernel.__name__}")
+        if self._is_guessing:
+            return build()
+        self._findings.skip(f"Triton's {kernel.__name__}")
         if not self.is_compiling:
             return None
         self._launched.append(kernel)
@@ -69,26 +75,58 @@ class CardlessTriton:
             value = value.fn  # an autotuner's, or a heuristic's
         return value
 
-    def notes(self, namespace: Mapping[str, Any], ending: BaseException | None) -> Iterator[str]:
-        """On the kernels that were not compiled, other than for the error that ended the job."""
+    def caught_failures(self, ending: BaseException | None) -> Iterator[str]:
         for failure in self.failures:
             if failure is not ending:
                 last = describe_failure(failure).rpartition("\n")[2]
                 yield f"it goes on without a Triton kernel or configuration that fails: {last}"
-        if names := self._never_launched(namespace):
-            yield f"not compiled, since this run gave them no arguments: {', '.join(names)}"
 
-    def _never_launched(self, namespace: Mapping[str, Any]) -> list[str]:
-        """The file's own kernels, less its helpers."""
-        own = [
-            one
-            for one in map(self._unwrapped, namespace.values())
-            if isinstance(one, self._triton.JITFunction) and one.fn.__globals__ is namespace
-        ]
+    def compile_unlaunched(self, source: str, namespace: Mapping[str, Any]) -> dict[str, bool]:
+        """The file's kernels that were never launched, and whether each compiles with guessed arguments."""
+        own = {
+            kernel: outer
+            for outer in namespace.values()
+            if isinstance(kernel := self._unwrapped(outer), self._triton.JITFunction)
+            and kernel.fn.__globals__ is namespace
+        }
         reached = {id(one) for one in self._launched} | {
             id(one) for kernel in own for one in self._used_by(kernel)
         }
-        return [one.__name__ for one in own if id(one) not in reached]
+        self._is_guessing, bound = True, _bound_names(symtable.symtable(source, "submission.py", "exec"))
+        return {
+            kernel.__name__: self._compiles(kernel, {**namespace, **_first_configuration(outer)}, bound)
+            for kernel, outer in own.items()
+            if id(kernel) not in reached and "program_id" in kernel.src  # the others are unused helpers
+        }
+
+    def _compiles(self, kernel: Any, settings: Mapping[str, object], bound: set[str]) -> bool:
+        if any(isinstance(one, Absent) for one in self._used_by(kernel)):
+            return False
+        for arguments in guessed_arguments(kernel, settings):
+            try:
+                kernel[(1,)](**arguments)
+                return True
+            except Exception as error:
+                # No choice of arguments mends a name that nothing in the file defines.
+                said = describe_failure(error)
+                missing = re.search(r"NameError\('(\w+) is not defined", said)
+                if missing and missing[1] not in bound:
+                    self._findings.rejections.append(said)
+                    break
+        return False
+
+    def _report(self, kernel: Resources, isa: Path) -> None:
+        if not self._is_guessing:  # such figures would mislead
+            self._findings.compiled(kernel, isa)
+
+
+def _bound_names(table: symtable.SymbolTable) -> set[str]:
+    names = {one.get_name() for one in table.get_symbols() if one.is_assigned() or one.is_imported()}
+    return names.union(*map(_bound_names, table.get_children()))
+
+
+def _first_configuration(kernel: Any) -> Mapping[str, object]:
+    return kernel.configs[0].kwargs if getattr(kernel, "configs", None) else {}
 
 
 def describe_failure(error: BaseException | None) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from harness.errors import UserError
 from harness.toolchains.errors import Fault, NotEmulated
 from harness.worker.absent_libraries import why_absent
-from harness.worker.findings import Findings
+from harness.worker.findings import EXTENSION, Findings
 from harness.worker.snapshot import WrongAnswer
 
-_OF_THIS_MACHINE = (OSError, NotImplementedError, MemoryError)
+# The judge's Python may be newer than this one, and another check has its grammar.
+_OF_THIS_MACHINE = (OSError, NotImplementedError, MemoryError, SyntaxError)
 _OF_A_STAND_IN = (TypeError, AttributeError, ImportError)
 _NO_CARD = re.compile(
     r"CUDA|NVIDIA driver|No \w+ GPUs|\b[Mm]eta\b|SimpleNamespace|'Card'|Mock|Absent|'(?:torch|triton)[\w.]*'"
@@ -43,9 +44,9 @@ def why_unchecked(error: BaseException, findings: Findings, absent_libraries: Se
 def _gaps(findings: Findings, error: BaseException) -> str:
     names = list(dict.fromkeys(findings.not_run or findings.unanswered))
     listed = ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if names[_SHOWN:] else "")
-    reason = f"{listed} cannot run without the card"
+    reason = f"{listed} cannot {'run without the card' if findings.not_run else 'be had on this machine'}"
     # Nothing can stand for an extension that is not loaded, so its first use is bound to fail.
-    is_expected = isinstance(error, Skipped | WrongAnswer) or names[-1].startswith("the extension")
+    is_expected = isinstance(error, Skipped | WrongAnswer) or names[-1] == EXTENSION
     return reason if is_expected else f"{reason}, and the file then stopped ({_named(error)})"
 
 

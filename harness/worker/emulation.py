@@ -26,14 +26,18 @@ from harness.worker.backend import CpuBackend
 from harness.worker.cardless_builds import CardlessBuilds
 from harness.worker.cardless_triton import CardlessTriton, describe_failure
 from harness.worker.cardless_verdict import Skipped, why_unchecked
+from harness.worker.equivalents import Equivalents
 from harness.worker.findings import Findings
+from harness.worker.judges_machine import JudgesMachine
 from harness.worker.messages import Setup
 from harness.worker.pretend_gpu import AsOnTheCard, pretending
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import tensors
 from harness.worker.verify import Kernel
 
-_GPU_LIBRARY = re.compile(r"lib(?:amd|hip|roc|hsa|cu|nv)")
+_MAY_PATCH = re.compile(
+    r"setattr|sys\.modules|_update_src|__file__|^\s*(?!self\b)\w+(?:\.\w+)+\s*=[^=]", re.MULTILINE
+)
 
 
 class Emulation(CpuBackend):
@@ -44,10 +48,13 @@ class Emulation(CpuBackend):
         self._device, self._building = setup.device, building
         self._problem_text = "".join(setup.problem.files.values())
         self.findings = Findings()
+        self.stands_for_the_judge = "stands for" in setup.device.environment
         self.place = "cpu"  # or `meta`, for inputs that are too large to make
-        self._builds = CardlessBuilds(setup.device, setup.cache, self.findings)
-        self.libraries = AbsentLibraries(
-            setup.device.arch, equivalents_file(setup.problem), scratch, self.findings
+        equivalents = Equivalents(equivalents_file(setup.problem), self.findings)
+        self._builds = CardlessBuilds(setup.device, setup.cache, equivalents, self.findings)
+        self.libraries = AbsentLibraries(setup.device.arch, equivalents, scratch, self.findings)
+        self._machine = JudgesMachine(
+            setup.device.environment.get("judge's folders", "").split(), self.findings
         )
         self._triton: CardlessTriton | None = None
         self._exposed: set[int] = set()
@@ -55,10 +62,10 @@ class Emulation(CpuBackend):
         self._input_names: dict[int, str] = {}
         self._namespace: dict[str, Any] = {}
         self._calls, self._printed, self._source = 0, "", ""
+        self._has_launched = False
         self.extra: dict[str, Any] = {}
         if emulator := self._builds.emulator:
             self.findings.on_skip = emulator.stop
-        self._is_in_the_file = False
 
     def install(self, source: str) -> None:
         """Changes the process for good, so it is for a worker alone."""
@@ -68,29 +75,7 @@ class Emulation(CpuBackend):
         if re.search("triton|aiter", source + self._problem_text) and importlib.util.find_spec("triton"):
             self._triton = CardlessTriton(self._device, self.findings, self._building)
         sys.meta_path.insert(0, self.libraries)
-        sys.addaudithook(self._hear)
-
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        """The programs and libraries that a file calls are the judge's. Some would change this machine."""
-        if event in ("subprocess.Popen", "os.system") and self._is_in_the_file and self._is_the_files_call():
-            command = args[0] if event == "os.system" else args[1]
-            words = (
-                os.fsdecode(command).split() if isinstance(command, str | bytes) else list(map(str, command))
-            )
-            self.findings.unanswered.append(f"the command `{' '.join(words[:4])}`")
-            raise PermissionError("a check without the card runs no other program")
-        if (
-            event == "ctypes.dlopen"
-            and self._is_in_the_file
-            and _GPU_LIBRARY.match(os.path.basename(str(args[0])))
-        ):
-            self.findings.unanswered.append(f"the library {args[0]}")
-
-    def _is_the_files_call(self) -> bool:
-        frame = sys._getframe(2)
-        while frame.f_back and frame.f_globals.get("__name__") in ("subprocess", "os"):
-            frame = frame.f_back
-        return frame.f_globals is self._namespace
+        self._machine.install()
 
     def load_inline(self, given: dict[str, Any], library: Path) -> Any:
         return self._builds.load_inline(given, library, lambda: AsOnTheCard(self._expose, self.place))
@@ -110,6 +95,11 @@ class Emulation(CpuBackend):
             self.findings.skipped_earlier = len(self.findings.not_run)
             with self._as_on_the_card(schedule=self._calls - 1):
                 output = kernel(data)
+            self._has_launched |= bool(self._builds.emulator and self._builds.emulator.has_launched)
+            if not self._has_launched:  # then there is nothing of the file's own to verify
+                self.findings.not_run += self.findings.with_unchecked_settings
+            if self.findings.stood_in and _MAY_PATCH.search(self._source):
+                self.findings.unanswered.append("the library with this file's patches")
             if (
                 self.findings.not_run[self.findings.skipped_earlier :]
                 or self.findings.lacks
@@ -120,18 +110,29 @@ class Emulation(CpuBackend):
 
         return call
 
+    def repeat_orders(self) -> None:
+        """The next calls have the orders that the second and the later ones had."""
+        self._calls = 1
+
+    @property
+    def is_past_first_call(self) -> bool:
+        return self._calls > 1
+
     def verdict(self, error: BaseException | None) -> tuple[Status, str] | None:
         """Where the job's end means something else here than on a card. It also fills in `extra`."""
         found = self.findings
         unchecked = error and why_unchecked(error, found, self.libraries.imported)
         is_tritons = self._triton is not None and any(error is one for one in self._triton.failures)
-        with self._building():
-            notes = [*found.not_compiled, *self._builds.build_unreached(self._source, self._namespace)]
-        if self._triton:
-            notes += self._triton.notes(self._namespace, error)
+        notes, unlaunched = [*found.not_compiled, *found.remarks], {}
+        with self._building(), contextlib.suppress(SyntaxError):  # the judge's Python may be newer
+            notes += self._builds.build_unreached(self._source, self._namespace)
+            if self._triton:
+                notes += self._triton.caught_failures(error)
+                unlaunched = self._triton.compile_unlaunched(self._source, self._namespace)
         self.extra = {
             "kernels": found.kernels,
-            "not_compiled": list(dict.fromkeys(notes)),
+            "notes": list(dict.fromkeys(notes)),
+            "unlaunched": unlaunched,
             "stood_in": list(dict.fromkeys(found.stood_in)),
             "printed": self._printed,
         }
@@ -141,12 +142,14 @@ class Emulation(CpuBackend):
             return "compile_error", describe_failure(error)
         if unchecked:
             self.extra["unchecked"] = (
-                "compiled" if found.kernels and not found.not_compiled else "not_emulated"
+                "compiled"
+                if (found.kernels or any(unlaunched.values())) and not found.not_compiled
+                else "not_emulated"
             )
             return "runtime_error", found.not_compiled[0] if found.not_compiled else unchecked
         if isinstance(error, Fault):
             return "runtime_error", str(error)
-        if isinstance(error, WrongAnswer) and self._calls > 1 and found.kernels:
+        if isinstance(error, WrongAnswer) and self.is_past_first_call and self._has_launched:
             order = describe_schedule(self._calls - 1)
             return "wrong", f"{error}\nIn this call the waves and workgroups ran {order}."
         return None
@@ -169,7 +172,7 @@ class Emulation(CpuBackend):
                 emulator.raise_trouble()
 
     def _mark_as_in_the_file(self, is_in: bool) -> None:
-        self._is_in_the_file = is_in
+        self._machine.namespace = self._namespace if is_in else None
         if self._triton:
             self._triton.is_compiling = is_in
 

@@ -9,6 +9,8 @@ from typing import Any
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.triton_launches import Resources
 
+EXTENSION = "its C++ extension"  # in `not_run`
+
 
 @dataclass
 class Findings:
@@ -18,6 +20,8 @@ class Findings:
     not_run: list[str] = field(default_factory=list)  # work that was skipped, on which an answer may rest
     unanswered: list[str] = field(default_factory=list)  # asked of what is not here, which may steer the file
     stood_in: list[str] = field(default_factory=list)  # calls that the problem's equivalents answered
+    with_unchecked_settings: list[str] = field(default_factory=list)  # those of them that were also compiled
+    remarks: list[str] = field(default_factory=list)
     skipped_earlier: int = 0  # how much of `not_run` came before the current call
     on_skip: Callable[[], None] = lambda: None
     _lacks_before: int = field(default_factory=lambda: len(NotEmulated.raised))
@@ -45,9 +49,10 @@ class Findings:
     def unrecorded(self) -> Iterator[None]:
         """For work whose result the file never sees."""
         records = (self.not_run, self.unanswered, self.stood_in, NotEmulated.raised)
-        lengths = list(map(len, records))
+        lengths, on_skip, self.on_skip = list(map(len, records)), self.on_skip, lambda: None
         try:
             yield
         finally:
+            self.on_skip = on_skip
             for record, length in zip(records, lengths, strict=True):
                 del record[length:]

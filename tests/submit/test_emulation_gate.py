@@ -1,11 +1,11 @@
-"""No upload goes to HIP code that the emulator fails. The judge here is the fake one."""
+"""No upload goes to code that fails without the card. The judge here is the fake one."""
 
 import pytest
-from emulated import hip_kernel, needs_clang, shared_cache
+from emulated import hip_kernel, needs_clang, needs_nvcc, shared_cache
 from fake_kernelbot import Board
 from toy import SETTINGS, TASK
 
-from harness.submit.emulation import applies
+from harness.submit.without_card import applies
 
 pytestmark = pytest.mark.slow
 
@@ -64,17 +64,16 @@ def test_triton_that_does_not_compile_for_the_card_is_not_uploaded(toy, kernelbo
     toy.add("v1", TRITON_TWO_WAYS)
     result = tune(toy)
     assert {one.source.partition("WIDTH = ")[2][:3] for one in kernelbot.submissions} == {"128"}
-    assert "power of 2" in result.err and "axpy compiled for gfx950, but did not run" in result.err
+    assert "power of 2" in result.err and "axpy cannot run without the card" in result.err
 
 
 @needs_clang
-def test_submit_sends_nothing_that_fails_unless_it_is_told_to(toy, kernelbot, monkeypatch):
+def test_submit_sends_nothing_that_fails_unless_it_is_told_to(toy, kernelbot):
     toy.add("v1", hip_kernel("out[i] = 2 * x[i + 1] + y[i];"))
     result = toy.run("submit", "v1")
     assert (result.status, kernelbot.posts) == (1, 0)
     assert "out-of-bounds" in result.err and "at v1.py:" in result.err
 
-    monkeypatch.setattr("harness.submit.emulation.open_target", None)  # the finding is remembered
     assert toy.run("submit", "v1", "--dry-run").status == 1
     toy.env["HARNESS_EMULATE"] = "0"
     assert (toy.run("submit", "v1").status, kernelbot.posts) == (0, 1)
@@ -82,9 +81,33 @@ def test_submit_sends_nothing_that_fails_unless_it_is_told_to(toy, kernelbot, mo
 
 @needs_clang
 def test_what_cannot_be_emulated_is_sent_with_a_warning(toy, kernelbot):
-    toy.add("v1", hip_kernel(top="#include <hip/hip_fp16.h>"))
+    toy.add("v1", hip_kernel(top="#include <hip/hip_fp8.h>\n__hip_fp8_e4m3 unused;"))
     result = toy.run("submit", "v1")
-    assert (result.status, kernelbot.posts) == (0, 1) and "hip/hip_fp16.h" in result.err
+    assert (result.status, kernelbot.posts) == (0, 1) and "hip/hip_fp8.h" in result.err
+    dry = toy.run("submit", "v1", "--dry-run")
+    assert "Could not check: T1." in dry.out and "checks pass" not in dry.out and dry.status == 0
+
+
+@needs_clang
+def test_a_dry_run_says_what_it_verified_and_remembers_that(toy, monkeypatch):
+    toy.add("v1", hip_kernel())
+    result = toy.run("submit", "v1", "--dry-run")
+    assert "Answer verified on the CPU: T1." in result.out and "the checks pass" in result.out
+    monkeypatch.setattr("harness.submit.without_card.open_target", None)
+    (case,) = toy.run("submit", "v1", "--dry-run", "--json").json["checked"]
+    assert (case["case"], case["status"]) == ("T1", "ok")
+
+
+@needs_nvcc
+def test_cuda_that_does_not_compile_is_not_sent_to_an_nvidia_gpu(toy):
+    (toy.problem / "harness.yml").write_text(SETTINGS + "gpus: [L4]\n")
+    sound = hip_kernel().replace("hip/hip_runtime.h", "cuda_runtime.h")
+    toy.add("v1", sound)
+    result = toy.run("submit", "v1", "--dry-run")
+    assert result.status == 0 and "Compiled, but the answer was not checked: T1." in result.out
+    toy.add("v1", sound.replace("y[i];", "y[i]"))
+    result = toy.run("submit", "v1", "--dry-run")
+    assert result.status == 1 and 'expected a ";"' in result.err and "the checks fail" in result.out
 
 
 def test_without_clang_both_warn_and_go_on(toy, kernelbot):
@@ -95,11 +118,12 @@ def test_without_clang_both_warn_and_go_on(toy, kernelbot):
     assert kernelbot.posts > 1
 
 
-def test_it_applies_only_to_hip_for_the_mi355x():
-    assert applies("mi355x", FOUR_WAYS)
-    assert not any(
-        applies(*pair) for pair in (("H100", FOUR_WAYS), ("", FOUR_WAYS), ("MI355X", "import aiter"))
+def test_it_applies_to_any_file_with_kernels_for_a_gpu_that_is_known():
+    assert all(
+        applies(*pair)
+        for pair in (("mi355x", FOUR_WAYS), ("H100", TRITON_TWO_WAYS), ("MI355X", "import aiter"))
     )
+    assert not any(applies(*pair) for pair in (("", FOUR_WAYS), ("H100", "import torch")))
 
 
 @needs_clang

@@ -12,18 +12,20 @@ from torch.utils import cpp_extension
 
 from harness.errors import UserError
 from harness.records import Device, Timing
+from harness.toolchains.cuda.nvcc import find_nvcc
 from harness.toolchains.gfx950.toolchain import find_clang
 from harness.worker.emulation import Emulation
 
 
-def _has_clang():
+def _has(find):
     try:
-        return bool(find_clang())
+        return bool(find())
     except UserError:
         return False
 
 
-needs_clang = pytest.mark.skipif(not _has_clang(), reason="needs clang-22 and lld-22")
+needs_clang = pytest.mark.skipif(not _has(find_clang), reason="needs clang-22 and lld-22")
+needs_nvcc = pytest.mark.skipif(not _has(find_nvcc), reason="needs nvcc")
 
 
 @functools.cache

@@ -1,11 +1,8 @@
 """`harness check --target emulate`, as a user runs it on a HIP variant."""
 
 import pytest
-import torch
-from emulated import hip_kernel, load_emulated, needs_clang, shared_cache
+from emulated import hip_kernel, needs_clang, shared_cache
 from toy import python_kernel
-
-from harness.toolchains.errors import NotEmulated
 
 pytestmark = pytest.mark.slow
 
@@ -68,7 +65,7 @@ def test_another_order_exposes_a_race_between_workgroups(toy):
 
 @needs_clang
 def test_what_cannot_be_emulated_is_neither_wrong_nor_a_pass(toy):
-    toy.add("v1", hip_kernel('asm volatile("s_nop 0");'))
+    toy.add("v1", hip_kernel('asm volatile("s_dcache_inv");'))
     result = check(toy, "--shape", "S1")
     assert result.status == 1 and "cannot emulate inline assembly" in result.out
     assert "Not verified" in result.out and not (toy.root / "results").exists()
@@ -78,18 +75,128 @@ def test_what_cannot_be_emulated_is_neither_wrong_nor_a_pass(toy):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"top": "#include <torch/extension.h>"}, "torch's headers"),
-        ({"header": "from aiter import gemm", "python": "gemm(out)"}, "aiter.gemm"),
+        ({"header": "from aiter import gemm", "python": "gemm(out)"}, "aiter.gemm cannot run"),
         ({"header": "from aiter import dtypes", "python": "out.view(dtypes.fp4x2)"}, "aiter.dtypes.fp4x2"),
         ({"header": "import helion\n@helion.kernel\ndef add(): ...", "python": "add(out)"}, "helion.kernel"),
         ({"python": "torch.cuda.CUDAGraph()"}, "graphs"),
+        ({"python": "try: torch.cuda.Event()\n    except: out += 1"}, "events"),
+        (
+            {"header": "import os", "python": "out += not os.path.exists('/home/runner/x')"},
+            "the judge's /home/runner/x",
+        ),
     ],
 )
-def test_gpu_libraries_are_named(options, named):
-    data = (torch.ones(128),) * 2
-    with pytest.raises(NotEmulated, match=named):
-        module, emulation = load_emulated(hip_kernel(**options))
-        emulation.watched(module.custom_kernel)(data)
+def test_what_is_lacking_is_named_and_never_blamed(toy, options, named):
+    toy.add("v1", hip_kernel(**options))
+    result = check(toy, "--shape", "S1", "--json")
+    (case,) = result.json["cases"]
+    assert case["status"] == "compiled" and named in case["message"], case["message"]
+    assert (result.json["passed"], result.json["failed"]) == (False, False)
+
+
+@needs_clang
+def test_a_file_runs_no_other_program(toy):
+    mark = toy.folder / "installed"
+    toy.add("v1", hip_kernel(header=f"import subprocess\nsubprocess.run(['touch', {str(mark)!r}])"))
+    (case,) = check(toy, "--shape", "S1", "--json").json["cases"]
+    assert case["status"] == "compiled" and "the command `touch" in case["message"] and not mark.exists()
+
+
+@needs_clang
+def test_a_fault_counts_only_if_it_came_before_any_skipped_work(toy):
+    faulty = hip_kernel("out[i] = x[i + 1];", header="from aiter import gemm", python="gemm(out)")
+    statuses = []
+    for text in (faulty, faulty.replace("    LIBRARY.launch", "    gemm(out)\n    LIBRARY.launch")):
+        toy.add("v1", text)
+        statuses.append(check(toy, "--shape", "S1", "--json").json["cases"][0]["status"])
+    assert statuses == ["runtime_error", "compiled"]
+
+
+@needs_clang
+def test_a_problems_equivalent_stands_in_for_a_library_call(toy):
+    (toy.problem / "equivalents.py").write_text("EQUIVALENTS = {'aiter.ops.add': lambda a, b: a + b}")
+    options = {"header": "import aiter", "python": "out = aiter.ops.add(out, data[1])"}
+    toy.add("v1", hip_kernel("out[i] = 2 * x[i];", **options))
+    result = check(toy, "--shape", "S1")
+    assert result.status == 0 and "Plain torch stood in for aiter.ops.add: S1." in result.out
+    toy.add("v1", hip_kernel("out[i] = 3 * x[i];", **options))
+    assert check(toy, "--shape", "S1", "--json").json["cases"][0]["status"] == "wrong"
+
+
+ORDINARY = '''\
+import torch
+from torch.utils.cpp_extension import load_inline
+
+SOURCE = r"""
+#include <hip/hip_bf16.h>
+#include <ATen/cuda/CUDAContext.h>
+__global__ void axpy(const float* x, const float* y, float* out, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i == 3) printf("lane %d of %s, %.1f%%\\n", i, "four", __bfloat162float(__float2bfloat16(1.5f)));
+  if (i < n) out[i] = 2 * x[i] + y[i];
+}
+torch::Tensor run(torch::Tensor x, torch::Tensor y) {
+  TORCH_CHECK(x.is_cuda());
+  auto out = torch::empty({x.size(0)}, torch::dtype(torch::kFloat32).device(x.device()));
+  axpy<<<(x.numel() + 63) / 64, 64, 0, at::cuda::getCurrentCUDAStream()>>>(
+      x.data_ptr<float>(), y.data_ptr<float>(), out.data_ptr<float>(), x.numel());
+  return out;
+}
+"""
+DECLARED = "torch::Tensor run(torch::Tensor x, torch::Tensor y);"
+OPERATOR = \'\'\'TORCH_LIBRARY(toy, m) { m.def("run(Tensor x, Tensor y) -> Tensor"); }
+TORCH_LIBRARY_IMPL(toy, CUDA, m) { m.impl("run", &run); }\'\'\'
+BUILD
+
+
+def custom_kernel(data):
+    return module.run(*data)
+'''
+
+
+@needs_clang
+@pytest.mark.parametrize(
+    "build",
+    [
+        'module = load_inline("toy", DECLARED, SOURCE, functions=["run"])',
+        'module = load_inline("toy", SOURCE, functions=["run"], extra_cflags=["--offload-arch=gfx950"])',
+        'load_inline("toy", "", SOURCE + OPERATOR, is_python_module=False)\nmodule = torch.ops.toy',
+    ],
+)
+def test_a_file_with_torchs_types_is_emulated(toy, build):
+    toy.add("v1", ORDINARY.replace("BUILD", build))
+    (case,) = check(toy, "--shape", "T2", "--json").json["cases"]
+    assert (case["status"], case["printed"]) == ("ok", "lane 3 of four, 1.5%\n"), case["message"]
+
+
+BUILD = 'load_inline("toy", DECLARED, SOURCE + "TAIL", functions=["run"])'
+FALLING_BACK = "\nmodule = type('Torch', (), {'run': lambda x, y: 2 * x + y})"
+
+
+@needs_clang
+@pytest.mark.parametrize(
+    ("build", "status"),
+    [
+        (f"try:\n    {BUILD}\nexcept Exception:\n    pass{FALLING_BACK}", "compile_error"),
+        (f"def later():\n    return {BUILD}{FALLING_BACK}", "compile_error"),
+        (f"import no_such_module\nmodule = {BUILD}", "compile_error"),
+        (f"try:\n    {BUILD}\nexcept Exception:\n    module = {BUILD.replace('TAIL', '')}", "ok"),
+    ],
+)
+def test_a_source_that_does_not_compile_fails_wherever_it_is_unless_it_is_replaced(toy, build, status):
+    toy.add("v1", ORDINARY.replace("BUILD", build.replace("TAIL", "int broken = (1;")))
+    (case,) = check(toy, "--shape", "S1", "--json").json["cases"]
+    assert case["status"] == status and ("expected ')'" in case["message"]) == (status != "ok"), case[
+        "message"
+    ]
+
+
+@needs_clang
+def test_a_name_of_torchs_that_the_stand_in_lacks_is_not_the_files_fault(toy):
+    text = ORDINARY.replace("BUILD", f"module = {BUILD}").replace("TAIL", "")
+    toy.add("v1", text.replace("  return out;", "  return torch::relu(out).neg();"))
+    (case,) = check(toy, "--shape", "S1", "--json").json["cases"]
+    assert case["status"] == "not_emulated" and "stand-in" in case["message"]
 
 
 def test_without_clang_it_says_what_to_install(toy):

@@ -22,7 +22,12 @@ FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4
 @functools.cache
 def library(name):
     source = (SOURCES / f"{name}.hip").read_text()
-    given = {"cuda_sources": source, "extra_include_paths": [SOURCES], "is_python_module": False}
+    given = {
+        "name": name,
+        "cuda_sources": source,
+        "extra_include_paths": [SOURCES],
+        "is_python_module": False,
+    }
     return ctypes.CDLL(new_emulation().load_inline(given, shared_cache() / f"{name}.so"))
 
 
@@ -67,6 +72,7 @@ def outputs(source, name, values=None, size=1024):
         ("barrier_in_uneven_loop", "divergent barrier: waves wait at different barriers"),
         ("matrix_in_half_a_wave", "matrix instruction is reached by only 32"),
         ("trap", "trapped"),
+        ("fails_an_assertion", r"trapped, in thread 40 .*\n.*assert\(in"),
         ("too_much_lds", "200000 bytes of LDS"),
         ("too_many_threads", "128 threads in a workgroup, but allows 64"),
     ],
@@ -79,7 +85,7 @@ def test_a_planted_fault_is_caught(name, message):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("assembly", r"inline assembly\n.*v_mov_b32"),
+        ("assembly", r"inline assembly with the instruction v_bcnt_u32_b32\n.*v_bcnt"),
         ("unknown_builtin", r"llvm.amdgcn.s.memtime\n.*__builtin_amdgcn_s_memtime"),
         ("fp8_matrix", "FP8"),
         ("waits_for_a_workgroup", "waits for another"),
@@ -119,6 +125,12 @@ EXCHANGED = [
         ("assembly_not_reached", [min(lane, 5) for lane in range(64)]),
         ("private_array", [lane * lane for lane in range(64)]),
         ("plain_cpp", [2 * (3, 1, 4, 1, 5)[lane % 5] + 8 for lane in range(64)]),
+        (
+            "assembly",
+            [value for lane in range(64) for value in (max(lane, 9), 3 * lane + 1, lane ^ 1, 0x40003F80)],
+        ),
+        ("straight_into_lds", [*range(255, -1, -1), *range(96), *[0] * 32]),
+        ("lds_by_number", range(63, -1, -1)),
         ("arguments", [107 - 3 * lane for lane in range(64)]),
     ],
 )
@@ -154,13 +166,13 @@ def assert_product(name, words, a, b):
     assert torch.equal(sums, (1 + a @ b.T)[8 * (index // 4) + 4 * (lane // side) + index % 4, lane % side])
 
 
-@pytest.mark.parametrize("tile", ["16x16x128", "32x32x64"])
-def test_scaled_matrix_instructions_take_the_chosen_scale_byte(tile):
+@pytest.mark.parametrize("form", ["16x16x128_f8f6f4", "32x32x64_f8f6f4", "16x16x128_in_assembly"])
+def test_scaled_matrix_instructions_take_the_chosen_scale_byte(form):
     torch.manual_seed(0)
     codes, scales = torch.randint(16, (2, 64, 32)), torch.randint(125, 129, (2, 64, 4))
     words = torch.cat([(codes[..., 0::2] + 16 * codes[..., 1::2]).flatten(), scales.flatten()]).byte()
     a, b = (FP4[codes[side]] * 2.0 ** (scales[side, :, [byte]] - 127) for side, byte in enumerate((1, 3)))
-    assert_product(f"mfma_scale_f32_{tile}_f8f6f4", words, a, b)
+    assert_product(f"mfma_scale_f32_{form}", words, a, b)
 
 
 @pytest.mark.parametrize(
@@ -170,6 +182,21 @@ def test_plain_matrix_instructions(form):
     torch.manual_seed(0)
     values = torch.randint(-8, 8, (2, 64, 8)).to(torch.bfloat16 if "bf16" in form else torch.float16)
     assert_product(f"mfma_f32_{form}", values, *values[..., : 4 if form.endswith("1k") else 8])
+
+
+def test_maths_is_about_as_accurate_as_a_float():
+    x = torch.cat([torch.linspace(-4, 4, 60), torch.tensor([1e-6, -1e-3, 0.19, 20])])
+    functions = [torch.tanh, torch.erf, torch.expm1, lambda x: x.abs().log1p(), lambda x: x**3, torch.sin]
+    got = next(outputs("sound", "maths", x)).view(torch.float32)[: 64 * len(functions)]
+    torch.testing.assert_close(got, torch.cat([one(x) for one in functions]), rtol=3e-6, atol=0)
+
+
+def test_the_narrow_floats_round_as_torchs_do():
+    x = torch.randn(64, generator=torch.Generator().manual_seed(0)) * 50
+    half, brain = x.half(), x.bfloat16()
+    expected = [half * half, half.float() * 0.1, brain + brain * brain, brain, brain / 3, half - 1]
+    got = next(outputs("sound", "narrow_floats", x)).view(torch.float32)[: 64 * len(expected)]
+    assert torch.equal(got, torch.cat([one.float() for one in expected]))
 
 
 def compiled(source):
@@ -197,11 +224,13 @@ def test_resources_and_the_isa_are_those_of_gfx950():
         ("__global__ void k(int* x) { *x = __builtin_amdgcn_typo(); }", Rejected, "__builtin_amdgcn_typo"),
         ("__global__ void k(int* x) { __shared__ int s[50000]; s[*x] = 1; *x = s[9]; }", Rejected, "exceeds"),
         ("__device__ int f(); __global__ void k(int* x) { *x = f(); }", Rejected, "undefined"),
-        ("#include <hip/hip_fp16.h>", NotEmulated, "the header hip/hip_fp16.h"),
-        ("__global__ void k(float* x) { *x = __fdividef(1, *x); }", NotEmulated, "__fdividef"),
-        ("__global__ void k(float* x) { *x = tanhf(*x); }", NotEmulated, "tanhf"),
-        ("__global__ void k(float4* x) { x[0] = x[1] + x[2]; }", NotEmulated, "ROCm's own headers"),
-        ("void f() { hipEvent_t event; }", NotEmulated, "hipEvent_t"),
+        ("#include <hip/hip_fp8.h>\n__hip_fp8_e4m3 x;", NotEmulated, "the header hip/hip_fp8.h"),
+        ("#include <hip/hip_fp8.h>\nint x = (1;", Rejected, "kernels.hip:2:.*expected"),
+        ('#include "mine.h"', NotEmulated, "the header mine.h"),
+        ("__global__ void k(float* x) { *x = __fmul_rz(1, *x); }", NotEmulated, "__fmul_rz"),
+        ("__global__ void k(float* x) { *x = lgammaf(*x); }", NotEmulated, "lgammaf"),
+        ("__global__ void k(float4* x) { x[0] = -x[1]; }", NotEmulated, "our stand-in"),
+        ("void f() { hipGraph_t graph; }", NotEmulated, "hipGraph_t"),
     ],
 )
 def test_only_the_sources_own_errors_count_against_it(source, verdict, message):

@@ -105,3 +105,46 @@ def test_half_an_output_fails_after_a_right_one_in_the_same_process(toy):
     rows = toy.rows(stage="screen")
     assert list(rows.status) == ["ok", "wrong"]
     assert "512 of 1024" in rows.message.iloc[1]
+
+
+WITH_TORCHS_TYPES = '''\
+from torch.utils.cpp_extension import load_inline
+
+SOURCE = r"""
+#define STEP 1  // tune: 1, 2, 3
+static_assert(STEP != 3, "no such step");
+torch::Tensor axpy(torch::Tensor x, torch::Tensor y) {
+  auto out = torch::empty_like(x);
+  for (int i = 0; i < x.size(0); i += STEP)
+    out.data_ptr<float>()[i] = 2 * x.data_ptr<float>()[i] + y.data_ptr<float>()[i];
+  return out;
+}
+"""
+MODULE = load_inline("toy", SOURCE, functions=["axpy"])
+
+
+def custom_kernel(data):
+    return MODULE.axpy(*data)
+'''
+# The real headers take a minute, so the compiler only says that it was asked for them.
+REFUSE_THE_REAL_HEADERS = """for word; do
+  case $word in *.cpp) grep -q '<torch/' "$word" && echo "error: the real headers" && exit 1; esac
+done"""
+
+
+def test_screening_does_without_torchs_headers_and_confirming_has_them(toy):
+    toy.add("typed", WITH_TORCHS_TYPES)
+    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.tune("--sampler", "grid")
+    screened = toy.rows(stage="screen")
+    assert list(screened.status) == ["ok", "wrong", "compile_error"], list(screened.message)
+    assert "no such step" in screened.message.iloc[2]
+    assert set(toy.rows(stage="confirm").message) == {"error: the real headers"}
+
+
+@pytest.mark.parametrize("beyond", ["out = torch::matmul(x, y);", "void absent(at::Tensor); absent(x);"])
+def test_screening_falls_back_to_the_real_headers(toy, beyond):
+    toy.add("typed", WITH_TORCHS_TYPES.replace("  return out;", f"  {beyond} return out;"))
+    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.tune("--trials", "1")
+    assert list(toy.rows(stage="screen").message) == ["error: the real headers"]

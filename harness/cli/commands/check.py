@@ -82,9 +82,7 @@ def _show(output: Output, result: CheckResult) -> None:
     _show_resources(output, result.cases)
     remarks: dict[str, dict[str, None]] = {}
     for one in result.cases:
-        for remark in filter(
-            None, (one.message, *one.not_compiled, one.printed and f"it printed:\n{one.printed}")
-        ):
+        for remark in filter(None, (one.message, *one.notes, one.printed and f"it printed:\n{one.printed}")):
             remarks.setdefault(remark, {})[one.case] = None
     for remark, cases in remarks.items():
         output.line(f"\n{', '.join(cases)}: {remark}")

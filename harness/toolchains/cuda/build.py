@@ -59,7 +59,7 @@ class Compiled:
         return read_resources(report["log"], report["arch"])
 
 
-class _Failure(Exception):
+class Failure(Exception):
     """Its text is the compiler's, from the first error on."""
 
 
@@ -73,11 +73,11 @@ class Builder:
         try:
             try:
                 return self.build(extension, arch_list, with_real_headers=False)
-            except _Failure as failure:
+            except Failure as failure:
                 if fails_with_any_headers(str(failure)):
                     raise
                 return self.build(extension, arch_list, with_real_headers=True)
-        except _Failure as failure:
+        except Failure as failure:
             raise self._diagnose(str(failure)) from None
 
     def build(self, extension: Extension, arch_list: str, with_real_headers: bool) -> Compiled:
@@ -131,7 +131,7 @@ class Builder:
         if done.returncode:
             first = _ERROR.search(done.stdout)
             lines = done.stdout[first.start() if first else 0 :].replace(f"{bench}/", "").splitlines()
-            raise _Failure("\n".join(line for line in lines[:_SHOWN_LINES] if line.strip()))
+            raise Failure("\n".join(line for line in lines[:_SHOWN_LINES] if line.strip()))
         return done.stdout
 
     def _diagnose(self, log: str) -> Rejected | NotEmulated:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 
-_INSTALL = "install a CUDA toolkit, or NVIDIA's wheels with `pip install 'cuda-toolkit[nvcc,cccl]==13.*'`"
+_INSTALL = "install a CUDA toolkit, or NVIDIA's wheels with `pip install 'cuda-toolkit[nvcc,cccl]==13.3.*'`"
 
 
 @dataclass(frozen=True)

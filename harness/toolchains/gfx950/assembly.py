@@ -58,8 +58,8 @@ class Instruction:
 
 
 def read_assembly(text: str, builtins: Container[str]) -> Iterator[Instruction]:
-    """`text` is as LLVM has it, where `%0` has become `$0`."""
-    for line in re.split(r"\\0A|\n", text.replace("\\09", " ")):
+    """`text` is as LLVM has it, where `%0` has become `$0`, and `|` has become `$|`."""
+    for line in re.split(r"\\0A|\n", text.replace("\\09", " ").replace("$|", "|")):
         if words := re.split(";|//", line)[0].split(None, 1):
             mnemonic = re.sub(r"_e(?:32|64)$", "", words[0])
             if not _WITHOUT_EFFECT.fullmatch(mnemonic):

@@ -12,7 +12,11 @@ _MOST_CHARACTERS = 160
 class SourceLines:
     def __init__(self, ir: str, source: str) -> None:
         self._nodes: dict[str, str] = dict(_NODE.findall(ir))
-        self._lines = source.split("\n")
+        self._lines: dict[int, str] = {}
+        number = 1
+        for line in source.split("\n"):
+            self._lines[number] = line
+            number = int(renumbered[1]) if (renumbered := re.fullmatch(r"#line (\d+)", line)) else number + 1
 
     def describe(self, instruction: str) -> str:
         """Innermost first, leaving out our own headers."""
@@ -21,10 +25,10 @@ class SourceLines:
             for location in self._frames(instruction)
             if self._field(self._field(self._field(location, "scope"), "file"), "filename") == SOURCE_NAME
         ]
-        known = [number for number in dict.fromkeys(numbers) if 0 < number <= len(self._lines)]
+        known = [number for number in dict.fromkeys(numbers) if number in self._lines]
         frames = [
             f"  {'from' if depth else 'at'} {SOURCE_NAME}:{number}: "
-            + self._lines[number - 1].strip()[:_MOST_CHARACTERS]
+            + self._lines[number].strip()[:_MOST_CHARACTERS]
             for depth, number in enumerate(known[:_MOST_FRAMES])
         ]
         return "\n".join(frames) or "  at a line that the optimiser has lost"

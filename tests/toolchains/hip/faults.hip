@@ -79,7 +79,8 @@ KERNEL(too_much_lds, 1, 64, 200000) {}
 __global__ void __launch_bounds__(64) bounded() {}
 extern "C" void too_many_threads() { hipLaunchKernelGGL(bounded, dim3(1), dim3(128), 0, 0); }
 
-KERNEL(assembly, 1, 64, 0) { asm volatile("v_mov_b32 %0, 1" : "=v"(out[T])); }
+KERNEL(assembly, 1, 64, 0) { asm volatile("v_bcnt_u32_b32 %0, 1, 0" : "=v"(out[T])); }
+KERNEL(fails_an_assertion, 1, 64, 0) { assert(in[T] < 40); }
 KERNEL(unknown_builtin, 1, 64, 0) { out[T] = __builtin_amdgcn_s_memtime(); }
 
 KERNEL(fp8_matrix, 1, 64, 0) {

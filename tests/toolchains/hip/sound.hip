@@ -1,4 +1,8 @@
 // Kernels that are right on the card, and must pass with no false alarm.
+#include <hip/hip_bf16.h>
+#include <hip/hip_bfloat16.h>
+#include <hip/hip_fp16.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -170,3 +174,58 @@ MATRIX(mfma_f32_32x32x16_bf16, 16, Bf16x8, 0, 0, 0)
 MATRIX(mfma_f32_16x16x16bf16_1k, 4, Bits16x4, 0, 0, 0)
 MATRIX(mfma_f32_32x32x8bf16_1k, 16, Bits16x4, 0, 0, 0)
 MATRIX(mfma_f32_16x16x32_f16, 4, F16x8, 0, 0, 0)
+
+KERNEL(assembly, 1, 64, 0) {
+  float most;
+  int tripled = T, spare, swapped;
+  asm volatile("v_max3_f32 %0, |%1|, %2, 0.5" : "=v"(most) : "v"(-float(T)), "v"(9.f));
+  asm volatile("s_setprio 1\n\tv_lshlrev_b32 %1, 1, %0\n\tv_add_u32 %0, %0, %1\n\tv_add_u32 %0, 1, %0"
+               : "+v"(tripled), "=&v"(spare));
+  asm volatile("ds_bpermute_b32 %0, %1, %2\ns_waitcnt lgkmcnt(0)" : "=v"(swapped) : "v"(4 * (T ^ 1)), "v"(in[T]));
+  out[4 * T] = most, out[4 * T + 1] = tripled, out[4 * T + 2] = swapped;
+  asm("v_cvt_pk_bf16_f32 %0, 1.0, %1" : "=v"(out[4 * T + 3]) : "v"(2.f));
+}
+
+KERNEL(mfma_scale_f32_16x16x128_in_assembly, 1, 64, 0) {
+  const auto* codes = reinterpret_cast<const Vector<int, 4>*>(in);
+  Vector<float, 4> sums = 1;
+  asm("v_mfma_scale_f32_16x16x128_f8f6f4 %0, %1, %2, %0, %3, %4 op_sel:[1,1,0] op_sel_hi:[0,1,0] cbsz:4 blgp:4"
+      : "+v"(sums)
+      : "v"(codes[T]), "v"(codes[64 + T]), "v"(in[512 + T]), "v"(in[576 + T]));
+  reinterpret_cast<Vector<float, 4>*>(out)[T] = sums;
+}
+
+using LdsInt = __attribute__((address_space(3))) int;
+
+KERNEL(straight_into_lds, 1, 64, 0) {
+  __shared__ int wide[256], narrow[128];
+  __builtin_amdgcn_global_load_lds((__attribute__((address_space(1))) int*)(in + 4 * T), (LdsInt*)wide, 16, 0, 0);
+  const auto resource = __builtin_amdgcn_make_buffer_rsrc(const_cast<int*>(in), 0, 96 * 4, 0x20000);
+  __builtin_amdgcn_raw_ptr_buffer_load_lds(resource, (LdsInt*)narrow, 4, 4 * T, 0, 0, 0);
+  __builtin_amdgcn_raw_ptr_buffer_load_lds(resource, (LdsInt*)narrow, 4, 4 * T, 0, 256, 0);
+  __syncthreads();
+  for (int i = T; i < 384; i += 64) out[i] = i < 256 ? wide[255 - i] : narrow[i - 256];
+}
+
+KERNEL(lds_by_number, 1, 64, 0) {
+  __shared__ int tile[64];
+  tile[T] = in[T];
+  __syncthreads();
+  out[T] = *(LdsInt*)(uint32_t(uintptr_t((LdsInt*)tile)) + 4 * in[63 - T]);
+}
+
+KERNEL(maths, 1, 64, 0) {
+  const float x = __int_as_float(in[T]);
+  const float values[] = {tanhf(x), erff(x), expm1f(x), log1pf(fabsf(x)), powf(x, 3), sinf(x)};
+  for (int i = 0; i < 6; i++) out[64 * i + T] = __float_as_int(values[i]);
+}
+
+KERNEL(narrow_floats, 1, 64, 0) {
+  const float x = __int_as_float(in[T]);
+  const half h = __float2half(x);
+  const __hip_bfloat16 b = __float2bfloat16(x);
+  const hip_bfloat16 old(x);
+  const float values[] = {__half2float(__hmul(h, h)), h * .1f, b + b * b, __uint_as_float(old.data << 16),
+                          old / hip_bfloat16(3.f), __high2float(__hsub2(__halves2half2(0, h), __float2half2_rn(1)))};
+  for (int i = 0; i < 6; i++) out[64 * i + T] = __float_as_int(values[i]);
+}

@@ -9,6 +9,7 @@ namespace gfx950 {
 
 inline std::map<const void*, const Kernel*> kernels_by_handle;
 inline hipError_t last_error;
+inline int (*run_equivalent)(const char* name, const char* arguments, size_t bytes, unsigned x, unsigned y, unsigned z);
 inline struct {
   dim3 grid, block;
   size_t lds_bytes;
@@ -116,6 +117,25 @@ hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKin
   return hipMemcpy(to, from, bytes, kind);
 }
 
+// Machine code cannot run here. A function's handle is its name, by which Python may know an equivalent.
+hipError_t hipModuleLoad(const void** module, const char*) { return *module = &pushed, hipSuccess; }
+hipError_t hipModuleLoadData(const void** module, const void*) { return *module = &pushed, hipSuccess; }
+hipError_t hipModuleUnload(const void*) { return hipSuccess; }
+hipError_t hipModuleGetFunction(const char** function, const void*, const char* name) {
+  return *function = strdup(name), hipSuccess;
+}
+
+// `extra` is {1, the packed arguments, 2, the address of their size, 3}.
+hipError_t hipModuleLaunchKernel(const char* name, unsigned x, unsigned y, unsigned z, unsigned, unsigned, unsigned,
+                                 unsigned, hipStream_t, void**, const char** extra) {
+  if (!name) return remembered(hipErrorInvalidValue);
+  const bool is_packed = extra && extra[0] == reinterpret_cast<char*>(1) && extra[2] == reinterpret_cast<char*>(2);
+  if (trouble == Trouble::kNone &&
+      !(is_packed && run_equivalent(name, extra[1], *reinterpret_cast<const size_t*>(extra[3]), x, y, z)))
+    report(Trouble::kNotEmulated, format("the machine code of %s", name));
+  return outcome();
+}
+
 // See include/hip/stand_in/unemulated.h and include/hip/hiprtc.h. A caller that ignores errors would go on
 // to use what these never made, so they throw.
 #define NOT_EMULATED(name) \
@@ -125,11 +145,6 @@ NOT_EMULATED(hipEventDestroy)
 NOT_EMULATED(hipEventRecord)
 NOT_EMULATED(hipEventSynchronize)
 NOT_EMULATED(hipEventElapsedTime)
-NOT_EMULATED(hipModuleLoad)
-NOT_EMULATED(hipModuleLoadData)
-NOT_EMULATED(hipModuleUnload)
-NOT_EMULATED(hipModuleGetFunction)
-NOT_EMULATED(hipModuleLaunchKernel)
 NOT_EMULATED(hiprtcCreateProgram)
 NOT_EMULATED(hiprtcCompileProgram)
 NOT_EMULATED(hiprtcDestroyProgram)

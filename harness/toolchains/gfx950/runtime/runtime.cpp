@@ -25,14 +25,18 @@ bool gfx950_add_tensor(const char* name, const char* start, uint64_t bytes) {
 }
 void gfx950_remove_tensor(const char* start) { memory.remove(start); }
 
-void gfx950_begin(uint32_t new_schedule, uint32_t seconds) {
+int gfx950_holds(const char* start, uint64_t bytes) { return memory.find(start, bytes) != nullptr; }
+
+void gfx950_begin(uint32_t new_schedule, uint32_t seconds, decltype(run_equivalent) equivalent) {
+  run_equivalent = equivalent;
   memory.add({"the launch's hidden arguments", reinterpret_cast<char*>(&launch_records), sizeof launch_records});
   dice.seed(schedule = new_schedule);
-  ticks_left = seconds * CLOCKS_PER_SEC, printed.clear();
+  ticks_left = seconds * CLOCKS_PER_SEC, printed.clear(), has_launched = false;
   trouble = Trouble::kNone, last_error = hipSuccess;
 }
 
 void gfx950_stop() { report(Trouble::kStopped, ""); }
+int gfx950_has_launched() { return has_launched; }
 const char* gfx950_printed() { return printed.c_str(); }
 Trouble gfx950_trouble() { return trouble; }
 const char* gfx950_trouble_text() { return trouble_text.c_str(); }

@@ -12,7 +12,9 @@ namespace gfx950 {
 // 0 is first to last, and 1 is last to first. Any other seeds a shuffle, and interleaves the waves too.
 inline uint32_t schedule;
 inline std::minstd_rand dice;
-inline std::clock_t ticks_left;  // of this call from Python
+// Both are of one call from Python.
+inline std::clock_t ticks_left;
+inline bool has_launched;
 
 inline std::vector<uint64_t> turn_order(uint64_t count) {
   std::vector<uint64_t> order(count);
@@ -91,6 +93,7 @@ inline void run_grid(const Kernel& kernel, dim3 grid, dim3 block, void** argumen
   const uint16_t x = block.x, y = block.y, z = block.z;
   launch_records = {{grid, {x, y, z}}, {{}, {x, y, z}, {grid.x * x, grid.y * y, grid.z * z}}};
   memory.set_dynamic_lds(dynamic_lds_bytes);
+  has_launched = true;
   const std::clock_t deadline = std::clock() + ticks_left;
   for (uint64_t index : turn_order(uint64_t(grid.x) * grid.y * grid.z)) {
     if (trouble != Trouble::kNone) return;

@@ -1,4 +1,5 @@
-// Calls that compile, so that the kernels beside them can be checked, and stop the emulator once reached.
+// Calls that compile, so that the kernels beside them can be checked, and stop the emulator
+// once they would time something, or launch machine code that has no equivalent.
 #pragma once
 
 typedef struct ihipEvent_t* hipEvent_t;
