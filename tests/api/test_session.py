@@ -50,7 +50,7 @@ def test_results_have_the_fields_of_the_json(toy, fake, session):
     (toy.problem / "harness.yml").write_text(SETTINGS + "gpus: H100\ndispatch: {n: 'len(data[0])'}\n")
     toy.add("a", with_knobs(A="1..3"))
     toy.add("b", with_knobs("B = 1"))
-    first, second = session.tune("a", "S1"), session.tune(["a", "b"], trials=1)
+    first, second = session.tune("a", "S1"), session.tune(["a", "b"], "all", trials=1)
     assert first.run != second.run and list(second.shapes) == ["S1", "S2"]
     out = str(toy.folder / "out.py")
     for result, words in (
