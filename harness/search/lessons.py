@@ -3,6 +3,7 @@
 It follows from the set of outcomes alone, so a search that is rebuilt from the store knows the same.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -87,6 +88,11 @@ class Lessons:
             written[knob] if any(point[knob] == written[knob] for point in as_fast) else index
             for knob, index in enumerate(leader)
         )
+
+    def with_every_knob_mattering(self) -> "Lessons":
+        other = copy.copy(self)
+        other.mattering, other.idle = np.ones(len(self._axes)), np.empty(0, np.int64)
+        return other
 
     def chance_of_being_new(self, points: Indices, known: Indices) -> Floats:
         """That a point differs in a knob that matters from whichever known point is most like it."""

@@ -34,6 +34,7 @@ _NOVELTY = 4  # likewise, the chance of being new
 _OPENING_RISK = 0.6  # the failing values to expect in a candidate of the opening
 _ALREADY_RUNNING = 0.6  # the discount for an untried value that a running trial will test
 _CYCLE = 12  # proposals, of which one looks again at idle knobs, and one at values that failed
+_FEW_IDLE = 2
 _UNTRIED_WORTH = 3  # in a second look, over a value that has been tried
 
 
@@ -101,6 +102,9 @@ class Proposer:
         ranked, scores = [points[i] for i in modelled], _scores(values)[modelled]
         # Counted from the trials, since a search through the judge is rebuilt for each proposal.
         turn = len(lessons.tried) + len(pending)
+        if len(points) >= _SETTLED and (lessons.mattering < 0.5).sum() <= _FEW_IDLE:
+            # Resting so few saves little, and once the leaders are settled they may open another region.
+            lessons = lessons.with_every_knob_mattering()
         if turn % _CYCLE == 0 and (point := self._second_look(lessons, ranked[0], pending)) is not None:
             return point
         is_retry = lessons.has_failures and turn % _CYCLE == _CYCLE // 2
