@@ -162,13 +162,24 @@ class Session:
 
     @checked
     def check(
-        self, variant: VariantName, shapes: Shapes = None, config: Mapping[str, Setting] | None = None
+        self,
+        variant: VariantName,
+        shapes: Shapes = None,
+        config: Mapping[str, Setting] | None = None,
+        *,
+        gpu: str | None = None,
     ) -> "CheckResult":
-        """Verifies it on the tests and shapes: with `config`, or else as written and at its tuned best."""
+        """Verifies it on the tests and shapes: with `config`, or else as written and at its tuned best.
+
+        With `gpu`, it does all that this machine can for that GPU of the judge's.
+        """
         from harness.api.check import check
 
         values = {name: as_value(setting) for name, setting in (config or {}).items()}
-        return check(self._project(), _name(variant), self._target, _listed(shapes), values)
+        name = _name(variant)
+        return check(
+            self._project(self._problem_of([name])), name, self._target, _listed(shapes), values, gpu
+        )
 
     @checked
     def compare(

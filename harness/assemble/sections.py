@@ -121,7 +121,7 @@ class Arranger:
             values |= {
                 key: value for key, value in part.values.items() if part.shape and key[0] == part.shape.name
             }
-        return variant.with_values(values)
+        return variant.with_values(values) if variant.can_share(values, shapes) else None
 
     def _find_clash(
         self, text: str, variant: Variant, other_text: str, other: Variant, is_timed: bool

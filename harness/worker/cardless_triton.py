@@ -83,19 +83,19 @@ class CardlessTriton:
 
     def compile_unlaunched(self, source: str, namespace: Mapping[str, Any]) -> dict[str, bool]:
         """The file's kernels that were never launched, and whether each compiles with guessed arguments."""
-        own = {
-            kernel: outer
+        own = [  # and no dict, since hashing a kernel fails on what is absent
+            (kernel, outer)
             for outer in namespace.values()
             if isinstance(kernel := self._unwrapped(outer), self._triton.JITFunction)
             and kernel.fn.__globals__ is namespace
-        }
+        ]
         reached = {id(one) for one in self._launched} | {
-            id(one) for kernel in own for one in self._used_by(kernel)
+            id(one) for kernel, _ in own for one in self._used_by(kernel)
         }
         self._is_guessing, bound = True, _bound_names(symtable.symtable(source, "submission.py", "exec"))
         return {
             kernel.__name__: self._compiles(kernel, {**namespace, **_first_configuration(outer)}, bound)
-            for kernel, outer in own.items()
+            for kernel, outer in own
             if id(kernel) not in reached and "program_id" in kernel.src  # the others are unused helpers
         }
 

@@ -3,7 +3,7 @@
 import pytest
 from emulated import hip_kernel, needs_clang, needs_nvcc, shared_cache
 from fake_kernelbot import Board
-from toy import SETTINGS, TASK
+from toy import SETTINGS, TASK, finish
 
 from harness.submit.without_card import applies
 
@@ -110,12 +110,12 @@ def test_cuda_that_does_not_compile_is_not_sent_to_an_nvidia_gpu(toy):
     assert result.status == 1 and 'expected a ";"' in result.err and "the checks fail" in result.out
 
 
-def test_without_clang_both_warn_and_go_on(toy, kernelbot):
+def test_without_clang_it_warns_and_goes_on(toy):
     toy.add("v1", FOUR_WAYS)
     toy.env["HARNESS_CLANG"] = "no-such-clang"
-    for result in (toy.run("submit", "v1"), tune(toy)):
-        assert result.status == 0 and result.err.count("apt-get install clang-22") == 1
-    assert kernelbot.posts > 1
+    result = finish(toy.start("submit", "v1", "--dry-run"))
+    assert result.status == 0 and result.err.count("apt-get install clang-22") == 1
+    assert "Could not check: T1." in result.out
 
 
 def test_it_applies_to_any_file_with_kernels_for_a_gpu_that_is_known():

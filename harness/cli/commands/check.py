@@ -53,9 +53,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = session.check(
-            args.variant, args.shape, dict(map(_setting, args.set)), *filter(None, [args.gpu])
-        )
+        result = session.check(args.variant, args.shape, dict(map(_setting, args.set)), gpu=args.gpu)
     if output.as_json:
         output.json(result.to_json())
     else:

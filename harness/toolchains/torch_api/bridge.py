@@ -92,7 +92,7 @@ class _Operators:
         """`types` are those of the result and the arguments, from which a bare name gets its schema."""
         if "(" not in schema:
             arguments = ", ".join(f"{one} _{index}" for index, one in enumerate(types[1:]))
-            schema = f"{schema}({arguments}) -> {types[0] or '()'}"
+            schema = f"{schema}({arguments}) -> {f'{types[0]} _0' if types[0] else '()'}"
         self._library.define(schema)
         if function:
             self.implement(schema.partition("(")[0].strip(), function)

@@ -1,0 +1,170 @@
+"""`harness check --gpu`, on a machine without that GPU."""
+
+import pytest
+from emulated import hip_kernel, needs_clang, needs_nvcc, shared_cache
+from toy import REFERENCE, REPOSITORY, finish, python_kernel
+
+from harness.files import read_text
+
+pytestmark = pytest.mark.slow
+RANKED = REPOSITORY.parent / "shared" / "real" / "ranked_hip_submission.py"
+CUDA = hip_kernel().replace("hip/hip_runtime.h", "cuda_runtime.h")
+TRITON = """\
+import torch, triton, triton.language as tl
+HEADER
+
+@triton.autotune([triton.Config({"WIDTH": 64}), triton.Config({"WIDTH": 512}, num_warps=8)], key=["n"])
+@triton.jit
+def axpy(x, y, out, n, WIDTH: tl.constexpr):
+    places = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)
+    tl.store(out + places, 2 * tl.load(x + places) + tl.load(y + places), places < n)
+
+def custom_kernel(data):
+    out = torch.empty_like(data[0])
+    axpy[lambda meta: (triton.cdiv(len(out), meta["WIDTH"]),)](*data, out, len(out))
+    return out
+"""
+
+
+@pytest.fixture(autouse=True)
+def _one_cache(toy, one_fork_server):
+    toy.env["HARNESS_CACHE"] = str(shared_cache())
+
+
+def check(toy, text, gpu, *words, shape="S1"):
+    """The target is named, so that the tests do the same on a machine with a GPU."""
+    toy.add("v1", text)
+    return toy.run("check", "v1", "--gpu", gpu, "--target", "emulate", "--shape", shape, *words)
+
+
+def case_of(toy, text, gpu):
+    return check(toy, text, gpu, "--json").json["cases"][0]
+
+
+def triton(header=""):
+    pytest.importorskip("triton")
+    return TRITON.replace("HEADER", header)
+
+
+@needs_nvcc
+def test_cuda_is_compiled_and_that_is_told_from_a_pass_and_from_a_failure(toy):
+    result = check(toy, CUDA, "h100")
+    assert result.status == 0 and "warps/SM" in result.out and "Not verified" in result.out
+    document = check(toy, CUDA, "H100", "--json").json
+    assert (document["passed"], document["failed"], document["cases"][0]["status"]) == (
+        False,
+        False,
+        "compiled",
+    )
+
+    broken = CUDA.replace("2 * x[i]", "2 * z[i]")
+    line = broken.split("\n").index("  out[i] = 2 * z[i] + y[i];") + 1
+    result = check(toy, broken, "H100")
+    assert (
+        result.status == 1
+        and f'v1.py:{line}: error: identifier "z"' in result.out
+        and "Failed." in result.out
+    )
+
+
+@pytest.mark.parametrize(
+    ("gpu", "text"),
+    [
+        pytest.param(
+            "A100", f"import os; os.environ['TORCH_CUDA_ARCH_LIST'] = '9.0a'\n{CUDA}", marks=needs_nvcc
+        ),
+        (
+            "MI355X",
+            hip_kernel().replace("is_python", "extra_cuda_cflags=['--offload-arch=gfx942'], is_python"),
+        ),
+    ],
+)
+def test_an_architecture_that_the_gpu_cannot_run_is_an_error(toy, gpu, text):
+    case = case_of(toy, text, gpu)
+    assert case["status"] == "compile_error" and "cannot run" in case["message"]
+
+
+@pytest.mark.parametrize(("gpu", "figure"), [("MI355X", "vgprs"), ("L4", "registers"), ("B200", "registers")])
+def test_each_configuration_of_an_autotuner_is_compiled(toy, gpu, figure):
+    case = case_of(toy, triton(), gpu)
+    assert case["status"] == "compiled", case["message"]
+    assert len({one["isa"] for one in case["kernels"]}) == 2 and all(one[figure] for one in case["kernels"])
+
+
+def test_a_helper_of_aiters_is_not_blamed_without_a_checkout_and_is_compiled_with_one(toy):
+    text = triton("from aiter.ops.triton.helpers import twice").replace("2 * tl.load(x + places)", "twice(n)")
+    case = case_of(toy, text, "MI355X")
+    assert case["status"] == "not_emulated" and "HARNESS_AITER" in case["message"]
+
+    package = toy.folder / "checkout" / "aiter"
+    (package / "ops" / "triton").mkdir(parents=True)
+    (package / "__init__.py").write_text("from .jit import core")
+    helper = "import triton\n@triton.jit\ndef twice(x):\n    return 2 * x\nSETTINGS = __file__ + '.json'"
+    (package / "ops" / "triton" / "helpers.py").write_text(helper)
+    toy.env["HARNESS_AITER"] = str(package.parent)
+    toy.add("v1", text.replace("import twice", "import twice, SETTINGS\nopen(SETTINGS, 'w')"))
+    started = toy.start("check", "v1", "--gpu", "MI355X", "--target", "emulate", "--shape", "S1", "--json")
+    assert finish(started).json["cases"][0]["status"] == "compiled"
+    assert not list(package.rglob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "status"),
+    [("MI355X", "compile_error"), ("B200_Nebius", "not_emulated"), ("MI300", "not_emulated")],
+)
+def test_a_name_that_triton_lacks_counts_only_if_the_judge_has_this_version(toy, gpu, status):
+    if not pytest.importorskip("triton").__version__.startswith("3.6"):
+        pytest.skip("needs the Triton of the judge's MI355X")
+    assert case_of(toy, triton().replace("2 * tl.load", "2 * tl.new_load"), gpu)["status"] == status
+
+
+def test_a_kernel_that_is_never_launched_is_compiled_with_guesses(toy):
+    unlaunched = triton().replace("    axpy[lambda", "    return 2 * data[0] + data[1]\n    axpy[lambda")
+    case = case_of(toy, unlaunched, "H100")
+    assert case["status"] == "ok" and "guessed; with them it compiles" in case["notes"][0]
+    case = case_of(toy, unlaunched.replace("places < n", "plaecs < n"), "H100")
+    assert case["status"] == "compile_error" and "plaecs" in case["message"]
+
+
+def test_a_large_input_is_not_made(toy):
+    sizes_only = "x = torch.empty(2**38 + n, device='cuda'); return x, x\n    device ="
+    (toy.problem / "reference.py").write_text(REFERENCE.replace("device =", sizes_only))
+    case = case_of(toy, triton(), "H100")
+    assert case["status"] == "compiled" and "an input of 2,097,152 MiB" in case["message"]
+
+
+def test_what_the_judge_would_pass_is_not_called_wrong(toy):
+    body = "if id(y) not in KEPT: KEPT[id(y)] = y, y.clone()\nreturn 2 * x + KEPT[id(y)][1]"
+    case = case_of(toy, python_kernel(body, "KEPT = {}"), "H100")
+    assert case["status"] == "ok" and "same ones get new values" in case["notes"][0]
+    stale = python_kernel("KEPT.append(y.clone())\nreturn 2 * x + KEPT[0]", "KEPT = []")
+    assert case_of(toy, stale, "H100")["status"] == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (("--gpu", "H1000"), "no GPU 'H1000'"),
+        (("--gpu", "H100", "--target", "cpu"), "leave out --target cpu"),
+    ],
+)
+def test_bad_options_are_refused(toy, words, complaint):
+    toy.add("v1", python_kernel())
+    result = toy.run("check", "v1", *words)
+    assert result.status == 2 and complaint in result.err
+
+
+def test_a_setting_that_names_no_checkout_is_refused(toy):
+    toy.env["HARNESS_AITER"] = str(toy.folder)
+    result = check(toy, python_kernel(), "MI355X")
+    assert result.status == 2 and "no checkout of aiter" in result.err
+
+
+@needs_clang
+@pytest.mark.skipif(not RANKED.exists(), reason="needs the ranked submission")
+def test_a_ranked_submission_is_verified_as_it_is(toy):
+    toy.add("ranked", read_text(RANKED))
+    problem = str(REPOSITORY / "configs" / "amd-mxfp4-mm")
+    words = ("--problem", problem, "--gpu", "MI355X", "--target", "emulate", "--shape", "S1,S6", "--json")
+    cases = toy.run("check", str(toy.variants / "ranked.py"), *words).json["cases"]
+    assert [(one["status"], len(one["stood_in"])) for one in cases] == [("ok", 0), ("ok", 1)], cases
