@@ -16,7 +16,8 @@ Arguments = Mapping[str, Any]
 Stage = Literal["screen", "confirm", "judge", "imported"]
 Status = Literal["ok", "wrong", "compile_error", "runtime_error", "crash", "timeout"]
 
-CLUSTER = "cluster"  # the target whose workers are other machines
+CLUSTER, SSH, MODAL = ELSEWHERE = ("cluster", "ssh", "modal")  # the targets whose workers are other machines
+RENTAL_S = 1800.0  # the most that a GPU is rented for, unless the user says otherwise
 TIMEOUT_KEYS = {"test": "test_timeout", "benchmark": "benchmark_timeout", "leaderboard": "ranked_timeout"}
 USUAL_TIMEOUT_S = 180.0  # of one evaluation on the judge
 STARTER = "starter"  # the name of the variant that comes with a problem

@@ -13,7 +13,7 @@ from harness.kernelbot.gpus import gpu_of_model, spell_gpu
 from harness.machine import local_devices
 from harness.problems.folder import select_cases
 from harness.project import Project
-from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
+from harness.records import MODAL, Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.results.ranking import best_of
 from harness.search.selection import refusal
 from harness.submit.checks import quick_checks
@@ -103,7 +103,7 @@ def check(
 def _target_for(gpu: str | None, project: Project, held: HeldTarget) -> AbstractContextManager[Target]:
     """The card itself if this machine has it, and else what can be done without it."""
     options = held.options
-    if gpu is None:
+    if gpu is None or options.target == MODAL:
         return held.use(project, for_timing=False)
     if options.target not in ("auto", emulated.EMULATE):
         raise UserError(f"--gpu chooses the target itself, so leave out --target {options.target}")

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.api.record import Record
-from harness.importer.importing import ImportSummary
+from harness.importer.importing import ImportSummary, import_paths
+from harness.project import Project
+from harness.targets.recorder import Observer
 
 
 @dataclass(frozen=True)
@@ -61,3 +63,14 @@ def import_result(found: ImportSummary) -> ImportResult:
         ignored=found.ignored,
         detail=found,
     )
+
+
+def take_in(
+    project: Project,
+    paths: list[Path],
+    variant: str | None,
+    gpu: str | None,
+    from_kernelbot: bool,
+    observer: Observer,
+) -> ImportResult:
+    return import_result(import_paths(project, paths, variant, gpu))

@@ -6,7 +6,6 @@ A method imports what only it needs (Optuna, the HTTP client, plotly), so that t
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload
@@ -17,7 +16,7 @@ from harness.api.record import Interrupted
 from harness.errors import UserError
 from harness.problems.folder import find_problem, select_shapes
 from harness.project import Project
-from harness.records import Limits
+from harness.records import MODAL, RENTAL_S, Limits
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
 from harness.targets.table import JUDGE, TargetOptions
@@ -62,12 +61,22 @@ class Session:
         build_timeout: float = Limits.build_s,
         scheduler: str | None = None,
         tls: StrPath | None = None,
+        host: str | None = None,
+        python: str | None = None,
+        gpu: str | None = None,
+        max_time: float = RENTAL_S,
+        yes: bool = False,
         observer: Observer | None = None,
     ) -> None:
         self._workspace = Workspace.find(Path(workspace) if workspace else None)
         self._problem, self._observer = problem, observer or Observer()
         where = tuple(map(str, devices)), scheduler, Path(tls) if tls else None
-        options = TargetOptions(target, jobs, Limits(timeout, build_timeout), *where)
+        if gpu and target != MODAL:
+            raise UserError("a session's `gpu` is the one to rent; add target='modal'")
+        options = replace(
+            TargetOptions(target, jobs, Limits(timeout, build_timeout), *where, gpu, host, python, max_time),
+            confirm=lambda question: yes or self._observer.confirm(question),
+        )
         self._target = HeldTarget(options, self._observer.note)
 
     def __enter__(self) -> Self:
@@ -136,7 +145,9 @@ class Session:
 
         named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
         names: Sequence[str] = [_name(one) for one in named if one is not None]
-        if self._target.options.target != JUDGE and (gpu or max_submissions is not None):
+        if self._target.options.target != JUDGE and (
+            gpu not in (None, self._target.options.gpu) or max_submissions is not None
+        ):
             raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
         problem = self._problem_of(names)
         if discover:
@@ -279,14 +290,17 @@ class Session:
 
     @checked
     def import_(
-        self, *paths: StrPath, variant: VariantName | None = None, gpu: str | None = None
+        self,
+        *paths: StrPath,
+        variant: VariantName | None = None,
+        gpu: str | None = None,
+        from_kernelbot: bool = False,
     ) -> "ImportResult":
-        """Takes in variants and saved popcorn output, from files or folders."""
-        from harness.api.importing import import_result
-        from harness.importer.importing import import_paths
+        """Takes in variants, saved popcorn output and tables, or else the user's submissions on KernelBot."""
+        from harness.api.importing import take_in
 
-        linked = _name(variant) if variant else None
-        return import_result(import_paths(self._project(), [Path(one) for one in paths], linked, gpu))
+        linked, files = _name(variant) if variant else None, [Path(one) for one in paths]
+        return take_in(self._project(), files, linked, gpu, from_kernelbot, self._observer)
 
     @checked
     def assemble(
@@ -295,7 +309,8 @@ class Session:
         """Merges the best of each shape into one file, and runs that if this machine has the GPU."""
         from harness.api.assemble import assemble_file
 
-        options = replace(self._target.options, scheduler=None, tls=None, target="auto") if verify else None
+        own = self._target.options
+        options = TargetOptions("auto", own.jobs, own.limits, own.devices) if verify else None
         return assemble_file(self._project(), gpu, Path(output), options, self._observer)
 
     @checked
@@ -412,6 +427,8 @@ class Session:
             "--devices": ",".join(where.devices),
             "--scheduler": where.scheduler,
             "--tls": where.tls,
+            "--host": where.host,
+            "--python": where.python,
         }
         options = [word for flag, value in given.items() if value for word in (flag, str(value))]
         for hint in hints(self._project(problem), names, options):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.errors import UserError
-from harness.records import CLUSTER
+from harness.records import CLUSTER, RENTAL_S
 
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|min|s|m|h|$)\s*"
@@ -48,6 +48,14 @@ def add_target_arguments(parser: argparse.ArgumentParser, targets: Sequence[str]
     if CLUSTER in targets:
         parser.add_argument("--scheduler", metavar="ADDRESS", help="of the cluster, such as 127.0.0.1:8786")
         add_tls_argument(parser)
+        add = parser.add_argument
+        add("--host", metavar="H", help="for --target ssh: any name that `ssh` takes")
+        add(
+            "--python", metavar="PATH", help="that host's Python with torch; default: the first that is found"
+        )
+        add("--gpu", metavar="G", help="KernelBot's name for a GPU: the judge's, or the one to rent")
+        add("--max-time", type=duration, default=RENTAL_S, metavar="30m", help="the most that is rented")
+        add("--yes", "-y", action="store_true", help="spend quota or money without asking")
 
 
 def add_devices_argument(parser: argparse.ArgumentParser) -> None:

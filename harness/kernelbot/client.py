@@ -73,9 +73,9 @@ class Client:
         """Each user's best, fastest first."""
         return self._list(_path("submissions", board, gpu))
 
-    def submissions(self, board: str, limit: int = MOST_LISTED) -> list[Json]:
+    def submissions(self, board: str, limit: int = MOST_LISTED, offset: int = 0) -> list[Json]:
         """Mine, newest first."""
-        return self._list("/user/submissions", leaderboard=board, limit=limit)
+        return self._list("/user/submissions", leaderboard=board, limit=limit, offset=offset)
 
     def receipt(self, submission_id: int) -> Json:
         receipt: Json = self._get(f"/user/submissions/{submission_id}", dict)

@@ -52,9 +52,9 @@ class ResultsIndex:
         latest = {name: rows[-1] for name in names if (rows := self.of_variant(name))}
         return {name: found for name, row in latest.items() if (found := self._dependencies.changed(row))}
 
-    def look_at_cluster(self, fingerprints: Callable[[list[str]], Mapping[str, str]]) -> None:
+    def look_elsewhere(self, fingerprints: Callable[[list[str]], Mapping[str, str]]) -> None:
         """Only its own machines can tell what their files and variables hold now."""
-        if names := self._dependencies.of_cluster():
+        if names := self._dependencies.of_elsewhere():
             self._dependencies.observe(CLUSTER, fingerprints(names))
             self._index_all()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness.errors import UserError
 from harness.machine import default_jobs, local_devices, require_workers
 from harness.project import Project
-from harness.records import CLUSTER, Limits
+from harness.records import CLUSTER, MODAL, RENTAL_S, SSH, Limits
 from harness.targets.cluster.endpoint import Endpoint, require_dask
 from harness.targets.emulated import EMULATE, emulated_device, prepare
 from harness.targets.target import Target
@@ -25,7 +25,11 @@ class TargetOptions:
     devices: tuple[str, ...] = ()  # by index or name; none means all
     scheduler: str | None = None
     tls: Path | None = None
-    gpu: str | None = None  # KernelBot's name for the one that the emulated target stands for
+    gpu: str | None = None  # KernelBot's name for the one to rent, or that the emulated target stands for
+    host: str | None = None
+    python: str | None = None  # on the host
+    rental_s: float = RENTAL_S
+    confirm: Callable[[str], bool] = lambda _: False  # asked before anything is rented
 
     def __post_init__(self) -> None:
         if self.target not in (*TARGETS, JUDGE):
@@ -34,6 +38,10 @@ class TargetOptions:
             raise UserError("--target cluster needs --scheduler ADDRESS, which `harness cluster` prints")
         if self.target != CLUSTER and (self.scheduler or self.tls):
             raise UserError("--scheduler and --tls are for a cluster; add --target cluster")
+        if (self.target == SSH) != bool(self.host) or (self.python and not self.host):
+            raise UserError("--target ssh and --host H go together, and --python is for that host")
+        if self.target == MODAL and not self.gpu:
+            raise UserError("--target modal needs --gpu G, such as H100")
         if self.devices and self.target not in TIMING_TARGETS:
             raise UserError(f"--target {self.target} has no --devices to pick from")
 
@@ -60,8 +68,14 @@ def _open_cluster(project: Project, options: TargetOptions, note: Callable[[str]
             ClusterTarget(link, project.problem, options.limits, options.devices, options.jobs, note)
         ) as target,
     ):
-        project.index.look_at_cluster(target.fingerprints)
+        project.index.look_elsewhere(target.fingerprints)
         yield target
+
+
+@contextmanager
+def _open_rented(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
+    raise UserError("not yet")
+    yield
 
 
 @contextmanager
@@ -99,6 +113,7 @@ TARGETS = {
     **dict.fromkeys(("auto", "cpu", "cuda", "rocm"), TargetKind(_open_local)),
     EMULATE: TargetKind(_open_local, can_time=False),
     CLUSTER: TargetKind(_open_cluster, is_here=False),
+    **dict.fromkeys((SSH, MODAL), TargetKind(_open_rented, is_here=False)),
 }
 TIMING_TARGETS = tuple(name for name, kind in TARGETS.items() if kind.can_time)
 LOCAL_TARGETS = tuple(name for name in TIMING_TARGETS if TARGETS[name].is_here)

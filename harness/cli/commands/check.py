@@ -42,11 +42,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="KNOB=VALUE",
         help="check this configuration, with the other knobs as written; may be repeated",
     )
-    parser.add_argument(
-        "--gpu",
-        metavar="G",
-        help="do all that this machine can for that GPU of the judge's, with or without it",
-    )
     add_target_arguments(parser, list(TARGETS))
 
 

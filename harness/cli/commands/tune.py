@@ -41,7 +41,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", type=at_least(0), default=0, metavar="N", help="of the sampler")
     add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
     add = parser.add_argument_group("with --target kernelbot").add_argument
-    add("--gpu", metavar="G", help="default: the problem's only GPU")
     add(
         "--max-submissions",
         type=at_least(0),
@@ -49,7 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"accepted uploads; default: --trials, or else {DEFAULT_SUBMISSIONS}",
     )
     add("--force", action="store_true", help="send trials even if a local check objects")
-    add("--yes", "-y", action="store_true", help="spend quota without asking")
 
 
 def run(args: Namespace, output: Output) -> int:
