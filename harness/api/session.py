@@ -6,6 +6,7 @@ A method imports what only it needs (Optuna, the HTTP client, plotly), so that t
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload

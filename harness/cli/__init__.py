@@ -79,6 +79,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
         )
         return 2
     finally:
+        output.heartbeat.stop()
         _drop_unwritable_output()
 
 

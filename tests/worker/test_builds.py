@@ -47,7 +47,7 @@ def test_one_source_on_two_shapes_and_a_rerun_is_one_build(toy):
     toy.add("built", cpp_kernel())
     toy.wrap_compiler()
     for _ in range(2):
-        assert finish(toy.start("tune", "--target", "cpu", "--jobs", "1")).status == 0
+        assert finish(toy.start("tune", "--shape", "all", "--target", "cpu", "--jobs", "1")).status == 0
     assert toy.rows(stage="confirm").groupby(["run", "shape"]).ngroups == 4
     assert len(toy.compiles()) == 1
 

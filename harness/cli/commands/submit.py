@@ -114,7 +114,7 @@ class _Progress(Progress):
             self._waiting.update(text(news))
             self._waiting.start()
         else:
-            self._output.note(news, "")
+            super().waiting(news)
 
     def close(self) -> None:
         if self._waiting:
