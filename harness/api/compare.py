@@ -44,6 +44,8 @@ class CompareResult(Record):
     overall: Difference
     diff: str | None
     interrupted: bool
+    submissions: list[int]  # the judge's ids
+    error: str | None  # why the judge was given up on
     detail: VariantComparison = field(repr=False, compare=False, kw_only=True)
 
 
@@ -60,7 +62,8 @@ def compare_result(found: VariantComparison, diff: bool) -> CompareResult:
     }
     names = found.problem.name, found.device, found.a.label, found.b.label
     overall, text = Difference(**_difference(found.overall)), found.source_diff() if diff else None
-    return CompareResult(*names, shapes, overall, text, found.interrupted, detail=found)
+    ending = found.interrupted, found.submissions, found.error
+    return CompareResult(*names, shapes, overall, text, *ending, detail=found)
 
 
 def _difference(comparison: Comparison) -> dict[str, Any]:

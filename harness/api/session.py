@@ -25,6 +25,7 @@ from harness.variants.literals import Setting, as_value
 from harness.workspace import Workspace
 
 if TYPE_CHECKING:
+    from harness.api.account import JoinResult
     from harness.api.assemble import AssembleResult
     from harness.api.check import CheckResult
     from harness.api.compare import CompareResult
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from harness.api.knobs import KnobsResult
     from harness.api.setup import PullResult
     from harness.api.status import StatusResult
+    from harness.api.submissions import DeleteResult, ShownSubmission, SubmissionList
     from harness.api.submit import ResumeResult, SubmitResult
     from harness.api.tune import TuneResult
 
@@ -146,10 +148,7 @@ class Session:
 
         named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
         names: Sequence[str] = [_name(one) for one in named if one is not None]
-        if self._target.options.target != JUDGE and (
-            gpu not in (None, self._target.options.gpu) or max_submissions is not None
-        ):
-            raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
+        is_on_judge = self._is_on_judge(gpu, max_submissions)
         problem = self._problem_of(names)
         if discover:
             names = self._discovered(problem, names, _listed(shapes))
@@ -159,7 +158,7 @@ class Session:
             self._project(problem),
             Search(_listed(shapes), names, Budget(trials, time), sampler, seed),
         )
-        if self._target.options.target == JUDGE:
+        if is_on_judge:
             from harness.remote.plan import Remote
             from harness.remote.tuner import tune_remotely
 
@@ -201,19 +200,35 @@ class Session:
         shapes: Shapes = None,
         *,
         run: bool = False,
-        time: float = 60.0,
+        time: float | None = None,
         device: str | None = None,
         diff: bool = False,
+        gpu: str | None = None,
+        max_submissions: int | None = None,
+        force: bool = False,
+        yes: bool = False,
     ) -> "CompareResult":
-        """Whether B is faster than A: from the store, or with `run` by measuring both."""
+        """Whether B is faster than A: from the store, or with `run` by measuring both.
+
+        The last four arguments are for `kernelbot`.
+        """
         from harness.api.compare import compare_result
-        from harness.search.compare import compare, compare_by_running
+        from harness.search.compare import DEFAULT_SECONDS, compare, compare_by_running
 
         project, names = self._project(), (_name(a), _name(b))
         if run and device:
             raise UserError("--device picks stored results, and --run measures here; use --target with --run")
-        if run:
-            found = compare_by_running(project, names, _listed(shapes), time, self._target, self._observer)
+        if not run and (gpu or max_submissions is not None):
+            raise UserError("--gpu and --max-submissions are for --run; --device picks stored results")
+        if self._is_on_judge(gpu, max_submissions) and run:
+            from harness.remote.comparing import compare_remotely
+            from harness.remote.plan import Remote
+
+            remote = Remote(gpu, max_submissions, force, yes)
+            found = compare_remotely(project, names, _listed(shapes), time, remote, self._observer)
+        elif run:
+            seconds = time or DEFAULT_SECONDS
+            found = compare_by_running(project, names, _listed(shapes), seconds, self._target, self._observer)
         else:
             found = compare(project, names, _listed(shapes), device)
         if found.interrupted:
@@ -328,19 +343,28 @@ class Session:
         force: bool = False,
         logs: bool = False,
         wait: float = math.inf,
+        shape: str | None = None,
+        benchmark_index: int | None = None,
+        ncu_kernel_name: str | None = None,
+        ncu_kernel_name_base: str | None = None,
+        ncu_launch_count: int | None = None,
         on_checked: Callable[["SubmitResult"], None] = lambda _: None,
     ) -> "SubmitResult":
         """Sends a file or a variant, or by default the assembled best. A ranked submission needs `yes`.
 
+        `shape`, `benchmark_index` and the `ncu_` arguments narrow a profile.
         `on_checked` hears what the checks found, before anything is sent.
         """
         from harness.api import submit
+        from harness.kernelbot.client import Capture
+        from harness.submit.profiling import with_capture
         from harness.submit.submission import SubmitRequest, implied_problem, pack
 
         request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
         path = submit.checked_output(output, request.wanted, dry_run)
         project = self._project(implied_problem(self._workspace, request) if not self._problem else None)
-        submission = pack(project, request)
+        capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
+        submission = with_capture(project.problem, pack(project, request), capture, shape)
         if not dry_run:
             flags = {"yes": yes, "force": force, "logs": logs}
             return submit.saved(
@@ -384,6 +408,36 @@ class Session:
         return status_result(status.status(project, leaderboard, gpu, self._observer.note), limit)
 
     @checked
+    def list_submissions(self, leaderboard: str | None = None, *, limit: int = 50) -> "SubmissionList":
+        """Mine, newest first: on that board, or on all."""
+        from harness.api.submissions import list_submissions
+
+        return list_submissions(leaderboard, limit)
+
+    @checked
+    def show_submission(
+        self, submission_id: int, *, code: bool = True, output: StrPath | None = None
+    ) -> "ShownSubmission":
+        """One of mine, with its runs. `output` gets its code."""
+        from harness.api.submissions import show
+
+        return show(submission_id, code, Path(output) if output else None)
+
+    @checked
+    def delete_submission(self, submission_id: int, *, yes: bool = False) -> "DeleteResult":
+        """Deletes it from KernelBot for good, which needs `yes`. Its results stay in the workspace."""
+        from harness.api.submissions import delete
+
+        return delete(submission_id, lambda _, question: yes or self._observer.confirm(question))
+
+    @checked
+    def join(self, code: str) -> "JoinResult":
+        """Claims an invite to closed boards."""
+        from harness.api.account import join
+
+        return join(code)
+
+    @checked
     def pull(self, board: str, name: str | None = None) -> "PullResult":
         """Makes a problem folder and a starter variant from a board on KernelBot."""
         from harness.api.setup import pull
@@ -398,6 +452,13 @@ class Session:
         findings = doctor.examine(self._workspace.cache(), self._target.options.target)
         tested = doctor.self_test(self._project(), self._target, self._observer) if self_test else None
         return doctor.DoctorResult(findings, tested)
+
+    def _is_on_judge(self, gpu: str | None, max_submissions: int | None) -> bool:
+        """Refuses the judge's options on any other target."""
+        options = self._target.options
+        if options.target != JUDGE and (gpu not in (None, options.gpu) or max_submissions is not None):
+            raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
+        return options.target == JUDGE
 
     def _problem_of(self, names: Sequence[str]) -> str | None:
         """A file that is given by its path is for the problem that its folder or its directive names."""

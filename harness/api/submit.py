@@ -18,9 +18,10 @@ from harness.kernelbot.report import Mode
 from harness.kernelbot.rules import SUFFIXES, Diagnostic
 from harness.kernelbot.submitter import Submitter
 from harness.project import Project
-from harness.records import Problem, digest
+from harness.records import Problem, Shape, digest
 from harness.submit import sending
 from harness.submit.checks import dry_run_checks, live_checks, with_slow_checks
+from harness.submit.profiling import on_board
 from harness.submit.submission import Submission
 from harness.submit.without_card import CardlessResult
 from harness.targets.recorder import Observer
@@ -38,6 +39,12 @@ class JudgedCase:
     err_us: float | None
     best_us: float | None
     worst_us: float | None
+
+    @classmethod
+    def of(cls, case: CaseResult, known: Sequence[Shape] = ()) -> "JudgedCase":
+        shape = match_shape(case.spec, known)
+        figures = case.mean_us, case.err_us, case.best_us, case.worst_us
+        return cls(shape.name if shape else None, spec_text(case.spec), case.status, case.message, *figures)
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,7 @@ def saved(result: R, path: Path | None) -> R:
 
 
 def dry_run(project: Project, submission: Submission, force: bool, observer: Observer) -> SubmitResult:
+    submission = on_board(project.problem, submission)
     found = with_slow_checks(project, submission, dry_run_checks(project, submission), observer, force)
     return replace(_checked(submission, *found), dry_run=True)
 
@@ -120,6 +128,7 @@ def send(
     upload = submission.upload
     with sending.open_submitter(project, observer.waiting) as submitter:
         quick, board = live_checks(project, submitter, submission)
+        submission = on_board(project.problem, submission, board)
         checked = _checked(submission, *with_slow_checks(project, submission, quick, observer, force))
         on_checked(checked)
         question = f"Make a ranked submission, under your name, to {upload.board} on {upload.gpu}?"
@@ -180,7 +189,8 @@ def _judged(problem: Problem, checked: SubmitResult, submitted: sending.Submitte
     outcome, report, place = submitted.outcome, submitted.outcome.report, submitted.place
 
     def cases(mode: Mode) -> list[JudgedCase]:
-        return [_case(problem, mode, case) for case in report.cases.get(mode, {}).values()]
+        known = problem.tests if mode == "test" else problem.shapes
+        return [JudgedCase.of(case, known) for case in report.cases.get(mode, {}).values()]
 
     profiles = [
         ProfiledCase(spec_text(one.spec), one.profiler, one.table, trace or one.download_url)
@@ -190,6 +200,7 @@ def _judged(problem: Problem, checked: SubmitResult, submitted: sending.Submitte
         checked,
         variant=submitted.name,
         passed=outcome.passed,
+        warnings=[*checked.warnings, *filter(None, [submitted.warning])],
         untested=list(submitted.untested),
         verdict=outcome.verdict,
         submission_id=outcome.submission_id,
@@ -204,12 +215,4 @@ def _judged(problem: Problem, checked: SubmitResult, submitted: sending.Submitte
         rank=place.rank if place and place.submission_id == outcome.submission_id else None,
         best_rank=place.rank if place else None,
         detail=submitted,
-    )
-
-
-def _case(problem: Problem, mode: Mode, case: CaseResult) -> JudgedCase:
-    shape = match_shape(case.spec, problem.tests if mode == "test" else problem.shapes)
-    figures = case.mean_us, case.err_us, case.best_us, case.worst_us
-    return JudgedCase(
-        shape.name if shape else None, spec_text(case.spec), case.status, case.message, *figures
     )

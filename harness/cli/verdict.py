@@ -19,6 +19,8 @@ _LAST_WORDS = {
 def show_verdict(output: Output, result: SubmitResult) -> None:
     if result.verdict not in _LAST_WORDS:  # it was not sent
         return
+    if result.detail and result.detail.warning:
+        output.note(f"warning: {result.detail.warning}")
     if result.submission_id:
         where = f"{result.leaderboard}, {result.gpu}, {result.mode} mode"
         output.line(f"Submission {result.submission_id}: {result.file_name} on {where}", "bold")
@@ -30,7 +32,7 @@ def show_verdict(output: Output, result: SubmitResult) -> None:
     for heading, cases in runs.items():
         if cases:
             output.line(f"\n{heading}", "bold")
-            _show_cases(output, cases, is_timed=cases is not result.tests)
+            show_cases(output, cases, is_timed=cases is not result.tests)
     for profile in result.profiles:
         output.line(f"\n{profile.spec}: {profile.profiler}", "bold")
         output.line(profile.table)
@@ -56,7 +58,7 @@ def show_untested(output: Output, kernels: Sequence[str]) -> None:
             output.line(f"  {kernel}", "yellow")
 
 
-def _show_cases(output: Output, cases: list[JudgedCase], is_timed: bool) -> None:
+def show_cases(output: Output, cases: list[JudgedCase], is_timed: bool) -> None:
     rows: list[tuple[Cell, ...]] = [
         (
             str(Shape(case.case, dict(parse_spec(case.spec) or ()))) if case.case else case.spec,

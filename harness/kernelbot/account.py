@@ -2,16 +2,19 @@
 
 import os
 import re
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import yaml
 
 from harness.errors import UserError
 from harness.problems.yaml_file import YamlFile
 
 DEFAULT_URL = "https://site--bot--dxfjds728w5v.code.run"
 HOW_TO_LOG_IN = (
-    "install popcorn-cli (https://github.com/gpu-mode/popcorn-cli), run `popcorn register discord` "
-    "or `popcorn register github`, and finish in the browser"
+    "run `harness register discord` or `harness register github`, "
+    "with `reregister` in place of `register` if you already have an account"
 )
 _URL = re.compile(
     r"https?://(?:[\w-]+(?:\.[\w-]+)*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:/[\w./~%-]*)?", re.ASCII
@@ -24,19 +27,27 @@ class Account:
     cli_id: str | None = field(default=None, repr=False)  # the only credential
 
 
-def load_account(login_needed: bool = True) -> Account:
+def server_url() -> str:
     url = os.environ.get("POPCORN_API_URL", "").strip().rstrip("/") or DEFAULT_URL
     if not _URL.fullmatch(url):
         raise UserError("POPCORN_API_URL must read like https://HOST[:PORT][/PATH]; correct it or unset it")
-    path = Path.home() / ".popcorn.yaml"
+    return url
+
+
+def login_file() -> Path:
+    return Path.home() / ".popcorn.yaml"
+
+
+def load_account(login_needed: bool = True) -> Account:
+    url, path = server_url(), login_file()
     if os.path.exists(path):
-        return Account(url, _read_id(path))
+        return Account(url, read_id(path))
     if login_needed:
         raise UserError(f"does not exist, so you are not logged in to KernelBot; {HOW_TO_LOG_IN}", path)
     return Account(url)
 
 
-def _read_id(path: Path) -> str:
+def read_id(path: Path) -> str:
     """A parser's complaint may quote the id, so only its line is passed on."""
     line = None
     try:
@@ -48,3 +59,18 @@ def _read_id(path: Path) -> str:
     raise UserError(
         f"must hold one readable line, `cli_id: YOUR-ID`; to get one, {HOW_TO_LOG_IN}", path, line
     )
+
+
+def save_id(path: Path, cli_id: str) -> None:
+    """A crash leaves the old file or the new one, and nobody else can read the new one at any moment."""
+    real = Path(os.path.realpath(path))  # a link into someone's dotfiles stays a link
+    try:
+        with tempfile.TemporaryDirectory(prefix=".popcorn-", dir=real.parent) as private:
+            (draft := Path(private, real.name)).touch(mode=0o600)
+            with draft.open("w") as file:
+                yaml.safe_dump({"cli_id": cli_id}, file)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(real)
+    except OSError as error:
+        raise UserError(f"cannot be written: {error.strerror}", path) from None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from harness.kernelbot.log import number
+from harness.kernelbot.log import Spec, number, spec_of
 from harness.kernelbot.replies import Json, identifier, mapping, microseconds, parse_time, text_of
 from harness.records import TIMEOUT_KEYS, Problem
 
@@ -15,6 +15,7 @@ class Board:
     gpus: tuple[str, ...] = ()  # none, if they are not known
     deadline: datetime | None = None
     timeouts_s: Mapping[str, float] = field(default_factory=dict)  # by mode, where they are known
+    benchmarks: tuple[Spec, ...] = ()  # in the judge's order
 
     def gpu_refusal(self, gpu: str) -> str | None:
         if gpu and self.gpus and gpu not in self.gpus:
@@ -23,20 +24,21 @@ class Board:
 
 
 def remembered_board(problem: Problem, name: str) -> Board:
-    return (
-        Board(name, problem.gpus, problem.deadline, problem.timeouts_s)
-        if name == problem.leaderboard
-        else Board(name)
-    )
+    if name != problem.leaderboard:
+        return Board(name)
+    benchmarks = tuple(spec_of(shape.args) for shape in problem.shapes)
+    return Board(name, problem.gpus, problem.deadline, problem.timeouts_s, benchmarks)
 
 
 def listed_board(listing: Json) -> Board:
     gpus, task = listing.get("gpu_types"), mapping(listing.get("task"))
+    benchmarks = task.get("benchmarks")
     return Board(
         text_of(listing, "name"),
         tuple(map(str, gpus)) if isinstance(gpus, list) else (),
         parse_time(text_of(listing, "deadline")),
         {mode: limit for mode, key in TIMEOUT_KEYS.items() if (limit := number(task.get(key)))},
+        tuple(spec_of(mapping(one)) for one in benchmarks) if isinstance(benchmarks, list) else (),
     )
 
 

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
@@ -13,19 +13,38 @@ import httpx
 
 from harness.errors import UserError
 from harness.kernelbot.account import Account
-from harness.kernelbot.faults import RefusedError, ReplyLostError, ReplyTooLargeError, UnreachableError
+from harness.kernelbot.faults import (
+    NoProfileRouteError,
+    RefusedError,
+    ReplyLostError,
+    ReplyTooLargeError,
+    UnreachableError,
+)
 from harness.kernelbot.log import MAX_MESSAGE
-from harness.kernelbot.replies import Json, identifier, is_receipt, mapping
+from harness.kernelbot.replies import Json, identifier, is_receipt, mapping, text_of
 
 SubmitMode = Literal["test", "benchmark", "leaderboard", "profile"]
 SUBMIT_MODES: tuple[SubmitMode, ...] = ("test", "benchmark", "leaderboard", "profile")
+KERNEL_NAME_BASES = ("function", "demangled", "mangled")
 MOST_LISTED = 100
 MAX_REPLY_MIB = 256  # the largest real ones hold a profile's traces
 TIMEOUT_S = 60.0  # between two bytes; an open submission sends a status every 15 s
 _CONNECT_S = 10.0
 _PAUSES_S = (0.5, 2.0)
 _REFUSAL_AS_500 = re.compile(r"does not exist|Invalid GPU type|work on another stream")
+# An older server takes /profile/BOARD/GPU for /BOARD/GPU/MODE, and a newer one has it for some GPUs only.
+_NO_PROFILE_ROUTE = re.compile(r"Invalid submission mode value|NCU profiling requires a supported")
 _Body = TypeVar("_Body")
+
+
+@dataclass(frozen=True)
+class Capture:
+    """What narrows a profile, under the names of the server's form fields."""
+
+    benchmark_index: int | None = None
+    ncu_kernel_name: str | None = None
+    ncu_kernel_name_base: str | None = None
+    ncu_launch_count: int | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,7 @@ class Upload:
     mode: SubmitMode
     source: str
     file_name: str = "submission.py"
+    capture: Capture = Capture()
 
 
 class Client:
@@ -62,6 +82,21 @@ class Client:
     def logged_in(self) -> bool:
         return self._cli_id is not None
 
+    def new_id(self, provider: str) -> str:
+        """It is not valid until someone has logged in with it."""
+        cli_id = text_of(self._get("/auth/init", dict, provider=provider), "state")
+        if not re.fullmatch(r"[\w-]{8,128}", cli_id, re.ASCII):
+            raise ReplyLostError(f"the reply from {self.url} holds no login id")
+        return cli_id
+
+    def join(self, code: str) -> list[str]:
+        """The boards that the invite opens. Claiming it twice does no harm."""
+        with self._request("POST", "/user/join", json={"code": code}) as response:
+            names = self._body(response, dict).get("leaderboards")
+        if not isinstance(names, list):
+            raise ReplyLostError(f"the reply from {self.url} names no leaderboards")
+        return list(map(str, names))
+
     def boards(self) -> list[Json]:
         """Each also comes with the seed of its secret run, which is not ours to know."""
         return [
@@ -73,9 +108,10 @@ class Client:
         """Each user's best, fastest first."""
         return self._list(_path("submissions", board, gpu))
 
-    def submissions(self, board: str, limit: int = MOST_LISTED, offset: int = 0) -> list[Json]:
-        """Mine, newest first."""
-        return self._list("/user/submissions", leaderboard=board, limit=limit, offset=offset)
+    def submissions(self, board: str | None, limit: int = MOST_LISTED, offset: int = 0) -> list[Json]:
+        """Mine, newest first: on that board, or on all."""
+        where = {"leaderboard": board} if board else {}
+        return self._list("/user/submissions", **where, limit=limit, offset=offset)
 
     def receipt(self, submission_id: int) -> Json:
         receipt: Json = self._get(f"/user/submissions/{submission_id}", dict)
@@ -83,9 +119,17 @@ class Client:
             raise ReplyLostError(f"the reply from {self.url} is not a submission")
         return receipt
 
+    def delete(self, submission_id: int) -> None:
+        try:
+            with self._request("DELETE", f"/user/submissions/{submission_id}") as response:
+                self._body(response, dict)
+        except ReplyLostError:
+            if not self._is_gone(submission_id):
+                raise
+
     def upload(self, upload: Upload) -> int:
         """Returns the id to poll."""
-        with self._post(upload, "submission") as response:
+        with self._post(upload, _path("submission", upload.board, upload.gpu, upload.mode)) as response:
             details = mapping(self._body(response, dict).get("details"))
         if (submission_id := identifier(details.get("id"))) is None:
             raise ReplyLostError(f"the reply from {self.url} holds no submission id")
@@ -93,7 +137,24 @@ class Client:
 
     def upload_and_listen(self, upload: Upload) -> Json:
         """Holds the connection until the job ends. Returns its `result` or `error` event, which has no id."""
-        with self._post(upload) as response:
+        if upload.capture == Capture():
+            return self._listen(upload, _path(upload.board, upload.gpu, upload.mode))
+        try:
+            return self._listen(upload, _path("profile", upload.board, upload.gpu))
+        except RefusedError as refusal:
+            if refusal.status in (404, 405) or _NO_PROFILE_ROUTE.search(refusal.detail):
+                raise NoProfileRouteError(f"this server cannot narrow a profile on {upload.gpu}") from None
+            raise
+
+    def _is_gone(self, submission_id: int) -> bool:
+        try:
+            self.receipt(submission_id)
+        except RefusedError as refusal:
+            return refusal.status == 404
+        return False
+
+    def _listen(self, upload: Upload, path: str) -> Json:
+        with self._post(upload, path) as response:
             for name, data in _events(self._chunks(response)):
                 if name in ("result", "error"):
                     with contextlib.suppress(ValueError, RecursionError):
@@ -101,9 +162,11 @@ class Client:
                             return event
         raise ReplyLostError(f"{self.url} closed the connection before the result")
 
-    def _post(self, upload: Upload, *route: str) -> contextlib.AbstractContextManager[httpx.Response]:
-        path = _path(*route, upload.board, upload.gpu, upload.mode)
-        return self._request("POST", path, files={"file": (upload.file_name, upload.source.encode())})
+    def _post(self, upload: Upload, path: str) -> contextlib.AbstractContextManager[httpx.Response]:
+        form = {name: str(value) for name, value in asdict(upload.capture).items() if value is not None}
+        return self._request(
+            "POST", path, data=form, files={"file": (upload.file_name, upload.source.encode())}
+        )
 
     def _list(self, path: str, **query: str | int) -> list[Json]:
         return [item for item in self._get(path, list, **query) if isinstance(item, dict)]

@@ -102,7 +102,12 @@ def _verdict(entry: QueueEntry, report: Report) -> tuple[JudgeVerdict, str]:
     if failed := next((run for run in runs if not run.passed), None):
         stderr = "" if failed.is_secret else stderr_of(failed.process)
         return "failed", "\n".join(filter(None, (f"the {failed.mode} run failed", stderr, said)))
-    expected = MODES if mode == "leaderboard" else ("profile.0" if mode == "profile" else mode,)
+    if empty := next(
+        (run for run in runs if mode == "profile" and run.process.get("success") is False), None
+    ):
+        return "no_result", stderr_of(empty.process) or f"the profiler captured nothing in {empty.mode}"
+    profile = f"profile.{entry.upload.capture.benchmark_index or 0}"
+    expected = MODES if mode == "leaderboard" else (profile if mode == "profile" else mode,)
     made = {run.mode for run in runs if not run.is_secret}
     if missing := [name for name in expected if name not in made]:
         cause = f"the judge made no {missing[0].removesuffix('.0')} run, which says nothing of the code"

@@ -16,7 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from harness.errors import UserError
 from harness.files import write_atomically
-from harness.kernelbot.client import Upload
+from harness.kernelbot.client import Capture, Upload
 from harness.kernelbot.replies import Json
 
 _WHOLE_QUEUE = "queue"
@@ -39,6 +39,7 @@ class QueueEntry:
     receipt: Json = field(default_factory=dict)  # the last poll
     event: Json = field(default_factory=dict)  # what ended an open connection
     error: str = ""  # why it was refused or given up
+    warning: str = ""  # how it was sent otherwise than asked
 
 
 class Queue:
@@ -151,4 +152,6 @@ class Queue:
 
 def _decoded(key: str, saved: bytes) -> QueueEntry:
     fields = json.loads(saved)
-    return QueueEntry(**{**fields, "key": key, "upload": Upload(**fields["upload"])})
+    upload = {**fields["upload"]}
+    upload["capture"] = Capture(**upload.get("capture", {}))
+    return QueueEntry(**{**fields, "key": key, "upload": Upload(**upload)})

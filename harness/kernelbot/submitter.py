@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
-from harness.kernelbot.client import Client
+from harness.kernelbot.client import Capture, Client
 from harness.kernelbot.faults import (
     JudgeError,
+    NoProfileRouteError,
     RefusedError,
     ReplyLostError,
     ReplyTooLargeError,
@@ -90,7 +92,7 @@ class Submitter:
                 entry.submission_id, entry.state = self.client.upload(entry.upload), "accepted"
                 return
             self.tell("uploading; the connection stays open until the judge is done")
-            event = self.client.upload_and_listen(entry.upload)
+            event = self._listen(entry)
         except ReplyLostError as error:
             entry.sent_at = time.time()
             self.tell(f"{error}; looking whether the upload arrived")
@@ -99,6 +101,14 @@ class Submitter:
         if event.get("status_code") and "KernelGuard" not in detail:  # which runs once it is stored
             raise RefusedError(detail, 400)
         entry.event = event
+
+    def _listen(self, entry: QueueEntry) -> Json:
+        try:
+            return self.client.upload_and_listen(entry.upload)
+        except NoProfileRouteError as error:
+            entry.warning = f"{error}, so this one covers every shape, with no kernel filter"
+            self.queue.save(entry)
+            return self.client.upload_and_listen(replace(entry.upload, capture=Capture()))
 
     def _trace(self, entry: QueueEntry, give_up_at: float) -> bool:
         """Whether the server has it. A lost reply tells nothing, and an open connection gives no id."""

@@ -60,7 +60,7 @@ def plan_uploads(
     destination, asked = Destination(device, (gpu,), gpu), select_shapes(problem, search.shapes)
     skip_reason = partial((replace(destination, gpu="") if remote.force else destination).skip_reason, index)
     named = runnable(project, search.variants, device, skip_reason, warn)
-    cases = _cases_run(problem, client, gpu)
+    cases = cases_run(problem, client, gpu)
     if not (asked := [shape for shape in asked if shape in cases]):
         raise UserError(f"{problem.leaderboard} runs only {', '.join(map(str, cases))}; tune that instead")
     if search.shapes is None and len(cases) < len(problem.shapes):
@@ -126,7 +126,7 @@ def plan_uploads(
 
 def approve(plan: Plan, remote: Remote, observer: Observer) -> bool:
     """Shows the plan, and asks before any quota is spent."""
-    uploads = f"{plan.most_submissions:,} submission{'s' * (plan.most_submissions != 1)} in benchmark mode"
+    uploads = benchmark_submissions(plan.most_submissions)
     where = f"to {plan.leaderboard} on {plan.destination.gpu}"
     what = f"up to {uploads} {where}, one at a time" if plan.most_submissions else f"no submission {where}"
     lines = [f"Plan: {what}."]
@@ -140,7 +140,11 @@ def approve(plan: Plan, remote: Remote, observer: Observer) -> bool:
     return remote.yes or not plan.most_submissions or observer.confirm(f"Spend up to {uploads}?")
 
 
-def _cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
+def benchmark_submissions(count: int) -> str:
+    return f"{count:,} submission{'s' * (count != 1)} in benchmark mode"
+
+
+def cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
     """By the server's word, since a case that task.yml lacks would crash every upload."""
     boards = {text_of(listing, "name"): listing for listing in client.boards()}
     if (listing := boards.get(problem.leaderboard)) is None:

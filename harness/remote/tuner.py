@@ -1,8 +1,4 @@
-"""Tuning with the judge as the hardware: each benchmark submission carries a trial for every shape.
-
-An upload is in the queue before it is sent, and leaves it only once its rows and the backlog are on
-disk. So whenever the tuner is killed, the next one finds the upload and finishes with it first.
-"""
+"""Tuning with the judge as the hardware: each benchmark submission carries a trial for every shape."""
 
 import math
 import time
@@ -12,19 +8,19 @@ from dataclasses import asdict, replace
 from harness.assemble.routing import Branch, caption, directives, routes
 from harness.assemble.sections import Arranger, Part
 from harness.assemble.writer import write_assembly
-from harness.errors import UserError
 from harness.kernelbot.client import Upload
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.log import CaseResult, match_shape, spec_of
 from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import QueueEntry
-from harness.kernelbot.submitter import StillQueuedError, Submitter
+from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.records import Shape, canonical_json, digest
 from harness.remote.backlog import Backlog
 from harness.remote.batching import ShapeSearch, coexisting, next_slots
 from harness.remote.bisect import Attribution, Slot, bisect
 from harness.remote.plan import Plan, Remote, approve, plan_uploads
+from harness.remote.uploads import send_series, take_over
 from harness.results.ranking import ranking
 from harness.results.result import Result
 from harness.results.retry import is_settled
@@ -36,8 +32,6 @@ from harness.submit.rows import note_for, store_submission
 from harness.submit.sending import open_submitter
 from harness.submit.submission import Submission
 from harness.targets.recorder import Observer
-
-_MOST_FRUITLESS = 6  # uploads in a row. Finding one hang among six candidates can take four
 
 
 def tune_remotely(project: Project, search: Search, remote: Remote, observer: Observer) -> Tuning:
@@ -66,9 +60,7 @@ class _Tuner:
     def __init__(self, project: Project, plan: Plan, submitter: Submitter, observer: Observer) -> None:
         self._project, self.plan, self._submitter, self._observer = project, plan, submitter, observer
         self._gpu, self._shapes = plan.destination.gpu, {shape.key: shape for shape in project.problem.shapes}
-        self._left = submitter.queue.adopt(self._is_ours)
-        if len(self._left) < sum(map(self._is_ours, submitter.queue.entries())):
-            raise UserError(f"another tuner is at work on {self._gpu}, and the two would repeat each other")
+        self._left = take_over(submitter, "tune", project.problem.name, self._gpu, "tuner")
         name = digest(canonical_json([project.problem.name, self._gpu, submitter.client.url]))
         self._backlog = Backlog(project.workspace.queue / f"backlog-{name}.json", self._is_current)
         if not self._has_work():
@@ -89,35 +81,20 @@ class _Tuner:
         )
 
     def run(self, trials: int | None, seconds: float) -> None:
-        started, spent, fruitless = time.monotonic(), 0, 0
-        while (left_s := started + seconds - time.monotonic()) > 0:
-            # What the server has already costs nothing more.
-            is_paid_for = bool(self._left) and self._left[0].state in ("accepted", "finished")
-            if not is_paid_for and spent == self.plan.most_submissions:
-                return
-            if not self._left:
-                self._observer.begin("choosing and checking the next trials")
-            if (entry := self._left.pop(0) if self._left else self._enqueue(trials)) is None:
-                return
-            spent += not is_paid_for
-            of = f"upload {spent} of at most {self.plan.most_submissions}"
-            self._observer.begin("an earlier run's upload" if is_paid_for else of)
-            try:
-                outcome = self._submitter.deliver(entry, left_s)
-            except StillQueuedError as error:
-                if math.isinf(seconds):
-                    raise
-                self._observer.note(f"{error}; it stays in the queue, and the same command resumes")
-                return
-            fruitless = 0 if self._settle(entry, outcome) else fruitless + 1
+        started = time.monotonic()
+
+        def enqueue() -> QueueEntry | None:
+            self._observer.begin("choosing and checking the next trials")
+            return self._enqueue(trials)
+
+        def settle(entry: QueueEntry, outcome: Outcome) -> bool:
+            rows = self._settle(entry, outcome)
             for result in self.results.values():
                 result.screening_s = time.monotonic() - started
-            if outcome.verdict in ("refused", "rejected"):
-                raise JudgeError(outcome.message)
-            if fruitless == _MOST_FRUITLESS:
-                raise JudgeError(
-                    f"{fruitless} uploads in a row measured nothing; the last: {outcome.message}"
-                )
+            return bool(rows)
+
+        most = self.plan.most_submissions
+        send_series(self._submitter, self._observer, self._left, enqueue, settle, most, seconds)
 
     def _has_work(self) -> bool:
         """Found without the admission checks, which are too slow to come before the question."""
@@ -230,14 +207,6 @@ class _Tuner:
                 unmeasured=[slot for slot in slots if not slot.proven]
             )  # it failed before any slot
         return bisect(slots, results, outcome.report.failure)
-
-    def _is_ours(self, entry: QueueEntry) -> bool:
-        note = entry.note
-        return (note.get("by"), note.get("problem"), entry.upload.gpu) == (
-            "tune",
-            self._project.problem.name,
-            self._gpu,
-        )
 
     def _is_current(self, slot: Slot) -> bool:
         variant, shape = self._project.registry.get(slot.variant), self._shapes.get(slot.shape)

@@ -14,7 +14,7 @@ from harness.records import Problem, Shape, Value
 from harness.results.comparison import Comparison, weigh
 from harness.results.index import ResultsIndex
 from harness.results.ranking import best_of
-from harness.results.result import Result
+from harness.results.result import STRENGTH, Result
 from harness.results.retry import is_final
 from harness.results.rows import Row
 from harness.results.score import ranked_shapes
@@ -24,6 +24,7 @@ from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
 from harness.variants.variant import Variant
 
+DEFAULT_SECONDS = 60.0  # for each shape
 _MOST_ROUNDS = 200
 _SECONDS_PER_JOB = 2.0
 _ROUNDS_PER_SERIES = 6  # processes differ more than samples do, so many short rounds decide sooner
@@ -45,6 +46,10 @@ class ShapeComparison:
         return self.a.variant.label, self.b.variant.label
 
     @property
+    def codes(self) -> tuple[str, str]:
+        return self.a.variant.code(self.shape, self.a.config), self.b.variant.code(self.shape, self.b.config)
+
+    @property
     def differing_knobs(self) -> dict[str, tuple[Value | None, Value | None]]:
         pairs = {
             name: (self.a.config.get(name), self.b.config.get(name))
@@ -62,6 +67,8 @@ class VariantComparison:
     note: str = ""
     shapes: list[ShapeComparison] = field(default_factory=list)
     interrupted: bool = False
+    submissions: list[int] = field(default_factory=list)  # the judge's ids
+    error: str | None = None  # why the judge was given up on
 
     @property
     def ranked(self) -> list[ShapeComparison]:
@@ -102,7 +109,7 @@ def compare(
     rows = sorted([*index.of_variant(a.name), *index.of_variant(b.name)], key=lambda row: row.time)
     comparison = VariantComparison(project.problem, a, b, *choose_device(project, device, rows))
     for shape in chosen:
-        pair = _line_up(index, comparison, shape)
+        pair = line_up(index, comparison, shape)
         if pair.evidence == Comparison():
             sides = (_rows_of(index, comparison.device, shape, one) for one in (pair.a, pair.b))
             pair = replace(pair, evidence=weigh(next(sides), next(sides), pair.names))
@@ -128,7 +135,7 @@ def compare_by_running(
         comparison = VariantComparison(project.problem, a, b, target.device.name)
         try:
             for shape in chosen:
-                comparison.shapes.append(pair := _line_up(project.index, comparison, shape, may_retry=True))
+                comparison.shapes.append(pair := line_up(project.index, comparison, shape, may_retry=True))
                 if pair.evidence == Comparison():
                     observer.begin("comparing", shape)
                     _race(Recorder(target, project.index, observer), comparison.shapes, seconds)
@@ -137,18 +144,27 @@ def compare_by_running(
     return comparison
 
 
-def _line_up(
-    index: ResultsIndex, comparison: VariantComparison, shape: Shape, may_retry: bool = False
+def strongest_of(index: ResultsIndex, devices: Sequence[str], shape: Shape, variant: Variant) -> Result:
+    """Its best on the device with the strongest evidence, or else as it is written."""
+    bests = filter(None, (best_of(index, device, shape, variant) for device in devices))
+    as_written = Result(variant, variant.complete(shape, {}))
+    return min(bests, key=lambda one: STRENGTH[one.rows[0].stage], default=as_written)
+
+
+def line_up(
+    index: ResultsIndex,
+    comparison: VariantComparison,
+    shape: Shape,
+    may_retry: bool = False,
+    histories: Sequence[str] = (),
 ) -> ShapeComparison:
     """Its evidence is left blank unless the matter is settled without any figure.
 
-    With `may_retry`, code that failed gets another run, unless it was wrong.
+    With `may_retry`, code that failed gets another run, unless it was wrong. `histories` are the devices
+    whose results choose the configurations, if the comparison's own is not the only one.
     """
     device = comparison.device
-    a, b = (
-        best_of(index, device, shape, variant) or Result(variant, variant.complete(shape, {}))
-        for variant in (comparison.a, comparison.b)
-    )
+    a, b = (strongest_of(index, histories or [device], shape, one) for one in (comparison.a, comparison.b))
     for one in (a, b):
         if not one.variant.serves(shape, one.config):
             missing = f"a configuration of {one.variant.name} that serves {shape.name}"
@@ -156,7 +172,7 @@ def _line_up(
     for one in (a, b):
         failure = index.blocking_failure(one.variant, shape, one.config, device)
         if failure and (is_final(failure) or not may_retry):
-            return _failed(ShapeComparison(shape, a, b), failure)
+            return with_failure(ShapeComparison(shape, a, b), failure)
     if a.variant.code(shape, a.config) == b.variant.code(shape, b.config):
         return ShapeComparison(
             shape, a, b, Comparison("", a.latency_us, a.latency_us, Estimate(0, 0), "identical code")
@@ -180,14 +196,13 @@ def _race(recorder: Recorder, shapes: list[ShapeComparison], seconds: float) -> 
         )
         rows += recorder.measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
         if failure := next((row for row in rows if row.status != "ok"), None):
-            shapes[-1] = _failed(pair, failure)
+            shapes[-1] = with_failure(pair, failure)
             return
-        codes = (one.variant.code(pair.shape, one.config) for one in (pair.a, pair.b))
-        a, b = ([row for row in rows if row.code == code] for code in codes)
+        a, b = ([row for row in rows if row.code == code] for code in pair.codes)
         shapes[-1] = replace(pair, evidence=weigh(a, b, pair.names))
 
 
-def _failed(pair: ShapeComparison, row: Row) -> ShapeComparison:
+def with_failure(pair: ShapeComparison, row: Row) -> ShapeComparison:
     cause = row.message.partition("\n")[0]
     missing = f"a pass by {row.variant}, which ended as {row.status} on {row.shape}: {cause}"
     return replace(pair, evidence=Comparison(missing=missing), failure=row)

@@ -43,7 +43,7 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
         extra = {**one.extra, "source": source, "edits": [], "upload": source}
         if (part := entry.note["serving"].get(one.shape.key)) and _speaks_of_part(entry, outcome, one):
             columns = part["columns"]
-            extra |= {"source": part["source"], "edits": part["edits"]}
+            extra |= {"source": part["source"], "edits": part["edits"], **part.get("extra", {})}
         if entry.upload.mode == "leaderboard":
             extra["ranked"] = outcome.report.ranked
         row = index.new_row(

@@ -27,6 +27,7 @@ class Submitted:
     place: Place | None = None  # mine on the board, which an earlier submission may hold
     traces: tuple[Path | None, ...] = ()  # where each profile's was saved
     untested: Sequence[str] = ()  # the kernels that no test reached
+    warning: str = ""
 
 
 @contextlib.contextmanager
@@ -85,9 +86,8 @@ def settle(project: Project, submitter: Submitter, entry: QueueEntry, outcome: O
 
 def _submitted(project: Project, entry: QueueEntry, outcome: Outcome) -> Submitted:
     traces = tuple(_save_traces(project.workspace.results / "profiles", entry, outcome))
-    return Submitted(
-        entry.upload, entry.note["name"], outcome, traces=traces, untested=entry.note.get("untested", [])
-    )
+    untested = entry.note.get("untested", [])
+    return Submitted(entry.upload, entry.note["name"], outcome, None, traces, untested, entry.warning)
 
 
 def _save_traces(folder: Path, entry: QueueEntry, outcome: Outcome) -> Iterator[Path | None]:

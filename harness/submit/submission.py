@@ -13,7 +13,7 @@ from harness.kernelbot.client import SUBMIT_MODES, SubmitMode, Upload
 from harness.kernelbot.gpus import GPUS, judge_device, spell_gpu
 from harness.kernelbot.rules import SUFFIXES, client_directives
 from harness.project import Project
-from harness.records import Device
+from harness.records import Device, Shape
 from harness.results.result import Result
 from harness.results.rows import UNLINKED, valid_text
 from harness.variants.variant import Variant
@@ -48,6 +48,7 @@ class Submission:
     origins: Sequence[str] = ()
     warnings: Sequence[str] = ()
     assembly: Assembly | None = None
+    profiled: Shape | None = None  # the one shape that a profile is asked of
 
     @property
     def untested(self) -> list[str]:

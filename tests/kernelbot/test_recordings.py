@@ -49,8 +49,9 @@ ENDINGS = {
 WAITS = ("refuse_rate_limit_429", "sse_refuse_rate_limit")
 UNFINISHED = ("poll_pending", "poll_running")
 LISTINGS = ("leaderboards", "list", "rankings", "rankings_empty")
-# Logging in, joining and deleting are popcorn-cli's; the rest are not needed beside the listings.
-NEVER_ASKED = ("auth_init", "delete", "gpus", "health", "runner_queue", "submission_count")
+OF_THE_ACCOUNT = ("auth_init", "delete")
+# These are not needed beside the listings.
+NEVER_ASKED = ("gpus", "health", "runner_queue", "submission_count")
 ALL = sorted(path.stem for path in FOLDER.glob("*.json"))
 REFUSALS = [name for name in ALL if "refuse_" in name and name not in WAITS]
 ACCEPTED = [name for name in ALL if name.startswith(("accept_", "duplicate_", "submit_"))]
@@ -93,9 +94,17 @@ def submit(toy, kernelbot, tmp_path):
 
 
 def test_none_is_overlooked():
-    assert (
-        sorted([*ENDINGS, *WAITS, *UNFINISHED, *LISTINGS, *NEVER_ASKED, *REFUSALS, *ACCEPTED, *ERRORS]) == ALL
-    )
+    named = [*ENDINGS, *WAITS, *UNFINISHED, *LISTINGS, *OF_THE_ACCOUNT, *NEVER_ASKED]
+    assert sorted([*named, *REFUSALS, *ACCEPTED, *ERRORS]) == ALL
+
+
+def test_the_replies_to_a_new_login_and_to_a_deletion(kernelbot):
+    kernelbot.fail("GET /auth/init", reply("auth_init"))
+    kernelbot.fail("DELETE", reply("delete"))
+    with Client(load_account()) as client:
+        assert client.new_id("discord") == reply("auth_init").body["state"]
+        client.delete(1)
+    assert [method for method, _ in kernelbot.requests] == ["GET", "DELETE"]
 
 
 @pytest.mark.parametrize("name", ENDINGS)
@@ -130,7 +139,7 @@ def test_a_refusal_is_final_and_in_the_servers_words(toy, kernelbot, submit, nam
     detail = (body if isinstance(body, dict) else json.loads(body.rpartition("data: ")[2]))["detail"]
     assert (result.status, result.json["verdict"], kernelbot.posts) == (1, "refused", 1)
     assert (detail[0]["msg"] if isinstance(detail, list) else detail[-20:]) in result.json["message"]
-    assert ("popcorn register" in result.json["message"]) == name.endswith("401")
+    assert ("harness register" in result.json["message"]) == name.endswith("401")
     assert toy.project().index.rows == []
 
 

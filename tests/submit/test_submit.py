@@ -204,7 +204,7 @@ def test_without_a_login_it_says_how_to_get_one(toy, kernelbot, content):
     path.unlink() if content is None else path.write_text(content)
     result = submit(toy, "plain")
     assert (result.status, kernelbot.requests) == (2, [])
-    assert "popcorn register" in result.err and CLI_ID not in result.err + result.out
+    assert "harness register" in result.err and CLI_ID not in result.err + result.out
     assert submit(toy, "plain", "--dry-run").status == 0
 
 

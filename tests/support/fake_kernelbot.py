@@ -6,6 +6,7 @@ kernelbot.boards["toy"].per_hour["test"] = 6
 """
 
 import base64
+import io
 import json
 import re
 import socket
@@ -13,6 +14,7 @@ import statistics
 import struct
 import threading
 import time
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -75,7 +77,9 @@ class Submission:
     ending: Ending
     listened: bool
     polls_left: int
+    form: Mapping[str, str]  # the fields beside the file
     runs: list[dict[str, Any]] = field(default_factory=list)
+    deleted: bool = False
 
     @property
     def score(self) -> str | None:
@@ -90,6 +94,10 @@ class FakeKernelBot:
         self.measure: Callable[[str, Case], Result] = lambda source, case: 10.0
         self.ending: Ending = "normal"  # of the uploads from now on
         self.polls_to_finish = 0
+        self.has_profile_route = True
+        self.cli_id = CLI_ID  # the one that is valid. Set it to one of `issued` to finish a login
+        self.issued: list[str] = []
+        self.invites: dict[str, list[str]] = {}  # the boards that each code opens
         self.printed = ""  # by every run
         self.on_request: Callable[[str, str], None] = lambda method, path: None  # once it is carried out
         self.submissions: list[Submission] = []
@@ -130,11 +138,23 @@ class FakeKernelBot:
         query = {key: values[0] for key, values in parse_qs(urlsplit(path).query).items()}
         if cli_id is None and (method == "POST" or parts[0] == "user"):
             return _error(400, "Missing X-Web-Auth-Id or X-Popcorn-Cli-Id header")
-        if cli_id not in (None, CLI_ID) and parts[0] != "leaderboards":
+        if cli_id not in (None, self.cli_id) and parts[0] != "leaderboards":
             return _error(401, "Invalid or unauthorized auth header")
         match method, parts:
             case "POST", ["submission", board, gpu, mode]:
                 return self._submit(board, gpu, mode, body, listened=False)
+            case "POST", ["profile", board, gpu] if self.has_profile_route:
+                if gpu.startswith("MI"):
+                    return _error(400, "Hosted NCU profiling requires a supported single NVIDIA GPU")
+                return self._submit(board, gpu, "profile", body, listened=True)
+            case "POST", [_, _, mode] if mode not in ("test", "benchmark", "leaderboard", "profile"):
+                return _error(400, f"Invalid submission mode value: '{mode}'")
+            case "POST", ["user", "join"]:
+                boards = self.invites.get(json.loads(body)["code"])
+                return Reply(200, {"leaderboards": boards}) if boards else _error(400, "Invalid invite code")
+            case "GET", ["auth", "init"]:
+                self.issued.append(f"00000000-fake-4000-9000-{len(self.issued):012}")
+                return Reply(200, {"state": self.issued[-1]})
             case "POST", [board, gpu, mode]:
                 return self._submit(board, gpu, mode, body, listened=True)
             case "GET", ["leaderboards"]:
@@ -143,16 +163,24 @@ class FakeKernelBot:
                 return self._ranking(board, gpu)
             case "GET", ["user", "submissions"]:
                 mine = [one for one in self.submissions if query.get("leaderboard") in (None, one.board)]
-                return Reply(200, [_listed(one) for one in mine[::-1][: int(query.get("limit", 50))]])
-            case "GET", ["user", "submissions", number] if 0 < int(number) <= len(self.submissions):
-                submission = self.submissions[int(number) - 1]
+                rest = [one for one in mine[::-1] if not one.deleted][int(query.get("offset", 0)) :]
+                return Reply(200, [_listed(one) for one in rest[: int(query.get("limit", 50))]])
+            case "DELETE", ["user", "submissions", number] if submission := self._find(int(number)):
+                submission.deleted = True
+                return Reply(200, {"status": "ok", "submission_id": submission.id})
+            case "GET", ["user", "submissions", number] if submission := self._find(int(number)):
                 receipt = _receipt(submission)
                 submission.polls_left -= 1
                 return Reply(200, receipt)
         return _error(404, "Submission not found")
 
+    def _find(self, number: int) -> Submission | None:
+        return next((one for one in self.submissions if one.id == number and not one.deleted), None)
+
     def _submit(self, name: str, gpu: str, mode: str, body: bytes, listened: bool) -> Reply:
-        head, _, rest = body.partition(b"\r\n\r\n")
+        fields, marker, file = body.partition(b'; name="file"')
+        form = dict(re.findall(r'; name="(\w+)"\r\n\r\n(.*)\r\n', fields.decode()))
+        head, _, rest = (marker + file).partition(b"\r\n\r\n")
         if not (part := re.search(r'; name="file"; filename="(.*)"', head.decode())):
             return _error(422, [{"type": "missing", "loc": ["body", "file"], "msg": "Field required"}])
         source = rest.rpartition(b"\r\n--")[0].decode()
@@ -163,7 +191,9 @@ class FakeKernelBot:
             return _event("error", detail=late[1], status_code=400) if listened else _error(*late)
         number, now = len(self.submissions) + 1, self.clock.time()
         polls = 0 if listened else self.polls_to_finish
-        submission = Submission(number, name, gpu, mode, part[1], source, now, self.ending, listened, polls)
+        submission = Submission(
+            number, name, gpu, mode, part[1], source, now, self.ending, listened, polls, form
+        )
         self.submissions.append(submission)
         if self.ending not in ("never", "outage", "hacked"):
             submission.runs = self._chain(submission, secret=False)
@@ -210,7 +240,11 @@ class FakeKernelBot:
             "test": [("test", board.tests)],
             "benchmark": [("benchmark", timed)],
             "leaderboard": [("test", board.tests), ("benchmark", timed), ("leaderboard", timed)],
-            "profile": [(f"profile.{index}", [case]) for index, case in enumerate(board.benchmarks)],
+            "profile": [
+                (f"profile.{index}", [case])
+                for index, case in enumerate(board.benchmarks)
+                if submission.form.get("benchmark_index") in (None, str(index))
+            ],
         }
         for mode, cases in plans[submission.mode]:
             doomed = secret and submission.ending == "secret_fails"
@@ -269,6 +303,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(reply, cut=fault == "cut")
 
     def do_POST(self) -> None:
+        self.do_GET()
+
+    def do_DELETE(self) -> None:
         self.do_GET()
 
     def log_message(self, *_: Any) -> None:
@@ -342,19 +379,32 @@ def _full_result(submission: Submission, secret: bool, printed: str) -> dict[str
         log = run["result"]
         code = 114 if "timeout" in log else {"pass": 0, "fail": 112}.get(log.get("check"), 1)
         stderr = "error: identifier `tile` is undefined\n" if code == 1 else ""
-        trace = {"profiler": "Nsight-Compute", "trace": base64.b64encode(b"PK\5\6" + bytes(18)).decode()}
+        trace = {"profiler": "Nsight-Compute", "trace": _trace(submission.form)}
+        # Under a filter that matches no kernel, the evaluator passes and the profiler has nothing.
+        is_empty = submission.form.get("ncu_kernel_name") == "absent"
+        stderr += "NCU did not produce a report." * is_empty
         runs[run["mode"]] = {
             "run": {
                 "passed": run["passed"],
+                "success": code in (0, 112) and not is_empty,
                 "stdout": printed,
                 "stderr": stderr,
                 "exit_code": code,
                 "result": {} if code == 114 else log,
             },
-            "profile": trace if submission.mode == "profile" else None,
+            "profile": trace if submission.mode == "profile" and not is_empty else None,
         }
     error = "" if runs else "runner could not start"
     return {"success": bool(runs), "error": error, "system": {"torch": "2.9.1"}, "runs": runs}
+
+
+def _trace(form: Mapping[str, str]) -> str:
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        if form:
+            archive.writestr(
+                "profile_data/ncu-details.txt", f"canned details of {form.get('ncu_kernel_name')}"
+            )
+    return base64.b64encode(content.getvalue()).decode()
 
 
 def _listed(submission: Submission) -> dict[str, Any]:

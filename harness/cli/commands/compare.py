@@ -1,15 +1,17 @@
 """`harness compare`."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 
 from harness.api.record import Interrupted
-from harness.cli.arguments import add_target_arguments, duration
+from harness.cli.arguments import add_target_arguments, at_least, duration
 from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.results.comparison import Comparison
+from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.compare import ShapeComparison, VariantComparison
-from harness.targets.table import TIMING_TARGETS
+from harness.targets.table import JUDGE, TIMING_TARGETS
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "undecided": "yellow"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -27,14 +29,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--diff", action="store_true", help="show how the sources differ")
     add("--run", action="store_true", help="measure both, in turns, until there is a verdict")
-    add("--time", type=duration, default=60.0, metavar="1m", help="limit of --run for each shape")
-    add_target_arguments(parser, TIMING_TARGETS)
+    add("--time", type=duration, metavar="1m", help="limit of --run for each shape; on the judge, for all")
+    add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
+    add = parser.add_argument_group("with --run --target kernelbot").add_argument
+    add("--max-submissions", type=at_least(0), metavar="N", help=f"uploads; default: {DEFAULT_SUBMISSIONS}")
+    add("--force", action="store_true", help="send both even if a local check objects")
 
 
 def run(args: Namespace, output: Output) -> int:
+    names = ("run", "time", "device", "diff", "gpu", "max_submissions", "force", "yes")
+    flags, progress = {name: getattr(args, name) for name in names}, Progress(output)
     try:
-        with Progress(output) as progress, session_of(args, progress) as session:
-            flags = {"run": args.run, "time": args.time, "device": args.device, "diff": args.diff}
+        # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
+        with nullcontext() if args.target == JUDGE else progress, session_of(args, progress) as session:
             result = session.compare(args.a, args.b, args.shape, **flags)
     except Interrupted as interruption:
         result = interruption.result
@@ -43,13 +50,23 @@ def run(args: Namespace, output: Output) -> int:
     if output.as_json:
         output.json(result.to_json())
     else:
-        _show(output, result.detail, args.run)
+        _show(output, result.detail, _remedy(args))
         for line in (result.diff or "").splitlines():
             output.line(line, _DIFF_STYLES.get(line[:1], ""))
+    if result.error:
+        output.note(f"error: {result.error}", "red")
     if result.interrupted:
         output.note("interrupted; every finished round is saved")
         return 130
-    return 1 if args.run and any(pair.failure for pair in result.detail.shapes) else 0
+    return 1 if result.error or (args.run and any(pair.failure for pair in result.detail.shapes)) else 0
+
+
+def _remedy(args: Namespace) -> str:
+    if not args.run:
+        return f"--run measures both on {'the judge' if args.target == JUDGE else 'this machine'}."
+    if args.target == JUDGE:
+        return "The same command adds more runs to these, which may decide it."
+    return "A longer --time may decide it."
 
 
 def _cells(name: str, evidence: Comparison) -> list[Cell]:
@@ -60,7 +77,7 @@ def _cells(name: str, evidence: Comparison) -> list[Cell]:
     return [name, latency(evidence.a_us), latency(evidence.b_us), size, interval, verdict, basis]
 
 
-def _show(output: Output, result: VariantComparison, measured: bool) -> None:
+def _show(output: Output, result: VariantComparison, remedy: str) -> None:
     output.line(f"B = {result.b.label} against A = {result.a.label}, on {result.device}", "bold")
     findings = {pair.shape.name: pair.evidence for pair in result.shapes}
     if len(findings) > 1:
@@ -71,10 +88,9 @@ def _show(output: Output, result: VariantComparison, measured: bool) -> None:
         output, "knobs", {pair.shape.name: _knob_changes(pair) for pair in result.shapes if pair.served}
     )
     _list_by_shape(output, "needs", {name: evidence.missing for name, evidence in findings.items()})
-    if any(
+    if not result.error and any(
         pair.served and not pair.failure and pair.evidence.verdict == "undecided" for pair in result.shapes
     ):
-        remedy = "A longer --time may decide it." if measured else "--run measures both on this machine."
         output.line(remedy, "dim")
 
 

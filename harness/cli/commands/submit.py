@@ -7,20 +7,24 @@ from pathlib import Path
 
 from harness.api.session import Session
 from harness.api.submit import ResumeResult, SubmitResult
-from harness.cli.arguments import duration
+from harness.cli.arguments import at_least, duration
 from harness.cli.context import session_of
 from harness.cli.coverage import coverage
 from harness.cli.output import Output, text
 from harness.cli.progress import Progress
 from harness.cli.verdict import show_untested, show_verdict
 from harness.errors import UserError
-from harness.kernelbot.client import SUBMIT_MODES
+from harness.kernelbot.client import KERNEL_NAME_BASES, SUBMIT_MODES
+
+_OF_A_PROFILE = ("shape", "benchmark_index", "ncu_kernel_name", "ncu_kernel_name_base", "ncu_launch_count")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("wanted", nargs="?", metavar="FILE|VARIANT", help="default: the best of each shape, assembled")
-    add("--mode", type=str.lower, choices=SUBMIT_MODES, default="test", help="default: test")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--mode", type=str.lower, choices=SUBMIT_MODES, default="test", help="default: test")
+    mode("--profile", dest="mode", action="store_const", const="profile", help="short for --mode profile")
     add("--gpu", metavar="G", help="default: the file's directive, else the problem's only GPU")
     add("--leaderboard", metavar="L", help="default: the file's directive, else the problem's")
     add("-o", "--output", type=Path, metavar="F", help="save the verdict as JSON; in a dry run, the upload")
@@ -41,6 +45,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--resume", action="store_true", help="finish what earlier commands left in the queue")
     add("--no-tui", action="store_true", help="print progress as plain lines, even on a terminal")
+    add = parser.add_argument_group("with --profile").add_argument
+    add("--shape", metavar="S2", help="the one shape to profile; default: all")
+    add(
+        "--benchmark-index", type=at_least(0), metavar="N", help="likewise, by its place on the board, from 0"
+    )
+    add(
+        "--ncu-kernel-name",
+        metavar="NAME",
+        help="capture only this kernel, or those that match regex:PATTERN",
+    )
+    add("--ncu-kernel-name-base", choices=KERNEL_NAME_BASES, help="which form of a kernel's name is matched")
+    add(
+        "--ncu-launch-count",
+        type=at_least(1),
+        metavar="N",
+        help="launches to capture on a shape; default: 10",
+    )
 
 
 def run(args: Namespace, output: Output) -> int:
@@ -82,7 +103,8 @@ def _submit(args: Namespace, output: Output, session: Session) -> SubmitResult:
             output.note(f"warning: {warning}")
         output.objections(checked.objections)
 
-    flags = {name: getattr(args, name) for name in ("dry_run", "output", "yes", "force", "logs", "wait")}
+    names = ("dry_run", "output", "yes", "force", "logs", "wait", *_OF_A_PROFILE)
+    flags = {name: getattr(args, name) for name in names}
     result = session.submit(args.wanted, args.mode, args.gpu, args.leaderboard, **flags, on_checked=announce)
     if result.verdict == "not_sent":
         is_blocked = any(one.blocks for one in result.objections)
