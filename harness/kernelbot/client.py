@@ -122,7 +122,8 @@ class Client:
     def delete(self, submission_id: int) -> None:
         try:
             with self._request("DELETE", f"/user/submissions/{submission_id}") as response:
-                self._body(response, dict)
+                if self._body(response, dict).get("status") != "ok":
+                    raise ReplyLostError(f"the reply from {self.url} does not confirm the deletion")
         except ReplyLostError:
             if not self._is_gone(submission_id):
                 raise

@@ -52,6 +52,7 @@ LISTINGS = ("leaderboards", "list", "rankings", "rankings_empty")
 OF_THE_ACCOUNT = ("auth_init", "delete")
 # These are not needed beside the listings.
 NEVER_ASKED = ("gpus", "health", "runner_queue", "submission_count")
+UNASKED = (*OF_THE_ACCOUNT, *NEVER_ASKED)  # by `submit` and `status`
 ALL = sorted(path.stem for path in FOLDER.glob("*.json"))
 REFUSALS = [name for name in ALL if "refuse_" in name and name not in WAITS]
 ACCEPTED = [name for name in ALL if name.startswith(("accept_", "duplicate_", "submit_"))]
@@ -94,7 +95,7 @@ def submit(toy, kernelbot, tmp_path):
 
 
 def test_none_is_overlooked():
-    named = [*ENDINGS, *WAITS, *UNFINISHED, *LISTINGS, *OF_THE_ACCOUNT, *NEVER_ASKED]
+    named = [*ENDINGS, *WAITS, *UNFINISHED, *LISTINGS, *UNASKED]
     assert sorted([*named, *REFUSALS, *ACCEPTED, *ERRORS]) == ALL
 
 
@@ -212,11 +213,11 @@ def test_status_gives_a_refused_listing_in_the_servers_words(toy, kernelbot, sub
 def test_submit_and_status_never_ask_what_the_other_recordings_answer(toy, kernelbot, submit):
     results = [submit("poll", "--mode", "leaderboard"), submit("sse"), toy.run("status")]
     assert [result.status for result in results] == [0, 0, 0]
-    unasked = {route(sent["method"], sent["path"]) for sent in (recording(n)["request"] for n in NEVER_ASKED)}
+    unasked = {route(sent["method"], sent["path"]) for sent in (recording(n)["request"] for n in UNASKED)}
     assert len(unasked) == 6 and not unasked & {route(*sent) for sent in kernelbot.requests}
 
 
-@pytest.mark.parametrize("name", NEVER_ASKED)
+@pytest.mark.parametrize("name", UNASKED)
 @pytest.mark.parametrize("asked", ["POST", "GET /user/submissions/"])
 def test_the_answer_to_another_request_is_not_taken_for_ours(kernelbot, submit, name, asked):
     """A gateway could give one. `delete` even holds a submission id."""
