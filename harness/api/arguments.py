@@ -12,7 +12,7 @@ from harness.errors import UserError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MAY_BE_ZERO = ("trials", "seed", "max_submissions")
+_MAY_BE_ZERO = ("benchmark_index", "trials", "seed", "max_submissions")
 
 
 def checked(method: Callable[P, R]) -> Callable[P, R]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ def open_target(
     project: Project, options: TargetOptions, note: Callable[[str], None] = lambda _: None
 ) -> AbstractContextManager[Target]:
     if options.target == JUDGE:
-        raise UserError(f"only `tune` runs on the target {JUDGE}; choose from: {', '.join(TARGETS)}")
+        raise UserError(f"only `tune` and `compare --run` use the target {JUDGE}; choose from: {', '.join(TARGETS)}")
     return TARGETS[options.target].open(project, options, note)
 
 
@@ -61,9 +62,8 @@ def _open_cluster(project: Project, options: TargetOptions, note: Callable[[str]
     from harness.targets.cluster.link import SchedulerLink
     from harness.targets.cluster.target import ClusterTarget
 
-    modules = {name for variant in project.registry.variants() for name in variant.requirements.modules}
     with (
-        closing(SchedulerLink(scheduler, sorted(modules))) as link,
+        closing(SchedulerLink(scheduler, _modules_of(project))) as link,
         closing(
             ClusterTarget(link, project.problem, options.limits, options.devices, options.jobs, note)
         ) as target,
@@ -74,8 +74,32 @@ def _open_cluster(project: Project, options: TargetOptions, note: Callable[[str]
 
 @contextmanager
 def _open_rented(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
-    raise UserError("not yet")
-    yield
+    from harness.targets.rented import modal_rental, protocol, ssh
+    from harness.targets.rented.target import RentedTarget
+
+    with ExitStack() as stack:
+        connect: Callable[[], protocol.Pipe]
+        if options.host:
+            machine, jobs, connect = (
+                options.host,
+                options.jobs,
+                partial(ssh.SshPipe, options.host, options.python),
+            )
+        else:
+            machine, jobs = "Modal's container", options.jobs or modal_rental.CORES
+            terms = options.gpu or "", jobs, options.rental_s, options.confirm, note
+            connect = stack.enter_context(modal_rental.rental(*terms))
+        opening = protocol.Opening(
+            project.problem, options.limits, options.devices, jobs, _modules_of(project)
+        )
+        target = stack.enter_context(closing(RentedTarget(options.target, machine, connect, opening, note)))
+        project.index.look_elsewhere(target.fingerprints)
+        yield target
+
+
+def _modules_of(project: Project) -> tuple[str, ...]:
+    """Another machine is asked which of these it has."""
+    return tuple(sorted({name for one in project.registry.variants() for name in one.requirements.modules}))
 
 
 @contextmanager

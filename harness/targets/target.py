@@ -7,6 +7,8 @@ from typing import Protocol
 from harness.errors import UserError
 from harness.records import Device, Job, Measurement
 
+MOST_LOSSES = 3  # of workers under one job, before the job is blamed
+
 
 class TargetLost(UserError):
     """The work cannot go on, through no fault of the input or of a candidate."""
@@ -28,6 +30,11 @@ class Target(Protocol):
 
     def close(self) -> None:
         """Stop whatever is running. Unfinished jobs give no measurement."""
+
+
+def lost_too_often(job: Job) -> Measurement:
+    message = f"{MOST_LOSSES} workers in a row were lost while they ran it"
+    return Measurement(job, "crash", message=message, extra={"lost_workers": MOST_LOSSES})
 
 
 def as_they_finish(

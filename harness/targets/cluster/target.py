@@ -15,10 +15,9 @@ from harness.records import CLUSTER, Device, Job, Limits, Measurement, Problem
 from harness.targets.cluster import plugin as plugin
 from harness.targets.cluster.link import POLL_S, Member, SchedulerLink
 from harness.targets.cluster.plugin import Card, Refusal
-from harness.targets.target import CardLost, TargetLost, as_they_finish
+from harness.targets.target import MOST_LOSSES, CardLost, TargetLost, as_they_finish, lost_too_often
 
 PATIENCE_S = 60.0  # with no worker to use
-MOST_LOSSES = 3  # of workers under one job, before the job is blamed
 _STRAGGLERS_S = 5.0  # at the start, for the other workers to answer once one has
 _MOST_JOBS = 1024
 
@@ -96,8 +95,7 @@ class ClusterTarget:
                 return replace(result, job=job, extra={**result.extra, **self._origin(card)})
             lost.append(member)
             self._note(f"lost the worker on {card.name}; its trial will run again")
-        message = f"{MOST_LOSSES} workers in a row were lost while they ran it"
-        return Measurement(job, "crash", message=message, extra={"lost_workers": MOST_LOSSES})
+        return lost_too_often(job)
 
     def _take_slot(self, job: Job, lost: Collection[Member]) -> tuple[Member, Card]:
         deadline = time.monotonic() + PATIENCE_S

@@ -1,0 +1,246 @@
+"""`--target ssh` and `--target modal`. The other machine is this one, with a home of its own."""
+
+import base64
+import getpass
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from fake_kernelbot import CLI_ID
+from fake_modal import FakeModal
+from toy import finish, python_kernel
+
+import harness
+from harness.targets.rented import modal_rental, protocol
+
+pytestmark = pytest.mark.slow
+SSHD = "/usr/sbin/sshd"
+KNOBS = python_kernel(top="TILE = 1  # tune: 1..3")
+ON_THE_HOST = ("--host", "box", "--python", sys.executable)
+
+
+def stalling(toy):
+    """A variant whose second trial waits for as long as the file that it makes is there."""
+    mark = toy.folder / "stalled"
+    top = f"""
+        import os, time
+        TILE = 1  # tune: 1..3
+        if TILE == 2 and os.system("mkdir {mark}.once") == 0:
+            os.system("touch {mark}; sleep 100")
+    """
+    toy.add("v1", python_kernel(top=top))
+    return mark
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def processes_there(toy):
+    def is_there(process):
+        try:
+            return process.environ().get("XDG_CACHE_HOME") == str(toy.folder / "there")
+        except psutil.Error:
+            return False
+
+    return list(filter(is_there, psutil.process_iter()))
+
+
+def put_ssh_on_path(toy, body):
+    (toy.folder / "bin").mkdir(exist_ok=True)
+    (script := toy.folder / "bin" / "ssh").write_text(f"#!/bin/bash\n{body}\n")
+    script.chmod(0o755)
+    toy.env["PATH"] = f"{script.parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture
+def box(toy):
+    """An `ssh` that runs the command here, after a greeting, and keeps all that it was sent."""
+    run = f'XDG_CACHE_HOME={toy.folder}/there sh -c "$command" < <(tee -a {toy.folder}/sent)'
+    put_ssh_on_path(toy, f"for command; do :; done\nprintf 'Welcome!'\n{run}")
+
+
+def test_a_search_installs_the_harness_once_and_sends_no_login(toy, box, kernelbot):
+    toy.add("v1", KNOBS)
+    first = toy.tune(*ON_THE_HOST, "--trials", "2", target="ssh")
+    assert first.status == 0 and "installing kernel-harness on box" in first.err
+    second = toy.tune(*ON_THE_HOST, "--json", target="ssh")
+    assert "installing" not in second.err and second.json["shapes"]["S1"]["resumed"] == 2
+    assert set(toy.rows().target) == {"ssh"} and set(toy.rows().status) == {"ok"}
+    sent = b"".join(map(base64.b64decode, (toy.folder / "sent").read_text().split()))
+    assert b"TILE" in sent and CLI_ID.encode() not in sent
+    wait_for(lambda: not processes_there(toy))
+
+
+def test_a_killed_driver_loses_no_trial_and_leaves_no_process(toy, box):
+    mark = stalling(toy)
+    driver = toy.start(
+        "tune", "--shape", "S1", "--target", "ssh", *ON_THE_HOST, "--jobs", "1", "--sampler", "grid"
+    )
+    wait_for(mark.exists)
+    assert processes_there(toy)
+    driver.kill()
+    wait_for(lambda: not processes_there(toy))
+    finish(driver)
+    assert list(toy.rows().status) == ["ok"]
+
+
+def test_a_fault_of_the_problem_names_the_users_own_file(toy, box):
+    toy.add("v1", KNOBS)
+    (toy.problem / "reference.py").write_text("import torch\nraise ValueError('planted')")
+    result = toy.tune(*ON_THE_HOST, target="ssh")
+    assert result.status == 2 and "configs/toy/reference.py:2" in result.err and "planted" in result.err
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (("--target", "ssh"), "--target ssh and --host H go together"),
+        (("--host", "box"), "--target ssh and --host H go together"),
+        (
+            ("--target", "ssh", "--host", "box", "--python", "/bin/false"),
+            "is not Python 3.11 or later with torch",
+        ),
+        (("--target", "modal"), "needs --gpu G"),
+        (("--target", "modal", "--gpu", "MI355X"), "choose from: T4"),
+        (("--target", "modal", "--gpu", "H100", "--max-time", "5s"), "from 1m to 24h"),
+    ],
+)
+def test_bad_options_get_one_message(toy, box, words, complaint):
+    toy.add("v1", KNOBS)
+    result = toy.run("tune", *words)
+    assert result.status == 2 and complaint in result.err
+
+
+@pytest.fixture
+def sshd(toy):
+    """A real one, which the name `box` reaches. `stranger` has no known key, and `nowhere` is shut."""
+    if not (os.path.exists(SSHD) and (ssh := shutil.which("ssh"))):
+        pytest.skip("needs OpenSSH's server")
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)
+    folder = toy.folder
+    for name in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))  # ours, and not listening
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            ports = free.getsockname()[1], unused.getsockname()[1]
+        (folder / "known").write_text(f"box {(folder / 'host.pub').read_text()}")
+        (folder / "config").write_text(
+            f"Host nowhere\nPort {ports[1]}\nHost box\nHostKeyAlias box\nHost *\nHostName 127.0.0.1\n"
+            f"Port {ports[0]}\nUser {getpass.getuser()}\nIdentityFile {folder}/user\nBatchMode yes\n"
+            f"UserKnownHostsFile {folder}/known\nGlobalKnownHostsFile /dev/null\n"
+        )
+        (folder / "sshd").write_text(
+            f"ListenAddress 127.0.0.1:{ports[0]}\nHostKey {folder}/host\nStrictModes no\nPidFile none\n"
+            f"AuthorizedKeysFile {folder}/user.pub\n"
+            f"SetEnv XDG_CACHE_HOME={folder}/there HARNESS_LOCKS={folder}/locks\n"
+        )
+        with subprocess.Popen([SSHD, "-D", "-e", "-f", folder / "sshd"], stderr=subprocess.PIPE) as server:
+            try:
+                server.stderr.readline()
+                if subprocess.run([ssh, "-F", folder / "config", "box", "true"]).returncode:
+                    pytest.skip("this account cannot log in to an sshd of its own")
+                put_ssh_on_path(toy, f'exec {ssh} -F {shlex.quote(str(folder / "config"))} "$@"')
+                yield
+            finally:
+                server.terminate()
+
+
+def test_a_cut_connection_is_made_again_and_the_trial_runs_again(toy, sshd):
+    mark = stalling(toy)
+    driver = toy.start(
+        "tune", "--shape", "S1", "--target", "ssh", *ON_THE_HOST, "--jobs", "1", "--sampler", "grid"
+    )
+    wait_for(mark.exists)
+    before = processes_there(toy)
+    (client,) = [one for one in psutil.Process(driver.pid).children() if one.name() == "ssh"]
+    client.kill()
+    result = finish(driver)
+    assert result.status == 0 and "lost box" in result.err
+    assert before and list(toy.rows(stage="screen").status) == ["ok"] * 3
+    wait_for(lambda: not processes_there(toy))
+
+
+@pytest.mark.parametrize(
+    ("host", "complaint"),
+    [("stranger", "the host key of stranger is not known"), ("nowhere", "ssh cannot reach nowhere")],
+)
+def test_a_host_that_cannot_be_reached_gets_one_message(toy, sshd, host, complaint):
+    toy.add("v1", KNOBS)
+    result = toy.tune("--host", host, target="ssh")
+    assert result.status == 2 and complaint in result.err.splitlines()[-1]
+
+
+@pytest.fixture
+def modal(toy, monkeypatch):
+    monkeypatch.setitem(sys.modules, "modal", fake := FakeModal(toy.folder / "there"))
+    for name, value in toy.env.items():
+        monkeypatch.setenv(name, value)
+    return fake
+
+
+class OnFirstTrial(harness.Observer):
+    def __init__(self, act):
+        self.acts, self.notes = [act], []
+
+    def measured(self, row):
+        while self.acts:
+            self.acts.pop()()
+
+    def note(self, text):
+        self.notes.append(text)
+
+
+def rented(toy, observer):
+    return harness.Session(
+        toy.root, target="modal", gpu="h100", jobs=1, max_time=600, yes=True, observer=observer
+    )
+
+
+@pytest.mark.parametrize("loss", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_container_that_dies_or_falls_silent_is_replaced(toy, modal, monkeypatch, loss):
+    monkeypatch.setattr(protocol, "HEARTBEAT_S", 0.5)
+    monkeypatch.setattr(protocol, "SILENCE_S", 10)
+    toy.add("v1", KNOBS)
+    with rented(
+        toy, observer := OnFirstTrial(lambda: modal.sandboxes[0].process.send_signal(loss))
+    ) as session:
+        shape = session.tune(shapes="S1").shapes["S1"]
+    assert shape.statuses == {"ok": 3} and shape.best.evidence == "confirmed"
+    first, second = modal.sandboxes
+    assert first.terms["gpu"] == "H100!" and second.terms["timeout"] < first.terms["timeout"] == 600
+    assert first.is_terminated and second.is_terminated and not modal.is_running
+    assert "at most 10 minutes" in observer.notes[0]
+
+
+def test_no_container_is_started_once_the_time_is_spent(toy, modal, monkeypatch):
+    def spend_it():
+        monkeypatch.setattr(modal_rental, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 600))
+        modal.sandboxes[0].terminate()
+
+    toy.add("v1", KNOBS)
+    with rented(toy, OnFirstTrial(spend_it)) as session:
+        assert "minutes of --max-time are over" in session.tune(shapes="S1").error
+    assert len(modal.sandboxes) == len(toy.rows()) == 1
+
+
+def test_nothing_is_rented_without_a_yes_or_a_login(toy, modal):
+    toy.add("v1", KNOBS)
+    unasked = toy.tune("--gpu", "H100", target="modal")
+    assert unasked.status == 2 and "at most 30 minutes" in unasked.err and "--yes" in unasked.err
+    modal.is_logged_in = False
+    assert "modal setup" in toy.tune("--gpu", "H100", "--yes", target="modal").err
+    assert not modal.sandboxes
