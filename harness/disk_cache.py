@@ -39,3 +39,30 @@ class DiskCache:
 
     def _path(self, key: object) -> Path:
         return self.folder / f"{digest(json.dumps(key, sort_keys=True, default=str))}.json"
+
+
+class Memo:
+    """Thousands of answers in one entry, which is read once. Without a cache, it remembers nothing."""
+
+    def __init__(self, cache: DiskCache | None, key: object, version: object) -> None:
+        """Answers that were saved under another `version` are dropped."""
+        self._cache, self._key = cache, key
+        self._version = digest(json.dumps(version, sort_keys=True, default=str))
+        saved = cache.get(key, lambda entry: dict(entry[self._version])) if cache else None
+        self._saved: dict[str, Any] = saved or {}
+        self._used: dict[str, Any] = {}
+        self._has_changed = False
+
+    def get(self, key: str) -> Any:
+        if key in self._saved:
+            self._used[key] = self._saved.pop(key)
+        return self._used.get(key)
+
+    def put(self, key: str, value: T) -> T:
+        self._used[key], self._has_changed = value, True
+        return value
+
+    def save(self) -> None:
+        """Only what was asked for is kept, so that it does not grow for ever."""
+        if self._cache and self._has_changed:
+            self._cache.put(self._key, {self._version: self._used})

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.problems.folder import find_problem
 from harness.records import Problem
+from harness.results.archive import Archive
 from harness.results.index import ResultsIndex
 from harness.results.store import Store
 from harness.variants.registry import Registry
@@ -33,6 +34,10 @@ class Project:
     def index(self) -> ResultsIndex:
         return ResultsIndex(Store(self.workspace.results, self.workspace.cache), self.registry)
 
+    @cached_property
+    def archive(self) -> Archive:
+        return Archive(Store(self.workspace.results, self.workspace.cache), self.registry)
+
     def variant(self, wanted: str) -> Variant:
         """By its name, a unique prefix or the path of any file. `V@HASH` is a stored version of V."""
         version = self.name_and_version(wanted)[1] if self._names_a_version(wanted) else None
@@ -40,12 +45,12 @@ class Project:
 
     def name_and_version(self, wanted: str) -> tuple[str, Variant | None]:
         """The name may be that of a deleted variant."""
-        index, former = self.index, {row.variant for row in self.index.rows}
+        former = self.archive.names
         if not self._names_a_version(wanted):
             return self.registry.resolve(wanted, former), None
         written, _, start = wanted.rpartition("@")
         name = self.registry.resolve(written, former)
-        today = self.registry.get(name)
+        index, today = self.archive.index_of([name]), self.registry.get(name)
         hashes = dict.fromkeys([*index.versions_of(name), *([today.source_hash] if today else [])])
         if len(matches := [one for one in hashes if one.startswith(start.lower())]) != 1:
             problem = "could be several versions" if matches else "is no version"

@@ -10,6 +10,7 @@ from harness.history.detail import Version
 from harness.history.figures import Figure
 from harness.history.overview import SCORE, VariantSummary
 from harness.history.reading import History, VariantDetail
+from harness.history.steps import Edit
 from harness.records import Config
 from harness.results.rows import Row
 
@@ -42,12 +43,46 @@ class Latencies(LatencyAndChange):
 
 
 @dataclass(frozen=True)
+class ChangedConstant:
+    name: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class EditFromBase:
+    lines_added: int
+    lines_removed: int
+    constants: list[ChangedConstant] | None  # null unless the rest of the code is the same
+
+
+@dataclass(frozen=True)
+class QuotedTime:
+    """The author's word, and no evidence."""
+
+    times: list[str]
+    text: str
+    source: str
+
+
+@dataclass(frozen=True)
+class CopyGroup:
+    original: str
+    copies: list[str]
+    knobs: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
 class VariantLine:
     name: str
     file: str
     technique: str
     hypothesis: str
     base: str | None
+    base_inferred: bool
+    likeness: float | None  # to an inferred base, from 0 to 1
+    edit: EditFromBase | None
+    claims: list[QuotedTime]
     missing_base: str | None
     closes_cycle: bool
     generation: int
@@ -73,6 +108,8 @@ class HistoryResult(_Scope):
     score: Latency | None
     holders: dict[str, Best]  # by shape
     variants: list[VariantLine]
+    recent: list[str]  # the variants that the user worked on last
+    copies: list[CopyGroup]
     detail: History = field(repr=False, compare=False, kw_only=True)
 
 
@@ -102,6 +139,7 @@ class VariantHistory(VariantLine, _Scope):
     header: dict[str, str]
     docstring: str
     children: list[str]
+    diff: str | None  # from its base
     versions: list[StoredVersion]
     failures: list[FailureKind]
     detail: VariantDetail = field(repr=False, compare=False, kw_only=True)
@@ -119,12 +157,14 @@ def history_result(found: History) -> HistoryResult:
     overview = found.overview
     return HistoryResult(
         **_scope(found),
-        score=Latency(**_latency(overview.score)) if overview.score else None,
+        score=Latency(*_latency(overview.score)) if overview.score else None,
         holders={
-            shape: Best(**_latency(one), variant=one.rows[0].variant, version=one.version or None)
+            shape: Best(*_latency(one), variant=one.rows[0].variant, version=one.version or None)
             for shape, one in overview.bests.items()
         },
         variants=[VariantLine(**_line(entry)) for entry in found.entries],
+        recent=overview.recent,
+        copies=[CopyGroup(*group) for group in overview.copies],
         detail=found,
     )
 
@@ -136,6 +176,7 @@ def variant_history(found: VariantDetail) -> VariantHistory:
         header=dict(found.entry.notes.header.other),
         docstring=found.entry.notes.docstring,
         children=found.children,
+        diff=None if found.diff is None else "\n".join(found.diff),
         versions=list(map(_version, found.versions)),
         failures=list(map(_failure, found.failures)),
         detail=found,
@@ -143,7 +184,7 @@ def variant_history(found: VariantDetail) -> VariantHistory:
 
 
 def _scope(found: History) -> dict[str, Any]:
-    problem = found.overview.index.problem
+    problem = found.overview.problem
     where = found.overview.device, found.note or None, found.other_devices
     return vars(_Scope(problem.name, problem.ranking_by, *where))
 
@@ -151,32 +192,42 @@ def _scope(found: History) -> dict[str, Any]:
 def _line(entry: VariantSummary) -> dict[str, Any]:
     columns: dict[str, Latencies | None] = {}
     for column, figures in entry.figures.items():
-        changes = {basis: change.fraction for basis, change in entry.changes.get(column, {}).items()}
+        changes = entry.changes.get(column, {})
         listed = [
-            LatencyAndChange(**_latency(one), change=changes.get(basis)) for basis, one in figures.items()
+            (*_latency(one), changes[basis].fraction if basis in changes else None)
+            for basis, one in figures.items()
         ]
-        columns[column] = Latencies(**vars(listed[0]), others=listed[1:]) if listed else None
+        others = [LatencyAndChange(*fields) for fields in listed[1:]]
+        columns[column] = Latencies(*listed[0], others) if listed else None
     return {
         "name": entry.name,
         "file": entry.notes.file,
         "technique": entry.notes.technique,
         "hypothesis": entry.notes.header.get("hypothesis"),
         "base": entry.base,
+        "base_inferred": entry.likeness is not None,
+        "likeness": entry.likeness,
+        "edit": _edit(entry.edit) if entry.edit else None,
+        "claims": [QuotedTime(*claim) for claim in entry.notes.claims],
         "missing_base": entry.missing_base,
         "closes_cycle": entry.closes_cycle,
         "generation": entry.place.generation,
         "outcome": entry.outcome,
         "retired": entry.notes.is_retired,
         "holds": entry.holds,
-        "statuses": dict(Counter(row.status for row in entry.rows)),
+        "statuses": entry.statuses,
         "score": columns.pop(SCORE),
         "shapes": columns,
     }
 
 
-def _latency(figure: Figure) -> dict[str, Any]:
-    basis = figure.basis
-    return vars(Latency(figure.latency_us, basis.evidence, basis.protocol, figure.current, figure.config))
+def _edit(edit: Edit) -> EditFromBase:
+    constants = None if edit.constants is None else [ChangedConstant(*one) for one in edit.constants]
+    return EditFromBase(edit.added, edit.removed, constants)
+
+
+def _latency(figure: Figure) -> tuple[float, str, str, bool, Config]:
+    return figure.latency_us, figure.basis.evidence, figure.basis.protocol, figure.current, figure.config
 
 
 def _version(version: Version) -> StoredVersion:

@@ -5,20 +5,25 @@ from itertools import pairwise
 from textwrap import indent
 
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
+from harness.history.claims import with_plain_units
 from harness.history.detail import Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
-from harness.history.overview import SCORE, Overview, VariantSummary
+from harness.history.lineage import Position, lineage
+from harness.history.overview import SCORE, Overview, VariantSummary, display_name
 from harness.history.reading import History, VariantDetail
+from harness.history.steps import Copies
 from harness.history.trends import best_over_time
 from harness.results.rows import Row
 
 _RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
 _STYLES = {"holder": "bold green", "failed": "red", "untried": "dim"}
-_MOST_FAILURES, _MOST_MESSAGE_LINES = 10, 12
+_FEWEST_FOLDED = 3
+_MOST_NAMED = 3  # constants or claims, in a line of the table
+_MOST_FAILURES, _MOST_MESSAGE_LINES, _MOST_CONSTANTS = 10, 12, 20
 
 
-def show_history(output: Output, history: History, searched: bool) -> None:
-    overview, problem = history.overview, history.overview.index.problem
+def show_history(output: Output, history: History, search: str, unfolded: bool) -> None:
+    overview, problem, searched = history.overview, history.overview.problem, bool(search.strip())
     output.line(
         f"{problem.name} on {overview.device}; latency in µs, and under it the change against the base",
         "bold",
@@ -26,11 +31,20 @@ def show_history(output: Output, history: History, searched: bool) -> None:
     if not history.entries:
         output.line("No variant matches." if searched else "There are no variants yet.")
         return
-    lines = [line for entry in history.entries for line in _lines(overview, entry, searched)]
+    if overview.recent and not searched:
+        output.line(f"You last worked on {', '.join(map(display_name, overview.recent))}.")
+    folded = set() if searched or unfolded else _untried_copies(overview)
+    places, groups = _places(overview, folded), {group.original: group for group in overview.copies}
+    entries = {entry.name: entry for entry in history.entries}
+    lines = [
+        line
+        for place in places
+        if (entry := entries.get(place.name))
+        for line in _lines(overview, entry, place, searched, None if searched else groups.get(place.name))
+    ]
     output.table(("variant", *(f">{name}" for name in overview.columns), "technique"), lines, wrap=False)
     for entry in history.entries if searched else ():
-        if hypothesis := entry.notes.header.get("hypothesis"):
-            output.line(f"{entry.name}: {hypothesis}")
+        _show_matches(output, entry, with_plain_units(search).split())
     output.line()
     if overview.bests and not searched:
         bests = (
@@ -59,11 +73,48 @@ def show_history(output: Output, history: History, searched: bool) -> None:
         output.line(
             "Nothing was timed; `harness tune` measures, and the import command reads old logs.", "dim"
         )
+    if any(entry.likeness is not None for entry in history.entries):
+        output.line("An inferred base is the earlier file that a variant is most like.", "dim")
+    if any(entry.notes.claims for entry in history.entries):
+        output.line("A claim is a time that its author quotes. It is no evidence.", "dim")
+    if folded:
+        output.line(f"--all also lists {len(folded):,} untried copies that differ only in constants.", "dim")
     _show_other_devices(output, history)
 
 
-def _lines(overview: Overview, entry: VariantSummary, flat: bool) -> Iterator[list[Cell]]:
-    place, cells = entry.place, []
+def _show_matches(output: Output, entry: VariantSummary, words: list[str]) -> None:
+    if hypothesis := entry.notes.header.get("hypothesis"):
+        output.line(f"{entry.name}: {hypothesis}")
+    for claim in entry.notes.claims:
+        if any(word in f"claim {with_plain_units(claim.text)}" for word in words):
+            output.line(f"{entry.name} claims: {claim.text}")
+
+
+def _untried_copies(overview: Overview) -> set[str]:
+    """Those that the line of their original can stand for."""
+    untried = {
+        entry.name
+        for entry in overview.entries
+        if entry.outcome == "untried" and not entry.remarks and entry.name not in overview.recent
+    }
+    groups = (untried.intersection(group.copies) for group in overview.copies)
+    return {name for group in groups if len(group) >= _FEWEST_FOLDED for name in group}
+
+
+def _places(overview: Overview, folded: set[str]) -> list[Position]:
+    """What came from a folded variant hangs from the nearest one above that is shown."""
+    if not folded:
+        return [entry.place for entry in overview.entries]
+    parents: dict[str, str | None] = {}
+    for name, parent, *_ in (entry.place for entry in overview.entries):
+        parents[name] = parents[parent] if parent and parent in folded else parent
+    return lineage({name: parent for name, parent in parents.items() if name not in folded})
+
+
+def _lines(
+    overview: Overview, entry: VariantSummary, place: Position, flat: bool, group: Copies | None
+) -> Iterator[list[Cell]]:
+    cells: list[Cell] = []
     trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
     for column in overview.columns:
         figure, holds = strongest(entry.figures[column]), column in entry.holds
@@ -72,21 +123,30 @@ def _lines(overview: Overview, entry: VariantSummary, flat: bool) -> Iterator[li
         cell = f"{'best ' * holds}{_short(figure, overview.labels)}" if figure else "-"
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
+    if claimed := entry.notes.claimed(_MOST_NAMED):
+        remarks.append(claimed)
     about = f"[{'; '.join(remarks)}] {entry.notes.technique}" if remarks else entry.notes.technique
-    name = f"{trunk}{'●' if place.parent else '○'} {entry.title}"
+    folder = entry.title[: entry.title.rfind("/") + 1]
+    is_beside = not flat and (place.parent or "").startswith(folder)
+    name = f"{trunk}{'●' if place.parent else '○'} {entry.title.removeprefix(folder * is_beside)}"
     yield [text(name, _STYLES.get(entry.outcome, "")), *cells, about]
 
     changes = [next(iter(entry.changes.get(column, {}).values()), None) for column in overview.columns]
-    if any(changes) or (flat and entry.base):
-        trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
+    trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
+    if entry.base:
+        base = entry.base.removeprefix(folder)
+        edit = entry.edit.describe(_MOST_NAMED) if entry.edit else ""
         yield [
-            text(f"{trunk} vs {entry.base}", "dim"),
+            text(f"{trunk} vs {base}", "dim"),
             *(
                 text(change(one.fraction) + _words(one, overview.labels), "dim") if one else ""
                 for one in changes
             ),
-            "",
+            text(edit if entry.likeness is None else f"[inferred] {edit}", "dim"),
         ]
+    if group and len(group.copies) >= _FEWEST_FOLDED:
+        knobs_of_group = text(group.describe(_MOST_NAMED), "cyan")
+        yield [text(f"{trunk} + {len(group.copies):,} copies", "cyan"), *[""] * len(changes), knobs_of_group]
 
 
 def _short(figure: Figure, labels: Mapping[Basis, str]) -> str:
@@ -111,20 +171,34 @@ def show_detail(output: Output, detail: VariantDetail, diffs: bool) -> None:
     about = {
         "Technique": header.get("technique"),
         "Hypothesis": header.get("hypothesis") or entry.notes.docstring,
-        "Base": entry.base,
+        "Base": entry.base
+        if entry.likeness is None
+        else f"{entry.base} (inferred, {entry.likeness:.0%} alike)",
+        "Changed": entry.edit and entry.edit.describe(_MOST_CONSTANTS),
         "Base of": ", ".join(detail.children),
     }
     for key, value in [*about.items(), *header.other.items()]:
         if value:
             output.line(f"{key}: {value}")
+    for group in (one for one in overview.copies if entry.name in (one.original, *one.copies)):
+        among = f"{group.original} and {len(group.copies):,} more"
+        output.line(f"Copies ({among}): {group.describe(_MOST_CONSTANTS)}")
+    if entry.notes.claims:
+        output.line("\nIts author's claims, which are no evidence", "bold")
+    for claim in entry.notes.claims:
+        output.line(f"{claim.source}: {claim.text}")
+    if diffs and detail.diff:
+        _show_diff(output, f"{entry.base} -> {entry.name}", detail.diff)
     if figures := list(_figure_lines(overview, entry)):
         output.line("\nBest figures", "bold")
         output.table(("shape", ">latency", ">vs base", "evidence", "knobs"), figures)
     if detail.versions:
         output.line("\nVersions", "bold")
-        lines = (_version_line(overview, version) for version in detail.versions)
+        lines = (_version_line(overview, version, detail.wrong_codes) for version in detail.versions)
         output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "lowest µs"), lines)
         _show_edits(output, detail.versions, diffs)
+    if not diffs and (detail.diff or any(version.diff for version in detail.versions)):
+        output.line("--diff shows the edits", "dim")
     if detail.failures:
         output.line("\nFailures", "bold")
     for rows in detail.failures[:_MOST_FAILURES]:
@@ -144,8 +218,8 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Ce
             yield [text(cell, "green" if holds else "") for cell in cells]
 
 
-def _version_line(overview: Overview, version: Version) -> list[Cell]:
-    lowest, passed = [], [row for row in version.rows if row.code not in overview.index.wrong_codes]
+def _version_line(overview: Overview, version: Version, wrong_codes: set[str]) -> list[Cell]:
+    lowest, passed = [], [row for row in version.rows if row.code not in wrong_codes]
     for shape in overview.shapes:
         key = shape.key
         if by_basis := timed_by_basis(row for row in passed if row.shape_args == key):
@@ -167,11 +241,13 @@ def _show_edits(output: Output, versions: list[Version], diffs: bool) -> None:
         if version.hypothesis and version.hypothesis != after.hypothesis:
             output.line(f"The hypothesis of {version.source} was: {version.hypothesis}")
         if diffs and after.diff:
-            output.line(f"\n{version.source} -> {after.source}", "bold")
-            for line in after.diff:
-                output.line(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
-    if not diffs and any(version.diff for version in versions):
-        output.line("--diff shows the edits", "dim")
+            _show_diff(output, f"{version.source} -> {after.source}", after.diff)
+
+
+def _show_diff(output: Output, title: str, diff: list[str]) -> None:
+    output.line(f"\n{title}", "bold")
+    for line in diff:
+        output.line(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
 
 
 def _show_failure(output: Output, rows: list[Row]) -> None:

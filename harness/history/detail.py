@@ -1,10 +1,10 @@
 """One variant over time: the versions of its file that were measured, and the ways in which it failed."""
 
-import difflib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from harness.history.steps import unified_diff
 from harness.records import digest
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row
@@ -38,7 +38,7 @@ def versions(index: ResultsIndex, name: str, rows: Sequence[Row]) -> list[Versio
     for source, text in texts.items():
         diff = None
         if before is not None and text is not None:
-            diff = list(difflib.unified_diff(before.split("\n"), text.split("\n"), n=2, lineterm=""))[2:]
+            diff = unified_diff(before, text)
         hypothesis = parse_header(text or "").get("hypothesis")
         found.append(Version(source, by_source[source], source == today, hypothesis, diff))
         before = text

@@ -18,19 +18,27 @@ def choose_device(project: Project, wanted: str | None, rows: Iterable[Row] | No
     """The wanted one; else this machine's, if it has any of these rows; else the one used last."""
     known = devices_of(project.index.rows)
     if wanted:
-        if wanted.lower() == "cpu":  # which its model's name need not hold
-            cpu = local_devices("cpu", project.workspace.cache())[0].name
-            wanted = cpu if cpu in known else wanted
-        if name := match_device(wanted, known):
-            return ChosenDevice(name)
-        raise UserError(
-            f"no results for a device {wanted!r}; there are some for: {', '.join(known) or 'none'}"
-        )
+        return named_device(project, wanted, known)
+    return usual_device(project, known if rows is None else devices_of(rows))
+
+
+def named_device(project: Project, wanted: str, known: list[str]) -> ChosenDevice:
+    if wanted.lower() == "cpu":  # which its model's name need not hold
+        cpu = local_devices("cpu", project.workspace.cache())[0].name
+        wanted = cpu if cpu in known else wanted
+    if name := match_device(wanted, known):
+        return ChosenDevice(name)
+    raise UserError(f"no results for a device {wanted!r}; there are some for: {', '.join(known) or 'none'}")
+
+
+def usual_device(project: Project, with_data: list[str], worked_on: str | None = None) -> ChosenDevice:
+    """The one that the user last worked on, if that is known."""
     here = local_devices("auto", project.workspace.cache())[0].name
-    with_data = known if rows is None else devices_of(rows)
-    if here in with_data or not with_data:
+    chosen = worked_on or (here if here in with_data or not with_data else with_data[0])
+    if chosen == here:
         return ChosenDevice(here)
-    return ChosenDevice(with_data[0], f"{here} has no results for this; showing {with_data[0]}")
+    why = "is not where you last worked" if here in with_data else "has no results for this"
+    return ChosenDevice(chosen, f"{here} {why}; showing {chosen}")
 
 
 def devices_of(rows: Iterable[Row]) -> list[str]:

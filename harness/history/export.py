@@ -4,12 +4,15 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from harness.history.overview import Overview, VariantSummary
+from harness.history.overview import SCORE, Overview, VariantSummary
 from harness.records import canonical_json
+from harness.results.rows import Row
 
+_MOST_CONSTANTS = 20
 _FIGURE_COLUMNS = (
     *("variant", "base", "technique", "hypothesis", "outcome", "file", "device"),
     *("shape", "evidence", "protocol", "latency_us", "change", "current", "holds", "config"),
+    *("base_inferred", "edit"),
 )
 _TRIAL_COLUMNS = (
     *("time", "run", "variant", "device", "shape", "stage", "protocol", "status", "latency_us"),
@@ -21,11 +24,9 @@ def figures_csv(overview: Overview, entries: Sequence[VariantSummary]) -> str:
     return _csv(_FIGURE_COLUMNS, (line for entry in entries for line in _figure_lines(overview, entry)))
 
 
-def trials_csv(overview: Overview, entry: VariantSummary) -> str:
+def trials_csv(overview: Overview, rows: Sequence[Row]) -> str:
     names = {shape.key: shape.name for shape in overview.shapes}
-    lines = (
-        {**row._asdict(), "time": row.time.isoformat(), "shape": names[row.shape_args]} for row in entry.rows
-    )
+    lines = ({**row._asdict(), "time": row.time.isoformat(), "shape": names[row.shape_args]} for row in rows)
     return _csv(_TRIAL_COLUMNS, lines)
 
 
@@ -33,6 +34,8 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping
     about = {
         "variant": entry.name,
         "base": entry.base or entry.missing_base,
+        "base_inferred": entry.likeness is not None,
+        "edit": entry.edit and entry.edit.describe(_MOST_CONSTANTS),
         "technique": entry.notes.technique,
         "hypothesis": entry.notes.header.get("hypothesis"),
         "outcome": entry.outcome,
@@ -53,7 +56,7 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping
                 "change": change.fraction if change else None,
                 "current": figure.current,
                 "holds": figure is overview.bests.get(column),
-                "config": canonical_json(figure.config) if figure.rows else None,
+                "config": canonical_json(figure.config) if column != SCORE else None,
             }
 
 

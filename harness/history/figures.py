@@ -40,7 +40,7 @@ class Figure(NamedTuple):
     basis: Basis
     current: bool  # today's file is the code that was measured, on today's problem
     config: Config
-    rows: tuple[Row, ...]  # none, for a score
+    rows: tuple[Row, ...]  # none for a score, or if it comes from a tally
     version: str = ""  # of a best that is not today's text
 
 

@@ -13,13 +13,15 @@ class Position(NamedTuple):
     has_children: bool
 
 
-def lineage(bases: Mapping[str, str | None]) -> list[Position]:
+def lineage(bases: Mapping[str, str | None], urgency: Mapping[str, int] | None = None) -> list[Position]:
     """Every name once, after its parent. Each base must be among the names.
 
     The child with the most descendants comes last and keeps its parent's indent, as in a graph of
-    commits. So the indent never exceeds log2 of the number of names.
+    commits. So the indent never exceeds log2 of the number of names. Trees come in the order
+    of their most urgent name, and then of their size. Those without one follow as they are given.
     """
-    parents = {**bases, **dict.fromkeys(_first_of_each_cycle(bases))}
+    order = {name: index for index, name in enumerate(bases)}
+    parents = {**bases, **{min(cycle, key=order.__getitem__): None for cycle in cycles(bases)}}
     children: dict[str | None, list[str]] = {name: [] for name in (None, *parents)}
     for name, parent in parents.items():
         children[parent].append(name)
@@ -29,6 +31,11 @@ def lineage(bases: Mapping[str, str | None]) -> list[Position]:
     sizes: dict[str, int] = {}
     for name in reversed(by_generation):
         sizes[name] = 1 + sum(sizes[child] for child in children[name])
+    highest = dict(urgency or {})
+    for name in reversed(by_generation):
+        if name in highest and (parent := parents[name]):
+            highest[parent] = max(highest[name], highest.get(parent, 0))
+    children[None].sort(key=lambda root: (-highest[root], -sizes[root]) if root in highest else (1, 0))
 
     places = []
     pending = [(root, 0, 0, False) for root in reversed(children[None])]
@@ -42,8 +49,7 @@ def lineage(bases: Mapping[str, str | None]) -> list[Position]:
     return places
 
 
-def _first_of_each_cycle(bases: Mapping[str, str | None]) -> Iterator[str]:
-    order = {name: index for index, name in enumerate(bases)}
+def cycles(bases: Mapping[str, str | None]) -> Iterator[list[str]]:
     reached_from: dict[str, str] = {}
     for start in bases:
         path: list[str] = []
@@ -53,4 +59,4 @@ def _first_of_each_cycle(bases: Mapping[str, str | None]) -> Iterator[str]:
             path.append(name)
             name = bases[name]
         if name is not None and name in path:
-            yield min(path[path.index(name) :], key=order.__getitem__)
+            yield path[path.index(name) :]

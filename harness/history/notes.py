@@ -1,68 +1,114 @@
 """What its author wrote about a variant, which outlives the file in the store's copy of it."""
 
 import contextlib
-import re
-from typing import Literal, NamedTuple
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.results.index import ResultsIndex
-from harness.results.rows import Row
-from harness.source_text import PYTHON_TOKEN
-from harness.variants.header import Header, parse_header
+from harness.history.claims import Claim, claims_in
+from harness.results.archive import Archive
+from harness.variants.header import Header, docstring_of, parse_header
+from harness.variants.outline import Outline, outline_of
 from harness.variants.variant import Variant
 
 File = Literal["present", "unreadable", "deleted", "unlinked"]
-_GAP = re.compile(r"""\s*+(?:[rRuU](?=["']))?""")
 
 
-class Notes(NamedTuple):
+@dataclass(frozen=True)
+class Notes:
     file: File
     header: Header
     docstring: str
     is_retired: bool = False
+    outline: Outline | None = None  # if it can be read
+    path: Path | None = None
 
     @property
     def technique(self) -> str:
         """Most files in the wild have no header, but a docstring that opens with the idea."""
         return self.header.get("technique") or self.docstring.partition("\n")[0]
 
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """From the comments and docstring at its top, and from the `.md` of its name."""
+        found = claims_in(self.outline.preamble if self.outline else self.docstring, "header")
+        if self.path and os.path.isfile(note := f"{str(self.path).removesuffix('.py')}.md"):
+            with contextlib.suppress(UserError):
+                found += claims_in(read_text(Path(note)), "note")
+        return found
 
-def notes_of(index: ResultsIndex, variant: Variant) -> Notes:
-    return Notes("present", variant.header, _docstring(variant.source), index.retirements.covers(variant))
-
-
-def former_words(index: ResultsIndex, name: str) -> str:
-    """The headers and docstrings of its measured versions, in lower case."""
-    texts = filter(None, map(index.store.source, index.versions_of(name)))
-    parts = (
-        part
-        for text in texts
-        for part in (*(one.value for one in parse_header(text).fields), _docstring(text))
-    )
-    return "\n".join(parts).lower()
-
-
-def notes_on(index: ResultsIndex, name: str, has_file: bool) -> Notes:
-    if variant := index.registry.get(name):
-        return notes_of(index, variant)
-    rows, text = ResultsIndex.of_variant(index, name), ""  # of any date
-    if has_file:
-        with contextlib.suppress(UserError):
-            text = read_text(index.registry.paths[name])
-    text = text or _last_source(index, rows)
-    file: File = "unreadable" if has_file else "deleted" if any(row.code for row in rows) else "unlinked"
-    return Notes(file, parse_header(text), _docstring(text))
+    def claimed(self, most: int) -> str:
+        """A remark with the first few times, if it quotes any."""
+        times = list(dict.fromkeys(time for claim in self.claims for time in claim.times))
+        return f"claims {', '.join(times[:most])}{', …' * (len(times) > most)}" if times else ""
 
 
-def _last_source(index: ResultsIndex, rows: list[Row]) -> str:
-    return next(filter(None, (index.store.source_of(row) for row in reversed(rows) if row.code)), "")
+def all_notes(archive: Archive, wanted: str | None) -> dict[str, Notes]:
+    """Of every variant that has a file or a row. The registry's come in its order, and the rest after."""
+    registry = archive.registry
+    outlines, with_rows = registry.outlines, {*archive.names, *([wanted] if wanted else [])}
+    names = [name for name in registry.paths if name not in outlines.helpers or name in with_rows]
+    return {
+        name: _of_outline(archive, name, outline, registry.paths[name])
+        if (outline := outlines.readable.get(name))
+        else _without_outline(archive, name)
+        for name in (*names, *sorted(with_rows - registry.paths.keys()))
+    }
 
 
-def _docstring(text: str) -> str:
-    position = 0
-    while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
-        if not token["comment"]:
-            return token["body"].strip()
-        position = token.end()
-    return ""
+def notes_of(archive: Archive, variant: Variant) -> Notes:
+    return _of_outline(archive, variant.name, outline_of(variant), variant.path)
+
+
+def former_words(archive: Archive) -> dict[str, str]:
+    """For each variant, the headers and docstrings of its measured versions that are not today's."""
+    sources, variants, today = archive.table.extras("source"), archive.variants, archive.registry.outlines
+    pairs = variants.numbers.astype(np.int64) * len(sources.values) + sources.numbers
+    words: dict[str, str] = {}
+    for pair in np.unique(pairs[archive.table.codes > 0]).tolist():
+        name, source = (
+            variants.values[pair // len(sources.values)],
+            sources.values[pair % len(sources.values)],
+        )
+        is_today = name in today.readable and today.readable[name].source_hash == source
+        if not is_today and (text := archive.store.source(source)):
+            parts = (*(one.value for one in parse_header(text).fields), docstring_of(text))
+            words[name] = "\n".join((words.get(name, ""), *parts))
+    return words
+
+
+def text_of(archive: Archive, name: str) -> str:
+    """Today's, or else the last that was measured. Empty if there is neither."""
+    registry = archive.registry
+    if variant := registry.get(name):
+        return variant.source
+    with contextlib.suppress(UserError):
+        if name in registry.paths and (text := read_text(registry.paths[name])):
+            return text
+    rows = (archive.table.rows([place])[0] for place in reversed(_with_code(archive, name)))
+    return next(filter(None, map(archive.store.source_of, rows)), "")
+
+
+def _of_outline(archive: Archive, name: str, outline: Outline, path: Path) -> Notes:
+    is_retired = archive.retirements.covers_family(name, outline.family)
+    return Notes("present", outline.header, outline.docstring, is_retired, outline, path)
+
+
+def _without_outline(archive: Archive, name: str) -> Notes:
+    if variant := archive.registry.get(name):  # a file outside the folder
+        return notes_of(archive, variant)
+    text, has_file = text_of(archive, name), name in archive.registry.paths
+    file: File = "unreadable" if has_file else "deleted" if text or _with_code(archive, name) else "unlinked"
+    return Notes(file, parse_header(text), docstring_of(text))
+
+
+def _with_code(archive: Archive, name: str) -> list[int]:
+    names, numbers = archive.variants
+    places = np.flatnonzero(numbers == (names.index(name) if name in names else -1))
+    return list(places[archive.table.codes[places] > 0].tolist())

@@ -1,34 +1,29 @@
 """Every variant's place in the lineage, its figures on one device, and what came of it."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from harness.history.figures import (
-    Basis,
-    Change,
-    Figure,
-    Figures,
-    changes,
-    figures_of,
-    labels_for,
-    ranked_scores,
-    scores_of,
-)
+from harness.history.claims import with_plain_units
+from harness.history.figures import Basis, Change, Figure, Figures, changes, labels_for, scores_of
 from harness.history.lineage import Position, lineage
-from harness.history.notes import Notes, notes_of, notes_on
-from harness.history.period import PeriodIndex
-from harness.records import Shape
+from harness.history.notes import Notes, notes_of
+from harness.history.origins import origins_of
+from harness.history.period import Period, PeriodIndex
+from harness.history.steps import Copies, Edit, edits_from_bases, groups_of_copies
+from harness.history.tallies import Failures, Tally, tallies, tally
+from harness.records import Problem, Shape
+from harness.results.archive import Archive
 from harness.results.ranking import best
-from harness.results.result import mean_latency
+from harness.results.result import STRENGTH, mean_latency
 from harness.results.rows import UNLINKED, Row
 from harness.results.score import ranked_shapes
-from harness.variants.bases import find_base, written_base
-from harness.variants.registry import natural_order
-from harness.variants.variant import NotAVariantError, Variant
+from harness.results.table import Mask
+from harness.variants.bases import written_base
+from harness.variants.variant import Variant
 
+_MOST_RECENT = 3
 SCORE = "score"  # stands beside the shapes' names
 _FILE_REMARKS = {"unreadable": "unreadable", "deleted": "deleted", "unlinked": "linked to no variant"}
 Fate = Literal["holder", "ancestor", "dead end", "failed", "scored", "tested", "untried"]
@@ -39,8 +34,11 @@ class VariantSummary:
     name: str
     notes: Notes
     place: Position
-    base: str | None  # None if it names none, or one that is not known
-    rows: list[Row]
+    base: str | None  # None if it has none, or names one that is not known
+    likeness: float | None  # to its base, if that is inferred
+    edit: Edit | None  # from its base
+    statuses: dict[str, int]
+    failures: list[Failures]
     figures: Mapping[str, Figures]  # by column
     changes: Mapping[str, Mapping[Basis, Change]]  # against its base, by column
     holds: list[str]
@@ -66,10 +64,6 @@ class VariantSummary:
         return self.base != self.place.parent
 
     @property
-    def failures(self) -> list[Row]:
-        return [row for row in self.rows if row.status != "ok"]
-
-    @property
     def remarks(self) -> list[str]:
         """What is amiss with its file or its base."""
         return [
@@ -82,7 +76,8 @@ class VariantSummary:
     @property
     def searchable(self) -> str:
         written = [field.value for field in self.notes.header.fields]
-        failures = dict.fromkeys(f"{row.status} {row.message}" for row in self.failures)
+        failures = (f"{one.status} {one.message}" for one in self.failures)
+        claims = (f"claim {one.text}" for one in self.notes.claims)
         parts = [
             self.name,
             self.outcome,
@@ -91,21 +86,43 @@ class VariantSummary:
             *written,
             self.notes.docstring,
             *failures,
+            *claims,
+            *(one.name for one in (self.edit and self.edit.constants) or ()),
         ]
-        return "\n".join(parts).lower()
+        return with_plain_units("\n".join(parts))
 
 
 @dataclass(frozen=True)
 class Overview:
-    index: PeriodIndex
+    archive: Archive
+    period: Period
     device: str
     shapes: Sequence[Shape]
     entries: list[VariantSummary]  # in the lineage's order
     bests: Mapping[str, Figure]  # by shape
+    recent: list[str]  # the variants that the user worked on last, the latest first
+
+    @property
+    def problem(self) -> Problem:
+        return self.archive.problem
+
+    def index(self, wanted: Mask) -> PeriodIndex:
+        return PeriodIndex(self.archive.index(wanted), self.period)
+
+    def index_of(self, name: str) -> PeriodIndex:
+        return PeriodIndex(self.archive.index_of([name]), self.period)
+
+    def shown_rows(self, index: PeriodIndex, name: str) -> list[Row]:
+        keys = {shape.key for shape in self.shapes}
+        return [row for row in index.of_variant(name) if row.device == self.device and row.shape_args in keys]
+
+    @cached_property
+    def copies(self) -> list[Copies]:
+        return groups_of_copies((one.name, one.place.parent, one.edit) for one in self.entries)
 
     @cached_property
     def columns(self) -> list[str]:
-        scored = _covers_score(self.index, self.shapes)
+        scored = _covers_score(self.problem, self.shapes)
         return [*([SCORE] if scored else []), *(shape.name for shape in self.shapes)]
 
     @cached_property
@@ -117,7 +134,7 @@ class Overview:
     def score(self) -> Figure | None:
         """Of the bests together, if their figures are alike."""
         by_shape = {name: {figure.basis: figure} for name, figure in self.bests.items()}
-        return next(iter(scores_of(self.index.problem, by_shape).values()), None)
+        return next(iter(scores_of(self.problem, by_shape).values()), None)
 
 
 def display_name(name: str) -> str:
@@ -128,113 +145,102 @@ def display_name(name: str) -> str:
     return {"assembled": "the assembled file", "trials": "the tuning uploads"}.get(own, own)
 
 
-def overview(index: PeriodIndex, device: str, shapes: Sequence[Shape], only: str | None = None) -> Overview:
-    """`only` limits the entries to that variant and its children, which spares most of the work."""
-    notes, keys = _all_notes(index, only), {shape.key for shape in shapes}
-    here = {name: [row for row in index.of_variant(name) if row.device == device] for name in notes}
-    rows = {name: [row for row in here[name] if row.shape_args in keys] for name in notes}
-    uploads = {name: [row for row in here[name] if not row.shape] for name in notes}
-    scores = {name: ranked_scores(index, name, uploads[name]) for name in notes}
-    with_score = _covers_score(index, shapes)
+def overview(
+    archive: Archive,
+    period: Period,
+    device: str,
+    shapes: Sequence[Shape],
+    notes: Mapping[str, Notes],
+    worked_on: Mapping[str, int],
+) -> Overview:
+    problem, bests = archive.problem, _bests(archive, period, device, shapes)
+    found, with_score = tallies(archive, device, shapes, period, notes), _covers_score(problem, shapes)
     # Every upload leaves a row, and one that is no variant's is worth a line only for its results.
-    shown = {name for name in notes if rows[name] or (with_score and scores[name])}
-    notes = {name: one for name, one in notes.items() if one.file != "unlinked" or name in shown}
-    sorted_names = sorted(notes)
-    bases = {name: find_base(name, notes[name].header, sorted_names) for name in notes}
-    places, bests = lineage(bases), _bests(index, device, shapes)
-    fruitful: set[str | None] = {figure.rows[0].variant for figure in bests.values()}
+    notes = {
+        name: one
+        for name, one in notes.items()
+        if one.file != "unlinked" or found[name].statuses or (with_score and found[name].ranked)
+    }
+    bases, likeness = origins_of(archive, notes)
+    places, edits = lineage(bases, worked_on), edits_from_bases(archive.registry, notes, bases)
+    held: dict[str, dict[str, Figure]] = {}
+    for shape, figure in bests.items():
+        held.setdefault(figure.rows[0].variant, {})[shape] = figure
+    fruitful: set[str | None] = set(held)
     for place in reversed(places):
         if place.name in fruitful:
             fruitful.add(place.parent)
 
-    places = [place for place in places if only is None or only in (place.name, bases[place.name])]
-    needed = {name for place in places for name in (place.name, bases[place.name]) if name}
-    figures = {name: _figures(index, device, shapes, rows[name], bests) for name in needed}
-    if with_score:
-        for name, own in figures.items():
-            own[SCORE] = _strongest_first({**scores[name], **own[SCORE]})
+    figures = {name: _figures(problem, found[name], held.get(name, {}), with_score) for name in notes}
     entries = []
     for place in places:
-        name, base = place.name, bases[place.name]
-        own, old = figures[name], figures[base] if base else {}
-        holds = [shape for shape, figure in bests.items() if figure.rows[0].variant == name]
-        outcome: Fate = "holder" if holds else "ancestor"
+        name, base, own = place.name, bases[place.name], found[place.name]
+        outcome: Fate = "holder" if name in held else "ancestor"
         if name not in fruitful:
-            timed = any(own[shape.name] for shape in shapes)
-            outcome = "dead end" if timed else _untimed(rows[name], uploads[name], scores[name])
-        against = {column: changes(own[column], old[column]) for column in old}
-        entries.append(
-            VariantSummary(name, notes[name], place, base, rows[name], own, against, holds, outcome)
+            outcome = "dead end" if any(own.by_shape.values()) else own.untimed
+        against = (
+            {column: changes(figures[name][column], old) for column, old in figures[base].items()}
+            if base
+            else {}
         )
-    return Overview(index, device, shapes, entries, bests)
+        origin = base, likeness.get(name), edits.get(name)
+        results = own.statuses, own.failures, figures[name], against, list(held.get(name, ())), outcome
+        entries.append(VariantSummary(name, notes[name], place, *origin, *results))
+    # Files that came all at once, as with an import, say nothing of which was last.
+    latest = sorted((name for name in worked_on if name in notes), key=lambda name: -worked_on[name])
+    beyond = worked_on[latest[_MOST_RECENT]] if latest[_MOST_RECENT:] else None
+    recent = [name for name in latest[:_MOST_RECENT] if worked_on[name] != beyond]
+    return Overview(archive, period, device, shapes, entries, bests, recent)
 
 
-def narrowed(found: Overview, entry: VariantSummary, version: Variant) -> VariantSummary:
-    """The entry with the rows and figures of one stored version alone."""
-    index = found.index
-    rows = [row for row in entry.rows if row.details.get("source") == version.source_hash]
+def narrowed(
+    found: Overview, entry: VariantSummary, version: Variant, index: PeriodIndex, rows: list[Row]
+) -> VariantSummary:
+    """The entry with the figures of one stored version alone, given that version's rows."""
     bests = {shape: one for shape, one in found.bests.items() if one.rows[0] in rows}
-    figures = _figures(index, found.device, found.shapes, rows, bests)
-    return replace(
-        entry, notes=notes_of(index, version), rows=rows, figures=figures, changes={}, holds=list(bests)
-    )
+    own = tally(index, found.device, found.shapes, entry.name, rows)
+    entry = replace(entry, notes=notes_of(found.archive, version), edit=None, changes={}, holds=list(bests))
+    figures = _figures(found.problem, own, bests, with_score=False)
+    return replace(entry, statuses=own.statuses, failures=own.failures, figures=figures)
 
 
-def _all_notes(index: PeriodIndex, wanted: str | None) -> dict[str, Notes]:
-    """Of every variant that has a file or a row."""
-    helpers = {
-        name for name, error in index.registry.unreadable().items() if isinstance(error, NotAVariantError)
-    }
-    files = set(index.registry.names)
-    names = sorted((files - helpers) | {row.variant for row in index.rows} | ({wanted} if wanted else set()))
-    return {name: notes_on(index, name, name in files) for name in sorted(names, key=natural_order)}
-
-
-def _bests(index: PeriodIndex, device: str, shapes: Sequence[Shape]) -> dict[str, Figure]:
-    bests = {}
+def _bests(archive: Archive, period: Period, device: str, shapes: Sequence[Shape]) -> dict[str, Figure]:
+    """Weaker evidence is most of the rows, so it is indexed only where there is no stronger."""
+    table, bests = archive.table, {}
+    timed = table.timed & table.labels("device").among([device])
     for shape in shapes:
-        if current_best := best(index, device, shape):
-            basis = Basis(current_best.rows[0].stage, current_best.rows[0].protocol)
-            version = current_best.variant.version
-            bests[shape.name] = Figure(
-                mean_latency(current_best.rows),
-                basis,
-                not version,
-                current_best.config,
-                current_best.rows,
-                version,
-            )
+        here = timed & table.labels("shape_args").among([shape.key])
+        for strength in sorted(set(STRENGTH.values())):
+            stages = [stage for stage in STRENGTH if STRENGTH[stage] == strength]
+            if not (wanted := here & table.labels("stage").among(stages)).any():
+                continue
+            result = best(PeriodIndex(archive.index(wanted), period), device, shape)
+            archive.registry.make_room()
+            if result and result.rows[0].stage in stages:
+                basis, version = Basis(result.rows[0].stage, result.rows[0].protocol), result.variant.version
+                bests[shape.name] = Figure(
+                    mean_latency(result.rows), basis, not version, result.config, result.rows, version
+                )
+                break
     return bests
 
 
 def _figures(
-    index: PeriodIndex, device: str, shapes: Sequence[Shape], rows: list[Row], bests: Mapping[str, Figure]
+    problem: Problem, own: Tally, held: Mapping[str, Figure], with_score: bool
 ) -> dict[str, Figures]:
-    by_key: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        by_key[row.shape_args].append(row)
-    by_shape = {shape.name: figures_of(index, device, shape, by_key[shape.key]) for shape in shapes}
-    for shape, current_best in bests.items():
-        # Among all the variants, another run may decide than among one variant's rows.
-        if rows and current_best.rows[0].variant == rows[0].variant:
-            others = {basis: one for basis, one in by_shape[shape].items() if basis != current_best.basis}
-            by_shape[shape] = {current_best.basis: current_best, **others}
-    return {SCORE: scores_of(index.problem, by_shape), **by_shape}
+    by_shape = dict(own.by_shape)
+    # Among all the variants, another run may decide than among one variant's rows.
+    for shape, current_best in held.items():
+        others = {basis: one for basis, one in by_shape[shape].items() if basis != current_best.basis}
+        by_shape[shape] = {current_best.basis: current_best, **others}
+    together = scores_of(problem, by_shape) if held else own.together
+    return {SCORE: _strongest_first({**own.ranked, **together}) if with_score else together, **by_shape}
 
 
-def _covers_score(index: PeriodIndex, shapes: Sequence[Shape]) -> bool:
-    return all(shape in shapes for shape in ranked_shapes(index.problem))
+def _covers_score(problem: Problem, shapes: Sequence[Shape]) -> bool:
+    return all(shape in shapes for shape in ranked_shapes(problem))
 
 
 def _strongest_first(figures: Figures) -> Figures:
     order = sorted(figures, key=lambda basis: (not figures[basis].current, basis.rank))
     return {basis: figures[basis] for basis in order}
-
-
-def _untimed(rows: list[Row], uploads: list[Row], scores: Figures) -> Fate:
-    """What came of a variant that has no figure for any shape."""
-    if scores:
-        return "scored"
-    if any(row.status != "ok" or row.latency_us for row in rows):  # a time without a figure is barred
-        return "failed"
-    return "tested" if any(row.status == "ok" for row in (*rows, *uploads)) else "untried"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from harness.records import Shape
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row
+from harness.results.table import Mask, RowTable
 
 
 class Period(NamedTuple):
@@ -18,6 +19,14 @@ class Period(NamedTuple):
         since = self.since or datetime.min.replace(tzinfo=UTC)
         until = self.until or datetime.max.replace(tzinfo=UTC)
         return [row for row in rows if since <= row.time < until]
+
+    def covers(self, table: RowTable) -> Mask:
+        inside, times_us = table.everything, table.times_us
+        if self.since:
+            inside &= times_us >= round(self.since.timestamp() * 1e6)
+        if self.until:
+            inside &= times_us < round(self.until.timestamp() * 1e6)
+        return inside
 
 
 class PeriodIndex(ResultsIndex):

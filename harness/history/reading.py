@@ -1,20 +1,25 @@
 """Reading the history of a problem's variants, or of one of them."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import write_output
+from harness.history.claims import with_plain_units
 from harness.history.detail import Version, failure_groups, versions
-from harness.history.devices import choose_device, devices_of
+from harness.history.devices import named_device, usual_device
 from harness.history.export import figures_csv, trials_csv
-from harness.history.notes import former_words
+from harness.history.notes import Notes, all_notes, former_words, text_of
+from harness.history.origins import last_worked_on, own_rows
 from harness.history.overview import Overview, VariantSummary, narrowed, overview
-from harness.history.period import Period, PeriodIndex
+from harness.history.period import Period
+from harness.history.steps import unified_diff
+from harness.kernelbot.gpus import spell_gpu
 from harness.problems.folder import select_shapes
 from harness.project import Project
-from harness.results.index import ResultsIndex
+from harness.records import Problem
 from harness.results.rows import Row
 
 
@@ -44,18 +49,21 @@ class VariantDetail:
     children: list[str]
     versions: list[Version]
     failures: list[list[Row]]
+    diff: list[str] | None  # from its base
+    wrong_codes: set[str]
 
 
 def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
     """Of the variants that mention every word of `search`."""
-    found = read_history(project, project.index, filters)
-    if words := search.lower().split():
-        texts = {
-            entry.name: f"{entry.searchable}\n{former_words(project.index, entry.name)}"
-            for entry in found.entries
-        }
-        matches = [entry for entry in found.entries if all(word in texts[entry.name] for word in words)]
-        found = History(found.overview, matches, found.note, found.other_devices)
+    found = read_history(project, filters)
+    if words := with_plain_units(search).split():
+        former = former_words(project.archive)
+
+        def matches(entry: VariantSummary) -> bool:
+            text = f"{entry.searchable}\n{with_plain_units(former.get(entry.name, ''))}"
+            return all(word in text for word in words)
+
+        found = replace(found, entries=list(filter(matches, found.entries)))
     if csv:
         write_output(csv, figures_csv(found.overview, found.entries))
     return found
@@ -63,35 +71,59 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
 
 def detail(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> VariantDetail:
     name, version = project.name_and_version(wanted)
-    if not project.index.of_variant(name):
+    if name not in project.archive.names:
         project.variant(wanted)  # says why, if the file is no variant
-    found = read_history(project, project.index, filters, name)
+    found = read_history(project, filters, name)
     entry = next((entry for entry in found.entries if entry.name == name), None)
     if entry is None:
         raise UserError(f"{name} has no file, and no results for this device, these shapes and these dates")
-    every_row = entry.rows
+    index = found.overview.index_of(name)
+    rows = every_row = found.overview.shown_rows(index, name)
     if version:
-        entry = narrowed(found.overview, entry, version)
+        rows = [row for row in rows if row.details.get("source") == version.source_hash]
+        entry = narrowed(found.overview, entry, version, index, rows)
     if csv:
-        write_output(csv, trials_csv(found.overview, entry))
-    index, children = found.overview.index, [other.name for other in found.entries if other.base == name]
+        write_output(csv, trials_csv(found.overview, rows))
+    children = [other.name for other in found.entries if other.base == name]
     shown = [
         one for one in versions(index, name, every_row) if not version or one.source == version.source_hash
     ]
-    return VariantDetail(found, entry, children, shown, failure_groups(entry.rows))
+    before = text_of(project.archive, entry.base) if entry.base else ""
+    after = version.source if version else text_of(project.archive, name)
+    diff = unified_diff(before, after) if before and after else None
+    return VariantDetail(found, entry, children, shown, failure_groups(rows), diff, index.wrong_codes)
 
 
-def read_history(project: Project, whole: ResultsIndex, filters: Filters, name: str | None = None) -> History:
+def read_history(project: Project, filters: Filters, name: str | None = None) -> History:
     """On a device that has rows which pass the filters: the named variant's, if there is one."""
     since, until = filters.period
     if since and until and since >= until:
         raise UserError("--since is not before --until, so no result could be shown")
-    shapes, index = select_shapes(project.problem, filters.shapes), PeriodIndex(whole, filters.period)
-    keys = {shape.key for shape in shapes}
-    every = index.of_variant(name) if name else index.rows
-    rows = [row for row in every if row.shape_args in keys or row.score_us]
-    rows = rows or [row for row in every if not row.shape]
-    device = choose_device(project, filters.device, rows)
-    found = overview(index, device.name, shapes, name)
-    others = [other for other in devices_of(rows) if other != device.name]
-    return History(found, found.entries, device.note, others)
+    shapes, archive = select_shapes(project.problem, filters.shapes), project.archive
+    table, notes = archive.table, all_notes(archive, name)
+    every = filters.period.covers(table) & (archive.variants.among([name]) if name else True)
+    uploads, scored = every & table.labels("shape").among([""]), ~table.everything
+    scored[uploads] = [bool(row.score_us) for row in table.rows(uploads)]
+    rows = scored | (every & table.labels("shape_args").among({shape.key for shape in shapes}))
+    rows = rows if rows.any() else uploads
+    devices, own, worked_on = table.labels("device"), own_rows(archive), last_worked_on(archive, notes)
+    with_data = list(devices.last_places(rows))
+    # A failure alone, such as one that a check on the CPU found, does not move the history there.
+    used = [*devices.last_places(rows & own & (table.timed | scored)), *devices.last_places(rows & own)]
+    meant = _meant_for(project.problem, [notes[one] for one in worked_on if name in (None, one)])
+    if filters.device:
+        known = dict.fromkeys([*devices.last_places(table.everything), *([] if used else meant)])
+        device = named_device(project, filters.device, list(known))
+    else:
+        device = usual_device(
+            project, with_data, next(iter(used or ([] if name and with_data else meant)), None)
+        )
+    found = overview(archive, filters.period, device.name, shapes, notes, worked_on)
+    return History(found, found.entries, device.note, [one for one in with_data if one != device.name])
+
+
+def _meant_for(problem: Problem, own: list[Notes]) -> list[str]:
+    """The GPU that most of the user's files name. A copy of one of ours has only inherited its directive."""
+    directives = (one.header.directives for one in own if not one.header.get("base"))
+    names = (word for one in directives for word in (one.get("gpu") or one.get("gpus", "")).split()[:1])
+    return [spell_gpu(name, problem.gpus) for name, _ in Counter(names).most_common(1)]

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.records import CLUSTER, Config, Device, Measurement, Shape
 from harness.results.dependency_state import DependencyState
@@ -29,17 +29,26 @@ def config_of(variant: Variant, row: Row, shape: Shape) -> Config | None:
     return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
 
 
+class IndexPart(NamedTuple):
+    """Some of the rows, with what had to be worked out from all of them."""
+
+    rows: list[Row]
+    retirements: Retirements
+    dependencies: DependencyState
+
+
+def _whole(store: Store, registry: Registry) -> IndexPart:
+    rows = store.read(registry.problem.name)
+    if renames := find_renames(rows, registry):
+        rows = [row._replace(variant=renames[row.variant]) if row.variant in renames else row for row in rows]
+    retirements = Retirements(store.retired, registry.problem.name, renames)
+    return IndexPart(rows, retirements, DependencyState(store, rows))
+
+
 class ResultsIndex:
-    def __init__(self, store: Store, registry: Registry, samples: bool = False) -> None:
+    def __init__(self, store: Store, registry: Registry, part: IndexPart | None = None) -> None:
         self.store, self.registry, self.problem = store, registry, registry.problem
-        self.rows: list[Row] = store.read(self.problem.name, samples)
-        if renames := find_renames(self.rows, registry):
-            self.rows = [
-                row._replace(variant=renames[row.variant]) if row.variant in renames else row
-                for row in self.rows
-            ]
-        self.retirements = Retirements(store.retired, self.problem.name, renames)
-        self._dependencies = DependencyState(store, self.rows)
+        self.rows, self.retirements, self._dependencies = part or _whole(store, registry)
         self._contenders: dict[tuple[str, ...], tuple[Variant, Config] | None] = {}
         self._index_all()
 

@@ -25,7 +25,18 @@ class Retirements:
                 ) from None
 
     def covers(self, variant: Variant) -> bool:
-        return bool(self._files) and any((variant.name, one) in self._files for one in ("", variant.family))
+        return bool(self._files) and self.covers_family(variant.name, variant.family)
+
+    def covers_family(self, name: str, family: str) -> bool:
+        return (name, "") in self._files or (name, family) in self._files
+
+    @property
+    def by_variant(self) -> dict[str, list[str]]:
+        """The retired families of each."""
+        found: dict[str, list[str]] = {}
+        for name, family in sorted(self._files):
+            found.setdefault(name, []).append(family)
+        return found
 
     def add(self, name: str, version: Variant | None) -> bool:
         """False if it was retired already. A version stands for every text that differs only in comments."""

@@ -6,13 +6,13 @@ compacted, and a crash, a parallel run or a git merge loses nothing.
 
 import hashlib
 import json
+import os
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,7 +21,8 @@ from harness.errors import UserError
 from harness.files import write_atomically
 from harness.records import digest
 from harness.results.rows import FORMAT_VERSION, SCHEMA, Row
-from harness.results.snapshot import FEWEST_FILES, read_through
+from harness.results.snapshot import FEWEST_FILES, gather
+from harness.results.table import RowTable
 from harness.source_text import Edit, apply_edits
 
 ROWS_PER_FILE = 200
@@ -48,21 +49,23 @@ class Store:
 
     def read(self, problem: str, samples: bool = False) -> list[Row]:
         """The problem's rows, oldest first. Samples are most of the bytes, so they come only on request."""
-        paths = sorted(path for path in self.trials.glob("*.parquet") if not path.name.startswith((".", "_")))
-        columns = [name for name in Row._fields if samples or name != "samples_us"]
-        if not paths:
-            return []
-        read = partial(_read_file, schema=pa.schema([SCHEMA.field(name) for name in columns]))
-        if len(paths) >= FEWEST_FILES and not samples and (snapshot := self._snapshot()):
-            table = read_through(snapshot, paths, read)
-        else:
-            table = pa.concat_tables(map(read, paths)).combine_chunks()
-        values = [_values(table[name]) if name in columns else [()] * len(table) for name in Row._fields]
-        rows: dict[str, Row] = {}
-        for row in map(Row._make, zip(*values, strict=True)):
-            if row.problem == problem and (twin := rows.setdefault(row.id, row)) is not row:
-                rows[row.id] = max(twin, row, key=_result_of_copy)
-        return sorted(rows.values(), key=lambda row: row.time)
+        table = self.table(problem, samples)
+        return table.rows(table.everything)
+
+    def table(self, problem: str, samples: bool = False) -> RowTable:
+        paths = self._paths()
+        empty = _NO_ROWS if samples else _NO_ROWS.drop_columns("samples_us")
+        snapshot = self._snapshot() if len(paths) >= FEWEST_FILES and not samples else None
+        return RowTable(gather(paths, partial(_read_file, schema=empty.schema), empty, snapshot), problem)
+
+    def samples(self, rows: Sequence[Row]) -> dict[str, Sequence[float]]:
+        """By id. Only the files of these rows' runs are read."""
+        runs, ids = tuple({row.run for row in rows}), {row.id for row in rows}
+        paths = (Path(path) for path in self._paths() if os.path.basename(path).startswith(runs))
+        found = (
+            row for path in paths for row in _read_file(path, SCHEMA).select(["id", "samples_us"]).to_pylist()
+        )
+        return {row["id"]: row["samples_us"] or () for row in found if row["id"] in ids}
 
     def append(self, rows: Iterable[Row]) -> None:
         """On disk when this returns. Rows given together are written together, or not at all."""
@@ -118,6 +121,11 @@ class Store:
             return None
         return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
 
+    def _paths(self) -> list[str]:
+        names = sorted(os.listdir(self.trials)) if self.trials.is_dir() else []
+        kept = (name for name in names if name.endswith(".parquet") and not name.startswith((".", "_")))
+        return [f"{self.trials}{os.sep}{name}" for name in kept]
+
     def _snapshot(self) -> Path | None:
         """Workspaces may share a cache, and so may versions of the schema."""
         try:
@@ -132,15 +140,6 @@ class Store:
 
 def _table(rows: Sequence[Row]) -> pa.Table:
     return pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMA)))
-
-
-def _result_of_copy(row: Row) -> tuple[object, ...]:
-    """Of two clones' copies of an imported row: the one linked last, and then the earlier."""
-    return (
-        row.details.get("links", 0) if row.stage == "imported" else 0,
-        bool(row.code),
-        -row.time.timestamp(),
-    )
 
 
 def _hashed_text(path: Path) -> str | None:
@@ -202,11 +201,3 @@ def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
         raise UserError(
             f"has a column of the wrong type ({error}); move it out of this folder", path
         ) from None
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    if not pa.types.is_string(column.type):
-        return list(column.to_pylist())
-    encoded = column.fill_null("").combine_chunks().dictionary_encode()  # equal strings share their memory
-    distinct = encoded.dictionary.to_pylist()
-    return [distinct[index] for index in encoded.indices.to_pylist()]

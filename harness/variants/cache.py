@@ -33,23 +33,28 @@ class VariantCache:
         ]
         shapes = [(shape.name, list(shape.args)) for shape in problem.shapes]
         facts = [sys.version, shapes, list(problem.files), *map(read_text, parser)]
-        self._stamp = digest(canonical_json(facts))
+        self.stamp = digest(canonical_json(facts))
 
-    def load(self, name: str, path: Path) -> Variant:
+    def load(self, name: str, path: Path, sources: Sources) -> Variant:
+        """`sources` learns which files it depends on, whether they are parsed or not."""
+
         def decode(entry: dict[str, Any]) -> Variant | None:
-            return _decode(entry, name, path) if self._is_fresh(entry, path) else None
+            if not self._is_fresh(entry, path):
+                return None
+            variant = _decode(entry, name, path)
+            sources.hashes, sources.probes = entry["texts"], entry["probes"]
+            return variant
 
         if recalled := self._saved.get([name, path], decode):
             return recalled
-        sources = Sources()
         variant = load_variant(name, path, self._problem, sources)
-        inputs = {"stamp": self._stamp, "texts": sources.hashes, "probes": sources.probes}
+        inputs = {"stamp": self.stamp, "texts": sources.hashes, "probes": sources.probes}
         self._saved.put([name, path], {**inputs, **_encode(variant)})
         return variant
 
     def _is_fresh(self, entry: dict[str, Any], path: Path) -> bool:
         return (
-            entry["stamp"] == self._stamp
+            entry["stamp"] == self.stamp
             and all(os.path.isfile(file) == found for file, found in entry["probes"].items())
             and all(digest(read_text(_path(file, path))) == text for file, text in entry["texts"].items())
         )

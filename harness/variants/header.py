@@ -100,6 +100,23 @@ def leading_comments(text: str) -> Iterator[tuple[int, str]]:
             yield number, token["comment"].rstrip().replace("\u00a0", " ")
 
 
+def preamble_of(text: str) -> str:
+    """All that stands before the first statement."""
+    position = 0
+    while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
+        position = token.end()
+    return text[:position]
+
+
+def docstring_of(text: str) -> str:
+    position = 0
+    while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
+        if not token["comment"]:
+            return token["body"].strip()
+        position = token.end()
+    return ""
+
+
 def _starts_field(key: str, indented: bool) -> bool:
     """Wrapped prose may hold a colon too, but it is indented or starts in lower case."""
     names_variant = key.endswith(" Variant")  # after the name of some tool, in any case

@@ -4,19 +4,25 @@ import contextlib
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from harness.dependencies import located, portable
+from harness.disk_cache import DiskCache, Memo
 from harness.errors import UserError
 from harness.records import STARTER, Problem
 from harness.variants.bases import find_base
 from harness.variants.cache import VariantCache
+from harness.variants.outline import Outlines, read_outlines
+from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 from harness.workspace import Workspace
 
 _FEWEST_TO_CACHE = 50
+_MOST_HELD = 500
+_HIDDEN = ("_", ".")
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -29,10 +35,13 @@ class Registry:
         self.folder, self.problem = workspace.submissions(problem.name), problem
         self._workspace, folder = workspace, self.folder
         paths = {STARTER: problem.starter} if problem.starter else {}
-        for path in folder.rglob("*.py"):
-            relative = path.relative_to(folder)
-            if not any(part.startswith(("_", ".")) for part in relative.parts) and not path.is_dir():
-                paths[relative.as_posix().removesuffix(".py")] = path
+        for parent, folders, files in os.walk(folder):
+            folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
+            here = Path(parent)
+            prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+            for file in files:
+                if file.endswith(".py") and not file.startswith(_HIDDEN):
+                    paths[prefix + file.removesuffix(".py")] = here / file
         self.paths = {name: paths[name] for name in sorted(paths, key=natural_order)}
         self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
@@ -74,6 +83,33 @@ class Registry:
     def variants(self) -> list[Variant]:
         return [variant for name in self.paths if (variant := self.get(name))]
 
+    @cached_property
+    def outlines(self) -> Outlines:
+        def read(name: str) -> tuple[Variant | UserError, list[str]]:
+            loaded = self._read(name, self.paths[name], sources := Sources())
+            culprit = [str(loaded.path)] if isinstance(loaded, UserError) and loaded.path else []
+            return loaded, [*sources.hashes, *sources.probes, *culprit]
+
+        return read_outlines(self.paths, self.memo("outlines"), read)
+
+    def memo(self, subject: object, version: object = "") -> Memo:
+        """For answers about many variants. They are dropped when the parser changes."""
+        if not self.cache:
+            return Memo(None, subject, version)
+        saved = DiskCache(self._workspace.cache() / "history")
+        return Memo(saved, [self.folder, subject], [self.cache.stamp, version])
+
+    def make_room(self) -> None:
+        """Frees the parsed files if there are many. A large folder has too many to hold at once."""
+        if len(self._loaded) + len(self._versions) > _MOST_HELD:
+            self._loaded.clear()
+            self._versions.clear()
+
+    def sparingly(self, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            self.make_room()
+            yield name
+
     def unreadable(self) -> dict[str, UserError]:
         return {name: error for name in self.paths if isinstance(error := self._load(name), UserError)}
 
@@ -93,9 +129,13 @@ class Registry:
         wanted = wanted.removesuffix(".py")
         if wanted in names:
             return wanted
-        matches = [name for name in names if name.startswith(wanted)]
+        # An import leaves names deep in folders, so the file's own name serves too.
+        starts = {name: name for name in names if name.startswith(wanted)} or {
+            name: own for name in names if (own := name.rpartition("/")[2]).startswith(wanted)
+        }
+        matches = [name for name in starts if starts[name] == wanted] or list(starts)
         # `v1` means v1_fused, even beside v10_split.
-        whole_word = [name for name in matches if not name[len(wanted)].isalnum()]
+        whole_word = [name for name in matches if not starts[name][len(wanted) :][:1].isalnum()]
         if len(matches := whole_word or matches) == 1:
             return matches[0]
         if matches:
@@ -123,9 +163,11 @@ class Registry:
             self._loaded[name] = self._read(name, self._outside_path(name) or self.paths[name])
         return self._loaded[name]
 
-    def _read(self, name: str, path: Path) -> Variant | UserError:
+    def _read(self, name: str, path: Path, sources: Sources | None = None) -> Variant | UserError:
         try:
-            return self.cache.load(name, path) if self.cache else load_variant(name, path, self.problem)
+            if self.cache:
+                return self.cache.load(name, path, sources or Sources())
+            return load_variant(name, path, self.problem, sources)
         except UserError as error:
             return error
 

@@ -63,6 +63,18 @@ class Variant:
         """A hash that is blind to comments and to the values of knobs."""
         return digest("?".join(self._normalised_source[::2]))
 
+    @property
+    def normalised(self) -> str:
+        """Its code as written, without comments, docstrings and spacing."""
+        return "".join(part for part, _ in self.normalised_parts())
+
+    def normalised_parts(self) -> list[tuple[str, Knob | None]]:
+        """The pieces of that text, each with the knob whose literal it is."""
+        return [
+            (self._marked[int(part)].written, self._marked[int(part)]) if index % 2 else (part, None)
+            for index, part in enumerate(self._normalised_source)
+        ]
+
     def knobs_for(self, shape: Shape) -> dict[str, Knob]:
         return {knob.name: knob for knob in self.knobs if knob.shape in (None, shape.name)}
 

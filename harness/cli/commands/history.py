@@ -14,8 +14,14 @@ from harness.errors import UserError
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("variant", nargs="?", metavar="V", help="show this one's hypothesis, knobs, edits and failures")
-    add("--search", default="", metavar="WORDS", help="only variants whose notes or failures hold them all")
-    add("--diff", action="store_true", help="with V, print each edit")
+    add(
+        "--search",
+        default="",
+        metavar="WORDS",
+        help="only variants whose notes, claims or failures hold them all",
+    )
+    add("--diff", action="store_true", help="with V, print its diff against its base, and each edit")
+    add("--all", action="store_true", help="list untried copies too, which are otherwise folded")
     add("--csv", type=Path, metavar="F", help="also write the figures, or V's trials, to this file")
     add_filter_arguments(parser)
 
@@ -39,7 +45,7 @@ def run(args: Namespace, output: Output) -> int:
     elif isinstance(result, VariantHistory):
         show_detail(output, result.detail, args.diff)
     else:
-        show_history(output, result.detail, bool(args.search.strip()))
+        show_history(output, result.detail, args.search, args.all)
     if args.csv:
         output.note(f"wrote {args.csv}", "dim")
     return 0

@@ -42,8 +42,13 @@ def latency_axis(figures: Sequence[float]) -> dict[str, Any]:
 
 def named_axis(names: Sequence[str]) -> dict[str, Any]:
     """For positions 0, 1, 2... from the top. Categories would merge two names that are cut alike."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [plain(name, 32) for name in names]}
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [plain(_short(name), 32) for name in names]}
     return {**ticks, "range": [len(names) - 0.5, -0.5], "showgrid": False, "ticklabelstandoff": 6}
+
+
+def _short(name: str) -> str:
+    """Names in a deep folder would all be cut to the same start."""
+    return f"…/{name.rpartition('/')[2]}" if len(name) > 32 and "/" in name else name
 
 
 def plain(text: str, width: int = 300) -> str:

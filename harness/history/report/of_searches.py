@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.history.figures import Basis, timed_by_basis
-from harness.history.overview import Overview, VariantSummary
+from harness.history.overview import Overview
 from harness.history.report.chart import (
     COLOURS,
     GREY,
@@ -19,6 +19,7 @@ from harness.history.report.chart import (
     tooltip,
 )
 from harness.history.trends import (
+    FEWEST_TRIALS,
     KnobEffect,
     Step,
     best_over_time,
@@ -30,7 +31,7 @@ from harness.history.trends import (
 from harness.records import Shape
 from harness.results.rows import Row
 
-_MOST_KNOBS = 14
+_MOST_KNOBS, _MOST_VARIANTS, _MOST_SEARCHES = 14, 50, 200
 
 
 def progress(overview: Overview) -> Iterator[Chart]:
@@ -40,7 +41,7 @@ def progress(overview: Overview) -> Iterator[Chart]:
         for basis, rows in timed_by_basis(_trials(overview, shape)).items():
             steps[basis][shape.name] = best_over_time(rows)
     for basis in sorted(steps, key=lambda basis: basis.rank):
-        score = score_over_time(overview.index.problem, steps[basis])
+        score = score_over_time(overview.problem, steps[basis])
         lines = {**({"score": score} if score else {}), **steps[basis]}
         moments = [step.time for line in lines.values() for step in line]
         end = max(moments) + (max(moments) - min(moments)) / 10  # room for the last step to show
@@ -60,10 +61,22 @@ def progress(overview: Overview) -> Iterator[Chart]:
 def convergence(overview: Overview) -> Iterator[Chart]:
     """A line for each run. The latest have colours, and the rest are one grey trace."""
     for shape in overview.shapes:
-        screened = [row for row in _trials(overview, shape) if row.stage == "screen"]
-        for basis in timed_by_basis(screened):
-            alike = (row for row in screened if row.protocol == basis.protocol or not row.latency_us)
-            runs = [run for run in by_run(alike).values() if any(row.latency_us for row in run)]
+        trials = list(filter(_may_be_searching, _trials(overview, shape)))
+        for basis in timed_by_basis(trials):
+            alike = (
+                row
+                for row in trials
+                if row.stage == basis.stage and (row.protocol == basis.protocol or not row.latency_us)
+            )
+            # A run on the judge that tried one candidate was a plain submission.
+            runs = [
+                run
+                for run in by_run(alike).values()
+                if any(row.latency_us for row in run)
+                and (basis.stage == "screen" or len({row.code for row in run}) > 1)
+            ][-_MOST_SEARCHES:]
+            if not runs:
+                continue
             earlier, latest = [_search(run) for run in runs[: -len(COLOURS)]], runs[-len(COLOURS) :]
             traces = [_search(run) for run in latest]
             for trace, colour in zip(traces, COLOURS, strict=False):
@@ -84,6 +97,10 @@ def convergence(overview: Overview) -> Iterator[Chart]:
             down = latency_axis([figure for trace in traces for figure in trace["y"] if figure])
             across = {"title": {"text": "trial"}, "rangemode": "tozero"}
             yield chart(f"{shape.name}: {basis.protocol}", traces, across, down, showlegend=True)
+
+
+def _may_be_searching(row: Row) -> bool:
+    return row.stage == "screen" or (row.stage, row.protocol) == ("judge", "judge/benchmark")
 
 
 def _search(trials: Sequence[Row]) -> Trace:
@@ -128,16 +145,25 @@ def _staircase(x: Sequence[object], figures: Sequence[float], hovers: Sequence[s
 
 def _trials(overview: Overview, shape: Shape) -> list[Row]:
     """Oldest first. Code that was ever wrong sets no record, though its trials were spent."""
-    index = overview.index
+    table = overview.archive.table
+    index = overview.index(
+        table.labels("device").among([overview.device]) & table.labels("shape_args").among([shape.key])
+    )
     rows = (row for rows in index.in_scope(overview.device, shape).values() for row in rows)
     rows = (row._replace(latency_us=None) if row.code in index.wrong_codes else row for row in rows)
     return sorted(rows, key=lambda row: row.time)
 
 
 def importance(overview: Overview) -> Iterator[Chart]:
-    """A chart for each variant, the bests first."""
-    for entry in sorted(overview.entries, key=lambda entry: (-len(entry.holds), -len(entry.rows))):
-        columns = {shape.name: _effects(overview, entry, shape) for shape in overview.shapes}
+    """A chart for each variant: the bests, and then those with the most trials."""
+    timed = (entry for entry in overview.entries if entry.statuses.get("ok", 0) >= FEWEST_TRIALS)
+    ordered = sorted(timed, key=lambda entry: (-len(entry.holds), -sum(entry.statuses.values())))
+    for entry in ordered[:_MOST_VARIANTS]:
+        index = overview.index_of(entry.name)
+        columns = {
+            shape.name: _effects(index.in_scope(overview.device, shape).get(entry.name, []))
+            for shape in overview.shapes
+        }
         columns = {shape: found for shape, found in columns.items() if found[1]}
         totals: dict[str, float] = defaultdict(float)
         for _, effects in columns.values():
@@ -167,11 +193,11 @@ def importance(overview: Overview) -> Iterator[Chart]:
         yield chart(entry.name, [trace], {"side": "top", "showgrid": False}, named_axis(knobs))
 
 
-def _effects(overview: Overview, entry: VariantSummary, shape: Shape) -> tuple[int, dict[str, KnobEffect]]:
+def _effects(rows: Sequence[Row]) -> tuple[int, dict[str, KnobEffect]]:
     """Of the latest version and protocol with enough trials: an edit would pass for a knob's effect."""
     searches: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in overview.index.in_scope(overview.device, shape).get(entry.name, ()):
-        if row.stage == "screen" and row.latency_us:
+    for row in rows:
+        if _may_be_searching(row) and row.latency_us:
             searches[row.details.get("source", ""), row.protocol].append(row)
     for trials in reversed(searches.values()):
         if effects := knob_effects(trials):

@@ -1,38 +1,26 @@
-"""The views that set variants side by side: the heat map, the lineage and the sample distributions."""
+"""The views that set variants side by side: the heat map and the sample distributions."""
 
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from harness.history.figures import Basis, Figure, strongest
-from harness.history.lineage import Position
-from harness.history.overview import SCORE, Fate, Overview, VariantSummary
+from harness.history.figures import Basis, Figure, figures_of, strongest
+from harness.history.overview import SCORE, Overview, VariantSummary
 from harness.history.report.chart import (
-    COLOURS,
-    GREY,
     Chart,
     Trace,
     chart,
     microseconds,
     named_axis,
-    plain,
     settings,
     tooltip,
 )
+from harness.records import Shape
 from harness.results.score import score_us
 
-_ROWS_PER_PAGE, _MOST_LABELS, _MOST_BOXES, _MOST_SAMPLES = 16, 24, 8, 500
+_ROWS_PER_PAGE, _MOST_PAGES, _MOST_BOXES, _MOST_SAMPLES = 16, 20, 8, 500
 _HEAT = [[0, "#7cc7a6"], [0.15, "#d8efe2"], [0.4, "#fdf3d7"], [1, "#eb9a6b"]]
-_MARKERS: dict[Fate, Trace] = {
-    "untried": {"color": GREY, "symbol": "circle-open"},
-    "tested": {"color": GREY, "symbol": "diamond-open"},
-    "scored": {"color": GREY, "symbol": "diamond"},
-    "dead end": {"color": GREY},
-    "failed": {"color": COLOURS[1], "symbol": "x"},
-    "ancestor": {"color": COLOURS[0]},
-    "holder": {"color": COLOURS[2], "symbol": "star", "size": 15},
-}
 
 
 def heat_maps(overview: Overview) -> Iterator[Chart]:
@@ -44,7 +32,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
                 lowest[column, basis] = min(figure.latency_us, lowest.get((column, basis), math.inf))
     for basis in overview.labels:  # a score is set against that of the best of each shape together
         parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
-        if together := score_us(overview.index.problem, parts):
+        if together := score_us(overview.problem, parts):
             lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
 
     def ratios(entry: VariantSummary) -> list[float | None]:
@@ -53,7 +41,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
 
     timed = [entry for entry in overview.entries if any(ratios(entry))]
     timed.sort(key=lambda entry: (not entry.holds, statistics.geometric_mean(filter(None, ratios(entry)))))
-    for start in range(0, len(timed), _ROWS_PER_PAGE):
+    for start in range(0, min(len(timed), _MOST_PAGES * _ROWS_PER_PAGE), _ROWS_PER_PAGE):
         page = timed[start : start + _ROWS_PER_PAGE]
         cells = [
             [_cell(overview, entry, *pair) for pair in zip(overview.columns, ratios(entry), strict=True)]
@@ -80,7 +68,7 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
             f"{start + 1} to {start + len(page)} of {len(timed):,}",
             [trace],
             {"side": "top", "showgrid": False},
-            named_axis([entry.name for entry in page]),
+            named_axis([entry.title for entry in page]),
             height=50 + 22 * len(page),
         )
 
@@ -88,98 +76,53 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
 def _cell(overview: Overview, entry: VariantSummary, column: str, ratio: float | None) -> tuple[str, str]:
     if (figure := strongest(entry.figures[column])) is None:
         return "", ""
-    number, label = microseconds(figure.latency_us), figure.basis.evidence if figure.current else "outdated"
+    number, is_usual = microseconds(figure.latency_us), figure.basis == next(iter(overview.labels))
     hover = tooltip(
-        f"{entry.name}, {column}: {number} µs",
+        f"{entry.name}, {column}: {number} µs{'' if figure.current else ', outdated'}",
         f"{ratio:.2f}× the lowest that is {figure.basis}",
         settings(figure.config),
     )
-    return f"{f'<b>{number}</b>' if column in entry.holds else number} {label}", hover
-
-
-def lineages(overview: Overview) -> Iterator[Chart]:
-    if not (entries := overview.entries):
-        return
-    lanes = _lanes([entry.place for entry in entries])
-    points = {entry.name: (entry.place.generation, lanes[entry.name]) for entry in entries}
-    few = len(entries) <= _MOST_LABELS and max(x for x, _ in points.values()) < 6
-    edges: list[tuple[float | None, int | None]] = []
-    for entry in entries:
-        if entry.place.parent:
-            (parent_x, parent_y), (x, y) = points[entry.place.parent], points[entry.name]
-            edges += [(parent_x, parent_y), (x - 0.5, parent_y), (x - 0.5, y), (x, y), (None, None)]
-    line = {"mode": "lines", "line": {"color": GREY, "width": 1}, "hoverinfo": "skip", "showlegend": False}
-    traces: list[Trace] = [{"x": [x for x, _ in edges], "y": [y for _, y in edges], **line}]
-    for outcome, marker in _MARKERS.items():
-        if group := [entry for entry in entries if entry.outcome == outcome]:
-            trace = {
-                "name": f"{outcome} ({len(group):,})",
-                "x": [points[entry.name][0] for entry in group],
-                "y": [points[entry.name][1] for entry in group],
-                "text": [plain(entry.name, 24) for entry in group],
-                "hovertext": [_about(entry) for entry in group],
-                "mode": "markers+text" if few else "markers",
-                "marker": {"size": 11 if few else 6, **marker},
-            }
-            # A name can be wider than a generation, so neighbours take opposite sides.
-            sides = ["bottom center" if entry.place.generation % 2 else "top center" for entry in group]
-            traces.append({**trace, "textposition": sides, "hoverinfo": "text", "cliponaxis": False})
-    last_x, last_y = (max(axis) for axis in zip(*points.values(), strict=True))
-    across: Trace = {"title": {"text": "generation"}, "showgrid": False, "tickformat": "d"}
-    across |= {"dtick": 1, "range": [-0.5, last_x + 0.5]} if last_x < 10 else {}
-    down = {"visible": False, "range": [last_y + 0.6, -0.8]}
-    height = min((28 if few else 8) * last_y, 600)
-    yield chart("", traces, across, down, showlegend=True, height=height)
-
-
-def _lanes(places: list[Position]) -> dict[str, int]:
-    """Each unbranched stretch takes the first lane below its parent's that is free for its whole length."""
-    stretches: dict[str, list[Position]] = {}
-    for place in places:
-        stretch = stretches[place.parent] if place.parent and not place.forks else []
-        stretch.append(place)
-        stretches[place.name] = stretch
-    lanes: dict[str, int] = {}
-    taken: dict[int, set[int]] = defaultdict(set)  # generations, by lane
-    for place in places:
-        if place.name not in lanes:
-            generations = {one.generation for one in stretches[place.name]} | {place.generation - 1}
-            floor = lanes[place.parent] + 1 if place.parent else len(taken)
-            lane = next(one for one in range(floor, floor + len(taken) + 1) if not taken[one] & generations)
-            taken[lane] |= generations
-            lanes |= {one.name: lane for one in stretches[place.name]}
-    return lanes
-
-
-def _about(entry: VariantSummary) -> str:
-    score = strongest(entry.figures[SCORE])
-    return tooltip(
-        entry.name + (f", from {entry.base}" if entry.base else ""),
-        entry.notes.technique,
-        f"score {microseconds(score.latency_us)} µs ({score.basis})" if score else "",
-        f"the best on {', '.join(entry.holds)}" if entry.holds else "",
-        *entry.remarks,
-    )
+    label = number if is_usual and figure.current else f"{number}*"
+    return f"<b>{label}</b>" if column in entry.holds else label, hover
 
 
 def distributions(overview: Overview) -> Iterator[Chart]:
     for shape in overview.shapes:
-        sampled: dict[Basis, list[Figure]] = defaultdict(list)
+        by_basis: dict[Basis, dict[str, float]] = defaultdict(dict)
         for entry in overview.entries:
             for basis, figure in entry.figures[shape.name].items():
-                if any(row.samples_us for row in figure.rows):
-                    sampled[basis].append(figure)
-        for basis in sorted(sampled, key=lambda basis: basis.rank):
-            leaders = sorted(sampled[basis], key=lambda figure: figure.latency_us)[:_MOST_BOXES]
-            leaders = [figure for figure in leaders if figure.latency_us <= 2 * leaders[0].latency_us]
-            boxes = [_box(position, figure) for position, figure in enumerate(leaders)]
-            names = [one.rows[0].variant + ("" if one.current else " (outdated)") for one in leaders]
-            across = {"title": {"text": "µs"}}
-            yield chart(f"{shape.name}: {basis}", boxes, across, named_axis(names))
+                if basis.stage in ("confirm", "screen"):
+                    by_basis[basis][entry.name] = figure.latency_us
+        for basis in sorted(by_basis, key=lambda basis: basis.rank):
+            figures = by_basis[basis]
+            limit = 2 * min(figures.values())
+            close = [
+                name
+                for name in sorted(figures, key=figures.__getitem__)[:_MOST_BOXES]
+                if figures[name] <= limit
+            ]
+            leaders = [_with_rows(overview, name, shape, basis) for name in close]
+            samples = overview.archive.store.samples([row for one in leaders for row in one.rows])
+            sampled = {
+                one.rows[0].variant + ("" if one.current else " (outdated)"): own
+                for one in leaders
+                if (own := sorted(sample for row in one.rows for sample in samples.get(row.id, ())))
+            }
+            if boxes := [_box(position, own) for position, own in enumerate(sampled.values())]:
+                yield chart(
+                    f"{shape.name}: {basis}", boxes, {"title": {"text": "µs"}}, named_axis(list(sampled))
+                )
 
 
-def _box(position: int, figure: Figure) -> Trace:
-    samples = sorted(sample for row in figure.rows for sample in row.samples_us)
+def _with_rows(overview: Overview, name: str, shape: Shape, basis: Basis) -> Figure:
+    if (best := overview.bests.get(shape.name)) and (best.rows[0].variant, best.basis) == (name, basis):
+        return best
+    index = overview.index_of(name)
+    rows = [row for row in overview.shown_rows(index, name) if row.shape_args == shape.key]
+    return figures_of(index, overview.device, shape, rows)[basis]
+
+
+def _box(position: int, samples: Sequence[float]) -> Trace:
     if len(samples) > _MOST_SAMPLES:  # evenly spaced quantiles, both ends among them
         samples = [samples[i * (len(samples) - 1) // (_MOST_SAMPLES - 1)] for i in range(_MOST_SAMPLES)]
     return {

@@ -9,16 +9,12 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from harness.files import write_output
-from harness.history.detail import failure_groups
-from harness.history.figures import strongest
 from harness.history.overview import Overview
 from harness.history.reading import Filters, History, read_history
-from harness.history.report import of_searches, of_variants
+from harness.history.report import of_lineage, of_searches, of_variants
 from harness.history.report.chart import Chart, microseconds, settings
 from harness.history.trends import FEWEST_TRIALS
 from harness.project import Project
-from harness.results.index import ResultsIndex
-from harness.results.store import Store
 
 
 class View(NamedTuple):
@@ -32,24 +28,19 @@ VIEWS = (
     View("Best over time", "The best known for each shape, and their score.", of_searches.progress),
     View(
         "Variants by shape",
-        "µs. Green is the lowest figure of its kind, and orange twice that or more. Holders are bold.",
+        "µs. Green is the lowest of its kind, and orange twice that or more. The bests are bold. "
+        "A * marks weaker evidence or an outdated figure.",
         of_variants.heat_maps,
     ),
     View(
-        "Lineage",
-        "From the Base headers. Drag to zoom, and double-click to go back.",
-        of_variants.lineages,
-        "There are no variants.",
-    ),
-    View(
         "Convergence",
-        "The lowest screened figure so far, in each run. Dots are the last run's closer trials.",
+        "The lowest figure so far in each search, here or on the judge. Dots are the last run's closer trials.",
         of_searches.convergence,
         "No search was run.",
     ),
     View(
         "Which knobs matter",
-        "The share of the variance of log latency that each knob explains, in n screened trials.",
+        "The share of the variance of log latency that each knob explains, in n trials.",
         of_searches.importance,
         f"No variant has {FEWEST_TRIALS} timed trials of one shape with differing knobs.",
     ),
@@ -64,14 +55,19 @@ VIEWS = (
 
 def page(overview: Overview, other_devices: Sequence[str]) -> str:
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters.update(us=microseconds, settings=settings, strongest=strongest, groups=failure_groups)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    templates.filters.update(us=microseconds, settings=settings)
     charts = [[chart._asdict() for chart in view.draw(overview)] for view in VIEWS]
-    return templates.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8")).render(
+    table, keys = overview.archive.table, {shape.key for shape in overview.shapes}
+    here = table.labels("device").among([overview.device]) & table.labels("shape_args").among(keys)
+    return templates.from_string(_packaged("page.html")).render(
         overview=overview,
-        problem=overview.index.problem,
-        period=overview.index.period,
-        rows=[row for entry in overview.entries for row in entry.rows],
+        problem=overview.problem,
+        period=overview.period,
+        measurements=int((here & overview.period.covers(table)).sum()),
+        lines=of_lineage.lines(overview),
+        details=of_lineage.packed_details(overview),
+        lineage_script=_packaged("lineage.js"),
         other_devices=other_devices,
         views=VIEWS,
         charts=charts,
@@ -79,9 +75,12 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
     )
 
 
+def _packaged(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
 def write_report(project: Project, filters: Filters, path: Path) -> History:
     """Returns what the page shows."""
-    with_samples = ResultsIndex(Store(project.workspace.results), project.registry, samples=True)
-    found = read_history(project, with_samples, filters)
+    found = read_history(project, filters)
     write_output(path, page(found.overview, found.other_devices))
     return found

@@ -1,0 +1,77 @@
+"""Where each variant came from, and which of them the user worked on last."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from harness.history.lineage import cycles
+from harness.history.notes import Notes
+from harness.records import STARTER
+from harness.results.archive import Archive
+from harness.results.table import Mask
+from harness.shipped import workspace_files
+from harness.variants.bases import find_base
+from harness.variants.likeness import infer_bases, moments_of, order_of_writing
+
+_shipped = cache(workspace_files)
+
+
+class Origins(NamedTuple):
+    bases: dict[str, str | None]
+    likeness: dict[str, float]  # of each variant whose base is inferred
+
+
+def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
+    """A `Base` line decides, even if it says `none`. Without one, it is the earlier file most like it."""
+    registry, sorted_names = archive.registry, sorted(notes)
+    bases = {name: find_base(name, one.header, sorted_names) for name, one in notes.items()}
+    outlines = {name: one.outline for name, one in notes.items() if one.outline}
+    first_measured = _seconds(archive, archive.variants.first_places(archive.table.everything))
+    times = {name: min(one.saved, first_measured.get(name, one.saved)) for name, one in outlines.items()}
+    order = order_of_writing(times, {name: one.size for name, one in outlines.items()})
+
+    def code_of(name: str) -> str:
+        variant = registry.get(name)
+        registry.make_room()
+        return variant.normalised if variant else ""
+
+    hashes = {name: outlines[name].source_hash for name in order}
+    silent = {name for name, one in outlines.items() if not one.header.get("base")}
+    inferred = infer_bases(hashes, silent, code_of, registry.memo("likeness"))
+    bases |= {name: one.base for name, one in inferred.items()}
+    for cycle in list(cycles(bases)):  # what an author wrote outranks a guess
+        if guessed := next((name for name in cycle if name in inferred), None):
+            bases[guessed] = None
+            del inferred[guessed]
+    return Origins(bases, {name: one.share for name, one in inferred.items()})
+
+
+def own_rows(archive: Archive) -> Mask:
+    """All but those of the history that comes with the package."""
+    runs = {place.name.rpartition("-")[0] for place in _shipped() if place.suffix == ".parquet"}
+    return ~archive.table.labels("run").among(runs)
+
+
+def last_worked_on(archive: Archive, notes: Mapping[str, Notes]) -> dict[str, int]:
+    """For each variant that the user wrote, edited or measured, a number that grows with when that was."""
+    times = _seconds(archive, archive.variants.last_places(own_rows(archive)))
+    problem = archive.problem
+    ours = {
+        "/".join(place.parts[2:]).removesuffix(".py"): path
+        for place, path in _shipped().items()
+        if place.parts[:2] == ("submissions", problem.name)
+    } | ({STARTER: problem.starter} if problem.starter else {})
+    for name, one in notes.items():
+        if one.outline and one.path:
+            is_ours = (
+                name in ours and os.path.isfile(one.path) and ours[name].read_bytes() == one.path.read_bytes()
+            )
+            if not is_ours:
+                times[name] = max(one.outline.saved, times.get(name, 0.0))
+    return moments_of({name: time for name, time in times.items() if name in notes})
+
+
+def _seconds(archive: Archive, places: Mapping[str, int]) -> dict[str, float]:
+    times = archive.table.times_us[list(places.values())] / 1e6
+    return dict(zip(places, times.tolist(), strict=True))

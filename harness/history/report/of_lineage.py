@@ -1,0 +1,91 @@
+"""The lineage as data, which lineage.js draws as a table that folds."""
+
+import base64
+import gzip
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from harness.history.figures import strongest
+from harness.history.notes import text_of
+from harness.history.overview import Overview, VariantSummary
+from harness.history.report.chart import microseconds, settings
+from harness.history.steps import unified_diff
+
+MOST_DETAIL_BYTES = 5_000_000  # once packed
+_LONGEST_TEXT, _SHORTEST_TEXT = 64_000, 100
+_LINE = 120
+_MOST_FAILURES = 5
+
+
+def lines(overview: Overview) -> list[dict[str, Any]]:
+    """One for each variant, in the lineage's order. Keys without a value are left out."""
+    groups = {group.original: group for group in overview.copies}
+    found = []
+    for entry in overview.entries:
+        place, group = entry.place, groups.get(entry.name)
+        line = {
+            "name": entry.title,
+            "parent": place.parent,
+            "indent": place.indent,
+            "forks": place.forks,
+            "outcome": entry.outcome,
+            "fate": "; ".join(filter(None, [entry.fate, *entry.remarks, entry.notes.claimed(3)])),
+            "recent": entry.name in overview.recent,
+            "inferred": entry.likeness and f"{entry.likeness:.0%}",
+            "technique": _cut(entry.notes.technique, _LINE),
+            "edit": entry.edit and _cut(entry.edit.describe(3), _LINE),
+            "copies": group and len(group.copies),
+            "cells": any(entry.figures.values())
+            and [_cell(overview, entry, one) for one in overview.columns],
+        }
+        found.append({key: value for key, value in line.items() if value})
+    return found
+
+
+def _cell(overview: Overview, entry: VariantSummary, column: str) -> Sequence[object]:
+    """Its figure, the words after that, and its change. The strongest evidence goes without saying."""
+    if not (figure := strongest(entry.figures[column])):
+        return ()
+    usual, change = next(iter(overview.labels)), next(iter(entry.changes.get(column, {}).values()), None)
+    words, change_words = (
+        " ".join([*[overview.labels[one.basis]] * (one.basis != usual), *["outdated"] * (not one.current)])
+        for one in (figure, change or figure)
+    )
+    against = f"{change.fraction:+.1%} {change_words}".strip() if change else ""
+    return microseconds(figure.latency_us), "best" if column in entry.holds and not words else words, against
+
+
+def packed_details(overview: Overview) -> str:
+    """What opens under each line, as gzip in base64. Long texts are cut until the whole fits."""
+    archive, groups = overview.archive, {group.original: group for group in overview.copies}
+    entries = {entry.name: entry for entry in overview.entries}
+    details = []
+    for entry in map(entries.__getitem__, archive.registry.sparingly(entries)):
+        before = text_of(archive, entry.base) if entry.base else ""
+        after = before and text_of(archive, entry.name)
+        failures = (f"{one.number} × {one.status}: {one.message}" for one in entry.failures[:_MOST_FAILURES])
+        bests = ((shape.name, strongest(entry.figures[shape.name])) for shape in overview.shapes)
+        constants = entry.edit.constants if entry.edit else None
+        texts = {
+            "notes": entry.notes.header.get("hypothesis") or entry.notes.docstring,
+            "claims": "\n".join(f"{claim.source}: {claim.text}" for claim in entry.notes.claims),
+            "constants": "\n".join(f"{one.name}: {one.old} → {one.new}" for one in constants or ()),
+            "copies": groups[entry.name].describe(40).replace("; ", "\n") if entry.name in groups else "",
+            "knobs": "\n".join(
+                f"{name}: {settings(one.config)}" for name, one in bests if one and one.config
+            ),
+            "failures": "\n".join(_cut(text, 1_000) for text in failures),
+            "diff": "\n".join(unified_diff(before, after)) if after else "",
+        }
+        details.append({key: _cut(text, _LONGEST_TEXT) for key, text in texts.items() if text})
+    longest = _LONGEST_TEXT
+    while len(packed := gzip.compress(json.dumps(details).encode(), 6, mtime=0)) > MOST_DETAIL_BYTES:
+        if (longest := longest // 2) < _SHORTEST_TEXT:
+            break
+        details = [{key: _cut(text, longest) for key, text in one.items()} for one in details]
+    return base64.b64encode(packed).decode()
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"

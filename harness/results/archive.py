@@ -1,0 +1,84 @@
+"""A problem's results for reading alone. It indexes a part at a time, so its size need not fit in memory."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+
+from harness.records import ELSEWHERE
+from harness.results.dependency_state import DependencyState
+from harness.results.index import IndexPart, ResultsIndex
+from harness.results.renames import find_renames
+from harness.results.retirements import Retirements
+from harness.results.store import Store
+from harness.results.table import Labels, Mask
+from harness.variants.registry import Registry
+
+
+class Archive:
+    def __init__(self, store: Store, registry: Registry) -> None:
+        self.store, self.registry, self.problem = store, registry, registry.problem
+        self.table = store.table(self.problem.name)
+        renames = self._renames()
+        self.table.rename_variants(renames)
+        self.retirements = Retirements(store.retired, self.problem.name, renames)
+        lists, elsewhere = self.table.extras("dependencies"), self.table.labels("target").among(ELSEWHERE)
+        places = (lists.last_places(mask & (lists.numbers > 0)).values() for mask in (elsewhere, ~elsewhere))
+        self._one_of_each_list = self.table.rows(sorted(place for some in places for place in some))
+        self._dependencies = DependencyState(store, self._one_of_each_list)
+
+    @property
+    def variants(self) -> Labels:
+        return self.table.labels("variant")
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of everything that has a row, the one used last first."""
+        return list(self.variants.last_places(self.table.everything))
+
+    @property
+    def outdated_dependencies(self) -> list[tuple[str, bool]]:
+        changed = filter(self._dependencies.changed, self._one_of_each_list)
+        return sorted((row.details["dependencies"], row.target in ELSEWHERE) for row in changed)
+
+    def index(self, wanted: Mask) -> ResultsIndex:
+        """It says of these rows what an index of all would. So it has some other rows of their code too."""
+        rows = self.table.rows(wanted | self._same_code(wanted & self._depends_on_others))
+        return ResultsIndex(self.store, self.registry, IndexPart(rows, self.retirements, self._dependencies))
+
+    def index_of(self, names: Collection[str]) -> ResultsIndex:
+        return self.index(self.variants.among(set(names)))
+
+    def fingerprints(self) -> dict[str, int]:
+        """For each variant, a number that changes with any row that `index_of` would give."""
+        stamps, codes = self.table.stamps, self.table.codes
+        of_codes = np.zeros(codes.max(initial=0) + 1, np.uint64)
+        np.add.at(of_codes, codes, stamps * self._depends_on_others)
+        sums = np.zeros(len(self.variants.values), np.uint64)
+        np.add.at(sums, self.variants.numbers, stamps + of_codes[codes])
+        return dict(zip(self.variants.values, sums.tolist(), strict=True))
+
+    @cached_property
+    def _depends_on_others(self) -> Mask:
+        """A failure bars its code whichever variant met it, and a run of the judge's may be stored twice."""
+        failed = ~self.table.labels("status").among(["ok"])
+        return self._same_code(failed | self.table.labels("stage").among(["judge", "imported"]))
+
+    def _same_code(self, mask: Mask) -> Mask:
+        codes = self.table.codes
+        is_wanted = np.zeros(codes.max(initial=0) + 1, bool)
+        is_wanted[codes[mask]] = True
+        is_wanted[0] = False
+        return is_wanted[codes]
+
+    def _renames(self) -> dict[str, str]:
+        """They depend on the last run of each name that has no file, and on each variant's first row."""
+        has_code = self.table.codes > 0
+        gone = has_code & ~self.variants.where(self.registry.has)
+        if not gone.any():
+            return {}
+        runs = self.table.labels("run").numbers
+        last_runs = runs[list(self.variants.last_places(gone).values())]
+        wanted = self._same_code(gone & np.isin(runs, last_runs))
+        wanted[list(self.variants.first_places(has_code).values())] = True
+        return find_renames(self.table.rows(wanted), self.registry)
