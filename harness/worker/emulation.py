@@ -26,7 +26,7 @@ from harness.worker.backend import CpuBackend
 from harness.worker.cardless_builds import CardlessBuilds
 from harness.worker.cardless_triton import CardlessTriton, describe_failure
 from harness.worker.cardless_verdict import Skipped, why_unchecked
-from harness.worker.equivalents import Equivalents
+from harness.worker.equivalents import Equivalents, may_patch
 from harness.worker.findings import Findings
 from harness.worker.judges_machine import JudgesMachine
 from harness.worker.messages import Setup
@@ -34,10 +34,6 @@ from harness.worker.pretend_gpu import AsOnTheCard, pretending
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import tensors
 from harness.worker.verify import Kernel
-
-_MAY_PATCH = re.compile(
-    r"setattr|sys\.modules|_update_src|__file__|^\s*(?!self\b)\w+(?:\.\w+)+\s*=[^=]", re.MULTILINE
-)
 
 
 class Emulation(CpuBackend):
@@ -98,7 +94,7 @@ class Emulation(CpuBackend):
             self._has_launched |= bool(self._builds.emulator and self._builds.emulator.has_launched)
             if not self._has_launched:  # then there is nothing of the file's own to verify
                 self.findings.not_run += self.findings.with_unchecked_settings
-            if self.findings.stood_in and _MAY_PATCH.search(self._source):
+            if self.findings.stood_in and may_patch(self._source):
                 self.findings.unanswered.append("the library with this file's patches")
             if (
                 self.findings.not_run[self.findings.skipped_earlier :]

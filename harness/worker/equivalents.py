@@ -1,5 +1,6 @@
 """Letting a problem's plain torch answer the library calls that need the card."""
 
+import ast
 import contextlib
 import functools
 import runpy
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 from harness.errors import UserError
 from harness.toolchains.gfx950.emulator import Memory
 from harness.worker.findings import Findings
+
+_MEANS_OF_PATCHING = {"setattr", "modules", "_unsafe_update_src", "__file__", "__globals__"}
 
 
 class _Tables(NamedTuple):
@@ -70,3 +73,12 @@ class Equivalents:
         except Exception as error:
             cause = f"must define EQUIVALENTS, a dict by dotted name: {type(error).__name__}: {error}"
             raise UserError(cause, self._path) from None
+
+
+@functools.cache
+def may_patch(source: str) -> bool:
+    """Whether a file may change what a library's functions do, which their equivalents would not follow."""
+    nodes = list(ast.walk(ast.parse(source)))
+    stored = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+    names = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes}
+    return any(ast.unparse(node.value) != "self" for node in stored) or bool(names & _MEANS_OF_PATCHING)

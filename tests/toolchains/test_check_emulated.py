@@ -121,6 +121,10 @@ def test_a_problems_equivalent_stands_in_for_a_library_call(toy):
     assert result.status == 0 and "Plain torch stood in for aiter.ops.add: S1." in result.out
     toy.add("v1", hip_kernel("out[i] = 3 * x[i];", **options))
     assert check(toy, "--shape", "S1", "--json").json["cases"][0]["status"] == "wrong"
+    toy.add(
+        "v1", hip_kernel("out[i] = 3 * x[i];", **options | {"header": "import aiter\naiter.ops.mode = 1"})
+    )
+    assert check(toy, "--shape", "S1", "--json").json["cases"][0]["status"] == "compiled"
 
 
 ORDINARY = '''\
