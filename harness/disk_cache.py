@@ -1,21 +1,32 @@
-"""Small answers that are slow to work out, kept as JSON in the workspace's cache folder.
+"""The workspace's cache folder: small answers that are slow to work out, and a bound on the builds.
 
-It is JSON because a pickle that came with a cloned workspace would run code. An entry that is missing,
-damaged or cannot be written costs only the time to work it out again.
+An answer is JSON because a pickle that came with a cloned workspace would run code. An entry that is
+missing, damaged or cannot be written costs only the time to work it out again.
 """
 
 import contextlib
 import json
+import os
+import re
+import shutil
+import time
 import uuid
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from filelock import FileLock
 
 from harness.errors import UserError
 from harness.records import digest
 
 T = TypeVar("T")
+DEFAULT_BOUND_GB = 10.0
+IN_USE_S = 3600  # a worker goes on using a build after it has let go of its lock
+_BETWEEN_PRUNINGS_S = 600
+_KEY = re.compile(r"[0-9a-f]{16}(?![^.])")
 
 
 @dataclass(frozen=True)
@@ -66,3 +77,76 @@ class Memo:
         """Only what was asked for is kept, so that it does not grow for ever."""
         if self._cache and self._has_changed:
             self._cache.put(self._key, {self._version: self._used})
+
+
+class _Build(NamedTuple):
+    used: float
+    size: int
+    place: Path  # its folder, or what the names of its files start with
+
+
+def mark_used(entry: Path) -> None:
+    """Call it with the entry's lock held. Access times are no help, since many disks keep none."""
+    with contextlib.suppress(OSError):
+        entry.with_suffix(".used").touch()
+
+
+def prune_builds(cache: Path) -> None:
+    """Removes the least recently used builds until the rest fit. It looks only now and then."""
+    bound_gb = _bound_gb()
+    stamp = cache / f".pruned-to-{bound_gb:g}"  # so that a new bound applies at once
+    with contextlib.suppress(OSError):
+        if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _BETWEEN_PRUNINGS_S:
+            return
+        if not (builds := sorted(_builds(cache))):
+            return
+        stamp.touch()
+        excess = sum(build.size for build in builds) - bound_gb * 1e9
+        for build in builds:
+            if excess <= 0 or time.time() - build.used < IN_USE_S:
+                break
+            with contextlib.suppress(OSError):  # a lock that is held raises one too
+                excess -= _remove(build)
+
+
+def _bound_gb() -> float:
+    written = os.environ.get("HARNESS_CACHE_GB", "").strip()
+    with contextlib.suppress(ValueError):
+        if (bound := float(written or DEFAULT_BOUND_GB)) >= 0:
+            return bound
+    raise UserError(f"HARNESS_CACHE_GB must be a number of gigabytes, such as 10 or 0.5, not {written!r}")
+
+
+def _builds(cache: Path) -> Iterator[_Build]:
+    """Only what is named after a hash, so the emulator's runtime, to which builds are linked, stays."""
+    files: dict[Path, list[Path]] = defaultdict(list)
+    for folder in (cache / "builds", cache / "cuda", *cache.glob("gfx950/*")):
+        for path in folder.glob("*"):
+            if key := _KEY.match(path.name):
+                files[folder / key[0]] += path.glob("*") if path.is_dir() else [path]
+    for place, own in files.items():
+        with contextlib.suppress(OSError):  # another process is removing it
+            statuses = [path.stat() for path in own if path.suffix != ".lock"] or [
+                path.stat() for path in own
+            ]
+            used = max((one.st_mtime for one in statuses), default=0.0)
+            yield _Build(used, sum(one.st_size for one in statuses), place)
+
+
+def _remove(build: _Build) -> int:
+    """Returns the bytes that it freed. Whatever says that the build is complete goes first."""
+    place, is_folder = build.place, build.place.is_dir()
+    with contextlib.ExitStack() as held:
+        for lock in place.glob("*.lock") if is_folder else [place.with_suffix(".lock")]:
+            held.enter_context(FileLock(lock).acquire(timeout=0))
+        named = [place.with_suffix(suffix) for suffix in (".json", ".o", ".so", ".used", ".lock")]
+        files = list(place.glob("*")) if is_folder else [path for path in named if path.exists()]
+        if any(path.stat().st_mtime > build.used for path in files if path.suffix != ".lock"):
+            return 0  # it was used just now
+        if is_folder:
+            # Under another key, so that what a kill leaves of it is pruned later, and never used.
+            shutil.rmtree(place.rename(place.with_name(uuid.uuid4().hex[:16])))
+        else:
+            for path in files:
+                path.unlink()
+    return build.size

@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.disk_cache import prune_builds
 from harness.errors import UserError
 from harness.files import write_atomically
 
@@ -50,7 +51,7 @@ class Workspace:
         return self.root / "submissions" / problem
 
     def cache(self) -> Path:
-        """The folder for builds. It keeps itself out of git, and deleting it loses no result."""
+        """The folder for builds. It keeps itself small and out of git, and deleting it loses no result."""
         chosen = os.environ.get("HARNESS_CACHE")
         folder = Path(chosen or self.root / ".harness" / "cache").resolve()
         nearest = next(one for one in (folder, *folder.parents) if one.exists())
@@ -58,6 +59,7 @@ class Workspace:
             return _temporary_cache()
         if not (folder / ".gitignore").exists():
             write_atomically(folder / ".gitignore", b"*\n")
+        prune_builds(folder)
         return folder
 
 

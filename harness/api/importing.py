@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.api.record import Record
+from harness.errors import UserError
+from harness.importer.from_kernelbot import import_submissions
 from harness.importer.importing import ImportSummary, import_paths
 from harness.project import Project
 from harness.targets.recorder import Observer
@@ -31,6 +33,18 @@ class ImportedReport:
 
 
 @dataclass(frozen=True)
+class ImportedSubmission:
+    id: int
+    file_name: str
+    variant: str | None
+    is_new_variant: bool  # no file had its code
+    verdict: str
+    score_us: float | None
+    rows: int
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class SkippedInput:
     path: Path | None
     line: int | None
@@ -41,6 +55,7 @@ class SkippedInput:
 class ImportResult(Record):
     variants: list[ImportedVariant]
     reports: list[ImportedReport]
+    submissions: list[ImportedSubmission]  # those that this call fetched
     rows_added: int
     skipped: list[SkippedInput]
     ignored: list[Path]
@@ -58,6 +73,7 @@ def import_result(found: ImportSummary) -> ImportResult:
     return ImportResult(
         variants=[ImportedVariant(one.path, one.name, one.outcome, one.notes) for one in found.variants],
         reports=reports,
+        submissions=[ImportedSubmission(**vars(one)) for one in found.fetched.taken] if found.fetched else [],
         rows_added=found.rows_added,
         skipped=[SkippedInput(error.path, error.line, error.cause) for error in found.skipped],
         ignored=found.ignored,
@@ -73,4 +89,12 @@ def take_in(
     from_kernelbot: bool,
     observer: Observer,
 ) -> ImportResult:
-    return import_result(import_paths(project, paths, variant, gpu))
+    if not paths and not from_kernelbot:
+        raise UserError("name the files or folders to import, or pass --from-kernelbot")
+    if variant and not paths:
+        raise UserError("--variant is for logs and tables; a submission on KernelBot is linked by its code")
+    summary = import_paths(project, paths, variant, gpu) if paths else ImportSummary()
+    if from_kernelbot:  # after the files, so that the submissions are linked to them
+        summary.fetched = import_submissions(Project(project.workspace, project.problem), gpu, observer.note)
+        summary.skipped += summary.fetched.skipped
+    return import_result(summary)

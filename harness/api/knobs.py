@@ -15,6 +15,7 @@ from harness.project import Project
 from harness.variants.additions import SLICE
 from harness.variants.knobs import Knob
 from harness.variants.literals import Setting
+from harness.variants.registry import natural_order
 from harness.variants.variant import Variant
 
 _MOST_HINTS = 3
@@ -29,6 +30,7 @@ class FoundKnob:
     shapes: list[str]  # that it is tied to, if any
     default: Setting
     values: list[Setting] | str  # a very long range is given as `LOW..HIGH`
+    tried: list[Setting]  # the other values that files much like it have there
     reason: str
     marked: bool  # in the variant itself
 
@@ -97,7 +99,7 @@ def hints(project: Project, names: Sequence[str], options: Sequence[str]) -> Ite
         with contextlib.suppress(UserError):  # it is for tuning to say what is wrong
             if (variant := project.variant(wanted)).knobs:
                 continue
-            count = len(_proposal(project, variant).reasons)
+            count = 0 if is_copy(variant) else len(propose(variant, project.problem).reasons)
             command = shlex.join(["harness", "tune", "--variant", wanted, "--discover", *options])
             advice = f"To tune the {count} knob{'s' * (count > 1)} that it could have, run `{command}`."
             yield f"{wanted} has no marks, so it has one configuration. {advice if count else BY_HAND}"
@@ -105,7 +107,11 @@ def hints(project: Project, names: Sequence[str], options: Sequence[str]) -> Ite
 
 def _proposal(project: Project, variant: Variant) -> Proposal:
     """A mark that is missing from a copy is one that the user took out."""
-    return Proposal(variant, variant, {}, {}, ()) if is_copy(variant) else propose(variant, project.problem)
+    return (
+        Proposal(variant, variant, {}, {}, ())
+        if is_copy(variant)
+        else propose(variant, project.problem, project.registry)
+    )
 
 
 def _existing_copy(project: Project, variant: Variant) -> MarkedCopy | None:
@@ -126,5 +132,10 @@ def _copy_at(project: Project, path: Path, written: bool) -> MarkedCopy:
 def _found(same: list[Knob], proposal: Proposal) -> FoundKnob:
     knob, shapes = same[0], [one.shape for one in same if one.shape]
     reason = proposal.reasons.get((knob.path, knob.line, knob.name))
-    values = knob.setting(knob.default), listed_values(knob)
+    tried = proposal.tried.get((knob.path, knob.line, knob.name), [])
+    values = (
+        knob.setting(knob.default),
+        listed_values(knob),
+        sorted(tried, key=lambda one: natural_order(repr(one))),
+    )
     return FoundKnob(knob.name, knob.path, knob.line, shapes, *values, reason or "has a mark", reason is None)

@@ -19,6 +19,7 @@ from harness.shipped import manual_page, workspace_files
 from harness.workspace import Workspace
 
 _DEFAULT_PROBLEM = Path("configs", "harness.yml")
+_KEEPS_FOLDER = Path("submissions", ".gitkeep")  # that folder marks a workspace, and git drops an empty one
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,26 @@ class Initialised(Record):
     manual: Path = field(default_factory=lambda: manual_page(""))
 
 
-def init(folder: str | os.PathLike[str]) -> Initialised:
-    """Makes a workspace. It adds only what is missing, so running it again finishes an interrupted run."""
-    result, files = Initialised(Path(os.path.abspath(folder))), workspace_files()
+def init(folder: str | os.PathLike[str], *, empty: bool = False) -> Initialised:
+    """Makes a workspace. It adds only what is missing, so running it again finishes an interrupted run.
+
+    `empty` leaves out our variants and their results, and keeps the problems.
+    """
+    result = Initialised(Path(os.path.abspath(folder)))
+    files: dict[Path, Path | None] = dict(workspace_files())
     root = result.root
     if not files:
         raise UserError("this copy of kernel-harness lacks its built-in problems; install it again")
+    if empty:
+        files = {place: path for place, path in files.items() if place.parts[0] == "configs"}
+        files[_KEEPS_FOLDER] = None
     if any(task.relative_to(root) not in files for task in root.glob("configs/*/task.yml")):
         files.pop(_DEFAULT_PROBLEM, None)  # it would turn commands away from the user's own problem
     for parent in sorted({parent for place in files for parent in (root / place).parents}):
         if os.path.lexists(parent) and not parent.is_dir():
             raise UserError("is not a folder, and a workspace needs one there; move it away", parent)
     for place, shipped in files.items():
-        path, content = root / place, shipped.read_bytes()
+        path, content = root / place, shipped.read_bytes() if shipped else b""
         if not os.path.lexists(path):
             write_atomically(path, content)
             result.created.append(place)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.discovery import roles
@@ -19,12 +19,14 @@ from harness.discovery.python_reach import Reach
 from harness.discovery.python_sites import PythonSites
 from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Site
+from harness.discovery.tried import Tried, tried_values
 from harness.discovery.triton_sites import triton_sites
 from harness.errors import UserError
 from harness.files import line_at, read_text
 from harness.records import Problem, Shape
 from harness.source_text import PythonText
-from harness.variants.literals import plain_name
+from harness.variants.literals import Setting, plain_name
+from harness.variants.registry import Registry
 from harness.variants.sources import C_SUFFIXES, Sources
 from harness.variants.variant import MAX_KNOBS, Variant, load_variant, source_files
 
@@ -39,16 +41,18 @@ class Proposal:
     texts: Mapping[Path, str]  # of the files that gain a mark
     reasons: Mapping[tuple[Path, int, str], str]  # for each new knob, by its file, line and name
     constraints: Sequence[str]
+    tried: Tried = field(default_factory=dict)
 
 
-def propose(variant: Variant, problem: Problem) -> Proposal:
+def propose(variant: Variant, problem: Problem, relatives: Registry | None = None) -> Proposal:
+    """With `relatives`, each new knob also gets the values that they have tried."""
     try:
-        return _propose(variant, problem)
+        return _propose(variant, problem, relatives)
     except RecursionError:
         raise UserError("is nested too deeply to look for knobs; mark them yourself", variant.path) from None
 
 
-def _propose(variant: Variant, problem: Problem) -> Proposal:
+def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> Proposal:
     code = (
         path
         for path in source_files([variant])
@@ -69,18 +73,42 @@ def _propose(variant: Variant, problem: Problem) -> Proposal:
     knobs = _named(
         _most_promising(own if own or variant.knobs else found, variant, shapes), variant, problem, shapes
     )
-    clauses = [clause for knob in knobs for clause in (knob, *_followers(knob))]
-    texts = {
-        path: file.with_marks(marks)
-        for path, file in files.items()
-        if (marks := [clause for clause in clauses if clause.site.path == path])
-    }
-    marked = load_variant(variant.name, variant.path, problem, Sources(texts)) if texts else variant
+
+    def mark(knobs: Sequence[Clause]) -> tuple[list[Clause], dict[Path, str], Variant]:
+        clauses = [clause for knob in knobs for clause in (knob, *_followers(knob))]
+        texts = {
+            path: file.with_marks(marks)
+            for path, file in files.items()
+            if (marks := [clause for clause in clauses if clause.site.path == path])
+        }
+        return (
+            clauses,
+            texts,
+            load_variant(variant.name, variant.path, problem, Sources(texts)) if texts else variant,
+        )
+
+    clauses, texts, marked = mark(knobs)
+    if tried := tried_values(marked, relatives) if relatives else {}:
+        more = (tried.get((one.site.path, _line(one.site, files), one.name), []) for one in knobs)
+        clauses, texts, marked = mark(list(map(_widened, knobs, more)))
     reasons = {(one.site.path, _line(one.site, files), one.name): _reason(one.site, files) for one in knobs}
     constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
     if not variant.knobs:  # or else the user has said what is valid
         constraints += limits(program, _tuned_constants(clauses), marked.knobs)
-    return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)))
+    return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)), tried)
+
+
+def _widened(knob: Clause, tried: Sequence[Setting]) -> Clause:
+    site = knob.site
+    assert site.role
+    values = [
+        *site.values,
+        *(one for one in tried if one not in site.values and site.role.values(one, site.name)),
+    ]
+    numbers = [one for one in values if isinstance(one, int)]
+    return Clause(
+        site, knob.name, knob.shapes, listed(sorted(numbers) if len(numbers) == len(values) else values)
+    )
 
 
 def _may_serve(variant: Variant, shape: Shape) -> bool:

@@ -183,9 +183,22 @@ def overview(
             if base
             else {}
         )
-        origin = base, likeness.get(name), edits.get(name)
-        results = own.statuses, own.failures, figures[name], against, list(held.get(name, ())), outcome
-        entries.append(VariantSummary(name, notes[name], place, *origin, *results))
+        entries.append(
+            VariantSummary(
+                name=name,
+                notes=notes[name],
+                place=place,
+                base=base,
+                likeness=likeness.get(name),
+                edit=edits.get(name),
+                statuses=own.statuses,
+                failures=own.failures,
+                figures=figures[name],
+                changes=against,
+                holds=list(held.get(name, ())),
+                outcome=outcome,
+            )
+        )
     # Files that came all at once, as with an import, say nothing of which was last.
     latest = sorted((name for name in worked_on if name in notes), key=lambda name: -worked_on[name])
     beyond = worked_on[latest[_MOST_RECENT]] if latest[_MOST_RECENT:] else None

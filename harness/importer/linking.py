@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from harness.errors import UserError
 from harness.files import read_bytes
 from harness.importer.files import Found
 from harness.importer.variants import TakenVariant
@@ -20,7 +21,7 @@ _ANY_SUBMISSION = "submission"  # nearly everyone's file is called this
 
 class Link(NamedTuple):
     variant: Variant | None
-    by: Literal["option", "source", "file_name", "log_name"] | None = None
+    by: Literal["option", "source", "file_name", "log_name", "table"] | None = None
     doubt: str = ""  # why there is no variant
 
 
@@ -38,6 +39,10 @@ class Linker:
         known: dict[str, set[str]] = defaultdict(set)
         for name in registry.names:
             known[name.rpartition("/")[2]].add(name)
+        self._by_lower_case: dict[str, set[str]] = defaultdict(set)
+        for name in registry.names:
+            for spelling in (name, name.rpartition("/")[2]):
+                self._by_lower_case[spelling.lower()].add(name)
         self._by_stem = {**known, **imported}  # what came with the logs is what they speak of
 
     def link(self, log: Found, file_name: str) -> Link:
@@ -53,6 +58,33 @@ class Linker:
         if held or shared:
             return self._only(held or shared, "file_name" if held else "log_name")
         return Link(None, doubt=f"it names {file_name}, which identifies no variant" if file_name else "")
+
+    @property
+    def has_choice(self) -> bool:
+        return self._chosen is not None
+
+    def named(self, written: str | None, table: Found) -> Variant:
+        """The one that a cell gives by its name, its file or a prefix. Without a cell, the chosen one."""
+        if written is None:
+            assert self._chosen
+            return self._chosen
+        name = written.replace("\\", "/").removeprefix("#").removesuffix(".py")
+        if name in self._registry.paths and table.path.parent / f"{name}.py" not in self._by_path:
+            return self._registry.find(name)
+        names = self._called(name, table.path.parent) or self._by_lower_case.get(name.lower(), set())
+        if len(names) > 1:
+            raise UserError(
+                f"{written!r} could be any of {', '.join(sorted(names)[:5])}; write its folder too"
+            )
+        # A prefix counts only as a whole word, since `v1` in a table is not v10.
+        starts = re.compile(rf"(?:.*/)?{re.escape(name)}[\W_][^/]*", re.IGNORECASE)
+        if len(names := names or set(filter(starts.fullmatch, self._registry.paths))) == 1:
+            return self._registry.find(min(names))
+        if names:
+            raise UserError(
+                f"{written!r} could be any of {', '.join(sorted(names)[:5])}; write more of the name"
+            )
+        raise UserError(f"{written!r:.60} is no variant; import its file too, or correct the name")
 
     def _sharing_name_of(self, log: Path) -> set[str]:
         """`v12_fused.txt`, `v12_fused.py.log` and `v12_fused_ranked.txt` all go with v12_fused.py."""

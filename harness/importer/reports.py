@@ -46,12 +46,12 @@ class ReportImporter:
     def __init__(self, project: Project, linker: Linker, gpu: str | None) -> None:
         self.project, self.index, self._linker = project, project.index, linker
         self._gpu = spell_gpu(gpu or "", project.problem.gpus)
-        self._stored = {row.id: row for row in self.index.rows if row.stage == "imported"}
+        self._stored = {row.id: row for row in self.index.rows if row.run.startswith("imported-")}
         self._runs: dict[str, dict[str, Row]] = defaultdict(dict)
         for row in self._stored.values():
             self._runs[row.run][row.id] = row
         self._changed: set[str] = set()
-        self._saved_at = functools.cache(_saved_at)
+        self.saved_at = functools.cache(_saved_at)
 
     def take(self, log: Found, report: Report, alone: bool) -> TakenReport:
         """Raises UserError with the reason if the report gives this problem no row."""
@@ -74,9 +74,9 @@ class ReportImporter:
             notes.append(f"its time {report.unread_time!r:.40} is not ISO 8601; took the file's date")
         link = self._linker.link(log, report.file_name)
         origin = ReportOrigin(
-            log=self._short(path),
-            device=self._device(log, report, link.variant, notes),
-            time=report.time or self._saved_at(path),
+            log=self.short(path),
+            device=self.device(log, report, link.variant, notes),
+            time=report.time or self.saved_at(path),
             variant=link.variant,
             unlinked_name=f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}",
         )
@@ -92,9 +92,14 @@ class ReportImporter:
                 rows = rows_of(self.index, report, findings, origin, salt=rows[0].variant)
         return self._keep(path, report.line, rows, link, notes)
 
+    def keep_table(
+        self, path: Path, rows: list[Row], variant: Variant | None, notes: list[str]
+    ) -> TakenReport:
+        return self._keep(path, rows[0].details["line"], rows, Link(variant, "table"), notes)
+
     def as_it_stands(self, taken: TakenReport) -> TakenReport:
         """A later report of the same import may have linked its rows."""
-        return replace(taken, rows=[self._stored[row.id] for row in taken.rows])
+        return replace(taken, rows=[self._stored.get(row.id, row) for row in taken.rows])
 
     def save(self) -> None:
         for run in sorted(self._changed):
@@ -130,7 +135,7 @@ class ReportImporter:
         others = (old for old in stored if old.variant != rows[0].variant)
         return next((old for old in others if self.index.registry.get(old.variant)), None)
 
-    def _device(self, log: Found, report: Report, variant: Variant | None, notes: list[str]) -> str:
+    def device(self, log: Found, report: Report, variant: Variant | None, notes: list[str]) -> str:
         gpus = self.project.problem.gpus
         stated = spell_gpu(report.gpu, gpus)
         model = gpu_of_model(report.environment.get("gpu", ""))
@@ -150,7 +155,7 @@ class ReportImporter:
                 return spell_gpu(names[0], gpus)
         raise UserError("does not say which GPU it ran on; pass --gpu G", log.path, report.line)
 
-    def _short(self, path: Path) -> str:
+    def short(self, path: Path) -> str:
         """The store gets committed, so it should not hold the layout of somebody's home folder."""
         root = self.project.workspace.root
         return Path(

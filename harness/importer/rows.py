@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from harness.kernelbot.client import Upload
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
+from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.report import Failure, Report
 from harness.records import Arguments, Problem, Shape, Status, digest
 from harness.results.index import ResultsIndex
@@ -66,6 +68,19 @@ def findings_of(report: Report, problem: Problem) -> tuple[list[ShapeOutcome], l
             )
         )
     return findings, strangers
+
+
+def outcome_of_whole(upload: Upload, outcome: Outcome) -> ShapeOutcome:
+    """The row that every accepted upload gets."""
+    report = outcome.report
+    extra: dict[str, Any] = {"leaderboard": upload.board, "mode": upload.mode, "verdict": outcome.verdict}
+    if report.score_us:
+        extra["score_us"] = round(report.score_us, 9)
+    status: Status = "ok" if outcome.passed else report.failure.status if report.failure else "runtime_error"
+    if any(case.status == "wrong" for cases in report.cases.values() for case in cases.values()):
+        status = "wrong"
+    protocol = "judge/leaderboard" if upload.mode == "leaderboard" else "judge/benchmark"
+    return ShapeOutcome(WHOLE_SUBMISSION, protocol, status, None, outcome.message, extra, "")
 
 
 def rows_of(

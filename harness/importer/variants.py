@@ -1,5 +1,6 @@
 """Copying variants into the workspace, byte for byte and with the files that they need."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -67,6 +68,9 @@ class VariantImporter:
         # The variant goes last, so that an interrupted import leaves none without its sources.
         for to in sorted(contents, key=lambda to: to == target):
             write_atomically(to, contents[to])
+        saved = path.stat().st_mtime_ns
+        with contextlib.suppress(OSError):  # the lineage follows the order in which files were written
+            os.utime(target, ns=(saved, saved))
         name = target.relative_to(self.folder).as_posix().removesuffix(".py")
         twins.append(name)
         self._added.add(name)

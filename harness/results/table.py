@@ -83,7 +83,7 @@ class RowTable:
         """A number for each row's code, from 1. It is 0 for a row that has none."""
         column = self._columns["code"]
         numbers = _numbers(column.dictionary_encode().indices, np.int32) + 1
-        return (numbers * (_numbers(pc.binary_length(column), np.int32) > 0))[self._order]
+        return np.where(_numbers(pc.binary_length(column), np.int32) > 0, numbers, 0)[self._order]
 
     @property
     def stamps(self) -> NDArray[np.uint64]:
@@ -92,7 +92,7 @@ class RowTable:
         lengths = np.array(list(self._lengths.values()), np.intp)
         within = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
         mixed = np.repeat(of_files, lengths) + within.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        return ((mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9))[self._order]
+        return np.asarray((mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9))[self._order]
 
     def extras(self, key: str) -> Labels:
         """The text that `extra` has under this key, which is far quicker than parsing each row's JSON."""

@@ -9,10 +9,13 @@ from harness.records import digest
 # In normalised source. A string counts only as a whole value, since kernels and dict keys are strings too.
 _LITERAL = r"""(?<![\w.])(?:-?\d[\w.]*+|True\b|False\b|None\b|true\b|false\b)
     | (?<=[=:(,\[])"[\w.,:=/ +-]{0,80}+"(?=[,)}\]\n])"""
-_LITERALS = re.compile(rf"""(?P<key>"[\w.,=/ +-]{{1,80}}+":|\([\d,]{{1,80}}+\):)|{_LITERAL}""", re.VERBOSE)
+_LITERALS = re.compile(
+    rf"""(?P<key>"[\w.,=/ +-]{{1,80}}+":|\([\d,]{{1,80}}+\):|\["\w{{1,80}}+"\]=(?!=))|{_LITERAL}""",
+    re.VERBOSE,
+)
 _TOKENS = re.compile(
     rf"""{_LITERALS.pattern}
-    | (?P<word>[A-Za-z_]\w*+)(?P<assigns>(?:"\])?=(?!=))? | (?P<mark>[()\[\]{{}},;\n])""",
+    | (?P<word>[A-Za-z_]\w*+)(?P<assigns>=(?!=))? | (?P<mark>[()\[\]{{}},;\n])""",
     re.VERBOSE,
 )
 _MOST_LEVELS = 3
@@ -39,10 +42,10 @@ def constants_of(code: str) -> Iterator[Constant]:
     assigned = word = ""
     for token in _TOKENS.finditer(code):
         if token["key"]:
-            assigned = token["key"].strip('":')
+            assigned = token["key"].strip('":[]=')
         elif token["word"]:
             word = token["word"]
-            assigned = word if token["assigns"] else assigned
+            assigned = word if token["assigns"] else "" if word == "define" else assigned
         elif not (mark := token["mark"]):
             keys = [name for name, bracket in outer if name and bracket == "{"]
             own = assigned or next((name for name, bracket in outer[-1:] if bracket != "{"), "") or word

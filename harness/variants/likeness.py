@@ -13,6 +13,7 @@ from harness.records import digest
 from harness.variants.registry import natural_order
 
 LEAST_LIKENESS = 0.2
+_CLOSE_LIKENESS = 0.5
 MOST_COMPARED = 2_000  # of the files before it, since the work grows with the square
 _SAME_MOMENT_S = 2.0  # a clone or a copy writes its files one after another, in no telling order
 _FROM_NUMBER_ON = re.compile(r"(?:^[vV]?|[ _-][vV])[0-9].*")
@@ -72,6 +73,18 @@ def infer_bases(
     return {name: one for name, one in found.items() if one.share >= LEAST_LIKENESS}
 
 
+def alike(code: str) -> Callable[[str], bool]:
+    """A test of whether another file is so like this one that their constants mean the same."""
+    own = _phrases(code)
+
+    def test(other_code: str) -> bool:
+        other = _phrases(other_code)
+        both = len(np.intersect1d(own, other, assume_unique=True))
+        return both >= _CLOSE_LIKENESS * (len(own) + len(other) - both)
+
+    return test
+
+
 def _most_alike(places: Sequence[int], code_of: Callable[[int], str]) -> Iterator[tuple[int, int, float]]:
     """Of equally alike files the first wins, since the others are more likely its copies too."""
     from scipy.sparse import csr_array  # it is slow to import, and most answers are remembered
@@ -103,4 +116,4 @@ def _phrases(code: str) -> NDArray[np.uint64]:
         runs = runs[:-1] * np.uint64(0x9E3779B97F4A7C15) + words[offset:]
     runs = np.sort(runs)
     repeats = np.arange(len(runs)) - np.searchsorted(runs, runs)
-    return runs * np.uint64(0xBF58476D1CE4E5B9) + repeats.astype(np.uint64)
+    return np.asarray(runs * np.uint64(0xBF58476D1CE4E5B9) + repeats.astype(np.uint64))

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from torch.utils.cpp_extension import TORCH_LIB_PATH
 
+from harness.disk_cache import mark_used, prune_builds
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
 
@@ -55,6 +56,7 @@ class CompilerCache:
                 if quickly and not any(_TORCH_SYMBOL.search(path.read_bytes()) for path in objects):
                     step["command"] = _TORCH_LIBRARY.sub("", step["command"])
                 self._make(directory, step, objects)
+        prune_builds(self._folder.parent)  # one search can outgrow the bound
 
     def _make(self, directory: Path, step: Mapping[str, str], inputs: list[Path]) -> None:
         # Torch leaves its own folder unquoted, which breaks when the path holds a space.
@@ -66,6 +68,7 @@ class CompilerCache:
         entry = self._folder / (self._key(command.replace(str(directory), "."), inputs) + output.suffix)
         manifest = entry.with_suffix(".json")
         with lock_cache_entry(entry):
+            mark_used(entry)
             output.unlink(missing_ok=True)
             if not _is_current(manifest):
                 started = time.monotonic()

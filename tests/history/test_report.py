@@ -1,6 +1,9 @@
 """`harness report`: what its charts hold, and that users' text stays text."""
 
+import base64
+import gzip
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -8,6 +11,7 @@ from html.parser import HTMLParser
 
 import pytest
 from past import HOSTILE, Past
+from toy import python_kernel
 
 from harness.history.report.page import VIEWS
 from harness.history.trends import knob_effects
@@ -33,6 +37,13 @@ class Page(HTMLParser):
         found = json.loads(re.search(r'id="charts">(.*?)</script>', self.source)[1])
         return {view.title: charts for view, charts in zip(VIEWS, found, strict=True)}
 
+    @property
+    def lines(self):
+        lines = json.loads(re.search(r'id="lines">(.*?)</script>', self.source)[1])
+        packed = base64.b64decode(re.search(r'id="details">(.*?)</script>', self.source)[1])
+        details = json.loads(gzip.decompress(packed))
+        return {line["name"]: line | more for line, more in zip(lines, details, strict=True)}
+
 
 def report(toy):
     path = toy.folder / "my report.html"
@@ -53,9 +64,9 @@ def past(toy):
     return past
 
 
-def test_it_has_all_six_views_and_keeps_unlike_figures_apart(toy, past):
+def test_it_has_every_chart_and_keeps_unlike_figures_apart(toy, past):
     charts = report(toy).charts
-    assert len(charts) == 6 and all(charts.values())
+    assert len(charts) == 5 and all(charts.values())
     confirmed, screened = charts["Best over time"]
     assert confirmed["data"][0]["y"] == [30, 12.5, 12.5]
     assert screened["data"][0]["y"] == [*range(19, 11, -1), 12]
@@ -80,11 +91,11 @@ def test_a_wrong_kernel_sets_no_record(toy, past):
 
 def test_users_text_stays_text_and_nothing_is_fetched(toy, past):
     page = report(toy)
-    assert HOSTILE in page.texts and NAME in page.texts
-    assert [tag for tag, _ in page.tags].count("script") == 3
+    assert page.lines[NAME]["technique"] == HOSTILE and HOSTILE not in page.source
+    assert [tag for tag, _ in page.tags].count("script") == 6
     assert not [attrs for _, attrs in page.tags if {"src", "href"} & attrs.keys()]
     drawn = json.dumps([(one["data"], one["layout"]) for view in page.charts.values() for one in view])
-    assert "&lt;script&gt;" in drawn and "<script" not in drawn and "<img" not in drawn
+    assert "&lt;img" in drawn and "<script" not in drawn and "<img" not in drawn
 
 
 def test_an_empty_workspace_gets_a_page_that_says_so(toy):
@@ -100,12 +111,49 @@ def test_an_idle_knob_gets_no_credit_for_moving_with_another(past):
     assert (effects["A"].share, effects["B"].share) == pytest.approx((1, 0))
 
 
+def test_each_variant_has_its_diff_and_long_ones_are_cut_to_fit(toy, past, monkeypatch):
+    noise = "\n".join(f"N{number} = '{os.urandom(16).hex()}'" for number in range(300))
+    past.write("noisy", f"# Base: plain\n{noise}")
+    assert "+N299 = " in report(toy).lines["noisy"]["diff"]
+    monkeypatch.setattr("harness.history.report.of_lineage.MOST_DETAIL_BYTES", 3_000)
+    lines = report(toy).lines
+    assert lines["noisy"]["diff"].endswith("…") and "+N0 = " in lines["noisy"]["diff"]
+    assert f"+NAME = {NAME!r}" in lines[NAME]["diff"]
+
+
+def test_a_search_on_the_judge_is_charted_and_a_plain_submission_is_not(toy):
+    past, judge = Past(toy), {"stage": "judge", "protocol": "judge/benchmark"}
+    past.write("sent")
+    past.add("sent", 5.0, **judge)
+    assert not report(toy).charts["Convergence"]
+    past.write("tuned")
+    for value in range(1, 9):
+        past.add("tuned", 20.0 - value, A=value, **judge)
+    charts = report(toy).charts
+    assert charts["Convergence"][0]["data"][0]["y"] == [*range(19, 11, -1), 12]
+    assert [chart["label"] for chart in charts["Which knobs matter"]] == ["tuned"]
+
+
+def drawn(toy, script=""):
+    """The page as a browser has it, after a script that stands in for the user."""
+    path = toy.folder / "my report.html"
+    path.write_text(report(toy).source.replace("</body>", f"<script>{script}</script></body>"), "utf-8")
+    flags = ["--headless", "--disable-background-networking", "--virtual-time-budget=5000", "--dump-dom"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # it does not start as root otherwise
+    command = ["chromium", *flags, f"--user-data-dir={toy.folder / 'profile'}", path.as_uri()]
+    return Page(subprocess.run(command, capture_output=True, text=True, timeout=120).stdout)
+
+
+def count(page, name):
+    return sum(name in (attrs.get("class") or "").split() for _, attrs in page.tags)
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_draws_every_view(toy, past):
-    report(toy)
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--virtual-time-budget=5000"]
-    command = ["chromium", *flags, f"--user-data-dir={toy.folder / 'profile'}", "--dump-dom"]
-    address = (toy.folder / "my report.html").as_uri()
-    page = Page(subprocess.run([*command, address], capture_output=True, text=True, timeout=120).stdout)
-    assert sum("js-plotly-plot" in (attrs.get("class") or "") for _, attrs in page.tags) == 6
-    assert "img" not in [tag for tag, _ in page.tags]
+def test_a_browser_draws_every_view_and_folds_a_long_lineage(toy, past):
+    for number in range(60):
+        toy.add(f"v{number}", python_kernel(top=f"# Base: v{number - 1}\nSTEP = {number}"))
+    page = drawn(toy)
+    assert count(page, "js-plotly-plot") == 5
+    assert 2 < count(page, "variant") < 20 and count(page, "gap") == 1
+    assert HOSTILE in page.texts and NAME in page.texts and "img" not in [tag for tag, _ in page.tags]
+    assert count(drawn(toy, 'document.getElementById("unfold").click()'), "variant") == 62

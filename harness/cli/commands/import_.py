@@ -5,7 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from harness.cli.context import session_of
-from harness.cli.output import Output, counted
+from harness.cli.output import Output, counted, latency
+from harness.cli.progress import Progress
+from harness.importer.from_kernelbot import Fetched
 from harness.importer.importing import ImportSummary
 from harness.importer.reports import TakenReport
 
@@ -14,6 +16,7 @@ _LINKED_BY = {
     "source": "lying in its source",
     "file_name": "the file that it names",
     "log_name": "the log's name",
+    "table": "its table",
 }
 
 
@@ -21,17 +24,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "paths",
-        nargs="+",
+        nargs="*",
         type=Path,
         metavar="PATH",
-        help="variants, saved popcorn output, or folders of them",
+        help="variants, saved popcorn output, CSV or Markdown tables, or folders of them",
     )
+    add("--from-kernelbot", action="store_true", help="also fetch my earlier submissions to this board")
     add("--variant", metavar="V", help="the variant that the logs measured")
     add("--gpu", metavar="G", help="KernelBot's name for the GPU, for logs that do not give it")
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = session_of(args).import_(*args.paths, variant=args.variant, gpu=args.gpu)
+    session = session_of(args, Progress(output))
+    result = session.import_(
+        *args.paths, variant=args.variant, gpu=args.gpu, from_kernelbot=args.from_kernelbot
+    )
     if output.as_json:
         output.json(result.to_json())
     else:
@@ -56,10 +63,11 @@ def _show(summary: ImportSummary, output: Output) -> None:
             output.line(_describe(report))
             for note in report.notes:
                 output.line(f"  {note}", "yellow")
+    fetched = _show_submissions(summary.fetched, output) if summary.fetched else 0
     for error in summary.skipped:
         output.line(f"skipped {error}", "yellow")
     present = len(summary.variants) - added + sum(one.outcome == "present" for one in summary.reports)
-    new = f"Added {counted(added, 'variant')} and {counted(summary.rows_added, 'saved result')}"
+    new = f"Added {counted(added + fetched, 'variant')} and {counted(summary.rows_added, 'saved result')}"
     output.line(f"{new}.", "bold")
     others = counted(len(summary.ignored), "other file")
     rest = {
@@ -72,6 +80,22 @@ def _show(summary: ImportSummary, output: Output) -> None:
     if unlinked := sum(report.variant is None for report in summary.reports):
         remedy = "to link one, import its log again with --variant and the name of the variant"
         output.line(f"No variant is known for {counted(unlinked, 'report')}; {remedy}", "yellow")
+
+
+def _show_submissions(fetched: Fetched, output: Output) -> int:
+    """Returns how many variants they brought."""
+    for one in fetched.taken:
+        owner = (
+            f"{'added as' if one.is_new_variant else 'for'} {one.variant}" if one.variant else "no variant"
+        )
+        score = f", scored {latency(one.score_us)}" if one.score_us else ""
+        output.line(f"submission {one.id} ({one.file_name}): {one.verdict}{score}; {owner}")
+        for note in one.notes:
+            output.line(f"  {note}", "yellow")
+    output.line(
+        f"Fetched {counted(len(fetched.taken), 'submission')}; {fetched.present:,} were here already."
+    )
+    return sum(one.is_new_variant for one in fetched.taken)
 
 
 def _describe(report: TakenReport) -> str:

@@ -10,10 +10,11 @@ from harness.cli.output import Output, counted
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="new or existing; no file is overwritten")
+    parser.add_argument("--empty", action="store_true", help="leave out our variants and their results")
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = init(args.folder)
+    result = init(args.folder, empty=args.empty)
     if output.as_json:
         output.json(result.to_json())
         return 0

@@ -31,7 +31,8 @@ def run(args: Namespace, output: Output) -> int:
 def _cells(knob: FoundKnob, result: KnobsResult) -> list[str]:
     line = str(knob.line) if knob.file == result.path else f"{knob.file.name}:{knob.line}"
     values = knob.values if isinstance(knob.values, str) else ", ".join(map(repr, knob.values))
-    return [line, knob.name, ",".join(knob.shapes) or "all", repr(knob.default), values, knob.reason]
+    tried = f"; your other files tried {', '.join(map(repr, knob.tried))}" if knob.tried else ""
+    return [line, knob.name, ",".join(knob.shapes) or "all", repr(knob.default), values, knob.reason + tried]
 
 
 def _next_step(output: Output, wanted: str, result: KnobsResult) -> None:

@@ -28,8 +28,8 @@ VIEWS = (
     View("Best over time", "The best known for each shape, and their score.", of_searches.progress),
     View(
         "Variants by shape",
-        "µs. Green is the lowest of its kind, and orange twice that or more. The bests are bold. "
-        "A * marks weaker evidence or an outdated figure.",
+        "µs. Green is the lowest of its kind, and orange twice that or more. "
+        "The bests are bold. A * marks weaker evidence or an outdated figure.",
         of_variants.heat_maps,
     ),
     View(

@@ -1,0 +1,90 @@
+"""What each column of a user's table holds, by its heading."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness.importer.durations import UNIT, power_of
+from harness.importer.rows import WHOLE_SUBMISSION
+from harness.records import Problem, Shape
+
+SCORE = WHOLE_SUBMISSION
+_ROLES = {
+    "variant": "variant|variant name|file|file name|filename|submission|kernel|name|version|experiment",
+    "shape": "shape|case|spec|size",
+    "device": "device|gpu",
+    "date": "date|timestamp",
+    **{
+        name: name
+        for name in ("mode", "status", "config", "code", "current", "evidence", "stage", "protocol")
+    },
+}
+_TIME = re.compile(r"\b(?:time|latency|runtime|duration|mean|avg|average|median|bench(?:mark)?|ranked)\b")
+_SCORE = re.compile(r"\b(?:score|geomean|geo mean|geometric mean)\b")
+_RANKED = re.compile(r"\b(?:ranked|leaderboard)\b")
+_NO_TIME = re.compile(
+    r"\b(?:vs|err|error|std|stdev|change|speedup|ratio|build|compile|reference|ref|target)\b"
+)
+_UNIT = re.compile(rf"(?<![^\W_])(?:in )?({UNIT})(?![^\W_])")
+_ARGUMENT = re.compile(r"([a-z_]\w*+)\s*+[=:]\s*+([\w.+-]++)")
+_SIZES = re.compile(r"\(?[0-9]++(?:\s*+[x×,]\s*+[0-9]++)*+\)?")
+
+
+class TimeColumn(NamedTuple):
+    number: int
+    heading: str
+    shape: Shape | None  # None if each row names its own
+    power: int | None  # of ten, from its unit to µs; None if the heading has no unit
+    is_ranked: bool
+
+
+class Layout(NamedTuple):
+    roles: dict[str, list[int]]
+    arguments: dict[str, int]  # the columns that are named after the shape's arguments
+    times: list[TimeColumn]
+
+    @property
+    def recognised(self) -> int:
+        return len(self.roles) + len(self.arguments) + len(self.times)
+
+
+def layout_of(headings: Sequence[str], problem: Problem) -> Layout:
+    layout, arguments = Layout({}, {}, []), {name.lower(): name for name in problem.shapes[0].args}
+    for number, heading in enumerate(headings):
+        lowered = heading.lower()
+        words = " ".join(re.findall(r"[^\W_]+", lowered))
+        unit = _UNIT.search(lowered)
+        power, is_ranked = power_of(unit[1]) if unit else None, bool(_RANKED.search(words))
+        subject = _TIME.sub("", _UNIT.sub("", lowered).replace("_", " ")).strip(" ()[]/,")
+        if lowered in arguments:
+            layout.arguments[arguments[lowered]] = number
+        elif role := next((role for role, names in _ROLES.items() if re.fullmatch(names, words)), None):
+            layout.roles.setdefault(role, []).append(number)
+        elif _NO_TIME.search(words):
+            continue
+        elif _SCORE.search(words):
+            layout.times.append(TimeColumn(number, heading, SCORE, power, is_ranked))
+        elif not subject.isdecimal() and len(shapes := shapes_called(subject, problem)) == 1:
+            layout.times.append(TimeColumn(number, heading, shapes[0], power, is_ranked))
+        elif unit or _TIME.search(words):
+            layout.times.append(TimeColumn(number, heading, None, power, is_ranked))
+    return layout
+
+
+def shapes_called(text: str, problem: Problem) -> list[Shape]:
+    """Those that fit `S2`, `score`, some arguments such as `M=16, K=7168`, or `16x2112x7168`."""
+    text = text.lower().strip()
+    if _SCORE.fullmatch(text):
+        return [SCORE]
+    if named := [shape for shape in problem.shapes if shape.name.lower() == text.partition(" (")[0]]:
+        return named
+    given = dict(_ARGUMENT.findall(text))
+    fitting: dict[str, Shape] = {}
+    for shape in problem.shapes:
+        args = {name.lower(): str(value).lower() for name, value in shape.args.items()}
+        # The judge, task.yml and people each order the arguments in their own way.
+        sizes = sorted(value for name, value in args.items() if name != "seed")
+        by_sizes = _SIZES.fullmatch(text) and sizes == sorted(re.findall(r"[0-9]+", text))
+        if by_sizes or (given and given.items() <= args.items()):
+            fitting.setdefault(shape.key, shape)
+    return list(fitting.values())

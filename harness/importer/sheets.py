@@ -1,0 +1,77 @@
+"""The cells of a CSV file, or of the tables in a Markdown file, each row with its line."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+
+from harness.errors import UserError
+
+CSV_SUFFIXES, MARKDOWN_SUFFIXES = (".csv", ".tsv"), (".md", ".markdown")
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 20
+_HAS_TABLE = re.compile(r"-:?[ \t]*+\||\|[ \t]*+:?-")
+
+
+class Cells(NamedTuple):
+    line: int
+    texts: list[str]
+
+
+class Sheet(NamedTuple):
+    headings: Cells
+    rows: list[Cells]
+    dot_is_decimal: bool  # a spreadsheet that parts cells with semicolons may group thousands with dots
+
+
+def csv_sheet(text: str, path: Path, recognised: Callable[[Sequence[str]], int]) -> Sheet | None:
+    """Its headings are the early row of which most are `recognised`, under any delimiter."""
+    choices = []
+    for delimiter in _DELIMITERS:
+        early = zip(range(_MOST_TITLE_ROWS), _csv_rows(text, path, delimiter, strict=False), strict=False)
+        choices += [((recognised(row.texts), len(row.texts)), delimiter, row) for _, row in early]
+    if not choices:
+        return None
+    _, delimiter, headings = max(choices, key=lambda choice: choice[0])
+    rows = [row for row in _csv_rows(text, path, delimiter, strict=True) if row.line > headings.line]
+    return Sheet(headings, rows, dot_is_decimal=delimiter != ";")
+
+
+def _csv_rows(text: str, path: Path, delimiter: str, strict: bool) -> Iterator[Cells]:
+    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for row in reader:
+            if any(texts := list(map(_tidy, row))):
+                yield Cells(line, texts)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise UserError(f"is not CSV: {error}", path, line) from None
+
+
+def markdown_sheets(text: str) -> Iterator[Sheet]:
+    """Emphasis, code marks and links are dropped, and a figure that is struck out is no figure."""
+    rows: list[Cells] = []
+    for token in (
+        MarkdownIt().enable(["table", "strikethrough"]).parse(text) if _HAS_TABLE.search(text) else ()
+    ):
+        if token.type == "tr_open" and token.map:
+            rows.append(Cells(token.map[0] + 1, []))
+        elif token.type == "inline" and rows:
+            words, struck = "", 0
+            for child in token.children or ():
+                struck += child.nesting if child.tag == "s" else 0
+                words += child.content if child.type in ("text", "code_inline") and not struck else ""
+            rows[-1].texts.append(_tidy(words))
+        elif token.type == "table_close":
+            yield Sheet(rows[0], [row for row in rows[1:] if any(row.texts)], dot_is_decimal=True)
+            rows = []
+
+
+def _tidy(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running it."""
+    return re.sub(r"^'(?=\s*+[-+=@])", "", cell).strip()

@@ -1,0 +1,178 @@
+"""One of the user's submissions on the server, as rows of the file whose code it holds."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any, NamedTuple
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.importer.rows import findings_of, outcome_of_whole
+from harness.kernelbot.client import SubmitMode, Upload
+from harness.kernelbot.gpus import spell_gpu
+from harness.kernelbot.outcome import read_outcome
+from harness.kernelbot.queue import QueueEntry
+from harness.kernelbot.replies import Json, mapping, parse_time, polled_runs, text_of
+from harness.kernelbot.rules import client_directives
+from harness.project import Project
+from harness.records import Config, canonical_json, digest
+from harness.results.rows import UNLINKED, Row, code_columns, valid_text
+from harness.variants.sources import Sources
+from harness.variants.variant import Variant, load_variant
+
+FOLDER = "kernelbot"  # among the variants, for code that the user has no file of
+
+
+@dataclass(frozen=True)
+class TakenSubmission:
+    id: int
+    file_name: str
+    variant: str | None
+    is_new_variant: bool
+    verdict: str
+    score_us: float | None
+    rows: int
+    notes: list[str]
+
+
+class _Owner(NamedTuple):
+    variant: Variant
+    config: Config
+
+
+class SubmissionImporter:
+    def __init__(self, project: Project, gpu: str | None) -> None:
+        self._project, self._index, self._gpu = project, project.index, gpu
+        rows = self._index.rows
+        self.stored = {row.submission_id for row in rows if row.stage == "judge"}
+        self._by_text: dict[str, str] = {}
+        self._by_code: dict[str, str] = {}
+        for variant in filter(
+            None, map(project.registry.get, project.registry.sparingly(project.registry.names))
+        ):
+            self._learn(variant)
+        self._rendered = {row.candidate: row for row in rows if row.code and row.shape}
+        self._added: dict[str, Variant] = {}
+
+    def take(self, number: int, receipt: Json) -> TakenSubmission:
+        """The variant is written before the rows. After a stop between them, its hash finds it again."""
+        code, file_name = receipt.get("code"), valid_text(text_of(receipt, "file_name"))
+        code = valid_text(code) if isinstance(code, str) else ""
+        text = re.sub(r"\r\n?", "\n", code.removeprefix("\ufeff"))
+        when = parse_time(text_of(receipt, "submission_time")) or datetime.now(UTC)
+        notes, known, owner = [], len(self._added), None
+        try:
+            owner = self._owner(number, file_name, text, code, when)
+        except _UnusableError as error:
+            notes.append(f"its code is kept in results/sources/, but is no variant: {error.cause}")
+        upload, store, problem = self._index.store.keep_source(text), self._index.store, self._project.problem
+        source = store.keep_source(owner.variant.source) if owner else upload
+        run = f"kernelbot-{digest(canonical_json([problem.name, number]))}"
+        rows: dict[str, Row] = {}
+        for entry in self._entries(number, receipt, text, file_name):
+            outcome = read_outcome(entry)
+            findings, strangers = findings_of(outcome.report, problem)
+            notes += [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
+            for one in (
+                outcome_of_whole(entry.upload, outcome),
+                *(one for one in findings if one.shape.name),
+            ):
+                columns = {"variant": f"{UNLINKED}{file_name or number}", "candidate": upload}
+                extra: dict[str, Any] = {**one.extra, "source": source, "edits": [], "upload": upload}
+                if owner and one.shape.name:
+                    extra["edits"] = owner.variant.edits(one.shape, owner.config)
+                    columns = code_columns(owner.variant.render(one.shape, owner.config))
+                elif owner:  # a score is today's only if the file was sent as it is written
+                    columns["variant"], extra["source"] = (
+                        owner.variant.name,
+                        upload if owner.config else source,
+                    )
+                if entry.upload.mode == "leaderboard":
+                    extra["ranked"] = outcome.report.ranked
+                key = digest(canonical_json([run, entry.upload.gpu, one.protocol, one.shape.key, one.status]))
+                rows[key] = self._index.new_row(
+                    one.shape,
+                    **columns,
+                    id=key,
+                    run=run,
+                    time=when,
+                    target="kernelbot",
+                    device=entry.upload.gpu,
+                    protocol=one.protocol,
+                    stage="judge",
+                    status=one.status,
+                    latency_us=one.latency_us,
+                    message=one.message,
+                    submission_id=number,
+                    extra=extra,
+                )
+        store.put_run(run, list(rows.values()))
+        name, is_new = owner.variant.name if owner else None, len(self._added) > known
+        score_us = outcome.report.score_us if outcome.report.ranked else None
+        return TakenSubmission(number, file_name, name, is_new, outcome.verdict, score_us, len(rows), notes)
+
+    def _entries(self, number: int, receipt: Json, text: str, file_name: str) -> Iterator[QueueEntry]:
+        """One for each GPU that it ran on. The server does not say its mode, but its runs tell."""
+        problem, runs = self._project.problem, polled_runs(receipt)
+        likely = self._gpu or [*client_directives(text).get("gpu", []), *problem.gpus, "unknown"][0]
+        for gpu in dict.fromkeys(run.gpu for run in runs) or [""]:
+            modes = {"leaderboard" if run.is_secret else run.mode for run in runs if run.gpu == gpu}
+            mode: SubmitMode = "benchmark" if "benchmark" in modes else "test"
+            if "leaderboard" in modes or {"test", "benchmark"} <= modes:
+                mode = "leaderboard"
+            elif any(one.startswith("profile") for one in modes):
+                mode = "profile"
+            own = [mapping(one) for one, run in zip(receipt["runs"], runs, strict=True) if run.gpu == gpu]
+            upload = Upload(
+                problem.leaderboard, spell_gpu(gpu or likely, problem.gpus), mode, text, file_name
+            )
+            note = {"timeouts_s": dict(problem.timeouts_s)}
+            yield QueueEntry("", "", upload, note, submission_id=number, receipt={**receipt, "runs": own})
+
+    def _owner(self, number: int, file_name: str, text: str, code: str, when: datetime) -> _Owner:
+        """A file with this text, a measured version or setting of one, one with this code, or a new one."""
+        registry = self._project.registry
+        registry.make_room()
+        if variant := self._variant(self._by_text.get(digest(text))):
+            return _Owner(variant, {})
+        if measured := self._measured_as(text):
+            return measured
+        stem = re.sub(r"[^\w.-]+", "_", file_name.removesuffix(".py"))[:100]
+        names = (f"{FOLDER}/{number}_{stem}{f'_{copy}' * (copy > 1)}" for copy in count(1))
+        name = next(one for one in names if not os.path.lexists(registry.folder / f"{one}.py"))
+        path = registry.folder / f"{name}.py"
+        try:
+            variant = load_variant(name, path, self._project.problem, Sources({path: text}))
+        except UserError as error:
+            raise _UnusableError(error.cause) from None
+        if twin := self._variant(self._by_code.get(digest(variant.normalised))):
+            return _Owner(twin, {})
+        write_atomically(path, code.encode())
+        os.utime(path, (when.timestamp(), when.timestamp()))  # the lineage follows the order of writing
+        self._added[name] = variant
+        self._learn(variant)
+        return _Owner(variant, {})
+
+    def _measured_as(self, text: str) -> _Owner | None:
+        registry, row = self._project.registry, self._rendered.get(digest(text))
+        if not row or not registry.has(row.variant):
+            return None
+        variant = registry.version(row.variant, row.details.get("source", ""))
+        # A knob that is tied to one shape says nothing of the others.
+        if variant and all(variant.render(one, row.knobs).source == text for one in registry.problem.shapes):
+            return _Owner(variant, row.knobs)
+        return None
+
+    def _learn(self, variant: Variant) -> None:
+        self._by_text.setdefault(variant.source_hash, variant.name)
+        self._by_code.setdefault(digest(variant.normalised), variant.name)
+
+    def _variant(self, name: str | None) -> Variant | None:
+        return self._added.get(name) or self._project.registry.get(name) if name else None
+
+
+class _UnusableError(UserError):
+    """Unlike a full disk, this is no reason to stop."""

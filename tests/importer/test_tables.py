@@ -1,0 +1,144 @@
+"""Importing the user's own tables, however a spreadsheet or a person saved them."""
+
+import shutil
+from decimal import Decimal
+
+import pytest
+from fake_target import with_knobs
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from past import Past
+from toy import Toy
+
+from harness.importer.durations import read_duration
+from harness.importer.tables import read_tables
+
+CLEAN = "variant,shape,time (µs)\nv1_plain,S1,12.5\nv1_plain,S2,1204.25\nv2_tiled,S1,9.75\n"
+EXPECTED = {("v1_plain", "S1", 12.5), ("v1_plain", "S2", 1204.25), ("v2_tiled", "S1", 9.75)}
+FORMS = {
+    "clean.csv": CLEAN,
+    "semicolons.csv": CLEAN.replace(",", ";"),
+    "decimal commas.csv": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands.csv": CLEAN.replace(",", ";").replace(".", ",").replace("1204", "1.204"),
+    "quoted.csv": CLEAN.replace("12.5", '"12,5"').replace("1204.25", '"1 204,25"').replace("9.75", '"9,75"'),
+    "bom.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title.csv": f"My times, March\n\n{CLEAN}",
+    "empty rows.csv": CLEAN.replace("\n", "\n,,\n\n"),
+    "capitals.CSV": CLEAN.upper(),
+    "tabs.tsv": CLEAN.replace(",", "\t"),
+    "wide.csv": "File,S1 (us),n=4096 (ms),notes\nv1_plain.py,12.5,1.20425,ok\nv2,9.75,-,\n",
+    "arguments.csv": "kernel,N,mean_ns\nv1,1024,12500\nv1,4096,1204250\nv2,1024,9750\n",
+    "notes.md": "# Times\n\n| Variant | Shape | Time |\n|---|---|--:|\n| `v1_plain` | S1 | 12.5 µs |\n"
+    "| v1_plain | n: 4096 | 1.20425ms |\n| [v2](v2_tiled.py) | S1 | ~~11 us~~ **9.75 us** |\n",
+}
+
+
+@pytest.fixture
+def take(toy):
+    for name in ("v1_plain", "v2_tiled"):
+        toy.add(name, with_knobs(f"NAME = {name!r}", A="1..9"))
+
+    def take(text, name="times.csv", *words):
+        (toy.folder / name).write_bytes(text.encode())
+        return toy.run("import", str(toy.folder / name), "--gpu", "MI355X", "--json", *words).json
+
+    return take
+
+
+def stored(toy):
+    return {(row.variant, row.shape, row.latency_us) for row in toy.project().index.rows}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_rows_once(toy, take, name):
+    assert take(FORMS[name], name)["skipped"] == []
+    assert stored(toy) == EXPECTED
+    assert take(CLEAN)["rows_added"] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("variant,shape,time\nv1,S1,12.5\n", 1, "the column `time` has no unit"),
+        ("variant,shape,old (us),new (us)\nv1,S1,1,2\n", 1, "`old (us)` and `new (us)` could each be"),
+        ("variant,time (us)\nv1,12.5\n", 1, "which shape `time (us)` is of"),
+        ("shape,time (us)\nS1,12.5\n", 1, "has no column `variant`"),
+        ("variant;shape;time (us)\nv1;S1;1,204\n", 2, "could be 1204 or a fraction"),
+        ("variant;shape;time (us)\n\nv1;S1;1.204\n", 3, "could be 1204 or a fraction"),
+        ("variant,shape,time (us)\nv1,S1,12,5\n", 2, "more cells than the 3 headings"),
+        ("variant,shape,time (us)\nv1,S9,1\n", 2, "'S9' is no shape"),
+        ("variant,shape,time (us)\nv,S1,1\n", 2, "'v' is no variant"),
+        ("variant,shape,time (us)\nv1,S1,~12\n", 2, "'~12' is not a time"),
+        ("variant,shape,time (us)\nv1,S1,0\n", 2, "cannot be a kernel's time"),
+        ('variant,shape,time (us),config\nv1,S1,1,"{""A"": 77}"\n', 2, "no knob A that can be 77"),
+    ],
+)
+def test_a_doubt_is_named_and_nothing_is_guessed(toy, take, text, line, cause):
+    (skipped,) = take(text)["skipped"]
+    assert cause in skipped["reason"] and skipped["line"] == line and not stored(toy)
+
+
+def test_a_table_that_grows_adds_only_its_new_lines(toy, take):
+    take(CLEAN)
+    assert take(CLEAN + "v2_tiled,S1,9.75\nv2_tiled,S2,30\n")["rows_added"] == 2
+    assert toy.run("history", "--json").json["holders"]["S2"]["variant"] == "v2_tiled"
+
+
+def test_scores_and_a_table_of_one_variant(toy, take):
+    take("submission,score (s)\nv1,0.0000125\n")
+    take("| shape | ranked (µs) |\n|-|-|\n| S1 | 7 |\n", "one.md", "--variant", "v2")
+    found = {one["name"]: one for one in toy.run("history", "--json").json["variants"]}
+    assert found["v1_plain"]["score"]["latency_us"] == 12.5
+    assert found["v2_tiled"]["shapes"]["S1"]["protocol"] == "judge/leaderboard"
+
+
+def test_other_tables_in_a_folder_are_passed_over(toy, take):
+    (folder := toy.folder / "notes").mkdir()
+    (folder / "rivals.md").write_text("| name | score |\n|-|-|\n| alice | 7.6µs |\n")
+    (folder / "chat.csv").write_text("author,content\nbob,hello\n")
+    result = toy.run("import", str(folder), "--json").json
+    assert (result["skipped"], len(result["ignored"])) == ([], 2)
+
+
+@pytest.mark.parametrize("words", [(), ("=odd",)])
+def test_our_own_export_reads_back(toy, tmp_path, words):
+    past, path = Past(toy), tmp_path / "out.csv"
+    past.write("=odd")
+    past.add("=odd", 10.125, A=3)
+    past.add("=odd", 20.5, shape=1, A=2, stage="screen")
+    toy.run("history", *words, "--csv", str(path))
+    again = toy.run("import", str(path), "--json")
+    assert (again.status, again.json["rows_added"], again.json["skipped"]) == (0, 0, [])
+    other = Toy(tmp_path / "other")
+    shutil.copytree(toy.variants, other.variants, dirs_exist_ok=True)
+    assert other.run("import", str(path), "--json").json["rows_added"] == 2
+    bests = other.run("history", "--json").json["holders"].values()
+    assert [(one["latency_us"], one["config"], one["evidence"]) for one in bests] == [
+        (10.125, {"A": 3}, "imported"),
+        (20.5, {"A": 2}, "screened"),
+    ]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.decimals(Decimal("0.01"), 10**7, places=2), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_a_number_reads_the_same_in_any_locale(value, marks):
+    written = f"{value:,f}".translate(str.maketrans(",.", marks))
+    assert read_duration(written, 0, set(), dot_is_decimal=False) == (float(value), 0.005)
+
+
+def test_any_cells_give_sound_figures_or_a_flaw_with_a_line(toy):
+    problem, cells = (
+        toy.project().problem,
+        st.sampled_from(["v1", "S1", "", '"', "1,2,3", "1e99", "5 ms", ".", "\n"]),
+    )
+
+    @settings(max_examples=200, derandomize=True, deadline=None)
+    @given(st.lists(cells | st.text("19.,e-;| ", max_size=6), max_size=8))
+    def check(texts):
+        (table,) = read_tables(
+            f"variant;shape;time (us)\nv1;S1;{';'.join(texts)}", toy.folder / "t.csv", problem, True
+        )
+        assert all(0 < one.latency_us < 1e12 for one in table.figures)
+        assert all(flaw.line and flaw.path for flaw in table.flaws)
+
+    check()
