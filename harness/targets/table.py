@@ -51,7 +51,9 @@ def open_target(
     project: Project, options: TargetOptions, note: Callable[[str], None] = lambda _: None
 ) -> AbstractContextManager[Target]:
     if options.target == JUDGE:
-        raise UserError(f"only `tune` and `compare --run` use the target {JUDGE}; choose from: {', '.join(TARGETS)}")
+        raise UserError(
+            f"only `tune` and `compare --run` use the target {JUDGE}; choose from: {', '.join(TARGETS)}"
+        )
     return TARGETS[options.target].open(project, options, note)
 
 
