@@ -158,7 +158,8 @@ def _real_files(args: argparse.Namespace) -> Iterator[bool]:
         print(
             f"{path} on {shape} of {folder.name}, {tuning['device']}: {found['a']['latency_us']:.2f} µs to "
             f"{found['b']['latency_us']:.2f} µs ({_ratio(found) - 1:+.1%}, {found['verdict']}) "
-            f"at {found['b']['config']}, after {tuned['statuses']}",
+            f"at {found['b']['config']}, after {tuned['statuses']}; "
+            f"{60 * tuned['statuses'].get('ok', 0) / tuned['screening_s']:.0f} verified a minute",
             flush=True,
         )
         yield found["verdict"] != "slower"

@@ -1,8 +1,8 @@
 """How many of these folders' CUDA submissions build with the stand-in for torch's headers?
 
 Takes each `load_inline` whose arguments can be read from the text, and builds it with nvcc for an H100.
-Nothing is run, so it needs no GPU. At least 80% must build with the stand-in. The first --compare of them are
-built with torch's own headers too, and their kernels' machine code must be the same.
+Nothing is run, so it needs no GPU. Of those that build here at all, 80% must do so with the stand-in. The first
+--compare of them are built with torch's own headers too, and their machine code must be the same.
 """
 
 import argparse
@@ -52,13 +52,23 @@ def timed_build(cache: Path, extension: Extension, with_real_headers: bool) -> t
     ), time.monotonic() - started
 
 
+def builds_with_real_headers(cache: Path, extension: Extension) -> bool:
+    try:
+        return bool(timed_build(cache, extension, with_real_headers=True))
+    except (Failure, Rejected):
+        return False
+
+
 def main(args: argparse.Namespace, cache: Path) -> bool:
-    extensions, light_s, real_s, different = cuda_extensions(args.folders), [], list[float](), 0
+    extensions, light_s, real_s = cuda_extensions(args.folders), [], list[float]()
+    different = broken = 0
     for extension, path in extensions.items():
         try:
             light, seconds = timed_build(cache, extension, with_real_headers=False)
         except (Failure, Rejected) as error:
-            print(f"{path}: needs the real headers, or fails: {str(error).splitlines()[0]}", flush=True)
+            broken += (is_broken := not builds_with_real_headers(cache, extension))
+            outcome = "does not build either way" if is_broken else "needs the real headers"
+            print(f"{path}: {outcome}: {str(error).splitlines()[0]}", flush=True)
             continue
         light_s.append(seconds)
         said = f"{path}: {seconds:.1f} s"
@@ -70,9 +80,10 @@ def main(args: argparse.Namespace, cache: Path) -> bool:
             said += f", against {seconds:.0f} s; the machine code is {'the same' if is_same else 'DIFFERENT'}"
         print(said, flush=True)
     print(f"{len(light_s)} of {len(extensions)} build with the stand-in: {statistics.median(light_s):.1f} s")
+    print(f"{broken} do not build with torch's headers either")
     if real_s:
         print(f"{len(real_s)} with torch's headers: {statistics.median(real_s):.0f} s; {different} differ")
-    return len(light_s) >= WANTED_SHARE * len(extensions) and not different
+    return len(light_s) >= WANTED_SHARE * (len(extensions) - broken) and not different
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
 """The build cache, through the real `load_inline`: what is compiled, and whose code then runs."""
 
+import os
+from pathlib import Path
+
 import pytest
+from emulated import needs_nvcc
 from toy import cpp_kernel, finish
 
 pytestmark = pytest.mark.slow
@@ -148,3 +152,44 @@ def test_screening_falls_back_to_the_real_headers(toy, beyond):
     toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
     toy.tune("--trials", "1")
     assert list(toy.rows(stage="screen").message) == ["error: the real headers"]
+
+
+AS_AN_OPERATOR = '''\
+import os, torch
+from torch.utils import cpp_extension
+
+SOURCE = r"""
+__global__ void never_launched(float* x) { *x = 1; }
+void axpy(const at::Tensor& x, const at::Tensor& y, at::Tensor& out) {
+  out.zero_();
+  for (int i = 0; i < x.size(0); i++)
+    out.data_ptr<float>()[i] += 2 * x.data_ptr<float>()[i] + y.data_ptr<float>()[i];
+}
+TORCH_LIBRARY(toy, m) {
+  m.def("axpy(Tensor x, Tensor y, Tensor(a!) out) -> ()");
+  m.impl("axpy", &axpy);
+}
+"""
+cpp_extension.CUDA_HOME, os.environ["TORCH_CUDA_ARCH_LIST"] = TOOLKIT, "9.0"  # for a torch without CUDA
+cpp_extension.load_inline("toy", "", SOURCE, is_python_module=False)
+
+
+def custom_kernel(data):
+    torch.ops.toy.axpy(*data, out := torch.empty_like(data[0]))
+    return out
+'''
+
+
+@needs_nvcc
+def test_a_cuda_source_is_screened_with_the_stand_in(toy):
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    if not (toolkit / "lib64" / "libcudart.so").exists():
+        pytest.skip("needs a whole CUDA toolkit")
+    toy.add("typed", "# Requires: cpu\n" + AS_AN_OPERATOR.replace("TOOLKIT", repr(str(toolkit))))
+    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.env["LD_LIBRARY_PATH"] = str(toolkit / "lib64")
+    (spoilt := toy.folder / "torch" / "types.h").parent.mkdir()  # so that confirming fails at once
+    spoilt.write_text("#include <the real headers>")
+    toy.env["NVCC_PREPEND_FLAGS"] = f"-I{toy.folder}"
+    toy.tune()
+    assert list(toy.rows(stage="screen").status) == ["ok"], list(toy.rows().message)

@@ -53,13 +53,14 @@ namespace c10 { using namespace stand_in::api; }
 namespace at { using namespace stand_in::api; }
 namespace pybind11 { using namespace stand_in::python; }
 namespace py = pybind11;
-namespace torch {
-using namespace stand_in::api;
+namespace stand_in::spellings {
+using namespace api;
 constexpr ScalarType kUInt8 = kByte, kInt8 = kChar, kInt16 = kShort, kInt32 = kInt, kInt64 = kLong;
 constexpr ScalarType kFloat16 = kHalf, kFloat32 = kFloat, kFloat64 = kDouble;
 constexpr ScalarType kU8 = kByte, kI8 = kChar, kI16 = kShort, kI32 = kInt, kI64 = kLong;
 constexpr ScalarType kF16 = kHalf, kF32 = kFloat, kF64 = kDouble;
-}  // namespace torch
+}  // namespace stand_in::spellings
+namespace torch { using namespace stand_in::spellings; }
 
 #define TORCH_CHECK(condition, ...)                                              \
   if (!(condition)) {                                                            \
