@@ -153,15 +153,16 @@ def make_workspace(root: Path, count: int) -> None:
             variant.path.write_text(variant.source.replace("0xffffffff", "0xffff"))
 
 
-def measure(root: Path, words: list[str]) -> tuple[float, float]:
-    """Seconds and peak megabytes."""
+def measure(root: Path, words: list[str]) -> tuple[float, float, float]:
+    """Seconds, peak megabytes and seconds of CPU time."""
     command = [sys.executable, "-m", "harness", *words, "--workspace", str(root)]
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"harness {' '.join(words)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.perf_counter() - start, megabytes, usage.ru_utime + usage.ru_stime
 
 
 def main() -> int:
@@ -187,8 +188,10 @@ def main() -> int:
                     statistics.median(one[0] for one in later),
                     max(first, *later, key=lambda one: one[1])[1],
                 )
+                cpu = f"CPU {statistics.median(one[2] for one in later):.2f} s ({first[2]:.2f} s)"
                 print(
                     f"  {line:20} {seconds:5.2f} s ({first[0]:.2f} s with no cache) {megabytes:5.0f} MB",
+                    cpu,
                     flush=True,
                 )
                 medians.setdefault(line, []).append(seconds)

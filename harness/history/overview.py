@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from harness.history.bests import bests_of
 from harness.history.claims import with_plain_units
 from harness.history.figures import Basis, Change, Figure, Figures, changes, labels_for, scores_of
+from harness.history.kept import Scope
 from harness.history.lineage import Position, lineage
 from harness.history.notes import Notes, notes_of
 from harness.history.origins import origins_of
@@ -15,8 +17,6 @@ from harness.history.steps import Copies, Edit, edits_from_bases, groups_of_copi
 from harness.history.tallies import Failures, Tally, tallies, tally
 from harness.records import Problem, Shape
 from harness.results.archive import Archive
-from harness.results.ranking import best
-from harness.results.result import STRENGTH, mean_latency
 from harness.results.rows import UNLINKED, Row
 from harness.results.score import ranked_shapes
 from harness.results.table import Mask
@@ -153,8 +153,8 @@ def overview(
     notes: Mapping[str, Notes],
     worked_on: Mapping[str, int],
 ) -> Overview:
-    problem, bests = archive.problem, _bests(archive, period, device, shapes)
-    found, with_score = tallies(archive, device, shapes, period, notes), _covers_score(problem, shapes)
+    problem, scope = archive.problem, Scope(archive, device, shapes, period, notes)
+    bests, found, with_score = bests_of(scope), tallies(scope, notes), _covers_score(problem, shapes)
     # Every upload leaves a row, and one that is no variant's is worth a line only for its results.
     notes = {
         name: one
@@ -215,27 +215,6 @@ def narrowed(
     entry = replace(entry, notes=notes_of(found.archive, version), edit=None, changes={}, holds=list(bests))
     figures = _figures(found.problem, own, bests, with_score=False)
     return replace(entry, statuses=own.statuses, failures=own.failures, figures=figures)
-
-
-def _bests(archive: Archive, period: Period, device: str, shapes: Sequence[Shape]) -> dict[str, Figure]:
-    """Weaker evidence is most of the rows, so it is indexed only where there is no stronger."""
-    table, bests = archive.table, {}
-    timed = table.timed & table.labels("device").among([device])
-    for shape in shapes:
-        here = timed & table.labels("shape_args").among([shape.key])
-        for strength in sorted(set(STRENGTH.values())):
-            stages = [stage for stage in STRENGTH if STRENGTH[stage] == strength]
-            if not (wanted := here & table.labels("stage").among(stages)).any():
-                continue
-            result = best(PeriodIndex(archive.index(wanted), period), device, shape)
-            archive.registry.make_room()
-            if result and result.rows[0].stage in stages:
-                basis, version = Basis(result.rows[0].stage, result.rows[0].protocol), result.variant.version
-                bests[shape.name] = Figure(
-                    mean_latency(result.rows), basis, not version, result.config, result.rows, version
-                )
-                break
-    return bests
 
 
 def _figures(

@@ -1,17 +1,15 @@
 """What each variant's own rows come to on one device. It is kept until those rows or the file change."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from harness.history.detail import failure_groups
 from harness.history.figures import Basis, Figure, Figures, figures_of, ranked_scores, scores_of
-from harness.history.notes import Notes
-from harness.history.period import Period, PeriodIndex
-from harness.records import Shape, digest
-from harness.results.archive import Archive
+from harness.history.kept import Scope
+from harness.history.period import PeriodIndex
+from harness.records import Shape
 from harness.results.rows import Row
 
 Untimed = Literal["failed", "scored", "tested", "untried"]
@@ -36,23 +34,9 @@ class Tally(NamedTuple):
     untimed: Untimed  # what came of it, if it has no figure for any shape
 
 
-def tallies(
-    archive: Archive, device: str, shapes: Sequence[Shape], period: Period, notes: Mapping[str, Notes]
-) -> dict[str, Tally]:
-    problem, retired, fingerprints = archive.problem, archive.retirements.by_variant, archive.fingerprints()
-    package = Path(__file__).parents[1]
-    code = [
-        path.read_bytes() for part in ("history", "results") for path in sorted(package.glob(f"{part}/*.py"))
-    ]
-    facts = problem.reference, problem.ranking_by, problem.shapes, archive.outdated_dependencies, period
-    subject = "tallies", device, [shape.name for shape in shapes], any(period)
-    memo = archive.registry.memo(subject, [digest(repr(code)), facts])
-    texts = {name: one.outline.source_hash if one.outline else one.file for name, one in notes.items()}
-    keys = {
-        name: f"{name} {fingerprints[name]} {texts[name]} {retired.get(name)}"
-        for name in notes
-        if name in fingerprints
-    }
+def tallies(scope: Scope, wanted: Iterable[str]) -> dict[str, Tally]:
+    archive, device, shapes, period = scope.archive, scope.device, scope.shapes, scope.period
+    memo, keys = scope.memo("tallies"), scope.keys
     pending = [name for name, key in keys.items() if memo.get(key) is None]
     for start in range(0, len(pending), _VARIANTS_AT_ONCE):
         index = PeriodIndex(archive.index_of(names := pending[start : start + _VARIANTS_AT_ONCE]), period)
@@ -61,7 +45,7 @@ def tallies(
         archive.registry.make_room()
     memo.save()
     nothing = Tally({shape.name: {} for shape in shapes}, {}, {}, {}, [], "untried")
-    return {name: _decode(memo.get(keys[name])) if name in keys else nothing for name in notes}
+    return {name: _decode(memo.get(keys[name])) if name in keys else nothing for name in wanted}
 
 
 def tally(

@@ -22,6 +22,8 @@ from harness.records import canonical_json
 from harness.results.rows import UNLINKED, Row
 from harness.variants.variant import Variant
 
+TABLE_RUN = "imported-table-"  # what the runs of a table's rows start with
+
 
 class NothingToKeepError(UserError):
     """A sound report that gives no row, such as one of tests that passed."""
@@ -46,7 +48,10 @@ class ReportImporter:
     def __init__(self, project: Project, linker: Linker, gpu: str | None) -> None:
         self.project, self.index, self._linker = project, project.index, linker
         self._gpu = spell_gpu(gpu or "", project.problem.gpus)
-        self._stored = {row.id: row for row in self.index.rows if row.run.startswith("imported-")}
+        imported = (
+            row for row in self.index.rows if row.stage == "imported" or row.run.startswith(TABLE_RUN)
+        )
+        self._stored = {row.id: row for row in imported}
         self._runs: dict[str, dict[str, Row]] = defaultdict(dict)
         for row in self._stored.values():
             self._runs[row.run][row.id] = row

@@ -9,7 +9,7 @@ from harness.errors import UserError
 from harness.importer.columns import SCORE
 from harness.importer.files import Found
 from harness.importer.linking import Linker
-from harness.importer.reports import ReportImporter, TakenReport
+from harness.importer.reports import TABLE_RUN, ReportImporter, TakenReport
 from harness.importer.tables import Table, TableFigure
 from harness.kernelbot.replies import parse_time
 from harness.kernelbot.report import Report
@@ -24,7 +24,7 @@ class TableImporter:
         self.problem, self.has_choice = reports.project.problem, linker.has_choice
         self._measured: dict[tuple[str, ...], list[float]] = defaultdict(list)
         for row in self._index.rows:
-            if not row.run.startswith("imported-table-"):
+            if not row.run.startswith(TABLE_RUN):
                 self._measured[_subject(row)].append(_figure(row))
 
     def take(self, file: Found, table: Table, refuse: Callable[[UserError], None]) -> Iterator[TakenReport]:
@@ -52,7 +52,7 @@ class TableImporter:
             repeats[row.id] += 1  # two runs may well give the same rounded figure
             groups[key].append(row._replace(id=digest(f"{row.id} {repeats[row.id]}")))
         for key, rows in groups.items():
-            run = f"imported-table-{digest(canonical_json(sorted(row.id for row in rows)))}"
+            run = f"{TABLE_RUN}{digest(canonical_json(sorted(row.id for row in rows)))}"
             rows = [row._replace(run=run) for row in rows]
             yield self._reports.keep_table(file.path, rows, variants.get(key[0]), notes[key])
         for key in known.keys() - groups.keys():

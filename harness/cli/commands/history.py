@@ -1,5 +1,6 @@
 """`harness history`."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
+    gc.disable()  # a long history is millions of objects without a cycle, which it would walk in vain
+    try:
+        return _run(args, output)
+    finally:
+        gc.enable()
+
+
+def _run(args: Namespace, output: Output) -> int:
     if args.variant and args.search:
         raise UserError("--search looks through all the variants; give it or a variant, not both")
     if args.diff and not args.variant:

@@ -34,7 +34,7 @@ VIEWS = (
     ),
     View(
         "Convergence",
-        "The lowest figure so far in each search, here or on the judge. Dots are the last run's closer trials.",
+        "The lowest figure so far in each search, here or on the judge. Dots are the last one's trials.",
         of_searches.convergence,
         "No search was run.",
     ),
