@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -26,11 +26,14 @@ class Link(NamedTuple):
 
 
 class Linker:
-    def __init__(self, registry: Registry, taken: Iterable[TakenVariant], chosen: Variant | None) -> None:
+    def __init__(self, registry: Registry, taken: Sequence[TakenVariant], chosen: Variant | None) -> None:
         self._registry, self._chosen = registry, chosen
         self._by_path: dict[Path, str] = {}
         self._owners: dict[Path, set[str]] = defaultdict(set)
         imported: dict[str, set[str]] = defaultdict(set)
+        self._origins: dict[str, list[str]] = defaultdict(list)  # where each variant's file lies or lay
+        for name, path in (*registry.paths.items(), *((one.name, one.path) for one in taken)):
+            self._origins[name].append(path.with_suffix("").as_posix())
         for one in taken:
             self._by_path[one.path] = one.name
             imported[one.path.stem].add(one.name)
@@ -72,6 +75,9 @@ class Linker:
         if name in self._registry.paths and table.path.parent / f"{name}.py" not in self._by_path:
             return self._registry.find(name)
         names = self._called(name, table.path.parent) or self._by_lower_case.get(name.lower(), set())
+        if "/" in name:  # a table of several problems may name another's file of the same name
+            ends = f"/{name.removeprefix('./')}".lower()
+            names = {one for one in names if any(it.lower().endswith(ends) for it in self._origins[one])}
         if len(names) > 1:
             raise UserError(
                 f"{written!r} could be any of {', '.join(sorted(names)[:5])}; write its folder too"

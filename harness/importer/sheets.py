@@ -15,6 +15,7 @@ CSV_SUFFIXES, MARKDOWN_SUFFIXES = (".csv", ".tsv"), (".md", ".markdown")
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
 _HAS_TABLE = re.compile(r"-:?[ \t]*+\||\|[ \t]*+:?-")
+_DASHES = re.compile(r"(?=[^|]*+\|)(?=[^-]*+-)[-|: \t]++")
 
 
 class Cells(NamedTuple):
@@ -70,6 +71,11 @@ def markdown_sheets(text: str) -> Iterator[Sheet]:
         elif token.type == "table_close":
             yield Sheet(rows[0], [row for row in rows[1:] if any(row.texts)], dot_is_decimal=True)
             rows = []
+
+
+def lines_of_dashes(text: str) -> list[int]:
+    """The lines that look like the one under a table's headings."""
+    return [number for number, line in enumerate(text.split("\n"), 1) if _DASHES.fullmatch(line)]
 
 
 def _tidy(cell: str) -> str:

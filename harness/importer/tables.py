@@ -8,7 +8,15 @@ from typing import NamedTuple, get_args
 from harness.errors import UserError
 from harness.importer.columns import SCORE, Layout, TimeColumn, layout_of, shapes_called
 from harness.importer.durations import decimal_marks, has_unit, looks_like_duration, read_duration
-from harness.importer.sheets import CSV_SUFFIXES, MARKDOWN_SUFFIXES, Cells, Sheet, csv_sheet, markdown_sheets
+from harness.importer.sheets import (
+    CSV_SUFFIXES,
+    MARKDOWN_SUFFIXES,
+    Cells,
+    Sheet,
+    csv_sheet,
+    lines_of_dashes,
+    markdown_sheets,
+)
 from harness.kernelbot.replies import parse_time
 from harness.records import Problem, Shape, Status
 
@@ -40,18 +48,27 @@ class Table:
 def read_tables(text: str, path: Path, problem: Problem, needs_variant: bool) -> list[Table]:
     """A doubt about a column leaves its table without figures, and one about a cell costs only that cell."""
     sheets: Sequence[Sheet | None] = ()
+    tables = []
     if path.suffix.lower() in CSV_SUFFIXES:
         try:
             sheets = [csv_sheet(text, path, lambda headings: layout_of(headings, problem).recognised)]
         except UserError as error:
             return [Table(1, flaws=[error])]
     elif path.suffix.lower() in MARKDOWN_SUFFIXES:
-        sheets = list(markdown_sheets(text))
-    tables = []
+        sheets = whole = list(markdown_sheets(text))
+        within = {row.line + step for one in whole for row in (one.headings, *one.rows) for step in (0, 1)}
+        cause = "is no Markdown table; it needs one `---` for each heading, and must not be in a code block"
+        tables += [
+            Table(line, flaws=[NoResultsError(cause, path, line)])
+            for line in lines_of_dashes(text)
+            if line not in within
+        ]
     for sheet in filter(None, sheets):
         tables.append(table := Table(sheet.headings.line))
         try:
             _read(sheet, _checked_layout(sheet, problem, needs_variant), problem, path, table)
+            if not (table.figures or table.flaws):
+                raise NoResultsError("has no time under its headings")
         except UserError as error:
             table.flaws.append(type(error)(error.cause, path, table.line))
     return tables

@@ -61,6 +61,7 @@ def test_every_form_gives_the_same_rows_once(toy, take, name):
     [
         ("variant,shape,time\nv1,S1,12.5\n", 1, "the column `time` has no unit"),
         ("variant,shape,old (us),new (us)\nv1,S1,1,2\n", 1, "`old (us)` and `new (us)` could each be"),
+        ("variant,shape,time (us)\n", 1, "no time under its headings"),
         ("variant,time (us)\nv1,12.5\n", 1, "which shape `time (us)` is of"),
         ("shape,time (us)\nS1,12.5\n", 1, "has no column `variant`"),
         ("variant;shape;time (us)\nv1;S1;1,204\n", 2, "could be 1204 or a fraction"),
@@ -68,6 +69,7 @@ def test_every_form_gives_the_same_rows_once(toy, take, name):
         ("variant,shape,time (us)\nv1,S1,12,5\n", 2, "more cells than the 3 headings"),
         ("variant,shape,time (us)\nv1,S9,1\n", 2, "'S9' is no shape"),
         ("variant,shape,time (us)\nv,S1,1\n", 2, "'v' is no variant"),
+        ("variant,shape,time (us)\nmoe/v1_plain.py,S1,1\n", 2, "'moe/v1_plain.py' is no variant"),
         ("variant,shape,time (us)\nv1,S1,~12\n", 2, "'~12' is not a time"),
         ("variant,shape,time (us)\nv1,S1,0\n", 2, "cannot be a kernel's time"),
         ('variant,shape,time (us),config\nv1,S1,1,"{""A"": 77}"\n', 2, "no knob A that can be 77"),
@@ -76,6 +78,11 @@ def test_every_form_gives_the_same_rows_once(toy, take, name):
 def test_a_doubt_is_named_and_nothing_is_guessed(toy, take, text, line, cause):
     (skipped,) = take(text)["skipped"]
     assert cause in skipped["reason"] and skipped["line"] == line and not stored(toy)
+
+
+def test_a_broken_markdown_table_is_named(take):
+    (skipped,) = take("| variant | shape | time (us) |\n|---|---|\n| v1 | S1 | 5 |\n", "t.md")["skipped"]
+    assert "one `---` for each heading" in skipped["reason"] and skipped["line"] == 2
 
 
 def test_a_table_that_grows_adds_only_its_new_lines(toy, take):
