@@ -227,7 +227,13 @@ def _edit(edit: Edit) -> EditFromBase:
 
 
 def _latency(figure: Figure) -> tuple[float, str, str, bool, Config]:
-    return figure.latency_us, figure.basis.evidence, figure.basis.protocol, figure.current, figure.config
+    return (
+        figure.latency_us,
+        figure.basis.evidence,
+        figure.basis.protocol,
+        figure.current,
+        dict(figure.config),
+    )
 
 
 def _version(version: Version) -> StoredVersion:

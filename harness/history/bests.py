@@ -15,6 +15,7 @@ from harness.results.rows import Row
 def bests_of(scope: Scope) -> dict[str, Figure]:
     memo, key = scope.memo("bests"), digest(ascii(list(scope.keys.values())))
     if (saved := memo.get(key)) is None:
+        scope.archive.registry.make_room()
         saved = memo.put(key, {shape.name: found for shape in scope.shapes if (found := _best(scope, shape))})
         memo.save()
         scope.archive.registry.make_room()

@@ -1,8 +1,9 @@
 """What each variant's own rows come to on one device. It is kept until those rows or the file change."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from harness.history.detail import failure_groups
@@ -14,7 +15,8 @@ from harness.results.rows import Row
 
 Untimed = Literal["failed", "scored", "tested", "untried"]
 _VARIANTS_AT_ONCE = 250
-_basis = cache(Basis)
+# The same few recur in most variants, and can share their memory.
+_basis, _config = cache(Basis), lru_cache(10_000)(json.loads)
 
 
 class Failures(NamedTuple):
@@ -76,22 +78,26 @@ def _untimed(rows: list[Row], uploads: list[Row], scores: Figures) -> Untimed:
     return "tested" if any(row.status == "ok" for row in (*rows, *uploads)) else "untried"
 
 
-def _encode(found: Tally) -> list[Any]:
+def _encode(found: Tally) -> str:
+    """As text, since thousands of them as lists would take ten times the memory."""
+
     def plain(figures: Figures) -> list[Any]:
-        return [(*one.basis, one.latency_us, one.current, one.config) for one in figures.values()]
+        return [(*one.basis, one.latency_us, one.current, json.dumps(one.config)) for one in figures.values()]
 
     by_shape = {shape: plain(figures) for shape, figures in found.by_shape.items()}
-    return [by_shape, plain(found.together), plain(found.ranked), *found[3:]]
+    return json.dumps(
+        [by_shape, plain(found.together), plain(found.ranked), *found[3:]], separators=(",", ":")
+    )
 
 
-def _decode(saved: list[Any]) -> Tally:
+def _decode(saved: str) -> Tally:
     def figures(listed: list[Any]) -> Figures:
         return {
-            (basis := _basis(stage, protocol)): Figure(latency_us, basis, current, config, ())
+            (basis := _basis(stage, protocol)): Figure(latency_us, basis, current, _config(config), ())
             for stage, protocol, latency_us, current, config in listed
         }
 
-    by_shape, together, ranked, statuses, failures, untimed = saved
+    by_shape, together, ranked, statuses, failures, untimed = json.loads(saved)
     return Tally(
         {shape: figures(listed) for shape, listed in by_shape.items()},
         figures(together),

@@ -83,6 +83,7 @@ class RowTable:
         """A number for each row's code, from 1. It is 0 for a row that has none."""
         column = self._columns["code"]
         numbers = _numbers(column.dictionary_encode().indices, np.int32) + 1
+        pa.default_memory_pool().release_unused()  # Arrow would keep the hash table's memory
         return np.where(_numbers(pc.binary_length(column), np.int32) > 0, numbers, 0)[self._order]
 
     @property

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import gc
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -104,6 +105,7 @@ class Registry:
         if len(self._loaded) + len(self._versions) > _MOST_HELD:
             self._loaded.clear()
             self._versions.clear()
+            gc.collect(0)  # parsing leaves cycles, and a command may have put off collecting them
 
     def sparingly(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
