@@ -1,8 +1,8 @@
 """How many of these folders' CUDA submissions build with the stand-in for torch's headers?
 
 Takes each `load_inline` whose arguments can be read from the text, and builds it with nvcc for an H100.
-Nothing is run, so it needs no GPU. Of those that build here at all, 80% must do so with the stand-in. The first
---compare of them are built with torch's own headers too, and their machine code must be the same.
+Nothing is run, so it needs no GPU. Of those that build here at all, 80% must do so with the stand-in. The
+first --compare of them are built with torch's own headers too, and their machine code must be the same.
 """
 
 import argparse
