@@ -3,6 +3,7 @@
 Every job gets a fresh process, as it does at the judge.
 """
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,8 @@ from harness.targets.processes import ForkServer, WorkerProcess
 from harness.targets.target import as_they_finish
 from harness.worker.messages import Setup
 
+_TORCH_IN_CPP = re.compile(r"\b(?:torch|at)::")
+_AT_RUN_TIME = ("wrong", "runtime_error", "crash")
 _LIGHT_S = 0.012  # to make an input and check an output
 
 
@@ -36,19 +39,40 @@ class LocalTarget:
         self._guard = threading.Lock()
         self._workers: dict[WorkerProcess, int] = {}  # all that live, with the number of their device
         self._light_shapes: set[str] = set()
+        self._stand_in_suffices: dict[str, bool] = {}  # by variant
         self._closed = False
 
     def evaluate(self, jobs: Iterable[Job]) -> Iterator[Measurement]:
         return as_they_finish(lambda job: self._threads.submit(self.measure, job), jobs, lambda: self._width)
 
     def measure(self, job: Job) -> Measurement:
+        """Until a variant has passed with the stand-in for torch's headers, it fails only with the real."""
+        variant = job.candidate.label
+        if job.stage != "screen" or not _TORCH_IN_CPP.search(job.candidate.source):
+            return self._run(job)
+        if self._stand_in_suffices.get(variant) is False:
+            return self._run(job, with_real_headers=True)
+        measurement = self._run(job)
+        if measurement.status == "ok":
+            self._stand_in_suffices[variant] = True
+        elif measurement.status in _AT_RUN_TIME and not self._stand_in_suffices.get(variant):
+            measurement = self._run(job, with_real_headers=True)
+            if measurement.status == "ok":
+                self._stand_in_suffices[variant] = False
+        return measurement
+
+    def _run(self, job: Job, with_real_headers: bool = False) -> Measurement:
         with self._guard:
             if self._closed:
                 raise InterruptedError
             load = Counter(self._workers.values())
             # Finalists all meet on the first card, since even like cards differ.
             number = 0 if job.stage == "confirm" else min(range(len(self._setups)), key=load.__getitem__)
-            setup = replace(self._setups[number], is_light=job.shape.key in self._light_shapes)
+            setup = replace(
+                self._setups[number],
+                is_light=job.shape.key in self._light_shapes,
+                with_real_headers=with_real_headers,
+            )
             worker = WorkerProcess(self._server, setup, job)
             self._workers[worker] = number
         try:

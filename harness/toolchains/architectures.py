@@ -43,6 +43,14 @@ def with_one_nvidia_flag(flags: Sequence[str], listed: str, arch: str) -> list[s
     return [*kept, f"-gencode=arch={source},code={code}"]
 
 
+def with_all_nvidia_flags(flags: Sequence[str], listed: str) -> list[str] | None:
+    """As torch would give them, if they name architectures. A source must compile for each, used or not."""
+    if given := _NVIDIA_FLAG.findall(" ".join(flags)):
+        return list(flags) if _built_by_flags(given) else None
+    named = [f"-gencode=arch={source},code={code}" for source, code in _built_by_list(listed)]
+    return [*flags, *named] if named else None
+
+
 def _built_by_flags(given: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Pairs of the architecture that the source is compiled for, and of what the library then holds."""
     codes = " ".join(value for option, value in given if option in ("-code", "--gpu-code"))

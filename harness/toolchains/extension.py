@@ -17,6 +17,7 @@ class Extension:
     host_flags: tuple[str, ...] = ()
     is_python_module: bool = True
     has_torch_headers: bool = False  # torch puts its own above each source
+    is_built_by_cxx: bool = False  # the kernels were given as `cpp_sources`
 
     @property
     def host_preprocessor_flags(self) -> list[str]:
@@ -31,7 +32,7 @@ def extension_of(given: Mapping[str, Any]) -> Extension:
         names = [functions] if isinstance(functions, str) else functions
         definitions = "".join(f'm.def("{name}", {name});\n' for name in names)
         host += f"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{\n{definitions}}}"
-    if not device.strip() and "__global__" in host:  # such a file sets CXX to the GPU's compiler
+    if is_built_by_cxx := not device.strip() and "__global__" in host:
         device, host, given = host, "", {**given, "extra_cuda_cflags": given.get("extra_cflags")}
     common = [f"-DTORCH_EXTENSION_NAME={given['name']}"]
     common += [f"-I{os.path.abspath(path)}" for path in given.get("extra_include_paths") or ()]
@@ -43,6 +44,7 @@ def extension_of(given: Mapping[str, Any]) -> Extension:
         host_flags=(*common, *_words(given.get("extra_cflags"))),
         is_python_module=given.get("is_python_module", True),
         has_torch_headers=not given.get("no_implicit_headers"),
+        is_built_by_cxx=is_built_by_cxx,
     )
 
 

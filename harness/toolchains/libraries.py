@@ -12,7 +12,7 @@ SETTING = "HARNESS_AITER"
 def find_aiter() -> Path | None:
     if not (chosen := os.environ.get(SETTING)):
         return None
-    if not (folder := Path(chosen).expanduser()).joinpath("aiter/ops/triton").is_dir():
+    if not (folder := Path(chosen).expanduser().absolute()).joinpath("aiter/ops/triton").is_dir():
         raise UserError(f"{SETTING} is {chosen!r}, which is no checkout of aiter: it lacks aiter/ops/triton")
     return folder
 

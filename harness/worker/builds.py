@@ -45,7 +45,7 @@ class Builds:
         watch: DependencyWatch,
         emulation: Emulation | None,
     ) -> None:
-        self._folder, self._may_skip_headers = folder, job.stage == "screen"
+        self._folder, self._may_skip_headers = folder, job.stage == "screen" and not setup.with_real_headers
         self._lease, self._watch, self._emulation = lease, watch, emulation
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}

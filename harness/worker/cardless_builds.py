@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -31,6 +32,8 @@ from harness.worker.unreached_sources import unreached_extensions
 
 # A source that the file did not build may be meant for another GPU. These errors would stand there too.
 _ON_ANY_GPU = re.compile(r"""error: (?:expected |.*identifier ['"](?!_|cuda|hip))""")
+# Its AMD machines have clang++ for CXX.
+_NO_CXX = "its kernel is in `cpp_sources`, which the judge gives to g++ unless the file sets CXX"
 
 
 class CardlessBuilds:
@@ -43,7 +46,8 @@ class CardlessBuilds:
                 Emulator(self._hip.runtime(), equivalents.run_machine_code) if self.is_amd else None
             )
         self._attempted: list[Extension] = []
-        self._last_rejection: tuple[Extension, CompileError] | None = None
+        self._lines_run: set[int] = set()  # of the file, on the way to a build
+        self._failed: dict[CompileError, str] = {}  # with the extension's name
 
     def load_inline(
         self,
@@ -52,17 +56,21 @@ class CardlessBuilds:
         around_operators: Callable[[], AbstractContextManager[object]],
     ) -> Any:
         extension, kernels_before = extension_of(given), len(self._findings.kernels)
+        stack = traceback.walk_stack(sys._getframe())
+        self._lines_run |= {line for frame, line in stack if frame.f_globals.get("__name__") == "submission"}
+        if extension.is_built_by_cxx and not self.is_amd and "nvcc" not in os.environ.get("CXX", ""):
+            self._findings.remarks.append(_NO_CXX)
         try:
             emulated = self.build(extension)
         except Rejected as rejection:
             self._findings.rejections.append(str(rejection))
-            self._last_rejection = extension, CompileError(str(rejection))
-            raise self._last_rejection[1] from None
+            self._failed[error := CompileError(str(rejection))] = extension.name
+            raise error from None
         except NotEmulated as lack:
             if len(self._findings.kernels) == kernels_before:
                 self._findings.not_compiled.append(str(lack))
             emulated = None
-        self._forgive_a_first_try(extension)
+        self._forgive_earlier_tries(extension)
         if emulated is None:
             self._findings.skip(EXTENSION)
             return Absent(EXTENSION, Findings())
@@ -74,7 +82,7 @@ class CardlessBuilds:
 
     def build_unreached(self, source: str, namespace: Mapping[str, Any]) -> Iterator[str]:
         """Builds the sources that the run did not. Yields why any failed, unless it is surely wrong."""
-        for extension in unreached_extensions(source, namespace):
+        for extension in unreached_extensions(source, namespace, self._lines_run):
             if any(_holds(one, extension) for one in self._attempted):
                 continue
             try:
@@ -89,13 +97,16 @@ class CardlessBuilds:
                 else:
                     yield f"a source that this run did not reach is not compiled: {error}"
 
-    def _forgive_a_first_try(self, extension: Extension) -> None:
+    def _forgive_earlier_tries(self, extension: Extension) -> None:
         """A file may try a build, and on its failure make the same one in another way."""
-        if self._last_rejection:
-            failed, error = self._last_rejection
-            if sys.exception() is error or failed.name == extension.name:
-                self._findings.rejections.pop()
-                self._last_rejection = None
+        handled, error = [], sys.exception()
+        while error:
+            handled.append(error)
+            error = error.__context__
+        for failure, name in list(self._failed.items()):
+            if failure in handled or name == extension.name:
+                self._findings.rejections.remove(str(failure))
+                del self._failed[failure]
 
     def build(self, extension: Extension, to_run: bool = True) -> Path | None:
         """Returns a library for the emulator, if there can be one."""

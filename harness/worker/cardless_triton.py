@@ -17,7 +17,7 @@ from harness.worker.findings import Findings
 # Each release adds and drops names, options and patterns that its passes accept.
 _OF_THE_VERSION = re.compile(
     r"AttributeError|has no attribute|unexpected keyword|unrecognised|PassManager|not supported|"
-    r"Unsupported|ptxas|OutOfResources|missing \d+ required"
+    r"Unsupported|ptxas|OutOfResources"
 )
 
 

@@ -12,9 +12,7 @@ from harness.worker.snapshot import WrongAnswer
 # The judge's Python may be newer than this one, and another check has its grammar.
 _OF_THIS_MACHINE = (OSError, NotImplementedError, MemoryError, SyntaxError)
 _OF_A_STAND_IN = (TypeError, AttributeError, ImportError)
-_NO_CARD = re.compile(
-    r"CUDA|NVIDIA driver|No \w+ GPUs|\b[Mm]eta\b|SimpleNamespace|'Card'|Mock|Absent|'(?:torch|triton)[\w.]*'"
-)
+_NO_CARD = re.compile(r"CUDA|NVIDIA driver|No \w+ GPUs|\b[Mm]eta\b|SimpleNamespace|'Card'|Mock|Absent")
 _SHOWN = 3
 
 
@@ -34,6 +32,8 @@ def why_unchecked(error: BaseException, findings: Findings, absent_libraries: Se
         return None
     if isinstance(error, ModuleNotFoundError):
         return f"the Python module {error.name} is not installed here"
+    if isinstance(error, AttributeError | ImportError) and re.search(r"'(?:torch|triton)[\w.]*'", str(error)):
+        return f"a name is misspelt, or is only in the judge's version of a library ({_named(error)})"
     if isinstance(error, _OF_THIS_MACHINE) or _NO_CARD.search(str(error)):
         return f"it needs something of the judge's machine or its card ({_named(error)})"
     if absent_libraries and isinstance(error, _OF_A_STAND_IN):

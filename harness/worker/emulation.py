@@ -20,7 +20,7 @@ from torch import Tensor, UntypedStorage
 from harness.records import Status
 from harness.toolchains.errors import Fault
 from harness.toolchains.gfx950.emulator import describe_schedule
-from harness.toolchains.libraries import equivalents_file
+from harness.toolchains.libraries import SETTING, equivalents_file, find_aiter
 from harness.worker.absent_libraries import AbsentLibraries
 from harness.worker.backend import CpuBackend
 from harness.worker.cardless_builds import CardlessBuilds
@@ -35,6 +35,11 @@ from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import tensors
 from harness.worker.verify import Kernel
 
+_UNLIKE_THE_CPU = {
+    "torch's autocast for the card": r"autocast",
+    "the card's alignment": r"(?:data_ptr|intptr_t)[^;\n]*(?:% *(?:128|256|512)|& *(?:127|255|511))\b",
+}
+
 
 class Emulation(CpuBackend):
     def __init__(
@@ -43,6 +48,7 @@ class Emulation(CpuBackend):
         super().__init__(setup.problem.timing)
         self._device, self._building = setup.device, building
         self._problem_text = "".join(setup.problem.files.values())
+        self._home, self._triton_cache = scratch / "home", setup.cache / "triton"
         self.findings = Findings()
         self.stands_for_the_judge = "stands for" in setup.device.environment
         self.place = "cpu"  # or `meta`, for inputs that are too large to make
@@ -66,6 +72,14 @@ class Emulation(CpuBackend):
     def install(self, source: str) -> None:
         """Changes the process for good, so it is for a worker alone."""
         self._source = source
+        self.findings.unanswered += [
+            name for name, sign in _UNLIKE_THE_CPU.items() if re.search(sign, source)
+        ]
+        if checkout := find_aiter():
+            os.environ[SETTING] = str(checkout)
+        # Many files clear the judge's caches under its home, and here those would be the user's own.
+        self._home.mkdir()
+        os.environ.update(HOME=str(self._home), TRITON_CACHE_DIR=str(self._triton_cache))
         for name in ("TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "TRITON_INTERPRET"):
             os.environ.pop(name, None)  # the user's own, which the judge does not have
         if re.search("triton|aiter", source + self._problem_text) and importlib.util.find_spec("triton"):

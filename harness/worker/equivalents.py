@@ -45,8 +45,9 @@ class Equivalents:
             try:
                 answer = equivalent(*args, **kwargs)
             except Exception:  # it covers only the usual calls
+                answer = original(*args, **kwargs)
                 findings.skip(name)
-                return original(*args, **kwargs)
+                return answer
             findings.stood_in.append(name)
             findings.with_unchecked_settings += [name] * is_compiled_too
             return answer

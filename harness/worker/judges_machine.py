@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,10 +50,9 @@ class JudgesMachine:
             raise PermissionError("a check without the card runs no other program")
 
     def _is_the_files_call(self) -> bool:
-        """Directly, or through the standard library."""
-        frame = sys._getframe()
-        while frame.f_back and (name := frame.f_globals.get("__name__", "")) != "submission":
+        """Directly, through the standard library, or in a thread that runs nothing but that."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            name = frame.f_globals.get("__name__", "")
             if name != __name__ and name.partition(".")[0] not in sys.stdlib_module_names:
-                break
-            frame = frame.f_back
-        return frame.f_globals is self.namespace
+                return frame.f_globals is self.namespace
+        return True

@@ -21,6 +21,7 @@ class Setup:
     cache: Path
     limits: Limits
     is_light: bool = False  # making and checking an input is known to be too brief to disturb screening
+    with_real_headers: bool = False  # even while screening
 
 
 @dataclass(frozen=True)

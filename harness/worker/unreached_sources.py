@@ -3,7 +3,9 @@
 import ast
 import contextlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from torch.utils.cpp_extension import load_inline
@@ -12,32 +14,55 @@ from harness.toolchains.extension import Extension, extension_of
 
 _SIGNATURE = inspect.signature(load_inline)
 _DECIDING = ("cpp_sources", "cuda_sources", "functions", "extra_cflags", "extra_cuda_cflags")
-_PLAIN = (str, int, float, list, tuple, dict, type(None))
-_METHODS_OF_TEXT = ("format", "join", "replace", "strip", "split")
+_PLAIN = (str, int, float, list, tuple, dict)
+_METHODS_OF_TEXT = ("format", "join", "replace", "strip", "split", "encode")
 
 
-def unreached_extensions(source: str, namespace: Mapping[str, Any]) -> Iterator[Extension]:
-    """Each `load_inline` whose arguments are known without running the file, then each text with a kernel.
+def unreached_extensions(
+    source: str, namespace: Mapping[str, Any], lines_run: Collection[int] = ()
+) -> Iterator[Extension]:
+    """Each other `load_inline` whose arguments are certain, then each text with a kernel.
 
-    Those have no name, and may be meant for hiprtc or the like.
+    Those have no name, and may be a pattern, or be meant for hiprtc or the like.
     """
     nodes = sorted(
-        (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Assign | ast.Call)),
-        key=lambda node: (node.lineno, node.col_offset),
+        (node for node in ast.walk(ast.parse(source)) if hasattr(node, "lineno")),
+        key=attrgetter("lineno", "col_offset"),
     )
-    known = {
-        name: value for name, value in namespace.items() if isinstance(value, _PLAIN) and name[:2] != "__"
-    }
+    changing = _changing_names(nodes)
+    known = {name: one for name, one in namespace.items() if isinstance(one, _PLAIN) and name not in changing}
+    texts = list(namespace.values())
     for node in nodes:
         with contextlib.suppress(Exception):  # whatever cannot be worked out is left alone
             if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
-                if namespace.get(target.id) is None:
-                    known[target.id] = _value(node.value, known)
-            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("load_inline"):
+                texts.append(value := _value(node.value, known))
+                known |= {} if target.id in changing else {target.id: value}
+            elif isinstance(node, ast.Call) and _is_unreached_build(node, lines_run):
                 yield _extension(node, known)
-    for text in list(known.values()):
-        if isinstance(text, str) and "__global__" in text:
+    for text in dict.fromkeys(one for one in texts if isinstance(one, str) and "__global__" in one):
+        if text != namespace.get("__doc__"):
             yield Extension("", text, "")
+
+
+def _is_unreached_build(call: ast.Call, lines_run: Collection[int]) -> bool:
+    lines = range(call.lineno, (call.end_lineno or 0) + 1)
+    return ast.unparse(call.func).endswith("load_inline") and not any(line in lines for line in lines_run)
+
+
+def _changing_names(nodes: Sequence[ast.AST]) -> set[str]:
+    """Those that are bound more than once, in any scope, or changed in place."""
+    bound = Counter(
+        node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    names = {name for name, count in bound.items() if count > 1}
+    for node in nodes:
+        if isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif (isinstance(node, ast.Attribute) and node.attr not in _METHODS_OF_TEXT) or (
+            isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
+        ):
+            names.add(getattr(node.value, "id", ""))
+    return names
 
 
 def _extension(call: ast.Call, known: Mapping[str, Any]) -> Extension:

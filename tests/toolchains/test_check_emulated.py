@@ -1,8 +1,10 @@
 """`harness check --target emulate`, as a user runs it on a HIP variant."""
 
+from pathlib import Path
+
 import pytest
 from emulated import hip_kernel, needs_clang, shared_cache
-from toy import python_kernel
+from toy import finish, python_kernel
 
 pytestmark = pytest.mark.slow
 
@@ -102,6 +104,14 @@ def test_a_file_runs_no_other_program(toy):
     assert case["status"] == "compiled" and "the command `touch" in case["message"] and not mark.exists()
 
 
+def test_a_file_that_clears_the_judges_caches_leaves_the_users_alone(toy):
+    (kept := Path.home() / ".triton" / "mine").mkdir(parents=True, exist_ok=True)
+    clearing = "import shutil, os\nshutil.rmtree(os.path.expanduser('~/.triton'), ignore_errors=True)"
+    toy.add("v1", python_kernel(top=clearing))
+    result = finish(toy.start("check", "v1", "--gpu", "L4", "--target", "emulate", "--shape", "S1"))
+    assert result.status == 0 and kept.exists()
+
+
 @needs_clang
 def test_a_fault_counts_only_if_it_came_before_any_skipped_work(toy):
     faulty = hip_kernel("out[i] = x[i + 1];", header="from aiter import gemm", python="gemm(out)")
@@ -174,6 +184,7 @@ def test_a_file_with_torchs_types_is_emulated(toy, build):
 
 
 BUILD = 'load_inline("toy", DECLARED, SOURCE + "TAIL", functions=["run"])'
+WITH_TAIL = BUILD.replace('"TAIL"', "tail")
 FALLING_BACK = "\nmodule = type('Torch', (), {'run': lambda x, y: 2 * x + y})"
 
 
@@ -185,6 +196,8 @@ FALLING_BACK = "\nmodule = type('Torch', (), {'run': lambda x, y: 2 * x + y})"
         (f"def later():\n    return {BUILD}{FALLING_BACK}", "compile_error"),
         (f"import no_such_module\nmodule = {BUILD}", "compile_error"),
         (f"try:\n    {BUILD}\nexcept Exception:\n    module = {BUILD.replace('TAIL', '')}", "ok"),
+        (f"for tail in ('TAIL', ' TAIL', ''):\n    try: module = {WITH_TAIL}\n    except: pass", "ok"),
+        (f"tail = 'TAIL'\ntail = str()\ndef later(): {WITH_TAIL}{FALLING_BACK}", "ok"),
     ],
 )
 def test_a_source_that_does_not_compile_fails_wherever_it_is_unless_it_is_replaced(toy, build, status):

@@ -73,6 +73,19 @@ def test_only_the_sources_own_errors_count_against_it(source, host, verdict, mes
 
 @needs_nvcc
 @pytest.mark.slow
+def test_a_source_must_compile_for_every_architecture_that_it_names():
+    source, own = (
+        '__global__ void k() { asm("wgmma.fence.sync.aligned;"); }',
+        "-gencode=arch=compute_90a,code=sm_90a",
+    )
+    assert builder().compile(extension(source, extra_cuda_cflags=[own], no_implicit_headers=True)).kernels
+    both = [own, "-gencode=arch=compute_80,code=sm_80"]
+    with pytest.raises(Rejected, match="sm_80"):
+        builder().compile(extension(source, extra_cuda_cflags=both, no_implicit_headers=True))
+
+
+@needs_nvcc
+@pytest.mark.slow
 def test_the_stand_in_gives_the_machine_code_of_torchs_own_headers():
     source = """
         template <typename T> __global__ void mix(const T* x, T* out, float scale, int n) {

@@ -43,6 +43,7 @@ def outcomes(module, operators):
         lambda: (module.twice(4), module.twice("ab")),
         lambda: module.twice(1, 2),
         lambda: module.address(2**63 + 5),
+        lambda: module.sizes(x.view(3, 4)),
         lambda: module.throws(),
         lambda: module.catches(x),
         added,

@@ -193,3 +193,10 @@ def test_a_cuda_source_is_screened_with_the_stand_in(toy):
     toy.env["NVCC_PREPEND_FLAGS"] = f"-I{toy.folder}"
     toy.tune()
     assert list(toy.rows(stage="screen").status) == ["ok"], list(toy.rows().message)
+
+
+def test_a_failure_with_the_stand_in_is_checked_without_it_until_the_variant_has_passed(toy):
+    toy.add("typed", WITH_TORCHS_TYPES.replace("  return out;", "  TORCH_CHECK(false); return out;"))
+    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.tune("--trials", "1")
+    assert list(toy.rows(stage="screen").message) == ["error: the real headers"]

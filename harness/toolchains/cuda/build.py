@@ -12,7 +12,7 @@ from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
-from harness.toolchains.architectures import with_one_nvidia_flag
+from harness.toolchains.architectures import with_all_nvidia_flags, with_one_nvidia_flag
 from harness.toolchains.cuda.nvcc import Nvcc
 from harness.toolchains.cuda.resources import Resources, read_resources
 from harness.toolchains.errors import NotEmulated, Rejected
@@ -82,6 +82,7 @@ class Builder:
 
     def build(self, extension: Extension, arch_list: str, with_real_headers: bool) -> Compiled:
         flags = [*COMMON_NVCC_FLAGS, *with_one_nvidia_flag(extension.device_flags, arch_list, self._arch)]
+        as_named = with_all_nvidia_flags(extension.device_flags, arch_list)
         host_flags = extension.host_preprocessor_flags
         common = ["-w", "-Xcompiler=-fPIC", f"-isystem={sysconfig.get_path('include')}"]
         if with_real_headers:
@@ -102,10 +103,15 @@ class Builder:
                 standard = [] if any(re.match(r"--?std", flag) for flag in own) else ["-std=c++20"]
                 commands.append([*common, *standard, *own, file])
             expanded = [self._expanded(bench, command) for command in commands]
-            key = digest(canonical_json([self._nvcc.version, self._arch, commands, expanded]))
+            key = digest(canonical_json([self._nvcc.version, self._arch, commands, expanded, as_named]))
             compiled = Compiled(self._cache / key)
             with lock_cache_entry(report := compiled.folder / "report.json"):
                 if not report.exists():
+                    if as_named and {*as_named} != {*flags} - {*COMMON_NVCC_FLAGS}:
+                        others = [word for word in commands[0] if word not in flags]
+                        self._run(
+                            bench, *COMMON_NVCC_FLAGS, *as_named, *others, "-fatbin", "-o", "all.fatbin"
+                        )
                     log = self._make(bench, commands, compiled)
                     write_atomically(report, json.dumps({"arch": self._arch, "log": log}).encode())
         return compiled
@@ -138,6 +144,8 @@ class Builder:
         first = log.partition("\n")[0]
         if header := _MISSING_HEADER.search(first):
             return NotEmulated(f"the header {header[1] or header[2]} is not on this machine")
+        if re.search(r"Unsupported gpu architecture '\w+_(?:[3-6]\d|7[02])'", first):
+            return Rejected(f"{first}\nThe judge has CUDA 13, which builds for nothing older than sm_75.")
         if _OF_THE_VERSION.search(first) or (not self._is_the_judges_version and _NEWER.search(first)):
             return NotEmulated(f"nvcc {self._nvcc.version} fails where the judge's compiler may not\n{first}")
         return Rejected(log)

@@ -135,6 +135,10 @@ def require_tensor(value: object) -> Tensor:
     return value if isinstance(value, Tensor) else refuse_argument(value)
 
 
+def no_tensor() -> Tensor:
+    return torch.empty(0)
+
+
 def require_dtype(tensor: Tensor, dtype: torch.dtype) -> None:
     if tensor.dtype != dtype:
         fail(f"expected scalar type {dtype} but found {tensor.dtype}")

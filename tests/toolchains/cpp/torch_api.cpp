@@ -59,6 +59,13 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("twice", [](int value) { return 2 * value; });
   m.def("twice", [](std::string text) { return text + text; });
   m.def("address", [](uintptr_t address) { return address; });
+  m.def("sizes", [](torch::Tensor x) {
+    const int64_t* strides = x.strides().data();
+    std::vector<int64_t> all(x.sizes().begin(), x.sizes().end());
+    static torch::Tensor workspace;
+    all.insert(all.end(), {strides[0], workspace.numel(), workspace.defined()});
+    return all;
+  });
   m.def("throws", [] { throw std::runtime_error("thrown"); });
   m.def("catches", [](torch::Tensor x) {
     try {

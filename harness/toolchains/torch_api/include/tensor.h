@@ -28,17 +28,17 @@ class Tensor {
   int64_t numel() const { return method("numel").as<int64_t>(); }
   int64_t size(int64_t dim) const { return method("size", {dim}).as<int64_t>(); }
   int64_t stride(int64_t dim) const { return method("stride", {dim}).as<int64_t>(); }
-  IntArrayRef sizes() const { return method("size").as<IntArrayRef>(); }
-  IntArrayRef strides() const { return method("stride").as<IntArrayRef>(); }
+  const IntArrayRef& sizes() const { return kept(method("size").as<IntArrayRef>()); }
+  const IntArrayRef& strides() const { return kept(method("stride").as<IntArrayRef>()); }
   int64_t storage_offset() const { return method("storage_offset").as<int64_t>(); }
   int64_t element_size() const { return method("element_size").as<int64_t>(); }
   size_t nbytes() const { return numel() * element_size(); }
   bool is_contiguous() const { return method("is_contiguous").as<bool>(); }
-  ScalarType scalar_type() const { return object_.attribute("dtype").as<ScalarType>(); }
+  ScalarType scalar_type() const { return attribute("dtype").as<ScalarType>(); }
   ScalarType dtype() const { return scalar_type(); }
-  Device device() const { return object_.attribute("device").as<Device>(); }
+  Device device() const { return attribute("device").as<Device>(); }
   DeviceIndex get_device() const { return device().index(); }
-  bool is_cuda() const { return object_.attribute("is_cuda").as<bool>(); }
+  bool is_cuda() const { return attribute("is_cuda").as<bool>(); }
   TensorOptions options() const { return TensorOptions(scalar_type()).device(device()); }
 
   void* data_ptr() const { return reinterpret_cast<void*>(method("data_ptr").as<uint64_t>()); }
@@ -93,10 +93,21 @@ class Tensor {
 
  private:
   using Arguments = std::initializer_list<Object>;
-  Object method(const char* name, Arguments arguments = {}) const { return object_.attribute(name)(arguments); }
+  // In torch, a tensor that is not defined has the sizes of an empty one.
+  Object attribute(const char* name) const { return (defined() ? object_ : call("no_tensor")).attribute(name); }
+  Object method(const char* name, Arguments arguments = {}) const { return attribute(name)(arguments); }
   Tensor made(const char* name, Arguments arguments = {}) const { return Tensor(method(name, arguments)); }
   Tensor& changed(const char* name, Arguments arguments = {}) const {
     return method(name, arguments), const_cast<Tensor&>(*this);
+  }
+
+  // Torch's sizes outlive the call, and two calls give iterators of one range. So each list is made once.
+  static const IntArrayRef& kept(const IntArrayRef& numbers) {
+    static auto& lists = *new std::vector<const IntArrayRef*>;
+    Lock lock;
+    for (const IntArrayRef* list : lists)
+      if (*list == numbers) return *list;
+    return *lists.emplace_back(new IntArrayRef(numbers));
   }
 
   Object object_;
