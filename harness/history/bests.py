@@ -15,7 +15,6 @@ from harness.results.rows import Row
 def bests_of(scope: Scope) -> dict[str, Figure]:
     memo, key = scope.memo("bests"), digest(ascii(list(scope.keys.values())))
     if (saved := memo.get(key)) is None:
-        scope.archive.registry.make_room()
         saved = memo.put(key, {shape.name: found for shape in scope.shapes if (found := _best(scope, shape))})
         memo.save()
         scope.archive.registry.make_room()
@@ -25,6 +24,7 @@ def bests_of(scope: Scope) -> dict[str, Figure]:
 def _best(scope: Scope, shape: Shape) -> list[Any] | None:
     """Weaker evidence is most of the rows, so it is indexed only where there is no stronger."""
     table = scope.archive.table
+    scope.archive.registry.make_room()
     here = table.timed & table.labels("device").among([scope.device])
     here &= table.labels("shape_args").among([shape.key])
     for strength in sorted(set(STRENGTH.values())):

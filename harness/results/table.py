@@ -55,6 +55,7 @@ class RowTable:
         if len(self._columns["id"].unique()) < len(self._columns["id"]):
             self._keep(self._without_copies())
         self._keep(np.argsort(self.times_us, kind="stable"))
+        pa.default_memory_pool().release_unused()  # Arrow would keep the memory in which it compared the ids
 
     def __len__(self) -> int:
         return len(self._order)
