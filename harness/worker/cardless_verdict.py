@@ -24,7 +24,7 @@ def why_unchecked(error: BaseException, findings: Findings, absent_libraries: Se
     """Why the error says nothing against the file, if it does not."""
     if isinstance(error, Fault):  # the emulator stops at the first skipped work, so this came before
         return None if not findings.unanswered and not findings.skipped_earlier else _gaps(findings, error)
-    if findings.lacks:
+    if findings.lacks and EXTENSION not in findings.lacks[0]:
         return findings.lacks[0]
     if findings.has_gaps:
         return _gaps(findings, error)
