@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from harness.importer.rows import WHOLE_SUBMISSION, ShapeOutcome, findings_of
+from harness.importer.rows import ShapeOutcome, findings_of, outcome_of_whole
 from harness.kernelbot.board import Board, remembered_board
 from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json
-from harness.records import Status, canonical_json, digest
+from harness.records import canonical_json, digest
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row, code_columns, valid_text
 from harness.submit.submission import ASSEMBLED, Submission
@@ -38,7 +38,7 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
     findings = [one for one in findings_of(outcome.report, index.problem)[0] if one.shape.name]
     source, now = index.store.keep_source(entry.upload.source), datetime.now(UTC)
     rows = []
-    for one in (_of_whole(entry, outcome), *findings):
+    for one in (outcome_of_whole(entry.upload, outcome), *findings):
         columns: dict[str, Any] = {"variant": entry.note["name"], "candidate": source}
         extra = {**one.extra, "source": source, "edits": [], "upload": source}
         if (part := entry.note["serving"].get(one.shape.key)) and _speaks_of_part(entry, outcome, one):
@@ -67,18 +67,6 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
     stored = {row.id for row in index.rows if row.stage == "judge"}
     index.add([row for row in {row.id: row for row in rows}.values() if row.id not in stored])
     return rows
-
-
-def _of_whole(entry: QueueEntry, outcome: Outcome) -> ShapeOutcome:
-    upload, report = entry.upload, outcome.report
-    extra: dict[str, Any] = {"leaderboard": upload.board, "mode": upload.mode, "verdict": outcome.verdict}
-    if report.score_us:
-        extra["score_us"] = round(report.score_us, 9)
-    status: Status = "ok" if outcome.passed else report.failure.status if report.failure else "runtime_error"
-    if any(case.status == "wrong" for cases in report.cases.values() for case in cases.values()):
-        status = "wrong"
-    protocol = "judge/leaderboard" if upload.mode == "leaderboard" else "judge/benchmark"
-    return ShapeOutcome(WHOLE_SUBMISSION, protocol, status, None, outcome.message, extra, "")
 
 
 def _speaks_of_part(entry: QueueEntry, outcome: Outcome, finding: ShapeOutcome) -> bool:

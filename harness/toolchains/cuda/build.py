@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
+from harness.disk_cache import mark_used
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
 from harness.toolchains.architectures import with_all_nvidia_flags, with_one_nvidia_flag
@@ -106,6 +107,7 @@ class Builder:
             key = digest(canonical_json([self._nvcc.version, self._arch, commands, expanded, as_named]))
             compiled = Compiled(self._cache / key)
             with lock_cache_entry(report := compiled.folder / "report.json"):
+                mark_used(report)
                 if not report.exists():
                     if as_named and {*as_named} != {*flags} - {*COMMON_NVCC_FLAGS}:
                         others = [word for word in commands[0] if word not in flags]

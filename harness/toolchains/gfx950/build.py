@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.disk_cache import mark_used
 from harness.errors import UserError
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
@@ -222,4 +223,5 @@ def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
 def _making(product: Path) -> Iterator[bool]:
     """Whether it has yet to be made. Others that need the same product wait for this one."""
     with lock_cache_entry(product):
+        mark_used(product)
         yield not product.exists()
