@@ -92,7 +92,10 @@ def main(args: argparse.Namespace, scratch: Path) -> bool:
                 for shape, mean_us in zip(cases, means_us(run(source, "leaderboard", cases)), strict=True):
                     figures[shape.name].append(mean_us)
                     which = "assembled" if figures is whole else "alone"
-                    print(f"eval.py, leaderboard mode: {shape.name} {which} passed, {mean_us:.2f} µs", flush=True)
+                    print(
+                        f"eval.py, leaderboard mode: {shape.name} {which} passed, {mean_us:.2f} µs",
+                        flush=True,
+                    )
         for shape in unsettled:
             means = (statistics.fmean(figures[shape.name]) for figures in (whole, alone))
             print(
