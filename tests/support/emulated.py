@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import tempfile
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -58,9 +59,12 @@ def load_emulated(source):
     with (
         mock.patch.object(cpp_extension, "load_inline", load_inline),
         mock.patch.dict("os.environ"),
+        mock.patch.object(sys, "meta_path", [emulation.libraries, *sys.meta_path]),
         emulation.importing(vars(module)),
     ):
         exec(compile(source, "submission.py", "exec"), vars(module))
+    for name in [name for name in sys.modules if name.partition(".")[0] in emulation.libraries.imported]:
+        del sys.modules[name]  # other tests must find it missing
     return module, emulation
 
 
