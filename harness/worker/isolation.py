@@ -196,10 +196,12 @@ class Isolation:
             self._is_timing = False
         for namespace in self._namespaces:
             if not only_timers or any(namespace.owner is timer for timer in _TIMERS):
+                known = namespace.theirs  # undone at present, and due again at the variant's next call
                 namespace.find_changes()
                 if replaced := [name for name, value in namespace.theirs.items() if callable(value)]:
                     namespace.undo()
                     raise WrongAnswer(f"it replaced `{replaced[0]}` while it was being timed")
+                namespace.theirs = known
 
     def _apply(self) -> None:
         for index, value in self._their_values.items():

@@ -11,6 +11,7 @@ from variant_files import MEGABYTE, PROBLEM, S1, S2, fuzz, load, outcome, refusa
 from harness.errors import UserError
 from harness.variants.cache import VariantCache
 from harness.variants.settings import read_config
+from harness.variants.sources import Sources
 
 LAUNCH = "def launch(*arguments, **options):\n    return arguments, options\n"
 AUTOTUNE = "def autotune(configs, key=()):\n    return configs\n"
@@ -115,7 +116,7 @@ def test_the_cache_keeps_every_form(tmp_path):
     text = "A = (1, 2)  # tune S1,S2: None\nB = 4  # tune: 8\nC = 8  # tune: = 2 * B\nf(1)  # tune +w: 2"
     parsed, config = load(tmp_path, text), {"A": "None", "B": 8, "w": 2}
     for _ in range(2):
-        cached = VariantCache(tmp_path / "cache", PROBLEM).load("v1", parsed.path)
+        cached = VariantCache(tmp_path / "cache", PROBLEM).load("v1", parsed.path, Sources())
         assert cached.knobs == parsed.knobs and cached.render(S2, config) == parsed.render(S2, config)
 
 
