@@ -4,6 +4,7 @@ Runs KernelGuard on it, builds it from cold, and runs eval.py in test mode. Then
 it takes turns with each shape's winner alone, --repeats times: where a process's tensors lie moves a
 figure by a percent or two, so further turns go only to shapes that are still more than 2% behind.
 One turn takes over two minutes, since every sample waits for the judge's flush of 62.5 GiB.
+With --repeats 0, only the assembled file runs in leaderboard mode.
 EVALUATOR is problems/amd_202602 in a checkout of gpu-mode/reference-kernels.
 """
 
@@ -83,6 +84,10 @@ def main(args: argparse.Namespace, scratch: Path) -> bool:
         return statistics.fmean(whole[shape.name]) / statistics.fmean(alone[shape.name]) - 1
 
     unsettled = list(problem.shapes)
+    if not args.repeats:
+        figures_us = means_us(run(assembly.source, "leaderboard", unsettled))
+        print("eval.py passed in leaderboard mode, with µs:", *(f"{one:.2f}" for one in figures_us))
+        return guarded and cold_s < LONGEST_BUILD_S
     for turn in range(1, args.repeats + 1):
         for source, shapes, figures in (
             (assembly.source, unsettled, whole),
@@ -115,6 +120,6 @@ if __name__ == "__main__":
     parser.add_argument("evaluator", type=Path, metavar="EVALUATOR")
     parser.add_argument("--gpu", default="H100")
     parser.add_argument("--workspace", type=Path, default=ROOT)
-    parser.add_argument("--repeats", type=int, default=3, choices=range(1, 10))
+    parser.add_argument("--repeats", type=int, default=3, choices=range(10))
     with tempfile.TemporaryDirectory() as name:
         sys.exit(0 if main(parser.parse_args(), Path(name)) else 1)
