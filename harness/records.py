@@ -144,7 +144,7 @@ class Job:
 
     candidate: Candidate
     shape: Shape
-    stage: Literal["screen", "confirm", "check"]  # a check verifies and takes no time
+    stage: Literal["screen", "confirm", "check", "profile", "floor"]  # the worker has a file for each
     seed: int = 0  # moves the inputs, so that jobs see different values
     hopeless_us: float | None = None  # screening may stop once it is clearly slower than this
     samples: int | None = None  # of a confirmation; by default as many as the judge takes

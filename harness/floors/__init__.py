@@ -1,0 +1,1 @@
+"""The least time that a shape can take on a device."""

@@ -1,0 +1,1 @@
+"""Profiling a candidate, and saying what to try next."""
