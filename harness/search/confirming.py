@@ -19,7 +19,8 @@ from harness.variants.variant import Variant
 
 _FINALISTS = 3
 _MOST_FINALISTS = 5
-_WITHIN_REACH = 1.10  # screening's flush can misjudge one variant against another by this much
+# Screening can misjudge one variant against another by this much: through its flush, or its busy host.
+_WITHIN_REACH, _WITHIN_REACH_ON_THE_HOST = 1.10, 3.0
 _MOST_DRAWS = 4  # of new finalists, when the leader fails
 _SECOND_CHANCES = 4
 _NOISY = 1.15  # one candidate's slowest round over its fastest
@@ -55,6 +56,13 @@ def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result
     passed = [args for details in passes for args in details.get("tests", ())]
     served = (test for test in problem.tests if variant.serves(test, candidate.config))
     return replace(job, stress=not passes, tests=tuple(test for test in served if test.args not in passed))
+
+
+def reach(a: Result, b: Result) -> float:
+    """The factor by which screening may have misjudged two different variants."""
+    details = (row.details for row in (*a.rows, *b.rows))
+    on_the_host = any("launch_counted" in one or "launch_may_count" in one for one in details)
+    return _WITHIN_REACH_ON_THE_HOST if on_the_host else _WITHIN_REACH
 
 
 class Race:
@@ -194,10 +202,11 @@ class Race:
         screened = self._screened()
         finalists = list(islice(screened, _FINALISTS))
         for result in screened:
-            too_slow = mean_latency(result.rows) > _WITHIN_REACH * mean_latency(finalists[0].rows)
-            if too_slow or len(finalists) == _MOST_FINALISTS:
+            behind = mean_latency(result.rows) / mean_latency(finalists[0].rows)
+            if behind > _WITHIN_REACH_ON_THE_HOST or len(finalists) == _MOST_FINALISTS:
                 break
-            if all(result.variant is not one.variant for one in finalists):
+            is_new = all(result.variant is not one.variant for one in finalists)
+            if is_new and behind <= reach(result, finalists[0]):
                 finalists.append(result)
         earlier = self._own_best
         is_due = (

@@ -18,6 +18,9 @@ from harness.worker.snapshot import take_snapshot
 
 MIB = 2**20
 SCREEN_FLUSH_MIB = 1024
+# Screening launches more slowly than the judge does: compilers share the host, and the stand-in for torch's
+# headers goes through Python. So its flush may always grow to this many passes.
+_LEAST_PASSES = 8
 _CALLS_PER_GRAPH = 8
 _LEAST_US = 0.001  # noise can take a difference below zero
 _M_PERTURB = -6
@@ -41,20 +44,28 @@ class Call(NamedTuple):
 class Flush:
     """Pushes the inputs out of the caches. On a GPU it also hides the host's launch, while it runs."""
 
-    def __init__(self, kind: str, mib: int, device: str, most_passes: int = 1) -> None:
+    def __init__(self, kind: str, mib: int, device: str, judges_passes: int = 1) -> None:
+        """After `judges_passes`, it has lasted as long as the judge's."""
         self.name = f"{kind}-{mib}MiB"
         self._buffer = torch.empty(mib * MIB // 4, device=device)
-        self._write = self._buffer.normal_ if kind == "random" else self._buffer.zero_
-        self._passes, self._most_passes = 1, most_passes
+        self._write: Callable[[], object] = self._buffer.normal_ if kind == "random" else self._buffer.zero_
+        self._passes, self._judges_passes = 1, judges_passes
 
     def __call__(self) -> None:
         for _ in range(self._passes):
             self._write()
 
     def lengthen(self) -> bool:
-        """False once it lasts as long as the judge's: beyond that, the judge counts the host's time too."""
-        before, self._passes = self._passes, min(self._passes * 2, self._most_passes)
+        """False once it is as long as it may be."""
+        before, self._passes = self._passes, min(self._passes * 2, max(self._judges_passes, _LEAST_PASSES))
         return self._passes > before
+
+    @property
+    def outlasts_the_judges(self) -> bool:
+        return self._passes > self._judges_passes
+
+    def shorten_to_the_judges(self) -> None:
+        self._passes = min(self._passes, self._judges_passes)
 
 
 class _FillOfNewMemory(Flush):
@@ -62,11 +73,8 @@ class _FillOfNewMemory(Flush):
 
     def __init__(self, mib: int) -> None:
         super().__init__("fill", 0, "cuda")
-        self.name, self._words = f"fill-{mib}MiB", mib * MIB // 8
-
-    def __call__(self) -> None:
-        if self._words:
-            torch.empty(self._words, dtype=torch.int64, device="cuda").fill_(42)
+        self.name, words = f"fill-{mib}MiB", mib * MIB // 8
+        self._write = lambda: words and torch.empty(words, dtype=torch.int64, device="cuda").fill_(42)
 
 
 Clock = Callable[[Call], Sample]
@@ -124,7 +132,7 @@ class GpuBackend:
     def flush(self, ranked: bool) -> Flush:
         kind, mib = self._timing.flush, self._timing.flush_mib
         if not ranked and mib > SCREEN_FLUSH_MIB:
-            return Flush("fill", SCREEN_FLUSH_MIB, "cuda", most_passes=mib // SCREEN_FLUSH_MIB)
+            return Flush("fill", SCREEN_FLUSH_MIB, "cuda", judges_passes=mib // SCREEN_FLUSH_MIB)
         if kind == "fill" and mib <= SCREEN_FLUSH_MIB and self._timing.clock == "events":
             return _FillOfNewMemory(mib)
         room = torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved() // 2 - 512 * MIB

@@ -49,10 +49,10 @@ def _time(trial: Trial, verifier: Verifier) -> None:
     trial.protocol += f"+{timing.clock}" if timing.clock != Timing.clock else ""
     trial.protocol += f"+batch{timing.batch}" if timing.batch != Timing.batch else ""
 
-    def on_the_same_buffers() -> Sample:
+    def on_the_same_buffers(may_lengthen: bool = True) -> Sample:
         while True:
             sample = verifier.repeat(flush, timing.batch, clock)
-            if sample.launch_was_hidden or not flush.lengthen():
+            if sample.launch_was_hidden or not (may_lengthen and flush.lengthen()):
                 return sample
 
     def as_the_judge_does() -> Sample:
@@ -63,17 +63,23 @@ def _time(trial: Trial, verifier: Verifier) -> None:
         verifier.repeat(flush, timing.batch, clock).launch_was_hidden
         or any(on_the_same_buffers().launch_was_hidden for _ in range(_TRIES_TO_HIDE_THE_LAUNCH))
     )
+    if launch_overhead_counts:
+        flush.shorten_to_the_judges()
     is_quick = verifier.making_input_s + verifier.checking_s <= SLOW_S
     if launch_overhead_counts and timing.batch == 1 and is_quick:
         # The host's time depends on what it did just before, and its spikes are part of the score.
         with trial.instruments.lease.using_device("alone"):
             as_the_judge_does()
             trial.samples_us = tuple(_samples_us(trial, as_the_judge_does))
-        trial.extra["launch_counted"] = True
     else:
-        trial.samples_us, outliers = without_outliers(_samples_us(trial, on_the_same_buffers))
+        samples = _samples_us(trial, lambda: on_the_same_buffers(may_lengthen=not launch_overhead_counts))
+        trial.samples_us, outliers = without_outliers(samples)
         if outliers:
             trial.extra["outliers_us"] = outliers
+    if launch_overhead_counts:
+        trial.extra["launch_counted"] = True
+    elif flush.outlasts_the_judges:
+        trial.extra["launch_may_count"] = True
 
 
 def _samples_us(trial: Trial, take_sample: Callable[[], Sample]) -> list[float]:

@@ -3,9 +3,10 @@
 import random
 import statistics
 from collections import Counter
+from dataclasses import replace
 
 import pytest
-from fake_target import with_knobs
+from fake_target import measurement, with_knobs
 from toy import SETTINGS
 
 
@@ -43,6 +44,22 @@ def test_a_variant_within_reach_is_a_finalist_and_nobody_drops_out_on_one_round(
     fake.outcome = lambda job: latencies[job.candidate.variant]
     toy.tune()
     assert Counter(fake.variants("confirm")) == {"leader": 9, "near": 3}
+
+
+@pytest.mark.parametrize("remark", ["launch_counted", "launch_may_count"])
+def test_a_figure_that_the_host_may_have_moved_keeps_a_variant_within_reach(toy, fake, remark):
+    screened, confirmed = {"light": 20.0, "busy": 48.0, "far": 70.0}, {"light": 20.0, "busy": 17.0}
+    for name in screened:
+        toy.add(name, with_knobs(f"NAME = {name!r}", A="1..3"))
+
+    def outcome(job):
+        name = job.candidate.variant
+        if job.stage == "confirm":
+            return confirmed[name]
+        return replace(measurement(job, screened[name]), extra={} if name == "light" else {remark: True})
+
+    fake.outcome = outcome
+    assert toy.tune("--json").json["shapes"]["S1"]["best"]["variant"] == "busy"
 
 
 def test_when_the_finalists_fail_the_next_in_line_are_drawn(toy, fake):

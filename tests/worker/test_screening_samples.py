@@ -22,7 +22,7 @@ SPIKE_US = 900.0
 
 
 class ScriptedBackend(CpuBackend):
-    """Its tenth sample is a spike, and the launch is hidden in the samples that `hides` picks."""
+    """Its twelfth sample is a spike, and the launch is hidden in the samples that `hides` picks."""
 
     def __init__(self, timing, hides):
         super().__init__(timing)
@@ -30,7 +30,7 @@ class ScriptedBackend(CpuBackend):
 
     def sample(self, call):
         number = next(self._numbers)
-        latency_us = SPIKE_US if number == 10 else 10.0
+        latency_us = SPIKE_US if number == 12 else 10.0
         return super().sample(call)._replace(latency_us=latency_us, launch_was_hidden=self._hides(number))
 
 
@@ -73,6 +73,38 @@ def test_where_the_host_counts_each_sample_has_new_values_and_a_spike_is_kept():
     assert inputs == 2 + 1 + SAMPLES
     assert (len(trial.samples_us), max(trial.samples_us)) == (SAMPLES, SPIKE_US)
     assert trial.extra["launch_counted"]
+
+
+class BusyHost(CpuBackend):
+    """A call of 10 µs, whose launch lasts as long as so many passes of the flush, at 100 µs each."""
+
+    def __init__(self, timing, launch_passes):
+        super().__init__(timing)
+        self._launch_passes, self._passes = launch_passes, 0
+
+    def flush(self, ranked):
+        flush = super().flush(ranked)
+        flush._write = lambda: setattr(self, "_passes", self._passes + 1)
+        return flush
+
+    def sample(self, call):
+        self._passes = 0
+        sample = super().sample(call)
+        late_us = max(self._launch_passes - self._passes, 0) * 100
+        return sample._replace(latency_us=10.0 + late_us, launch_was_hidden=not late_us)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize(
+    ("launch_passes", "latency_us", "remarks"),
+    [(1, 10, set()), (3, 10, {"launch_may_count"}), (20, 1910, {"launch_counted"})],
+)
+def test_a_busy_host_is_hidden_but_a_slow_launch_counts_as_at_the_judge(
+    launch_passes, latency_us, remarks, batch
+):
+    timing = Timing(flush_mib=0, samples=SAMPLES, batch=batch)
+    trial = screen(lambda data: 2 * data, BusyHost(timing, launch_passes), timing)
+    assert (set(trial.samples_us), set(trial.extra)) == ({latency_us / batch}, remarks)
 
 
 def test_a_slow_reference_is_not_run_for_each_sample():
