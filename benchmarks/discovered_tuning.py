@@ -2,10 +2,12 @@
 
 `stripped` takes the marks and constraints out of a shipped variant, and writes into it the slowest values
 that were ever measured for it. That must be at least 1.5 times as slow as the marked best. After discovering
-and tuning, it must be within 5% of the marked best. The slowest and the best values come from results/, or
-if it has none, from first tuning the marked variant. Every ratio is measured anew, by `compare --run`.
+and 3 minutes of tuning, it must be within 5% of the marked best. The slowest and the best values come from
+results/, or if it has none, from first tuning the marked variant. Every figure is measured anew. The time is
+spent in --steps searches, each resuming the last. After each, `compare --run` says whether another is needed.
 
 `real` tunes other people's files unedited, and then compares each with its tuned copy. None may end slower.
+Its rate is the trials that passed, over the time of screening, with and without that of the first build.
 It RUNS the files, so read them first.
 """
 
@@ -13,6 +15,7 @@ import argparse
 import re
 import statistics
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,7 @@ from typing import Any
 from common import PROBLEM, ROOT, harness, scratch_workspace
 from real_files import folders_by_board, problem_folder, problem_in, submissions
 
+from harness.cli.arguments import duration
 from harness.files import read_text
 from harness.project import Project
 from harness.records import Config, Shape, canonical_json
@@ -31,6 +35,7 @@ from harness.variants.variant import Variant
 CASES = ("v003_split_k:S2", "v004_direct:S3", "v012_triton:S2")
 LEAST_SLOWDOWN = 1.5
 MOST_SHORTFALL = 0.05
+MOST_S = 180.0  # on the clock, so with each search's start and overrun
 
 
 def main() -> None:
@@ -41,11 +46,12 @@ def main() -> None:
     stripped, real = modes.add_parser("stripped"), modes.add_parser("real")
     stripped.add_argument("cases", nargs="*", default=CASES, metavar="VARIANT:SHAPE")
     stripped.add_argument("--dry-run", action="store_true", help="only see that the best values are offered")
+    stripped.add_argument("--steps", type=int, default=2, choices=range(1, 10))
     real.add_argument("paths", type=Path, nargs="+", metavar="FOLDER|FILE")
     real.add_argument("--problems", type=Path, metavar="DIR", help="task.yml files for the files' boards")
     real.add_argument("--shape", metavar="S2", help="default: the problem's last")
-    for mode, run, seconds in ((stripped, _stripped_cases, "3m"), (real, _real_files, "1m")):
-        mode.add_argument("--time", default=seconds, help=f"of tuning each file; default: {seconds}")
+    for mode, run, seconds in ((stripped, _stripped_cases, "160s"), (real, _real_files, "1m")):
+        mode.add_argument("--time", type=duration, default=seconds, help=f"for each file; default: {seconds}")
         mode.add_argument("--compare-time", default="10s")
         mode.add_argument("--target", default="auto")
         mode.set_defaults(run=run)
@@ -89,18 +95,23 @@ def _stripped(workspace: Path, name: str, shape_name: str, *, args: argparse.Nam
         return not missing and all(
             Constraint.parse(one, ROOT, 0).holds(allowed) for one in found["constraints"]
         )
-    before = _compared(workspace, "plain_best", "plain_slow", args, where)
-    tuning = harness(workspace, "tune", "--variant", "plain_slow", "--discover", "--time", args.time, *where)
-    tuned = tuning["shapes"][shape.name]
-    after = _compared(workspace, "plain_best", tuned["best"]["variant"], args, where)
-    slowdown, shortfall = _ratio(before), _ratio(after) - 1
-    print(
-        f"  {tuning['device']}: began {slowdown:.2f} times as slow; after {tuned['statuses']}, "
-        f"{after['b']['latency_us']:.2f} µs against {after['a']['latency_us']:.2f} µs ({shortfall:+.1%}) "
-        f"at {after['b']['config']}",
-        flush=True,
-    )
-    return slowdown >= LEAST_SLOWDOWN and shortfall <= MOST_SHORTFALL
+    words, tuning_s = ("--variant", "plain_slow", "--discover", "--time", args.time / args.steps, *where), 0.0
+    for _ in range(args.steps):
+        started = time.monotonic()
+        tuning = harness(workspace, "tune", *words)
+        tuning_s += time.monotonic() - started
+        tuned = tuning["shapes"][shape.name]
+        after = _compared(workspace, "plain_best", tuned["best"]["variant"], args, where)
+        slowdown, shortfall = tuned["as_written"]["latency_us"] / after["a"]["latency_us"], _ratio(after) - 1
+        print(
+            f"  {tuning['device']}: began {slowdown:.2f} times as slow; after {tuning_s:.0f} s and "
+            f"{tuned['statuses']}, {after['b']['latency_us']:.2f} µs against "
+            f"{after['a']['latency_us']:.2f} µs ({shortfall:+.1%}) at {after['b']['config']}",
+            flush=True,
+        )
+        if shortfall <= MOST_SHORTFALL:
+            break
+    return slowdown >= LEAST_SLOWDOWN and shortfall <= MOST_SHORTFALL and tuning_s <= MOST_S
 
 
 def _extremes(workspace: Path, variant: Variant, shape: Shape) -> tuple[Config, Config] | None:
@@ -150,19 +161,34 @@ def _real_files(args: argparse.Namespace) -> Iterator[bool]:
                     workspace, "tune", "--variant", path, "--discover", "--time", args.time, *where
                 )
                 tuned = tuning["shapes"][shape]
-                found = _compared(workspace, str(path), tuned["best"]["variant"], args, where)
+                verdict, outcome = _outcome(workspace, path, tuned, args, where)
             except SystemExit as failure:
                 print(f"{path}: {failure}", flush=True)
                 yield False
                 continue
+            build_s = Project.open(workspace, str(folder)).index.rows[0].build_s or 0
+        verified, seconds = tuned["statuses"].get("ok", 0), tuned["screening_s"]
         print(
-            f"{path} on {shape} of {folder.name}, {tuning['device']}: {found['a']['latency_us']:.2f} µs to "
-            f"{found['b']['latency_us']:.2f} µs ({_ratio(found) - 1:+.1%}, {found['verdict']}) "
-            f"at {found['b']['config']}, after {tuned['statuses']}; "
-            f"{60 * tuned['statuses'].get('ok', 0) / tuned['screening_s']:.0f} verified a minute",
+            f"{path} on {shape} of {folder.name}, {tuning['device']}: {outcome}\n"
+            f"  {tuned['statuses']} in {seconds:.1f} s: {60 * verified / seconds:.0f} verified a minute, or "
+            f"{60 * (verified - 1) / (seconds - build_s):.0f} after a first build of {build_s:.1f} s",
             flush=True,
         )
-        yield found["verdict"] != "slower"
+        yield verdict != "slower"
+
+
+def _outcome(
+    workspace: Path, path: Path, tuned: Any, args: argparse.Namespace, where: tuple[str, ...]
+) -> tuple[str, str]:
+    """The verdict on the tuned copy against the original, and the figures."""
+    best = tuned["best"]
+    if best == tuned["as_written"]:  # the same code, which `compare` would not run
+        return "same", f"stays as written, at {best['latency_us']:.2f} µs"
+    found = _compared(workspace, str(path), best["variant"], args, where)
+    return found["verdict"], (
+        f"{found['a']['latency_us']:.2f} µs to {found['b']['latency_us']:.2f} µs "
+        f"({_ratio(found) - 1:+.1%}, {found['verdict']}) at {found['b']['config']}"
+    )
 
 
 def _compared(workspace: Path, a: str, b: str, args: argparse.Namespace, where: tuple[str, ...]) -> Any:
