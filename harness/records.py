@@ -82,6 +82,20 @@ class JudgeSettings:
 
 
 @dataclass(frozen=True)
+class FloorSettings:
+    """What harness.yml says that a kernel must move and compute."""
+
+    not_needed: Mapping[str, int | None] = field(
+        default_factory=dict
+    )  # places in the input, with their lines
+    amounts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by shape's key, then by name
+    path: Path | None = None
+
+    def leaves_out(self, place: str) -> bool:
+        return place.startswith(tuple(self.not_needed))
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     files: Mapping[str, str]  # the judge's flat folder, less the submission: name -> text
@@ -101,6 +115,7 @@ class Problem:
     deadline: datetime | None = None  # the board's, for checks made without the network
     evaluator: Evaluator | None = None
     starter: Path | None = field(default=None, compare=False)  # a variant that comes with the problem
+    floor: FloorSettings = field(default_factory=FloorSettings, compare=False)  # no worker reads it
 
 
 @dataclass(frozen=True)

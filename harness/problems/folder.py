@@ -10,6 +10,7 @@ from typing import Literal
 
 from harness.errors import UserError
 from harness.files import read_text
+from harness.problems.floor_settings import floor_settings
 from harness.problems.judging import (
     find_evaluator,
     find_starter,
@@ -24,7 +25,17 @@ from harness.source_text import PythonText, normalised_source
 from harness.workspace import Workspace
 
 PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
-_SETTINGS = ("leaderboard", "gpus", "deadline", "timing", "baseline", "published_us", "dispatch", "judge")
+_SETTINGS = (
+    "leaderboard",
+    "gpus",
+    "deadline",
+    "timing",
+    "baseline",
+    "published_us",
+    "dispatch",
+    "judge",
+    "floor",
+)
 _PLACE = re.compile(r"""(len\()?data(?:\[(?:-?[0-9]+|'\w+'|"\w+")\]|\.[A-Za-z]\w*)*(?(1)\))""")
 
 
@@ -101,6 +112,7 @@ def load_problem(folder: Path) -> Problem:
         dispatch=_dispatch(settings, shapes),
         timeouts_s=timeouts_s(task),
         judge=judge_settings(settings),
+        floor=floor_settings(settings, shapes),
     )
 
 

@@ -99,20 +99,20 @@ class Store:
 
     def dependencies(self, key: str) -> dict[str, str] | None:
         if key not in self._read_dependencies:
-            text = _hashed_text(self._dependencies / f"{key}.json")
+            text = hashed_text(self._dependencies / f"{key}.json")
             self._read_dependencies[key] = None if text is None else json.loads(text)
         return self._read_dependencies[key]
 
     def keep_source(self, text: str) -> str:
         """Returns its hash."""
         path = self.sources / f"{digest(text)}.py"
-        if path not in self._kept and _hashed_text(path) is None:
+        if path not in self._kept and hashed_text(path) is None:
             write_atomically(path, text.encode())
         self._kept.add(path)
         return path.stem
 
     def source(self, source_hash: str) -> str | None:
-        return _hashed_text(self.sources / f"{source_hash}.py")
+        return hashed_text(self.sources / f"{source_hash}.py")
 
     def source_of(self, row: Row) -> str | None:
         """The very file that the row measured. One stored source serves all its configurations."""
@@ -142,14 +142,14 @@ def _table(rows: Sequence[Row]) -> pa.Table:
     return pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMA)))
 
 
-def _hashed_text(path: Path) -> str | None:
-    """Of a file that is named after its hash. None if it is missing, or no longer what its name says."""
+def hashed_text(path: Path) -> str | None:
+    """Of a file that has its hash before its suffix. None if it is missing, or not what its name says."""
     if not path.is_file():
         return None
     text = (
         path.read_bytes().decode(errors="replace").replace("\r\n", "\n")
     )  # git may have changed the line ends
-    return text if digest(text) == path.stem else None
+    return text if digest(text) == path.stem.rpartition(".")[2] else None
 
 
 def _file_content(table: pa.Table) -> bytes:

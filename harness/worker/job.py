@@ -29,6 +29,7 @@ from harness.worker.isolation import Isolation
 from harness.worker.jit import JitWatch
 from harness.worker.lease import DeviceLease
 from harness.worker.messages import Dependency, Setup
+from harness.worker.profile import profile
 from harness.worker.redirect import redirected
 from harness.worker.redzones import RedZones
 from harness.worker.reference import Reference
@@ -39,7 +40,7 @@ from harness.worker.timing_detection import detect_timing
 from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
 from harness.worker.verify import Instruments, Kernel
 
-MODES = {"check": check, "screen": screen, "confirm": confirm}
+MODES = {"check": check, "screen": screen, "confirm": confirm, "profile": profile}
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
 _MESSAGE_CHARACTERS = 4_000
 _TEMPORARY = "tmp"
