@@ -1,15 +1,18 @@
+import compileall
 import site
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from fake_kernelbot import CLI_ID, FakeKernelBot
 from fake_target import FakeTarget
-from toy import Toy
+from toy import REPOSITORY, THREE_ROUNDS, Toy
+from warm_start import WarmStarts
 
+from harness.search import confirming
 from harness.targets.processes import ForkServer
 
 
@@ -24,6 +27,17 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "slow: starts workers or compilers, and so is left out of the quick selection"
     )
+    if not hasattr(config, "workerinput"):
+        # Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile the package anew.
+        compileall.compile_dir(REPOSITORY / "harness", quiet=2)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config: pytest.Config, log: object) -> object:
+    """A file's tests stay in one process, so that what they share is built or tuned once."""
+    from xdist.scheduler import LoadFileScheduling
+
+    return LoadFileScheduling(config, log) if config.getvalue("dist") == "load" else None
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -43,6 +57,12 @@ def _away_from_the_real_kernelbot(tmp_path_factory: pytest.TempPathFactory) -> I
         patch.setenv("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real home
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_fork_servers() -> Iterator[None]:
+    with closing(WarmStarts()) as starts, mock.patch("harness.targets.processes.subprocess", starts):
         yield
 
 
@@ -80,12 +100,17 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
 
 
 @pytest.fixture(scope="module")
-def one_fork_server() -> Iterator[ForkServer]:
-    """Spares each command the import of torch. Workers then miss a test's own environment."""
-    server = ForkServer(hide_gpus=True)
+def three_rounds() -> Iterator[None]:
+    """For real workers, where it does not matter who wins. Near ties would race for up to twenty rounds."""
     with (
-        mock.patch("harness.targets.processes.ForkServer", return_value=server),
-        mock.patch.object(server, "close"),
+        mock.patch.multiple(confirming, _MOST_ROUNDS=3, _MOST_NOISY_ROUNDS=3),
+        mock.patch.object(Toy, "tuner", ("-c", f"{THREE_ROUNDS}; import harness.__main__")),
     ):
+        yield
+
+
+@pytest.fixture(scope="module")
+def one_fork_server() -> Iterator[ForkServer]:
+    """For a test that makes its own `LocalTarget`."""
+    with closing(ForkServer(hide_gpus=True)) as server:
         yield server
-    server.close()

@@ -19,7 +19,7 @@ from harness.targets.table import TargetOptions, open_target
 from harness.worker.reference import Reference
 from harness.worker.timing_detection import Method, detect_timing
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 EVENTS = """\
 torch.cuda.synchronize()

@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
-from toy import cpp_kernel, finish, python_kernel
+from toy import cpp_kernel, python_kernel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 SCALED = "return SCALE * x + y"
 
@@ -54,7 +54,7 @@ def evidence(toy):
 
 
 @pytest.mark.parametrize("kind", READERS)
-def test_an_edit_voids_failures_and_figures_until_undone(toy, one_fork_server, kind):
+def test_an_edit_voids_failures_and_figures_until_undone(toy, kind):
     make, name, text = READERS[kind]
     (folder := toy.folder / "outside").mkdir()
     (folder / "outer.h").write_text('#include "inner.h"\n')
@@ -71,7 +71,7 @@ def test_an_edit_voids_failures_and_figures_until_undone(toy, one_fork_server, k
     assert evidence(toy) == "confirmed"
 
 
-def test_a_header_that_was_missing_gets_another_try(toy, one_fork_server):
+def test_a_header_that_was_missing_gets_another_try(toy):
     toy.add("reader", with_include_path(toy.folder))
     assert toy.tune().status == 1
     (toy.folder / "outer.h").write_text("#define SCALE 2\n")
@@ -91,7 +91,7 @@ def test_a_header_that_was_missing_gets_another_try(toy, one_fork_server):
 def test_a_variable_joins_the_identity_and_its_value_is_not_stored(toy, text):
     toy.add("reader", text)
     toy.env |= {"TOY_SCALE": "2.000000123", "TOY_OTHER": "1"}
-    assert finish(toy.start("tune", "--shape", "S1", "--target", "cpu")).status == 0
+    assert toy.tune().status == 0
     toy.env["TOY_OTHER"] = "2"
     assert evidence(toy) == "confirmed"
     (listing,) = (toy.root / "results" / "dependencies").iterdir()
@@ -101,7 +101,7 @@ def test_a_variable_joins_the_identity_and_its_value_is_not_stored(toy, text):
     assert evidence(toy) is None
 
 
-def test_a_file_in_the_workspace_is_found_in_a_copy_of_it(toy, one_fork_server):
+def test_a_file_in_the_workspace_is_found_in_a_copy_of_it(toy):
     (toy.root / "scale").write_text("2")
     toy.add("reader", python_kernel(SCALED, f"SCALE = float(open({str(toy.root / 'scale')!r}).read())"))
     assert toy.tune().status == 0
@@ -111,7 +111,7 @@ def test_a_file_in_the_workspace_is_found_in_a_copy_of_it(toy, one_fork_server):
     assert evidence(toy) == "confirmed"
 
 
-def test_what_libraries_read_and_what_a_variant_sets_itself_are_no_dependencies(toy, one_fork_server):
+def test_what_libraries_read_and_what_a_variant_sets_itself_are_no_dependencies(toy):
     top = "import os, tempfile, numpy.random\nos.environ['TOY_TILE'] = '4'\n"
     top += "os.environ['TOY_TILE'], tempfile.mkdtemp()"
     toy.add("built", f"{top}\n{cpp_kernel()}")

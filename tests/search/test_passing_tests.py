@@ -15,6 +15,7 @@ if BLOCK == 3:
     out = 2 * x + y
 return out
 """
+BRIEF_STRESS = ("--timeout", "2s")  # stressing a slow kernel stops at half of the limit
 
 
 def wrong_on_t2(job):
@@ -41,7 +42,7 @@ def worker(is_wrong, latency_us):
 @pytest.mark.slow
 def test_a_faster_value_that_is_wrong_on_a_test_is_not_the_best(toy):
     toy.add("blocks", python_kernel(DROPS_THE_TAIL, "BLOCK = 1  # tune: 1, 3, 64"))
-    shape = toy.tune("--sampler", "grid", "--json").json["shapes"]["S1"]
+    shape = toy.tune("--sampler", "grid", "--json", *BRIEF_STRESS).json["shapes"]["S1"]
     assert (shape["best"]["config"], shape["best"]["evidence"]) == ({"BLOCK": 3}, "confirmed")
     (failure,) = toy.rows(status="wrong").itertuples()
     assert (failure.stage, failure.config) == ("screen", '{"BLOCK": 64}')
@@ -52,11 +53,11 @@ def test_a_faster_value_that_is_wrong_on_a_test_is_not_the_best(toy):
 def test_a_file_that_fails_a_test_is_tuned_once_a_constraint_disowns_it(toy):
     text = python_kernel(DROPS_THE_TAIL, "BLOCK = 2  # tune: 2, 64")
     toy.add("blocks", text)
-    result = toy.tune()
+    result = toy.tune(*BRIEF_STRESS)
     assert result.status == 1
     assert "blocks as written fails the test T2 (n=1001)" in result.err
     toy.add("blocks", f"# Constraint: n % 64 == 0\n{text}")
-    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"BLOCK": 64}
+    assert toy.tune("--json", *BRIEF_STRESS).json["shapes"]["S1"]["best"]["config"] == {"BLOCK": 64}
 
 
 def test_a_value_that_is_fast_and_wrong_does_not_lead_the_search(toy, fake):

@@ -20,7 +20,7 @@ FOUR_WAYS = hip_kernel(
 
 
 @pytest.fixture(autouse=True)
-def _one_shape_on_mi355x(toy, kernelbot, one_fork_server):
+def _one_shape_on_mi355x(toy, kernelbot):
     (toy.problem / "task.yml").write_text(
         f"{TASK.partition('tests:')[0]}tests: {CASES}\nbenchmarks: {CASES}\n"
     )

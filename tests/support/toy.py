@@ -32,6 +32,7 @@ benchmarks:
   - {n: 4096, seed: 4}
 """
 SETTINGS = "timing: {flush_mib: 1, samples: 9}\n"
+THREE_ROUNDS = "import harness.search.confirming as race; race._MOST_ROUNDS = race._MOST_NOISY_ROUNDS = 3"
 REFERENCE = """\
 import torch
 
@@ -101,6 +102,8 @@ class Machine:
 
 
 class Toy:
+    tuner = ("-m", "harness")  # how `start` runs `tune`
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.root = folder, folder / "my workspace"
         self.problem, self.variants = self.root / "configs" / "toy", self.root / "submissions" / "toy"
@@ -142,7 +145,7 @@ class Toy:
         """`harness WORDS...`, in a process and a session of its own."""
         search_path = filter(None, (str(REPOSITORY), os.environ.get("PYTHONPATH")))
         return subprocess.Popen(
-            [sys.executable, "-m", "harness", *words],
+            [sys.executable, *(self.tuner if words[0] == "tune" else ("-m", "harness")), *words],
             cwd=self.root,
             env={**os.environ, **self.env, "PYTHONPATH": os.pathsep.join(search_path)},
             text=True,

@@ -13,12 +13,12 @@ from unittest import mock
 import psutil
 import pytest
 from test_interruption import is_alive, wait_until
-from toy import REFERENCE, REPOSITORY, Toy, finish, python_kernel
+from toy import REFERENCE, REPOSITORY, THREE_ROUNDS, Toy, finish, python_kernel
 
 from harness.targets.cluster.endpoint import Endpoint
 from harness.targets.target import TargetLost
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 pytest.importorskip("distributed")
 
@@ -115,6 +115,7 @@ def test_a_laptop_drives_a_search_whose_finalists_meet_on_one_card(toy, cluster)
         sys.platform = "darwin"
         for module in ("fcntl", "resource", "only_on_workers"):
             sys.modules[module] = None
+        {THREE_ROUNDS}
         sys.exit(main({tuning(cluster[0], "--json")!r}))
     """
     environment = {

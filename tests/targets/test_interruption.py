@@ -13,7 +13,7 @@ import pytest
 from fake_target import with_knobs
 from toy import REPOSITORY, cpp_kernel, finish, python_kernel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 TUNE = ("tune", "--shape", "S1", "--target", "cpu", "--jobs", "1", "--sampler", "grid")
 CONFIGS = [f'{{"A": {value}}}' for value in (1, 2, 3, 4)]

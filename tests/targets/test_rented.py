@@ -21,7 +21,7 @@ from toy import finish, python_kernel
 import harness
 from harness.targets.rented import modal_rental, protocol
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 SSHD = "/usr/sbin/sshd"
 KNOBS = python_kernel(top="TILE = 1  # tune: 1..3")
 ON_THE_HOST = ("--host", "box", "--python", sys.executable)

@@ -12,7 +12,7 @@ from toy import Toy, python_kernel
 
 from harness import machine
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 STAND_INS = Path(__file__).with_name("rocm")
 MI355X = {"name": "AMD Instinct MI355X", "gcnArchName": "gfx950:sramecc+:xnack-"}

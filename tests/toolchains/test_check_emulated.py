@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from emulated import hip_kernel, needs_clang, shared_cache
-from toy import finish, python_kernel
+from toy import python_kernel
 
 pytestmark = pytest.mark.slow
 
@@ -13,7 +13,7 @@ KNOB = "constexpr int kFactor = 2;  // tune: 2, 3"
 
 
 @pytest.fixture(autouse=True)
-def _one_cache(toy, one_fork_server):
+def _one_cache(toy):
     toy.env["HARNESS_CACHE"] = str(shared_cache())
 
 
@@ -108,7 +108,7 @@ def test_a_file_that_clears_the_judges_caches_leaves_the_users_alone(toy):
     (kept := Path.home() / ".triton" / "mine").mkdir(parents=True, exist_ok=True)
     clearing = "import shutil, os\nshutil.rmtree(os.path.expanduser('~/.triton'), ignore_errors=True)"
     toy.add("v1", python_kernel(top=clearing))
-    result = finish(toy.start("check", "v1", "--gpu", "L4", "--target", "emulate", "--shape", "S1"))
+    result = check(toy, "--gpu", "L4", "--shape", "S1")
     assert result.status == 0 and kept.exists()
 
 

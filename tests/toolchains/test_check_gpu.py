@@ -2,7 +2,7 @@
 
 import pytest
 from emulated import hip_kernel, needs_clang, needs_nvcc, shared_cache
-from toy import REFERENCE, REPOSITORY, finish, python_kernel
+from toy import REFERENCE, REPOSITORY, python_kernel
 
 from harness.files import read_text
 
@@ -27,7 +27,7 @@ def custom_kernel(data):
 
 
 @pytest.fixture(autouse=True)
-def _one_cache(toy, one_fork_server):
+def _one_cache(toy):
     toy.env["HARNESS_CACHE"] = str(shared_cache())
 
 
@@ -102,9 +102,8 @@ def test_a_helper_of_aiters_is_not_blamed_without_a_checkout_and_is_compiled_wit
     helper = "import triton\n@triton.jit\ndef twice(x):\n    return 2 * x\nSETTINGS = __file__ + '.json'"
     (package / "ops" / "triton" / "helpers.py").write_text(helper)
     toy.env["HARNESS_AITER"] = str(package.parent)
-    toy.add("v1", text.replace("import twice", "import twice, SETTINGS\nopen(SETTINGS, 'w')"))
-    started = toy.start("check", "v1", "--gpu", "MI355X", "--target", "emulate", "--shape", "S1", "--json")
-    assert finish(started).json["cases"][0]["status"] == "compiled"
+    writing = text.replace("import twice", "import twice, SETTINGS\nopen(SETTINGS, 'w')")
+    assert case_of(toy, writing, "MI355X")["status"] == "compiled"
     assert not list(package.rglob("*.json"))
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from emulated import needs_nvcc
-from toy import cpp_kernel, finish
+from toy import cpp_kernel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 # It stands in for torch's header, which takes a minute to compile, and binds through Python's own API.
 BINDING = """
@@ -51,7 +51,7 @@ def test_one_source_on_two_shapes_and_a_rerun_is_one_build(toy):
     toy.add("built", cpp_kernel())
     toy.wrap_compiler()
     for _ in range(2):
-        assert finish(toy.start("tune", "--shape", "all", "--target", "cpu", "--jobs", "1")).status == 0
+        assert toy.tune(shape="all").status == 0
     assert toy.rows(stage="confirm").groupby(["run", "shape"]).ngroups == 4
     assert len(toy.compiles()) == 1
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 from toy import Toy, cpp_kernel, python_kernel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 # name: (file, status, what its message must hold)
 FAILING = {

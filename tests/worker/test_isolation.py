@@ -6,7 +6,7 @@ import re
 import pytest
 from toy import REFERENCE, Toy, cpp_kernel, python_kernel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 WORK_US = 3000
 WORK = f"""

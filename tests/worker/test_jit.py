@@ -9,7 +9,7 @@ from toy import Toy, python_kernel
 
 from harness.worker.jit import JIT_COMPILERS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 SLOW_COMPILER = """\
 import time

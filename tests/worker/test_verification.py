@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 from toy import REFERENCE, Result, Toy, python_kernel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 # The input gains an output buffer, which the reference writes.
 BUFFERED_REFERENCE = REFERENCE.replace(
