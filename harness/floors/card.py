@@ -18,8 +18,8 @@ class _Datasheet(NamedTuple):
     narrowest_bits: int
 
 
-# The makers' dense peaks, as collected in src/prompts/hardware/gpu_specs.py of ScalingIntelligence/KernelBench
-# (commit 07adac9) and compute/accelerator/README.md of stas00/ml-engineering (commit 0074473).
+# The makers' dense peaks, from two collections on GitHub: ScalingIntelligence/KernelBench at 07adac9
+# (src/prompts/hardware/gpu_specs.py), and stas00/ml-engineering at 0074473 (compute/accelerator/README.md).
 _DATASHEETS = {
     "sm_75": _Datasheet(300, 65, 8),  # T4
     "sm_80": _Datasheet(2000, 312, 8),  # A100 SXM

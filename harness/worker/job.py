@@ -25,6 +25,7 @@ from harness.worker.confirm import confirm
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.device_lock import Hold
 from harness.worker.emulation import Emulation
+from harness.worker.floor import floor
 from harness.worker.isolation import Isolation
 from harness.worker.jit import JitWatch
 from harness.worker.lease import DeviceLease
@@ -86,6 +87,8 @@ class JobRunner:
             self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
 
     def run(self) -> Measurement:
+        if self._job.stage == "floor":
+            return floor(self._setup, self._job, self._reference, self._lease)
         trial = self._trial()
         status, message = self._attempt(trial)
         self._watch.finish()

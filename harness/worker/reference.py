@@ -1,6 +1,7 @@
 """The problem's own input generator and checker. Their faults are the problem's, not a candidate's."""
 
 import contextlib
+import copy
 import importlib
 import sys
 import traceback
@@ -40,6 +41,21 @@ class Reference:
         """Those of the problem's files that are imported."""
         names = (name.removesuffix(".py") for name in self.problem.files)
         return [sys.modules[name] for name in names if name in sys.modules]
+
+    @property
+    def as_written(self) -> "Reference":
+        """For a caller that does its own redirecting."""
+        twin = copy.copy(self)
+        twin._placed = contextlib.nullcontext
+        return twin
+
+    def answer(self, case: Shape, data: Any) -> Any:
+        """`ref_kernel`'s, which may write to `data`."""
+        try:
+            with self._placed():
+                return self._module.ref_kernel(data)
+        except Exception as error:
+            raise self._fault(f"`ref_kernel` fails on {case}", error) from None
 
     def generate(self, case: Shape, offset: int) -> Any:
         args = {
