@@ -14,6 +14,7 @@ from harness.api.record import Record
 from harness.errors import UserError
 from harness.kernelbot.runners import aiter_commit, triton_versions
 from harness.machine import AMD_DRIVER, default_jobs, local_devices
+from harness.profiler.ncu import find_ncu
 from harness.project import Project
 from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.targets.held import HeldTarget
@@ -56,6 +57,9 @@ def examine(cache: Path | None, target: str = "auto") -> list[Diagnosis]:
     for tool, remedy in tools.items():
         findings.append(Diagnosis(tool, versions.get(tool, "not found"), "" if tool in versions else remedy))
     findings.append(Diagnosis("ninja", ninja or "not found", "" if ninja else "pip install ninja"))
+    if kind == "cuda":
+        ncu, remedy = find_ncu(), "install Nsight Compute, so that `harness profile` can read the counters"
+        findings.append(Diagnosis("ncu", str(ncu or "not found"), "" if ncu else remedy))
     findings += _without_the_card(versions.get("triton"))
     findings.append(Diagnosis("parallel builds", f"{default_jobs()}, on {os.cpu_count()} cores"))
     if cache:

@@ -17,14 +17,17 @@ from harness.kernelbot.outcome import RunLog
 from harness.kernelbot.report import Mode
 from harness.kernelbot.rules import SUFFIXES, Diagnostic
 from harness.kernelbot.submitter import Submitter
+from harness.profiler.judged import summarise
+from harness.profiler.records import Profile
 from harness.project import Project
-from harness.records import Problem, Shape, digest
+from harness.records import Shape, digest
 from harness.submit import sending
 from harness.submit.checks import dry_run_checks, live_checks, with_slow_checks
 from harness.submit.profiling import on_board
 from harness.submit.submission import Submission
 from harness.submit.without_card import CardlessResult
 from harness.targets.recorder import Observer
+from harness.variants.variant import Variant
 
 R = TypeVar("R", bound=Record)
 
@@ -53,6 +56,7 @@ class ProfiledCase:
     profiler: str
     table: str
     trace: Path | str  # a file, or the address of one too large to send
+    profile: Profile | None  # the summary, as `harness profile` gives it
 
 
 @dataclass(frozen=True)
@@ -136,7 +140,7 @@ def send(
             return replace(checked, verdict="not_sent", passed=False)
         with _telling_what_is_left(project, submitter, observer):
             submitted = sending.submit(project, submitter, submission, board, logs, wait_s)
-    return _judged(project.problem, checked, submitted)
+    return _judged(project, checked, submitted, submission.parts)
 
 
 def resume(
@@ -149,7 +153,7 @@ def resume(
     ):
         for submitted in sending.resume(project, submitter, wait_s):
             checked = _checked(Submission(submitted.upload, submitted.name), [])
-            results.append(_judged(project.problem, checked, submitted))
+            results.append(_judged(project, checked, submitted))
             each(results[-1])
     return ResumeResult(results, all(one.passed for one in results))
 
@@ -185,15 +189,23 @@ def _checked(
     )
 
 
-def _judged(problem: Problem, checked: SubmitResult, submitted: sending.Submitted) -> SubmitResult:
+def _judged(
+    project: Project, checked: SubmitResult, submitted: sending.Submitted, parts: Sequence[Variant] = ()
+) -> SubmitResult:
     outcome, report, place = submitted.outcome, submitted.outcome.report, submitted.place
 
     def cases(mode: Mode) -> list[JudgedCase]:
-        known = problem.tests if mode == "test" else problem.shapes
+        known = project.problem.tests if mode == "test" else project.problem.shapes
         return [JudgedCase.of(case, known) for case in report.cases.get(mode, {}).values()]
 
     profiles = [
-        ProfiledCase(spec_text(one.spec), one.profiler, one.table, trace or one.download_url)
+        ProfiledCase(
+            spec_text(one.spec),
+            one.profiler,
+            one.table,
+            trace or one.download_url,
+            summarise(project, one, submitted.upload, parts),
+        )
         for one, trace in zip(outcome.profiles, submitted.traces, strict=True)
     ]
     return replace(

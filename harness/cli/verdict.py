@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from harness.api.submit import JudgedCase, SubmitResult
 from harness.cli.output import Cell, Output, latency, text
+from harness.cli.profile_text import show_profile
 from harness.kernelbot.log import parse_spec
 from harness.records import Shape
 
@@ -35,7 +36,10 @@ def show_verdict(output: Output, result: SubmitResult) -> None:
             show_cases(output, cases, is_timed=cases is not result.tests)
     for profile in result.profiles:
         output.line(f"\n{profile.spec}: {profile.profiler}", "bold")
-        output.line(profile.table)
+        if not profile.profile or not profile.profile.kernels:
+            output.line(profile.table)
+        if profile.profile:
+            show_profile(output, profile.profile)
         if profile.trace:
             output.line(f"Trace: {profile.trace}")
     for log in result.logs:

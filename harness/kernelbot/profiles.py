@@ -11,7 +11,7 @@ from harness.kernelbot.log import Spec, parse_spec
 from harness.kernelbot.replies import Run, text_of
 
 _DETAILS = "ncu-details.txt"
-_MOST_DETAILS_BYTES = 4 * 2**20
+_MOST_DETAILS_BYTES, _MOST_REPORT_BYTES = 4 * 2**20, 2**30
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,17 @@ class Profile:
     trace: bytes
     download_url: str  # of a trace too large to send
 
+    @property
+    def report(self) -> bytes:
+        """Nsight Compute's own, if the trace holds it."""
+        return _member(self.trace, ".ncu-rep", _MOST_REPORT_BYTES)
+
 
 def read_profile(run: Run) -> Profile:
     log, profile = run.log or {}, run.profile
     trace = _decode(profile.get("trace"))
-    table = _details(trace) or _decode(log.get("benchmark.0.report"))
+    # Newer servers add Nsight Compute's whole text report, from which the table is cut.
+    table = _member(trace, _DETAILS, _MOST_DETAILS_BYTES) or _decode(log.get("benchmark.0.report"))
     return Profile(
         spec=parse_spec(text_of(log, "benchmark.0.spec")) or (),
         profiler=text_of(profile, "profiler"),
@@ -36,14 +42,13 @@ def read_profile(run: Run) -> Profile:
     )
 
 
-def _details(trace: bytes) -> bytes:
-    """Nsight Compute's whole text report, which newer servers add to the zip. The table is cut from it."""
+def _member(trace: bytes, ending: str, most_bytes: int) -> bytes:
     unreadable = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
     with contextlib.suppress(*unreadable), zipfile.ZipFile(io.BytesIO(trace)) as archive:
         for name in archive.namelist():
-            if name.rpartition("/")[2] == _DETAILS:
+            if name.endswith(ending):
                 with archive.open(name) as file:
-                    return file.read(_MOST_DETAILS_BYTES)
+                    return file.read(most_bytes)
     return b""
 
 

@@ -6,25 +6,30 @@ The folder OUT gets measurement.json, and under candidate/ the file that ran and
 import argparse
 import json
 import os
+import pickle
 import sys
 from pathlib import Path
+from typing import Any, cast
 
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.machine import local_devices, require_workers, worker_environment
 from harness.problems.folder import load_problem, select_cases
 from harness.problems.yaml_file import YamlFile
-from harness.records import Device, Job, Limits, Problem, fresh_seed
+from harness.records import Job, Limits, fresh_seed
 from harness.variants.settings import read_config
 from harness.variants.variant import load_variant
+from harness.worker.device_lock import DeviceLock
 from harness.worker.messages import Setup
 
 _KEYS = ("problem", "file", "shape", "config", "mode", "target", "seed", "samples")
-_MODES, _TARGETS = ("check", "screen", "confirm"), ("auto", "cpu", "cuda", "rocm")
+_MODES, _TARGETS = ("check", "screen", "confirm", "profile"), ("auto", "cpu", "cuda", "rocm")
 
 
-def read_job(path: Path, cache: Path) -> tuple[Problem, Job, Device]:
-    """The file is JSON or YAML, and its paths start from its own folder."""
+def read_job(path: Path, cache: Path) -> tuple[Setup, Job]:
+    """The file is JSON or YAML, and its paths start from its own folder. `harness profile` gives a pickle."""
+    if path.suffix == ".pickle":
+        return cast(tuple[Setup, Job], pickle.loads(path.read_bytes()))
     file = YamlFile(path)
     file.refuse_unknown(_KEYS)
 
@@ -50,14 +55,9 @@ def read_job(path: Path, cache: Path) -> tuple[Problem, Job, Device]:
         raise file.error(error.cause.replace("pass --target cpu", "write `target: cpu`"), "target") from None
     if reason := variant.skip_reason(device):
         raise UserError(reason, source)
-    job = Job(
-        variant.render(shape, config),
-        shape,
-        "screen" if mode == "screen" else "confirm" if mode == "confirm" else "check",
-        seed=file.get("seed", kind=int, default=fresh_seed()),
-        samples=samples,
-    )
-    return problem, job, device
+    seed = file.get("seed", kind=int, default=fresh_seed())
+    job = Job(variant.render(shape, config), shape, cast(Any, mode), seed, samples=samples)
+    return Setup(problem, device, cache, Limits()), job
 
 
 def run(job_file: Path, out: Path) -> int:
@@ -65,12 +65,15 @@ def run(job_file: Path, out: Path) -> int:
         raise UserError("is not empty; name a new folder", out)
     require_workers()
     cache = Path(os.environ.get("HARNESS_CACHE") or out / "cache").resolve()
-    problem, job, device = read_job(job_file, cache)
+    setup, job = read_job(job_file, cache)
+    device = setup.device
     out.mkdir(parents=True, exist_ok=True)
     os.environ.update(worker_environment(hide_gpus=device.kind == "cpu"))
     from harness.worker.job import JobRunner  # it imports torch, which reads that environment
 
-    measured = JobRunner(Setup(problem, device, cache, Limits()), job, out, lambda _: None).run()
+    measured = JobRunner(setup, job, out, lambda _: None).run()
+    if device.kind != "cpu":
+        DeviceLock(device).hold("background")  # until the process ends, which stalls the device
     names = ("status", "message", "latency_us", "samples_us", "protocol", "build_s", "extra")
     document = {"device": device.name, "shape": job.shape.name, "config": job.candidate.config}
     document |= {name: getattr(measured, name) for name in names}

@@ -7,6 +7,7 @@ candidates share a lock file or a library however they name their extensions.
 import ctypes
 import importlib.util
 import inspect
+import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -15,7 +16,8 @@ from typing import Any
 
 from torch.utils import cpp_extension
 
-from harness.records import Job
+from harness.files import write_atomically
+from harness.records import Job, digest
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.torch_api import bridge
 from harness.toolchains.torch_api.sources import Language, fails_with_any_headers, with_stand_in
@@ -23,7 +25,7 @@ from harness.worker.compiler_cache import CompileError, CompilerCache
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
 from harness.worker.lease import DeviceLease
-from harness.worker.messages import Setup
+from harness.worker.messages import Setup, is_wrapped
 
 # Where hipify has written a translation, that is what gets compiled.
 _SOURCES: dict[str, Language] = {
@@ -45,7 +47,8 @@ class Builds:
         watch: DependencyWatch,
         emulation: Emulation | None,
     ) -> None:
-        self._folder, self._may_skip_headers = folder, job.stage == "screen" and not setup.with_real_headers
+        self._folder, self._kept_sources = folder, setup.cache / "builds" if is_wrapped(job) else None
+        self._may_skip_headers = (job.stage == "screen" or is_wrapped(job)) and not setup.with_real_headers
         self._lease, self._watch, self._emulation = lease, watch, emulation
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
@@ -81,6 +84,8 @@ class Builds:
         text = repr([given["cpp_sources"], given.get("cuda_sources")])
         if given.get("functions") or "PYBIND11_MODULE(TORCH_EXTENSION_NAME" in text.replace(" ", ""):
             given["name"] = "extension"  # a name made of knobs would recompile the binding
+        if self._kept_sources and given.get("cuda_sources"):
+            given["cuda_sources"] = _kept(given["cuda_sources"], self._kept_sources)
         cpp_extension.JIT_EXTENSION_VERSIONER.entries.clear()
         library = os.path.join(folder, f"{given['name']}.so")
         if self._emulation:
@@ -149,6 +154,15 @@ class Builds:
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+
+def _kept(sources: str | list[str], folder: Path) -> str:
+    """The source, naming a lasting copy as its file: a cached object outlives the folder it was built in."""
+    text = sources if isinstance(sources, str) else "\n".join(sources)
+    path = folder / f"{digest(text)}.cu"
+    text = f"#line 2 {json.dumps(str(path), ensure_ascii=False)}\n{text}"
+    write_atomically(path, text.encode())
+    return text
 
 
 def _write(texts: dict[Path, str]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness.records import Device, Limits, Problem
+from harness.records import Device, Job, Limits, Problem
 
 Phase = Literal["waiting", "building", "running"]
 
@@ -22,6 +22,11 @@ class Setup:
     limits: Limits
     is_light: bool = False  # making and checking an input is known to be too brief to disturb screening
     with_real_headers: bool = False  # even while screening
+
+
+def is_wrapped(job: Job) -> bool:
+    """Whether it is for a profiler that wraps the worker, and so takes no time of its own."""
+    return job.stage == "profile" and job.samples == 0
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,133 @@
+"""Showing a profile, whether it was taken here or by the judge."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from harness.cli.output import Output, change, counted, latency
+from harness.profiler.advice import STALLS
+from harness.profiler.changes import SHARES
+from harness.profiler.records import Counters, Kernel, Profile
+
+_MOST_ROWS, _KERNELS_IN_DETAIL, _LINES, _STALLS = 16, 3, 4, 3
+_NOTABLE = 0.05  # of the call's time, or of a kernel's samples
+_LONGEST_NAME = 48
+_BOUNDS = {"host": "the host", "launch": "the launch"}
+
+
+def show_profile(output: Output, profile: Profile) -> None:
+    _show_headline(output, profile)
+    if profile.kernels:
+        _show_timeline(output, profile)
+    longest: dict[str, Kernel] = {}
+    for kernel in sorted(profile.kernels, key=lambda one: -one.duration_us):
+        longest.setdefault(kernel.name, kernel)
+    for kernel in list(longest.values())[:_KERNELS_IN_DETAIL]:
+        if kernel.counters and kernel.duration_us > _NOTABLE * profile.busy_us:
+            _show_counters(output, kernel, kernel.counters)
+    for missing in profile.missing:
+        output.line(missing, "yellow")
+    if profile.kernels:
+        output.line("\nTo try:" if profile.advice else "\nNothing that was measured stands out.", "bold")
+    for number, advice in enumerate(profile.advice, 1):
+        gain = "" if advice.gain_us is None else f" It may save up to {latency(advice.gain_us)}."
+        output.line(f"{number}. {advice.action}{gain}", "bold")
+        output.line(f"   {f'{advice.kernel}: ' if advice.kernel else ''}{advice.evidence}")
+        for line in advice.lines:
+            output.line(f"   {line.place}: {line.text}", "cyan")
+
+
+def show_changes(output: Output, names: tuple[str, str], changes: Mapping[str, tuple[float, float]]) -> None:
+    rows = []
+    for name, (a, b) in changes.items():
+        if name in SHARES or name.startswith("stall_"):
+            cells = [f"{a:.0%}", f"{b:.0%}", ""]
+        else:
+            cells = [latency(one) if name.endswith("_us") else f"{one:,.0f}" for one in (a, b)]
+            cells.append(change(b / a - 1) if a else "")
+        rows.append([name.removesuffix("_us").replace("_", " "), *cells])
+    output.table(("what changed", f">{names[0]}", f">{names[1]}", ">change"), rows)
+
+
+def _show_headline(output: Output, profile: Profile) -> None:
+    parts = [f"It takes {latency(profile.latency_us)} ({profile.protocol})."] if profile.latency_us else []
+    if floor := profile.floor:
+        times = (
+            f"That is {profile.latency_us / floor.floor_us:,.2f} times its"
+            if profile.latency_us
+            else "It has a"
+        )
+        parts.append(f"{times} floor of {latency(floor.floor_us)} ({floor.bound}, {floor.basis}).")
+    if profile.bound != "unknown":
+        parts.append(f"It is bound by {_BOUNDS.get(profile.bound, profile.bound)}.")
+    if parts:
+        output.line(" ".join(parts))
+
+
+def _show_timeline(output: Output, profile: Profile) -> None:
+    kernels, launches = profile.kernels, {}
+    if len(kernels) > _MOST_ROWS:
+        groups: dict[str, list[Kernel]] = {}
+        for one in kernels:
+            groups.setdefault(one.short_name, []).append(one)
+        launches = {name: f" ×{len(group)}" for name, group in groups.items()}
+        kernels = sorted(map(_total, groups.values()), key=lambda one: -one.duration_us)
+    rows = [
+        {
+            one.kind if one.kind == "operator" else "kernel": _name(one) + launches.get(one.short_name, ""),
+            ">gap before": one.gap_us is not None and latency(one.gap_us),
+            ">time": latency(one.duration_us),
+            ">blocks": one.grid and f"{math.prod(one.grid):,}",
+            ">threads": one.block and str(math.prod(one.block)),
+            ">registers": one.registers is not None and str(one.registers),
+            ">shared bytes": one.shared_bytes is not None and f"{one.shared_bytes:,}",
+            ">stack bytes": one.stack_bytes is not None and f"{one.stack_bytes:,}",
+            "occupancy": one.occupancy
+            and f"{one.occupancy:.0%}{f', by {one.occupancy_limit}' if one.occupancy_limit else ''}",
+        }
+        for one in kernels[:_MOST_ROWS]
+    ]
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    output.table(headings, [[str(row[heading] or "-") for heading in headings] for row in rows])
+    if rest := kernels[_MOST_ROWS:]:
+        output.line(f"{counted(len(rest), 'other')}: {latency(sum(one.duration_us for one in rest))}", "dim")
+    if profile.latency_us and profile.idle_us:
+        output.line(f"Outside these: {latency(profile.idle_us)}", "dim")
+
+
+def _total(group: list[Kernel]) -> Kernel:
+    gaps = [one.gap_us for one in group if one.gap_us is not None]
+    longest, duration_us = max(group, key=lambda one: one.duration_us), sum(one.duration_us for one in group)
+    return replace(longest, duration_us=duration_us, gap_us=sum(gaps) if gaps else None)
+
+
+def _name(kernel: Kernel) -> str:
+    name = kernel.short_name
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+
+
+def _show_counters(output: Output, kernel: Kernel, counters: Counters) -> None:
+    units = {"DRAM": counters.dram, "L2": counters.l2, "L1": counters.l1, "SM": counters.sm}
+    units["tensor cores"] = counters.tensor
+    stalls = list(counters.stalls.items())[:_STALLS]
+    facts = {
+        "of peak": ", ".join(f"{name} {share:.0%}" for name, share in units.items()),
+        "occupancy": f"{counters.achieved_occupancy:.0%} achieved",
+        "waste": (
+            f"{counters.excess_sectors / (counters.sectors or 1):.0%} of global sectors uncoalesced, "
+            f"{counters.excess_wavefronts / (counters.wavefronts or 1):.0%} of wavefronts in bank conflicts, "
+            f"{counters.local_sectors:,} sectors of spills"
+        ),
+        "stalls": "; ".join(f"{share:.0%} {_meaning(reason)}" for reason, share in stalls),
+    }
+    output.line(f"\n{_name(kernel)}", "bold")
+    for label, fact in facts.items():
+        if fact:
+            output.line(f"  {label:<10} {fact}")
+    for line in counters.lines[:_LINES]:
+        if line.share >= _NOTABLE:
+            output.line(f"  {line.share:<10.0%} {line.place}: {line.text}")
+
+
+def _meaning(reason: str) -> str:
+    return STALLS[reason][0] if reason in STALLS else reason.replace("_", " ")

@@ -1,0 +1,163 @@
+"""Profiling candidates in two passes: the target times and traces each, and then ncu replays its kernels."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from harness.files import read_text, write_atomically
+from harness.floors.floor import floor_of
+from harness.machine import default_jobs
+from harness.profiler.advice import advised
+from harness.profiler.counters import kernel_of
+from harness.profiler.ncu import MOST_LAUNCHES, NcuRun, NoCounters, read_report, ready_ncu
+from harness.profiler.places import Places
+from harness.profiler.records import Profile
+from harness.profiler.timeline import traced, with_counters
+from harness.project import Project
+from harness.records import Job, Measurement, digest
+from harness.search.floors import measure_floors
+from harness.targets.recorder import Observer
+from harness.targets.table import TARGETS, TargetOptions
+from harness.targets.target import Target
+from harness.variants.variant import Variant, source_files
+from harness.worker.messages import Setup
+
+REPORT, SUMMARY = "report.ncu-rep", "profile.json"
+NO_COUNTERS = "No throughputs, stalls, bank conflicts, uncoalesced access or hot lines: "
+
+
+@dataclass
+class Profiled:
+    variant: Variant
+    measurement: Measurement
+    profile: Profile | None = None  # None if it failed
+    folder: Path | None = None
+
+
+def profile_all(
+    project: Project,
+    plan: Sequence[tuple[Variant, Job]],
+    target: Target,
+    options: TargetOptions,
+    observer: Observer,
+) -> list[Profiled]:
+    device, jobs = target.device, [job for _, job in plan]
+    measure_floors(project, target, list({job.shape.key: job.shape for job in jobs}.values()), observer.note)
+    observer.begin("timing and tracing")
+    measurements = {jobs.index(one.job): one for one in target.evaluate(jobs)}
+    found = [Profiled(variant, measurements[index]) for index, (variant, _) in enumerate(plan)]
+    passed = [one for one in found if one.measurement.status == "ok"]
+    with tempfile.TemporaryDirectory(prefix="kernel-harness-") as scratch:
+        reports: Sequence[Path | NoCounters | None] = [None] * len(passed)
+        if passed and device.kind != "cpu":
+            observer.begin("reading the counters")
+            wrapped = [replace(one.measurement.job, samples=0) for one in passed]
+            reports = _reports(project, target, options, wrapped, Path(scratch))
+        for one, report in zip(passed, reports, strict=True):
+            job, places = one.measurement.job, places_of(project, [one.variant])
+            profile = traced(one.measurement, device.arch, places)
+            profile = replace(profile, floor=floor_of(project, device.name, job.shape))
+            one.profile = advised(_completed(profile, report, places, job.candidate.source))
+            one.folder = _keep(project, device.name, job, one.profile, report)
+    return found
+
+
+def places_of(project: Project, variants: Sequence[Variant]) -> Places:
+    root, paths = project.workspace.root, source_files(variants)
+    names = (path.relative_to(root) if path.is_relative_to(root) else path for path in paths)
+    return Places({str(name): read_text(path) for name, path in zip(names, paths, strict=True)})
+
+
+def counted(profile: Profile, report: Path, places: Places, submission: str) -> Profile:
+    """With what an ncu report adds, or else with why it adds nothing."""
+    try:
+        launches = read_report(report)
+    except NoCounters as error:
+        return lacking(profile, f"{NO_COUNTERS}{error}")
+    kernels = [kernel_of(launch, places, submission) for launch in launches]
+    sms = profile.multiprocessors or next((one["values"].get("multiprocessors") for one in launches), None)
+    profile = with_counters(replace(profile, multiprocessors=sms), kernels)
+    if without := sum(one.kind == "kernel" and not one.counters for one in profile.kernels):
+        cause = (
+            f"only the first {MOST_LAUNCHES} are replayed"
+            if len(kernels) == MOST_LAUNCHES
+            else "ncu saw others"
+        )
+        profile = lacking(profile, f"No counters for {without} of the launches: {cause}.")
+    if (longest := profile.longest) and longest.counters and not longest.counters.lines:
+        cause = "it is a library's, or was built without -lineinfo"
+        profile = lacking(profile, f"No hot lines for {longest.short_name}: {cause}.")
+    return profile
+
+
+def lacking(profile: Profile, what: str) -> Profile:
+    return replace(profile, missing=[*profile.missing, what])
+
+
+def _completed(profile: Profile, report: Path | NoCounters | None, places: Places, source: str) -> Profile:
+    if report is None:
+        return lacking(
+            profile, "On the CPU, only torch's operators are seen, and not Python or your own C++."
+        )
+    if not profile.kernels:
+        profile = lacking(profile, "No timeline: torch's profiler saw nothing run on the GPU.")
+    if isinstance(report, NoCounters):
+        return lacking(profile, f"{NO_COUNTERS}{report}")
+    return counted(profile, report, places, source)
+
+
+def _reports(
+    project: Project, target: Target, options: TargetOptions, jobs: Sequence[Job], scratch: Path
+) -> list[Path | NoCounters]:
+    try:
+        if target.device.kind != "cuda":
+            raise NoCounters("they come from ncu, which is for NVIDIA's GPUs")
+        if not TARGETS[options.target].is_here:
+            raise NoCounters("ncu runs only on this machine; run `harness profile` on the one with the GPU")
+        ncu = ready_ncu()
+    except NoCounters as error:
+        return [error] * len(jobs)
+    setup = Setup(project.problem, target.device, project.workspace.cache(), options.limits)
+
+    def start(index: int, with_real_headers: bool = False) -> NcuRun:
+        folder, own = (
+            scratch / f"{index}{'-again' * with_real_headers}",
+            replace(setup, with_real_headers=with_real_headers),
+        )
+        return running.enter_context(closing(NcuRun(ncu, own, jobs[index], folder)))
+
+    def outcome(run: NcuRun) -> Path | NoCounters:
+        try:
+            return run.report()
+        except NoCounters as error:
+            return error
+
+    reports, width = [], options.jobs or default_jobs()
+    with ExitStack() as running:
+        for first in range(0, len(jobs), width):
+            for index, run in [(index, start(index)) for index in range(len(jobs))[first : first + width]]:
+                reports.append(outcome(run))
+                if (
+                    run.has_failed_in_the_kernel
+                ):  # it passed with torch's own headers, so the stand-in may be at fault
+                    reports[-1] = outcome(start(index, with_real_headers=True))
+    return reports
+
+
+def _keep(project: Project, device: str, job: Job, profile: Profile, report: object) -> Path:
+    """The latest profile of some code, on a shape and a device, replaces the one before."""
+    profiles, candidate = project.workspace.results / "profiles", job.candidate
+    write_atomically(profiles / ".gitignore", b"*\n")  # reports run to megabytes
+    name = f"{candidate.variant.replace(os.sep, '_')}-{job.shape.name}-{digest(candidate.code + device)[:8]}"
+    folder = profiles / project.problem.name / name
+    what = {"variant": candidate.label, "shape": job.shape.name, "config": candidate.config, "device": device}
+    write_atomically(folder / SUMMARY, json.dumps({**what, "profile": asdict(profile)}, indent=1).encode())
+    (folder / REPORT).unlink(missing_ok=True)
+    if isinstance(report, Path):
+        shutil.move(report, folder / REPORT)
+    return folder

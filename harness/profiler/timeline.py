@@ -1,0 +1,63 @@
+"""A profile from a worker's trace, and adding ncu's counters to it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.profiler.places import Places
+from harness.profiler.records import Kernel, Profile, Wait
+from harness.records import Measurement
+from harness.toolchains.cuda.resources import MULTIPROCESSORS, occupancy
+
+_LONGER_FLUSH = "It took a longer flush than the judge's to hide the launch, so the host may count there."
+
+
+def traced(measured: Measurement, arch: str, places: Places) -> Profile:
+    extra, kernels, end = measured.extra, [], 0.0
+    for step in extra["trace"]["steps"]:
+        kernel = Kernel(**step, gap_us=round(max(step["start_us"] - end, 0), 3))
+        kernels.append(_with_occupancy(kernel, arch))
+        end = max(end, step["start_us"] + step["duration_us"])
+    waits = []
+    for one in extra["trace"]["waits"]:
+        names = one["call"], one["operator"].rpartition("::")[2], "synchronize"
+        lines = next(filter(None, (places.calling(name) for name in names if name)), [])
+        waits.append(Wait(one["call"], one["operator"], lines))
+    timing = measured.latency_us, measured.protocol, bool(extra.get("launch_counted"))
+    missing = [_LONGER_FLUSH] if extra.get("launch_may_count") else []
+    return Profile(kernels, *timing, waits, extra.get("multiprocessors"), missing=missing)
+
+
+def with_counters(profile: Profile, counted: Sequence[Kernel]) -> Profile:
+    """The times stay the trace's, since ncu empties the caches even between one kernel and the next."""
+    if not profile.kernels:
+        return replace(profile, kernels=list(counted))
+    kernels, waiting = [], list(counted)
+    for kernel in profile.kernels:
+        if twin := next((one for one in waiting if _are_one_launch(one, kernel)), None):
+            waiting.remove(twin)
+            kernel = replace(
+                kernel, occupancy=twin.occupancy, occupancy_limit=twin.occupancy_limit, counters=twin.counters
+            )
+        kernels.append(kernel)
+    return replace(profile, kernels=kernels)
+
+
+def _are_one_launch(one: Kernel, other: Kernel) -> bool:
+    """The two profilers spell a C++ name differently."""
+    return (one.short_name, one.grid, one.block) == (other.short_name, other.grid, other.block)
+
+
+def _with_occupancy(kernel: Kernel, arch: str) -> Kernel:
+    if arch not in MULTIPROCESSORS or not kernel.block or not kernel.registers:
+        return kernel
+    warps, most = math.ceil(math.prod(kernel.block) / 32), MULTIPROCESSORS[arch].warps
+    allowed = {
+        "block size": occupancy(arch, 1, 0, warps),
+        "registers": occupancy(arch, kernel.registers, 0, warps),
+        "shared memory": occupancy(arch, 1, kernel.shared_bytes or 0, warps),
+    }
+    limit = min(allowed, key=allowed.__getitem__)
+    return replace(
+        kernel, occupancy=allowed[limit] / most, occupancy_limit=limit if allowed[limit] < most else None
+    )

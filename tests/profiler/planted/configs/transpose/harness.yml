@@ -1,0 +1,1 @@
+timing: {flush: fill, flush_mib: 1024, samples: 30}
