@@ -1,16 +1,19 @@
 """What `history` and `report` return."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.api.record import Record
+from harness.floors.headroom import Headroom
 from harness.history.detail import Version
 from harness.history.figures import Figure
 from harness.history.overview import SCORE, VariantSummary
 from harness.history.reading import History, VariantDetail
 from harness.history.steps import Edit
+from harness.project import Project
 from harness.records import Config
 from harness.results.rows import Row
 
@@ -107,6 +110,7 @@ class _Scope(Record):
 class HistoryResult(_Scope):
     score: Latency | None
     holders: dict[str, Best]  # by shape
+    floors: dict[str, Headroom]  # likewise
     variants: list[VariantLine]
     recent: list[str]  # the variants that the user worked on last
     copies: list[CopyGroup]
@@ -153,6 +157,17 @@ class ReportResult(Record):
     variants: int
 
 
+def find_floors(project: Project, shapes: str | None, note: Callable[[str], None]) -> None:
+    """Counts the work that is not known on this machine, and measures its card if it has one."""
+    from harness.problems.folder import select_shapes
+    from harness.search.floors import measure_missing
+    from harness.targets.table import TargetOptions, open_target
+
+    chosen = select_shapes(project.problem, shapes)
+    with open_target(project, TargetOptions(), note) as target:
+        measure_missing(project, target, chosen, note, retry=True)
+
+
 def history_result(found: History) -> HistoryResult:
     overview = found.overview
     return HistoryResult(
@@ -162,6 +177,7 @@ def history_result(found: History) -> HistoryResult:
             shape: Best(*_latency(one), variant=one.rows[0].variant, version=one.version or None)
             for shape, one in overview.bests.items()
         },
+        floors=dict(overview.floors),
         variants=[VariantLine(**_line(entry)) for entry in found.entries],
         recent=overview.recent,
         copies=[CopyGroup(*group) for group in overview.copies],

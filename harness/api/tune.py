@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from harness.api.record import Record
+from harness.floors.headroom import Headroom
 from harness.records import Arguments
 from harness.results.result import Result
 from harness.search.tuning import ShapeResult, Tuning
@@ -46,6 +47,7 @@ class TunedShape:
     baseline: Measured | None
     confirmed: list[Measured]
     screened: list[Measured]
+    floor: Headroom | None  # against the best of all the variants
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,11 @@ class TuneResult(Record):
 
 def tune_result(tuning: Tuning) -> TuneResult:
     where = tuning.problem.name, tuning.run, tuning.target, tuning.device.name
-    shapes = {one.shape.name: _shape(one) for one in tuning.shapes}
+    shapes = {one.shape.name: _shape(one, tuning.floors.get(one.shape.name)) for one in tuning.shapes}
     return TuneResult(*where, tuning.interrupted, tuning.submissions, tuning.error, shapes, detail=tuning)
 
 
-def _shape(found: ShapeResult) -> TunedShape:
+def _shape(found: ShapeResult, floor: Headroom | None) -> TunedShape:
     def measured(one: Result) -> Measured:
         return Measured(
             variant=one.variant.name,
@@ -95,4 +97,5 @@ def _shape(found: ShapeResult) -> TunedShape:
         baseline=measured(found.baseline) if found.baseline else None,
         confirmed=list(map(measured, found.confirmed)),
         screened=list(map(measured, found.screened)),
+        floor=floor,
     )

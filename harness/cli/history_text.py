@@ -5,6 +5,8 @@ from itertools import pairwise
 from textwrap import indent
 
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
+from harness.floors.card import published_card
+from harness.floors.headroom import summary
 from harness.history.claims import with_plain_units
 from harness.history.detail import Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
@@ -62,6 +64,8 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
             ranking = _RANKINGS[problem.ranking_by]
             output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
         output.line()
+    if not searched:
+        _show_floors(output, overview)
     if overview.labels:
         output.line(
             f"Unless a word after it says otherwise, a figure's evidence is: {next(iter(overview.labels))}.",
@@ -80,6 +84,28 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
     if folded:
         output.line(f"--all also lists {len(folded):,} untried copies that differ only in constants.", "dim")
     _show_other_devices(output, history)
+
+
+def _show_floors(output: Output, overview: Overview) -> None:
+    if floors := overview.floors:
+        lines = (
+            [
+                shape,
+                latency(one.floor_us),
+                f"{one.ratio:.2f}×" if one.ratio else "-",
+                "-" if one.score_gain is None else f"{one.score_gain:.1%}",
+                f"{one.bytes / 1e6:,.2f}",
+                f"{one.operations / 1e9:,.2f}",
+                one.bound,
+            ]
+            for shape, one in floors.items()
+        )
+        output.table(("shape", ">floor", ">best/floor", ">score to gain", ">MB", ">GFLOP", "bound by"), lines)
+        for shape in (shape for shape, one in floors.items() if one.far_below):
+            output.line(f"{shape}: {floors[shape].warning}", "bold red")
+        output.line("\n".join([*summary(floors), ""]))
+    if overview.bests.keys() - floors.keys() and (floors or published_card(overview.device)):
+        output.line("`harness history --floors` works out the floors that are missing.", "dim")
 
 
 def _show_matches(output: Output, entry: VariantSummary, words: list[str]) -> None:
@@ -121,6 +147,7 @@ def _lines(
         if figure and (entry.notes.is_retired or entry.notes.file == "unlinked"):
             figure = figure._replace(current=True)  # its remark says why the figure does not count
         cell = f"{'best ' * holds}{_short(figure, overview.labels)}" if figure else "-"
+        cell += " below floor" * bool(figure and overview.is_below_floor(column, figure))
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
     if claimed := entry.notes.claimed(_MOST_NAMED):
@@ -213,6 +240,7 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Ce
         for basis, figure in entry.figures[column].items():
             against, holds = entry.changes.get(column, {}).get(basis), figure is overview.bests.get(column)
             label = f"{basis}{'; the best' if holds else '' if figure.current else '; outdated'}"
+            label += "; far below the floor" * overview.is_below_floor(column, figure)
             size = change(against.fraction) + _words(against, {against.basis: ""}) if against else ""
             cells = (column, latency(figure.latency_us), size, label, knobs(figure.config))
             yield [text(cell, "green" if holds else "") for cell in cells]

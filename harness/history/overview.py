@@ -1,10 +1,11 @@
 """Every variant's place in the lineage, its figures on one device, and what came of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from harness.floors.headroom import Headroom
 from harness.history.bests import bests_of
 from harness.history.claims import with_plain_units
 from harness.history.figures import Basis, Change, Figure, Figures, changes, labels_for, scores_of
@@ -75,7 +76,7 @@ class VariantSummary:
 
     @property
     def searchable(self) -> str:
-        written = [field.value for field in self.notes.header.fields]
+        written = [one.value for one in self.notes.header.fields]
         failures = (f"{one.status} {one.message}" for one in self.failures)
         claims = (f"claim {one.text}" for one in self.notes.claims)
         parts = [
@@ -101,6 +102,10 @@ class Overview:
     entries: list[VariantSummary]  # in the lineage's order
     bests: Mapping[str, Figure]  # by shape
     recent: list[str]  # the variants that the user worked on last, the latest first
+    floors: Mapping[str, Headroom] = field(default_factory=dict)  # by shape
+
+    def is_below_floor(self, column: str, figure: Figure) -> bool:
+        return column in self.floors and self.floors[column].is_far_above(figure.latency_us)
 
     @property
     def problem(self) -> Problem:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import write_output
+from harness.floors.headroom import floors_of, headroom
 from harness.history.claims import with_plain_units
 from harness.history.detail import Version, failure_groups, versions
 from harness.history.devices import named_device, usual_device
@@ -119,6 +120,8 @@ def read_history(project: Project, filters: Filters, name: str | None = None) ->
             project, with_data, next(iter(used or ([] if name and with_data else meant)), None)
         )
     found = overview(archive, filters.period, device.name, shapes, notes, worked_on)
+    bests = {shape: figure.rows for shape, figure in found.bests.items()}
+    found = replace(found, floors=headroom(project.problem, floors_of(project, device.name, shapes), bests))
     return History(found, found.entries, device.note, [one for one in with_data if one != device.name])
 
 

@@ -15,10 +15,12 @@ from harness.results.result import Result
 from harness.results.retry import is_settled
 from harness.search.budget import Deadline
 from harness.search.confirming import Race
+from harness.search.floors import measure_floors
+from harness.search.reverifying import reverifying
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving, shapes_to_tune
 from harness.search.study import Study
-from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
+from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, add_floors, latest_failure
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
 from harness.targets.target import CardLost, TargetLost
@@ -39,12 +41,13 @@ def tune(project: Project, search: Search, held: HeldTarget, observer: Observer)
         recorder = Recorder(target, project.index, observer)
         tuning = Tuning(project.problem, project.index.store.run, target.name, target.device)
         try:
+            measure_floors(project, target, [shape for shape in shapes if shape.name in plan], observer.note)
             for shape in shapes:
                 tuning.shapes.append(result := ShapeResult(shape, served=shape.name in plan))
                 if chosen := plan.get(shape.name):
                     clock = search.budget.start()
                     _screen(recorder, result, chosen, search, held.options.limits, clock)
-                    _confirm(recorder, result, chosen, baseline, clock)
+                    _confirm(project, recorder, result, chosen, baseline, clock)
         except KeyboardInterrupt:
             tuning.interrupted = True
         except TargetLost as loss:
@@ -58,6 +61,7 @@ def tune(project: Project, search: Search, held: HeldTarget, observer: Observer)
         result.shapes_best = best(project.index, tuning.device.name, result.shape)
         result.screened = list(islice(leaders, LEADERS_SHOWN))
         result.failure = latest_failure(project.index, tuning.device.name, result.shape, names)
+    add_floors(project, tuning)
     return tuning
 
 
@@ -99,7 +103,12 @@ def _screen(
 
 
 def _confirm(
-    recorder: Recorder, result: ShapeResult, chosen: list[Variant], baseline: Variant | None, clock: Deadline
+    project: Project,
+    recorder: Recorder,
+    result: ShapeResult,
+    chosen: list[Variant],
+    baseline: Variant | None,
+    clock: Deadline,
 ) -> None:
     """The shape's best and the baseline are measured alongside, even if they were not chosen."""
     index, shape, device = recorder.index, result.shape, recorder.target.device
@@ -114,7 +123,8 @@ def _confirm(
     job_s = result.screening_s / max(len(result.trials), 1)
     while True:
         try:
-            outcome = Race(index, device.name, shape, chosen, recorder.measure, clock, job_s).run(rivals)
+            measure = reverifying(project, device.name, recorder.measure)
+            outcome = Race(index, device.name, shape, chosen, measure, clock, job_s).run(rivals)
             break
         except CardLost as loss:
             index.store.start_run()  # a run's confirmations are averaged, so it must have only one card

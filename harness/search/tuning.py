@@ -4,9 +4,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from harness.floors.headroom import Headroom, floors_of, headroom
+from harness.project import Project
 from harness.records import Device, Problem, Shape
 from harness.results.index import ResultsIndex
-from harness.results.ranking import difference, side_by_side
+from harness.results.ranking import best, difference, side_by_side
 from harness.results.result import Result
 from harness.results.rows import Row
 from harness.results.verdict import GAP, Estimate
@@ -75,10 +77,19 @@ class Tuning:
     interrupted: bool = False
     submissions: list[int] = field(default_factory=list)  # KernelBot's ids
     error: str | None = None  # why the judge or the cluster was given up on
+    floors: dict[str, Headroom] = field(default_factory=dict)  # of every shape that has one
 
     @property
     def succeeded(self) -> bool:
         return not self.error and all(one.best for one in self.shapes if one.served and not one.is_extra)
+
+
+def add_floors(project: Project, tuning: Tuning) -> None:
+    """The shapes that were not tuned count too, since the score may have more to gain there."""
+    device, shapes = tuning.device.name, project.problem.shapes
+    if floors := floors_of(project, device, shapes):
+        bests = {shape.name: found.rows for shape in shapes if (found := best(project.index, device, shape))}
+        tuning.floors = headroom(project.problem, floors, bests)
 
 
 def latest_failure(index: ResultsIndex, device: str, shape: Shape, names: Sequence[str]) -> Row | None:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import torch
-import triton
-import triton.language as tl
+import triton  # type: ignore[import-untyped]
+import triton.language as tl  # type: ignore[import-untyped]
 
 from harness.worker.backend import MIB, Backend, Call
 
@@ -22,7 +22,7 @@ _SIDE = 8192  # of the matrices
 _HEAD_START_CYCLES = 400_000  # so that the host's launch is hidden, however short the flush is
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def read(words, LOADS: tl.constexpr, POLICY: tl.constexpr, WIDTH: tl.constexpr):  # type: ignore[no-untyped-def]
     if LOADS > 0:
         places = words + tl.program_id(0) * (LOADS * WIDTH) + tl.arange(0, WIDTH)

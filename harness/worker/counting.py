@@ -61,6 +61,7 @@ def without_values(most_operators: float) -> Iterator[None]:
         # A kernel that torch does not know, such as Triton's, would be launched on a null pointer.
         mock.patch.object(Tensor, "data_ptr", mock.Mock(side_effect=NotImplementedError)),
         redirected("meta"),
+        torch.device("meta"),
         _Valueless(most_operators),
     ):
         yield
@@ -75,7 +76,7 @@ class _Mode(TorchDispatchMode):
 
 class _Valueless(_Mode):
     def __init__(self, most_operators: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._left = most_operators
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -83,7 +84,7 @@ class _Valueless(_Mode):
         if self._left < 0:
             raise TimeoutError
         if operator is _aten._local_scalar_dense.default and args[0].is_meta and args[0].is_floating_point():
-            return 1.0  # such as a random scale. A whole number may be a size, so that cannot be made up
+            return math.nan  # will do for a random scale, and fails if it is made into a size
         if operator is _aten._to_copy.default and args[0].is_meta:
             kwargs = {**kwargs, "device": args[0].device}
         return operator(*args, **kwargs)
@@ -93,7 +94,7 @@ class _Watch(_Mode):
     """Each use of an input's storage is noted by its extent, so that one part used twice counts once."""
 
     def __init__(self, inputs: set[int]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.inputs, self.operations = inputs, 0
         self.read: dict[int, dict[object, int]] = defaultdict(dict)
         self.written: dict[int, dict[object, int]] = defaultdict(dict)

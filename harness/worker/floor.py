@@ -72,7 +72,7 @@ class _Finder:
                 return count(self._reference.as_written, shape) | method
         if is_wanted:
             try:
-                with self._lease.using_device("shared"):
+                with self._lease.using_device("shared"), self._lease.on_the_clock():
                     return count(self._reference, shape) | method
             except Exception as error:
                 self.faults.append(_cause(error))

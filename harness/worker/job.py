@@ -93,6 +93,8 @@ class JobRunner:
         status, message = self._attempt(trial)
         self._watch.finish()
         extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
+        if new_inputs := self._job.earlier.count(self._job.shape):
+            extra["new_inputs"] = new_inputs
         if any(sign in message for sign in _DISK_FULL):
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)

@@ -4,12 +4,13 @@ import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.history import HistoryResult, VariantHistory
+from harness.api.history import HistoryResult, VariantHistory, find_floors
 from harness.cli.arguments import add_filter_arguments, filters_of
 from harness.cli.context import session_of
 from harness.cli.history_text import show_detail, show_history
 from harness.cli.output import Output
 from harness.errors import UserError
+from harness.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--diff", action="store_true", help="with V, print its diff against its base, and each edit")
     add("--all", action="store_true", help="list untried copies too, which are otherwise folded")
+    add("--floors", action="store_true", help="first run the reference here, for the floors that are missing")
     add("--csv", type=Path, metavar="F", help="also write the figures, or V's trials, to this file")
     add_filter_arguments(parser)
 
@@ -41,6 +43,9 @@ def _run(args: Namespace, output: Output) -> int:
     if args.diff and not args.variant:
         raise UserError("--diff shows the edits of one variant; name it")
     session, filters = session_of(args), {**filters_of(args), "csv": args.csv}
+    if args.floors:
+        project = Project.open(args.workspace, args.problem, args.default_workspace)
+        find_floors(project, ",".join(args.shape) if args.shape else None, output.note)
     result: HistoryResult | VariantHistory
     result = (
         session.history(args.variant, **filters)

@@ -10,6 +10,7 @@ from harness.cli.arguments import add_target_arguments, at_least, duration
 from harness.cli.context import session_of
 from harness.cli.output import Output, change, counted, knobs, latency, text, versioned
 from harness.cli.progress import Progress
+from harness.floors.headroom import summary
 from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.study import SAMPLERS
@@ -68,6 +69,8 @@ def run(args: Namespace, output: Output) -> int:
     else:
         for shape in tuning.shapes:
             _show(output, tuning, shape)
+        if lines := summary(tuning.floors):
+            output.line("\n".join(["", *lines]))
     if tuning.error:
         output.note(f"error: {tuning.error}", "red")
     if tuning.interrupted:
@@ -105,12 +108,13 @@ def _show(output: Output, tuning: Tuning, result: ShapeResult) -> None:
     if result.best and result.confirmed and (result.best.config or result.best.variant.version):
         output.line(_gain(result.best, result), "bold")
     output.line(_tally(result) if result.served else "No variant serves it.")
+    floor = tuning.floors.get(result.shape.name)
     if shown := result.confirmed or result.screened:
         rows = []
         for one in shown:
             speedup = result.speedup(one)
             cells = (
-                _figure(one),
+                _figure(one) + " (below the floor)" * bool(floor and floor.is_far_above(one.latency_us)),
                 f"{speedup:.2f}×" if speedup else "",
                 f"{one.evidence}, {counted(len(one.rows), 'round')}" if result.confirmed else one.evidence,
                 one.variant.label
@@ -140,6 +144,11 @@ def _show(output: Output, tuning: Tuning, result: ShapeResult) -> None:
         output.line("Nothing was verified.", "bold red")
         if result.failure:
             output.line(f"{result.failure.variant}: {result.failure.status}: {result.failure.message}")
+    if floor:
+        distance = f"; the shape's best takes {floor.ratio:.2f}× that" if floor.ratio else ""
+        output.line(f"Floor: {latency(floor.floor_us)}, bound by {floor.bound}{distance}")
+        if floor.far_below:
+            output.line(floor.warning, "bold red")
     for label, figures in tuning.problem.published_us.items():
         if result.shape.name in figures:
             output.line(f"Published: {label}, {latency(figures[result.shape.name])}", "dim")

@@ -52,6 +52,8 @@ def _cell(overview: Overview, entry: VariantSummary, column: str) -> Sequence[ob
         " ".join([*[overview.labels[one.basis]] * (one.basis != usual), *["outdated"] * (not one.current)])
         for one in (figure, change or figure)
     )
+    if overview.is_below_floor(column, figure):
+        words = f"{words} below floor".strip()
     against = f"{change.fraction:+.1%} {change_words}".strip() if change else ""
     return microseconds(figure.latency_us), "best" if column in entry.holds and not words else words, against
 

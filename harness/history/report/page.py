@@ -9,6 +9,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from harness.files import write_output
+from harness.floors.headroom import summary
 from harness.history.overview import Overview
 from harness.history.reading import Filters, History, read_history
 from harness.history.report import of_lineage, of_searches, of_variants
@@ -65,6 +66,7 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
         problem=overview.problem,
         period=overview.period,
         measurements=int((here & overview.period.covers(table)).sum()),
+        about_floors=summary(overview.floors),
         lines=of_lineage.lines(overview),
         details=of_lineage.packed_details(overview),
         lineage_script=_packaged("lineage.js"),
