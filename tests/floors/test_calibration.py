@@ -1,42 +1,53 @@
-"""The kernels that measure a card, in Triton's interpreter."""
+"""The job that measures a card, in Triton's interpreter. That patches Triton for good, so it has a process."""
 
-from types import SimpleNamespace
-from typing import Any
+import importlib.util
+import os
+import subprocess
+import sys
 
 import pytest
-import torch
+from toy import REPOSITORY, Toy
 
+SCRIPT = """
+import pathlib, sys, torch
 from harness.floors.card import measured_card
-from harness.records import Timing
+from harness.project import Project
+from harness.records import Candidate, Device, Job, Limits
+from harness.worker import calibration
 from harness.worker.backend import CpuBackend
+from harness.worker.job import JobRunner
+from harness.worker.messages import Setup
 
-interpreter = pytest.importorskip("triton.runtime.interpreter")
-calibration = pytest.importorskip("harness.worker.calibration")
-
-
-@pytest.fixture(autouse=True)
-def _interpreted(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(calibration, "read", interpreter.InterpretedFunction(calibration.read.fn))
-
-
-@pytest.mark.parametrize("reader", calibration.READERS)
-def test_a_reader_reads_its_last_word_and_no_more(reader: tuple[int, str]) -> None:
-    size = 2 * calibration.SIZES[0]
+size = 2 * calibration.SIZES[0]
+for reader in calibration.READERS:
     assert all(one % (4 * calibration.WORDS_PER_LOAD * reader[0]) == 0 for one in calibration.SIZES)
     for place, is_read in ((0, True), (size // 4 - 1, True), (size // 4, False)):
         words = torch.zeros(size // 2, dtype=torch.int32)
         words[place] = 1  # the one value that it answers, by writing a 2
         calibration.launch(words, size, *reader)
-        assert (2 in words) == is_read
+        assert (2 in words) == is_read, (reader, place)
+
+calibration.SIZES, calibration._SIDE, calibration._SAMPLES = (2**14, 2**15), 100, 1
+torch.cuda._sleep = lambda cycles: None
+sample, times_us = CpuBackend.sample, iter([6, 5, 7, 21, 22, 23, 3, 2])
+CpuBackend.sample = lambda self, call: sample(self, call)._replace(latency_us=next(times_us))
+problem, scratch = Project.open(pathlib.Path(sys.argv[1]), None).problem, pathlib.Path(sys.argv[2])
+setup = Setup(problem, Device("cpu", "CPU", "x86_64", "cpu", {}), scratch / "cache", Limits())
+job = Job(Candidate("card", {}, "", ""), problem.shapes[0], "floor")
+found = JobRunner(setup, job, scratch, lambda news: None).run()
+assert found.status == "ok", found.message
+card = measured_card("a new card", **found.extra["card_figures"])
+assert (card.launch_us, card.reads, card.rate_tflop_s) == (3, ((2**14, 5), (2**15, 21)), 1), card
+assert card.bandwidth_gb_s == 1.024, card
+"""
 
 
-def test_the_figures_make_a_card(monkeypatch: pytest.MonkeyPatch) -> None:
-    for name, value in {"SIZES": (2**14, 2**15), "_SIDE": 100, "_SAMPLES": 1}.items():
-        monkeypatch.setattr(calibration, name, value)
-    monkeypatch.setattr(torch.cuda, "_sleep", lambda _: None)
-    backend: Any = CpuBackend(Timing(flush_mib=1))
-    real, times_us = backend.sample, iter([6, 5, 7, 21, 22, 23, 3, 2])
-    backend.sample = lambda call: SimpleNamespace(sample=real(call), latency_us=next(times_us))
-    card = measured_card("a new card", **calibration.calibrate(backend))
-    assert (card.launch_us, card.reads, card.rate_tflop_s) == (3, ((2**14, 5), (2**15, 21)), 1)
-    assert card.bandwidth_gb_s == pytest.approx(1.024)
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
+def test_each_reader_reads_its_bytes_and_the_figures_make_a_card(toy: Toy) -> None:
+    environment = {**os.environ, **toy.env, "TRITON_INTERPRET": "1"}
+    command = [sys.executable, "-c", SCRIPT, toy.root, toy.folder]
+    done = subprocess.run(
+        command, cwd=REPOSITORY, env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr[-3000:]

@@ -1,5 +1,6 @@
 """What a reference reads, writes and multiplies."""
 
+import importlib
 import math
 import sys
 from collections.abc import Callable
@@ -13,6 +14,12 @@ from toy import Toy
 from harness.floors.floor import floor_of, work_of
 from harness.records import Shape
 from harness.worker.counting import count, without_values
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compiler_imported() -> None:
+    """Meta tensors would import it under the patches of `without_values`, and this process lives on."""
+    importlib.import_module("torch._dynamo")
 
 
 def counted(generate: Callable[[], Any], answer: Callable[..., Any]) -> tuple[list[int], int, int]:
