@@ -1,4 +1,4 @@
-"""The job that measures a card, in Triton's interpreter. That patches Triton for good, so it has a process."""
+"""The job that measures a card, in a process of its own, since the interpreter patches Triton for good."""
 
 import importlib.util
 import os
