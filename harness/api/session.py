@@ -33,10 +33,12 @@ if TYPE_CHECKING:
     from harness.api.history import HistoryResult, ReportResult, VariantHistory
     from harness.api.importing import ImportResult
     from harness.api.knobs import KnobsResult
+    from harness.api.profile import ProfileResult
     from harness.api.setup import PullResult
     from harness.api.status import StatusResult
     from harness.api.submissions import DeleteResult, ShownSubmission, SubmissionList
     from harness.api.submit import ResumeResult, SubmitResult
+    from harness.api.trying import TryResult
     from harness.api.tune import TuneResult
 
 StrPath = str | os.PathLike[str]
@@ -170,6 +172,46 @@ class Session:
         if tuning.interrupted:
             raise Interrupted(tune_result(tuning))
         return tune_result(tuning)
+
+    @checked
+    def try_(
+        self,
+        variant: VariantName,
+        shapes: Shapes = None,
+        trials: int | None = None,
+        time: float | None = None,
+        *,
+        note: str = "",
+    ) -> "TryResult":
+        """Judges one edit against the best of each shape, and keeps each real gain."""
+        from harness.api.trying import try_file
+        from harness.search.trying import DEFAULT_SECONDS, DEFAULT_TRIALS, Request
+
+        name, count = _name(variant), DEFAULT_TRIALS if trials is None else trials
+        request = Request(name, _listed(shapes), count, time or DEFAULT_SECONDS, note)
+        return try_file(self._project(self._problem_of([name])), request, self._target, self._observer)
+
+    @checked
+    def files(self, variant: VariantName) -> Sequence[Path]:
+        """Its own file, and then those that are inlined into it, as far as they can be read."""
+        name = _name(variant)
+        return variants.files(self._project(self._problem_of([name])), name)
+
+    @checked
+    def profile(
+        self,
+        a: VariantName,
+        b: VariantName | None = None,
+        shapes: Shapes = None,
+        config: Mapping[str, Setting] | None = None,
+    ) -> "ProfileResult":
+        """Where its time goes and what to try, or what changed from A to B."""
+        from harness.api.profile import profile
+
+        names = [_name(one) for one in (a, b) if one is not None]
+        values = {name: as_value(setting) for name, setting in (config or {}).items()}
+        project = self._project(self._problem_of(names))
+        return profile(project, names, self._target, _listed(shapes), values, self._observer)
 
     @checked
     def check(

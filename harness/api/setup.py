@@ -46,6 +46,7 @@ def init(folder: str | os.PathLike[str], *, empty: bool = False) -> Initialised:
     if empty:
         files = {place: path for place, path in files.items() if place.parts[0] == "configs"}
         files[_KEEPS_FOLDER] = None
+    files[Path("AGENTS.md")] = Path(__file__).with_name("agents.md")
     if any(task.relative_to(root) not in files for task in root.glob("configs/*/task.yml")):
         files.pop(_DEFAULT_PROBLEM, None)  # it would turn commands away from the user's own problem
     for parent in sorted({parent for place in files for parent in (root / place).parents}):

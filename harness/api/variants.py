@@ -1,5 +1,6 @@
 """The variants of a problem: listing, adding and retiring them."""
 
+import contextlib
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -13,9 +14,11 @@ from harness.machine import local_devices
 from harness.project import Project
 from harness.records import Shape, Value
 from harness.targets.table import LOCAL_TARGETS
+from harness.variants.flatten import flatten
 from harness.variants.knobs import Knob
 from harness.variants.literals import Setting
 from harness.variants.scaffold import create_variant
+from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 
 _MOST_LISTED_VALUES = 1_000
@@ -162,6 +165,14 @@ def new(project: Project, name: str, base: str, technique: str, hypothesis: str)
     return NewVariant(
         files[0].relative_to(registry.folder).with_suffix("").as_posix(), found.label, files[0], files
     )
+
+
+def files(project: Project, wanted: str) -> list[Path]:
+    registry, sources = project.registry, Sources()
+    path = registry.paths.get(project.name_and_version(wanted)[0]) or Path(wanted).absolute()
+    with contextlib.suppress(UserError, RecursionError):
+        flatten(path, sources)
+    return list(dict.fromkeys([path, *map(Path, (*sources.hashes, *sources.probes))]))
 
 
 def add(project: Project, name: str, source: str, replace: bool) -> NewVariant:

@@ -19,6 +19,8 @@ __all__ = ["main"]
 _COMMANDS = {
     "init": "make a workspace with the built-in problems, variants and history",
     "tune": "search the variants' knobs, and confirm the best",
+    "try": "judge one edit against the best of each shape, and keep its gains",
+    "profile": "show where a variant's time goes, and what to try next",
     "knobs": "show the knobs that a file has or could have",
     "list": "show the variants, their knobs, and why one cannot run here",
     "new": "start the next numbered variant from a base",

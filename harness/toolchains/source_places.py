@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.files import read_text
-from harness.variants.flatten import flatten
-from harness.variants.sources import Sources
-from harness.variants.variant import Variant
+from harness.variants.variant import Variant, source_files
 
 _PLACE = re.compile(r"(?:kernels\.hip|kernels\.cu|main\.cpp)(?::\d+|\(\d+\))")
 # A place, and the text of its line: as the emulator quotes it, as clang and g++ do, and as nvcc does.
 _QUOTED = re.compile(rf"({_PLACE.pattern})(?:(?::\d+: .*\n +\d+ \|)|(?:: (?:error|warning).*\n)|:) +(.*)")
+_POINTED_AT = re.compile(r"^(?: *(\d+) \|)?(.*\S.*)\n[ \t|~]*\^[~^ ]*$", re.MULTILINE)
+_FRAME = re.compile(r"line (\d+) of the rendered file, in \S+ (.*)")
 
 
 def with_places(message: str, parts: Sequence[Variant]) -> str:
@@ -19,17 +19,31 @@ def with_places(message: str, parts: Sequence[Variant]) -> str:
     quoted = {place: text.strip() for place, text in _QUOTED.findall(message)}
     if not quoted:
         return message
-    paths: dict[Path, None] = {}
-    for part in parts:
-        flatten(part.path, sources := Sources())
-        paths |= dict.fromkeys(map(Path, sources.hashes))
-    places: dict[str, list[str]] = {}
-    for path in paths:
-        for number, line in enumerate(read_text(path).split("\n"), 1):
-            places.setdefault(line.strip(), []).append(f"{path.name}:{number}")
+    places = {
+        text: [f"{path.name}:{number}" for path, number in found] for text, found in _places(parts).items()
+    }
 
     def place(found: re.Match[str]) -> str:
         known = places.get(quoted.get(found[0]) or "\n", [])
         return known[0] if len(known) == 1 else found[0]
 
     return _PLACE.sub(place, message)
+
+
+def culprit(message: str, variant: Variant) -> tuple[Path, int] | None:
+    """The line that a compiler's first caret points at, or else that of a traceback's last frame."""
+    places = _places([variant])
+    for number, text in [*_POINTED_AT.findall(message)[:1], *reversed(_FRAME.findall(message))]:
+        found = places.get(text.strip(), [])
+        # Of several like lines, only one with the same number can be told apart.
+        if len(found := found if len(found) == 1 else [one for one in found if str(one[1]) == number]) == 1:
+            return found[0]
+    return None
+
+
+def _places(parts: Sequence[Variant]) -> dict[str, list[tuple[Path, int]]]:
+    places: dict[str, list[tuple[Path, int]]] = {}
+    for path in source_files(parts):
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            places.setdefault(line.strip(), []).append((path, number))
+    return places

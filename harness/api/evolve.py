@@ -1,0 +1,60 @@
+"""An evaluator in the form that OpenEvolve calls."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from harness.api.session import Session, Shapes, StrPath
+from harness.errors import UserError
+from harness.files import read_text
+from harness.workspace import Workspace
+
+
+def evaluator(
+    workspace: StrPath | None = None,
+    problem: str | None = None,
+    shapes: Shapes = None,
+    *,
+    variant: str = "openevolve/latest",
+    trials: int | None = None,
+    **options: Any,
+) -> Callable[[str], Any]:
+    """A function that tries each program as a new version of `variant`. `options` are a `Session`'s.
+
+    `combined_score` is calls per millisecond, so that more is better, and 0 for a program that fails.
+    """
+    from openevolve.evaluation_result import EvaluationResult
+
+    found = Workspace.find(Path(workspace) if workspace else None)
+    sessions: dict[int, Session] = {}  # OpenEvolve forks, and a session's workers belong to one process
+
+    def evaluate(program_path: str) -> Any:
+        # One at a time, since each is written to the same file and judged against the one before.
+        with FileLock(found.cache() / "evaluator.lock"):
+            if (session := sessions.get(os.getpid())) is None:
+                session = sessions[os.getpid()] = Session(found.root, problem, **options)
+            try:
+                result = session.try_(
+                    session.add(variant, read_text(Path(program_path)), replace=True), shapes, trials
+                )
+            except UserError as error:
+                if not (error.path and error.path.with_suffix("").match(variant)):
+                    raise  # the program is not at fault
+                return EvaluationResult({"combined_score": 0.0}, {"failure": str(error)})
+        if failure := result.failure:
+            place = f" at line {failure.line}" if failure.line else ""
+            said = f"{failure.status} on {failure.shape}{place}: {failure.message}"
+            return EvaluationResult({"combined_score": 0.0}, {"failure": said})
+        if result.objections:
+            said = "\n".join(f"the judge would refuse it: {one.message}" for one in result.objections)
+            return EvaluationResult({"combined_score": 0.0}, {"failure": said})
+        figures = {f"{name}_us": one.latency_us for name, one in result.shapes.items() if one.latency_us}
+        score_us = result.score.tried_us
+        metrics = {"combined_score": 1000 / score_us if score_us else 0.0, **figures}
+        return EvaluationResult(metrics, {"against_the_best": json.dumps(result.to_json()["shapes"])})
+
+    return evaluate

@@ -1,0 +1,163 @@
+"""What `try` does and returns."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from harness.api.record import Objection, Record, objections
+from harness.kernelbot.client import Upload
+from harness.project import Project
+from harness.records import Config, Problem
+from harness.results.result import Result
+from harness.results.rows import Row
+from harness.results.score import score_us
+from harness.search.trying import Attempt, Request, ShapeAttempt, try_edit
+from harness.submit.checks import quick_checks
+from harness.targets.held import HeldTarget
+from harness.targets.recorder import Observer
+from harness.toolchains.source_places import culprit
+from harness.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class Best:
+    variant: str
+    version: str | None
+    config: Config
+    latency_us: float | None
+
+
+@dataclass(frozen=True)
+class TriedShape:
+    verdict: str  # faster, slower, same or undecided; else first, failed, unserved or unfinished
+    kept: bool  # it is now the shape's best
+    change: float | None  # in time, so -0.1 is 10% faster
+    interval: tuple[float, float] | None
+    basis: str | None
+    protocol: str | None
+    config: Config | None
+    latency_us: float | None
+    against: Best | None  # with its figure from the same rounds
+
+
+@dataclass(frozen=True)
+class Score:
+    before_us: float | None  # the board's, from the best of each shape; None while a ranked one has none
+    after_us: float | None
+    tried_us: float | None  # this file's own, over the shapes that were tried. A best fills in for it
+
+
+@dataclass(frozen=True)
+class Failure:
+    shape: str
+    status: str
+    config: Config
+    message: str
+    file: Path | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class EarlierTry:
+    variant: str
+    version: str | None
+    time: datetime
+    note: str | None
+
+
+@dataclass(frozen=True)
+class TryResult(Record):
+    problem: str
+    device: str
+    run: str
+    variant: str
+    version: str  # its hash, for `V@HASH`
+    note: str | None
+    tried_before: EarlierTry | None
+    failure: Failure | None
+    objections: list[Objection]
+    shapes: dict[str, TriedShape]
+    score: Score
+    detail: Attempt = field(repr=False, compare=False, kw_only=True)
+
+
+def try_file(project: Project, request: Request, held: HeldTarget, observer: Observer) -> TryResult:
+    variant, problem = project.variant(request.variant), project.problem
+    upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
+    with ThreadPoolExecutor(1) as thread:  # KernelGuard takes a second, and needs no device
+        diagnostics = thread.submit(quick_checks, project, upload, [variant], dry_run=True)
+        attempt = try_edit(project, request, held, observer)
+    earlier, failed = attempt.earlier, attempt.failure
+    return TryResult(
+        problem=problem.name,
+        device=attempt.device,
+        run=attempt.run,
+        variant=variant.name,
+        version=variant.source_hash,
+        note=request.note or None,
+        tried_before=earlier and _earlier_try(earlier),
+        failure=failed and _failure(failed, variant),
+        objections=objections(one for one in diagnostics.result() if one.blocks),
+        shapes={one.shape.name: _shape(one) for one in attempt.shapes},
+        score=_score(problem, attempt),
+        detail=attempt,
+    )
+
+
+def _earlier_try(row: Row) -> EarlierTry:
+    return EarlierTry(row.variant, row.details.get("source"), row.time, row.details.get("note"))
+
+
+def _failure(row: Row, variant: Variant) -> Failure:
+    file, line = culprit(row.message, variant) or (None, None)
+    return Failure(row.shape, row.status, row.knobs, row.message, file, line)
+
+
+def _shape(attempt: ShapeAttempt) -> TriedShape:
+    evidence, rival = attempt.evidence, attempt.rival
+    return TriedShape(
+        verdict=_verdict(attempt),
+        kept=attempt.is_kept,
+        change=evidence.change,
+        interval=evidence.estimate.interval if evidence.estimate else None,
+        basis=evidence.basis or None,
+        protocol=evidence.protocol or None,
+        config=attempt.edit.config if attempt.edit else None,
+        latency_us=evidence.b_us,
+        against=_best(rival, evidence.a_us) if rival else None,
+    )
+
+
+def _best(rival: Result, measured_us: float | None) -> Best:
+    variant = rival.variant
+    return Best(variant.name, variant.version or None, rival.config, measured_us or rival.latency_us)
+
+
+def _verdict(attempt: ShapeAttempt) -> str:
+    evidence = attempt.evidence
+    if attempt.failure or not attempt.edit:
+        return "failed" if attempt.failure else "unserved"
+    # Only confirming shows a gain, and a failure on another shape stops that.
+    if evidence.b_us is None or (evidence.verdict == "faster" and attempt.edit.evidence != "confirmed"):
+        return "unfinished"
+    return evidence.verdict if evidence.a_us else "first"
+
+
+def _score(problem: Problem, attempt: Attempt) -> Score:
+    """Runs drift, so each shape's other figures are its best's, scaled by what was measured side by side."""
+    after: dict[str, float | None] = {name: _figure(one) for name, one in attempt.bests.items()}
+    before, own = dict(after), dict(after)
+    for one in attempt.shapes:
+        name, ratio, best_us = one.shape.name, 1 + (one.evidence.change or 0), after[one.shape.name]
+        if one.is_kept:
+            before[name] = best_us / ratio if best_us and one.evidence.a_us else _figure(one.rival)
+        elif one.edit:
+            own[name] = best_us * ratio if best_us and one.evidence.b_us else None
+    tried = replace(problem, shapes=tuple(one.shape for one in attempt.shapes))
+    own_us = None if attempt.failure else score_us(tried, own)
+    return Score(score_us(problem, before), score_us(problem, after), own_us)
+
+
+def _figure(result: Result | None) -> float | None:
+    return result.latency_us if result and result.evidence != "screened" else None

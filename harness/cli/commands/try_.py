@@ -1,0 +1,110 @@
+"""`harness try`."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+
+from harness.api.session import Session
+from harness.api.trying import TriedShape, TryResult
+from harness.cli.arguments import add_target_arguments, at_least, duration
+from harness.cli.context import session_of
+from harness.cli.output import Cell, Output, change, knobs, latency, text
+from harness.cli.progress import Progress
+from harness.cli.watch import saves
+from harness.errors import UserError
+from harness.search.trying import DEFAULT_TRIALS
+from harness.targets.table import TIMING_TARGETS
+
+_STYLES = {"faster": "bold green", "first": "green", "slower": "red", "failed": "bold red"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a path, a variant's name or V@HASH")
+    add("--shape", action="append", metavar="S2,S5|all", help="default: those that the board ranks")
+    add("--note", default="", metavar="TEXT", help="the hypothesis, which `harness history` then shows")
+    add("--watch", action="store_true", help="try it again on every save, until Ctrl-C")
+    add(
+        "--trials",
+        type=at_least(0),
+        metavar="N",
+        help=f"nearby configurations to screen on each shape; default: {DEFAULT_TRIALS}",
+    )
+    add("--time", type=duration, metavar="1m", help="limit on confirming each shape")
+    add_target_arguments(parser, TIMING_TARGETS)
+
+
+def run(args: Namespace, output: Output) -> int:
+    progress = Progress(output)
+    with session_of(args, progress) as session:
+        if not args.watch:
+            return 1 if _try(session, args, progress, output).failure else 0
+        for _ in saves(lambda: session.files(args.file)):
+            try:
+                _try(session, args, progress, output)
+            except UserError as error:  # the next save may mend it
+                output.error(error)
+            output.note(f"Watching {args.file}; Ctrl-C stops.", "dim")
+            output.heartbeat.stop()
+    return 0
+
+
+def _try(session: Session, args: Namespace, progress: Progress, output: Output) -> TryResult:
+    with progress:
+        result = session.try_(args.file, args.shape, args.trials, args.time, note=args.note)
+    if output.as_json:
+        output.json(result.to_json())
+    else:
+        _show(output, result)
+    return result
+
+
+def _show(output: Output, result: TryResult) -> None:
+    output.line(f"{result.variant}@{result.version} on {result.device}", "bold")
+    if earlier := result.tried_before:
+        why = f": {earlier.note}" if earlier.note else "."
+        when = f"{earlier.time:%Y-%m-%d %H:%M} UTC"
+        output.line(
+            f"This code was tried before, as {earlier.variant}@{earlier.version}, on {when}{why}", "yellow"
+        )
+    output.objections(result.objections)
+    if failure := result.failure:
+        where = " with ".join(filter(None, (failure.shape, knobs(failure.config))))
+        cause = UserError(f"{failure.status} on {where}", failure.file, failure.line)
+        output.line(str(cause), "bold red")
+        output.line(failure.message)
+        if not any(one.kept for one in result.shapes.values()):
+            return
+    headings = ("shape", ">best", ">this", ">change", ">95% interval", "verdict", "from", "knobs")
+    output.table(headings, [_cells(name, one) for name, one in result.shapes.items()])
+    kept, score = [name for name, one in result.shapes.items() if one.kept], result.score
+    outcome = f"Kept as the best of {', '.join(kept)}." if kept else "Nothing was kept."
+    if kept and score.before_us and score.after_us:
+        gain = change(score.after_us / score.before_us - 1)
+        outcome += f" The score goes from {latency(score.before_us)} to {latency(score.after_us)} ({gain})."
+    elif score.after_us:
+        outcome += f" The score is {latency(score.after_us)}."
+    output.line(outcome, "bold green" if kept else "bold")
+    if undecided := [
+        name for name, one in result.shapes.items() if one.verdict == "undecided" and one.against
+    ]:
+        output.line(_closer_look(result, undecided[0]), "dim")
+
+
+def _cells(name: str, shape: TriedShape) -> list[Cell]:
+    return [
+        name,
+        latency(shape.against.latency_us if shape.against else None),
+        latency(shape.latency_us),
+        "" if shape.change is None else change(shape.change),
+        " to ".join(map(change, shape.interval or ())),
+        text(shape.verdict, _STYLES.get(shape.verdict, "")),
+        shape.basis or "",
+        knobs(shape.config or {}),
+    ]
+
+
+def _closer_look(result: TryResult, shape: str) -> str:
+    rival = result.shapes[shape].against
+    assert rival
+    names = "@".join(filter(None, (rival.variant, rival.version))), f"{result.variant}@{result.version}"
+    return f"`harness compare {shlex.join(names)} --shape {shape} --run` looks for longer."

@@ -1,0 +1,57 @@
+"""Which configurations of an edited file to try: the best of its last version, and those close to that."""
+
+import random
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+
+from harness.records import Config, Shape
+from harness.results.index import ResultsIndex
+from harness.results.ranking import best
+from harness.search.warm_start import leads
+from harness.variants.space import Space
+from harness.variants.variant import Variant
+
+
+def starting_point(index: ResultsIndex, variant: Variant, shape: Shape, device: str) -> Config | None:
+    """The tuned values of its own versions, its base or the shape's best, under any that the edit has set.
+
+    None if no configuration serves the shape.
+    """
+    space, base = variant.space(shape), index.registry.base_of(variant)
+    sources = ([variant.name], [base or ""], None)
+    tuned = (found.config for names in sources if (found := best(index, device, shape, names)))
+    edited = _edited_values(index, variant, shape)
+    carried = ({**_within(space, config), **edited} for config in tuned)
+    start = next(filter(space.allows, chain(carried, [space.default])), None)
+    return space.sample(random.Random(0)) if start is None else start
+
+
+def nearby(
+    index: ResultsIndex, variant: Variant, shape: Shape, device: str, start: Config
+) -> Iterator[Config]:
+    """By turns, another winner of related work, and a step of one knob away from `start`."""
+    space = variant.space(shape)
+    steps = [
+        {**start, name: values[place]}
+        for name, values in space.domains.items()
+        for place in (values.index(start[name]) - 1, values.index(start[name]) + 1)
+        if 0 <= place < len(values)
+    ]
+    random.Random(variant.source_hash).shuffle(steps)  # so that over many edits, every step gets its turn
+    winners = (_within(space, config) for config in leads(index, variant, shape, device))
+    return (one for pair in zip_longest(winners, steps) for one in pair if one and space.allows(one))
+
+
+def _within(space: Space, config: Config) -> Config:
+    return {
+        name: config[name] if name in config and config[name] in values else space.default[name]
+        for name, values in space.domains.items()
+    }
+
+
+def _edited_values(index: ResultsIndex, variant: Variant, shape: Shape) -> Config:
+    earlier = [one for one in index.versions_of(variant.name) if one != variant.source_hash]
+    if not (last := index.registry.version(variant.name, earlier[-1]) if earlier else None):
+        return {}
+    before, now = last.complete(shape, {}), variant.complete(shape, {})
+    return {name: value for name, value in now.items() if before.get(name, value) != value}
