@@ -59,5 +59,7 @@ def _kernels_in(table: str) -> list[Kernel]:
         # Evaluators copy the input while they profile.
         if is_kernel and not name.startswith("Memcpy DtoD") and (found := _TIME.fullmatch(time)):
             each_us = float(found[1]) * _MICROSECONDS[found[2]]
-            kernels += [Kernel(name, "kernel", each_us) for _ in range(min(int(calls), _MOST_LAUNCHES))]
+            is_copy = name.startswith(("Memcpy ", "Memset "))
+            kernel = Kernel(name, "copy" if is_copy else "kernel", each_us)
+            kernels += [replace(kernel) for _ in range(min(int(calls), _MOST_LAUNCHES))]
     return kernels

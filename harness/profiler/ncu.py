@@ -7,6 +7,7 @@ import pickle
 import shutil
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ _OPTIONS = (
 _USUAL_HOME = Path("/opt/nvidia/nsight-compute")  # with a folder for each version
 _NO_PERMISSION = "ERR_NVGPUCTRPERM"
 _READING_S = 300
-_LAST_LINES = 12
+_LAST_LINES = 25
 
 
 class NoCounters(Exception):
@@ -59,7 +60,9 @@ class NcuRun:
     """It starts at once. The worker takes the device lock itself, so several may start together."""
 
     def __init__(self, ncu: Path, setup: Setup, job: Job, folder: Path) -> None:
-        self._folder, self._seconds = folder, setup.limits.build_s + setup.limits.run_s
+        self._folder, self._seconds = folder, setup.limits.build_s
+        # The kernel is known to end, and its replays take far longer than its calls.
+        setup = replace(setup, limits=replace(setup.limits, run_s=self._seconds))
         folder.mkdir()
         (folder / "job.pickle").write_bytes(pickle.dumps((setup, job)))
         worker = child_command("harness.worker", str(folder / "job.pickle"), str(folder / "out"))
@@ -119,7 +122,9 @@ def read_report(report: Path) -> list[dict[str, Any]]:
         raise NoCounters("reading ncu's report needs NVIDIA's reader; `pip install ncu-report` adds it")
     if done.returncode:
         raise NoCounters(f"ncu's report cannot be read: {_ending(done.stderr).splitlines()[-1]}")
-    return list(json.loads(done.stdout.splitlines()[-1]))
+    if not (launches := list(json.loads(done.stdout.splitlines()[-1]))):
+        raise NoCounters("ncu's report holds no kernel, or is damaged")
+    return launches
 
 
 def _bundled_readers() -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ from harness.worker.messages import Setup
 
 REPORT, SUMMARY = "report.ncu-rep", "profile.json"
 NO_COUNTERS = "No throughputs, stalls, bank conflicts, uncoalesced access or hot lines: "
+_TORCH_IN_CPP = re.compile(r"\b(?:torch|at)::")
 
 
 @dataclass
@@ -107,8 +109,13 @@ def _completed(profile: Profile, report: Path | NoCounters | None, places: Place
     if not profile.kernels:
         profile = lacking(profile, "No timeline: torch's profiler saw nothing run on the GPU.")
     if isinstance(report, NoCounters):
-        return lacking(profile, f"{NO_COUNTERS}{report}")
-    return counted(profile, report, places, source)
+        profile = lacking(profile, f"{NO_COUNTERS}{report}")
+    else:
+        profile = counted(profile, report, places, source)
+    if (longest := profile.longest) and not longest.counters and longest.stack_bytes is None:
+        cause = "without counters, they are known only for Triton, and for CUDA if cuobjdump is found"
+        profile = lacking(profile, f"No spills for {longest.short_name}: {cause}.")
+    return profile
 
 
 def _reports(
@@ -142,9 +149,8 @@ def _reports(
         for first in range(0, len(jobs), width):
             for index, run in [(index, start(index)) for index in range(len(jobs))[first : first + width]]:
                 reports.append(outcome(run))
-                if (
-                    run.has_failed_in_the_kernel
-                ):  # it passed with torch's own headers, so the stand-in may be at fault
+                # It has passed with torch's own headers, so the stand-in for them may be at fault.
+                if run.has_failed_in_the_kernel and _TORCH_IN_CPP.search(jobs[index].candidate.source):
                     reports[-1] = outcome(start(index, with_real_headers=True))
     return reports
 

@@ -1,5 +1,6 @@
 """What a profile holds. Shares and throughputs are fractions, and what was not measured is None."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -78,13 +79,11 @@ class Kernel:
         """Without its result, namespaces, template arguments and parameters."""
         if self.kind != "kernel":
             return self.name
-        head = (
-            self.name.replace("(anonymous namespace)", "")
-            .replace("<unnamed>", "")
-            .partition("<")[0]
-            .partition("(")[0]
-        )
-        return head.removeprefix("void ").rpartition("::")[2].strip() or self.name
+        name, count = self.name.replace("(anonymous namespace)", ""), 1
+        while count:
+            name, count = re.subn(r"<[^<>]*>", "", name)
+        head = re.split(r"[<(]", name)[0].strip()  # a table may have cut the name short
+        return re.split(r"::|\s", head)[-1] or self.name
 
 
 @dataclass(frozen=True)

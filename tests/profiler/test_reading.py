@@ -1,0 +1,68 @@
+"""Reading traces, and finding the user's lines."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.profiler.counters import kernel_of
+from harness.profiler.extract import STALL
+from harness.profiler.places import Places
+from harness.profiler.records import Kernel
+from harness.worker.trace import typical_call
+
+TRACES = json.loads((Path(__file__).with_name("saved") / "traces.json").read_text())
+
+
+def test_a_call_has_its_own_kernels_and_not_the_flush():
+    call = typical_call(TRACES["launches"], on_gpu=True)
+    first, second = call["steps"]
+    assert (first["name"][:9], second["name"][:5], call["waits"]) == ("transpose", "scale", [])
+    assert 0 < first["start_us"] < 4 and 0 < second["start_us"] - first["start_us"] - first["duration_us"] < 3
+
+
+def test_a_launch_that_the_trace_leaves_out_still_counts():
+    events = [one for one in TRACES["bank_conflicts"] if one["name"] != "cudaLaunchKernel"]
+    assert [step["registers"] for step in typical_call(events, on_gpu=True)["steps"]] == [32]
+
+
+def test_a_wait_names_its_operator():
+    call = typical_call(TRACES["item"], on_gpu=True)
+    assert call["waits"] == [{"call": "cudaStreamSynchronize", "operator": "aten::item"}]
+    assert [step["kind"] for step in call["steps"]] == ["copy", "kernel", "kernel"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "void at::native::(anonymous namespace)::gemm<4, at::F<(int)1>>(int, char*)",
+        "void <unnamed>::gemm<4>(int)",
+        "std::enable_if<!(false), void>::type inner::gemm<int>(P<int>)",
+        "void at::native::gemm<4, at...",
+    ],
+)
+def test_short_names(name):
+    assert Kernel(name, "kernel", 1).short_name == "gemm"
+
+
+def test_lines_survive_inlining_knobs_and_repeats():
+    header, main = (
+        "int twice(int x) {\n  sync();\n  return x * 2;\n}",
+        "load(a);\nsync();\nstep<4>(a);\nsync();",
+    )
+    places = Places({"v.py": f'import torch\nSOURCE = f"""\n{main}\n"""', "twice.cuh": header})
+    compiled = f"#line 2\n{header}\n{main.replace('4', '16')}\nreturn elsewhere;".split("\n")
+    found = [places.find(compiled, number) for number in (3, 7, 8, 9, 10, 99)]
+    assert [one and one.place for one in found] == ["twice.cuh:2", "v.py:4", "v.py:5", "v.py:6", None, None]
+
+
+def test_triton_lines_need_no_file_and_a_librarys_go_to_the_line_before():
+    source = "def kernel(x):\n    v = tl.load(x)\n    tl.store(x, v)\n"
+    runs = [(["/gone/submission.py", 2], 1), (["/triton/standard.py", 200], 3)]
+    runs = [{"place": place, "counts": {f"{STALL}wait": count}} for place, count in runs]
+    launch = {"name": "kernel", "sm_limit": "", "values": {"cycles": 9}, "runs": runs, "sources": {}}
+    lines = kernel_of(launch, Places({"v.py": f"# one more line\n{source}"}), source).counters.lines
+    assert [(one.place, one.share) for one in lines] == [
+        ("v.py:3 or near it, in standard.py", 0.75),
+        ("v.py:3", 0.25),
+    ]
