@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from harness.api.record import Objection, Record, objections
+from harness.floors.headroom import Headroom, floors_of, headroom
 from harness.kernelbot.client import Upload
 from harness.project import Project
 from harness.records import Config, Problem
@@ -39,6 +40,7 @@ class TriedShape:
     config: Config | None
     latency_us: float | None
     against: Best | None  # with its figure from the same rounds
+    floor: Headroom | None  # of the shape's best, after this try
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def try_file(project: Project, request: Request, held: HeldTarget, observer: Obs
         diagnostics = thread.submit(quick_checks, project, upload, [variant], dry_run=True)
         attempt = try_edit(project, request, held, observer)
     earlier, failed = attempt.earlier, attempt.failure
+    floors = floors_of(project, attempt.device, (one.shape for one in attempt.shapes))
+    gaps = headroom(problem, floors, {name: one.rows for name, one in attempt.bests.items() if one})
     return TryResult(
         problem=problem.name,
         device=attempt.device,
@@ -99,7 +103,7 @@ def try_file(project: Project, request: Request, held: HeldTarget, observer: Obs
         tried_before=earlier and _earlier_try(earlier),
         failure=failed and _failure(failed, variant),
         objections=objections(one for one in diagnostics.result() if one.blocks),
-        shapes={one.shape.name: _shape(one) for one in attempt.shapes},
+        shapes={one.shape.name: _shape(one, gaps.get(one.shape.name)) for one in attempt.shapes},
         score=_score(problem, attempt),
         detail=attempt,
     )
@@ -114,7 +118,7 @@ def _failure(row: Row, variant: Variant) -> Failure:
     return Failure(row.shape, row.status, row.knobs, row.message, file, line)
 
 
-def _shape(attempt: ShapeAttempt) -> TriedShape:
+def _shape(attempt: ShapeAttempt, floor: Headroom | None) -> TriedShape:
     evidence, rival = attempt.evidence, attempt.rival
     return TriedShape(
         verdict=_verdict(attempt),
@@ -126,6 +130,7 @@ def _shape(attempt: ShapeAttempt) -> TriedShape:
         config=attempt.edit.config if attempt.edit else None,
         latency_us=evidence.b_us,
         against=_best(rival, evidence.a_us) if rival else None,
+        floor=floor,
     )
 
 

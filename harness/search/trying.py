@@ -20,7 +20,9 @@ from harness.results.retry import is_final
 from harness.results.rows import Row
 from harness.results.verdict import FEWEST_PAIRS, GAP, MARGIN, Estimate, paired
 from harness.search.confirming import confirmation, reach
+from harness.search.floors import measure_floors
 from harness.search.nearby import nearby, starting_point
+from harness.search.reverifying import reverifying
 from harness.search.selection import refusal, runnable, shapes_to_tune
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
@@ -96,7 +98,7 @@ class _Judge:
     def __init__(
         self, project: Project, variant: Variant, request: Request, target: Target, observer: Observer
     ) -> None:
-        self._index, self._variant, self._request = project.index, variant, request
+        self._project, self._index, self._variant, self._request = project, project.index, variant, request
         self._target, self._device, self._observer = target, target.device.name, observer
 
     def run(self, shapes: Sequence[Shape]) -> Attempt:
@@ -107,6 +109,7 @@ class _Judge:
         latest = max(filter(None, earlier), key=lambda row: row.time) if all(earlier) else None
         attempt = Attempt(self._variant, self._index.store.run, self._device, attempts, latest)
         if not attempt.failure:
+            measure_floors(self._project, self._target, [one.shape for one in served], self._observer.note)
             self._observer.begin(f"screening {self._variant.label}")
             screened = self._screen(served)
             for one in served:
@@ -235,19 +238,22 @@ class _Judge:
         sides, deadline = [*filter(None, [rival]), edit], time.monotonic() + self._request.seconds
         samples = math.ceil(self._index.problem.timing.samples / _ROUNDS_PER_SERIES)
         rows: list[Row] = []
-        # A verdict needs the first rounds in any case, so their processes start together.
-        for rounds in (range(FEWEST_PAIRS), *([round] for round in range(FEWEST_PAIRS, _MOST_ROUNDS))):
+        measure = reverifying(self._project, self._device, lambda jobs: list(self._measure(jobs)))
+        # The first round has the stress and the tests. A verdict needs the next too, so they start together.
+        for rounds in ([0], range(1, FEWEST_PAIRS), *([one] for one in range(FEWEST_PAIRS, _MOST_ROUNDS))):
             jobs = [
                 confirmation(self._index, self._device, shape, one, round)
                 for round in rounds
                 for one in (sides[::-1] if round % 2 else sides)
             ]
-            rows += self._measure(replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs)
+            rows += measure(replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs)
             if not (confirmed := _with_rows(edit, shape, rows)):
                 code = edit.variant.code(shape, edit.config)
                 attempt.failure = next(row for row in rows if row.code == code and row.status != "ok")
                 return
             attempt.edit = confirmed
+            if rounds[-1] + 1 < FEWEST_PAIRS:
+                continue
             if not (measured := rival and _with_rows(rival, shape, rows)):
                 attempt.evidence = Comparison(confirmed.rows[0].protocol, None, confirmed.latency_us)
                 return

@@ -9,6 +9,7 @@ import pytest
 from fake_target import measurement, with_knobs
 from toy import REPOSITORY, TASK
 
+from harness.floors.floor import Floor
 from harness.results.ranking import best
 
 
@@ -157,6 +158,16 @@ def test_a_fault_that_only_confirming_finds_fails_the_file(toy, fake, tried):
     fake.outcome = lambda job: "wrong" if job.stress and written(job) == 5 else written(job)
     result = attempt(toy, "--shape", "S1")
     assert (result.status, verdicts(result), bests(toy)) == (1, {"S1": ("failed", False)}, [10.0, 10.0])
+
+
+def test_a_time_far_below_the_floor_gets_further_checks_and_a_warning(toy, fake, tried, monkeypatch):
+    floor = Floor(8.0, 1, 1, "memory", "measured", 1.0, 1.0, 1.0)
+    for module in ("search.reverifying", "floors.headroom"):
+        monkeypatch.setattr(f"harness.{module}.floor_of", lambda *_: floor)
+    edit(toy, 1.0)
+    result = toy.run("try", "kernel", "--shape", "S1", "--target", "cpu")
+    assert {written(job) for job in fake.jobs if job.earlier} == {1.0}
+    assert "should not be possible" in result.out
 
 
 def test_the_file_is_checked_on_every_test_and_a_bad_neighbour_is_not_its_fault(toy, fake):

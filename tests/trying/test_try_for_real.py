@@ -98,7 +98,7 @@ def test_openevolve_runs_five_generations(toy):
         return python_kernel(f"time.sleep({milliseconds / 1000})\nreturn {factor} * x + y")
 
     server = HTTPServer(("127.0.0.1", 0), ScriptedModel)
-    programs = [waiting(0, factor=3), "def kernel(): ...\n", waiting(4), waiting(60), waiting(61)]
+    programs = [waiting(0, factor=3), "def kernel(): ...\n", waiting(0), waiting(20), waiting(21)]
     server.programs, server.prompts = iter(programs), []
     threading.Thread(target=server.serve_forever, daemon=True).start()
     model = {"api_base": f"http://127.0.0.1:{server.server_port}/v1", "api_key": "none", "retries": 0}
@@ -110,7 +110,7 @@ def test_openevolve_runs_five_generations(toy):
         "evaluator": {"cascade_evaluation": False, "max_retries": 0},
     }
     files = {
-        "first.py": waiting(30),
+        "first.py": waiting(3),
         "evaluator.py": 'import harness\nevaluate = harness.evaluator(".", target="cpu", jobs=1)\n',
         "settings.yml": json.dumps(settings),
     }
@@ -127,7 +127,7 @@ def test_openevolve_runs_five_generations(toy):
     )
     server.shutdown()
     assert (done.returncode, len(server.prompts)) == (0, 5), done.stderr
-    assert (toy.root / "out/best/best_program.py").read_text().strip() == waiting(4).strip()
+    assert (toy.root / "out/best/best_program.py").read_text().strip() == waiting(0).strip()
     stored = [json.loads(path.read_text()) for path in toy.root.glob("out/checkpoints/*/programs/*.json")]
     failures = " ".join(one["artifacts_json"] for one in stored if not one["metrics"]["combined_score"])
     assert "wrong on S2" in failures

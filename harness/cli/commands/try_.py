@@ -74,8 +74,11 @@ def _show(output: Output, result: TryResult) -> None:
         output.line(failure.message)
         if not any(one.kept for one in result.shapes.values()):
             return
-    headings = ("shape", ">best", ">this", ">change", ">95% interval", "verdict", "from", "knobs")
+    headings = ("shape", ">best", ">this", ">floor", ">change", ">95% interval", "verdict", "from", "knobs")
     output.table(headings, [_cells(name, one) for name, one in result.shapes.items()])
+    for name, one in result.shapes.items():
+        if one.floor and one.floor.warning:
+            output.line(f"{name}: {one.floor.warning}", "yellow")
     kept, score = [name for name, one in result.shapes.items() if one.kept], result.score
     outcome = f"Kept as the best of {', '.join(kept)}." if kept else "Nothing was kept."
     if kept and score.before_us and score.after_us:
@@ -95,6 +98,7 @@ def _cells(name: str, shape: TriedShape) -> list[Cell]:
         name,
         latency(shape.against.latency_us if shape.against else None),
         latency(shape.latency_us),
+        latency(shape.floor.floor_us if shape.floor else None),
         "" if shape.change is None else change(shape.change),
         " to ".join(map(change, shape.interval or ())),
         text(shape.verdict, _STYLES.get(shape.verdict, "")),
