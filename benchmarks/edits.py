@@ -86,7 +86,7 @@ def main(args: argparse.Namespace, workspace: Path, session: Session) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cycles", type=int, default=500)
+    parser.add_argument("--cycles", type=int, default=400)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--commands", type=int, default=2)
     with scratch_workspace() as folder, Session(folder, PROBLEM) as opened:
