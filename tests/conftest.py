@@ -1,4 +1,5 @@
 import compileall
+import os
 import site
 import socket
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "slow: starts workers or compilers, and so is left out of the quick selection"
     )
+    # Torch's threads otherwise spin while they wait for each other, on cores that other tests need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if not hasattr(config, "workerinput"):
         # Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile the package anew.
         compileall.compile_dir(REPOSITORY / "harness", quiet=2)
@@ -101,7 +104,10 @@ def fake(monkeypatch: pytest.MonkeyPatch) -> FakeTarget:
 
 @pytest.fixture(scope="module")
 def three_rounds() -> Iterator[None]:
-    """For real workers, where it does not matter who wins. Near ties would race for up to twenty rounds."""
+    """For real workers, where it does not matter who wins. Near ties would race for up to twenty rounds.
+
+    It lasts to the end of the file.
+    """
     with (
         mock.patch.multiple(confirming, _MOST_ROUNDS=3, _MOST_NOISY_ROUNDS=3),
         mock.patch.object(Toy, "tuner", ("-c", f"{THREE_ROUNDS}; import harness.__main__")),

@@ -156,6 +156,7 @@ def test_on_the_judge(toy, kernelbot):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("three_rounds")
 def test_a_c_kernel_is_built_and_verified_at_discovered_values(toy, monkeypatch):
     for name, value in toy.env.items():
         monkeypatch.setenv(name, value)

@@ -33,6 +33,9 @@ def test_the_tutorial(tmp_path, kernelbot):
     kernelbot.boards["matmul_v2"] = Board(task["tests"], task["benchmarks"], ranking_by="last")
     kernelbot.measure = lambda source, case: 250.0 if re.search("# S8.*USE_BUFFER=True", source) else 280.0
     script = "".join(re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/tutorial.md").read_text(), re.DOTALL))
+    # On a CPU, the judge's flush and number of samples would use up each command's --time.
+    shorten = "sed -i 's/flush_mib: .*/flush_mib: 1/; s/samples: .*/samples: 9/' configs/*/harness.yml"
+    script = script.replace("cd kernels\n", f"cd kernels\n{shorten}\n")
     environment = {
         **os.environ,
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),

@@ -237,7 +237,8 @@ def test_a_failure_while_running_is_named(pair, fake):
 def test_real_kernels_are_compared(toy):
     toy.add("a", python_kernel("time.sleep(0.03)\nreturn 2 * x + y"))
     toy.add("b", python_kernel())
-    assert finding(toy, "--run", "--target", "cpu")["verdict"] == "faster"
+    brief_stress = ("--timeout", "3s")  # stressing a slow kernel stops at half of the limit
+    assert finding(toy, "--run", "--target", "cpu", *brief_stress)["verdict"] == "faster"
 
 
 def test_comparing_stored_rows_does_not_import_optuna(toy, fake):

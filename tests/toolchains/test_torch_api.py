@@ -12,7 +12,8 @@ from torch.utils.cpp_extension import load_inline
 from harness.toolchains.torch_api import bridge
 from harness.toolchains.torch_api.sources import fails_with_any_headers, with_stand_in
 
-SOURCE = (Path(__file__).with_name("cpp") / "torch_api.cpp").read_text()
+CPP = Path(__file__).with_name("cpp")
+SOURCE = (CPP / "torch_api.cpp").read_text()
 
 
 def outcomes(module, operators):
@@ -76,7 +77,12 @@ def test_it_gives_what_torchs_own_headers_do(tmp_path):
     subprocess.run(["c++", *flags, "light.cpp", "-o", "light.so"], cwd=tmp_path, check=True)
     ours = outcomes(bridge.bind_library(str(tmp_path / "light.so"), "light"), torch.ops.light)
     assert ours[0] == described(2 * torch.arange(12.0) + 1)
-    real = load_inline("real", SOURCE.replace("NAMESPACE", "real"), build_directory=str(tmp_path))
+    real = load_inline(
+        "real",
+        SOURCE.replace("NAMESPACE", "real"),
+        build_directory=str(tmp_path),
+        extra_include_paths=[str(CPP / "no_nn")],
+    )
     assert ours == outcomes(real, torch.ops.real)
 
 
