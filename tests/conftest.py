@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
     config.addinivalue_line(
-        "markers", "slow: starts workers or compilers, and so is left out of the quick selection"
+        "markers", "slow: takes a second or more, and so is left out of the quick selection"
     )
     # Torch's threads otherwise spin while they wait for each other, on cores that other tests need.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -60,6 +60,9 @@ def _away_from_the_real_kernelbot(tmp_path_factory: pytest.TempPathFactory) -> I
         patch.setenv("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real home
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("no_proxy", "127.0.0.1")
+        # No certificate is trusted, which also spares each HTTP client the loading of them all.
+        patch.delenv("SSL_CERT_FILE", raising=False)
+        patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("certificates")))
         yield
 
 

@@ -27,6 +27,7 @@ def offer(kernelbot: FakeKernelBot, **changes: Any) -> None:
     kernelbot.fail("GET /leaderboards", Reply(200, [board]))
 
 
+@pytest.mark.slow
 def test_a_pulled_board_checks_at_once_and_keeps_no_secret(toy: Toy, kernelbot: FakeKernelBot) -> None:
     offer(kernelbot)
     pulled = toy.run("pull", "axpy", "--json")

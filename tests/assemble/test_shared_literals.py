@@ -1,5 +1,6 @@
 """A literal that is tied to several shapes has one value in one text."""
 
+import pytest
 from toy import python_kernel
 
 WRITES_ITS_SETTINGS = """
@@ -10,6 +11,7 @@ open(PLACE).read()
 """
 
 
+@pytest.mark.slow
 def test_no_shape_gets_a_value_that_was_measured_only_on_another(toy, fake):
     toy.add("v1", python_kernel(top=WRITES_ITS_SETTINGS.replace("PLACE", repr(str(toy.folder / "set.json")))))
     fastest = {"S1": 2, "S2": 3}

@@ -109,6 +109,7 @@ def test_a_file_with_nothing_to_find_is_timed_as_it_is(toy, fake):
     assert list(toy.variants.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_the_file_that_is_sent_has_one_of_the_autotuners_configurations(toy, fake):
     toy.add("auto", AUTOTUNED)
     fake.outcome = lambda job: 5.0 if "[1:2]" in job.candidate.source else 10.0

@@ -404,6 +404,7 @@ def check_marks(folder, text):
             assert load(folder, rendered).complete(shape, {}) == config
 
 
+@pytest.mark.slow
 @fuzz
 @given(soup(*C_PIECES), soup(*C_PIECES))
 def test_any_c_is_marked_without_a_change_of_code(tmp_path, outside, inside):
@@ -411,6 +412,7 @@ def test_any_c_is_marked_without_a_change_of_code(tmp_path, outside, inside):
     check_marks(tmp_path, cuda(source.encode(errors="replace").decode()))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @fuzz
 @given(NAMES, EXPRESSIONS, EXPRESSIONS)

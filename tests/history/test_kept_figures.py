@@ -35,6 +35,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_every_change_is_noticed(toy, past, change):
     before = toy.run("history", "--json").json

@@ -113,6 +113,7 @@ def test_the_device_and_variants_last_worked_on_come_first(toy):
     assert list(variants(toy)) == ["b", "a"]
 
 
+@pytest.mark.slow
 def test_an_imported_pile_leads_what_we_ship(tmp_path):
     (tmp_path / "pile").mkdir()
     (tmp_path / "pile" / "zz_mine.py").write_text(f"#!POPCORN gpu MI355X\n{table()}")

@@ -148,6 +148,7 @@ def count(page, name):
     return sum(name in (attrs.get("class") or "").split() for _, attrs in page.tags)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_browser_draws_every_view_and_folds_a_long_lineage(toy, past):
     for number in range(60):

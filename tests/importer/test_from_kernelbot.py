@@ -95,6 +95,7 @@ def test_an_unfinished_one_and_an_outage_are_left_for_the_next_time(toy, send, k
     assert [one["id"] for one in fetch(toy).json["submissions"]] == [1, 3]
 
 
+@pytest.mark.slow
 def test_a_kill_loses_nothing_and_adds_nothing_twice(toy, send, kernelbot):
     for cost in range(1, 6):
         send(costing(cost))

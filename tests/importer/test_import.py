@@ -187,6 +187,7 @@ def test_the_rows_of_a_linked_report(toy: Toy) -> None:
     assert project.index.store.source_of(result.rows[0]) == project.registry.find("v1").source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMS)
 def test_a_log_goes_in_once_however_it_is_saved_or_linked(toy: Toy, name: str) -> None:
     text = FORMS[name]

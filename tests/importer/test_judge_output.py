@@ -207,6 +207,7 @@ def test_json_of_any_type_never_raises(odd: object) -> None:
             read_saved_output(json.dumps(mutant))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit",
     [

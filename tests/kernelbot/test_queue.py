@@ -29,6 +29,7 @@ def restart(submitter: Submitter) -> list[QueueEntry]:
     return submitter.queue.adopt(lambda _: True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listen", [False, True])
 @pytest.mark.parametrize("fault", ["reset_after", "502_after", "html", "cut", "slow"])
 def test_a_lost_reply_is_not_a_second_upload(

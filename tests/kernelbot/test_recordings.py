@@ -108,6 +108,7 @@ def test_the_replies_to_a_new_login_and_to_a_deletion(kernelbot):
     assert [method for method, _ in kernelbot.requests] == ["GET", "DELETE"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENDINGS)
 def test_an_ending(toy, kernelbot, submit, name):
     mode, verdict, words, status = ENDINGS[name]
@@ -133,6 +134,7 @@ def test_an_unfinished_job_is_polled_again(kernelbot, submit, name):
     assert result.status == 0 and name.removeprefix("poll_") in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFUSALS)
 def test_a_refusal_is_final_and_in_the_servers_words(toy, kernelbot, submit, name):
     kernelbot.fail("POST", reply(name))
@@ -217,6 +219,7 @@ def test_submit_and_status_never_ask_what_the_other_recordings_answer(toy, kerne
     assert len(unasked) == 6 and not unasked & {route(*sent) for sent in kernelbot.requests}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", UNASKED)
 @pytest.mark.parametrize("asked", ["POST", "GET /user/submissions/"])
 def test_the_answer_to_another_request_is_not_taken_for_ours(kernelbot, submit, name, asked):

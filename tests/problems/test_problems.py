@@ -158,6 +158,7 @@ PIECES = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["files", "tests", "gpus", "timing", "published_us"])
 def test_any_yaml_gives_a_problem_or_a_message(tmp_path, key):
     name, start = ("task.yml", "benchmarks: [{m: 1}]\n") if key in ("files", "tests") else ("harness.yml", "")

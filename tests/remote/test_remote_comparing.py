@@ -113,6 +113,7 @@ def simulated(rng, ratio, uploads, spread=0.04, trend=0.0):
     return verdict, number
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trend", [0.0, 0.01])
 def test_twins_are_seldom_called_different_though_every_upload_is_a_look(trend):
     rng = random.Random(0)

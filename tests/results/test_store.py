@@ -39,6 +39,7 @@ def toy_rows(count: int) -> list[Row]:
     return [random_row(random.Random(number), number)._replace(problem="toy") for number in range(count)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_interleaved_runs_give_back_every_row_once(tmp_path, monkeypatch, seed):
     monkeypatch.setattr("harness.results.store.ROWS_PER_FILE", 5)
@@ -90,6 +91,7 @@ def test_a_file_that_cannot_be_trusted_is_named(tmp_path, change, expected):
     assert caught.value.path == path
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_is_read_as_other_rows(tmp_path):
     store, rows = Store(tmp_path), toy_rows(5)
     store.append(rows)

@@ -42,6 +42,7 @@ def spent_s(toy, fake, monkeypatch):
     return now
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds", "finalists"), [(120, 2), (200, 4), (300, 5)])
 def test_slow_confirmations_make_for_fewer_finalists(toy, fake, spent_s, seconds, finalists):
     result = toy.tune("--variant", "tiled", "--time", f"{seconds}s", "--sampler", "grid", "--json")

@@ -40,6 +40,7 @@ def search(space, latency, trials, seed=0):
     return study, tried
 
 
+@pytest.mark.slow
 def test_where_nearly_every_random_point_fails_most_trials_pass():
     space = guessed("abcd", [f"k{number}" for number in range(30)])
 
@@ -58,6 +59,7 @@ def test_a_value_that_fails_is_soon_left_alone():
     assert "fails with a=8" in study.lessons().summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_value_that_fails_beside_a_written_one_is_not_lost(seed):
     def latency(config):
@@ -75,6 +77,7 @@ def test_knobs_that_change_nothing_go_back_to_their_written_values():
     assert min(map(bowl, tried)) < 1.05
 
 
+@pytest.mark.slow
 def test_a_knob_that_matters_only_near_the_best_is_looked_at_again():
     def latency(config):
         return bowl(config) * (0.7 if config["z"] == 4 and bowl(config) < 1.1 else 1)
@@ -104,6 +107,7 @@ def guesses(toy, fake):
     )
 
 
+@pytest.mark.slow
 def test_a_search_says_what_it_learnt_and_a_rerun_knows_it(toy, fake, guesses):
     line = "Learnt of mine on S1: fails with A=8; no effect from W, X, Y, Z."
     assert line in toy.tune("--trials", "80").err.splitlines()
@@ -113,12 +117,14 @@ def test_a_search_says_what_it_learnt_and_a_rerun_knows_it(toy, fake, guesses):
     assert all(fake.values(name).count(1) >= 15 for name in "WXYZ")
 
 
+@pytest.mark.slow
 def test_what_does_not_compile_on_one_shape_is_avoided_on_the_next(toy, fake, guesses):
     toy.tune("--trials", "80")
     toy.tune("--trials", "30", shape="S2")
     assert fake.values("A").count(8) <= 2
 
 
+@pytest.mark.slow
 def test_the_benchmark_plants_faults_that_spare_the_optimum(tmp_path):
     rows = [(a, b, 1.0 + a + b) for a in range(3) for b in range(3)]
     pd.DataFrame(rows, columns=["a", "b", "time_ms"]).to_parquet(tmp_path / "toy.parquet")

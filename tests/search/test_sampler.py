@@ -118,6 +118,7 @@ def test_a_suggestion_takes_the_type_of_the_domain() -> None:
     assert canonical_json(study.ask()) == '{"scale": 1.0, "size": 999999999}'
 
 
+@pytest.mark.slow
 @every_sampler
 def test_a_huge_space_with_tight_rules_is_searched(sampler: str) -> None:
     names = [f"k{i}" for i in range(8)]
@@ -132,10 +133,12 @@ def test_a_huge_space_with_tight_rules_is_searched(sampler: str) -> None:
     assert all(value in space.domains[name] for config in asked for name, value in config.items())
 
 
+@pytest.mark.slow
 def test_a_huge_space_with_nothing_valid_is_given_up() -> None:
     assert Study(space_of(Rule(frozenset("a"), lambda _: False), a=range(10**9))).ask() is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pending", "trials"), [(0, 60), (15, 100)])
 def test_auto_finds_one_optimum_among_46656(pending: int, trials: int) -> None:
     found = [min(map(bowl, run(Study(BOWL, seed=seed), bowl, trials, pending))) for seed in range(3)]
@@ -180,6 +183,7 @@ def test_an_unknown_sampler_is_refused() -> None:
         Study(SMALL, "anneal")
 
 
+@pytest.mark.slow
 def test_the_benchmark_replays_a_folder_quietly(tmp_path: Path) -> None:
     # In grid order, the first 50 evaluations hold 10 failures and reach 20 ms. The optimum is 10 ms.
     times = [math.nan] * 10 + [20.0] * 40 + [10.0] * 10

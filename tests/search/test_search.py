@@ -23,6 +23,7 @@ def test_30_trials_of_a_6_point_space_run_6(toy, fake, sampler):
     assert "The space is exhausted" in result.out
 
 
+@pytest.mark.slow
 @each_sampler
 def test_a_space_of_a_billion_points_is_searched_and_resumed(toy, fake, sampler):
     toy.add("huge", with_knobs("# Constraint: (A + B) % 7 == 0", A="1..1000", B="1..1000", C="1..1000"))

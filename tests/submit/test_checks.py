@@ -68,6 +68,7 @@ def test_a_syntax_error_is_named(toy):
     assert (result.status, result.json["line"]) == (2, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "status"), [(1_000_000, 0), (1_000_001, 1)])
 def test_size_is_counted_in_bytes(toy, size, status):
     text = python_kernel() + "# µ"

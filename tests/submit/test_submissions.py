@@ -70,6 +70,7 @@ def test_deleting_takes_a_yes_from_a_terminal(toy, kernelbot, monkeypatch, stdin
     assert "Its score leaves the board" in result.err and "custom_kernel" in result.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "status"), [("reset_after", 0), ("502_before", 1)])
 def test_after_a_lost_reply_it_looks_whether_the_submission_is_gone(toy, kernelbot, fault, status):
     toy.run("submit", "plain")

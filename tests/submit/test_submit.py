@@ -73,6 +73,7 @@ def test_a_slower_submission_does_not_claim_the_rank(toy, kernelbot):
     assert "your submission 1 keeps rank 1" in toy.run("submit", "plain", *RANKED).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logs", [(), ("--logs",)])
 @pytest.mark.parametrize("ending", ["secret_fails", "secret_missing"])
 def test_a_public_score_without_a_secret_pass_is_never_the_best(toy, kernelbot, ending, logs):
@@ -231,6 +232,7 @@ def test_bad_input_sends_nothing(toy, kernelbot, words):
     assert (submit(toy, *words).status, kernelbot.requests) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_killed_submit_is_taken_up_by_the_same_command(toy, kernelbot):
     stored = threading.Event()
     kernelbot.on_request = lambda method, path: stored.set() if method == "POST" else None
@@ -298,6 +300,7 @@ def test_a_score_as_a_string_a_number_and_null(toy, kernelbot):
     assert (first, third) == (second, None) and first == pytest.approx(20.48)
 
 
+@pytest.mark.slow
 def test_the_script_makes_a_dry_run_without_torch(toy, kernelbot):
     command = [sys.executable, "-X", "importtime", str(REPOSITORY / "submit.py"), "plain", "--dry-run"]
     result = subprocess.run(command, cwd=toy.root, capture_output=True, text=True)
@@ -388,6 +391,7 @@ def test_only_the_boards_own_limit_makes_a_timeout(toy, kernelbot, limit_s, stat
     assert list(toy.rows(shape="").status) == [status]
 
 
+@pytest.mark.slow
 def test_the_same_submit_started_twice_follows_one_upload(toy, kernelbot):
     kernelbot.polls_to_finish = 10**6
     polled = threading.Event()

@@ -45,6 +45,7 @@ def test_every_like_gpu_is_used_unless_some_are_picked(chosen):
         chosen("4")
 
 
+@pytest.mark.slow
 def test_two_tuners_share_two_cards_and_never_one_at_once(toy, one_fork_server):
     """The cards are the CPU under two names, and each call says when it ran."""
     log = toy.folder / "calls"

@@ -70,6 +70,7 @@ def test_any_text_gives_fields_that_stand_where_they_say(text):
         assert field.line <= field.last_line <= len(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["# more prose here\n", "# Key: a long value\n", '"""       """ ', " ", "#", "a"]
 )

@@ -297,6 +297,7 @@ def test_any_line_gives_knobs_or_a_message(code, label, values, is_c):
         assert all(one.default in one.values and text.startswith(one.written, one.start) for one in found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "unit", "after"),
     [
