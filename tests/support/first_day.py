@@ -33,6 +33,7 @@ def first_day(program: str, home: Path, judge: FakeKernelBot) -> None:
         "PATH": os.pathsep.join(one for one in folders if not Path(one).with_name("pyvenv.cfg").exists()),
         "HOME": str(home),
         "POPCORN_API_URL": judge.url,
+        "OMP_WAIT_POLICY": "passive",  # or torch's threads spin while CI's type check has one of the cores
         **{name: os.environ[name] for name in ("CXX", "LD_LIBRARY_PATH") if name in os.environ},
     }
 
