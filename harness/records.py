@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -171,6 +172,7 @@ class Job:
     # Screening always runs the first `required_tests` of the tests, and the rest if it beats `leader_us`.
     required_tests: int = 0
     leader_us: float | None = None
+    due_s: float = math.inf  # after which its search would wait only for it, so a slow build may be given up
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,15 @@ class Deadline:
     def left_with_overtime_s(self) -> float:
         return self.seconds * (1 + _OVERTIME) - self.elapsed_s
 
+    @property
+    def screening_left_s(self) -> float:
+        return self.seconds * _SCREENING_SHARE - self.elapsed_s
+
     def allows_trial(self, started: int, finished: int) -> bool:
-        """Trials under way take turns on the device, so a new one starts only after their time too."""
+        """Trials under way take turns on the device, so a new one starts only after their time too.
+
+        Early on, that time is overestimated, so a refusal holds only until the next trial finishes.
+        """
         due_s = self.elapsed_s * (started / finished if finished else 1)
         in_time = not started or due_s < self.seconds * _SCREENING_SHARE
         return in_time and (self.trials is None or started < self.trials)

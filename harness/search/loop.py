@@ -5,7 +5,7 @@ the row, and tell the study, which learns what is fast, what fails and what chan
 are in flight at once. Confirming races the leaders.
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from harness.project import Project
@@ -23,7 +23,7 @@ from harness.search.study import Study
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, add_floors, latest_failure
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
-from harness.targets.target import CardLost, TargetLost
+from harness.targets.target import CardLost, OnDemand, TargetLost
 from harness.variants.variant import Variant
 
 
@@ -84,17 +84,20 @@ def _screen(
     )
     result.resumed = screening.resumed
 
-    def jobs() -> Iterator[Job]:
-        started = 0
-        while clock.allows_trial(started, len(result.trials)):
-            if (job := screening.propose()) is None:
-                result.exhausted = True
-                return
-            started += 1
-            yield job
+    started = 0
+
+    def next_job() -> Job | None:
+        nonlocal started
+        if result.exhausted or not clock.allows_trial(started, len(result.trials)):
+            return None
+        if (job := screening.propose()) is None:
+            result.exhausted = True
+            return None
+        started += 1
+        return replace(job, due_s=clock.screening_left_s)
 
     recorder.observer.begin("screening", shape)
-    for job, row in recorder.run(jobs()):
+    for job, row in recorder.run(OnDemand(next_job)):
         result.trials.append(row)
         result.screening_s = clock.elapsed_s
         screening.tell(job, row)

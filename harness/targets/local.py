@@ -3,8 +3,11 @@
 Every job gets a fresh process, as it does at the judge.
 """
 
+import math
 import re
+import statistics
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +21,8 @@ from harness.worker.messages import Setup
 
 _TORCH_IN_CPP = re.compile(r"\b(?:torch|at)::")
 _AT_RUN_TIME = ("wrong", "runtime_error", "crash")
+_SLOW_BUILD = 3  # times the variant's median
+_LEAST_PATIENCE_S = 10.0  # since a cached build takes no time at all
 _LIGHT_S = 0.012  # to make an input and check an output
 
 
@@ -40,6 +45,7 @@ class LocalTarget:
         self._workers: dict[WorkerProcess, int] = {}  # all that live, with the number of their device
         self._light_shapes: set[str] = set()
         self._stand_in_suffices: dict[str, bool] = {}  # by variant
+        self._builds_s: dict[tuple[str, bool], list[float]] = {}  # by variant, and its kind of headers
         self._closed = False
 
     def evaluate(self, jobs: Iterable[Job]) -> Iterator[Measurement]:
@@ -62,6 +68,13 @@ class LocalTarget:
         return measurement
 
     def _run(self, job: Job, with_real_headers: bool = False) -> Measurement:
+        due, kind = time.monotonic() + job.due_s, (job.candidate.label, with_real_headers)
+
+        def is_overdue(build_s: float) -> bool:
+            """Some guesses take minutes to compile. A variant whose builds are all slow is waited for."""
+            usual_s = statistics.median(self._builds_s.get(kind) or [math.inf])
+            return time.monotonic() > due and build_s > max(_SLOW_BUILD * usual_s, _LEAST_PATIENCE_S)
+
         with self._guard:
             if self._closed:
                 raise InterruptedError
@@ -73,7 +86,7 @@ class LocalTarget:
                 is_light=job.shape.key in self._light_shapes,
                 with_real_headers=with_real_headers,
             )
-            worker = WorkerProcess(self._server, setup, job)
+            worker = WorkerProcess(self._server, setup, job, is_overdue)
             self._workers[worker] = number
         try:
             measurement = worker.run()
@@ -81,6 +94,8 @@ class LocalTarget:
             worker.retire(gently=not self._closed)
             with self._guard:
                 del self._workers[worker]
+        if measurement.status == "ok" and job.stage == "screen":
+            self._builds_s.setdefault(kind, []).append(measurement.build_s)
         if measurement.reference_s is not None and measurement.reference_s < _LIGHT_S:
             self._light_shapes.add(job.shape.key)
         if len(self._setups) > 1:

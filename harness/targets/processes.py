@@ -7,6 +7,8 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
@@ -17,6 +19,7 @@ from harness.worker.device_lock import DeviceLock
 from harness.worker.messages import Dependency, Ending, Phase, Setup
 
 _CLEAN_UP_S = 30.0
+_LOOK_S = 0.5
 
 
 class ForkServer:
@@ -68,12 +71,16 @@ class ForkServer:
 class WorkerProcess:
     """A process that runs one job."""
 
-    def __init__(self, server: ForkServer, setup: Setup, job: Job) -> None:
-        self._server, self._setup, self._job = server, setup, job
+    def __init__(
+        self, server: ForkServer, setup: Setup, job: Job, is_overdue: Callable[[float], bool]
+    ) -> None:
+        """`is_overdue` is asked while the job builds, with the seconds that it has built for."""
+        self._server, self._setup, self._job, self._is_overdue = server, setup, job, is_overdue
         jobs, self._lifeline = server.fork(with_triton=_may_preload_triton(job, setup))
         self._jobs = Connection(jobs.detach())
         self._ending: Ending | None = None
         self._is_stuck = False
+        self._silent_s = 0.0
         self._case = job.shape
         self._dependencies: dict[str, str] = {}
 
@@ -93,7 +100,7 @@ class WorkerProcess:
         limits = self._setup.limits
         try:
             self._jobs.send((self._setup, job))
-            while self._jobs.poll(_patience_s(phase, limits)):
+            while self._has_news(phase, limits):
                 match self._jobs.recv():
                     case Measurement() as measurement:
                         return measurement
@@ -112,8 +119,23 @@ class WorkerProcess:
         except (EOFError, OSError):
             return self._last_words(job, limits)
         self._end()
+        if phase == "building" and self._silent_s < limits.build_s:
+            message = (
+                f"given up after {self._silent_s:.0f} s of building, when the search's --time had run out"
+            )
+            return Measurement(job, "timeout", message=message, extra={"build_timeout_s": self._silent_s})
         message = f"still {phase} after {_patience_s(phase, limits):g} s; --build-timeout sets the limit"
         return Measurement(job, "timeout", message=message, extra={"build_timeout_s": limits.build_s})
+
+    def _has_news(self, phase: Phase, limits: Limits) -> bool:
+        if phase != "building":
+            return self._jobs.poll(_patience_s(phase, limits))
+        started = time.monotonic()
+        while not self._jobs.poll(min(_LOOK_S, limits.build_s)):
+            self._silent_s = round(time.monotonic() - started, 1)
+            if self._silent_s >= limits.build_s or self._is_overdue(self._silent_s):
+                return False
+        return True
 
     def stop(self) -> None:
         """Has the supervisor kill it. Any thread may call this."""

@@ -26,10 +26,23 @@ class Target(Protocol):
 
     def evaluate(self, jobs: Iterable[Job]) -> Iterator[Measurement]:
         """Measurements as they finish. A job is drawn only when there is room to start it, so a
-        search can choose it knowing every result so far."""
+        search can choose it knowing every result so far. If there is none, `jobs` is asked again after each
+        measurement, until nothing is running."""
 
     def close(self) -> None:
         """Stop whatever is running. Unfinished jobs give no measurement."""
+
+
+class OnDemand(Iterator[Job]):
+    """Unlike a generator, it may have no job now and one later."""
+
+    def __init__(self, next_job: Callable[[], Job | None]) -> None:
+        self._next_job = next_job
+
+    def __next__(self) -> Job:
+        if (job := self._next_job()) is None:
+            raise StopIteration
+        return job
 
 
 def lost_too_often(job: Job) -> Measurement:
