@@ -25,6 +25,7 @@ class Reference:
         self.problem, self._folder = problem, folder
         self._placed = redirected if on_cpu else contextlib.nullcontext
         self._dtypes: dict[str, dict[str, torch.dtype]] = {}  # of ref_kernel's output, by case and path
+        self._buffers: set[object] = set()  # the forms of output buffers that have another dtype
         folder.mkdir()
         for name, text in problem.files.items():
             (folder / name).write_text(text, encoding="utf-8")
@@ -90,9 +91,26 @@ class Reference:
         if case.key not in self._dtypes:
             self._dtypes[case.key] = {path: one.dtype for path, one in tensors(self._expected(data)).items()}
         for path, got in tensors(output).items():
-            if (wanted := self._dtypes[case.key].get(path, got.dtype)) != got.dtype:
-                return f"output{path} is {got.dtype}, but ref_kernel's is {wanted}"
+            wanted, form = self._dtypes[case.key].get(path, got.dtype), (case.key, got.shape, got.dtype)
+            if wanted != got.dtype and form not in self._buffers:
+                if not self._has_buffer_like(data, got):
+                    return f"output{path} is {got.dtype}, but ref_kernel's is {wanted}"
+                self._buffers.add(form)
         return None
+
+    def _has_buffer_like(self, data: Any, output: Tensor) -> bool:
+        """Whether the input holds a tensor of that form whose values do not matter.
+
+        That is the problem's output buffer, and a reference may answer more precisely than it can hold.
+        """
+        for path, tensor in tensors(data).items():
+            if (tensor.shape, tensor.dtype) == (output.shape, output.dtype):
+                poison(tensors(spoilt := clone(data))[path])
+                answers = (tensors(self._expected(one)).values() for one in (data, spoilt))
+                pairs = list(zip(*answers, strict=False))
+                if pairs and all(torch.allclose(a.double(), b.double(), equal_nan=True) for a, b in pairs):
+                    return True
+        return False
 
     def complaint(self, data: Any, output: Any) -> str | None:
         """Why the output is wrong, if it is. The checker may write to `data`."""
