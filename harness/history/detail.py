@@ -39,7 +39,8 @@ def versions(index: ResultsIndex, name: str, rows: Sequence[Row]) -> list[Versio
         diff = None
         if before is not None and text is not None:
             diff = unified_diff(before, text)
-        hypothesis = parse_header(text or "").get("hypothesis")
+        notes = dict.fromkeys(filter(None, (row.details.get("note") for row in by_source[source])))
+        hypothesis = "; ".join(notes) or parse_header(text or "").get("hypothesis")
         found.append(Version(source, by_source[source], source == today, hypothesis, diff))
         before = text
     return found

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -67,20 +68,25 @@ def notes_of(archive: Archive, variant: Variant) -> Notes:
 
 
 def former_words(archive: Archive) -> dict[str, str]:
-    """For each variant, the headers and docstrings of its measured versions that are not today's."""
-    sources, variants, today = archive.table.extras("source"), archive.variants, archive.registry.outlines
-    pairs = variants.numbers.astype(np.int64) * len(sources.values) + sources.numbers
+    """For each variant, the notes of its tries, and the headers and docstrings of its earlier versions."""
     words: dict[str, str] = {}
-    for pair in np.unique(pairs[archive.table.codes > 0]).tolist():
-        name, source = (
-            variants.values[pair // len(sources.values)],
-            sources.values[pair % len(sources.values)],
-        )
+    for name, note in _with_variants(archive, "note"):
+        words[name] = "\n".join((words.get(name, ""), note))
+    today = archive.registry.outlines
+    for name, source in _with_variants(archive, "source"):
         is_today = name in today.readable and today.readable[name].source_hash == source
         if not is_today and (text := archive.store.source(source)):
             parts = (*(one.value for one in parse_header(text).fields), docstring_of(text))
             words[name] = "\n".join((words.get(name, ""), *parts))
     return words
+
+
+def _with_variants(archive: Archive, key: str) -> Iterator[tuple[str, str]]:
+    """Each distinct pair of a variant and what its rows have under this key of `extra`."""
+    texts, variants = archive.table.extras(key), archive.variants
+    pairs = variants.numbers.astype(np.int64) * len(texts.values) + texts.numbers
+    for pair in np.unique(pairs[(archive.table.codes > 0) & (texts.numbers > 0)]).tolist():
+        yield variants.values[pair // len(texts.values)], texts.values[pair % len(texts.values)]
 
 
 def text_of(archive: Archive, name: str) -> str:

@@ -150,7 +150,7 @@ class ResultsIndex:
             device=device.name,
             protocol=measurement.protocol,
             environment={**device.environment, "kind": device.kind, "arch": device.arch},
-            stage="screen" if job.stage == "screen" else "confirm",
+            stage="confirm" if job.stage == "check" else job.stage,
             status=measurement.status,
             latency_us=measurement.latency_us,
             samples_us=measurement.samples_us,

@@ -1,5 +1,6 @@
 """A problem's rows as columns. A million fit in memory this way, and only those asked for become `Row`s."""
 
+import json
 from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
@@ -99,11 +100,12 @@ class RowTable:
     def extras(self, key: str) -> Labels:
         """The text that `extra` has under this key, which is far quicker than parsing each row's JSON."""
         extra, numbers = self._columns["extra"], np.zeros(len(self), np.int32)
-        places = np.flatnonzero(self._flags(pc.match_substring_regex(extra, f'"{key}": "[^"]*"')))
-        found = pc.extract_regex(extra.take(_indices(self._order[places])), f'"{key}": "(?P<value>[^"]*)"')
+        pattern = rf'"{key}": "(?P<value>(?:[^"\\]|\\.)*)"'
+        places = np.flatnonzero(self._flags(pc.match_substring_regex(extra, pattern)))
+        found = pc.extract_regex(extra.take(_indices(self._order[places])), pattern)
         encoded = found.field(0).dictionary_encode()
         numbers[places] = _numbers(encoded.indices, np.int32) + 1
-        return Labels(["", *encoded.dictionary.to_pylist()], numbers)
+        return Labels(["", *(json.loads(f'"{one}"') for one in encoded.dictionary.to_pylist())], numbers)
 
     def rename_variants(self, renames: Mapping[str, str]) -> None:
         names, numbers = self.labels("variant")

@@ -104,9 +104,9 @@ def test_the_best_itself_is_the_same_without_a_race(toy, fake, tried):
 
 def test_a_note_stays_with_the_version_that_it_is_about(toy, tried):
     edit(toy, 9.0)
-    attempt(toy, "--note", "unrolled")
+    attempt(toy, "--note", 'the "k" loop unrolled')
     versions = toy.run("history", "kernel", "--json").json["versions"]
-    assert [one["hypothesis"] for one in versions] == ["a start", "unrolled"]
+    assert [one["hypothesis"] for one in versions] == ["a start", 'the "k" loop unrolled']
     toy.add("other", with_knobs())
     edit(toy, 8.0)
     assert [one["name"] for one in toy.run("history", "--search", "unrolled", "--json").json["variants"]] == [
