@@ -146,7 +146,7 @@ class Session:
         from harness.api.tune import tune_result
         from harness.search.budget import Budget
         from harness.search.loop import tune
-        from harness.search.tuning import Search
+        from harness.search.tuning import Search, add_floors
 
         named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
         names: Sequence[str] = [_name(one) for one in named if one is not None]
@@ -165,6 +165,7 @@ class Session:
             from harness.remote.tuner import tune_remotely
 
             tuning = tune_remotely(project, search, Remote(gpu, max_submissions, force, yes), self._observer)
+            add_floors(project, tuning)
         else:
             tuning = tune(project, search, self._target, self._observer)
         if tuning.interrupted or tuning.error:

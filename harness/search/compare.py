@@ -20,6 +20,7 @@ from harness.results.rows import Row
 from harness.results.score import ranked_shapes
 from harness.results.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.search.confirming import confirmation
+from harness.search.reverifying import reverifying
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
 from harness.variants.variant import Variant
@@ -138,7 +139,7 @@ def compare_by_running(
                 comparison.shapes.append(pair := line_up(project.index, comparison, shape, may_retry=True))
                 if pair.evidence == Comparison():
                     observer.begin("comparing", shape)
-                    _race(Recorder(target, project.index, observer), comparison.shapes, seconds)
+                    _race(project, Recorder(target, project.index, observer), comparison.shapes, seconds)
         except KeyboardInterrupt:
             comparison.interrupted = True
     return comparison
@@ -180,10 +181,11 @@ def line_up(
     return ShapeComparison(shape, a, b)
 
 
-def _race(recorder: Recorder, shapes: list[ShapeComparison], seconds: float) -> None:
+def _race(project: Project, recorder: Recorder, shapes: list[ShapeComparison], seconds: float) -> None:
     """Keeps the last shape up to date, so that an interruption loses no round."""
     pair, deadline = shapes[-1], time.monotonic() + seconds
     samples = math.ceil(recorder.index.problem.timing.samples / _ROUNDS_PER_SERIES)
+    measure = reverifying(project, recorder.target.device.name, recorder.measure)
     rows: list[Row] = []
     for done in range(_MOST_ROUNDS):
         if shapes[-1].evidence.verdict != "undecided" or (
@@ -194,7 +196,7 @@ def _race(recorder: Recorder, shapes: list[ShapeComparison], seconds: float) -> 
         jobs = (
             confirmation(recorder.index, recorder.target.device.name, pair.shape, one, done) for one in order
         )
-        rows += recorder.measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
+        rows += measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
         if failure := next((row for row in rows if row.status != "ok"), None):
             shapes[-1] = with_failure(pair, failure)
             return
