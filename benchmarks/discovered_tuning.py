@@ -3,8 +3,9 @@
 `stripped` takes the marks and constraints out of a shipped variant, and writes into it the slowest values
 that were ever measured for it. That must be at least 1.5 times as slow as the marked best. After discovering
 and 3 minutes of tuning, it must be within 5% of the marked best. The slowest and the best values come from
-results/, or if it has none, from first tuning the marked variant. Every figure is measured anew. The time is
-spent in --steps searches, each resuming the last. After each, `compare --run` says whether another is needed.
+results/, or if it has none, from first tuning the marked variant. The search is interrupted once a trial
+screens within 2.5% of the marked best's stored figure. `compare --run` then measures the two anew, and the
+search resumes with the time that is left if they are over 5% apart.
 
 `real` tunes other people's files unedited, and then compares each with its tuned copy. None may end slower.
 Its rate is the trials that passed, over the time of screening, with and without that of the first build.
@@ -12,10 +13,13 @@ It RUNS the files, so read them first.
 """
 
 import argparse
+import math
+import os
 import re
 import statistics
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,19 +27,21 @@ from typing import Any
 from common import PROBLEM, ROOT, harness, scratch_workspace
 from real_files import folders_by_board, problem_folder, problem_in, submissions
 
+from harness import Observer, Session
 from harness.cli.arguments import duration
 from harness.files import read_text
 from harness.project import Project
 from harness.records import Config, Shape, canonical_json
+from harness.results.rows import Row
 from harness.source_text import Edit, apply_edits
 from harness.variants.constraints import Constraint
+from harness.variants.literals import as_value
 from harness.variants.scaffold import with_fields, with_own_sources
 from harness.variants.variant import Variant
 
 CASES = ("v003_split_k:S2", "v004_direct:S3", "v012_triton:S2")
 LEAST_SLOWDOWN = 1.5
 MOST_SHORTFALL = 0.05
-MOST_S = 180.0  # on the clock, so with each search's start and overrun
 
 
 def main() -> None:
@@ -46,11 +52,10 @@ def main() -> None:
     stripped, real = modes.add_parser("stripped"), modes.add_parser("real")
     stripped.add_argument("cases", nargs="*", default=CASES, metavar="VARIANT:SHAPE")
     stripped.add_argument("--dry-run", action="store_true", help="only see that the best values are offered")
-    stripped.add_argument("--steps", type=int, default=2, choices=range(1, 10))
     real.add_argument("paths", type=Path, nargs="+", metavar="FOLDER|FILE")
     real.add_argument("--problems", type=Path, metavar="DIR", help="task.yml files for the files' boards")
     real.add_argument("--shape", metavar="S2", help="default: the problem's last")
-    for mode, run, seconds in ((stripped, _stripped_cases, "160s"), (real, _real_files, "1m")):
+    for mode, run, seconds in ((stripped, _stripped_cases, "3m"), (real, _real_files, "1m")):
         mode.add_argument("--time", type=duration, default=seconds, help=f"for each file; default: {seconds}")
         mode.add_argument("--compare-time", default="10s")
         mode.add_argument("--target", default="auto")
@@ -95,23 +100,56 @@ def _stripped(workspace: Path, name: str, shape_name: str, *, args: argparse.Nam
         return not missing and all(
             Constraint.parse(one, ROOT, 0).holds(allowed) for one in found["constraints"]
         )
-    words, tuning_s = ("--variant", "plain_slow", "--discover", "--time", args.time / args.steps, *where), 0.0
-    for _ in range(args.steps):
-        started = time.monotonic()
-        tuning = harness(workspace, "tune", *words)
-        tuning_s += time.monotonic() - started
-        tuned = tuning["shapes"][shape.name]
-        after = _compared(workspace, "plain_best", tuned["best"]["variant"], args, where)
-        slowdown, shortfall = tuned["as_written"]["latency_us"] / after["a"]["latency_us"], _ratio(after) - 1
-        print(
-            f"  {tuning['device']}: began {slowdown:.2f} times as slow; after {tuning_s:.0f} s and "
-            f"{tuned['statuses']}, {after['b']['latency_us']:.2f} µs against "
-            f"{after['a']['latency_us']:.2f} µs ({shortfall:+.1%}) at {after['b']['config']}",
-            flush=True,
-        )
-        if shortfall <= MOST_SHORTFALL:
-            break
-    return slowdown >= LEAST_SLOWDOWN and shortfall <= MOST_SHORTFALL and tuning_s <= MOST_S
+    watch = _Watch(_screened_us(variant, shape, best) * (1 + MOST_SHORTFALL / 2))
+    shortfall, slowdown, spent_s, is_finished = math.inf, 0.0, 0.0, False
+    os.environ["HARNESS_CACHE"] = str(workspace / ".harness" / "cache")
+    with Session(workspace, PROBLEM, args.target, observer=watch) as session:
+        while shortfall > MOST_SHORTFALL and spent_s < args.time and not is_finished:
+            started = time.monotonic()
+            try:
+                tuned = session.tune("plain_slow", shape.name, time=args.time - spent_s, discover=True)
+                crowned, is_finished = tuned.shapes[shape.name].best, True
+                assert crowned
+                config: Config = {name: as_value(one) for name, one in crowned.config.items()}
+            except KeyboardInterrupt:
+                config = watch.rows[-1].knobs
+            spent_s += time.monotonic() - started
+            marked = Project.open(workspace, PROBLEM).variant(watch.rows[0].variant)
+            leader = session.add(f"leader_{len(watch.rows)}", marked.render(shape, config).source)
+            compared = session.compare("plain_best", leader, shape.name, run=True, time=1)
+            after = compared.shapes[shape.name]
+            print(f"  after {spent_s:.0f} s and {dict(Counter(row.status for row in watch.rows))}: {config}")
+            if after.a.latency_us and after.change is not None:
+                written_us = next(row.latency_us for row in watch.rows if row.details["edits"] == [])
+                slowdown, shortfall = (written_us or 0) / after.a.latency_us, after.change
+                print(
+                    f"  {compared.device}: began {slowdown:.2f} times as slow; now "
+                    f"{after.b.latency_us:.2f} µs against {after.a.latency_us:.2f} µs ({shortfall:+.1%})",
+                    flush=True,
+                )
+    return slowdown >= LEAST_SLOWDOWN and shortfall <= MOST_SHORTFALL
+
+
+class _Watch(Observer):
+    """Interrupts the search, as Ctrl-C would, at each trial that is faster than the goal and all before."""
+
+    def __init__(self, goal_us: float) -> None:
+        self._goal_us = goal_us
+        self.rows: list[Row] = []
+
+    def measured(self, row: Row) -> None:
+        if row.stage == "screen":
+            self.rows.append(row)
+            if row.latency_us and row.latency_us < self._goal_us:
+                self._goal_us = row.latency_us * 0.99
+                raise KeyboardInterrupt
+
+
+def _screened_us(variant: Variant, shape: Shape, config: Config) -> float:
+    """Its stored figure by screening, or 0 if it has none, so that the search runs to its end."""
+    rows = Project.open(ROOT, PROBLEM).index.of_variant(variant.name)
+    own = (row for row in rows if (row.shape, row.stage, row.knobs) == (shape.name, "screen", config))
+    return statistics.median([row.latency_us for row in own if row.latency_us] or [0])
 
 
 def _extremes(workspace: Path, variant: Variant, shape: Shape) -> tuple[Config, Config] | None:
