@@ -119,12 +119,13 @@ def _stripped(workspace: Path, name: str, shape_name: str, *, args: argparse.Nam
             compared = session.compare("plain_best", leader, shape.name, run=True, time=1)
             after = compared.shapes[shape.name]
             print(f"  after {spent_s:.0f} s and {dict(Counter(row.status for row in watch.rows))}: {config}")
-            if after.a.latency_us and after.change is not None:
+            if after.change is not None:
                 written_us = next(row.latency_us for row in watch.rows if row.details["edits"] == [])
-                slowdown, shortfall = (written_us or 0) / after.a.latency_us, after.change
+                best_us = after.a.latency_us or min(row.latency_us or math.inf for row in watch.rows)
+                slowdown, shortfall = (written_us or 0) / best_us, after.change
                 print(
-                    f"  {compared.device}: began {slowdown:.2f} times as slow; now "
-                    f"{after.b.latency_us:.2f} µs against {after.a.latency_us:.2f} µs ({shortfall:+.1%})",
+                    f"  {compared.device}: began {slowdown:.2f} times as slow; now {shortfall:+.1%} "
+                    f"from {best_us:.2f} µs, by {after.basis}",
                     flush=True,
                 )
     return slowdown >= LEAST_SLOWDOWN and shortfall <= MOST_SHORTFALL
