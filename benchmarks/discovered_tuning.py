@@ -4,7 +4,7 @@
 that were ever measured for it. That must be at least 1.5 times as slow as the marked best. After discovering
 and 3 minutes of tuning, it must be within 5% of the marked best. The slowest and the best values come from
 results/, or if it has none, from first tuning the marked variant. The search is interrupted once a trial
-screens within 2.5% of the marked best's stored figure. `compare --run` then measures the two anew, and the
+screens within 3% of the marked best's stored figure. `compare --run` then measures the two anew, and the
 search resumes with the time that is left if they are over 5% apart.
 
 `real` tunes other people's files unedited, and then compares each with its tuned copy. None may end slower.
@@ -100,7 +100,7 @@ def _stripped(workspace: Path, name: str, shape_name: str, *, args: argparse.Nam
         return not missing and all(
             Constraint.parse(one, ROOT, 0).holds(allowed) for one in found["constraints"]
         )
-    watch = _Watch(_screened_us(variant, shape, best) * (1 + MOST_SHORTFALL / 2))
+    watch = _Watch(_screened_us(variant, shape, best) * (1 + 0.6 * MOST_SHORTFALL))
     shortfall, slowdown, spent_s, is_finished = math.inf, 0.0, 0.0, False
     os.environ["HARNESS_CACHE"] = str(workspace / ".harness" / "cache")
     with Session(workspace, PROBLEM, args.target, observer=watch) as session:
