@@ -3,6 +3,7 @@
 A trial's parameters are indices into the lattice's axes, and a failure is an infinite value.
 """
 
+import functools
 import random
 from abc import abstractmethod
 from collections.abc import Callable
@@ -69,12 +70,14 @@ class GridSampler(LatticeSampler):
         return self._lattice.random_open(self._rng) if point is None else point
 
 
+_thread_pools = functools.cache(ThreadpoolController)  # it looks through every loaded library
+
+
 class SurrogateSampler(LatticeSampler):
     def __init__(self, lattice: Lattice, seed: int, lessons: Callable[[], Lessons]) -> None:
         super().__init__(lattice, seed)
         self._lessons = lessons
         self._proposer = Proposer(lattice, self._rng)
-        self._thread_pools = ThreadpoolController()
 
     def _choose(self, study: optuna.Study) -> Point | None:
         if (spare := self._proposer.spare()) is not None:
@@ -82,7 +85,7 @@ class SurrogateSampler(LatticeSampler):
         running = map(self._point, study.get_trials(deepcopy=False, states=(TrialState.RUNNING,)))
         pending = [point for point in running if point is not None]
         # While compilers fill the cores, BLAS threads spend far longer waiting for each other than working.
-        with self._thread_pools.limit(limits=1, user_api="blas"):
+        with _thread_pools().limit(limits=1, user_api="blas"):
             point = self._proposer.propose(self._lessons(), pending)
         return self._lattice.random_open(self._rng) if point is None else point
 
