@@ -8,7 +8,7 @@ screens within 3% of the marked best's stored figure. `compare --run` then measu
 search resumes with the time that is left if they are over 5% apart.
 
 `real` tunes other people's files unedited, and then compares each with its tuned copy. None may end slower.
-Its rate is the trials that passed, over the time of screening, with and without that of the first build.
+Its rate is the trials that passed, over the time of screening, and again from the end of the first trial.
 It RUNS the files, so read them first.
 """
 
@@ -205,12 +205,15 @@ def _real_files(args: argparse.Namespace) -> Iterator[bool]:
                 print(f"{path}: {failure}", flush=True)
                 yield False
                 continue
-            build_s = Project.open(workspace, str(folder)).index.rows[0].build_s or 0
+            ends = [
+                row.time for row in Project.open(workspace, str(folder)).index.rows if row.stage == "screen"
+            ]
         verified, seconds = tuned["statuses"].get("ok", 0), tuned["screening_s"]
+        later_s = (ends[-1] - ends[0]).total_seconds() or math.inf
         print(
             f"{path} on {shape} of {folder.name}, {tuning['device']}: {outcome}\n"
-            f"  {tuned['statuses']} in {seconds:.1f} s: {60 * verified / seconds:.0f} verified a minute, or "
-            f"{60 * (verified - 1) / (seconds - build_s):.0f} after a first build of {build_s:.1f} s",
+            f"  {tuned['statuses']} in {seconds:.1f} s: {60 * verified / seconds:.0f} verified a minute, "
+            f"or {60 * (verified - 1) / later_s:.0f} after the first",
             flush=True,
         )
         yield verdict != "slower"

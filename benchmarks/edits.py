@@ -3,7 +3,7 @@
 The best to beat is that kernel, at its tuned values, with a wait of --cycles before it adds up its parts. An
 edit either adds an unused constant, which changes nothing that a hash could tell, or also takes the wait out.
 The mean change that is printed shows what the wait plants. Every edit is new code, and starts from the same
-history. The first --commands edits of each kind go through the command line, each in a new process. The rest
+history. The first --commands edits of each kind go through the command line, and the rest
 share a `Session`, as the saves of `--watch` do. It exits with 1 if a check fails.
 """
 
@@ -21,6 +21,7 @@ from common import PROBLEM, ROOT, harness, scratch_workspace
 from harness import Session
 from harness.project import Project
 from harness.results.ranking import best_of
+from harness.search.trying import DEFAULT_TRIALS
 from harness.source_text import apply_edits
 
 ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
@@ -40,16 +41,16 @@ def main(args: argparse.Namespace, workspace: Path, session: Session) -> bool:
     source, results, history = tuned_source(), workspace / "results", workspace / "history"
     wait = f"for (long long start = clock64(); clock64() - start < {args.cycles};) {{}}"
 
-    def attempt(line: str, by_command: bool, trials: int | None = None) -> tuple[Any, float]:
+    def attempt(line: str, by_command: bool, trials: int = DEFAULT_TRIALS) -> tuple[Any, float]:
         session.add("edited", source.replace(ANCHOR, f"{ANCHOR}  {line}\n"), replace=True)
         started = time.monotonic()
         if by_command:
-            answer = harness(workspace, "try", "edited", "--shape", "S2")
+            answer = harness(workspace, "try", "edited", "--shape", "S2", "--trials", trials)
         else:
             answer = session.try_("edited", "S2", trials).to_json()
         return answer["shapes"]["S2"], time.monotonic() - started
 
-    first, seconds = attempt(wait, by_command=False, trials=0)
+    first, seconds = attempt(wait, by_command=args.commands > 0, trials=0)
     print(f"the best to beat: {first['latency_us']:.2f} µs, after {seconds:.1f} s", flush=True)
     shutil.copytree(results, history)
     found: dict[str, list[tuple[Any, float]]] = {"nothing": [], "gain": []}
@@ -88,7 +89,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cycles", type=int, default=400)
     parser.add_argument("--repeats", type=int, default=10)
-    parser.add_argument("--commands", type=int, default=2)
+    parser.add_argument("--commands", type=int, default=10)
     with scratch_workspace() as folder, Session(folder, PROBLEM) as opened:
         os.environ["HARNESS_CACHE"] = str(folder / ".harness" / "cache")
         sys.exit(not main(parser.parse_args(), folder, opened))

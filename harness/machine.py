@@ -11,6 +11,8 @@ import platform
 import re
 import shlex
 import shutil
+import socket
+import struct
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -106,6 +108,12 @@ def child_command(module: str, *args: str) -> list[str]:
     root = str(Path(__file__).parents[1])
     start = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]; "
     return [sys.executable, "-P", "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')", *args]
+
+
+def is_own_peer(connection: socket.socket) -> bool:
+    """Whether the other end of a Unix socket is this user's."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3I"))
+    return bool(struct.unpack("3I", credentials)[1] == os.getuid())
 
 
 def _listed(devices: Sequence[Device]) -> str:

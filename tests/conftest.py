@@ -60,6 +60,7 @@ def _away_from_the_real_kernelbot(tmp_path_factory: pytest.TempPathFactory) -> I
         patch.setenv("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real home
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("HARNESS_STANDBY_S", "0")  # so that no process outlives its test
         # No certificate is trusted, which also spares each HTTP client the loading of them all.
         patch.delenv("SSL_CERT_FILE", raising=False)
         patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("certificates")))

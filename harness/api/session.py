@@ -71,6 +71,7 @@ class Session:
         gpu: str | None = None,
         max_time: float = RENTAL_S,
         yes: bool = False,
+        standby: bool = False,
         observer: Observer | None = None,
     ) -> None:
         self._workspace = Workspace.find(Path(workspace) if workspace else None)
@@ -81,6 +82,7 @@ class Session:
         options = replace(
             TargetOptions(target, jobs, Limits(timeout, build_timeout), *where, gpu, host, python, max_time),
             confirm=lambda question: yes or self._observer.confirm(question),
+            standby=standby,
         )
         self._target = HeldTarget(options, self._observer.note)
 

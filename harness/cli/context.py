@@ -18,6 +18,7 @@ _OPTIONS = (
     "host",
     "python",
     "max_time",
+    "standby",
 )
 
 

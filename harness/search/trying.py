@@ -31,7 +31,7 @@ from harness.variants.variant import Variant
 
 DEFAULT_TRIALS = 4
 DEFAULT_SECONDS = 60.0  # of confirming, for each shape
-_SCREENING_ROUNDS = 4
+_SCREENING_ROUNDS = 6
 _LEAD_OF_ONE_TRIAL = 0.98  # the least of several single figures is partly luck
 _HOPELESS = 1.25
 _MOST_ROUNDS = 20
@@ -230,7 +230,7 @@ class _Judge:
         assert attempt.rival
         is_akin = rival.variant.name in (edit.variant.name, self._index.registry.base_of(edit.variant))
         agrees = 1 / GAP < _latency(rival) / mean_latency(attempt.rival.rows) < GAP
-        return 1 - MARGIN / 2 if is_akin and agrees else reach(edit, rival)
+        return 1 - MARGIN if is_akin and agrees else reach(edit, rival)
 
     def _confirm(self, attempt: ShapeAttempt) -> None:
         assert attempt.edit
@@ -292,8 +292,9 @@ def _latency(result: Result) -> float:
 
 
 def _may_be_faster(rival: Result, edit: Result) -> bool:
-    """By the means, or by the quietest rounds."""
-    quietest = min(row.latency_us or 0.0 for row in edit.rows) / min(
-        row.latency_us or 1.0 for row in rival.rows
-    )
-    return min(quietest, mean_latency(edit.rows) / mean_latency(rival.rows)) < 1 - MARGIN
+    """By the means. If a busy host has disturbed some of the rounds, by the quietest too."""
+    sides = [[row.latency_us or 0.0 for row in one.rows] for one in (rival, edit)]
+    ratio = mean_latency(edit.rows) / mean_latency(rival.rows)
+    if any(max(figures) > GAP * min(figures) for figures in sides):
+        ratio = min(ratio, min(sides[1]) / min(sides[0]))
+    return ratio < 1 - MARGIN

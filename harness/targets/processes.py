@@ -11,10 +11,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import IO
 
 from harness.errors import UserError
 from harness.machine import child_command, worker_environment
 from harness.records import Job, Limits, Measurement, Shape, Status
+from harness.targets import standby
 from harness.worker.device_lock import DeviceLock
 from harness.worker.messages import Dependency, Ending, Phase, Setup
 
@@ -23,16 +26,23 @@ _LOOK_S = 0.5
 
 
 class ForkServer:
-    def __init__(self, hide_gpus: bool) -> None:
-        self._control, theirs = socket.socketpair()
+    def __init__(self, hide_gpus: bool, standby_cache: Path | None = None) -> None:
+        """With `standby_cache`, it is forked from that workspace's standby process if it can be."""
+        environment = {**os.environ, **worker_environment(hide_gpus)}
         self._triton_control: socket.socket | None = None
         self._sending = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log: IO[bytes]
+        if standby_cache and (control := standby.connect(standby_cache, environment)):
+            self._control, self._log = control, standby.log_of(standby_cache).open("a+b")
+            return
+        self._control, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
                 child_command("harness.worker.server", str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, **worker_environment(hide_gpus)},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -53,7 +63,7 @@ class ForkServer:
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        return self._process is None or self._process.poll() is None
 
     def failure(self) -> UserError:
         self._log.seek(0)
@@ -63,8 +73,9 @@ class ForkServer:
     def close(self) -> None:
         for control in filter(None, (self._control, self._triton_control)):
             control.close()
-        self._process.kill()
-        self._process.wait()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
         self._log.close()
 
 

@@ -31,6 +31,7 @@ class TargetOptions:
     python: str | None = None  # on the host
     rental_s: float = RENTAL_S
     confirm: Callable[[str], bool] = lambda _: False  # asked before anything is rented
+    standby: bool = False  # leave a process with torch imported, for the next command
 
     def __post_init__(self) -> None:
         if self.target not in (*TARGETS, JUDGE):
@@ -112,9 +113,9 @@ def _open_local(project: Project, options: TargetOptions, note: Callable[[str], 
     cache = project.workspace.cache()
     with ExitStack() as stack:
         # It imports torch while the devices are looked for, which does too.
-        server = stack.enter_context(
-            closing(processes.ForkServer(hide_gpus=options.target in ("cpu", EMULATE)))
-        )
+        hide_gpus = options.target in ("cpu", EMULATE)
+        server = processes.ForkServer(hide_gpus, cache if options.standby else None)
+        stack.enter_context(closing(server))
         if options.target == EMULATE:
             devices = [emulated_device(options.gpu, project.problem)]
             if options.gpu is None:  # the emulator itself was asked for, so it is an error to lack it

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--time", type=duration, metavar="1m", help="limit on confirming each shape")
     add_target_arguments(parser, TIMING_TARGETS)
+    parser.set_defaults(standby=True)
 
 
 def run(args: Namespace, output: Output) -> int:

@@ -1,0 +1,82 @@
+"""Reaching the standby process, which spares each `harness try` the seconds in which torch is imported."""
+
+import contextlib
+import math
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.errors import UserError
+from harness.files import write_atomically
+from harness.machine import child_command, is_own_peer
+from harness.records import canonical_json, digest
+
+IDLE_S = 600.0
+_OF_THE_SHELL = ("_", "OLDPWD", "SHLVL")  # they differ from one command to the next, and change nothing
+
+
+def connect(cache: Path, environment: Mapping[str, str]) -> socket.socket | None:
+    """The control socket of a new fork server. None if there is to be no standby, or none can be had."""
+    if not (idle_s := _idle_s()):
+        return None
+    with contextlib.suppress(OSError), contextlib.ExitStack() as unless_connected:
+        marker, key = cache / "standby", _key(cache, environment)
+        address = f"\0kernel-harness-{key}"  # Linux drops such a name with its last holder
+        write_atomically(marker, key.encode())  # which ends any standby of another key
+        control = unless_connected.enter_context(socket.socket(socket.AF_UNIX))
+        if control.connect_ex(address):
+            with socket.create_server(address, family=socket.AF_UNIX) as listener:
+                arguments = map(str, (listener.fileno(), marker, key, idle_s))
+                _start(child_command("harness.worker.standby", *arguments), listener, environment, cache)
+                control.connect(address)  # it is accepted once torch is imported
+        if is_own_peer(control):
+            unless_connected.pop_all()
+            return control
+    return None
+
+
+def log_of(cache: Path) -> Path:
+    return cache / "standby.log"
+
+
+def _start(command: list[str], listener: socket.socket, environment: Mapping[str, str], cache: Path) -> None:
+    """Through a shell that ends at once, so that it is no child of ours."""
+    with log_of(cache).open("wb") as log:
+        subprocess.run(
+            ["sh", "-c", '"$@" &', "sh", *command],
+            pass_fds=[listener.fileno()],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _key(cache: Path, environment: Mapping[str, str]) -> str:
+    """All that a worker would inherit from this command, and the code that it would have imported."""
+    code = [*Path(__file__).parents[1].rglob("*.py"), *map(Path, filter(_holds_packages, sys.path))]
+    facts = [
+        [os.getuid(), os.getgid(), os.getgroups(), os.getcwd(), str(cache), sys.executable],
+        [sorted(os.sched_getaffinity(0)), Path("/proc/self/cgroup").read_text(), os.nice(0)],
+        sorted(map(os.readlink, Path("/proc/self/ns").iterdir())),
+        {name: value for name, value in environment.items() if name not in _OF_THE_SHELL},
+        {str(path): path.stat().st_mtime_ns for path in code},
+    ]
+    return digest(ascii(canonical_json(facts)))
+
+
+def _holds_packages(folder: str) -> bool:
+    """Installing or removing a package changes such a folder's time."""
+    return folder.endswith("-packages") and os.path.isdir(folder)
+
+
+def _idle_s() -> float:
+    written = os.environ.get("HARNESS_STANDBY_S") or IDLE_S
+    with contextlib.suppress(ValueError):
+        if 0 <= (seconds := float(written)) < math.inf:
+            return seconds
+    raise UserError(f"HARNESS_STANDBY_S must be a number of seconds, or 0 for no standby, not {written!r}")
