@@ -77,7 +77,9 @@ def test_each_of_the_judges_cards_has_published_figures() -> None:
     assert not any(map(published_card, ("NVIDIA L40S", "AMD EPYC")))
 
 
-@pytest.mark.parametrize("problem", ["amd-mxfp4-mm", "matmul_v2"])
+@pytest.mark.parametrize(
+    "problem", sorted(task.parent.name for task in REPOSITORY.glob("configs/*/task.yml"))
+)
 def test_the_shipped_problems_have_floors_with_no_card(problem: str) -> None:
     project = Project.open(REPOSITORY, problem)
     assert all(floor_of(project, H100.name, shape) for shape in project.problem.shapes)

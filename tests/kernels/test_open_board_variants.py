@@ -1,0 +1,138 @@
+"""The CUDA variants of the open boards: compiled wherever nvcc exists, and run wherever there is a GPU."""
+
+import ast
+import importlib.util
+import itertools
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from toy import REPOSITORY
+
+from harness.project import Project
+
+pytestmark = pytest.mark.slow
+
+COMPILED = ["histogram_v2", "prefixsum_v2", "vectorsum_v2", "sort_v2", "vectoradd_v2", "grayscale_v2"]
+ARCHITECTURES = [80, 89, 90, 100]  # the A100, L4, H100 and B200
+SIZES = [0, 1, 3, 17, 1023, 4097, 32768, 100_003, 5_000_011]
+OFFSETS = [0, 1]  # in elements, from an aligned address
+DEVICE = "cuda"
+MARGIN = 64
+
+
+def rendered(board, seed=None):
+    """With the values that are written in it, or with a random configuration."""
+    project = Project.open(REPOSITORY, board)
+    variant = project.registry.find("v005" if board == "matmul_v2" else "v002")
+    shape = project.problem.shapes[-1]
+    return variant.render(
+        shape, {} if seed is None else variant.space(shape).sample(random.Random(seed))
+    ).source
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize("board", COMPILED)
+def test_it_compiles_for_each_of_the_boards_gpus(board, tmp_path):
+    text = rendered(board)
+    strings = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
+    (source,) = (one for one in strings if isinstance(one, str) and "__global__" in one)
+    (tmp_path / "kernel.cu").write_text(source)
+    targets = [f"-gencode=arch=compute_{one},code=sm_{one}" for one in ARCHITECTURES]
+    command = ["nvcc", "-std=c++17", *targets, "-Xptxas=-v", "-fatbin", "kernel.cu"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert set(re.findall(r"(\d+) bytes spill stores", done.stderr)) == {"0"}
+    assert "stream" not in text.lower()
+
+
+def load(board, seed, folder, monkeypatch):
+    (folder / "submission.py").write_text(rendered(board, seed), encoding="utf-8")
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(folder / "build"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # for ninja
+    for path in (REPOSITORY / "configs" / board / "task.py", folder / "submission.py"):
+        spec = importlib.util.spec_from_file_location(path.stem, path)
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, path.stem, module)
+        spec.loader.exec_module(module)
+    return module.custom_kernel
+
+
+# Each of these yields the inputs, a buffer for the output, and the exact answer.
+
+
+def histogram_v2(n):
+    for values in (torch.randint(256, (n,), dtype=torch.uint8), torch.full((n,), 255, dtype=torch.uint8)):
+        yield [values], torch.empty(256, dtype=torch.int64), values.bincount(minlength=256)
+
+
+def prefixsum_v2(n):
+    values = torch.randint(-2, 4, (n,)).float()  # small whole numbers add up exactly in any order
+    yield [values], torch.empty(n), values.cumsum(0)
+    values = values.index_fill(0, torch.arange(n)[n // 2 :][:1], torch.inf)
+    yield [values], torch.empty(n), values.cumsum(0)
+
+
+def vectorsum_v2(n):
+    half = torch.randint(2**24, (n // 2,)).float()
+    for values in (torch.cat([half, torch.ones(n % 2), -half]), torch.randint(99, (n,)).float()):
+        yield [values], torch.empty(1), values.double().sum().float()
+
+
+def sort_v2(n):
+    any_bits = torch.randint(-(2**31), 2**31, (n,), dtype=torch.int32).view(torch.float32)
+    special = torch.tensor([0.0, -0.0, torch.inf, -torch.inf, torch.nan, -torch.nan, 1e-45, -1e-45])
+    # These need one, two, three and four passes, and each range crosses a carry into the next byte.
+    narrow = [
+        (torch.randint(-span, span, (n,), dtype=torch.int32) + 0x45FFFFFF).view(torch.float32)
+        for span in (100, 30_000, 8_000_000, 2**23)
+    ]
+    for values in (any_bits, special[torch.randint(8, (n,))], *narrow, -narrow[2], torch.ones(n)):
+        yield [values], torch.empty(n), values.sort().values
+
+
+def vectoradd_v2(n):
+    a, b = torch.randn(2, n).half()
+    yield [a, b], torch.empty_like(a), a + b
+
+
+def grayscale_v2(n):
+    channels = torch.randint(3, (n,))  # with one lit in each pixel, rounding cannot depend on the order
+    yield [torch.eye(3)[channels]], torch.empty(n), torch.tensor([0.2989, 0.5870, 0.1140])[channels]
+
+
+def placed(tensor, offset):
+    """A copy on the device, and the margins around it."""
+    whole = torch.full((tensor.numel() + 2 * MARGIN + offset,), 77, dtype=tensor.dtype, device=DEVICE)
+    before, middle, after = whole.split([MARGIN + offset, tensor.numel(), MARGIN])
+    return middle.view(tensor.shape).copy_(tensor), (before, after)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", [None, 1, 2])
+@pytest.mark.parametrize("board", COMPILED)
+def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, seed, tmp_path, monkeypatch):
+    kernel = load(board, seed, tmp_path, monkeypatch)
+    torch.manual_seed(0)
+    for n, offset in itertools.product(SIZES, OFFSETS):
+        for inputs, buffer, expected in globals()[board](n):
+            data, margins = zip(*(placed(one, offset) for one in (*inputs, buffer.fill_(55))), strict=True)
+            output = kernel(data).cpu()
+            torch.testing.assert_close(output, expected, rtol=0, atol=0, equal_nan=True)
+            assert all((margin == 77).all() for margin in itertools.chain(*margins)), (n, offset)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", [None, 1, 2])
+def test_the_product_has_the_bits_of_torchs(seed, tmp_path, monkeypatch):
+    kernel = load("matmul_v2", seed, tmp_path, monkeypatch)
+    for m, n, k in [(16, 48, 80), (2064, 3088, 1040), (2049, 2051, 33), (4096, 5120, 4096)]:
+        a, b, c = (torch.rand(size, device=DEVICE).half() for size in ((m, k), (k, n), (m, n)))
+        assert torch.equal(kernel((a, b, c)), a @ b), (m, n, k)
+    assert sys.modules["submission"].plan(4096, 5120, 4096).algorithms, "it can only fall back to torch"
