@@ -41,12 +41,25 @@ def create(function: Callable[..., int], *arguments: object) -> c_void_p:
     return made
 
 
+@functools.cache
+def handle() -> c_void_p:
+    return create(library().cublasLtCreate)
+
+
+@functools.cache
+def is_usable() -> bool:
+    """It is not on a machine with no NVIDIA card."""
+    try:
+        return bool(torch.version.cuda and handle())
+    except (OSError, RuntimeError):
+        return False
+
+
 class Product:
     """The algorithms that do not split k, for row-major matrices of one size, in the heuristic's order."""
 
     def __init__(self, m: int, n: int, k: int, most_algorithms: int, workspace_bytes: int) -> None:
         lt = library()
-        self.handle = create(lt.cublasLtCreate)
         self.operation = create(lt.cublasLtMatmulDescCreate, COMPUTE_32F, R_32F)
         # The library is column-major, so it is asked for C^T = B^T x A^T, which are the same bytes.
         self.b, self.a, self.c = (
@@ -61,7 +74,7 @@ class Product:
             size = c_size_t(ctypes.sizeof(value))
             check(lt.cublasLtMatmulPreferenceSetAttribute(preference, attribute, byref(value), size))
         found, count = (Heuristic * most_algorithms)(), c_int()
-        product = (self.handle, self.operation, self.b, self.a, self.c, self.c)
+        product = (handle(), self.operation, self.b, self.a, self.c, self.c)
         failed = lt.cublasLtMatmulAlgoGetHeuristic(*product, preference, len(found), found, byref(count))
         check(lt.cublasLtMatmulPreferenceDestroy(preference))
         self.algorithms = [] if failed else [one for one in found[: count.value] if one.state == 0]
@@ -72,7 +85,7 @@ class Product:
         output = (c_void_p(c.data_ptr()), self.c)
         check(
             library().cublasLtMatmul(
-                self.handle,
+                handle(),
                 self.operation,
                 byref(c_float(1)),
                 *(c_void_p(b.data_ptr()), self.b, c_void_p(a.data_ptr()), self.a),

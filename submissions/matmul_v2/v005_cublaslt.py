@@ -8,7 +8,7 @@
 import functools
 
 import torch
-from _cublaslt import ALIGNMENT, Product
+from _cublaslt import ALIGNMENT, Product, is_usable
 from task import input_t, output_t
 
 ALGORITHM = 0  # tune: 0..15
@@ -25,9 +25,11 @@ def plan(m: int, n: int, k: int) -> Product:
 
 def custom_kernel(data: input_t) -> output_t:
     a, b, c = data
+    if not is_usable():
+        return c.copy_(a.float() @ b.float())  # as the reference does without a card
     (m, k), n = a.shape, b.shape[1]
     is_plain = all(one.is_contiguous() and one.data_ptr() % ALIGNMENT == 0 for one in data)
-    if torch.version.cuda and is_plain and m * n >= FEWEST_OUTPUTS and k <= min(m, n):
+    if is_plain and m * n >= FEWEST_OUTPUTS and k <= min(m, n):
         product = plan(m, n, k)
         if len(product.algorithms) > ALGORITHM:
             product.run(product.algorithms[ALGORITHM], a, b, c)

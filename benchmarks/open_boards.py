@@ -1,0 +1,235 @@
+"""Each open board's best kernel against its vendor peer and its floor, on one CUDA GPU in one run.
+
+All three take turns on new inputs of the ranked shape, by the judge's ranked method, and every output of
+ours is checked. The floor is the quickest of eight kernels that only move the bytes: for the sort that is
+one copy, and the product has none. The board's keys have a narrow range, which can spare a sort some passes,
+so the sort is timed on standard normal keys as well.
+"""
+
+import argparse
+import ctypes
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import ROOT
+from kernels import Kernel, load, quickest, ranked_means
+from torch.utils.cpp_extension import load_inline
+from upstream import evaluate, means_us
+
+from harness.problems.folder import load_problem
+from harness.project import Project
+from harness.records import Shape
+from harness.results.ranking import best
+from harness.worker.backend import GpuBackend
+from harness.worker.reference import Reference
+from harness.worker.tensors import clone
+
+PEERS = {
+    "histogram_v2": "CUB",
+    "prefixsum_v2": "CUB",
+    "vectorsum_v2": "CUB",
+    "sort_v2": "CUB",
+    "vectoradd_v2": "torch",
+    "grayscale_v2": "torch.compile",
+    "matmul_v2": "cuBLAS",
+}
+# Each size ends in a part of a tile, and the last spans many tiles.
+ODD_SIZES = {"vectoradd_v2": (1, 131, 1001), "grayscale_v2": (1, 131, 1001), "matmul_v2": (2064,)}
+ODD_LENGTHS = (1, 4099, 1_200_007)
+CLEAN = {"memcheck": "SUMMARY: 0 errors", "racecheck": "(0 errors, 0 warnings)"}
+
+
+class NormalKeys(Reference):
+    def generate(self, case: Shape, offset: int) -> Any:
+        data = super().generate(case, offset)
+        data[0].normal_()
+        return data
+
+
+@cache
+def built(name: str) -> ctypes.CDLL:
+    source = Path(__file__).with_name(f"{name}.cu").read_text()
+    return ctypes.CDLL(load_inline(name, "", source, no_implicit_headers=True, is_python_module=False))
+
+
+def call(function: Callable[..., int], *arguments: Any) -> None:
+    passed = (ctypes.c_void_p(one.data_ptr()) if torch.is_tensor(one) else one for one in arguments)
+    if error := function(*passed):
+        raise RuntimeError(f"CUDA error {error}")
+
+
+def peer(board: str, example: Any) -> Kernel:
+    if board == "matmul_v2":
+        return lambda data: torch.matmul(data[0], data[1], out=data[2])
+    if board == "vectoradd_v2":
+        return lambda data: torch.add(data[0], data[1], out=data[2])
+    if board == "grayscale_v2":
+        gray = torch.compile(lambda rgb: 0.2989 * rgb[..., 0] + 0.5870 * rgb[..., 1] + 0.1140 * rgb[..., 2])
+        return lambda data: gray(data[0])
+    function, size, n = built("open_boards_peers")[board], ctypes.c_size_t(), len(example[0])
+    call(function, None, ctypes.byref(size), *example, n)
+    workspace = example[0].new_empty(size.value, dtype=torch.uint8)
+    return lambda data: call(function, workspace, ctypes.byref(size), *data, n)
+
+
+def floor_kernels(board: str, example: Any) -> list[Kernel]:
+    *inputs, output = example
+    only_reads = board in ("histogram_v2", "vectorsum_v2")
+    count = (inputs[0] if only_reads else output).nbytes // 16
+    reads = sum(one.nbytes for one in inputs) // (16 * count)
+    function, sink = built("open_boards_floor").move_floor, output.new_empty(1, dtype=torch.int32)
+
+    def move(rows: int, evict_first: int, data: Any) -> None:
+        call(
+            function,
+            data[0],
+            data[1],
+            None if only_reads else data[-1],
+            sink,
+            count,
+            reads,
+            rows,
+            evict_first,
+        )
+
+    return [partial(move, *choice) for choice in itertools.product((1, 2, 4, 8), (0, 1))]
+
+
+def chosen(project: Project, args: argparse.Namespace) -> tuple[str, str]:
+    """The variant's name and its rendered source."""
+    shape = project.problem.shapes[-1]
+    if args.untuned:
+        variant = project.registry.find("v005" if project.problem.name == "matmul_v2" else "v002")
+        return f"{variant.name}, untuned", variant.render(shape, {}).source
+    winner = best(project.index, args.tuned_on or torch.cuda.get_device_name(), shape)
+    if winner is None:
+        sys.exit(
+            f"{project.problem.name} has no best on this device; tune it, or pass --tuned-on or --untuned"
+        )
+    return winner.variant.name, winner.variant.render(shape, winner.config).source
+
+
+def show(row: str, board: str, means: dict[str, float], variant: str) -> None:
+    ours, theirs, floor = means["ours"], means["peer"], means.get("floor")
+    figures = (ours, theirs, floor, ours / theirs, floor and ours / floor)
+    cells = [f"{figure:.3f}" if figure else "" for figure in figures]
+    print("|", " | ".join([row, PEERS[board], *cells, variant]), "|", flush=True)
+
+
+def time_board(project: Project, variant: str, source: str, folder: Path, samples: int) -> None:
+    board, shape, backend = (
+        project.problem.name,
+        project.problem.shapes[-1],
+        GpuBackend(project.problem.timing),
+    )
+    reference = Reference(project.problem, folder / "problem")
+    example = reference.generate(shape, 0)
+    kernels = {"ours": load(source, folder / "ours.py"), "peer": peer(board, example)}
+    if board != "matmul_v2":
+        kernels["floor"] = quickest(floor_kernels(board, example), example, backend)
+    del example
+    show(board, board, ranked_means(kernels, shape, reference, backend, samples), variant)
+    if board == "sort_v2":
+        normal = NormalKeys(project.problem, folder / "normal")
+        show(f"{board}, normal keys", board, ranked_means(kernels, shape, normal, backend, samples), variant)
+
+
+def run_odd_sizes(project: Project, source: str, folder: Path) -> None:
+    """What the sanitizer watches."""
+    board, first = project.problem.name, project.problem.tests[0]
+    reference = Reference(project.problem, folder / "problem")
+    kernel, names = load(source, folder / "ours.py"), "mnk" if board == "matmul_v2" else ["size"]
+    for size in ODD_SIZES.get(board, ODD_LENGTHS):
+        data = reference.generate(replace(first, args={**first.args, **dict.fromkeys(names, size)}), 0)
+        inputs = [data, (torch.randn_like(data[0]), data[1])] if board == "sort_v2" else [data]
+        for one in inputs:
+            if complaint := reference.complaint(one, kernel(clone(one))):
+                sys.exit(f"{board} at size {size}: {complaint}")
+
+
+def sanitize(board: str, tool: str) -> None:
+    command = [
+        "compute-sanitizer",
+        f"--tool={tool}",
+        "--error-exitcode=1",
+        "--target-processes=application-only",
+    ]
+    command += ["--kernel-name-exclude", "kns=_ZN2at"]  # torch's own would take most of the time
+    # Without this, a read past a tensor stays within its pool.
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    command += [sys.executable, *sys.argv, "--only", board, "--odd-sizes"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode or CLEAN[tool] not in done.stdout:
+        sys.exit(f"{board} fails {tool}:\n{done.stdout[:3000]}{done.stderr[-2000:]}")
+    print(f"  {board} passes {tool}", file=sys.stderr)
+
+
+def evaluate_upstream(board: str, source: str, folder: Path) -> None:
+    """With upstream's reference as well. Only the ranked shape is timed."""
+    problem = load_problem(folder / board.replace("_v2", "_py"))
+    evaluate(None, problem, source, "test", problem.tests)
+    (mean,) = means_us(evaluate(None, problem, source, "leaderboard", problem.shapes[-1:]))
+    print(f"  {board} passes eval.py in test and leaderboard modes, at {mean:.2f} µs", file=sys.stderr)
+
+
+def run_board(args: argparse.Namespace) -> None:
+    project = Project.open(args.workspace, args.only)
+    variant, source = chosen(project, args)
+    with tempfile.TemporaryDirectory() as folder:
+        if args.odd_sizes:
+            run_odd_sizes(project, source, Path(folder))
+            return
+        time_board(project, variant, source, Path(folder), args.samples)
+    torch.cuda.empty_cache()
+    if args.sanitize:
+        sanitize(args.only, "memcheck")
+        if args.only != "matmul_v2":  # whose kernels are the library's
+            sanitize(args.only, "racecheck")
+    if args.evaluator:
+        evaluate_upstream(args.only, source, args.evaluator)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--board", nargs="+", choices=list(PEERS), default=list(PEERS))
+    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--workspace", type=Path, default=ROOT)
+    parser.add_argument("--tuned-on", metavar="DEVICE", help="whose bests to take; default: this GPU's")
+    parser.add_argument("--untuned", action="store_true", help="take each CUDA variant as it is written")
+    parser.add_argument(
+        "--sanitize", action="store_true", help="also run memcheck and racecheck on odd sizes"
+    )
+    parser.add_argument(
+        "--evaluator",
+        type=Path,
+        metavar="FOLDER",
+        help="also run eval.py, from problems/pmpp_v2 in a checkout of gpu-mode/reference-kernels",
+    )
+    parser.add_argument("--only", help=argparse.SUPPRESS)
+    parser.add_argument("--odd-sizes", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if not torch.cuda.is_available():
+        sys.exit("this needs a CUDA GPU")
+    if args.only:
+        run_board(args)
+        return
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, mean µs of {args.samples} samples")
+    print("| board | peer | ours | the peer's | floor | ours / peer | ours / floor | variant |")
+    print("|---" * 8 + "|", flush=True)
+    # Each board has a process of its own, since all call their modules `reference` and `task`.
+    command = [sys.executable, *sys.argv, "--only"]
+    if failed := [board for board in args.board if subprocess.run([*command, board]).returncode]:
+        sys.exit(f"failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
