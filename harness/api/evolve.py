@@ -33,16 +33,15 @@ def evaluator(
     sessions: dict[int, Session] = {}  # OpenEvolve forks, and a session's workers belong to one process
 
     def evaluate(program_path: str) -> Any:
+        program = Path(program_path)
         # One at a time, since each is written to the same file and judged against the one before.
         with FileLock(found.cache() / "evaluator.lock"):
             if (session := sessions.get(os.getpid())) is None:
                 session = sessions[os.getpid()] = Session(found.root, problem, **options)
             try:
-                result = session.try_(
-                    session.add(variant, read_text(Path(program_path)), replace=True), shapes, trials
-                )
+                result = session.try_(session.add(variant, read_text(program), replace=True), shapes, trials)
             except UserError as error:
-                if not (error.path and error.path.with_suffix("").match(variant)):
+                if not (error.path and (error.path == program or error.path.with_suffix("").match(variant))):
                     raise  # the program is not at fault
                 return EvaluationResult({"combined_score": 0.0}, {"failure": str(error)})
         if failure := result.failure:

@@ -185,13 +185,14 @@ class Session:
         time: float | None = None,
         *,
         note: str = "",
+        force: bool = False,
     ) -> "TryResult":
         """Judges one edit against the best of each shape, and keeps each real gain."""
         from harness.api.trying import try_file
         from harness.search.trying import DEFAULT_SECONDS, DEFAULT_TRIALS, Request
 
         name, count = _name(variant), DEFAULT_TRIALS if trials is None else trials
-        request = Request(name, _listed(shapes), count, time or DEFAULT_SECONDS, note)
+        request = Request(name, _listed(shapes), count, time or DEFAULT_SECONDS, note, force)
         return try_file(self._project(self._problem_of([name])), request, self._target, self._observer)
 
     @checked

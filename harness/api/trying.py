@@ -1,15 +1,19 @@
 """What `try` does and returns."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from harness.api.record import Objection, Record, objections
 from harness.floors.headroom import Headroom, floors_of, headroom
 from harness.kernelbot.client import Upload
 from harness.project import Project
-from harness.records import Config, Problem
+from harness.records import Config, Problem, digest
 from harness.results.result import Result
 from harness.results.rows import Row
 from harness.results.score import score_us
@@ -17,8 +21,7 @@ from harness.search.trying import Attempt, Request, ShapeAttempt, try_edit
 from harness.submit.checks import quick_checks
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
-from harness.toolchains.source_places import culprit
-from harness.variants.variant import Variant
+from harness.toolchains.source_places import Lines, culprit, source_lines
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Best:
 
 @dataclass(frozen=True)
 class TriedShape:
-    verdict: str  # faster, slower, same or undecided; else first, failed, unserved or unfinished
+    verdict: str  # faster, slower, same or undecided; else first, failed, refused, unserved or unfinished
     kept: bool  # it is now the shape's best
     change: float | None  # in time, so -0.1 is 10% faster
     interval: tuple[float, float] | None
@@ -87,9 +90,15 @@ class TryResult(Record):
 def try_file(project: Project, request: Request, held: HeldTarget, observer: Observer) -> TryResult:
     variant, problem = project.variant(request.variant), project.problem
     upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
-    with ThreadPoolExecutor(1) as thread:  # KernelGuard takes a second, and needs no device
+    places = source_lines([variant])  # now, since the user may go on editing
+    with ThreadPoolExecutor(1) as thread, _alone(project, observer):
+        # KernelGuard takes a second, and needs no device.
         diagnostics = thread.submit(quick_checks, project, upload, [variant], dry_run=True)
-        attempt = try_edit(project, request, held, observer)
+
+        def may_keep() -> bool:
+            return request.force or not any(one.blocks for one in diagnostics.result())
+
+        attempt = try_edit(project, request, held, observer, may_keep)
     earlier, failed = attempt.earlier, attempt.failure
     floors = floors_of(project, attempt.device, (one.shape for one in attempt.shapes))
     gaps = headroom(problem, floors, {name: one.rows for name, one in attempt.bests.items() if one})
@@ -101,27 +110,44 @@ def try_file(project: Project, request: Request, held: HeldTarget, observer: Obs
         version=variant.source_hash,
         note=request.note or None,
         tried_before=earlier and _earlier_try(earlier),
-        failure=failed and _failure(failed, variant),
+        failure=failed and _failure(failed, places),
         objections=objections(one for one in diagnostics.result() if one.blocks),
-        shapes={one.shape.name: _shape(one, gaps.get(one.shape.name)) for one in attempt.shapes},
+        shapes={
+            one.shape.name: _shape(one, gaps.get(one.shape.name), bool(failed)) for one in attempt.shapes
+        },
         score=_score(problem, attempt),
         detail=attempt,
     )
+
+
+@contextmanager
+def _alone(project: Project, observer: Observer) -> Iterator[None]:
+    """Of two tries at once, each would race a best that the other is about to replace."""
+    lock = FileLock(project.workspace.cache() / f"try-{digest(project.problem.name)}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        observer.begin("waiting for another try of this problem")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _earlier_try(row: Row) -> EarlierTry:
     return EarlierTry(row.variant, row.details.get("source"), row.time, row.details.get("note"))
 
 
-def _failure(row: Row, variant: Variant) -> Failure:
-    file, line = culprit(row.message, variant) or (None, None)
+def _failure(row: Row, places: Lines) -> Failure:
+    file, line = culprit(row.message, places) or (None, None)
     return Failure(row.shape, row.status, row.knobs, row.message, file, line)
 
 
-def _shape(attempt: ShapeAttempt, floor: Headroom | None) -> TriedShape:
+def _shape(attempt: ShapeAttempt, floor: Headroom | None, has_failed: bool) -> TriedShape:
     evidence, rival = attempt.evidence, attempt.rival
     return TriedShape(
-        verdict=_verdict(attempt),
+        verdict=_verdict(attempt, has_failed),
         kept=attempt.is_kept,
         change=evidence.change,
         interval=evidence.estimate.interval if evidence.estimate else None,
@@ -139,14 +165,18 @@ def _best(rival: Result, measured_us: float | None) -> Best:
     return Best(variant.name, variant.version or None, rival.config, measured_us or rival.latency_us)
 
 
-def _verdict(attempt: ShapeAttempt) -> str:
+def _verdict(attempt: ShapeAttempt, has_failed: bool) -> str:
+    """`faster` and `first` are said only of what is kept."""
     evidence = attempt.evidence
     if attempt.failure or not attempt.edit:
         return "failed" if attempt.failure else "unserved"
-    # Only confirming shows a gain, and a failure on another shape stops that.
-    if evidence.b_us is None or (evidence.verdict == "faster" and attempt.edit.evidence != "confirmed"):
+    if attempt.is_kept:
+        return evidence.verdict if evidence.a_us else "first"
+    if has_failed and evidence.verdict not in ("slower", "same"):
         return "unfinished"
-    return evidence.verdict if evidence.a_us else "first"
+    if attempt.is_held_back:
+        return "refused"
+    return "undecided" if evidence.verdict == "faster" else evidence.verdict
 
 
 def _score(problem: Problem, attempt: Attempt) -> Score:
@@ -158,7 +188,7 @@ def _score(problem: Problem, attempt: Attempt) -> Score:
         if one.is_kept:
             before[name] = best_us / ratio if best_us and one.evidence.a_us else _figure(one.rival)
         elif one.edit:
-            own[name] = best_us * ratio if best_us and one.evidence.b_us else None
+            own[name] = best_us * ratio if best_us and one.evidence.a_us else one.evidence.b_us
     tried = replace(problem, shapes=tuple(one.shape for one in attempt.shapes))
     own_us = None if attempt.failure else score_us(tried, own)
     return Score(score_us(problem, before), score_us(problem, after), own_us)

@@ -1,7 +1,7 @@
 """What `harness history` prints: the lineage as a table, and one variant's details."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import zip_longest
 from textwrap import indent
 
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
@@ -265,10 +265,12 @@ def _version_line(overview: Overview, version: Version, wrong_codes: set[str]) -
 
 
 def _show_edits(output: Output, versions: list[Version], diffs: bool) -> None:
-    for version, after in pairwise(versions):
-        if version.hypothesis and version.hypothesis != after.hypothesis:
+    for version, after in zip_longest(versions, versions[1:]):
+        # Without a note, the last one's is in the header, which is shown above.
+        is_news = version.hypothesis != after.hypothesis if after else version.has_note
+        if version.hypothesis and is_news:
             output.line(f"The hypothesis of {version.source} was: {version.hypothesis}")
-        if diffs and after.diff:
+        if diffs and after and after.diff:
             _show_diff(output, f"{version.source} -> {after.source}", after.diff)
 
 

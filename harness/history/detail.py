@@ -18,6 +18,10 @@ class Version(NamedTuple):
     hypothesis: str
     diff: list[str] | None  # from the version before; None for the first, or if either text is lost
 
+    @property
+    def has_note(self) -> bool:
+        return any("note" in row.details for row in self.rows)
+
     def lines(self, sign: str) -> int:
         """How many were added (`+`) or removed (`-`)."""
         return sum(line.startswith(sign) for line in self.diff or ())

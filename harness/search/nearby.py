@@ -7,6 +7,8 @@ from itertools import chain, zip_longest
 from harness.records import Config, Shape
 from harness.results.index import ResultsIndex
 from harness.results.ranking import best
+from harness.results.result import Result
+from harness.results.rows import Row
 from harness.search.warm_start import leads
 from harness.variants.space import Space
 from harness.variants.variant import Variant
@@ -19,10 +21,10 @@ def starting_point(index: ResultsIndex, variant: Variant, shape: Shape, device: 
     """
     space, base = variant.space(shape), index.registry.base_of(variant)
     sources = ([variant.name], [base or ""], None)
-    tuned = (found.config for names in sources if (found := best(index, device, shape, names)))
-    edited = _edited_values(index, variant, shape)
-    carried = ({**_within(space, config), **edited} for config in tuned)
-    start = next(filter(space.allows, chain(carried, [space.default])), None)
+    tuned = filter(None, (best(index, device, shape, names) for names in sources))
+    carried = ({**_within(space, one.config), **_edited_values(index, variant, shape, one)} for one in tuned)
+    sound = (config for config in carried if not index.blocking_failure(variant, shape, config, device))
+    start = next(filter(space.allows, chain(sound, [space.default])), None)
     return space.sample(random.Random(0)) if start is None else start
 
 
@@ -49,9 +51,18 @@ def _within(space: Space, config: Config) -> Config:
     }
 
 
-def _edited_values(index: ResultsIndex, variant: Variant, shape: Shape) -> Config:
-    earlier = [one for one in index.versions_of(variant.name) if one != variant.source_hash]
-    if not (last := index.registry.version(variant.name, earlier[-1]) if earlier else None):
-        return {}
-    before, now = last.complete(shape, {}), variant.complete(shape, {})
-    return {name: value for name, value in now.items() if before.get(name, value) != value}
+def _edited_values(index: ResultsIndex, variant: Variant, shape: Shape, tuned: Result) -> Config:
+    """Those that differ from the last text that ran, and are no return to the text that was tuned."""
+    rows = index.of_variant(variant.name)
+    last = next((row for row in reversed(rows) if _source(row) not in ("", variant.source_hash)), None)
+    first = next((row for row in rows if row.code == tuned.rows[0].code), last)
+    texts = (row and index.registry.version(variant.name, _source(row)) for row in (last, first))
+    earlier = [text.complete(shape, {}) if text else {} for text in texts]
+    now = variant.complete(shape, {})
+    return {
+        name: value for name, value in now.items() if all(one.get(name, value) != value for one in earlier)
+    }
+
+
+def _source(row: Row) -> str:
+    return str(row.details.get("source", ""))

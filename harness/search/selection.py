@@ -40,7 +40,7 @@ def runnable(
         for variant in variants:
             if is_retired(variant):
                 raise UserError(
-                    f"is retired; `harness retire {shlex.quote(variant.name)} --undo` brings it back",
+                    f"is retired; `harness retire {shlex.quote(variant.label)} --undo` brings it back",
                     variant.path,
                 )
             if reason := skip_reason(variant):

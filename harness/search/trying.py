@@ -7,14 +7,14 @@ edits end there. Where one may be a gain, the two are confirmed by turns, and th
 import math
 import statistics
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 
 from harness.project import Project
 from harness.records import Config, Job, Shape, fresh_seed
 from harness.results.comparison import Comparison, weigh
-from harness.results.ranking import best, side_by_side
+from harness.results.ranking import best, of_versions, ranking, side_by_side
 from harness.results.result import Result, mean_latency
 from harness.results.retry import is_final
 from harness.results.rows import Row
@@ -35,6 +35,7 @@ _SCREENING_ROUNDS = 6
 _LEAD_OF_ONE_TRIAL = 0.98  # the least of several single figures is partly luck
 _HOPELESS = 1.25
 _MOST_ROUNDS = 20
+_MOST_DRAWS = 6  # of a new configuration or rival, after a failure
 _ROUNDS_PER_SERIES = 6  # processes differ more than samples do, so many short rounds decide sooner
 _SECONDS_PER_JOB = 2.0
 
@@ -46,6 +47,7 @@ class Request:
     trials: int = DEFAULT_TRIALS
     seconds: float = DEFAULT_SECONDS
     note: str = ""
+    force: bool = False  # keep a gain even if the judge would refuse the file
 
 
 @dataclass
@@ -56,6 +58,7 @@ class ShapeAttempt:
     evidence: Comparison = field(default_factory=Comparison)
     failure: Row | None = None
     best: Result | None = None  # after this run
+    is_held_back: bool = False  # a gain is possible, but the file has failed or would be refused
 
     @property
     def is_kept(self) -> bool:
@@ -70,7 +73,7 @@ class Attempt:
     run: str
     device: str
     shapes: list[ShapeAttempt]
-    earlier: Row | None  # the latest row of this very code, if it has run on every one of the shapes
+    earlier: Row | None  # the latest row of this very code, if it has failed, or has run on every shape
     bests: dict[str, Result | None] = field(
         default_factory=dict
     )  # after this run, of all the problem's shapes
@@ -80,8 +83,9 @@ class Attempt:
         return next((one.failure for one in self.shapes if one.failure), None)
 
 
-def try_edit(project: Project, request: Request, held: HeldTarget, observer: Observer) -> Attempt:
-    project.variant(request.variant)  # a mistyped name should not wait for the target
+def try_edit(
+    project: Project, request: Request, held: HeldTarget, observer: Observer, may_keep: Callable[[], bool]
+) -> Attempt:
     shapes = shapes_to_tune(project.problem, request.shapes, observer.note)
     with held.use(project) as target:
         [variant] = runnable(
@@ -91,7 +95,7 @@ def try_edit(project: Project, request: Request, held: HeldTarget, observer: Obs
             lambda one: one.skip_reason(target.device),
             observer.note,
         )
-        return _Judge(project, variant, request, target, observer).run(shapes)
+        return _Judge(project, variant, request, target, observer).run(shapes, may_keep)
 
 
 class _Judge:
@@ -101,12 +105,13 @@ class _Judge:
         self._project, self._index, self._variant, self._request = project, project.index, variant, request
         self._target, self._device, self._observer = target, target.device.name, observer
 
-    def run(self, shapes: Sequence[Shape]) -> Attempt:
+    def run(self, shapes: Sequence[Shape], may_keep: Callable[[], bool]) -> Attempt:
         attempts = list(map(self._line_up, shapes))
         if not (served := [one for one in attempts if one.edit]):
             raise next(filter(None, (refusal(self._variant, shape) for shape in shapes)))
         earlier = list(map(self._earlier_row, served))
-        latest = max(filter(None, earlier), key=lambda row: row.time) if all(earlier) else None
+        is_known = all(earlier) or any(row and row.status != "ok" for row in earlier)
+        latest = max(filter(None, earlier), key=lambda row: row.time) if is_known else None
         attempt = Attempt(self._variant, self._index.store.run, self._device, attempts, latest)
         if not attempt.failure:
             measure_floors(self._project, self._target, [one.shape for one in served], self._observer.note)
@@ -114,19 +119,44 @@ class _Judge:
             screened = self._screen(served)
             for one in served:
                 rows = [row for row in screened if row.shape == one.shape.name]
-                if self._may_gain(one, rows) and not attempt.failure:
-                    self._observer.begin("confirming", one.shape)
-                    self._confirm(one)
+                self._settle(one, rows, lambda: not attempt.failure and may_keep())
         attempt.bests = {one.name: best(self._index, self._device, one) for one in self._index.problem.shapes}
         for one in attempts:
             one.best = attempt.bests[one.shape.name]
         return attempt
 
+    def _settle(self, attempt: ShapeAttempt, screened: list[Row], may_confirm: Callable[[], bool]) -> None:
+        """If the rival fails, or a configuration that the user did not write, the next takes its place."""
+        start, shape = attempt.edit, attempt.shape
+        assert start
+        written = self._variant.code(shape, self._as_written(shape, start.config))
+        for _ in range(_MOST_DRAWS):
+            attempt.edit, attempt.rival, attempt.evidence = start, self._rival(shape), Comparison()
+            if not self._may_gain(attempt, screened):
+                return
+            if not may_confirm():
+                attempt.is_held_back = True
+                return
+            self._observer.begin("confirming", shape)
+            failures = [row for row in self._confirm(attempt) if row.status != "ok"]
+            if attempt.edit.evidence == "confirmed" and all(row.ran_short for row in failures):
+                return
+            code = self._variant.code(shape, attempt.edit.config)
+            own = (row for row in failures if row.code == code and (code == written or row.ran_short))
+            if failure := next(own, None):
+                attempt.failure = failure
+                return
+            screened = [*screened, *failures]
+
+    def _rival(self, shape: Shape) -> Result | None:
+        found = best(self._index, self._device, shape)
+        can_race = (
+            found and found.evidence != "screened" and not found.variant.skip_reason(self._target.device)
+        )
+        return found if can_race else None
+
     def _line_up(self, shape: Shape) -> ShapeAttempt:
-        index, variant = self._index, self._variant
-        rival = best(index, self._device, shape)
-        if rival and (rival.evidence == "screened" or rival.variant.skip_reason(self._target.device)):
-            rival = None
+        index, variant, rival = self._index, self._variant, self._rival(shape)
         if (start := starting_point(index, variant, shape, self._device)) is None:
             return ShapeAttempt(shape, None, rival)
         known = index.blocking_failure(variant, shape, self._as_written(shape, start), self._device)
@@ -176,10 +206,14 @@ class _Judge:
             turn = sides[::-1] if round % 2 else sides
             jobs += [job(one, round, checked=one is attempt.edit and not round) for one in turn]
         known = {row.code for row in self._index.in_scope(self._device, shape).get(variant.name, ())}
-        known |= {one.candidate.code for one in jobs}
+        # An interrupted try may have left its leader unconfirmed, so that one is screened again.
+        leaders = ranking(self._index, self._device, shape, "screen", [variant.name], of_versions([variant]))
+        left = [one for one in islice(leaders, 1) if not rival or one.rows[0].code != rival.rows[0].code]
+        known = known - {one.rows[0].code for one in left} | {one.candidate.code for one in jobs}
+        near = nearby(self._index, variant, shape, self._device, start)
         others = {
             code: config
-            for config in nearby(self._index, variant, shape, self._device, start)
+            for config in chain((one.config for one in left), near)
             if (code := variant.code(shape, config)) not in known
         }
         hopeless_us = mean_latency(rival.rows) * _HOPELESS if rival else None
@@ -232,7 +266,7 @@ class _Judge:
         agrees = 1 / GAP < _latency(rival) / mean_latency(attempt.rival.rows) < GAP
         return 1 - MARGIN if is_akin and agrees else reach(edit, rival)
 
-    def _confirm(self, attempt: ShapeAttempt) -> None:
+    def _confirm(self, attempt: ShapeAttempt) -> list[Row]:
         assert attempt.edit
         shape, edit, rival = attempt.shape, attempt.edit, attempt.rival
         sides, deadline = [*filter(None, [rival]), edit], time.monotonic() + self._request.seconds
@@ -247,22 +281,22 @@ class _Judge:
                 for one in (sides[::-1] if round % 2 else sides)
             ]
             rows += measure(replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs)
-            if not (confirmed := _with_rows(edit, shape, rows)):
-                code = edit.variant.code(shape, edit.config)
-                attempt.failure = next(row for row in rows if row.code == code and row.status != "ok")
-                return
+            confirmed, measured = _with_rows(edit, shape, rows), rival and _with_rows(rival, shape, rows)
+            if not confirmed or any(row.status != "ok" and not row.ran_short for row in rows):
+                break
             attempt.edit = confirmed
             if rounds[-1] + 1 < FEWEST_PAIRS:
                 continue
-            if not (measured := rival and _with_rows(rival, shape, rows)):
+            if not measured:
                 attempt.evidence = Comparison(confirmed.rows[0].protocol, None, confirmed.latency_us)
-                return
+                break
             attempt.evidence = weigh(
                 measured.rows, confirmed.rows, (measured.variant.label, edit.variant.label)
             )
             is_open = attempt.evidence.verdict == "undecided" and _may_be_faster(measured, confirmed)
             if not is_open or time.monotonic() > deadline:
-                return
+                break
+        return rows
 
     def _is_rival(self, attempt: ShapeAttempt) -> bool:
         edit, rival = attempt.edit, attempt.rival

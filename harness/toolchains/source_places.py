@@ -7,6 +7,8 @@ from pathlib import Path
 from harness.files import read_text
 from harness.variants.variant import Variant, source_files
 
+Lines = dict[str, list[tuple[Path, int]]]  # where each line's text stands
+
 _PLACE = re.compile(r"(?:kernels\.hip|kernels\.cu|main\.cpp)(?::\d+|\(\d+\))")
 # A place, and the text of its line: as the emulator quotes it, as clang and g++ do, and as nvcc does.
 _QUOTED = re.compile(rf"({_PLACE.pattern})(?:(?::\d+: .*\n +\d+ \|)|(?:: (?:error|warning).*\n)|:) +(.*)")
@@ -20,7 +22,8 @@ def with_places(message: str, parts: Sequence[Variant]) -> str:
     if not quoted:
         return message
     places = {
-        text: [f"{path.name}:{number}" for path, number in found] for text, found in _places(parts).items()
+        text: [f"{path.name}:{number}" for path, number in found]
+        for text, found in source_lines(parts).items()
     }
 
     def place(found: re.Match[str]) -> str:
@@ -30,9 +33,8 @@ def with_places(message: str, parts: Sequence[Variant]) -> str:
     return _PLACE.sub(place, message)
 
 
-def culprit(message: str, variant: Variant) -> tuple[Path, int] | None:
+def culprit(message: str, places: Lines) -> tuple[Path, int] | None:
     """The line that a compiler's first caret points at, or else that of a traceback's last frame."""
-    places = _places([variant])
     for number, text in [*_POINTED_AT.findall(message)[:1], *reversed(_FRAME.findall(message))]:
         found = places.get(text.strip(), [])
         # Of several like lines, only one with the same number can be told apart.
@@ -41,8 +43,8 @@ def culprit(message: str, variant: Variant) -> tuple[Path, int] | None:
     return None
 
 
-def _places(parts: Sequence[Variant]) -> dict[str, list[tuple[Path, int]]]:
-    places: dict[str, list[tuple[Path, int]]] = {}
+def source_lines(parts: Sequence[Variant]) -> Lines:
+    places: Lines = {}
     for path in source_files(parts):
         for number, line in enumerate(read_text(path).split("\n"), 1):
             places.setdefault(line.strip(), []).append((path, number))

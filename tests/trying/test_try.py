@@ -3,12 +3,14 @@
 import math
 import random
 import re
+import threading
 from dataclasses import replace
 
 import pytest
 from fake_target import measurement, with_knobs
 from toy import REPOSITORY, TASK
 
+from harness import Observer, Session
 from harness.floors.floor import Floor
 from harness.results.ranking import best
 
@@ -107,6 +109,7 @@ def test_a_note_stays_with_the_version_that_it_is_about(toy, tried):
     attempt(toy, "--note", 'the "k" loop unrolled')
     versions = toy.run("history", "kernel", "--json").json["versions"]
     assert [one["hypothesis"] for one in versions] == ["a start", 'the "k" loop unrolled']
+    assert """was: the "k" loop unrolled""" in toy.run("history", "kernel").out
     toy.add("other", with_knobs())
     edit(toy, 8.0)
     assert [one["name"] for one in toy.run("history", "--search", "unrolled", "--json").json["variants"]] == [
@@ -151,6 +154,7 @@ def test_a_failure_ends_it_at_once(toy, fake, tried, status):
     assert (result.json["failure"]["status"], result.json["score"]["tried_us"]) == (status, None)
     again = attempt(toy)
     assert (again.status, len(fake.jobs)) == (1, 0 if status == "wrong" else 1)
+    assert again.json["tried_before"]["version"] == result.json["version"]
 
 
 def test_a_fault_that_only_confirming_finds_fails_the_file(toy, fake, tried):
@@ -192,9 +196,106 @@ def test_shapes_that_it_does_not_serve(toy, fake, tried):
     assert (refused.status, refused.json["line"]) == (2, 1)
 
 
-def test_it_says_when_the_judge_would_refuse_the_file(toy, fake):
-    edit(toy, extra="stream = None")
-    assert [one["line"] for one in attempt(toy, "--shape", "S1").json["objections"]] == [1]
+def test_a_file_that_the_judge_would_refuse_is_kept_only_by_force(toy, fake, tried):
+    edit(toy, 5.0, extra="stream = None")
+    result = attempt(toy, "--shape", "S1")
+    assert (verdicts(result), bests(toy)) == ({"S1": ("refused", False)}, [10.0, 10.0])
+    assert [one["line"] for one in result.json["objections"]] == [1]
+    assert verdicts(attempt(toy, "--shape", "S1", "--force")) == {"S1": ("faster", True)}
+
+
+def test_a_neighbour_that_fails_confirming_costs_the_file_nothing(toy, fake, tried):
+    edit(toy, 5.0, A="1, 2")
+    fake.outcome = lambda job: (
+        written(job) if job.candidate.config.get("A") != 2 else "wrong" if job.stress else 1.0
+    )
+    result = attempt(toy, "--shape", "S1")
+    assert (result.status, verdicts(result), bests(toy)) == (0, {"S1": ("faster", True)}, [5.0, 10.0])
+
+
+def test_undoing_the_edit_of_a_value_brings_back_the_tuned_one(toy, fake):
+    fake.outcome = lambda job: 10.0 + abs(job.candidate.config["A"] - 5)
+    text = (path := edit(toy, A="1..8")).read_text()
+    toy.tune()
+    for value, verdict in ((8, "slower"), (1, "same")):
+        path.write_text(text.replace("A = 1", f"A = {value}"))
+        assert verdicts(attempt(toy, "--shape", "S1", "--trials", "0")) == {"S1": (verdict, False)}
+
+
+@pytest.mark.parametrize(
+    ("status", "stage", "verdict"),
+    [("crash", "screen", "slower"), ("crash", "confirm", "faster"), ("timeout", "screen", "undecided")],
+)
+def test_when_the_best_fails_the_next_best_is_the_rival(toy, fake, tried, status, stage, verdict):
+    edit(toy, 9.0)
+    attempt(toy, "--shape", "S1")
+    edit(toy, figure := 8.0 if stage == "confirm" else 50.0)
+    fake.outcome = lambda job: (
+        status if written(job) == 9 and stage in (job.stage, "screen") else written(job)
+    )
+    result = attempt(toy, "--shape", "S1")
+    assert verdicts(result) == {"S1": (verdict, verdict == "faster")}
+    assert result.json["score"]["tried_us"] == pytest.approx(figure)
+
+
+def test_the_leader_of_an_interrupted_try_is_not_forgotten(toy, fake, tried):
+    def outcome(job):
+        return 7.0 if job.candidate.config.get("A") == 2 else written(job)
+
+    def interrupted(job):
+        if job.stage == "confirm":
+            raise KeyboardInterrupt
+        return outcome(job)
+
+    edit(toy, 10.5, A="1, 2")
+    fake.outcome = interrupted
+    assert attempt(toy, "--shape", "S1").status == 130
+    fake.outcome = outcome
+    assert verdicts(attempt(toy, "--shape", "S1")) == {"S1": ("faster", True)}
+
+
+def test_a_gain_is_withdrawn_if_another_shape_finds_the_code_wrong(toy, fake, tried):
+    edit(toy, 5.0, 5.0)
+    fake.outcome = lambda job: "wrong" if job.stress and job.shape.name == "S2" else written(job)
+    assert verdicts(attempt(toy)) == {"S1": ("unfinished", False), "S2": ("failed", False)}
+
+
+def test_a_second_try_waits_and_then_races_the_winner_of_the_first(toy, fake, tried, monkeypatch):
+    monkeypatch.setenv("HARNESS_CACHE", toy.env["HARNESS_CACHE"])
+    edit(toy, 8.4, name="first")
+    edit(toy, 9.0, name="second")
+    is_waiting, answers = threading.Event(), []
+
+    class Waiting(Observer):
+        def begin(self, activity, shape=None):
+            is_waiting.set()
+
+    second = threading.Thread(
+        target=lambda: answers.append(Session(toy.root, observer=Waiting()).try_("second", "S1"))
+    )
+
+    def outcome(job):
+        if not second.ident:
+            second.start()
+            assert is_waiting.wait(60)
+        return written(job)
+
+    fake.outcome = outcome
+    assert Session(toy.root).try_("first", "S1").shapes["S1"].kept
+    second.join()
+    assert (answers[0].shapes["S1"].against.variant, bests(toy)) == ("first", [8.4, 10.0])
+
+
+def test_the_line_is_that_of_the_text_that_ran(toy, fake):
+    path = toy.add("kernel", "def custom_kernel(data):\n    return misspelt\n")
+
+    def outcome(job):
+        path.write_text("def half_typed(")
+        frame = "  line 2 of the rendered file, in custom_kernel: return misspelt"
+        return replace(measurement(job, "runtime_error"), message=frame)
+
+    fake.outcome = outcome
+    assert attempt(toy).json["failure"]["line"] == 2
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from harness.errors import UserError
 from harness.search.trying import DEFAULT_TRIALS
 from harness.targets.table import TIMING_TARGETS
 
-_STYLES = {"faster": "bold green", "first": "green", "slower": "red", "failed": "bold red"}
+_STYLES = {"faster": "bold green", "first": "green", "slower": "red", "refused": "red", "failed": "bold red"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,6 +30,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"nearby configurations to screen on each shape; default: {DEFAULT_TRIALS}",
     )
     add("--time", type=duration, metavar="1m", help="limit on confirming each shape")
+    add(
+        "--force",
+        action="store_true",
+        help="keep a gain even if a local check says that the judge would refuse it",
+    )
     add_target_arguments(parser, TIMING_TARGETS)
     parser.set_defaults(standby=True)
 
@@ -51,7 +56,7 @@ def run(args: Namespace, output: Output) -> int:
 
 def _try(session: Session, args: Namespace, progress: Progress, output: Output) -> TryResult:
     with progress:
-        result = session.try_(args.file, args.shape, args.trials, args.time, note=args.note)
+        result = session.try_(args.file, args.shape, args.trials, args.time, note=args.note, force=args.force)
     if output.as_json:
         output.json(result.to_json())
     else:
