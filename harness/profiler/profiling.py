@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -25,12 +24,12 @@ from harness.search.floors import measure_floors
 from harness.targets.recorder import Observer
 from harness.targets.table import TARGETS, TargetOptions
 from harness.targets.target import Target
+from harness.toolchains.torch_api.sources import names_torch_in_cpp
 from harness.variants.variant import Variant, source_files
 from harness.worker.messages import Setup
 
 REPORT, SUMMARY = "report.ncu-rep", "profile.json"
 NO_COUNTERS = "No throughputs, stalls, bank conflicts, uncoalesced access or hot lines: "
-_TORCH_IN_CPP = re.compile(r"\b(?:torch|at)::")
 
 
 @dataclass
@@ -150,7 +149,7 @@ def _reports(
             for index, run in [(index, start(index)) for index in range(len(jobs))[first : first + width]]:
                 reports.append(outcome(run))
                 # It has passed with torch's own headers, so the stand-in for them may be at fault.
-                if run.has_failed_in_the_kernel and _TORCH_IN_CPP.search(jobs[index].candidate.source):
+                if run.has_failed_in_the_kernel and names_torch_in_cpp(jobs[index].candidate.source):
                     reports[-1] = outcome(start(index, with_real_headers=True))
     return reports
 

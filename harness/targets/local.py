@@ -4,7 +4,6 @@ Every job gets a fresh process, as it does at the judge.
 """
 
 import math
-import re
 import statistics
 import threading
 import time
@@ -17,9 +16,9 @@ from pathlib import Path
 from harness.records import Device, Job, Limits, Measurement, Problem
 from harness.targets.processes import ForkServer, WorkerProcess
 from harness.targets.target import as_they_finish
+from harness.toolchains.torch_api.sources import names_torch_in_cpp
 from harness.worker.messages import Setup
 
-_TORCH_IN_CPP = re.compile(r"\b(?:torch|at)::")
 _AT_RUN_TIME = ("wrong", "runtime_error", "crash")
 _SLOW_BUILD = 3  # times the variant's median
 _LEAST_PATIENCE_S = 10.0  # since a cached build takes no time at all
@@ -54,7 +53,7 @@ class LocalTarget:
     def measure(self, job: Job) -> Measurement:
         """Until a variant has passed with the stand-in for torch's headers, it fails only with the real."""
         variant = job.candidate.label
-        if job.stage != "screen" or not _TORCH_IN_CPP.search(job.candidate.source):
+        if job.stage != "screen" or not names_torch_in_cpp(job.candidate.source):
             return self._run(job)
         if self._stand_in_suffices.get(variant) is False:
             return self._run(job, with_real_headers=True)

@@ -67,3 +67,8 @@ def with_stand_in(source: str, language: Language, always: bool = False) -> str:
 def fails_with_any_headers(log: str) -> bool:
     """Whether the first error of a build would surely stand with torch's real headers too."""
     return bool(_OF_A_VALUE.search(log.partition("\n")[0]))
+
+
+def names_torch_in_cpp(submission: str) -> bool:
+    """Whether the stand-in may have a part in building this Python file."""
+    return bool(re.search(r"\b(?:torch|at)::", submission))
