@@ -113,6 +113,7 @@ class Problem:
     dispatch: Mapping[str, str] = field(default_factory=dict)  # argument -> where it shows in the input
     timeouts_s: Mapping[str, float] = field(default_factory=dict)  # of one evaluation, by the judge's mode
     judge: JudgeSettings = field(default_factory=JudgeSettings)
+    cpu_tolerance: float = 0.0  # relative, where the checker wants a GPU library's last bit
     deadline: datetime | None = None  # the board's, for checks made without the network
     evaluator: Evaluator | None = None
     starter: Path | None = field(default=None, compare=False)  # a variant that comes with the problem

@@ -81,12 +81,22 @@ def pull(workspace: Workspace, board: str, name: str | None = None) -> PullResul
     if not PLAIN_NAME.fullmatch(name):
         raise UserError(f"{name!r} cannot name a folder; pass --name with letters, digits, `_`, `-` and `.`")
     folder, starter = workspace.configs / name, workspace.submissions(name) / f"{STARTER}.py"
-    if os.path.lexists(folder):
+    shipped = workspace_files().get(Path("configs", board, "task.yml"))
+    if not os.path.lexists(folder):
+        _fetch(workspace, board, folder)
+    elif not (shipped and _holds(folder / "task.yml", shipped.read_bytes())):  # else it is built in
         raise UserError("already exists; remove it, or choose another folder with --name", folder)
+    problem = load_problem(folder)
+    if not starter.exists():
+        write_atomically(starter, starter_text(board, problem.files["reference.py"]).encode())
+    return PullResult(problem.name, problem.leaderboard, problem.gpus, folder, starter)
+
+
+def _fetch(workspace: Workspace, board: str, folder: Path) -> None:
     files = folder_files(_listing(board), baseline=STARTER)
     workspace.configs.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".pull-", dir=workspace.configs) as staging:
-        draft = Path(staging, name)
+        draft = Path(staging, folder.name)
         for file, text in files.items():
             write_atomically(draft / file, text.encode(errors="replace"))
         try:
@@ -94,10 +104,6 @@ def pull(workspace: Workspace, board: str, name: str | None = None) -> PullResul
         except UserError as error:
             raise UserError(f"cannot use the board {board}: {error.cause}") from None
         draft.rename(folder)
-    if not starter.exists():
-        write_atomically(starter, starter_text(board, files["reference.py"]).encode())
-    problem = load_problem(folder)
-    return PullResult(problem.name, problem.leaderboard, problem.gpus, folder, starter)
 
 
 def _listing(board: str) -> Json:

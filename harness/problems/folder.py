@@ -31,6 +31,7 @@ _SETTINGS = (
     "deadline",
     "timing",
     "baseline",
+    "cpu_tolerance",
     "published_us",
     "dispatch",
     "judge",
@@ -85,6 +86,8 @@ def load_problem(folder: Path) -> Problem:
     }
     evaluator = find_evaluator(task, files, sources)
     starter = find_starter(task) if evaluator else None
+    if not 0 <= settings.get("cpu_tolerance", kind=float, default=0.0) < 1:
+        raise settings.error("`cpu_tolerance` must be a fraction, such as 0.001", "cpu_tolerance")
     usual_baseline = STARTER if starter and starter.name == "submission.py" else ""
     listing = find_listing(folder)
     board = _board(*listing) if listing else folder.name
@@ -112,6 +115,7 @@ def load_problem(folder: Path) -> Problem:
         dispatch=_dispatch(settings, shapes),
         timeouts_s=timeouts_s(task),
         judge=judge_settings(settings),
+        cpu_tolerance=settings.get("cpu_tolerance", kind=float, default=0.0),
         floor=floor_settings(settings, shapes),
     )
 

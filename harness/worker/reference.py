@@ -24,6 +24,7 @@ class Reference:
         """`on_cpu` redirects whatever the problem's code asks of the GPU."""
         self.problem, self._folder = problem, folder
         self._placed = redirected if on_cpu else contextlib.nullcontext
+        self._tolerance = problem.cpu_tolerance * on_cpu
         self._dtypes: dict[str, dict[str, torch.dtype]] = {}  # of ref_kernel's output, by case and path
         self._buffers: set[object] = set()  # the forms of output buffers that have another dtype
         folder.mkdir()
@@ -126,7 +127,18 @@ class Reference:
         good, message = verdict if isinstance(verdict, tuple) else (not verdict, verdict)
         if isinstance(verdict, bool | Tensor):
             good, message = bool(verdict), ""
-        return None if good else str(message or "the checker refused the output")
+        if good or (self._tolerance and self._is_close(data, output)):
+            return None
+        return str(message or "the checker refused the output")
+
+    def _is_close(self, data: Any, output: Any) -> bool:
+        expected, got = tensors(self._expected(data)), tensors(output)
+        return bool(expected) and all(
+            path in got
+            and got[path].shape == want.shape
+            and torch.allclose(got[path].double(), want.double(), rtol=self._tolerance, atol=0)
+            for path, want in expected.items()
+        )
 
     def differences(self, data: Any, output: Any) -> str:
         """How many elements differ from `ref_kernel`'s, where, and by how much."""

@@ -1,10 +1,11 @@
 """`harness pull`, against a KernelBot on loopback."""
 
+import shutil
 from typing import Any
 
 import pytest
 from fake_kernelbot import FakeKernelBot, Reply
-from toy import Toy
+from toy import REPOSITORY, Toy
 from toy_board import REFERENCE, evaluator
 
 from harness.project import Project
@@ -68,3 +69,10 @@ def test_a_refused_board_leaves_nothing(
     result = toy.run("pull", board)
     assert (result.status, sorted(toy.root.rglob("*"))) == (2, before)
     assert complaint in " ".join(result.err.split())
+
+
+def test_a_board_that_is_built_in_only_gets_a_starter(toy: Toy) -> None:
+    folder = shutil.copytree(REPOSITORY / "configs" / "vectoradd_v2", toy.root / "configs" / "vectoradd_v2")
+    pulled = toy.run("pull", "vectoradd_v2", "--json")
+    assert (pulled.status, pulled.json["folder"]) == (0, str(folder))
+    assert Project.open(toy.root, "vectoradd_v2").registry.names == ["starter"]

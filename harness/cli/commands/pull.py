@@ -8,7 +8,7 @@ from harness.cli.output import Output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("board", metavar="BOARD", help="a leaderboard's name, such as vectoradd_v2")
+    parser.add_argument("board", metavar="BOARD", help="a leaderboard's name, such as conv2d_v2")
     parser.add_argument("--name", metavar="NAME", help="of the new problem; default: the board's")
 
 
@@ -17,7 +17,7 @@ def run(args: Namespace, output: Output) -> int:
     if output.as_json:
         output.json(result.to_json())
     else:
-        output.line(f"created {os.path.relpath(result.folder)}")
+        output.line(f"The problem is in {os.path.relpath(result.folder)}")
         output.line(f"Start from {os.path.relpath(result.starter)}")
         output.line(f"Next: `harness check {result.starter.stem} --problem {result.problem}`")
     return 0
