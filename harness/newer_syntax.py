@@ -19,6 +19,7 @@ class OlderText(NamedTuple):
 
 def in_older_syntax(text: str) -> OlderText:
     pieces, position, keeps_names = [], 0, True
+    literals: list[range] = []  # in the new text
     while opening := _OPENING.search(text, position):
         inner: list[tuple[int, int]] = []
         start, end = opening.start(), _end_of(text, opening, inner)
@@ -30,12 +31,18 @@ def in_older_syntax(text: str) -> OlderText:
                     literal[: left - start] + "0" + _blank(text[left + 1 : right]) + literal[right - start :]
                 )
             if not _parses(literal) and text[end - 1] == opening["quote"][0] and re.search(r"[\n#]", literal):
-                literal, keeps_names = f'"""{_blank(text[start + 3 : end - 3])}"""', False
+                literal, keeps_names = _blank_string(text[start:end]), False
+        begins = (literals[-1].stop if literals else 0) + start - position
+        literals.append(range(begins, begins + len(literal)))
         pieces += [text[position:start], literal]
         position = end
     text = "".join([*pieces, text[position:]])
-    text = _TYPE_PARAMETERS.sub(lambda found: found[1] + _blank(found[2]), text)
-    text = _TYPE_ALIAS.sub(lambda found: found[1] + found[3].ljust(len(found[2])), text)
+
+    def in_code(found: re.Match[str], older: str) -> str:
+        return found[0] if any(found.start() in literal for literal in literals) else older
+
+    text = _TYPE_ALIAS.sub(lambda found: in_code(found, found[1] + found[3].ljust(len(found[2]))), text)
+    text = _TYPE_PARAMETERS.sub(lambda found: in_code(found, found[1] + _blank(found[2])), text)
     return OlderText(text, keeps_names)
 
 
@@ -84,6 +91,14 @@ def _parses(literal: str) -> bool:
     except SyntaxError:
         return False
     return True
+
+
+def _blank_string(literal: str) -> str:
+    """A plain string that takes the same room on each line."""
+    blank = _blank(literal)
+    if len(blank) >= 6 and "\n" not in blank[:3] + blank[-3:]:
+        return f'"""{blank[3:-3]}"""'
+    return '"' + blank[1:-1].replace(" \n", "\\\n") + '"'
 
 
 def _blank(text: str) -> str:

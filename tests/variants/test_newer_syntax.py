@@ -3,7 +3,7 @@
 import ast
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from variant_files import S1, fuzz, load, refusal, soup
 
 from harness.newer_syntax import in_older_syntax
@@ -28,7 +28,13 @@ def test_a_mistake_after_it_is_still_found_on_its_line(tmp_path):
     assert refusal(lambda: load(tmp_path, 'a = f"{b["c"]}"\n\ndef f(:\n')).line == 3
 
 
+def test_an_f_string_that_closes_at_the_margin_keeps_the_lines_after_it(tmp_path):
+    assert refusal(lambda: load(tmp_path, 'a = f"{\n    b\n}"\ndef f(:\n')).line == 4
+
+
 @fuzz
+@example('f"\nf"')
+@example('"""\ndef f[T](\n"""')
 @given(
     soup(
         'f"', "f'", '"', "'", '"""', "{", "}", "{{", "a", "[", "]", "\n", "#", ":", "\\", "x = ", "def f[T]("
