@@ -22,7 +22,6 @@ from harness import Session
 from harness.project import Project
 from harness.results.ranking import best_of
 from harness.search.trying import DEFAULT_TRIALS
-from harness.source_text import apply_edits
 
 ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
 MOST_S, MOST_KEPT_IN_VAIN, MOST_MISSED = 20.0, 0.1, 0.1
@@ -34,7 +33,7 @@ def tuned_source() -> str:
     device = project.index.of_variant(variant.name)[-1].device
     tuned = best_of(project.index, device, shape, variant)
     assert tuned and variant.source.count(ANCHOR) == 1
-    return apply_edits(variant.source, variant.edits(shape, tuned.config))
+    return variant.render(shape, tuned.config).source
 
 
 def main(args: argparse.Namespace, workspace: Path, session: Session) -> bool:

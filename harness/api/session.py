@@ -167,9 +167,9 @@ class Session:
             from harness.remote.tuner import tune_remotely
 
             tuning = tune_remotely(project, search, Remote(gpu, max_submissions, force, yes), self._observer)
-            add_floors(project, tuning)
         else:
             tuning = tune(project, search, self._target, self._observer)
+        add_floors(project, tuning)
         if tuning.interrupted or tuning.error:
             self.close()
         if tuning.interrupted:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -84,7 +84,6 @@ class TryResult(Record):
     objections: list[Objection]
     shapes: dict[str, TriedShape]
     score: Score
-    detail: Attempt = field(repr=False, compare=False, kw_only=True)
 
 
 def try_file(project: Project, request: Request, held: HeldTarget, observer: Observer) -> TryResult:
@@ -116,7 +115,6 @@ def try_file(project: Project, request: Request, held: HeldTarget, observer: Obs
             one.shape.name: _shape(one, gaps.get(one.shape.name), bool(failed)) for one in attempt.shapes
         },
         score=_score(problem, attempt),
-        detail=attempt,
     )
 
 

@@ -97,6 +97,13 @@ def words(text: str) -> tuple[str, ...]:
     return parts
 
 
+def knob_setting(written: str) -> tuple[str, str]:
+    name, equals, value = written.partition("=")
+    if not equals:
+        raise UserError(f"--set takes KNOB=VALUE, not {written!r}")
+    return name.strip(), value.strip()
+
+
 def at_least(least: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.strip().isdecimal() or int(text) < least:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.cli.output import Output, change, counted, latency
 from harness.profiler.advice import STALLS
-from harness.profiler.changes import SHARES
+from harness.profiler.changes import is_share
 from harness.profiler.records import Counters, Kernel, Profile
 
 _MOST_ROWS, _KERNELS_IN_DETAIL, _LINES, _STALLS = 16, 3, 4, 3
@@ -40,7 +40,7 @@ def show_profile(output: Output, profile: Profile) -> None:
 def show_changes(output: Output, names: tuple[str, str], changes: Mapping[str, tuple[float, float]]) -> None:
     rows = []
     for name, (a, b) in changes.items():
-        if name in SHARES or name.startswith("stall_"):
+        if is_share(name):
             cells = [f"{a:.0%}", f"{b:.0%}", ""]
         else:
             cells = [latency(one) if name.endswith("_us") else f"{one:,.0f}" for one in (a, b)]

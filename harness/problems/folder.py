@@ -86,7 +86,8 @@ def load_problem(folder: Path) -> Problem:
     }
     evaluator = find_evaluator(task, files, sources)
     starter = find_starter(task) if evaluator else None
-    if not 0 <= settings.get("cpu_tolerance", kind=float, default=0.0) < 1:
+    cpu_tolerance = settings.get("cpu_tolerance", kind=float, default=0.0)
+    if not 0 <= cpu_tolerance < 1:
         raise settings.error("`cpu_tolerance` must be a fraction, such as 0.001", "cpu_tolerance")
     usual_baseline = STARTER if starter and starter.name == "submission.py" else ""
     listing = find_listing(folder)
@@ -115,7 +116,7 @@ def load_problem(folder: Path) -> Problem:
         dispatch=_dispatch(settings, shapes),
         timeouts_s=timeouts_s(task),
         judge=judge_settings(settings),
-        cpu_tolerance=settings.get("cpu_tolerance", kind=float, default=0.0),
+        cpu_tolerance=cpu_tolerance,
         floor=floor_settings(settings, shapes),
     )
 

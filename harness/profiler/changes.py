@@ -7,7 +7,7 @@ from harness.profiler.records import Profile
 
 _OF_A_KERNEL = ("registers", "shared_bytes", "stack_bytes", "occupancy")
 _TOTALS = ("dram_bytes", "sectors", "excess_sectors", "local_sectors", "excess_wavefronts")
-SHARES = ("occupancy", "achieved_occupancy", "sm", "tensor", "l1", "l2", "dram")
+_SHARES = ("occupancy", "achieved_occupancy", "sm", "tensor", "l1", "l2", "dram")
 _NOISE = 0.05
 
 
@@ -16,11 +16,14 @@ def changes(a: Profile, b: Profile) -> dict[str, tuple[float, float]]:
     before, after = _figures(a), _figures(b)
     found = {}
     for name in (name for name in before if name in after):
-        is_share = name in SHARES or name.startswith("stall_")
-        least = _NOISE if is_share else _NOISE * max(before[name], after[name])
+        least = _NOISE if is_share(name) else _NOISE * max(before[name], after[name])
         if name == "latency_us" or abs(after[name] - before[name]) > least:
             found[name] = before[name], after[name]
     return found
+
+
+def is_share(name: str) -> bool:
+    return name in _SHARES or name.startswith("stall_")
 
 
 def _figures(profile: Profile) -> dict[str, float]:
@@ -33,6 +36,6 @@ def _figures(profile: Profile) -> dict[str, float]:
     if kernel and (counters := kernel.counters):
         every = [one.counters for one in profile.kernels if one.counters]
         found |= {name: sum(getattr(one, name) for one in every) for name in _TOTALS}
-        found |= {name: getattr(counters, name) for name in SHARES[1:]}
+        found |= {name: getattr(counters, name) for name in _SHARES[1:]}
         found |= {f"stall_{reason}": counters.stalls.get(reason, 0) for reason in STALLS}
     return {name: value for name, value in found.items() if value is not None}

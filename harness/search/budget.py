@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 DEFAULT_SECONDS = 120.0
 DEFAULT_SUBMISSIONS = 6  # an hour's quota on most boards
+HOPELESS = 1.25  # times the best so far, beyond which a trial takes few samples
 _SCREENING_SHARE = 0.65  # the rest is for confirming
 _OVERTIME = 0.25  # of the time, for a race that is still open
 _LEAST_PROMISE = 0.02

@@ -1,7 +1,6 @@
 """Comparing B against A, each at its best configuration: from the store, or by measuring both."""
 
 import difflib
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +18,7 @@ from harness.results.retry import is_final
 from harness.results.rows import Row
 from harness.results.score import ranked_shapes
 from harness.results.verdict import FEWEST_PAIRS, Estimate, combined
-from harness.search.confirming import confirmation
+from harness.search.confirming import short_round
 from harness.search.reverifying import reverifying
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
@@ -27,8 +26,6 @@ from harness.variants.variant import Variant
 
 DEFAULT_SECONDS = 60.0  # for each shape
 _MOST_ROUNDS = 200
-_SECONDS_PER_JOB = 2.0
-_ROUNDS_PER_SERIES = 6  # processes differ more than samples do, so many short rounds decide sooner
 
 
 @dataclass(frozen=True)
@@ -184,19 +181,15 @@ def line_up(
 def _race(project: Project, recorder: Recorder, shapes: list[ShapeComparison], seconds: float) -> None:
     """Keeps the last shape up to date, so that an interruption loses no round."""
     pair, deadline = shapes[-1], time.monotonic() + seconds
-    samples = math.ceil(recorder.index.problem.timing.samples / _ROUNDS_PER_SERIES)
-    measure = reverifying(project, recorder.target.device.name, recorder.measure)
+    device = recorder.target.device.name
+    measure = reverifying(project, device, pair.shape, recorder.measure)
     rows: list[Row] = []
     for done in range(_MOST_ROUNDS):
         if shapes[-1].evidence.verdict != "undecided" or (
             done >= FEWEST_PAIRS and time.monotonic() > deadline
         ):
             return
-        order = (pair.b, pair.a) if done % 2 else (pair.a, pair.b)
-        jobs = (
-            confirmation(recorder.index, recorder.target.device.name, pair.shape, one, done) for one in order
-        )
-        rows += measure([replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs])
+        rows += measure(short_round(recorder.index, device, pair.shape, (pair.a, pair.b), done))
         if failure := next((row for row in rows if row.status != "ok"), None):
             shapes[-1] = with_failure(pair, failure)
             return

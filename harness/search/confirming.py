@@ -27,6 +27,8 @@ _NOISY = 1.15  # one candidate's slowest round over its fastest
 _FEWEST_NOISY_ROUNDS = 5
 _MOST_ROUNDS, _MOST_NOISY_ROUNDS = 10, 20
 _SECONDS_PER_JOB = (0.5, 5.0)
+_SHORT_ROUNDS_PER_SERIES = 6
+_SECONDS_PER_SHORT_JOB = 2.0
 
 Measure = Callable[[Iterable[Job]], list[Row]]
 _Key = tuple[str, str]
@@ -56,6 +58,15 @@ def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result
     passed = [args for details in passes for args in details.get("tests", ())]
     served = (test for test in problem.tests if variant.serves(test, candidate.config))
     return replace(job, stress=not passes, tests=tuple(test for test in served if test.args not in passed))
+
+
+def short_round(
+    index: ResultsIndex, device: str, shape: Shape, sides: Sequence[Result], round: int
+) -> list[Job]:
+    """The sides take turns to go first. Processes differ more than samples, so short rounds decide sooner."""
+    samples = math.ceil(index.problem.timing.samples / _SHORT_ROUNDS_PER_SERIES)
+    jobs = (confirmation(index, device, shape, one, round) for one in (sides[::-1] if round % 2 else sides))
+    return [replace(job, samples=samples, seconds=_SECONDS_PER_SHORT_JOB) for job in jobs]
 
 
 def reach(a: Result, b: Result) -> float:

@@ -20,7 +20,7 @@ from harness.search.reverifying import reverifying
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving, shapes_to_tune
 from harness.search.study import Study
-from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, add_floors, latest_failure
+from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
 from harness.targets.target import CardLost, OnDemand, TargetLost
@@ -61,7 +61,6 @@ def tune(project: Project, search: Search, held: HeldTarget, observer: Observer)
         result.shapes_best = best(project.index, tuning.device.name, result.shape)
         result.screened = list(islice(leaders, LEADERS_SHOWN))
         result.failure = latest_failure(project.index, tuning.device.name, result.shape, names)
-    add_floors(project, tuning)
     return tuning
 
 
@@ -126,7 +125,7 @@ def _confirm(
     job_s = result.screening_s / max(len(result.trials), 1)
     while True:
         try:
-            measure = reverifying(project, device.name, recorder.measure)
+            measure = reverifying(project, device.name, shape, recorder.measure)
             outcome = Race(index, device.name, shape, chosen, measure, clock, job_s).run(rivals)
             break
         except CardLost as loss:

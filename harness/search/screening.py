@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from harness.records import Config, Job, Shape, canonical_json, fresh_seed
 from harness.results.index import ResultsIndex, config_of
 from harness.results.rows import Row
-from harness.search.budget import promise
+from harness.search.budget import HOPELESS, promise
 from harness.search.study import Study
 from harness.search.warm_start import builds_elsewhere, leads
 from harness.variants.variant import Variant
-
-HOPELESS = 1.25  # times the best so far
 
 
 class _Arm:

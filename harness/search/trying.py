@@ -4,7 +4,6 @@ One wave of screening takes turns between the edit and each best, and tries a fe
 edits end there. Where one may be a gain, the two are confirmed by turns, and the store's one ranking decides.
 """
 
-import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +18,8 @@ from harness.results.result import Result, mean_latency
 from harness.results.retry import is_final
 from harness.results.rows import Row
 from harness.results.verdict import FEWEST_PAIRS, GAP, MARGIN, Estimate, paired
-from harness.search.confirming import confirmation, reach
+from harness.search.budget import HOPELESS
+from harness.search.confirming import reach, short_round
 from harness.search.floors import measure_floors
 from harness.search.nearby import nearby, starting_point
 from harness.search.reverifying import reverifying
@@ -33,11 +33,8 @@ DEFAULT_TRIALS = 4
 DEFAULT_SECONDS = 60.0  # of confirming, for each shape
 _SCREENING_ROUNDS = 6
 _LEAD_OF_ONE_TRIAL = 0.98  # the least of several single figures is partly luck
-_HOPELESS = 1.25
 _MOST_ROUNDS = 20
 _MOST_DRAWS = 6  # of a new configuration or rival, after a failure
-_ROUNDS_PER_SERIES = 6  # processes differ more than samples do, so many short rounds decide sooner
-_SECONDS_PER_JOB = 2.0
 
 
 @dataclass(frozen=True)
@@ -69,14 +66,11 @@ class ShapeAttempt:
 
 @dataclass
 class Attempt:
-    variant: Variant
     run: str
     device: str
     shapes: list[ShapeAttempt]
     earlier: Row | None  # the latest row of this very code, if it has failed, or has run on every shape
-    bests: dict[str, Result | None] = field(
-        default_factory=dict
-    )  # after this run, of all the problem's shapes
+    bests: dict[str, Result | None] = field(default_factory=dict)  # of every shape, after this run
 
     @property
     def failure(self) -> Row | None:
@@ -112,7 +106,7 @@ class _Judge:
         earlier = list(map(self._earlier_row, served))
         is_known = all(earlier) or any(row and row.status != "ok" for row in earlier)
         latest = max(filter(None, earlier), key=lambda row: row.time) if is_known else None
-        attempt = Attempt(self._variant, self._index.store.run, self._device, attempts, latest)
+        attempt = Attempt(self._index.store.run, self._device, attempts, latest)
         if not attempt.failure:
             measure_floors(self._project, self._target, [one.shape for one in served], self._observer.note)
             self._observer.begin(f"screening {self._variant.label}")
@@ -216,7 +210,7 @@ class _Judge:
             for config in chain((one.config for one in left), near)
             if (code := variant.code(shape, config)) not in known
         }
-        hopeless_us = mean_latency(rival.rows) * _HOPELESS if rival else None
+        hopeless_us = mean_latency(rival.rows) * HOPELESS if rival else None
         chosen = islice(others.values(), self._request.trials)
         return jobs + [replace(job(Result(variant, config)), hopeless_us=hopeless_us) for config in chosen]
 
@@ -270,17 +264,17 @@ class _Judge:
         assert attempt.edit
         shape, edit, rival = attempt.shape, attempt.edit, attempt.rival
         sides, deadline = [*filter(None, [rival]), edit], time.monotonic() + self._request.seconds
-        samples = math.ceil(self._index.problem.timing.samples / _ROUNDS_PER_SERIES)
         rows: list[Row] = []
-        measure = reverifying(self._project, self._device, lambda jobs: list(self._measure(jobs)))
+        measure = reverifying(self._project, self._device, shape, lambda jobs: list(self._measure(jobs)))
         # The first round has the stress and the tests. A verdict needs the next too, so they start together.
         for rounds in ([0], range(1, FEWEST_PAIRS), *([one] for one in range(FEWEST_PAIRS, _MOST_ROUNDS))):
-            jobs = [
-                confirmation(self._index, self._device, shape, one, round)
-                for round in rounds
-                for one in (sides[::-1] if round % 2 else sides)
-            ]
-            rows += measure(replace(job, samples=samples, seconds=_SECONDS_PER_JOB) for job in jobs)
+            rows += measure(
+                [
+                    job
+                    for round in rounds
+                    for job in short_round(self._index, self._device, shape, sides, round)
+                ]
+            )
             confirmed, measured = _with_rows(edit, shape, rows), rival and _with_rows(rival, shape, rows)
             if not confirmed or any(row.status != "ok" and not row.ran_short for row in rows):
                 break

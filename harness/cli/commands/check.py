@@ -3,12 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from harness.api.check import CheckedCase, CheckResult
-from harness.cli.arguments import add_target_arguments
+from harness.cli.arguments import add_target_arguments, knob_setting
 from harness.cli.context import session_of
 from harness.cli.coverage import coverage
 from harness.cli.output import Cell, Output, knobs, text
 from harness.cli.progress import Progress
-from harness.errors import UserError
 from harness.records import Shape
 from harness.targets.emulated import UNCHECKED
 from harness.targets.table import TARGETS
@@ -48,19 +47,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = session.check(args.variant, args.shape, dict(map(_setting, args.set)), gpu=args.gpu)
+        result = session.check(args.variant, args.shape, dict(map(knob_setting, args.set)), gpu=args.gpu)
     if output.as_json:
         output.json(result.to_json())
     else:
         _show(output, result)
     return 0 if result.passed or (args.gpu and not result.failed) else 1
-
-
-def _setting(written: str) -> tuple[str, str]:
-    name, equals, value = written.partition("=")
-    if not equals:
-        raise UserError(f"--set takes KNOB=VALUE, not {written!r}")
-    return name.strip(), value.strip()
 
 
 def _show(output: Output, result: CheckResult) -> None:

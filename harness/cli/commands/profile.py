@@ -3,12 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from harness.api.profile import ProfileResult
-from harness.cli.arguments import add_target_arguments
+from harness.cli.arguments import add_target_arguments, knob_setting
 from harness.cli.context import session_of
 from harness.cli.output import Output, knobs
 from harness.cli.profile_text import show_changes, show_profile
 from harness.cli.progress import Progress
-from harness.errors import UserError
 from harness.records import Shape
 from harness.targets.table import TIMING_TARGETS
 
@@ -30,9 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    if malformed := [one for one in args.set if "=" not in one]:
-        raise UserError(f"--set takes KNOB=VALUE, not {malformed[0]!r}")
-    config = {name.strip(): value.strip() for name, _, value in (one.partition("=") for one in args.set)}
+    config = dict(map(knob_setting, args.set))
     with Progress(output) as progress, session_of(args, progress) as session:
         result = session.profile(args.a, args.b, args.shape, config)
     if output.as_json:
