@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from harness.errors import UserError
 from harness.history.devices import choose_device
 from harness.problems.folder import select_shapes
 from harness.project import Project
@@ -20,6 +19,7 @@ from harness.results.score import ranked_shapes
 from harness.results.verdict import FEWEST_PAIRS, Estimate, combined
 from harness.search.confirming import short_round
 from harness.search.reverifying import reverifying
+from harness.search.selection import cannot_run
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
 from harness.variants.variant import Variant
@@ -129,7 +129,7 @@ def compare_by_running(
     with held.use(project) as target:
         for variant in (a, b):
             if reason := variant.skip_reason(target.device):
-                raise UserError(reason, variant.path)
+                raise cannot_run(variant, target.device, reason)
         comparison = VariantComparison(project.problem, a, b, target.device.name)
         try:
             for shape in chosen:

@@ -234,6 +234,12 @@ def test_a_failure_while_running_is_named(pair, fake):
     assert result.status == 1 and "b, which ended as crash" in result.out
 
 
+def test_a_variant_that_needs_a_card_is_pointed_to_checking(pair):
+    pair.add("for_amd", python_kernel(top="# Requires: gfx950"))
+    result = pair.run("compare", "a", "for_amd", "--run", "--target", "cpu")
+    assert result.status == 2 and "`harness check for_amd --gpu G" in result.err
+
+
 def test_real_kernels_are_compared(toy):
     toy.add("a", python_kernel("time.sleep(0.03)\nreturn 2 * x + y"))
     toy.add("b", python_kernel())
