@@ -109,7 +109,8 @@ DEVICE void quantise_band(Shared& shared, unsigned band, unsigned first) {
     }
     show_stores_to_wgmma();
     __syncwarp();
-    if (elect_one()) barrier_arrive(&shared.quantised[batch]);
+    // Each lane that wrote a bias arrives, since racecheck does not count one lane's arrival for the others.
+    if (lane % 4 == 0) barrier_arrive(&shared.quantised[batch]);
   }
 }
 
@@ -231,7 +232,7 @@ __global__ void __cluster_dims__(kSplit) __launch_bounds__(kWarps * 32, 1) in_by
     fetch_band(gemm, shared, band, first);
   } else {
     if (elect_one()) {
-      if (warp < kBatches) barrier_init(&shared.quantised[warp], kBands);
+      if (warp < kBatches) barrier_init(&shared.quantised[warp], kBands * kBandRows);
       if (kSplit > 1) barrier_init(&shared.delivered[warp], 1);
       if (kSplit > 1) barrier_arrive_expecting(&shared.delivered[warp], sizeof(shared.inbox[0]));
     }
