@@ -109,7 +109,7 @@ def floor_kernels(board: str, example: Any) -> list[Kernel]:
 def opened(board: str, args: argparse.Namespace) -> Iterator[tuple[Reference, Kernel, str]]:
     """The board's reference, and its CUDA variant at its best: loaded, and as a file."""
     project = Project.open(args.workspace, board)
-    variant = project.registry.find("v005" if board == "matmul_v2" else "v002")
+    variant = project.registry.find("v006" if board == "matmul_v2" else "v002")
     shape, device = project.problem.shapes[-1], args.tuned_on or torch.cuda.get_device_name()
     tuned = None if args.untuned else best_of(project.index, device, shape, variant)
     if not (tuned or args.untuned):
@@ -158,7 +158,7 @@ def run_odd_sizes(board: str, reference: Reference, kernel: Kernel) -> None:
 def sanitize(tool: str, boards: list[str]) -> None:
     command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
     command += ["--target-processes=application-only"]
-    for name in ("_ZN2at", "3cub"):  # the reference's kernels would take most of the time
+    for name in ("_ZN2at", "3cub", "nvjet", "cutlass"):  # the references' kernels, from torch and cuBLAS
         command += ["--kernel-name-exclude", f"kns={name}"]
     command += [sys.executable, *sys.argv, "--odd-sizes", "--board", *boards]
     # Without this, a read past a tensor stays within its pool.
@@ -212,11 +212,8 @@ def main() -> None:
         with opened(board, args) as (reference, kernel, sources[board]):
             if args.samples:
                 time_board(board, reference, kernel, args.samples)
-    if args.sanitize:
-        sanitize("memcheck", args.board)
-        # The product's kernels are cuBLASLt's own, and racecheck reports hazards in them.
-        if ours := [board for board in args.board if board != "matmul_v2"]:
-            sanitize("racecheck", ours)
+    for tool in CLEAN if args.sanitize else ():
+        sanitize(tool, args.board)
     for board in args.board if args.evaluator else ():
         evaluate_upstream(board, sources[board], args.evaluator)
 

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -22,6 +23,7 @@ from harness.results.ranking import best_of
 pytestmark = pytest.mark.slow
 
 COMPILED = ["histogram_v2", "prefixsum_v2", "vectorsum_v2", "sort_v2", "vectoradd_v2", "grayscale_v2"]
+PRODUCTS = ["v005_cublaslt", "v006_wgmma"]
 ARCHITECTURES = [80, 89, 90, 100]  # the A100, L4, H100 and B200
 SIZES = [0, 1, 3, 17, 1023, 4097, 32768, 100_003, 5_000_011]
 OFFSETS = [0, 1]  # in elements, from an aligned address
@@ -29,10 +31,10 @@ DEVICE = "cuda"
 MARGIN = 64
 
 
-def rendered(board, seed=None):
+def rendered(board, name, seed=None):
     """At its best on the H100, or with a random configuration."""
     project = Project.open(REPOSITORY, board)
-    variant = project.registry.find("v005" if board == "matmul_v2" else "v002")
+    variant = project.registry.find(name)
     shape = project.problem.shapes[-1]
     if seed is not None:
         return variant.render(shape, variant.space(shape).sample(random.Random(seed))).source
@@ -41,22 +43,25 @@ def rendered(board, seed=None):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("board", COMPILED)
+@pytest.mark.parametrize("board", [*COMPILED, "matmul_v2"])
 def test_it_compiles_for_each_of_the_boards_gpus(board, tmp_path):
-    text = rendered(board)
+    # The product names its own architecture, and calls torch on any other.
+    name, architectures = ("v006", ["90a"]) if board == "matmul_v2" else ("v002", ARCHITECTURES)
+    text = rendered(board, name)
     strings = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
     (source,) = (one for one in strings if isinstance(one, str) and "__global__" in one)
     (tmp_path / "kernel.cu").write_text(source)
-    targets = [f"-gencode=arch=compute_{one},code=sm_{one}" for one in ARCHITECTURES]
+    targets = [f"-gencode=arch=compute_{one},code=sm_{one}" for one in architectures]
     command = ["nvcc", "-std=c++17", *targets, "-Xptxas=-v", "-fatbin", "kernel.cu"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(re.findall(r"(\d+) bytes spill stores", done.stderr)) == {"0"}
+    assert "serialized" not in done.stderr  # ptxas says so when it must wait after every wgmma
     assert "stream" not in text.lower()
 
 
-def load(board, seed, folder, monkeypatch):
-    (folder / "submission.py").write_text(rendered(board, seed), encoding="utf-8")
+def load(board, name, seed, folder, monkeypatch):
+    (folder / "submission.py").write_text(rendered(board, name, seed), encoding="utf-8")
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(folder / "build"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # for ninja
     for path in (REPOSITORY / "configs" / board / "task.py", folder / "submission.py"):
@@ -121,7 +126,7 @@ def placed(tensor, offset):
 @pytest.mark.parametrize("seed", [None, 1, 2])
 @pytest.mark.parametrize("board", COMPILED)
 def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, seed, tmp_path, monkeypatch):
-    kernel = load(board, seed, tmp_path, monkeypatch)
+    kernel = load(board, "v002", seed, tmp_path, monkeypatch)
     torch.manual_seed(0)
     for n, offset in itertools.product(SIZES, OFFSETS):
         for inputs, buffer, expected in globals()[board](n):
@@ -133,17 +138,21 @@ def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, seed, tmp_path, monkey
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", [None, 1, 2])
-def test_the_product_has_the_bits_of_torchs(seed, tmp_path, monkeypatch):
-    kernel = load("matmul_v2", seed, tmp_path, monkeypatch)
-    for m, n, k in [(16, 48, 80), (2064, 3088, 1040), (2049, 2051, 33), (4096, 5120, 4096)]:
-        a, b, c = (torch.rand(size, device=DEVICE).half() for size in ((m, k), (k, n), (m, n)))
-        assert torch.equal(kernel((a, b, c)), a @ b), (m, n, k)
-    assert sys.modules["submission"].plan(4096, 5120, 4096).algorithms, "it can only fall back to torch"
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_the_product_has_the_bits_of_torchs(name, seed, tmp_path, monkeypatch):
+    kernel = load("matmul_v2", name, seed, tmp_path, monkeypatch)
+    odd = [(16, 48, 80), (2064, 3088, 1040), (4100, 5000, 72), (2049, 2051, 33)]
+    for (m, n, k), offset in itertools.product([*odd, (2048, 2048, 2048), (4096, 5120, 4096)], OFFSETS):
+        tensors = (torch.randn(size, device=DEVICE).half() for size in ((m, k), (k, n), (m, n)))
+        (a, b, c), margins = zip(*(placed(one, offset) for one in tensors), strict=True)
+        assert torch.equal(kernel((a, b, c)), a @ b), (m, n, k, offset)
+        assert all((margin == 77).all() for margin in itertools.chain(*margins)), (m, n, k, offset)
+    if name == "v005_cublaslt":
+        assert sys.modules["submission"].plan(4096, 5120, 4096).algorithms, "it can only fall back to torch"
 
 
-def test_without_cublaslt_the_product_is_still_torchs_own_in_float16(tmp_path, monkeypatch):
-    kernel = load("matmul_v2", None, tmp_path, monkeypatch)
-    monkeypatch.setattr(torch.version, "cuda", "0.0")  # no such library can be loaded
+def torch_calls(kernel):
+    """Those that it makes for a large product."""
     data, calls = torch.empty(3, 4096, 4096, dtype=torch.float16, device="meta").unbind(), []
 
     class Recorded(TorchDispatchMode):
@@ -153,4 +162,21 @@ def test_without_cublaslt_the_product_is_still_torchs_own_in_float16(tmp_path, m
 
     with Recorded():
         kernel(data)
-    assert calls == [(torch.ops.aten.mm.out, torch.float16)]
+    return calls
+
+
+def test_without_cublaslt_the_product_is_still_torchs_own_in_float16(tmp_path, monkeypatch):
+    kernel = load("matmul_v2", "v005", None, tmp_path, monkeypatch)
+    monkeypatch.setattr(torch.version, "cuda", "0.0")  # no such library can be loaded
+    assert torch_calls(kernel) == [(torch.ops.aten.mm.out, torch.float16)]
+
+
+@pytest.mark.parametrize(("major", "launches"), [(8, 0), (9, 1), (10, 0)])
+def test_only_hopper_runs_the_wgmma_product(major, launches, tmp_path, monkeypatch):
+    library, card = Mock(**{"launch.return_value": None}), Mock(major=major, multi_processor_count=132)
+    monkeypatch.setattr("torch.utils.cpp_extension.load_inline", Mock())
+    monkeypatch.setattr("ctypes.CDLL", lambda _: library)
+    monkeypatch.setattr("torch.cuda.get_device_properties", lambda _: card)
+    calls = torch_calls(load("matmul_v2", "v006", None, tmp_path, monkeypatch))
+    assert library.launch.call_count == launches
+    assert calls == [(torch.ops.aten.mm.out, torch.float16)] * (1 - launches)
