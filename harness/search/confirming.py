@@ -38,6 +38,7 @@ _Key = tuple[str, str]
 class RaceResult:
     confirmed: list[Result]  # fastest first
     best: Result | None  # of the chosen variants
+    cut_short: bool  # time ran out while the order was still open
 
 
 def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result, round: int) -> Job:
@@ -100,6 +101,7 @@ class Race:
         self._entrants: dict[_Key, Result] = {}
         self._rows: list[Row] = []
         self._round = 0
+        self._cut_short = False
 
     def run(self, others: Sequence[Result]) -> RaceResult:
         """`others` are measured for comparison, if any finalist exists."""
@@ -115,7 +117,8 @@ class Race:
             self._race([*unlucky, *filter(None, map(self._as_written, unlucky))])
         results = self._results()
         own = [one for one in results if one.variant.name in self._names]
-        return RaceResult(results, winner(own, self._own_best) if any(map(self._is_chosen, own)) else None)
+        leader = winner(own, self._own_best) if any(map(self._is_chosen, own)) else None
+        return RaceResult(results, leader, self._cut_short)
 
     def _race(self, newcomers: Iterable[Result]) -> None:
         for one in newcomers:
@@ -125,6 +128,7 @@ class Race:
             done = self._round - first_round
             is_late = self._clock.left_with_overtime_s < self._job_s * len(racers)
             if done >= _MOST_NOISY_ROUNDS + FEWEST_PAIRS or (done >= FEWEST_PAIRS and is_late):
+                self._cut_short |= is_late
                 break
             least, most = _SECONDS_PER_JOB
             # Half of a job's time goes on starting and verifying, and some rounds are kept in hand.

@@ -136,7 +136,7 @@ def _confirm(
         recorder.observer.note(
             f"{took}: trials under way finish, and a best needs three rounds of confirming"
         )
-    result.confirmed, result.best = outcome.confirmed, outcome.best
+    result.confirmed, result.best, result.cut_short = outcome.confirmed, outcome.best, outcome.cut_short
     files = [one for one in chosen if result.best and one.name == result.best.variant.name]
     result.as_written = next(
         (one for one in filter(of_versions(files), result.confirmed) if one.is_as_written), None

@@ -37,6 +37,7 @@ class ShapeResult:
     exhausted: bool = False
     screened: list[Result] = field(default_factory=list)
     confirmed: list[Result] = field(default_factory=list)  # in this run, fastest first
+    cut_short: bool = False  # time ran out while the finalists' order was still open
     best: Result | None = None  # of the chosen variants
     shapes_best: Result | None = None  # of all the variants
     as_written: Result | None = None  # the best's own file, as it is today

@@ -9,6 +9,8 @@ import pytest
 from fake_target import measurement, with_knobs
 from toy import SETTINGS
 
+from harness.search.budget import Deadline
+
 
 def test_of_50_equal_configurations_the_figure_is_a_fresh_one(toy, fake):
     toy.add("equal", with_knobs(A="1..50"))
@@ -117,6 +119,17 @@ def test_it_says_when_the_shapes_best_is_not_among_the_chosen(toy, fake):
     fake.outcome = lambda job: 5.0 if job.candidate.variant == "fast" else 9.0
     assert "among the chosen" not in toy.tune().out
     assert "The best of S1 is fast at 5.00" in toy.tune("--variant", "mine").out
+
+
+def test_it_says_when_time_ran_out_before_a_gain_was_shown_and_how_to_go_on(toy, fake, monkeypatch):
+    toy.add("tiled", with_knobs(A="1, 2"))
+    fake.outcome = lambda job: 100.0 if job.candidate.config["A"] == 1 else (98.0, 92.0)[(job.round or 0) % 2]
+    with monkeypatch.context() as late:
+        late.setattr(Deadline, "left_with_overtime_s", 0.0)
+        hurried = toy.tune().out
+    assert "Time ran out with the order still open. `--trials 0`" in hurried and "No gain" in hurried
+    again = toy.tune("--trials", "0").out
+    assert "Time ran out" not in again and "Faster than tiled as written" in again
 
 
 def test_a_speedup_is_not_made_of_one_sides_quiet_rounds(toy, fake):

@@ -161,6 +161,8 @@ def _remarks(best: Result, result: ShapeResult) -> Iterator[str]:
         )
     elif result.confirmed and result.confirmed[0] is not best:
         yield "A lower figure above was not shown to be really faster."
+    if result.cut_short:
+        yield "Time ran out with the order still open. `--trials 0` confirms again, without searching."
     if remark := busy_machine(result.noise):
         yield remark
 
