@@ -144,21 +144,28 @@ def time_board(board: str, reference: Reference, kernel: Kernel, samples: int) -
             show(f"{board}, normal keys", board, ranked_means(kernels, shape, normal, backend, samples))
 
 
+def product_complaint(data: Any, output: torch.Tensor) -> str | None:
+    """On the CPU, so to one step of float16. cuBLAS fails racecheck, and crashes it if it is excluded."""
+    expected = data[0].cpu().float() @ data[1].cpu().float()
+    return None if torch.allclose(output.cpu().float(), expected, rtol=2**-10, atol=0) else "a wrong product"
+
+
 def run_odd_sizes(board: str, reference: Reference, kernel: Kernel) -> None:
     """What the sanitizer watches."""
     first, names = reference.problem.tests[0], "mnk" if board == "matmul_v2" else ["size"]
+    check = product_complaint if board == "matmul_v2" else reference.complaint
     for size in ODD_SIZES.get(board, ODD_LENGTHS):
         data = reference.generate(replace(first, args={**first.args, **dict.fromkeys(names, size)}), 0)
         inputs = [data, (torch.randn_like(data[0]), data[1])] if board == "sort_v2" else [data]
         for one in inputs:
-            if complaint := reference.complaint(one, kernel(clone(one))):
+            if complaint := check(one, kernel(clone(one))):
                 sys.exit(f"{board} at size {size}: {complaint}")
 
 
 def sanitize(tool: str, boards: list[str]) -> None:
     command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
     command += ["--target-processes=application-only"]
-    for name in ("_ZN2at", "3cub", "nvjet", "cutlass"):  # the references' kernels, from torch and cuBLAS
+    for name in ("_ZN2at", "3cub"):  # the references' kernels, from torch
         command += ["--kernel-name-exclude", f"kns={name}"]
     command += [sys.executable, *sys.argv, "--odd-sizes", "--board", *boards]
     # Without this, a read past a tensor stays within its pool.
