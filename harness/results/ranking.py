@@ -46,8 +46,10 @@ def best(
 
 
 def best_of(index: ResultsIndex, device: str, shape: Shape, variant: Variant) -> Result | None:
-    """Of this version alone."""
-    found = best(index, device, shape, [variant.name], of_versions([variant]))
+    """Of this version alone. A contest of its own could settle a tie in another way than the shape's did."""
+    is_own = of_versions([variant])
+    if not (found := best(index, device, shape)) or not is_own(found):
+        found = best(index, device, shape, [variant.name], is_own)
     return found and replace(found, variant=variant)
 
 

@@ -117,8 +117,10 @@ class Race:
             self._race([*unlucky, *filter(None, map(self._as_written, unlucky))])
         results = self._results()
         own = [one for one in results if one.variant.name in self._names]
-        leader = winner(own, self._own_best) if any(map(self._is_chosen, own)) else None
-        return RaceResult(results, leader, self._cut_short)
+        if not any(map(self._is_chosen, own)):
+            return RaceResult(results, None, self._cut_short)
+        leader = winner(results, self._shapes_best)  # it is what gets submitted, so it settles any tie
+        return RaceResult(results, leader if leader in own else winner(own, self._own_best), self._cut_short)
 
     def _race(self, newcomers: Iterable[Result]) -> None:
         for one in newcomers:

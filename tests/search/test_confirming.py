@@ -6,9 +6,11 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from fake_target import measurement, with_knobs
+from fake_target import DEVICE, measurement, with_knobs
 from toy import SETTINGS
 
+from harness.results.ranking import best as shapes_best
+from harness.results.ranking import best_of
 from harness.search.budget import Deadline
 
 
@@ -119,6 +121,21 @@ def test_it_says_when_the_shapes_best_is_not_among_the_chosen(toy, fake):
     fake.outcome = lambda job: 5.0 if job.candidate.variant == "fast" else 9.0
     assert "among the chosen" not in toy.tune().out
     assert "The best of S1 is fast at 5.00" in toy.tune("--variant", "mine").out
+
+
+def test_among_tied_settings_of_a_variant_its_best_is_the_one_that_the_shape_has(toy, fake):
+    toy.add("holder", with_knobs("HOLDER = 1"))
+    toy.add("mine", with_knobs(A="1..3"))
+    latencies = {None: 50.0, 1: 200.0, 2: 80.0, 3: 85.0}
+    fake.outcome = lambda job: latencies[job.candidate.config.get("A")]
+    toy.tune("--variant", "holder")
+    assert toy.tune("--variant", "mine", "--json").json["shapes"]["S1"]["best"]["config"] == {"A": 2}
+    latencies |= {None: 100.0, 3: 79.6}
+    shown = toy.tune("--variant", "mine", "--trials", "0", "--json").json["shapes"]["S1"]["best"]
+    project = toy.project()
+    where = project.index, DEVICE.name, project.problem.shapes[0]
+    own = best_of(*where, project.registry.find("mine"))
+    assert shown["config"] == own.config == shapes_best(*where).config == {"A": 3}
 
 
 def test_it_says_when_time_ran_out_before_a_gain_was_shown_and_how_to_go_on(toy, fake, monkeypatch):
