@@ -44,8 +44,9 @@ def with_counters(profile: Profile, counted: Sequence[Kernel]) -> Profile:
 
 
 def _are_one_launch(one: Kernel, other: Kernel) -> bool:
-    """The two profilers spell a C++ name differently."""
-    return (one.short_name, one.grid, one.block) == (other.short_name, other.grid, other.block)
+    """The two profilers spell a C++ name differently, and torch's cannot tell `Kernel` from `kernel`."""
+    first, second = ((each.short_name.lower(), each.grid, each.block) for each in (one, other))
+    return first == second
 
 
 def _with_occupancy(kernel: Kernel, arch: str) -> Kernel:

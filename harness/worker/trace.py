@@ -58,7 +58,8 @@ def _outermost_operators(spans: Sequence[Event], mark: Event) -> list[Event]:
 def _step(event: Event, kind: str, start: float) -> dict[str, Any]:
     args = event.get("args", {})
     return {
-        "name": event["name"],
+        # Torch's export gives a capital to this one name, which is a common one in Triton.
+        "name": "kernel" if event["name"] == "Kernel" else event["name"],
         "kind": kind,
         "start_us": round(event["ts"] - start, 3),
         "duration_us": event["dur"],

@@ -1,6 +1,7 @@
 """Reading traces, and finding the user's lines."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from harness.profiler.counters import kernel_of
 from harness.profiler.extract import STALL
 from harness.profiler.places import Places
-from harness.profiler.records import Kernel
+from harness.profiler.records import Kernel, Profile
+from harness.profiler.timeline import with_counters
 from harness.worker.trace import typical_call
 
 TRACES = json.loads((Path(__file__).with_name("saved") / "traces.json").read_text())
@@ -24,6 +26,15 @@ def test_a_call_has_its_own_kernels_and_not_the_flush():
 def test_a_launch_that_the_trace_leaves_out_still_counts():
     events = [one for one in TRACES["bank_conflicts"] if one["name"] != "cudaLaunchKernel"]
     assert [step["registers"] for step in typical_call(events, on_gpu=True)["steps"]] == [32]
+
+
+@pytest.mark.parametrize("name", ["kernel", "Kernel"])
+def test_a_kernel_that_the_trace_calls_kernel_gets_its_counters(name):
+    events = [one | {"name": "Kernel"} if one.get("cat") == "kernel" else one for one in TRACES["launches"]]
+    traced = Kernel(typical_call(events, on_gpu=True)["steps"][0]["name"], "kernel", 1.0)
+    counted = replace(traced, name=name, occupancy=0.5)
+    (joined,) = with_counters(Profile([traced]), [counted]).kernels
+    assert (joined.name, joined.occupancy) == ("kernel", 0.5)
 
 
 def test_a_wait_names_its_operator():
