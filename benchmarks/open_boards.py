@@ -165,7 +165,7 @@ def run_odd_sizes(board: str, reference: Reference, kernel: Kernel) -> None:
 def sanitize(tool: str, boards: list[str]) -> None:
     command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
     command += ["--target-processes=application-only"]
-    for name in ("_ZN2at", "3cub"):  # the references' kernels, from torch
+    for name in ("_ZN2at", "3cub"):  # the reference's kernels would take most of the time
         command += ["--kernel-name-exclude", f"kns={name}"]
     command += [sys.executable, *sys.argv, "--odd-sizes", "--board", *boards]
     # Without this, a read past a tensor stays within its pool.

@@ -116,11 +116,14 @@ class Race:
             unlucky = self._perhaps_disturbed()
             self._race([*unlucky, *filter(None, map(self._as_written, unlucky))])
         results = self._results()
+        return RaceResult(results, self._best_of_chosen(results), self._cut_short)
+
+    def _best_of_chosen(self, results: list[Result]) -> Result | None:
         own = [one for one in results if one.variant.name in self._names]
         if not any(map(self._is_chosen, own)):
-            return RaceResult(results, None, self._cut_short)
+            return None
         leader = winner(results, self._shapes_best)  # it is what gets submitted, so it settles any tie
-        return RaceResult(results, leader if leader in own else winner(own, self._own_best), self._cut_short)
+        return leader if leader in own else winner(own, self._own_best)
 
     def _race(self, newcomers: Iterable[Result]) -> None:
         for one in newcomers:
