@@ -3,11 +3,14 @@
 import contextlib
 import math
 import os
+import resource
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+import psutil
 
 from harness.errors import UserError
 from harness.files import write_atomically
@@ -16,6 +19,13 @@ from harness.records import canonical_json, digest
 
 IDLE_S = 600.0
 _OF_THE_SHELL = ("_", "OLDPWD", "SHLVL")  # they differ from one command to the next, and change nothing
+_INHERITED_STATUS = (
+    *("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "SigIgn", "SigBlk"),
+    *("Cpus_allowed", "Mems_allowed", "THP_enabled", "Speculation"),
+)
+_INHERITED_FILES = (
+    *("cgroup", "oom_score_adj", "personality", "timerslack_ns", "coredump_filter", "attr/current"),
+)
 
 
 def connect(cache: Path, environment: Mapping[str, str]) -> socket.socket | None:
@@ -60,13 +70,29 @@ def _key(cache: Path, environment: Mapping[str, str]) -> str:
     """All that a worker would inherit from this command, and the code that it would have imported."""
     code = [*Path(__file__).parents[1].rglob("*.py"), *map(Path, filter(_holds_packages, sys.path))]
     facts = [
-        [os.getuid(), os.getgid(), os.getgroups(), os.getcwd(), str(cache), sys.executable],
-        [sorted(os.sched_getaffinity(0)), Path("/proc/self/cgroup").read_text(), os.nice(0)],
-        sorted(map(os.readlink, Path("/proc/self/ns").iterdir())),
+        [os.getcwd(), str(cache), sys.executable, *_process_state()],
         {name: value for name, value in environment.items() if name not in _OF_THE_SHELL},
         {str(path): path.stat().st_mtime_ns for path in code},
     ]
     return digest(ascii(canonical_json(facts)))
+
+
+def _process_state() -> Iterator[object]:
+    """What Linux passes on to a child. Not every kernel has all of these files."""
+    own = Path("/proc/thread-self")
+    yield [line for line in (own / "status").read_text().split("\n") if line.startswith(_INHERITED_STATUS)]
+    yield sorted(map(os.readlink, (own / "ns").iterdir()))
+    yield [(status.st_dev, status.st_ino) for status in map(os.stat, ("/", "."))]
+    yield {name: resource.getrlimit(limit) for name, limit in vars(resource).items() if "RLIMIT_" in name}
+    os.umask(umask := os.umask(0o077))
+    yield [umask, os.nice(0), os.sched_getscheduler(0), os.sched_getparam(0).sched_priority]
+    for name in _INHERITED_FILES:
+        with contextlib.suppress(OSError):
+            yield Path("/proc/self", name).read_text()
+    with contextlib.suppress(OSError):
+        yield psutil.Process().ionice()
+    with contextlib.suppress(OSError, IndexError), (own / "numa_maps").open() as maps:
+        yield maps.readline().split()[1]  # the policy that numactl set
 
 
 def _holds_packages(folder: str) -> bool:

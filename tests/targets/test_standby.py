@@ -1,6 +1,8 @@
 """The process that `harness try` leaves behind, so that the next need not import torch."""
 
 import os
+import subprocess
+import sys
 import time
 from unittest import mock
 
@@ -46,6 +48,24 @@ def test_it_is_reused_until_the_environment_changes_and_passes_nothing_on(toy):
     finally:
         os.unlink(f"{toy.env['HARNESS_CACHE']}/standby")
     wait_until(lambda: not standbys(toy))
+
+
+def test_each_state_that_a_worker_inherits_gets_its_own_standby():
+    changes = [
+        "pass",
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (200, 300))",
+        "resource.setrlimit(resource.RLIMIT_STACK, (2**22, 2**22))",
+        "os.umask(0o127)",
+        "os.nice(1)",
+        "os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))",
+        "psutil.Process().ionice(psutil.IOPRIO_CLASS_IDLE)",
+        "signal.signal(signal.SIGUSR1, signal.SIG_IGN)",
+        "Path('/proc/self/oom_score_adj').write_text('999')",
+    ]
+    script = "import os, psutil, resource, signal\nfrom harness.targets.standby import Path, _key\n"
+    script += "".join(f"{change}\nprint(_key(Path(), {{}}), _key(Path(), {{}}))\n" for change in changes)
+    keys = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert keys[::2] == keys[1::2] and len(set(keys)) == len(changes)
 
 
 def test_it_ends_when_it_is_idle(toy):
