@@ -46,8 +46,10 @@ def stored_card(project: Project, device: str) -> Card | None:
 
 
 def store_card(project: Project, device: str, card: dict[str, Any]) -> None:
+    key = card_key(project.problem, device)
     about = {"problem": project.problem.name, "device": device, "time": datetime.now(UTC).isoformat()}
-    _store(project, card_key(project.problem, device), {**about, "card": card})
+    sequence = (_latest(project, key) or {}).get("sequence", 0) + 1  # a clock may have been wrong
+    _store(project, key, {**about, "sequence": sequence, "card": card})
 
 
 def work_key(problem: Problem, shape: Shape) -> str:
@@ -73,4 +75,4 @@ def _latest(project: Project, key: str) -> dict[str, Any] | None:
     """A damaged file counts as missing, so the next search replaces it."""
     paths = sorted((project.workspace.results / "floors").glob(f"{key}.*.json"))
     found = (json.loads(text) for path in paths if (text := hashed_text(path)))
-    return max(found, key=lambda content: content.get("time", ""), default=None)
+    return max(found, key=lambda saved: (saved.get("sequence", 0), saved.get("time", "")), default=None)

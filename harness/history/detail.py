@@ -56,4 +56,4 @@ def failure_groups(rows: Sequence[Row]) -> list[list[Row]]:
     for row in rows:
         if row.status != "ok":
             groups[row.status, row.message].append(row)
-    return sorted(groups.values(), key=lambda group: group[-1].time, reverse=True)
+    return sorted(groups.values(), key=lambda group: group[-1].order, reverse=True)

@@ -40,7 +40,7 @@ def best_over_time(rows: Sequence[Row]) -> list[Step]:
         return [Step(row.time, row.latency_us or 0, row.variant) for _, row in improvements(rows)]
     steps: list[Step] = []
     current_best = None
-    for run in sorted(by_run(rows).values(), key=lambda run: run[-1].time):
+    for run in sorted(by_run(rows).values(), key=lambda run: run[-1].order):
         groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in run:
             groups[row.variant, row.code].append(row)

@@ -120,9 +120,10 @@ class ReportImporter:
                 if old.code and not moved:
                     notes.append(f"moved from {old.variant}")
                 extra = canonical_json({**row.details, "links": old.details.get("links", 0) + 1})
-                row, moved = row._replace(run=old.run, time=old.time, extra=extra), moved + 1
+                row = row._replace(run=old.run, time=old.time, sequence=old.sequence, extra=extra)
+                moved += 1
             else:
-                added += 1
+                row, added = self.index.dated(row), added + 1
             self._stored[row.id] = self._runs[row.run][row.id] = row
             self._changed.add(row.run)
         if (added or moved) and link.variant:

@@ -109,7 +109,7 @@ class SubmissionImporter:
                     submission_id=number,
                     extra=extra,
                 )
-        store.put_run(run, list(rows.values()))
+        store.put_run(run, list(map(self._index.dated, rows.values())))
         name, is_new = owner.variant.name if owner else None, len(self._added) > known
         score_us = outcome.report.score_us if outcome.report.ranked else None
         return TakenSubmission(number, file_name, name, is_new, outcome.verdict, score_us, len(rows), notes)

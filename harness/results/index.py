@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from harness.records import CLUSTER, Config, Device, Measurement, Shape
+from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
 from harness.results.dependency_state import DependencyState
 from harness.results.renames import find_renames
 from harness.results.repeats import without_repeats
 from harness.results.retirements import Retirements
-from harness.results.rows import Row, build_row, code_columns
+from harness.results.rows import Row, build_row, code_columns, microseconds
 from harness.results.store import Store
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
@@ -37,6 +37,17 @@ class IndexPart(NamedTuple):
     dependencies: DependencyState
 
 
+def _clears(passed: Row, failure: Row) -> bool:
+    if (failure.stage, failure.protocol) == ("judge", "judge/leaderboard") and not (
+        passed.stage == "judge" and passed.details.get("ranked")
+    ):
+        return False
+    if passed.sequence is None or failure.sequence is None:  # dates are all that is known
+        return passed.order > failure.order
+    # Two clones' rows have no order but that of their clocks, so the pass must have known of the failure.
+    return failure.id in passed.details.get("after_failures", ())
+
+
 def _whole(store: Store, registry: Registry) -> IndexPart:
     rows = store.read(registry.problem.name)
     if renames := find_renames(rows, registry):
@@ -49,6 +60,7 @@ class ResultsIndex:
     def __init__(self, store: Store, registry: Registry, part: IndexPart | None = None) -> None:
         self.store, self.registry, self.problem = store, registry, registry.problem
         self.rows, self.retirements, self._dependencies = part or _whole(store, registry)
+        self._last_order = self.rows[-1].order if self.rows else 0
         self._contenders: dict[tuple[str, ...], tuple[Variant, Config] | None] = {}
         self._index_all()
 
@@ -60,6 +72,20 @@ class ResultsIndex:
         """For those of these variants whose latest result no longer applies: what has changed since."""
         latest = {name: rows[-1] for name in names if (rows := self.of_variant(name))}
         return {name: found for name, row in latest.items() if (found := self._dependencies.changed(row))}
+
+    def missing_sources(self) -> Iterator[str]:
+        """A warning for each stored text that is gone, and so can no longer be a best though it was timed."""
+        shapes = {shape.key: shape for shape in self.problem.shapes}
+        for name in filter(self.registry.has, self._by_variant):
+            gone = {source for source in self.versions_of(name) if self.store.source(source) is None}
+            for row in self.of_variant(name) if gone else ():
+                source, shape = row.details.get("source"), shapes.get(row.shape_args)
+                if source in gone and shape and row.latency_us and not self.contender(row, shape):
+                    gone.remove(source)
+                    yield (
+                        f"results/sources/{source}.py is missing or damaged, so {name}@{source[:8]} is left "
+                        "out, though it may be a best; restore that file from git"
+                    )
 
     def look_elsewhere(self, fingerprints: Callable[[list[str]], Mapping[str, str]]) -> None:
         """Only its own machines can tell what their files and variables hold now."""
@@ -120,11 +146,9 @@ class ResultsIndex:
         code = variant.code(shape, config)
         for row in reversed(self._failures.get(code, ())):
             if variant.serves(Shape(row.shape, row.case), config):
-                was_ranked_run = (row.stage, row.protocol) == ("judge", "judge/leaderboard")
-                passes = self._last_ranked if was_ranked_run else self._last_pass
-                last_pass = passes.get((code, device, shape.key))
+                passes = self._passes.get((code, device, shape.key), ())
                 here = (row.device, row.shape_args) == (device, shape.key)
-                if row.status == "wrong" or (here and not (last_pass and last_pass > row.time)):
+                if row.status == "wrong" or (here and not any(_clears(passed, row) for passed in passes)):
                     return row
         return None
 
@@ -158,28 +182,46 @@ class ResultsIndex:
             message=measurement.message,
             extra={**measurement.extra, **origin},
         )
-        self.add([row])
-        return row
+        return self.add([row])[0]
 
     def new_row(self, shape: Shape, **columns: Any) -> Row:
         """A row of this run and this problem, unless the columns say otherwise."""
         work = {"problem": self.problem.name, "reference": self.problem.reference, "run": self.store.run}
         return build_row(**{**work, "shape": shape.name, "shape_args": shape.key, **columns})
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[Row]) -> list[Row]:
+        """Returns them as they are stored: later than all the others, but not than each other."""
+        sequence = self._next_order()
+        rows = [self._after_failures(row)._replace(sequence=sequence) for row in rows]
         self.store.append(rows)
         self.rows += rows
         if any(row.stage == "judge" for row in rows):  # a saved log of the same run may be here already
             self._index_all()
         else:
             self._index(rows)
+        return rows
+
+    def dated(self, row: Row) -> Row:
+        """An imported row goes by its date, unless a clock is seen to be wrong. Then failures prevail."""
+        now = microseconds(datetime.now(UTC))
+        if row.status != "ok" and max(row.order, self._last_order) > now:
+            return row._replace(sequence=self._next_order())
+        return row._replace(sequence=0) if row.order > now else row
+
+    def _next_order(self) -> int:
+        self._last_order = max(self._last_order + 1, microseconds(datetime.now(UTC)))
+        return self._last_order
+
+    def _after_failures(self, row: Row) -> Row:
+        failures = self._failures.get(row.code, ()) if row.status == "ok" and row.code else ()
+        ids = [it.id for it in failures if (it.device, it.shape_args) == (row.device, row.shape_args)]
+        return row._replace(extra=canonical_json({**row.details, "after_failures": ids})) if ids else row
 
     def _index_all(self) -> None:
         self._by_variant: dict[str, list[Row]] = defaultdict(list)
         self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
-        self._last_pass: dict[tuple[str, str, str], datetime] = {}
-        self._last_ranked: dict[tuple[str, str, str], datetime] = {}
+        self._passes: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
         self._index(without_repeats(self.rows))
 
     def _index(self, rows: Iterable[Row]) -> None:
@@ -189,8 +231,6 @@ class ResultsIndex:
                 continue
             self._by_scope[row.device, row.shape_args][row.variant].append(row)
             if row.status == "ok":
-                self._last_pass[row.code, row.device, row.shape_args] = row.time
-                if row.stage == "judge" and row.details.get("ranked"):
-                    self._last_ranked[row.code, row.device, row.shape_args] = row.time
+                self._passes[row.code, row.device, row.shape_args].append(row)
             elif not row.ran_short:
                 self._failures[row.code].append(row)

@@ -120,7 +120,7 @@ def _timed(
     groups = scope.values() if names is None else (scope.get(name, ()) for name in names)
     stages = {other for other in STRENGTH if STRENGTH[other] == STRENGTH[stage]}
     rows = [row for group in groups for row in group if row.stage in stages and row.latency_us is not None]
-    return sorted(rows, key=lambda row: row.time)
+    return sorted(rows, key=lambda row: row.order)
 
 
 def _by_protocol(rows: list[Row]) -> list[list[Row]]:

@@ -28,13 +28,15 @@ def find_renames(rows: Sequence[Row], registry: Registry) -> dict[str, str]:
     for variant in registry.outsiders():
         families.setdefault(variant.family, []).append(variant.name)
     renames: dict[str, str] = {}
-    for name in sorted(gone, key=lambda name: last[name].time, reverse=True):  # so that a chain is followed
+    for name in sorted(gone, key=lambda name: last[name].order, reverse=True):  # so that a chain is followed
         row, heirs = last[name], [user for one in final[name] for user in users[one.code]]
         for source in dict.fromkeys(one.details.get("source", "") for one in final[name]):
             heirs += families.get(stored.family, []) if (stored := registry.version(name, source)) else []
         for heir in dict.fromkeys(heirs):
             # A copy that was measured beside it is another variant, and must not revive a deleted one.
-            if (registry.has(heir) or heir in renames) and (heir not in first or first[heir].time > row.time):
+            if (registry.has(heir) or heir in renames) and (
+                heir not in first or first[heir].order > row.order
+            ):
                 renames[name] = renames.get(heir, heir)
                 break
     return renames

@@ -61,8 +61,8 @@ def strength(stage: Stage, protocol: str) -> tuple[int, bool]:
 
 
 def strongest_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
-    """Groups of like rows, each in order of time. Among equals, the one used last leads."""
-    latest_first = sorted(groups, key=lambda rows: rows[-1].time, reverse=True)
+    """Groups of like rows, each in order. Among equals, the one used last leads."""
+    latest_first = sorted(groups, key=lambda rows: rows[-1].order, reverse=True)
     return sorted(latest_first, key=lambda rows: strength(rows[0].stage, rows[0].protocol))
 
 

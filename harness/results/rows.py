@@ -5,7 +5,7 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow as pa
 from harness.records import Arguments, Candidate, Config, Stage, Status, canonical_json
 
 FORMAT_VERSION = 1
+EPOCH = datetime.fromtimestamp(0, UTC)
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
 _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|can't allocate memory|bad_alloc")
 
@@ -49,6 +50,15 @@ class Row(NamedTuple):
     message: str
     submission_id: int | None
     extra: str
+    sequence: int | None  # see `order`
+
+    @property
+    def order(self) -> int:
+        """Greater is later. Compare this and never `time`, since a clock may have been wrong.
+
+        It is µs since 1970, raised where need be above that of every row which its writer knew of.
+        """
+        return microseconds(self.time) if self.sequence is None else self.sequence
 
     @property
     def knobs(self) -> Config:
@@ -83,6 +93,10 @@ class Row(NamedTuple):
         return self.status == "timeout" or (
             self.status != "wrong" and bool(_OUT_OF_MEMORY.search(self.message))
         )
+
+
+def microseconds(time: datetime) -> int:
+    return (time - EPOCH) // timedelta(microseconds=1)
 
 
 def build_row(**columns: Any) -> Row:
@@ -128,5 +142,6 @@ _NOT_TEXT = {
     "samples_us": pa.list_(pa.float64()),
     "build_s": pa.float64(),
     "submission_id": pa.int64(),
+    "sequence": pa.int64(),
 }
 SCHEMA = pa.schema([(name, _NOT_TEXT.get(name, pa.string())) for name in Row._fields])

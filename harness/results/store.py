@@ -39,7 +39,7 @@ class Store:
         self.trials, self.sources = folder / "trials", folder / "sources"
         self.retired, self._dependencies = folder / "retired", folder / "dependencies"
         self._read_dependencies: dict[str, dict[str, str] | None] = {}
-        self._kept: set[Path] = set()
+        self._kept: dict[Path, bytes] = {}  # all that this command has stored
         self.start_run()
 
     def start_run(self) -> None:
@@ -72,7 +72,10 @@ class Store:
         if not (rows := list(rows)):
             return
         table = pa.concat_tables([self._open_rows, _table(rows)]).combine_chunks()
-        write_atomically(self.trials / f"{self.run}-{self._full_files:03}.parquet", _file_content(table))
+        path, content = self.trials / f"{self.run}-{self._full_files:03}.parquet", _file_content(table)
+        self._restore()
+        write_atomically(path, content)
+        self._kept[path] = content
         self._open_rows = table
         if len(table) >= ROWS_PER_FILE:
             self._open_rows, self._full_files = _NO_ROWS, self._full_files + 1
@@ -92,9 +95,8 @@ class Store:
     def keep_dependencies(self, fingerprints: Mapping[str, str]) -> str:
         """Returns their hash. The trials of a search mostly share one list."""
         key = digest(text := json.dumps(fingerprints, sort_keys=True, indent=1))
-        if self.dependencies(key) is None:
-            write_atomically(self._dependencies / f"{key}.json", text.encode())
-            self._read_dependencies[key] = dict(fingerprints)
+        self._keep(self._dependencies / f"{key}.json", text)
+        self._read_dependencies[key] = dict(fingerprints)
         return key
 
     def dependencies(self, key: str) -> dict[str, str] | None:
@@ -105,10 +107,7 @@ class Store:
 
     def keep_source(self, text: str) -> str:
         """Returns its hash."""
-        path = self.sources / f"{digest(text)}.py"
-        if path not in self._kept and hashed_text(path) is None:
-            write_atomically(path, text.encode())
-        self._kept.add(path)
+        self._keep(path := self.sources / f"{digest(text)}.py", text)
         return path.stem
 
     def source(self, source_hash: str) -> str | None:
@@ -120,6 +119,17 @@ class Store:
         if (text := self.source(details.get("source", row.candidate))) is None:
             return None
         return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
+
+    def _keep(self, path: Path, text: str) -> None:
+        if not (path in self._kept and path.exists()) and hashed_text(path) is None:
+            write_atomically(path, text.encode())
+        self._kept[path] = text.encode()
+
+    def _restore(self) -> None:
+        """`git stash -u`, `git clean` or a checkout may have taken any of it away since the last row."""
+        for path, content in self._kept.items():
+            if not path.exists():
+                write_atomically(path, content)
 
     def _paths(self) -> list[str]:
         names = sorted(os.listdir(self.trials)) if self.trials.is_dir() else []

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,12 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from harness.records import digest
-from harness.results.rows import Row
+from harness.results.rows import EPOCH, Row
 from harness.results.snapshot import Gathered
 
 Mask = NDArray[np.bool_]  # one flag for each row, oldest first
 Places = NDArray[np.intp]
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Labels(NamedTuple):
@@ -46,7 +44,7 @@ class Labels(NamedTuple):
 
 
 class RowTable:
-    """Each row once, oldest first. A row's place in that order is how callers name it."""
+    """Each row once, by `Row.order`. A row's place in that order is how callers name it."""
 
     def __init__(self, gathered: Gathered, problem: str) -> None:
         self._columns, self._lengths = gathered
@@ -55,7 +53,11 @@ class RowTable:
         self._keep(self.labels("problem").among([problem]))
         if len(self._columns["id"].unique()) < len(self._columns["id"]):
             self._keep(self._without_copies())
-        self._keep(np.argsort(self.times_us, kind="stable"))
+        sequence, times_us = self._columns["sequence"], self.times_us
+        orders = np.where(
+            self._flags(sequence.is_valid()), _numbers(sequence, np.int64)[self._order], times_us
+        )
+        self._keep(np.lexsort((times_us, orders)))
         pa.default_memory_pool().release_unused()  # Arrow would keep the memory in which it compared the ids
 
     def __len__(self) -> int:
@@ -128,7 +130,7 @@ class RowTable:
                 texts, numbers = self.labels(name)
                 return list(map(texts.__getitem__, numbers[which].tolist()))
             if name == "time":
-                return [_EPOCH + age for age in _numbers(column.take(indices), "timedelta64[us]").tolist()]
+                return [EPOCH + age for age in _numbers(column.take(indices), "timedelta64[us]").tolist()]
             return list(column.take(indices).to_pylist())
 
         return list(map(Row._make, zip(*map(values, Row._fields), strict=True)))

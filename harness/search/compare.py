@@ -104,7 +104,7 @@ def compare(
 ) -> VariantComparison:
     a, b = map(project.variant, names)
     chosen, index = select_shapes(project.problem, shapes), project.index
-    rows = sorted([*index.of_variant(a.name), *index.of_variant(b.name)], key=lambda row: row.time)
+    rows = sorted([*index.of_variant(a.name), *index.of_variant(b.name)], key=lambda row: row.order)
     comparison = VariantComparison(project.problem, a, b, *choose_device(project, device, rows))
     for shape in chosen:
         pair = line_up(index, comparison, shape)

@@ -107,7 +107,7 @@ class _Judge:
             raise next(filter(None, (refusal(self._variant, shape) for shape in shapes)))
         earlier = list(map(self._earlier_row, served))
         is_known = all(earlier) or any(row and row.status != "ok" for row in earlier)
-        latest = max(filter(None, earlier), key=lambda row: row.time) if is_known else None
+        latest = max(filter(None, earlier), key=lambda row: row.order) if is_known else None
         attempt = Attempt(self._index.store.run, self._device, attempts, latest)
         if not attempt.failure:
             measure_floors(self._project, self._target, [one.shape for one in served], self._observer.note)
@@ -186,7 +186,7 @@ class _Judge:
         code = self._variant.code(shape, self._as_written(shape, attempt.edit.config))
         rows = (row for own in self._index.in_scope(self._device, shape).values() for row in own)
         found = (row for row in rows if row.code == code)
-        return max(found, key=lambda row: ("note" in row.details, row.time), default=None)
+        return max(found, key=lambda row: ("note" in row.details, row.order), default=None)
 
     def _screen(self, attempts: list[ShapeAttempt]) -> list[Row]:
         """It stops as soon as the file, as it is written, has failed."""

@@ -95,4 +95,4 @@ def add_floors(project: Project, tuning: Tuning) -> None:
 def latest_failure(index: ResultsIndex, device: str, shape: Shape, names: Sequence[str]) -> Row | None:
     rows = index.in_scope(device, shape)
     failures = (row for name in names for row in rows.get(name, ()) if row.status != "ok")
-    return max(failures, key=lambda row: row.time, default=None)
+    return max(failures, key=lambda row: row.order, default=None)

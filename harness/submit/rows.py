@@ -1,6 +1,5 @@
 """A submission's rows: one for the whole, and one for each shape that it timed or failed."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from harness.importer.rows import ShapeOutcome, findings_of, outcome_of_whole
@@ -36,7 +35,7 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
     if outcome.verdict == "refused":
         return []
     findings = [one for one in findings_of(outcome.report, index.problem)[0] if one.shape.name]
-    source, now = index.store.keep_source(entry.upload.source), datetime.now(UTC)
+    source = index.store.keep_source(entry.upload.source)
     rows = []
     for one in (outcome_of_whole(entry.upload, outcome), *findings):
         columns: dict[str, Any] = {"variant": entry.note["name"], "candidate": source}
@@ -49,7 +48,6 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
         row = index.new_row(
             one.shape,
             id=digest(canonical_json([entry.key, one.protocol, one.shape.key, one.status])),
-            time=now,  # one for all, or a shape's pass would count as later than the secret run's failure
             reference=entry.note["reference"],
             target="kernelbot",
             device=entry.upload.gpu,

@@ -57,8 +57,8 @@ class Registry:
         return list(self.paths)
 
     def has(self, name: str) -> bool:
-        """Whether its file exists. A file outside the folder is named by its path, which ends in `.py`."""
-        return name in self.paths or os.path.isfile(self._outside_path(name) or "")
+        """Whether its file exists, or did when it was read. One outside the folder is named by its path."""
+        return name in self.paths or name in self._loaded or os.path.isfile(self._outside_path(name) or "")
 
     def get(self, label: str) -> Variant | None:
         """The variant of exactly this name, or the stored version `NAME@HASH`, if it can be read."""

@@ -3,6 +3,8 @@
 import random
 import shutil
 from dataclasses import asdict, replace
+from datetime import datetime
+from unittest import mock
 
 import pytest
 from fake_target import FakeTarget, Outcome, with_knobs
@@ -157,9 +159,10 @@ def test_a_best_from_before_the_floor_is_flagged_as_unchecked(toy: Toy, fake: Fa
 
 def test_two_clones_write_no_file_that_conflicts(toy: Toy) -> None:
     project, shape = toy.project(), toy.project().problem.shapes[0]
-    for launch_us in (3.0, 2.0):
+    for launch_us, year in ((3.0, 2099), (2.0, 2026)):  # the first clock is wrong
         store_work(project, shape, WORK)
-        store_card(project, "a new card", {**FIGURES, "launch_us": launch_us})
+        with mock.patch("harness.floors.stored.datetime", **{"now.return_value": datetime(year, 1, 1)}):
+            store_card(project, "a new card", {**FIGURES, "launch_us": launch_us})
     assert sorted(path.name[:4] for path in (toy.root / "results/floors").iterdir()) == [
         "card",
         "card",

@@ -17,7 +17,7 @@ from harness.results.store import Store
 
 COLUMNS = """
     id run time format_version problem shape shape_args reference variant config candidate code target device
-    protocol environment stage status latency_us samples_us build_s message submission_id extra
+    protocol environment stage status latency_us samples_us build_s message submission_id extra sequence
 """
 TEXTS = ("", "plain", "µs × 行", "two\nlines\r\n", "\0\x1b[2J", "x" * 5_000)
 
@@ -32,6 +32,7 @@ def random_row(rng: random.Random, number: int) -> Row:
         samples_us=[rng.random() for _ in range(rng.randrange(4))],
         build_s=rng.choice([None, 0.0, 1.5]),
         submission_id=rng.choice([None, 2**40]),
+        sequence=None,
     )
 
 

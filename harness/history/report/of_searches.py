@@ -151,7 +151,7 @@ def _trials(overview: Overview, shape: Shape) -> list[Row]:
     )
     rows = (row for rows in index.in_scope(overview.device, shape).values() for row in rows)
     rows = (row._replace(latency_us=None) if row.code in index.wrong_codes else row for row in rows)
-    return sorted(rows, key=lambda row: row.time)
+    return sorted(rows, key=lambda row: row.order)
 
 
 def importance(overview: Overview) -> Iterator[Chart]:
