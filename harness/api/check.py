@@ -88,7 +88,7 @@ def check(
             if measurement.status == "wrong":  # so that it can never become a best
                 project.index.record(measurement, target.name, target.device)
     measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
-    upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.source, variant.path.name)
+    upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.text, variant.path.name)
     diagnostics = quick_checks(project, upload, [variant], dry_run=True)
     found = objections(one for one in diagnostics if one.rule != "gpu")  # any GPU may be asked about
     checked = [_checked(one, measurements, variant, target.device) for one in measurements]

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from harness.api.record import Record
 from harness.api.variants import listed_values
-from harness.discovery.copies import copies_of, is_copy, write_copy
+from harness.discovery.copies import copies_of, write_copy
 from harness.discovery.proposal import Proposal, propose
 from harness.errors import UserError
 from harness.project import Project
 from harness.variants.additions import SLICE
+from harness.variants.copies import made_from
 from harness.variants.knobs import Knob
 from harness.variants.literals import Setting
 from harness.variants.registry import natural_order
@@ -99,7 +100,7 @@ def hints(project: Project, names: Sequence[str], options: Sequence[str]) -> Ite
         with contextlib.suppress(UserError):  # it is for tuning to say what is wrong
             if (variant := project.variant(wanted)).knobs:
                 continue
-            count = 0 if is_copy(variant) else len(propose(variant, project.problem).reasons)
+            count = 0 if made_from(variant.header) else len(propose(variant, project.problem).reasons)
             command = shlex.join(["harness", "tune", "--variant", wanted, "--discover", *options])
             advice = f"To tune the {count} knob{'s' * (count > 1)} that it could have, run `{command}`."
             yield f"{wanted} has no marks, so it has one configuration. {advice if count else BY_HAND}"
@@ -109,7 +110,7 @@ def _proposal(project: Project, variant: Variant) -> Proposal:
     """A mark that is missing from a copy is one that the user took out."""
     return (
         Proposal(variant, variant, {}, {}, ())
-        if is_copy(variant)
+        if made_from(variant.header)
         else propose(variant, project.problem, project.registry)
     )
 

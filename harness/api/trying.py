@@ -89,7 +89,7 @@ class TryResult(Record):
 
 def try_file(project: Project, request: Request, held: HeldTarget, observer: Observer) -> TryResult:
     variant, problem = project.variant(request.variant), project.problem
-    upload = Upload(problem.leaderboard, "", "leaderboard", variant.source, variant.path.name)
+    upload = Upload(problem.leaderboard, "", "leaderboard", variant.text, variant.path.name)
     places = source_lines([variant])  # now, since the user may go on editing
     with ThreadPoolExecutor(1) as thread, _alone(project, observer):
         # KernelGuard takes a second, and needs no device.

@@ -17,6 +17,7 @@ from harness.targets.table import LOCAL_TARGETS
 from harness.variants.flatten import flatten
 from harness.variants.knobs import Knob
 from harness.variants.literals import Setting
+from harness.variants.registry import natural_order
 from harness.variants.scaffold import create_variant
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
@@ -146,17 +147,28 @@ class Retirement(Record):
     version: str | None  # None for all of them, those to come included
     retired: bool
     changed: bool
+    copies: list[str]  # the other variants that go out or come back with it
 
 
 def retire(project: Project, wanted: str, undo: bool = False) -> Retirement:
     name, version = project.name_and_version(wanted)
-    retirements = project.index.retirements
+    retirements, registry = project.index.retirements, project.registry
+
+    def withdrawn() -> set[str]:
+        outlines = registry.outlines.readable
+        return {
+            other
+            for other in registry.sparingly(outlines)
+            if retirements.covers_outline(other, outlines[other])
+        }
+
+    before = withdrawn()
     changed = (retirements.remove if undo else retirements.add)(name, version)
-    if undo and version and retirements.covers(version):
-        raise UserError(
-            f"all of {name} is retired; `harness retire {shlex.quote(name)} --undo` brings it back"
-        )
-    return Retirement(name, version.source_hash if version else None, not undo, changed)
+    if undo and (text := version or registry.get(name)) and (cause := retirements.covers(text)):
+        command = f"harness retire {shlex.quote(cause.label)} --undo"
+        raise UserError(f"{wanted} is still retired, with {cause.label}; `{command}` brings it back")
+    copies = sorted((before ^ withdrawn()) - {name}, key=natural_order)
+    return Retirement(name, version.source_hash if version else None, not undo, changed, copies)
 
 
 def new(project: Project, name: str, base: str, technique: str, hypothesis: str) -> NewVariant:

@@ -107,7 +107,7 @@ def defaults(
     index: ResultsIndex, destination: Destination, shape: Shape, among: Sequence[Variant] | None = None
 ) -> Iterator[Result]:
     """Lazily, the likeliest first: each variant as written, or at any configuration that serves the case."""
-    for variant in by_promise(index, index.registry.variants() if among is None else among, shape):
+    for variant in by_promise(index, index.registry.current() if among is None else among, shape):
         if not index.retirements.covers(variant) and not destination.skip_reason(index, variant):
             space = variant.space(shape)
             config = space.default if space.allows(space.default) else space.sample(random.Random(0))

@@ -9,26 +9,20 @@ from pathlib import Path
 from harness.discovery.proposal import Proposal
 from harness.errors import UserError
 from harness.files import read_text, write_atomically
-from harness.records import Problem, digest
-from harness.source_text import PythonText, normalised_source
+from harness.records import Problem
+from harness.variants.copies import KEY, made_from
 from harness.variants.header import parse_header
 from harness.variants.registry import Registry
 from harness.variants.scaffold import with_fields, with_own_sources
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 
-_KEY = "Discovered"
-
-
-def is_copy(variant: Variant) -> bool:
-    return bool(re.match(r"[0-9a-f]{16}\b", variant.header.get(_KEY.lower())))
-
 
 def copies_of(variant: Variant, registry: Registry) -> dict[Path, bool]:
     """The copies that bear its name, each with whether it was made from today's code and marks."""
-    first, wanted = _first_choice(variant, registry), _fingerprint(variant)
+    first = _first_choice(variant, registry)
     return {
-        path: parse_header(read_text(path)).get(_KEY.lower()).startswith(wanted)
+        path: made_from(parse_header(read_text(path))) == variant.fingerprint
         for path in sorted(first.parent.glob(f"{glob.escape(first.stem)}*.py"))
         if re.fullmatch(r"(?:_\d+)?", path.stem.removeprefix(first.stem))
     }
@@ -51,7 +45,7 @@ def copy_files(proposal: Proposal, problem: Problem, path: Path) -> dict[Path, s
     """Kernel files are copied beside it if it can find the rest from there. Otherwise it is one flat file."""
     original = proposal.original
     fields = [
-        (_KEY, f"{_fingerprint(original)} (the base's code; delete this file to discover again)"),
+        (KEY, f"{original.fingerprint} (the base's code; delete this file to discover again)"),
         *(("Constraint", text) for text in proposal.constraints),
         ("Base", original.label),
     ]
@@ -66,7 +60,7 @@ def copy_files(proposal: Proposal, problem: Problem, path: Path) -> dict[Path, s
     for files in choices:
         with contextlib.suppress(UserError):
             copy = load_variant(path.stem, path, problem, Sources(files))
-            if len(copy.knobs) == len(proposal.marked.knobs) and _code(copy) == _code(original):
+            if len(copy.knobs) == len(proposal.marked.knobs) and copy.text == original.source:
                 return files
     raise UserError("could not be marked without changing its code; mark its knobs yourself", original.path)
 
@@ -76,12 +70,3 @@ def _first_choice(variant: Variant, registry: Registry) -> Path:
     is_ours = variant.path.is_relative_to(registry.folder)
     stem = re.sub(r"[^\w.-]+", "_", Path(variant.name).name.removesuffix(".py"))
     return (variant.path.parent if is_ours else registry.folder) / f"marked_{stem}.py"
-
-
-def _code(variant: Variant) -> str:
-    return normalised_source(PythonText(variant.source, variant.path))
-
-
-def _fingerprint(variant: Variant) -> str:
-    knobs = [(knob.name, knob.shape, knob.values) for knob in variant.knobs]
-    return digest(repr([_code(variant), knobs, [one.text for one in variant.constraints]]))

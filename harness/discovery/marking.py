@@ -64,7 +64,7 @@ class MarkableText:
         is_plain = site.is_added or number_of(line.code, site.start - start, site.name, site.language)
         return line if is_plain else None
 
-    def with_marks(self, clauses: Sequence[Clause]) -> str:
+    def with_marks(self, clauses: Sequence[Clause], ending: str) -> str:
         by_line: dict[Line, list[Clause]] = {}
         for clause in sorted(clauses, key=lambda one: (bool(one.shapes), one.site.is_added, one.site.start)):
             line = self.line_of(clause.site)
@@ -79,7 +79,8 @@ class MarkableText:
                 shapes = clause.shapes
             opening = "//" if own[0].site.language == "c" else "#"
             mark = f"  {opening} tune {'; '.join(parts)}".replace("tune :", "tune:")
-            edits.append(Edit(len(self.text[: line.end].rstrip(" \t")), line.end, mark))
+            end = len(self.text[: line.end].rstrip())
+            edits.append(Edit(end, end, mark + ending))
         return apply_edits(self.text, edits)
 
 

@@ -25,7 +25,9 @@ from harness.errors import UserError
 from harness.files import line_at, read_text
 from harness.records import Problem, Shape
 from harness.source_text import PythonText
+from harness.variants.copies import ADDED
 from harness.variants.literals import Setting, plain_name
+from harness.variants.marks import written_marks
 from harness.variants.registry import Registry
 from harness.variants.sources import C_SUFFIXES, Sources
 from harness.variants.variant import MAX_KNOBS, Variant, load_variant, source_files
@@ -74,10 +76,12 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
         _most_promising(own if own or variant.knobs else found, variant, shapes), variant, problem, shapes
     )
 
+    ending = ADDED if any(written_marks(variant.source)) else ""
+
     def mark(knobs: Sequence[Clause]) -> tuple[list[Clause], dict[Path, str], Variant]:
         clauses = [clause for knob in knobs for clause in (knob, *_followers(knob))]
         texts = {
-            path: file.with_marks(marks)
+            path: file.with_marks(marks, ending)
             for path, file in files.items()
             if (marks := [clause for clause in clauses if clause.site.path == path])
         }

@@ -119,12 +119,17 @@ def ranked_scores(index: PeriodIndex, name: str, rows: Iterable[Row]) -> Figures
             scores[Basis(row.stage, row.protocol), row.reference, row.details.get("source", "")].append(score)
     if not scores:
         return {}
-    wrong = (row.details for row in ResultsIndex.of_variant(index, name) if row.code in index.wrong_codes)
-    barred = {details.get("source") for details in wrong if not details.get("edits")}  # as it was sent
+    wrong = (row for row in ResultsIndex.of_variant(index, name) if row.code in index.wrong_codes)
+    as_sent = (row for row in wrong if not row.details.get("edits"))
+    barred = {text for row in as_sent for text in (row.details.get("source"), row.candidate)}
     variant = index.registry.get(name)
-    today = variant and (index.problem.reference, digest(variant.source))
+    today = (
+        [(index.problem.reference, digest(text)) for text in (variant.source, variant.text)]
+        if variant
+        else []
+    )
     found = [
-        Figure(statistics.fmean(group), basis, (reference, source) == today, {}, ())
+        Figure(statistics.fmean(group), basis, (reference, source) in today, {}, ())
         for (basis, reference, source), group in scores.items()
         if source not in barred
     ]

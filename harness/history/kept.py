@@ -8,6 +8,7 @@ from harness.history.notes import Notes
 from harness.history.period import Period
 from harness.records import Shape, digest
 from harness.results.archive import Archive
+from harness.variants.copies import original_name
 
 
 class Scope:
@@ -22,11 +23,11 @@ class Scope:
         notes: Mapping[str, Notes],
     ) -> None:
         self.archive, self.device, self.shapes, self.period = archive, device, shapes, period
-        retired, fingerprints = archive.retirements.by_variant, archive.fingerprints()
+        fingerprints = archive.fingerprints()
         texts = {name: one.outline.source_hash if one.outline else one.file for name, one in notes.items()}
         self.keys = {
-            name: f"{name} {fingerprints[name]} {texts[name]} {retired.get(name)}"
-            for name in notes
+            name: f"{name} {fingerprints[name]} {texts[name]} {texts.get(original_name(note.header))}"
+            for name, note in notes.items()
             if name in fingerprints
         }
 
@@ -37,4 +38,6 @@ class Scope:
         facts = problem.reference, problem.ranking_by, problem.shapes, archive.outdated_dependencies
         # Periods share one file, since `--since 3d` is another period each time.
         which = subject, self.device, [shape.name for shape in self.shapes], any(self.period)
-        return archive.registry.memo(which, [code, facts, self.period])
+        return archive.registry.memo(
+            which, [code, facts, self.period, list(archive.retirements.files.values())]
+        )

@@ -102,7 +102,7 @@ def text_of(archive: Archive, name: str) -> str:
 
 
 def _of_outline(archive: Archive, name: str, outline: Outline, path: Path) -> Notes:
-    is_retired = archive.retirements.covers_family(name, outline.family)
+    is_retired = archive.retirements.covers_outline(name, outline)
     return Notes("present", outline.header, outline.docstring, is_retired, outline, path)
 
 

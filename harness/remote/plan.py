@@ -68,7 +68,7 @@ def plan_uploads(
     preferred = serving(named, asked, warn)
     everyone = [
         variant
-        for variant in project.registry.variants()
+        for variant in project.registry.current()
         if not index.retirements.covers(variant) and not skip_reason(variant)
     ]
     dispatch, searches, told = find_dispatch(project), [], set[str]()

@@ -21,7 +21,7 @@ class Archive:
         self.table = store.table(self.problem.name)
         renames = self._renames()
         self.table.rename_variants(renames)
-        self.retirements = Retirements(store.retired, self.problem.name, renames)
+        self.retirements = Retirements(store, registry, renames)
         lists, elsewhere = self.table.extras("dependencies"), self.table.labels("target").among(ELSEWHERE)
         places = (lists.last_places(mask & (lists.numbers > 0)).values() for mask in (elsewhere, ~elsewhere))
         self._one_of_each_list = self.table.rows(sorted(place for some in places for place in some))

@@ -52,7 +52,7 @@ def _whole(store: Store, registry: Registry) -> IndexPart:
     rows = store.read(registry.problem.name)
     if renames := find_renames(rows, registry):
         rows = [row._replace(variant=renames[row.variant]) if row.variant in renames else row for row in rows]
-    retirements = Retirements(store.retired, registry.problem.name, renames)
+    retirements = Retirements(store, registry, renames)
     return IndexPart(rows, retirements, DependencyState(store, rows))
 
 
@@ -115,7 +115,7 @@ class ResultsIndex:
         if key not in self._contenders:
             self._contenders[key] = self._find_contender(row, shape)
         found = self._contenders[key]
-        return None if found is None or self.retirements.covers(found[0]) else found
+        return None if found is None or self.retirements.covers(found[0], shape, found[1]) else found
 
     def _find_contender(self, row: Row, shape: Shape) -> tuple[Variant, Config] | None:
         if not row.code or not self.registry.has(row.variant):
@@ -128,13 +128,15 @@ class ResultsIndex:
         variant = today if today and gives_code(today, row, shape) else stored()
         if variant is None or (config := config_of(variant, row, shape)) is None:
             return None
-        for name, knob in today.knobs_for(shape).items() if today else ():
+        original = today and today.version and self.registry.changed_original(today)
+        texts = [text for text in (today, original) if text]  # a marked copy heeds its file's lists too
+        for name, knob in (pair for text in texts for pair in text.knobs_for(shape).items()):
             if name in row.knobs and config.get(name, knob.default) not in knob.values:
                 then = (measured := stored()) and measured.knobs_for(shape).get(name)
                 if not then or then.lists_default or then.default != config[name]:
                     return None  # it was dropped from the list, which is more than a change of default
-        on_knobs = (one for one in today.constraints if one.names <= config.keys()) if today else ()
-        return (variant, config) if all(one.holds(config) for one in on_knobs) else None
+        on_knobs = (rule for text in texts for rule in text.constraints if rule.names <= config.keys())
+        return (variant, config) if all(rule.holds(config) for rule in on_knobs) else None
 
     def blocking_failure(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
         """The latest row that bars this code from being a best.

@@ -24,6 +24,7 @@ from harness.results.rows import FORMAT_VERSION, SCHEMA, Row
 from harness.results.snapshot import FEWEST_FILES, gather
 from harness.results.table import RowTable
 from harness.source_text import Edit, apply_edits
+from harness.variants.copies import unmarking
 
 ROWS_PER_FILE = 200
 _NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
@@ -118,7 +119,8 @@ class Store:
         details = row.details
         if (text := self.source(details.get("source", row.candidate))) is None:
             return None
-        return apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
+        text = apply_edits(text, (Edit(*edit) for edit in details.get("edits", ())))
+        return text if digest(text) == row.candidate else apply_edits(text, unmarking(text))
 
     def _keep(self, path: Path, text: str) -> None:
         if not (path in self._kept and path.exists()) and hashed_text(path) is None:

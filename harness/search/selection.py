@@ -39,9 +39,9 @@ def runnable(
     registry, is_retired = project.registry, project.index.retirements.covers
     if wanted:
         for variant in variants:
-            if is_retired(variant):
+            if retired := is_retired(variant):
                 raise UserError(
-                    f"is retired; `harness retire {shlex.quote(variant.label)} --undo` brings it back",
+                    f"is retired; `harness retire {shlex.quote(retired.label)} --undo` brings it back",
                     variant.path,
                 )
             if reason := skip_reason(variant):
@@ -50,7 +50,7 @@ def runnable(
     broken = [error for error in registry.unreadable().values() if not isinstance(error, NotAVariantError)]
     reasons = {
         variant: "is retired" if is_retired(variant) else skip_reason(variant)
-        for variant in registry.variants()
+        for variant in registry.current() or registry.variants()
     }
     blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
     if len(blocked) == len(reasons):

@@ -84,7 +84,7 @@ def pack(project: Project, request: SubmitRequest) -> Submission:
     ):
         raise UserError("no such file; name a file or a variant", path)
     variant = project.variant(request.wanted)
-    upload = _upload(project, request, variant.source, variant.path)
+    upload = _upload(project, request, variant.text, variant.path)
     if variant.version:
         upload = replace(upload, file_name=valid_text(f"{Path(variant.name).name.removesuffix('.py')}.py"))
     if upload.board != project.problem.leaderboard:

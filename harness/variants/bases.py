@@ -9,7 +9,7 @@ from harness.variants.header import Header
 
 def written_base(header: Header) -> str | None:
     """The name in the header, less any `.py` and remark."""
-    written = re.sub(r"@[0-9a-f]{4,16}\b", "", header.get("base").replace("\\", "/"))
+    written = re.sub(r"@[0-9a-f]{4,16}\b", "", _first(header).replace("\\", "/"))
     name = written.partition(".py")[0] if ".py" in written else written.partition(" (")[0]
     name = name.strip("`'\" ")
     return None if name.lower() in ("", "-", "none", "n/a") else name
@@ -21,11 +21,11 @@ def find_base(name: str, header: Header, sorted_names: Sequence[str]) -> str | N
         return None
     beside = name[: name.rfind("/") + 1]
     guesses = []
-    for written in (header.get("base"), base, re.split(r"[\s,;:]", base)[0]):
+    for written in (_first(header), base, re.split(r"[\s,;:]", base)[0]):
         parts = written.split("/")[-20:]
         guesses += [beside + written, *("/".join(parts[start:]) for start in range(len(parts)))]
         guesses.append(beside + parts[-1])
-    for guess in (header.get("base"), *guesses):
+    for guess in (_first(header), *guesses):
         index = bisect.bisect_left(sorted_names, guess)
         if guess in sorted_names[index : index + 1] and guess != name:
             return guess
@@ -36,3 +36,8 @@ def find_base(name: str, header: Header, sorted_names: Sequence[str]) -> str | N
         if matches := [other for other in matches if other != name]:
             return matches[0] if len(matches) == 1 else None
     return None
+
+
+def _first(header: Header) -> str:
+    """A marked copy has its file's own line too, further down."""
+    return next((field.value for field in header.all("base")), "")

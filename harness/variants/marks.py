@@ -74,14 +74,15 @@ def comments_on_tuning(text: str, language: Language) -> Iterator[tuple[re.Match
     return scan(language, 0, len(text)) if last >= 0 else iter(())
 
 
-def mark_ends(text: str) -> list[int]:
-    """Where the word `tune` ends in each mark of a Python text."""
-    return [
-        token.start() + mark.end("word")
-        for token, _, _ in comments_on_tuning(text, "python")
-        for mark in _MARK.finditer(token[0])
-        if _ITEM.match(token[0], mark.end()) or _FORMULA.match(token[0], mark.end())
-    ]
+def written_marks(text: str) -> Iterator[tuple[re.Match[str], list[re.Match[str]]]]:
+    """Each comment of a Python text that holds marks, with where they stand in it."""
+    for token, _, _ in comments_on_tuning(text, "python"):
+        marks = [
+            mark
+            for mark in _MARK.finditer(token[0])
+            if _ITEM.match(token[0], mark.end()) or _FORMULA.match(token[0], mark.end())
+        ]
+        yield from [(token, marks)] if marks else []
 
 
 def clauses(code: str, comment: str) -> list[Clause]:

@@ -16,6 +16,7 @@ from harness.errors import UserError
 from harness.records import STARTER, Problem
 from harness.variants.bases import find_base
 from harness.variants.cache import VariantCache
+from harness.variants.copies import made_from, original_name
 from harness.variants.outline import Outlines, read_outlines
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
@@ -83,6 +84,10 @@ class Registry:
 
     def variants(self) -> list[Variant]:
         return [variant for name in self.paths if (variant := self.get(name))]
+
+    def current(self) -> list[Variant]:
+        """Without the marked copies of texts that have since changed, which count as earlier versions."""
+        return [variant for variant in self.variants() if not variant.version]
 
     def outsiders(self) -> list[Variant]:
         """The files outside the folder that have been asked for. Nothing else can find them."""
@@ -168,9 +173,19 @@ class Registry:
         """The name of the variant's base, if the registry holds it."""
         return find_base(variant.name, variant.header, self._plain_order)
 
+    def changed_original(self, copy: Variant) -> Variant | None:
+        """Today's text of the file that this is a marked copy of, if its code or marks have changed since."""
+        if not (name := original_name(copy.header)) or not self.has(name):
+            return None
+        today = self._loaded.get(name) or self._read(name, self._outside_path(name) or self.paths[name])
+        return today if isinstance(today, Variant) and today.fingerprint != made_from(copy.header) else None
+
     def _load(self, name: str) -> Variant | UserError:
         if name not in self._loaded:
-            self._loaded[name] = self._read(name, self._outside_path(name) or self.paths[name])
+            loaded = self._read(name, self._outside_path(name) or self.paths[name])
+            if isinstance(loaded, Variant) and self.changed_original(loaded):
+                loaded = replace(loaded, version=loaded.source_hash)
+            self._loaded[name] = loaded
         return self._loaded[name]
 
     def _read(self, name: str, path: Path, sources: Sources | None = None) -> Variant | UserError:

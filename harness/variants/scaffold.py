@@ -60,7 +60,7 @@ def with_own_sources(base: Variant, path: Path, text: str, read: Callable[[Path]
 
 
 def with_fields(
-    text: str, fields: Sequence[tuple[str, str]], dropped: Collection[str] = ("base",), leaderboard: str = ""
+    text: str, fields: Sequence[tuple[str, str]], dropped: Collection[str] = (), leaderboard: str = ""
 ) -> str:
     """The text with these lines in its header, and without the old fields of the `dropped` keys."""
     lines, old = text.split("\n"), parse_header(text)

@@ -11,11 +11,12 @@ from harness.records import Candidate, Config, Device, Problem, Shape, Value, di
 from harness.source_text import Edit, PythonText, apply_edits, normalised_source, skeleton
 from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
+from harness.variants.copies import unmarking
 from harness.variants.flatten import flatten
 from harness.variants.header import Header, parse_header
 from harness.variants.knobs import Knob
-from harness.variants.literals import Setting
-from harness.variants.marks import mark_ends
+from harness.variants.literals import BOOLEAN, NUMBER, STRING, TUPLE, Setting
+from harness.variants.marks import written_marks
 from harness.variants.requirements import Requirements, find_requirements
 from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.space import Rule, Space
@@ -28,6 +29,12 @@ _BINDS_KERNEL = re.compile(
     r"(?:^|[\t;:])(?:(?:def|class) custom_kernel\b|(?:\w++=)*custom_kernel(?:=(?!=)|:)"
     r"|from\b(?! submission ).*\bcustom_kernel\b(?! as))"
 )
+_LITERAL = rf"(?:\(-(?:{NUMBER})\)|-?(?:{NUMBER})|{STRING}|{BOOLEAN}|None|{TUPLE})"
+# What can stand in a knob's place: a literal, or else an added argument, an added slice or nothing.
+_VALUES = [
+    [re.compile(pattern) for pattern in patterns]
+    for patterns in ([_LITERAL], [rf",\w+={_LITERAL}", rf"\w+={_LITERAL},", r"\[\d+:\d+\]", ""])
+]
 
 
 class NotAVariantError(UserError):
@@ -47,7 +54,7 @@ class Variant:
     knob_positions: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
     _normalised_source: tuple[str, ...]  # without comments: text, knob number, text, ...
     _marked: tuple[Knob, ...]  # by number: the knobs, and the literals that follow them
-    version: str = ""  # the hash of a stored text, if it is not today's
+    version: str = ""  # its hash, if it is a stored text or the marked copy of one, and not today's
 
     @property
     def label(self) -> str:
@@ -59,9 +66,25 @@ class Variant:
         return digest(self.source)
 
     @cached_property
+    def text(self) -> str:
+        """What runs and is sent when every knob is as written."""
+        return apply_edits(self.source, self._unmarking)
+
+    @cached_property
+    def _unmarking(self) -> list[Edit]:
+        return unmarking(self.source)
+
+    @cached_property
     def family(self) -> str:
         """A hash that is blind to comments and to the values of knobs."""
         return digest("?".join(self._normalised_source[::2]))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of its code and marks, which its marked copy records."""
+        knobs = [(knob.name, knob.shape, knob.values) for knob in self.knobs]
+        code = normalised_source(PythonText(self.source, self.path))
+        return digest(repr([code, knobs, [constraint.text for constraint in self.constraints]]))
 
     @property
     def normalised(self) -> str:
@@ -71,9 +94,27 @@ class Variant:
     def normalised_parts(self) -> list[tuple[str, Knob | None]]:
         """The pieces of that text, each with the knob whose literal it is."""
         return [
-            (self._marked[int(part)].written, self._marked[int(part)]) if index % 2 else (part, None)
+            (_normalised(knob.written), knob)
+            if index % 2 and (knob := self._marked[int(part)])
+            else (part, None)
             for index, part in enumerate(self._normalised_source)
         ]
+
+    def normalised_at(self, shape: Shape, config: Config) -> str:
+        config, parts = self.complete(shape, config), self.normalised_parts()
+        values = {knob.place: knob.spell(knob.value_in(config)) for knob in self._in_force(shape) if knob}
+        return "".join(_normalised(values.get(knob.place, part)) if knob else part for part, knob in parts)
+
+    def can_give(self, code: str) -> bool:
+        """Whether some values of its knobs, listed or not, make it this normalised code."""
+        ends = {0}
+        for part, knob in self.normalised_parts():
+            if not knob:
+                ends = {end + len(part) for end in ends if code.startswith(part, end)}
+                continue
+            literals = (pattern.match(code, end) for end in ends for pattern in _VALUES[bool(knob.frame)])
+            ends = {literal.end() for literal in literals if literal}
+        return len(code) in ends
 
     def knobs_for(self, shape: Shape) -> dict[str, Knob]:
         return {knob.name: knob for knob in self.knobs if knob.shape in (None, shape.name)}
@@ -124,7 +165,7 @@ class Variant:
         return self.requirements.missing(device)
 
     def edits(self, shape: Shape, config: Config) -> list[Edit]:
-        """What turns `source` into the candidate."""
+        """What puts these values into `source`."""
         config = self.complete(shape, config)
         return [
             Edit(start, start + len(knob.written), knob.spell(value))
@@ -140,8 +181,11 @@ class Variant:
             for start, knob in self.knob_positions
             if (value := knob.value_in(configs[knob.shape])) != knob.default
         }
-        unmarking = [Edit(end, end, "d from") for end in mark_ends(self.source)] if self._marked else []
-        return apply_edits(self.source, [*edits.values(), *unmarking])
+        text = apply_edits(self.source, [*edits.values(), *self._unmarking])
+        ends = (
+            comment.start() + mark.end("word") for comment, marks in written_marks(text) for mark in marks
+        )
+        return apply_edits(text, [Edit(end, end, "d from") for end in ends] if self._marked else [])
 
     def can_share(self, values: Mapping[tuple[str | None, str], Value], shapes: Collection[str]) -> bool:
         """Whether one text gives each of these shapes its values. A literal that two share has only one."""
@@ -187,7 +231,7 @@ class Variant:
 
     def render(self, shape: Shape, config: Config) -> Candidate:
         config = self.complete(shape, config)
-        source = apply_edits(self.source, self.edits(shape, config))
+        source = apply_edits(self.source, [*self.edits(shape, config), *self._unmarking])
         return Candidate(self.name, config, source, self.code(shape, config), self.version)
 
     @cached_property
@@ -238,6 +282,11 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
         parts,
         marked,
     )
+
+
+def _normalised(literal: str) -> str:
+    """As it would be spelt in normalised code if it had no mark."""
+    return literal.replace("'", '"').replace(", ", ",")
 
 
 def _defines_kernel(module: PythonText) -> bool:

@@ -1,5 +1,6 @@
 """`harness knobs` and `tune --discover`, on a user's file that has no marks."""
 
+import json
 import re
 import shlex
 import shutil
@@ -9,6 +10,8 @@ from fake_kernelbot import Board
 from toy import cpp_kernel, python_kernel
 
 import harness
+from harness.results.ranking import best
+from harness.submit.submission import SubmitRequest, pack
 
 PLAIN = python_kernel("return 2 * x + y if BLOCK_SIZE else x", "#!POPCORN leaderboard toy\nBLOCK_SIZE = 256")
 AUTOTUNED = python_kernel(
@@ -49,8 +52,8 @@ def test_none_and_tuples_are_themselves_in_json(toy, fake):
 
 def test_discover_tunes_a_copy_whose_base_is_the_file(toy, mine):
     before = mine.read_bytes()
-    best = toy.tune("--variant", mine.name, "--discover", "--json").json["shapes"]["S1"]["best"]
-    assert (best["variant"], best["config"]) == ("marked_my_file", {"BLOCK_SIZE": 1024})
+    found = toy.tune("--variant", mine.name, "--discover", "--json").json["shapes"]["S1"]["best"]
+    assert (found["variant"], found["config"]) == ("marked_my_file", {"BLOCK_SIZE": 1024})
     assert mine.read_bytes() == before
     copy = toy.project().variant("marked_my_file")
     assert copy.header.get("base") == str(mine) and copy.source.startswith("#!POPCORN leaderboard toy\n")
@@ -79,6 +82,84 @@ def test_new_code_gets_a_new_copy(toy, mine):
     assert "marked_my_file.py was made from other code" in result.err
     assert (toy.variants / "marked_my_file.py").read_text() == first
     assert "y + 2 * x" in (toy.variants / "marked_my_file_2.py").read_text()
+
+
+def winner(toy):
+    project = toy.project()
+    found = best(project.index, "Fake CPU", project.problem.shapes[0])
+    return found and (found.variant.name, found.config.get("BLOCK_SIZE"))
+
+
+@pytest.mark.parametrize("own_mark", ["", "OWN = 1  # tune: 1"])
+def test_what_runs_and_is_sent_is_the_users_text_with_other_values(toy, fake, mine, own_mark):
+    source = 'SRC = """\n#define TILE 64 \nint f() { return TILE; }\n"""'
+    mine.write_text(text := f"# Base: none\n{PLAIN}{source}\n{own_mark}\n")
+    toy.tune("--variant", mine.name, "--discover")
+    for candidate in (job.candidate for job in fake.jobs):
+        expected = text.replace("= 256", f"= {candidate.config['BLOCK_SIZE']}")
+        assert candidate.source == expected.replace("TILE 64", f"TILE {candidate.config['TILE']}")
+    project = toy.project()
+    assert {project.index.store.source_of(row) for row in project.index.rows} == {
+        job.candidate.source for job in fake.jobs
+    }
+    assert project.variant("marked_my_file").with_values({}) == text.replace("tune:", "tuned from:")
+    assert pack(project, SubmitRequest("marked_my_file", "test", "H100")).upload.source == text
+
+
+@pytest.mark.parametrize("mark", ["", "  # tune: 1"])
+def test_a_retired_version_is_out_under_every_name(toy, mine, mark):
+    text = f"{PLAIN}OWN = 1{mark}\nprint('.cg', cache_modifier='.cg')\n"
+    toy.add("mine", text), toy.add("backup", f"# a remark\n{text}")
+    toy.tune()
+    old = f"mine@{toy.project().variant('mine').source_hash}"
+    toy.tune("--variant", "mine", "--discover")
+    copy = toy.variants / "marked_mine.py"
+    copy.write_text(copy.read_text().replace("= 256", "= 512"))
+    toy.add("mine", text.replace("2 * x + y", "y + 2 * x"))
+    assert toy.run("retire", old, "--json").json["copies"] == ["backup", "marked_mine"]
+    assert winner(toy) is None
+    assert f"harness retire {old} --undo" in toy.run("retire", "marked_mine", "--undo").err
+    assert toy.run("retire", old, "--undo").status == 0 and winner(toy) == ("marked_mine", 1024)
+
+
+def test_a_retired_value_does_not_come_back_through_a_new_copy(toy, mine):
+    toy.add("mine", PLAIN.replace("256", "1024"))
+    toy.run("retire", f"mine@{toy.project().variant('mine').source_hash}")
+    toy.add("mine", PLAIN)
+    toy.tune("--variant", "mine", "--discover")
+    assert winner(toy) == ("marked_mine", 512)
+
+
+def test_retiring_goes_from_a_file_to_its_marked_copies_and_not_back(toy, mine):
+    toy.add("mine", PLAIN)
+    toy.tune(), toy.tune("--variant", "mine", "--discover")
+    assert toy.run("retire", "marked_mine").status == 0 and winner(toy) == ("mine", None)
+    toy.run("retire", "marked_mine", "--undo")
+    toy.add("mine", PLAIN.replace("2 * x + y", "y + 2 * x"))
+    assert "marked_mine" in toy.run("retire", "mine").out and winner(toy) is None
+
+
+def test_a_retirement_that_names_no_source_still_holds(toy, mine):
+    toy.add("mine", PLAIN)
+    toy.tune(), toy.tune("--variant", "mine", "--discover")
+    saved = {"problem": "toy", "variant": "mine", "code": toy.project().variant("mine").family}
+    (folder := toy.root / "results" / "retired").mkdir()
+    (folder / "0.json").write_text(json.dumps(saved))
+    assert winner(toy) is None
+
+
+def test_the_copy_of_a_text_that_has_changed_is_an_earlier_version(toy, fake, mine):
+    toy.add("mine", PLAIN)
+    toy.tune("--variant", "mine", "--discover", "--trials", "2")
+    tried = set(toy.rows(variant="marked_mine").config)
+    toy.add("mine", PLAIN.replace("2 * x + y", "y + 2 * x"))
+    toy.tune()
+    assert set(toy.rows(variant="marked_mine").config) == tried
+    toy.tune("--variant", "marked_mine")
+    sent = toy.run("assemble", "--gpu", "Fake CPU", "--no-verify", "--output", str(toy.folder / "out.py"))
+    assert "an earlier version" in sent.err and winner(toy) == ("marked_mine", 1024)
+    toy.add("mine", PLAIN.replace("= 256", "= 256  # tune: 256, 512"))
+    assert winner(toy) == ("marked_mine", 512)
 
 
 @pytest.mark.parametrize("is_outside", [False, True])

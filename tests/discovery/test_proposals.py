@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from toy import REPOSITORY
 from variant_files import PROBLEM, S1, S2, SAVED_AS, fuzz, load, outcome, run_source, soup
 
+from harness.discovery.copies import copy_files
 from harness.discovery.proposal import MOST_KNOBS_A_SHAPE, propose
 from harness.errors import UserError
 from harness.project import Project
@@ -395,12 +396,14 @@ EXPRESSIONS = st.recursive(
 def check_marks(folder, text):
     original = outcome(lambda: load(folder, text))
     if not isinstance(original, UserError):
-        variant = propose(original, PROBLEM).marked
-        assert code_of(variant) == code_of(original)
+        variant = (proposal := propose(original, PROBLEM)).marked
+        [copy] = copy_files(proposal, PROBLEM, folder / "copy.py").values()
+        assert load(folder, copy).text == original.source
         for shape in (S1, S2):
             config = variant.space(shape).sample(random.Random(0))
             rendered = variant.render(shape, config).source
             ast.parse(rendered)
+            assert variant.can_give(normalised_source(PythonText(rendered, variant.path)))
             assert load(folder, rendered).complete(shape, {}) == config
 
 

@@ -22,4 +22,6 @@ def run(args: Namespace, output: Output) -> int:
         output.line(f"{label} is retired: it keeps its results, but is never a best.")
     else:
         output.line(f"{label} competes again.")
+    if result.copies and not output.as_json:
+        output.line(f"That goes for its copies too: {', '.join(result.copies)}.")
     return 0
