@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.importer.durations import UNIT, power_of
+from harness.importer.outcomes import Kind, kind_of
 from harness.importer.rows import WHOLE_SUBMISSION
 from harness.records import Problem, Shape
 
@@ -14,10 +15,7 @@ _ROLES = {
     "shape": "shape|case|spec|size",
     "device": "device|gpu",
     "date": "date|timestamp",
-    **{
-        name: name
-        for name in ("mode", "status", "config", "code", "current", "evidence", "stage", "protocol")
-    },
+    **{name: name for name in ("mode", "config", "code", "current", "evidence", "stage", "protocol")},
 }
 _TIME = re.compile(r"\b(?:time|latency|runtime|duration|mean|avg|average|median|bench(?:mark)?|ranked)\b")
 _SCORE = re.compile(r"\b(?:score|geomean|geo mean|geometric mean)\b")
@@ -42,6 +40,7 @@ class Layout(NamedTuple):
     roles: dict[str, list[int]]
     arguments: dict[str, int]  # the columns that are named after the shape's arguments
     times: list[TimeColumn]
+    others: dict[int, Kind]  # any of which may say that a row failed
 
     @property
     def recognised(self) -> int:
@@ -49,7 +48,7 @@ class Layout(NamedTuple):
 
 
 def layout_of(headings: Sequence[str], problem: Problem) -> Layout:
-    layout, arguments = Layout({}, {}, []), {name.lower(): name for name in problem.shapes[0].args}
+    layout, arguments = Layout({}, {}, [], {}), {name.lower(): name for name in problem.shapes[0].args}
     for number, heading in enumerate(headings):
         lowered = heading.lower()
         words = " ".join(re.findall(r"[^\W_]+", lowered))
@@ -60,14 +59,16 @@ def layout_of(headings: Sequence[str], problem: Problem) -> Layout:
             layout.arguments[arguments[lowered]] = number
         elif role := next((role for role, names in _ROLES.items() if re.fullmatch(names, words)), None):
             layout.roles.setdefault(role, []).append(number)
-        elif _NO_TIME.search(words):
-            continue
+        elif _NO_TIME.search(words) or (not unit and kind_of(heading) in ("passed", "failed", "status")):
+            layout.others[number] = kind_of(heading)
         elif _SCORE.search(words):
             layout.times.append(TimeColumn(number, heading, SCORE, power, is_ranked))
         elif not subject.isdecimal() and len(shapes := shapes_called(subject, problem)) == 1:
             layout.times.append(TimeColumn(number, heading, shapes[0], power, is_ranked))
         elif unit or _TIME.search(words):
             layout.times.append(TimeColumn(number, heading, None, power, is_ranked))
+        else:
+            layout.others[number] = kind_of(heading)
     return layout
 
 

@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
+from markdown_it.token import Token
 
 from harness.errors import UserError
+from harness.importer.outcomes import failure_in
 
 CSV_SUFFIXES, MARKDOWN_SUFFIXES = (".csv", ".tsv"), (".md", ".markdown")
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
 _HAS_TABLE = re.compile(r"-:?[ \t]*+\||\|[ \t]*+:?-")
+_STRIKE_TAG = re.compile(r"<(/?)(?:s|del|strike)\b", re.IGNORECASE)
 _DASHES = re.compile(r"(?=[^|]*+\|)(?=[^-]*+-)[-|: \t]++")
 
 
@@ -27,6 +31,7 @@ class Sheet(NamedTuple):
     headings: Cells
     rows: list[Cells]
     dot_is_decimal: bool  # a spreadsheet that parts cells with semicolons may group thousands with dots
+    title: str = ""
 
 
 def csv_sheet(text: str, path: Path, recognised: Callable[[Sequence[str]], int]) -> Sheet | None:
@@ -55,22 +60,37 @@ def _csv_rows(text: str, path: Path, delimiter: str, strict: bool) -> Iterator[C
 
 
 def markdown_sheets(text: str) -> Iterator[Sheet]:
-    """Emphasis, code marks and links are dropped, and a figure that is struck out is no figure."""
     rows: list[Cells] = []
-    for token in (
-        MarkdownIt().enable(["table", "strikethrough"]).parse(text) if _HAS_TABLE.search(text) else ()
-    ):
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(text) if _HAS_TABLE.search(text) else []
+    title, lines = "", text.split("\n")
+    for token, following in zip(tokens, [*tokens[1:], *tokens[:1]], strict=True):
         if token.type == "tr_open" and token.map:
             rows.append(Cells(token.map[0] + 1, []))
+        elif token.type == "tr_close":  # the parser drops cells that have no heading
+            beyond = escapedSplit(lines[rows[-1].line - 1].strip(" \t|>"))[len(rows[-1].texts) :]
+            rows[-1].texts.extend(filter(failure_in, beyond))
+        elif token.type == "heading_open":
+            title = _words(following)
         elif token.type == "inline" and rows:
-            words, struck = "", 0
-            for child in token.children or ():
-                struck += child.nesting if child.tag == "s" else 0
-                words += child.content if child.type in ("text", "code_inline") and not struck else ""
-            rows[-1].texts.append(_tidy(words))
+            rows[-1].texts.append(_words(token))
         elif token.type == "table_close":
-            yield Sheet(rows[0], [row for row in rows[1:] if any(row.texts)], dot_is_decimal=True)
+            yield Sheet(
+                rows[0], [row for row in rows[1:] if any(row.texts)], dot_is_decimal=True, title=title
+            )
             rows = []
+
+
+def _words(cell: Token) -> str:
+    """Without emphasis, links, or what is struck out. If that is all of it, it stays, between `~~`."""
+    kept, struck, depth = "", "", 0
+    for child in cell.children or ():
+        if child.type == "html_inline" and (tag := _STRIKE_TAG.match(child.content)):
+            depth += -1 if tag[1] else 1
+        depth += child.nesting if child.tag == "s" else 0
+        words = child.content if child.type in ("text", "code_inline", "image") else ""
+        words = " " if child.content.startswith("<br") else words
+        kept, struck = (kept, struck + words) if depth else (kept + words, struck)
+    return _tidy(kept) or (struck and f"~~{struck}~~")
 
 
 def lines_of_dashes(text: str) -> list[int]:

@@ -123,6 +123,7 @@ class TableImporter:
             protocol=protocol,
             stage="screen" if is_screened else "imported",  # a trip through a file makes it no stronger
             status=figure.status,
+            message=figure.message and f"{extra['log']}:{figure.line} says {figure.message:.200}",
             latency_us=None if shape is SCORE else figure.latency_us,
             extra=extra,
         )

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.importer.columns import SCORE, Layout, TimeColumn, layout_of, shapes_called
 from harness.importer.durations import decimal_marks, has_unit, looks_like_duration, read_duration
+from harness.importer.outcomes import NOTHING, failure_in, status_of
 from harness.importer.sheets import (
     CSV_SUFFIXES,
     MARKDOWN_SUFFIXES,
@@ -20,9 +21,6 @@ from harness.importer.sheets import (
 from harness.kernelbot.replies import parse_time
 from harness.records import Problem, Shape, Status
 
-_NOTHING = ("", "-", "\u2013", "\u2014", "n/a", "na", "nan", "null", "none", "?")
-_PASSED = ("", "ok", "pass", "passed", "success")
-
 
 class NoResultsError(UserError):
     """A table of something else, which is worth a message only if the user named its file."""
@@ -32,6 +30,7 @@ class TableFigure(NamedTuple):
     line: int
     shape: Shape
     status: Status
+    message: str  # what says that it failed
     latency_us: float | None
     rounding_us: float
     is_ranked: bool
@@ -100,6 +99,7 @@ def _checked_layout(sheet: Sheet, problem: Problem, needs_variant: bool) -> Layo
             raise UserError(
                 f"nothing says which shape `{heading}` is of; add a column `shape`, or call it `score`"
             )
+        layout.others.update({column.number: "note" for column in layout.times if not column.shape})
         layout.times[:] = placed
     rivals: dict[object, list[int]] = dict(layout.roles.items())
     for column in layout.times:
@@ -131,20 +131,49 @@ def _read(sheet: Sheet, layout: Layout, problem: Problem, path: Path, table: Tab
             table.flaws.append(UserError(cause, path, row.line))
             continue
         row = Cells(row.line, row.texts + [""] * (width - len(row.texts)))
+        try:
+            outcome = _outcome(row, sheet, layout)
+        except UserError as error:
+            table.flaws.append(UserError(error.cause, path, row.line))
+            continue
         for column in layout.times:
             try:
-                table.figures += _figures(row, column, layout, problem, marks, sheet.dot_is_decimal)
+                table.figures += _figures(row, column, outcome, layout, problem, marks, sheet.dot_is_decimal)
             except UserError as error:
                 table.flaws.append(UserError(error.cause, path, row.line))
 
 
+def _outcome(row: Cells, sheet: Sheet, layout: Layout) -> tuple[Status, str]:
+    cells = [
+        (sheet.headings.texts[number], kind, row.texts[number]) for number, kind in layout.others.items()
+    ]
+    if "protocol" in layout.roles:  # our own export, whose other words are of the variant's whole history
+        cells = [
+            (heading, kind, text) for heading, kind, text in cells if kind != "note" and heading != "outcome"
+        ]
+    if any(row.texts[numbers[0]].startswith("~~") for numbers in layout.roles.values()):
+        raise UserError("is struck out, so it is left out")
+    outcome = status_of(cells, any(looks_like_duration(row.texts[it.number]) for it in layout.times))
+    if outcome[0] == "ok" and failure_in(" ".join(sheet.title.split()[:1])):
+        raise UserError(f"is under the heading {sheet.title!r:.60}, so it is left out")
+    return outcome
+
+
 def _figures(
-    row: Cells, column: TimeColumn, layout: Layout, problem: Problem, marks: set[str], dot_is_decimal: bool
+    row: Cells,
+    column: TimeColumn,
+    outcome: tuple[Status, str],
+    layout: Layout,
+    problem: Problem,
+    marks: set[str],
+    dot_is_decimal: bool,
 ) -> Iterator[TableFigure]:
-    """None for an empty cell."""
+    """None for an empty cell. A failure that names no one shape counts against each."""
     fields = {role: row.texts[numbers[0]] for role, numbers in layout.roles.items()}
-    cell, status = row.texts[column.number], _status(fields.get("status", ""))
-    if status == "ok" and cell.lower() in _NOTHING:
+    cell, (status, message) = row.texts[column.number], outcome
+    if status == "ok" and not looks_like_duration(cell) and (failure := failure_in(cell)):
+        status, message = failure, f"{column.heading}: {cell}"
+    if status == "ok" and (cell.lower() in (*NOTHING, "nan") or cell.startswith("~~")):
         return
     latency_us, rounding_us = None, 0.0
     if status == "ok":
@@ -152,21 +181,20 @@ def _figures(
             latency_us, rounding_us = read_duration(cell, column.power, marks, dot_is_decimal)
         except UserError as error:
             raise UserError(f"in the column `{column.heading}`, {error.cause}") from None
-    shape = column.shape or _shape(row, fields, layout, problem)
-    if (mode := fields.get("mode", "").lower()) not in ("", "benchmark", "leaderboard", "ranked"):
+    try:
+        shapes = [column.shape or _shape(row, fields, layout, problem)]
+    except UserError:
+        if status == "ok":
+            raise
+        shapes = [SCORE]
+    if status != "ok" and shapes == [SCORE] and "protocol" not in fields:
+        shapes = list({shape.key: shape for shape in problem.shapes}.values())
+    mode = fields.get("mode", "").lower()
+    if status == "ok" and mode not in ("", "benchmark", "leaderboard", "ranked"):
         raise UserError(f"the mode {mode!r:.40} gives no times; write benchmark or leaderboard")
-    is_ranked = column.is_ranked or mode in ("leaderboard", "ranked") or (shape is SCORE and not mode)
-    yield TableFigure(row.line, shape, status, latency_us, rounding_us, is_ranked, fields)
-
-
-def _status(written: str) -> Status:
-    statuses: tuple[Status, ...] = get_args(Status)
-    word = "ok" if written.lower() in _PASSED else written.lower()
-    if status := next((one for one in statuses if one == word), None):
-        return status
-    raise UserError(
-        f"the status {written!r:.40} is none of {', '.join(statuses)}; change it, or rename the column"
-    )
+    for shape in shapes:
+        is_ranked = column.is_ranked or mode in ("leaderboard", "ranked") or (shape is SCORE and not mode)
+        yield TableFigure(row.line, shape, status, message, latency_us, rounding_us, is_ranked, fields)
 
 
 def _shape(row: Cells, fields: dict[str, str], layout: Layout, problem: Problem) -> Shape:

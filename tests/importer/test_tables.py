@@ -12,6 +12,7 @@ from toy import Toy
 
 from harness.importer.durations import read_duration
 from harness.importer.tables import read_tables
+from harness.results.ranking import best
 
 CLEAN = "variant,shape,time (µs)\nv1_plain,S1,12.5\nv1_plain,S2,1204.25\nv2_tiled,S1,9.75\n"
 EXPECTED = {("v1_plain", "S1", 12.5), ("v1_plain", "S2", 1204.25), ("v2_tiled", "S1", 9.75)}
@@ -78,6 +79,108 @@ def test_every_form_gives_the_same_rows_once(toy, take, name):
 def test_a_doubt_is_named_and_nothing_is_guessed(toy, take, text, line, cause):
     (skipped,) = take(text)["skipped"]
     assert cause in skipped["reason"] and skipped["line"] == line and not stored(toy)
+
+
+def with_a_faster_row(take, heading, sound, cell, layout):
+    """v2 is the faster on both shapes. In the long form, only its row for S2 has the cell."""
+    lines = [f"variant|S1 (us)|S2 (us)|{heading}", f"v1|9|9|{sound}", f"v2|5|5|{cell}"]
+    if layout != "wide.csv":
+        lines = [f"variant|shape|time (us)|{heading}", f"v1|S1|9|{sound}", f"v1|S2|9|{sound}"]
+        lines += [f"v2|S1|5|{sound}", f"v2|S2|5|{cell}"]
+    if layout.endswith(".md"):
+        lines = [f"|{line}|" for line in (lines[0], "-|-|-|-", *lines[1:])]
+    return take("\n".join(lines).replace("|", "\t" if layout == "long.tsv" else "|"), layout)["skipped"]
+
+
+def holders(toy):
+    index = toy.project().index
+    return [
+        (found := best(index, "MI355X", shape)) and found.variant.name[:2] for shape in index.problem.shapes
+    ]
+
+
+@pytest.mark.parametrize("layout", ["wide.csv", "long.tsv", "long.md"])
+@pytest.mark.parametrize(
+    ("heading", "sound", "cell"),
+    [
+        ("correctness", "PASS", "FAIL"),
+        ("isCorrect", "True", "FALSE"),
+        ("Passed?", "yes", "no"),
+        ("ok", "1", "0.0"),
+        ("benchmark passed", "y", "n"),
+        ("tests", "23/23", "16/23"),
+        ("Result", "✅", "❌"),
+        ("failed", "false", "true"),
+        ("mismatches", "0", "829"),
+        ("status", "discard", "Test FAIL 16/23"),
+        ("status", "Not promoted (slower)", "LB failed"),
+        ("notes", "no errors", "wrong results on S2"),
+        ("notes", "", "faster, but: did not pass"),
+    ],
+)
+def test_code_that_a_table_fails_is_a_best_nowhere(toy, take, heading, sound, cell, layout):
+    assert with_a_faster_row(take, heading, sound, cell, layout) == []
+    assert holders(toy) == ["v1", "v1"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "sound", "cell", "on_s2"),
+    [
+        ("status", "keep", "discard", "v2"),
+        ("status", "ok", "reverted", "v2"),
+        ("use_tma", "true", "false", "v2"),
+        ("max error", "0.001", "0.002", "v2"),
+        ("notes", "", "two passes over 512/1024 rows", "v2"),
+        ("status", "keep", "crash", "v1"),
+        ("status", "ok", "compile_error", "v1"),
+        ("outcome", "", "timed out", "v1"),
+    ],
+)
+def test_other_words_cost_no_more_than_they_say(toy, take, heading, sound, cell, on_s2):
+    assert with_a_faster_row(take, heading, sound, cell, "long.tsv") == []
+    assert holders(toy) == ["v2", on_s2]
+
+
+@pytest.mark.parametrize(
+    ("heading", "sound", "cell"),
+    [
+        ("status", "ok", "rejected"),
+        ("status", "ok", "1"),
+        ("status", "ok", "~~ok~~"),
+        ("correct", "✓", ""),
+        ("correct", "yes", "x"),
+        ("error", "", "CUDA said 700"),
+        ("notes", "", "mends the crash of v1"),
+        ("promoted", "✓", "✗"),
+    ],
+)
+def test_a_cell_that_may_mean_failure_is_named_and_gives_no_best(toy, take, heading, sound, cell):
+    (skipped,) = with_a_faster_row(take, heading, sound, cell, "long.md")
+    assert f"{cell!r} under `{heading}`" in skipped["reason"] and skipped["line"] == 6
+    assert holders(toy) == ["v2", "v1"]
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("v2|5|5 µs (wrong)|", ["v1", "v1"]),
+        ("v2|5|5.5 ❌|", ["v1", "v1"]),
+        ("v2|5|5|FAIL", ["v1", "v1"]),
+        ("v2|5|crash|", ["v2", "v1"]),
+        ("v2|5|<del>5</del>|", ["v2", "v1"]),
+        ("v2|5|5||❌", ["v1", "v1"]),
+        ("~~v2~~|5|5|", ["v1", "v1"]),
+        ("\n## Failed attempts\n\nvariant|S1 (us)\n-|-\nv2|5", ["v1", "v1"]),
+    ],
+)
+def test_a_failure_may_stand_in_place_of_a_time(toy, take, row, expected):
+    take(f"variant|S1 (us)|S2 (us)|score (us)\n-|-|-|-\nv1|9|9|9\n{row}\n", "t.md")
+    assert holders(toy) == expected
+
+
+def test_a_pass_settles_the_notes_and_a_failure_needs_no_shape(toy, take):
+    lines = "variant,shape,time (us),correct,notes\nv1,S1,9,yes,mends a crash\nv2,S1,5,yes,\nv2,,,no,\n"
+    assert take(lines)["skipped"] == [] and holders(toy) == ["v1", None]
 
 
 def test_a_broken_markdown_table_is_named(take):
