@@ -8,7 +8,7 @@ _JUDGES_BENCHMARK = "judge/benchmark"
 
 def is_final(row: Row) -> bool:
     """No rerun undoes a wrong answer, even if the user asks for one."""
-    return row.status == "wrong"
+    return row.status == "wrong" and not row.lacked_memory
 
 
 def is_settled(row: Row, device: Device | None = None, limits: Limits | None = None) -> bool:

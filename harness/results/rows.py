@@ -1,7 +1,6 @@
 """A row of the store, and the one Arrow schema that every file has."""
 
 import json
-import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,12 +9,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from harness.memory import says_memory_ran_out
 from harness.records import Arguments, Candidate, Config, Stage, Status, canonical_json
 
 FORMAT_VERSION = 1
 EPOCH = datetime.fromtimestamp(0, UTC)
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
-_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|MemoryError|can't allocate memory|bad_alloc")
 
 
 class Row(NamedTuple):
@@ -90,9 +89,13 @@ class Row(NamedTuple):
     @property
     def ran_short(self) -> bool:
         """It lacked time or memory, which says nothing against the code."""
-        return self.status == "timeout" or (
-            self.status != "wrong" and bool(_OUT_OF_MEMORY.search(self.message))
-        )
+        return self.status == "timeout" or self.lacked_memory
+
+    @property
+    def lacked_memory(self) -> bool:
+        """Some stored rows call an answer wrong because the checker had no room to read it."""
+        was_refused = self.status == "wrong" and "the checker cannot read" not in self.message
+        return self.status != "ok" and not was_refused and says_memory_ran_out(self.message)
 
 
 def microseconds(time: datetime) -> int:

@@ -99,7 +99,11 @@ def _screen(
     for job, row in recorder.run(OnDemand(next_job)):
         result.trials.append(row)
         result.screening_s = clock.elapsed_s
-        screening.tell(job, row)
+        if not row.lacked_memory:  # another program may hold it, so there is nothing to learn
+            screening.tell(job, row)
+    if short := sum(row.lacked_memory for row in result.trials):
+        result.exhausted = False
+        recorder.observer.note(f"{short} ran out of memory even alone, and the next run tries them again")
     for line in screening.lessons():
         recorder.observer.note(line)
 

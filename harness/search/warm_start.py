@@ -52,7 +52,7 @@ def builds_elsewhere(
 
 def _did_not_build(row: Row) -> bool:
     """The judge reports a build error as a runtime error."""
-    return row.status == ("runtime_error" if row.stage == "judge" else "compile_error")
+    return row.status == ("runtime_error" if row.stage == "judge" else "compile_error") and not row.ran_short
 
 
 def _winners(rows: list[Row]) -> list[Row]:

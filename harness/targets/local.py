@@ -7,13 +7,14 @@ import math
 import statistics
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from harness.memory import says_memory_ran_out
 from harness.records import Device, Job, Limits, Measurement, Problem
+from harness.targets.admission import Admission
 from harness.targets.processes import ForkServer, WorkerProcess
 from harness.targets.target import as_they_finish
 from harness.toolchains.torch_api.sources import names_torch_in_cpp
@@ -23,6 +24,8 @@ _AT_RUN_TIME = ("wrong", "runtime_error", "crash")
 _SLOW_BUILD = 3  # times the variant's median
 _LEAST_PATIENCE_S = 10.0  # since a cached build takes no time at all
 _LIGHT_S = 0.012  # to make an input and check an output
+# An Instinct card serves 11 processes and 24 queues. Beyond that it swaps them, which stalls a timed call.
+_MOST_ON_AN_AMD_CARD = 8
 
 
 class LocalTarget:
@@ -37,11 +40,14 @@ class LocalTarget:
     ) -> None:
         self.device = devices[0]
         self.name = self.device.kind
-        self._setups = [Setup(problem, device, cache, limits, workers=jobs) for device in devices]
-        self._width, self._server = jobs, server
+        on_a_card = min(jobs, _MOST_ON_AN_AMD_CARD) if self.device.kind == "rocm" else jobs
+        self._setups = [Setup(problem, device, cache, limits, workers=on_a_card) for device in devices]
+        self._admission, self._server = Admission(on_a_card), server
+        self._full_width = self._width = min(jobs, on_a_card * len(devices))
+        self._widths: dict[str, int] = {}  # by shape, where fewer workers were seen to fit in memory
         self._threads = ThreadPoolExecutor(jobs)
         self._guard = threading.Lock()
-        self._workers: dict[WorkerProcess, int] = {}  # all that live, with the number of their device
+        self._workers: set[WorkerProcess] = set()
         self._light_shapes: set[str] = set()
         self._stand_in_suffices: dict[str, bool] = {}  # by variant
         self._builds_s: dict[tuple[str, bool], list[float]] = {}  # by variant, and its kind of headers
@@ -67,6 +73,21 @@ class LocalTarget:
         return measurement
 
     def _run(self, job: Job, with_real_headers: bool = False) -> Measurement:
+        """One that ran out of memory beside others runs again alone. If it then fits, they were too many."""
+        # Finalists all meet on the first card, since even like cards differ.
+        cards, shape = range(1 if job.stage == "confirm" else len(self._setups)), job.shape.key
+        self._width = self._widths.get(shape, self._full_width)
+        with self._admission.place(cards, self._width) as first:
+            measurement = self._run_on(first.card, job, with_real_headers)
+        if first.crowd > 1 and says_memory_ran_out(measurement.message):
+            with self._admission.place(cards, 1, alone=True) as second:
+                measurement = self._run_on(second.card, job, with_real_headers)
+            if not says_memory_ran_out(measurement.message):
+                self._widths[shape] = min(self._widths.get(shape, self._full_width), first.crowd // 2)
+            return replace(measurement, extra={**measurement.extra, "out_of_memory_among": first.crowd})
+        return measurement
+
+    def _run_on(self, card: int, job: Job, with_real_headers: bool) -> Measurement:
         due, kind = time.monotonic() + job.due_s, (job.candidate.label, with_real_headers)
 
         def is_overdue(build_s: float) -> bool:
@@ -77,22 +98,19 @@ class LocalTarget:
         with self._guard:
             if self._closed:
                 raise InterruptedError
-            load = Counter(self._workers.values())
-            # Finalists all meet on the first card, since even like cards differ.
-            number = 0 if job.stage == "confirm" else min(range(len(self._setups)), key=load.__getitem__)
             setup = replace(
-                self._setups[number],
+                self._setups[card],
                 is_light=job.shape.key in self._light_shapes,
                 with_real_headers=with_real_headers,
             )
             worker = WorkerProcess(self._server, setup, job, is_overdue)
-            self._workers[worker] = number
+            self._workers.add(worker)
         try:
             measurement = worker.run()
         finally:
             worker.retire(gently=not self._closed)
             with self._guard:
-                del self._workers[worker]
+                self._workers.remove(worker)
         if measurement.status == "ok" and job.stage == "screen":
             self._builds_s.setdefault(kind, []).append(measurement.build_s)
         if measurement.reference_s is not None and measurement.reference_s < _LIGHT_S:

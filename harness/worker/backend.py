@@ -24,6 +24,7 @@ _LEAST_PASSES = 8
 _CALLS_PER_GRAPH = 8
 _LEAST_US = 0.001  # noise can take a difference below zero
 _M_PERTURB = -6
+_FOR_THOSE_WAITING = 0.5  # of the card's memory
 
 
 class Sample(NamedTuple):
@@ -106,20 +107,27 @@ def open_backend(device: Device, timing: Timing) -> Backend:
 
 
 @contextlib.contextmanager
-def unless_it_needs_more(share: float) -> Iterator[None]:
-    """For optional work beside other processes. It is given up before it takes more of the GPU's memory.
+def within_its_share(workers: int) -> Iterator[None]:
+    """For optional work beside other processes. It is given up if it fails, or before it takes more memory.
 
     cuDNN is off meanwhile. Short of memory, it would pick another algorithm and keep it for that shape,
     so the trial would get other sums and other times than the judge does.
     """
     uses_cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    torch.cuda.set_per_process_memory_fraction(share)
+    torch.cuda.set_per_process_memory_fraction(_FOR_THOSE_WAITING / workers)
     try:
-        with contextlib.suppress(torch.OutOfMemoryError):
+        with contextlib.suppress(Exception):  # the trial meets any real fault
             yield
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
         torch.backends.cudnn.enabled = uses_cudnn
+
+
+def leaves_room(workers: int) -> bool:
+    """Whether another trial may start on the GPU while this process keeps what it holds."""
+    free, total = torch.cuda.mem_get_info()
+    for_waiting = total * _FOR_THOSE_WAITING
+    return total - free <= for_waiting or torch.cuda.memory_reserved() <= for_waiting / workers
 
 
 class GpuBackend:

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UserError
+from harness.memory import chain, lack_of_memory
 from harness.records import Device, Job, Measurement, Status
-from harness.worker.backend import open_backend, unless_it_needs_more
+from harness.worker.backend import open_backend, within_its_share
 from harness.worker.builds import Builds
 from harness.worker.cardless_check import check_without_card
 from harness.worker.check import check
@@ -48,7 +49,6 @@ _TEMPORARY = "tmp"
 _SEVERAL_QUEUES = re.compile(r"stream|graph", re.IGNORECASE)
 # Freeing and allocating wait for the driver, which other workers keep busy. So a little memory is kept.
 _KEPT_WHILE_WAITING, _KEPT_UNTIL_THE_END = 2**29, 2**31
-_MEMORY_FOR_WARMING_UP = 0.5  # of the card's, among all workers
 
 
 def serve(connection: Connection, scratch: Path) -> None:
@@ -133,7 +133,8 @@ class JobRunner:
                 try:
                     trial.extra["calls_checked"] = mode(trial, kernel).calls
                 except BaseException as error:
-                    _drop_locals(error)
+                    for link in chain(error):  # its frames keep tensors, whose memory others need next
+                        traceback.clear_frames(link.__traceback__)
                     raise
                 finally:
                     kernel = sys.modules["submission"] = None  # type: ignore[assignment]
@@ -149,9 +150,7 @@ class JobRunner:
             backend.start()
         if not self._on_cpu:
             with self._lease.using_device("background" if is_brief else "shared"):
-                share = _MEMORY_FOR_WARMING_UP / self._setup.workers
-                # A problem may wrap the lack of memory in an error of its own. The trial meets any real one.
-                with contextlib.suppress(UserError), unless_it_needs_more(share):
+                with within_its_share(self._setup.workers):
                     self._reference.warm_up(self._job.shape)
                 backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
 
@@ -160,10 +159,12 @@ class JobRunner:
             return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
         if error is None:
             return "ok", ""
-        if isinstance(error, UserError):
-            raise error
         if isinstance(error, WrongAnswer):
             return "wrong", str(error)[:_MESSAGE_CHARACTERS]
+        if lack := lack_of_memory(error):
+            return "runtime_error", self._describe(lack, self._folder / "submission.py")
+        if isinstance(error, UserError):
+            raise error
         if isinstance(error, CompileError):
             return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
         if self._jit.raised(error):
@@ -205,16 +206,6 @@ class JobRunner:
         if printed := tail(self._scratch / "output"):
             parts.append(f"It printed:\n{printed}")
         return "\n".join(parts)
-
-
-def _drop_locals(error: BaseException) -> None:
-    """A traceback keeps its frames' tensors alive, and the next holder of the device needs their memory."""
-    seen: set[int] = set()
-    link: BaseException | None = error
-    while link is not None and id(link) not in seen:
-        seen.add(id(link))
-        traceback.clear_frames(link.__traceback__)
-        link = link.__cause__ or link.__context__
 
 
 def _prepare_environment(device: Device, scratch: Path) -> None:

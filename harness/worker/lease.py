@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from harness.records import Limits, Shape
+from harness.worker.backend import leaves_room
 from harness.worker.device_lock import DeviceLock, Hold, open_lock
 from harness.worker.messages import Phase, Setup
 
@@ -38,11 +39,14 @@ class DeviceLease:
 
     @contextmanager
     def building(self) -> Iterator[None]:
-        """Lets others have the device, and stops the run clock, even in the middle of a call."""
+        """Stops the run clock, even in the middle of a call, and lets others have the device if they fit."""
         if self._phase == "building":
             yield
             return
-        with self._off_the_clock("building", "shared" if self._setup.device.uuid == "cpu" else "none"):
+        hold: Hold = "shared" if self._setup.device.uuid == "cpu" else "none"
+        if hold == "none" and self._hold in ("screening", "alone") and not leaves_room(self._setup.workers):
+            hold = self._hold
+        with self._off_the_clock("building", hold):
             started = time.monotonic()
             try:
                 yield

@@ -101,7 +101,7 @@ class RedZones(TorchDispatchMode):
     def _run(self, function: Any, args: Any, kwargs: Any) -> Any:
         given = [one for one in tree_leaves((args, kwargs)) if isinstance(one, Tensor)]
         is_plain = isinstance(function, torch._ops.OpOverload) and all(map(_is_plain, given))
-        if not is_plain or (self._device_type == "cuda" and torch.cuda.is_current_stream_capturing()):
+        if not is_plain or (self._device_type == "cuda" and _is_making_a_graph()):
             return function(*args, **kwargs)
         if function.namespace != "aten" and given:
             # An extension's operator makes tensors of its own, so the mode stays on within it.
@@ -140,6 +140,14 @@ class RedZones(TorchDispatchMode):
             self._unchecked.append(zones._replace(before=zones.before.clone(), after=zones.after.clone()))
         if len(self._unchecked) > _MOST_UNCHECKED:
             self._unchecked = [one for one in self._unchecked if one.damage()][:1]
+
+
+def _is_making_a_graph() -> bool:
+    """`torch.compile` also warms a graph up in the graph's memory, and refuses any tensor of ours there."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    manager = trees.get_manager(0, create_if_none_exists=False) if trees else None
+    is_on_its_stream = manager is not None and torch.cuda.current_stream() == manager.stream
+    return is_on_its_stream or torch.cuda.is_current_stream_capturing()
 
 
 def _is_plain(tensor: Tensor) -> bool:

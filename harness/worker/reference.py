@@ -14,6 +14,7 @@ from torch import Tensor
 
 from harness.errors import UserError
 from harness.kernelbot.log import as_passed
+from harness.memory import lack_of_memory
 from harness.records import Problem, Shape
 from harness.worker.redirect import redirected
 from harness.worker.tensors import clone, differing, outline, poison, tensors
@@ -73,8 +74,6 @@ class Reference:
         try:
             with self._placed():
                 return self._generate(**args)
-        except (torch.OutOfMemoryError, MemoryError):
-            raise
         except Exception as error:
             raise self._fault(f"cannot make the input of {case}", error) from None
 
@@ -118,9 +117,9 @@ class Reference:
         try:
             with self._placed():
                 verdict = self._check(data, output)
-        except (torch.OutOfMemoryError, MemoryError):
-            raise
         except Exception as error:
+            if lack_of_memory(error):
+                raise
             self._check_the_checker(data)
             return f"the checker cannot read the output ({outline(output)}): {type(error).__name__}: {error}"
         # Older problems return only the message, which is empty for a pass.
@@ -163,7 +162,9 @@ class Reference:
         try:
             with self._placed():
                 return self._module.ref_kernel(clone(data))
-        except Exception:
+        except Exception as error:
+            if lack_of_memory(error):
+                raise
             return None
 
     def _check_the_checker(self, data: Any) -> None:

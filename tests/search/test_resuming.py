@@ -98,3 +98,23 @@ def test_a_lack_of_memory_is_no_ban(toy, fake, stage):
     assert toy.tune().status == 1
     fake.outcome = lambda job: 10.0
     assert toy.tune().status == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        ("runtime_error", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        ("wrong", "the checker cannot read the output (float32): RuntimeError: CUDA error: out of memory"),
+    ],
+)
+def test_a_lack_of_memory_teaches_nothing_and_leaves_the_space_open(toy, fake, status, message):
+    toy.add("tiled", with_knobs(TILE="16, 32, 64", WARPS="1, 2, 4, 8"))
+    fake.outcome = lambda job: (
+        Measurement(job, status, message=message) if job.candidate.config["TILE"] == 64 else 10.0
+    )
+    first = toy.tune()
+    assert "4 ran out of memory" in first.err + first.out
+    assert "fails with" not in first.err + first.out and "exhausted" not in first.out
+    fake.outcome = lambda job: 10.0
+    assert toy.tune("--json").json["shapes"]["S1"]["exhausted"]
+    assert fake.values("TILE") == [64] * 4

@@ -1,16 +1,55 @@
 """Inputs so large that the card cannot hold one for every worker."""
 
+import fcntl
+import json
+import os
+from pathlib import Path
+
 import pytest
 import torch
+from toy import REFERENCE, python_kernel
 
-from harness.worker.backend import unless_it_needs_more
+from harness.memory import says_memory_ran_out
+from harness.records import Device, Limits, digest
+from harness.worker.backend import within_its_share
+from harness.worker.device_lock import open_lock
+from harness.worker.lease import DeviceLease
+from harness.worker.messages import Setup
+
+GIB = 2**30
+SPELLINGS = [
+    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB",
+    "torch.AcceleratorError: CUDA error: out of memory",
+    "RuntimeError: Triton Error [CUDA]: out of memory",
+    "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+    "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`",
+    "RuntimeError: cusolver error: CUSOLVER_STATUS_INTERNAL_ERROR, when calling `cusolverDnCreate(handle)`",
+    "RuntimeError: cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+    "RuntimeError: cuCtxCreate failed: CUDA_ERROR_OUT_OF_MEMORY",
+    "RuntimeError: cudaErrorMemoryAllocation",
+    "RuntimeError: hipErrorOutOfMemory",
+    "RuntimeError: rocblas_status_memory_error",
+    "the process died of SIGABRT (Aborted)\nAborting with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+    "OSError: [Errno 12] Cannot allocate memory",
+]
+OWN_FAULTS = [
+    "OutOfResources: out of resource: shared memory, Required: 262144, Hardware limit: 232448",
+    "torch.AcceleratorError: CUDA error: an illegal memory access was encountered",
+    "RuntimeError: CUDA error: too many resources requested for launch",
+    "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx(handle)`",
+]
+
+
+@pytest.mark.parametrize("message", [*SPELLINGS, *OWN_FAULTS])
+def test_a_lack_of_memory_is_known_in_each_librarys_words(message):
+    assert says_memory_ran_out(message) == (message in SPELLINGS)
 
 
 @pytest.mark.gpu
 def test_warming_up_stops_at_its_share_and_the_trial_then_has_the_whole_card():
     torch.cuda.empty_cache()
     hundredth, made = torch.cuda.mem_get_info()[1] // 100, []
-    with unless_it_needs_more(0.035 + torch.cuda.memory_reserved() / (100 * hundredth)):
+    with within_its_share(workers=0.5 / (0.035 + torch.cuda.memory_reserved() / (100 * hundredth))):
         for _ in range(10):
             made.append(torch.empty(hundredth, dtype=torch.uint8, device="cuda"))
     assert len(made) == 3
@@ -22,7 +61,63 @@ def test_cudnn_chooses_no_algorithm_while_memory_is_short(monkeypatch, before):
     shares = []
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", shares.append)
     with torch.backends.cudnn.flags(enabled=before):
-        with unless_it_needs_more(0.1):
+        with within_its_share(workers=5):
             during = torch.backends.cudnn.enabled
             raise torch.OutOfMemoryError
         assert (during, torch.backends.cudnn.enabled, shares) == (False, before, [0.1, 1.0])
+
+
+@pytest.mark.parametrize(("held", "free", "lets_go"), [(4, 50, True), (4, 30, False), (1, 30, True)])
+def test_a_worker_that_compiles_keeps_the_card_unless_others_fit(toy, monkeypatch, held, free, lets_go):
+    monkeypatch.setenv("HARNESS_LOCKS", toy.env["HARNESS_LOCKS"])
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free * GIB, 80 * GIB))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: held * GIB)
+    setup = Setup(None, Device("cuda", "card", "sm_90", "uuid", {}), Path(), Limits(), workers=20)
+    lease = DeviceLease(setup, lambda _: None)
+    with lease.using_device("screening"), lease.building():
+        try:
+            fcntl.flock(other := open_lock(f"{digest('uuid')}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            was_free = True
+        except BlockingIOError:
+            was_free = False
+        os.close(other)
+    assert was_free == lets_go
+
+
+# A lock stands for all of the memory. The first to have it keeps it until a second has been refused.
+# It writes no file, since trials that do run one at a time.
+HUNGRY = """
+import fcntl, os, time
+BLOCK = 1  # tune: 1..4
+try:
+    fcntl.flock(os.open({memory!r}, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+except BlockingIOError:
+    os.access({refused!r}, os.F_OK) or os.mkfifo({refused!r})
+    raise ValueError("no workspace") from RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
+while not os.access({refused!r}, os.F_OK):
+    time.sleep(0.02)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("three_rounds")
+def test_a_trial_that_lost_its_memory_to_another_runs_again_alone(toy):
+    (memory := toy.folder / "memory").touch()
+    toy.add("hungry", python_kernel(top=HUNGRY.format(memory=str(memory), refused=f"{memory}.refused")))
+    result = toy.tune("--jobs", "2", "--build-timeout", "30s", "--json")
+    assert set(toy.rows().status) == {"ok"}, list(toy.rows().message)
+    shape = result.json["shapes"]["S1"]
+    assert (shape["trials"], shape["exhausted"]) == (4, True)
+    crowds = [json.loads(extra).get("out_of_memory_among") for extra in toy.rows(stage="screen").extra]
+    assert crowds[-1] is None and 2 in crowds  # by then, the shape had one worker
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("function", ["generate_input(n, seed)", "ref_kernel(data)", "(data, output)"])
+def test_the_problems_own_lack_of_memory_is_no_wrong_answer_and_ends_no_run(toy, function):
+    failing = f"{function}:\n    raise RuntimeError('CUDA error: out of memory')\n"
+    (toy.problem / "reference.py").write_text(REFERENCE.replace(f"{function}:\n", failing))
+    toy.add("plain", python_kernel())
+    assert toy.tune().status == 1
+    (row,) = toy.rows(variant="plain").itertuples()
+    assert (row.status, row.message) == ("runtime_error", "RuntimeError: CUDA error: out of memory")

@@ -19,6 +19,7 @@ NEEDED = [
     "torch._C:_DisableTorchDispatch",
     "torch._C:DispatchKeySet",
     "torch._C:_CudaEventBase",
+    "torch._inductor.cudagraph_trees:get_manager",
     "torch._ops:OpOverload.redispatch",
     "triton.runtime.cache:triton_key",
     "triton.runtime.jit:JITFunction.run",
