@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.api.record import Record
 from harness.api.variants import listed_values
 from harness.discovery.copies import copies_of, write_copy
-from harness.discovery.proposal import Proposal, propose
+from harness.discovery.proposal import Proposal, Unmarked, propose
 from harness.errors import UserError
 from harness.project import Project
 from harness.variants.additions import SLICE
@@ -20,6 +20,7 @@ from harness.variants.registry import natural_order
 from harness.variants.variant import Variant
 
 _MOST_HINTS = 3
+IF_SAFE = "Mark any of these that changes speed alone, as in `# tune: True, False`."
 BY_HAND = "You can mark a constant yourself, as in `TILE = 64  # tune: 32, 64, 128`."
 
 
@@ -50,6 +51,7 @@ class KnobsResult(Record):
     knobs: list[FoundKnob]
     constraints: list[str]  # those that it has, and those that a marked copy would gain
     copy: MarkedCopy | None
+    unmarked: list[Unmarked]
 
 
 def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
@@ -61,7 +63,7 @@ def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
     found = [_found(same, proposal) for same in by_mark.values()]
     copy = _existing_copy(project, variant) or (_new_copy(project, proposal) if write else None)
     constraints = [*(one.text for one in variant.constraints), *proposal.constraints]
-    return KnobsResult(variant.label, variant.path, found, constraints, copy)
+    return KnobsResult(variant.label, variant.path, found, constraints, copy, list(proposal.unmarked))
 
 
 def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
@@ -77,6 +79,9 @@ def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
         note(f"Tuning {copy.name}, the marked copy of {wanted}, with any edits that you made to it.")
         return str(copy.path)
     proposal, earlier = _proposal(project, variant), copies_of(variant, project.registry)
+    if proposal.unmarked:
+        places = (f"{setting.name} ({setting.file.name}:{setting.line})" for setting in proposal.unmarked)
+        note(f"Left as written, since they may change the answer: {', '.join(places)}. {IF_SAFE}")
     if not (copy := _new_copy(project, proposal)):
         if not variant.knobs:
             note(f"Found no knob in {wanted}, so it is timed as it is. {BY_HAND}")
@@ -84,7 +89,7 @@ def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
     names = ", ".join(dict.fromkeys(name for _, _, name in proposal.reasons))
     note(f"Found {names} in {wanted}. Tuning a marked copy, which you may edit: {copy.path}")
     if earlier:
-        note(f"{max(earlier).name} was made from other code or marks, and is kept as it is.")
+        note(f"{max(earlier).name} was made from other code or marks, and counts as an earlier version.")
     if any(knob.frame == SLICE for knob in proposal.marked.knobs):
         command = shlex.join(["harness", "compare", wanted, copy.name, "--run"])
         note(f"The copy never autotunes. To time it against the autotuner afterwards, run `{command}`.")

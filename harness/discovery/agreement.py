@@ -26,7 +26,7 @@ def leaders(sites: Sequence[Site]) -> list[Site]:
 
     by_value: dict[int, list[Site]] = {}
     for site in knobs:
-        if type(site.default) is int:
+        if type(site.default) is int and site.role is not roles.MODE:
             by_value.setdefault(site.default, []).append(site)
     for equal in by_value.values():
         for one, other in itertools.product((site for site in equal if site.language == "c"), equal):

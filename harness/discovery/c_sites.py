@@ -21,6 +21,7 @@ from harness.discovery.python_sites import CEILING_DIVISION
 from harness.discovery.roles import Role, role_of
 from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Shapes, Site
+from harness.discovery.uses import Use, c_use, is_switch, only_counts, switch_role
 from harness.variants.literals import Setting
 
 _INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"
@@ -29,13 +30,13 @@ _UNROLL = re.compile(rf"unroll\s*\(?{_INTEGER}\)?\s*(?://.*)?", re.DOTALL)
 _INSTRUCTION = re.compile(r"mfma\w*?_(\d+)x(\d+)x(\d+)|\.m(\d+)n(\d+)k(\d+)")
 _CLAMP = re.compile(r"if\s*\(\s*([^\W\d]\w*)\s*[<>]=?\s*(\d+)\s*\)[\s{]*\1\s*=\s*\2\s*;")
 _WHOLE_WARPS = re.compile(r"(?i)\d+\s*\*\s*(?:32|64|k?(?:warp|wave)_?(?:size|sz))")
-_MOST_MODES = 4
 _SMALL = 8
 
 
 class CSites:
     def __init__(self, program: CProgram, rules: ShapeRules) -> None:
         self._program, self._rules = program, rules
+        self._known_uses: dict[str, list[Use]] = {}
         self._used = set[str]().union(*program.mentions.values()) | self._words_in_signatures()
 
     def of(self, tree: CTree) -> list[Site]:
@@ -46,15 +47,22 @@ class CSites:
         return list({site.start: site for site in reversed(found)}.values())
 
     def _site(
-        self, tree: CTree, node: Node, name: str, role: Role | None, pattern: re.Pattern[str] = _WHOLE_VALUE
+        self,
+        tree: CTree,
+        node: Node,
+        name: str,
+        role: Role | None,
+        pattern: re.Pattern[str] = _WHOLE_VALUE,
+        uses: list[Use] | None = None,
     ) -> Iterator[Site]:
-        """One site, if the node is a literal that can have this role."""
+        """One site, if the node is a literal that can have this role, or a switch by its `uses`."""
         found = pattern.fullmatch(text_of(node).strip())
-        if not found or role is roles.FIXED:
+        if not found:
             return
         default: Setting = int(found["literal"]) if found["literal"] else found["boolean"] == "true"
-        values = self._modes(name, default) if role in (roles.MODE, roles.SWITCH) else []
-        if role and not (values or role.values(default)):
+        if uses is not None and is_switch(name, default, uses):
+            role = switch_role(name, default, uses)
+        elif role is roles.FIXED or not (role.values(default) if role else uses is None):
             return
         padding = len(text_of(node)) - len(text_of(node).lstrip())
         start = (
@@ -64,7 +72,8 @@ class CSites:
             + found.start("literal" if found["literal"] else "boolean")
         )
         scope = declared_name(function_of(node))
-        site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope, values=values)
+        site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope)
+        site.only_counts = only_counts(role, uses or ())
         site.braces = next((one.start_byte for one in ancestors(node) if one.type == "compound_statement"), 0)
         users = (
             [scope]
@@ -89,11 +98,11 @@ class CSites:
             role = self._role(name, scope, literals[0], is_constant and not scope)
             if role in (roles.TILE, roles.WORK) and self._is_instruction_size(name, literals[0]):
                 continue
-            is_detected = any(one.type in ("preproc_if", "preproc_else") for one in ancestors(node))
-            if name in self._listed_sizes or (is_detected and role in (roles.SWITCH, roles.MODE)):
-                continue
-            for literal in literals if role and (is_constant or role is not roles.SWITCH) else ():
-                for site in self._site(tree, literal, name, role):
+            is_detected = any(above.type in ("preproc_if", "preproc_else") for above in ancestors(node))
+            for literal in literals if (role or is_constant) and name not in self._listed_sizes else ():
+                for site in self._site(tree, literal, name, role, uses=self._uses(name)):
+                    if site.role in (roles.SWITCH, roles.MODE) and (is_detected or not is_constant):
+                        continue
                     launches = self._launches_sized_by(name, scope, role)
                     site.is_wired_in = bool(launches) and not any(
                         self._adapts(one, role, name) for one in launches
@@ -119,7 +128,7 @@ class CSites:
         if name in self._grid_divisors:
             found = _WHOLE_VALUE.fullmatch(text_of(value).strip())
             return roles.WORK if found and int(found["literal"] or 0) <= _SMALL else roles.TILE
-        return roles.MODE if name in self._compared else None
+        return None
 
     def _is_instruction_size(self, name: str, value: Node) -> bool:
         """A tile that is one matrix instruction wide cannot change, unless some code counts how many fit."""
@@ -196,7 +205,7 @@ class CSites:
             sizes = [(name, int(text_of(one))) for name, one in given if text_of(one).isdecimal()]
             for name, argument in given:
                 if (role := role_of(name)) and not self._rules.is_argument(name):
-                    for site in self._site(tree, argument, name, role):
+                    for site in self._site(tree, argument, name, role, uses=self._uses(name)):
                         site.shapes &= self._rules.having(sizes)
                         site.twins = "".join(text_of(node.parent).split()) if is_template else ""
                         # A type that holds one of something is used as if it could hold no more.
@@ -262,29 +271,22 @@ class CSites:
         )
 
     @cached_property
-    def _compared(self) -> dict[str, set[int]]:
-        """The constants that are used for nothing but tests of equality, with the numbers in those tests."""
-        numbers: dict[str, set[int]] = {}
-        other_uses: set[str] = set()
+    def _mentions(self) -> dict[str, list[Node]]:
+        """Where each name is read. A macro's body is not parsed, so it stands for the names in it."""
+        found: dict[str, list[Node]] = {}
         for tree in self._program.trees:
-            for name in tree.find("identifier"):
-                parent = name.parent
-                if test := re.fullmatch(r"\w+\s*[=!]=\s*(\d)", text_of(parent)[:200]):
-                    numbers.setdefault(text_of(name), set()).add(int(test[1]))
-                elif (
-                    parent is None
-                    or parent.type not in ("init_declarator", "preproc_def")
-                    or declared_name(parent) != text_of(name)
-                ):
-                    other_uses.add(text_of(name))
-        return {name: found for name, found in numbers.items() if name not in other_uses}
+            for node in tree.find("identifier", "type_identifier", "preproc_arg"):
+                kind = node.parent.type if node.parent else ""
+                declares = kind.endswith(("init_declarator", "preproc_def", "parameter_declaration"))
+                for name in re.findall(r"\w+", text_of(node).partition("//")[0]):
+                    if not declares or declared_name(node.parent) != name:
+                        found.setdefault(name, []).append(node)
+        return found
 
-    def _modes(self, name: str, default: Setting) -> list[Setting]:
-        """A switch may be written as 0 or 1. A mode may have an `else` for a number that no test names."""
-        if type(default) is not int:
-            return []
-        highest = max(*self._compared.get(name, ()), default, 1)
-        return [*range(highest + 1)] if highest < _MOST_MODES else []
+    def _uses(self, name: str) -> list[Use]:
+        if name not in self._known_uses:
+            self._known_uses[name] = list(map(c_use, self._mentions.get(name, ())))
+        return self._known_uses[name]
 
     def _words_in_signatures(self) -> set[str]:
         """Names that are used, though in no function's body or constant's value."""

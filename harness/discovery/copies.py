@@ -60,7 +60,7 @@ def copy_files(proposal: Proposal, problem: Problem, path: Path) -> dict[Path, s
     for files in choices:
         with contextlib.suppress(UserError):
             copy = load_variant(path.stem, path, problem, Sources(files))
-            if len(copy.knobs) == len(proposal.marked.knobs) and copy.text == original.source:
+            if len(copy.knobs) == len(proposal.marked.knobs) and copy.text == original.text:
                 return files
     raise UserError("could not be marked without changing its code; mark its knobs yourself", original.path)
 

@@ -37,6 +37,17 @@ _MOST_SITES = 2_000  # comparing them takes quadratic time
 
 
 @dataclass(frozen=True)
+class Unmarked:
+    """A setting that may change the answer, which only the user can judge."""
+
+    name: str
+    file: Path
+    line: int
+    default: Setting
+    reason: str
+
+
+@dataclass(frozen=True)
 class Proposal:
     original: Variant
     marked: Variant  # as it would be if its files had these texts
@@ -44,6 +55,7 @@ class Proposal:
     reasons: Mapping[tuple[Path, int, str], str]  # for each new knob, by its file, line and name
     constraints: Sequence[str]
     tried: Tried = field(default_factory=dict)
+    unmarked: Sequence[Unmarked] = ()
 
 
 def propose(variant: Variant, problem: Problem, relatives: Registry | None = None) -> Proposal:
@@ -66,17 +78,28 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
     trees = [CTree(file.text, path) for path, file in files.items() if path.suffix in C_SUFFIXES]
     program = CProgram([*trees, *(tree for one in modules for tree in embedded_trees(one.text, one.path))])
     sites = _sites(variant, modules, program, ShapeRules(problem, shapes))
-    free = (site for site in sites if not is_fixed(site, problem, variant.source))
-    found = [
-        site for site in leaders([*itertools.islice(free, _MOST_SITES)]) if _can_vary(site, files, shapes)
+    free = [
+        *itertools.islice(
+            (site for site in sites if not is_fixed(site, problem, variant.source)), _MOST_SITES
+        )
     ]
+    found, unmarked = [], []
+    has_mark = {(knob.path, knob.start) for knob in variant.knobs}
+    for site in leaders(free):
+        counts = site.only_counts and all(follower.only_counts for follower, _ in site.followers)
+        if not counts and site.role is not roles.MODE:
+            found += [site] if _can_vary(site, files, shapes) else []
+        elif (site.path, site.start) not in has_mark:
+            reason = (roles.COUNT if counts else roles.MODE).reason
+            unmarked.append(Unmarked(site.name, site.path, _line(site, files), site.default, reason))
+    unmarked.sort(key=lambda setting: (setting.file, setting.line))
     # Headers and `_modules` may serve other kernels, so they count only if its own files have nothing.
     own = [site for site in found if site.path in (variant.path, *variant.reads)]
     knobs = _named(
         _most_promising(own if own or variant.knobs else found, variant, shapes), variant, problem, shapes
     )
 
-    ending = ADDED if any(written_marks(variant.source)) else ""
+    ending = ADDED if any(written_marks(variant.text)) else ""
 
     def mark(knobs: Sequence[Clause]) -> tuple[list[Clause], dict[Path, str], Variant]:
         clauses = [clause for knob in knobs for clause in (knob, *_followers(knob))]
@@ -99,7 +122,7 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
     constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
     if not variant.knobs:  # or else the user has said what is valid
         constraints += limits(program, _tuned_constants(clauses), marked.knobs)
-    return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)), tried)
+    return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)), tried, unmarked)
 
 
 def _widened(knob: Clause, tried: Sequence[Setting]) -> Clause:

@@ -83,6 +83,19 @@ class Flow:
             if isinstance(step, str) and (not route or (len(route) == 1 and isinstance(route[0], int)))
         ]
 
+    def destinations(self, literal: ast.expr) -> list[ast.AST]:
+        """The expressions that hold it, and pass it on to no other."""
+        holders = (
+            (node, route)
+            for node, route in ((literal, ()), *self._onwards(literal))
+            if isinstance(node, ast.AST)
+        )
+        return [
+            node
+            for node, route in holders
+            if not any(isinstance(step, ast.AST) for step, _ in self._steps(node, route))
+        ]
+
     def is_for_a_library(self, literal: ast.expr) -> bool:
         """Whether it goes into a table of settings or a Triton launch, and so is not about the C code."""
         for step, _ in ((literal, ()), *self._onwards(literal)):

@@ -8,8 +8,9 @@ from functools import cached_property
 from harness.discovery import roles
 from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.python_reach import Reach
-from harness.discovery.roles import Role, names_a_format, role_of
+from harness.discovery.roles import Role, names_a_format, role_of, words_of
 from harness.discovery.sites import Site
+from harness.discovery.uses import is_switch, only_counts, python_uses, switch_role
 from harness.variants.additions import autotune_list
 from harness.variants.literals import Setting
 
@@ -59,19 +60,26 @@ class PythonSites:
             return None
         in_string = _NUMBER_IN_STRING.fullmatch(value) if isinstance(value, str) else None
         names = [(in_string["macro"], True)] if in_string and in_string["macro"] else self._flow.names(node)
-        if not names or any(names_a_format(name) for name, is_own in names if is_own):
+        if not names:
             return None
         name, role = self._role(node, names)
-        if role is None or role is roles.FIXED:
+        first = next((name for name, is_own in names if is_own), "")
+        is_assigned = isinstance(self._flow.parents[node], ast.Assign | ast.AnnAssign)
+        is_global = is_assigned and not self._flow.scopes[node]
+        is_setting = first and (is_global or first.isupper() or words_of(first).startswith("use "))
+        uses = python_uses(self._flow, node) if role or is_setting else []
+        if is_switch(first, value, uses):
+            is_state = is_assigned and len(self._flow.bindings(first, node)) > 1
+            role = switch_role(first, value, uses) if self._is_constant(node) else roles.MODE
+            return self.site(node, first, role, value) if is_setting and not is_state else None
+        if not role or role is roles.FIXED or any(names_a_format(name) for name, is_own in names if is_own):
             return None
-        if role is roles.SWITCH and not self._is_constant(node):
-            return None
+        site = self.site(node, name, role, value)
+        site.only_counts = only_counts(role, uses)
         if in_string:  # a compiler's flag, or an environment variable
             numbers = role.values(int(in_string["number"]), name)
-            site = self.site(node, name, role, value)
             site.values = [f"{in_string.string[: in_string.start('number')]}{number}" for number in numbers]
-            return site if numbers else None
-        return self.site(node, name, role, value) if role.values(value) else None
+        return site if site.values or role.values(value) else None
 
     def _role(self, node: ast.Constant, names: list[tuple[str, bool]]) -> tuple[str, Role | None]:
         """The first name that means something decides. The knob is called what the file calls it."""

@@ -26,11 +26,10 @@ class Role:
 
     def values(self, written: Setting, name: str = "", shapes: Sequence[Shape] = ()) -> list[Setting]:
         """With the written value among them, or none if it cannot have this role."""
+        if self is SWITCH and isinstance(written, bool):
+            return [False, True]
         if self.choices:
-            same = (
-                one for one in self.choices if any(item is written or item == written != 1 for item in one)
-            )
-            return list(next(same, ())) if type(written) is not int else []
+            return list(next((choices for choices in self.choices if written in choices), ()))
         if type(written) is not int or not self.least <= written <= self.most:
             return []
         axis = axis_of(name) or ("k" if self in (SPLIT, STEPS) else "")
@@ -126,12 +125,15 @@ CACHE = Role(
     ),
 )
 EVICTION = Role("a cache hint", 4, choices=(("", "evict_first", "evict_last"),))
-SWITCH = Role("switches between two ways of doing the work", 5, choices=((False, True),))
-MODE = Role("chooses among ways of doing the work", 5)
+SWITCH = Role("switches between two ways of moving the data", 5, _fixed(0, 1), 0, 1)
+# These two are listed for the user to judge, and never marked.
+MODE = Role("a switch, which may change the answer", 9)
+COUNT = Role("only counts a loop's passes, so it may change the answer", 9)
 CHOICE = Role("one of the autotuner's configurations, fixed so that the judge does not search", 0)
 
 # These are about the numbers' format wherever they stand, even as the name of a parameter further on.
 _FORMAT = r"scal(?:e|es|ing)|quant\w*|(?:mx|nv)?fp\d+|mx|bf16|int\d+|tf32|e\d|sf|dtype|prec\w*|approx\w*|math"
+_FORMAT += r"|b?float(?:16|8)|half\d?"
 _NOT_TUNED = (
     rf"\b(?:{_FORMAT}|round\w*|mask|eps\w*|[ar]?tol\w*|bins?|rank|vocab|topk|strides?|off|offsets?|ids?|idx|index"
     r"|bits?|bytes?|shift|align\w*|pad\w*|w?mma|mfma|pages?|world|seed|debug|verbose|profil\w*|tim(?:er|ing)"
@@ -141,6 +143,11 @@ _NOT_TUNED = (
     r"|\b(?:head|hidden|model) dim|^(?:num|n) (?:kv )?heads|per (?:head|token|expert|group|row|tile|step)"
 )
 _AXIS = r"[mnk]\d?"
+_EXTENT = (
+    r"\w\w?\d?|mnk|(?:size|row|col|column|dim|token|head|channel)s?|width|height|shape|batch|grid|dmodel"
+    r"|(?:len|elem|seq)\w*"
+)
+_PIECES = rf"{_EXTENT}|(?:item|tile|chunk|block|group|load|output|pixel)s?|(?:vec|val|float|matri|work)\w*"
 # The first that matches the words of a name decides.
 _BY_NAME = [
     (re.compile(pattern), role)
@@ -155,7 +162,7 @@ _BY_NAME = [
         (r"^mma tiler", TILE),
         (r"^(?:threads|lanes) per (?!warp|wave|block|cta|wg)|^cta (?:rows|cols|columns)$", WORK),
         (_NOT_TUNED, FIXED),
-        (r"^(?:use|enable) ", SWITCH),
+        (r"^(?:use|enable) ", FIXED),
         (r"\b[kn]?splits\b|\b[kn]?split[kn]?(?: (?:[kmn]v?|factor|count))?$", SPLIT),
         (r"(?<!\d )\bn?stages\b|^num .*stage$|pipe\w* depth|^num buf\w*$", STAGES),
         (rf"\b(?:warps|waves) {_AXIS}$|^(?:num )?{_AXIS} (?:warps|waves)$", WARPS_ON_AXIS),
@@ -165,15 +172,20 @@ _BY_NAME = [
             r"|^(?:tb|wg|cta|workgroup) size|^block dim$",
             THREADS,
         ),
-        (r"\bper (?:thread|warp|wave|block|cta|wg|program|task)\b|coarse|^[ei]pt$", WORK),
+        (rf"\b(?:{_PIECES}) per (?:thread|warp|wave|block|cta|wg|program|task)\b|coarse|^[ei]pt$", WORK),
+        (r"\bper\b", FIXED),
         (r"^group (?:size )?m\b|^gsm$|^swizzle(?: size)?$", GROUP),
         (r"unroll", UNROLL),
         (r"prefetch (?:depth|dist|ahead|\w+s$)", PREFETCH),
         (r"^vec(?:tor)?(?: (?:size|width|len))?$", VECTOR),
         (r"^(?:num |n ?|grid )(?:blocks|programs|sms|workgroups)$|^grid(?: size)?$|^blocks$", GRID),
-        (r"\bsteps$", STEPS),
+        (r"\b(?:k|pass|tile|chunk|load) steps$", STEPS),
         (r"^(?:num|n) |\b(?:count|cnt|num)$", FIXED),
-        (r"\b(?:block|blk|blocksize|tile|tiler|chunk|panel)\b|^b[dhkmnqtv]\d?$|^bs[mnk]$|^t[mnk]$", TILE),
+        (rf"\b(?:block|blk|blocksize|tile|tiler|chunk|panel)(?: (?:{_EXTENT}))*$", TILE),
+        (
+            r"^b[dhkmnqtv]\d?$|^bs[mnk]$|^t[mnk]$",
+            TILE,
+        ),
     )
 ]
 

@@ -25,6 +25,7 @@ class Site:
     is_added: bool = False  # an argument that the call leaves out
     is_wired_in: bool = False  # a launch's size, which its kernel never reads
     is_for_a_library: bool = False  # in Python, and so no C literal has to agree with it
+    only_counts: bool = False  # the passes of a loop
     less: int = 0  # than the knob that it agrees with, as the 255 in `(n + 255) / 256`
     twins: str = ""  # a template's argument agrees only with those in the same text
     followers: list[tuple["Site", int]] = field(default_factory=list)  # each with its multiple of this one

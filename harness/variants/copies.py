@@ -8,6 +8,7 @@ from harness.variants.marks import written_marks
 
 KEY = "Discovered"
 ADDED = "  # added"  # ends each new mark, if the file has marks of its own
+INHERITED = "these marks are left out of what runs"  # says a variant that was started from a copy
 _FINGERPRINT = r"[0-9a-f]{16}\b"
 _ADDED_HEADER = re.compile(rf"(?m)^# {KEY}: {_FINGERPRINT}.*\n(?:# Constraint:.*\n)*(?:# Base:.*\n)?")
 
@@ -25,7 +26,7 @@ def original_name(header: Header) -> str:
 
 def unmarking(source: str) -> list[Edit]:
     """What turns a marked copy back into the user's text. Marks that the user wrote are part of that."""
-    if not made_from(parse_header(source)):
+    if not made_from(fields := parse_header(source)) and INHERITED not in fields.get(KEY.lower()):
         return []
     edits = []
     for comment, [first, *_] in written_marks(source):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text, write_atomically
+from harness.variants.copies import INHERITED, KEY
 from harness.variants.header import parse_header
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
@@ -33,6 +34,7 @@ def create_variant(
     fields = [
         ("Technique", technique or label.replace("_", " ")),
         ("Hypothesis", hypothesis),
+        *([(KEY, INHERITED)] if base.text != base.source else []),
         ("Base", base.label),
     ]
     text = with_fields(text, fields, _REWRITTEN_KEYS, registry.problem.leaderboard)

@@ -38,6 +38,15 @@ def test_knobs_lists_them_and_writes_nothing(toy, mine):
     assert "64, 128, 256, 512, 1024" in toy.run("knobs", mine.name).out
 
 
+def test_a_switch_is_listed_with_its_line_and_left_as_written(toy, fake, mine):
+    mine.write_text(PLAIN.replace("= 256", "= 256\nUSE_GUARD = True").replace("if ", "if USE_GUARD and "))
+    [left] = toy.run("knobs", mine.name, "--json").json["unmarked"]
+    assert (left["name"], left["line"], left["default"]) == ("USE_GUARD", 3, True)
+    assert re.search(r"3 +USE_GUARD +True", toy.run("knobs", mine.name).out)
+    assert "USE_GUARD (my file.py:3)" in toy.tune("--variant", mine.name, "--discover").err
+    assert all("USE_GUARD = True\n" in job.candidate.source for job in fake.jobs)
+
+
 def test_none_and_tuples_are_themselves_in_json(toy, fake):
     toy.add("forms", python_kernel(top="T = (1, 2)  # tune: None"))
     fake.outcome = lambda job: 5.0 if "T = None" in job.candidate.source else 10.0
@@ -104,6 +113,8 @@ def test_what_runs_and_is_sent_is_the_users_text_with_other_values(toy, fake, mi
     }
     assert project.variant("marked_my_file").with_values({}) == text.replace("tune:", "tuned from:")
     assert pack(project, SubmitRequest("marked_my_file", "test", "H100")).upload.source == text
+    name = toy.run("new", "next", "--base", "marked_my_file", "--json").json["name"]
+    assert toy.project().variant(name).text.endswith(text[text.index("BLOCK_SIZE") :])
 
 
 @pytest.mark.parametrize("mark", ["", "  # tune: 1"])

@@ -91,6 +91,67 @@ def test_python_that_is_left_alone(tmp_path, body):
     assert marked(tmp_path, kernel(body, "def unused():\n    return f(num_warps=4)")).knobs == ()
 
 
+def offered_and_listed(folder, text):
+    proposal = propose(load(folder, text), PROBLEM)
+    listed = [(setting.name, text.split("\n")[setting.line - 1]) for setting in proposal.unmarked]
+    assert all(name in line for name, line in listed)
+    return {knob.name: list(knob.values) for knob in proposal.marked.knobs}, [name for name, _ in listed]
+
+
+@pytest.mark.parametrize(
+    ("setting", "body"),
+    [
+        ("USE_STABLE_SOFTMAX = True", "if X:\n  data = data - data.max()"),
+        ("USE_FP8 = 0", "return f(data, X)"),
+        ("USE_DOUBLE = False", "return f(data) if X else f(data + 0)"),
+        ("careful = True", "if not X:\n  return data"),
+        ("TILE_MODE = 2", "if X == 1:\n  return data"),
+        ("ALGORITHM = 'exact'", "if X in ('fast', 'rough'):\n  return data"),
+        ("USE_LDS = False", "return f(data.half()) if X else f(data)"),
+        ("USE_LDS = False", "return f(data, torch.float16) if X else f(data)"),
+        ("USE_PREFETCH = True", "return library(data, X)"),
+        ("REFINE_STAGES = 3", "for i in range(1, X + 1):\n  data = f(data, i)"),
+        ("ROWS_PER_BLOCK = 4", "def solve(n):\n  while g() < n: pass\nsolve(X)"),
+    ],
+)
+def test_python_that_may_change_the_answer_is_listed_and_not_varied(tmp_path, setting, body):
+    name = setting.split()[0]
+    assert offered_and_listed(tmp_path, kernel(body.replace("X", name), setting)) == ({}, [name])
+
+
+@pytest.mark.parametrize(
+    ("setting", "body"),
+    [
+        ("#define USE_KAHAN 1", "\n#if X\nc = (t - s) - y;\n#endif\n"),
+        ("constexpr bool ENABLE_BOUNDS = true;", "if (X && i >= n) return;"),
+        ("#define USE_BARRIER 1", "if (X) __syncthreads();"),
+        ("constexpr int kMode = 2;", "if constexpr (X == 1) g(); else h();"),
+        ("#define USE_SMEM 0", "if (X) { __shared__ half t[8]; }"),
+        ("#define NEWTON_STAGES 3", "for (int i = 0; i < X; i++) g();"),
+    ],
+)
+def test_c_that_may_change_the_answer_is_listed_and_not_varied(tmp_path, setting, body):
+    name = setting.replace(" =", "").split()[-2]
+    text = cuda(f"{setting}\nvoid f() {{ {body.replace('X', name)} }}")
+    assert offered_and_listed(tmp_path, text) == ({}, [name])
+
+
+@pytest.mark.parametrize(
+    "name", ["NEWTON_STEPS", "STEPS", "BLOCK_SWEEPS", "PANEL_PASSES", "SAMPLES_PER_BLOCK"]
+)
+def test_a_solvers_count_is_no_size(tmp_path, name):
+    assert marked(tmp_path, kernel(f"return solve(data, {name})", f"{name} = 4")).knobs == ()
+
+
+def test_a_switch_that_only_moves_data_is_varied(tmp_path):
+    source = "#define USE_LDG 1\nfloat f(float* x) { return USE_LDG ? __ldg(x) : *x; }"
+    text = "USE_TMA = True\nUSE_KAHAN = True  # tune: False\n_READY = False\n_READY = True\n" + cuda(
+        source, "if _READY and USE_KAHAN:\n  return desc.load(data) if USE_TMA else tl.load(data)"
+    )
+    offered = {"USE_TMA": [False, True], "USE_KAHAN": [False, True], "USE_LDG": [0, 1]}
+    assert offered_and_listed(tmp_path, text) == (offered, [])
+
+
 def test_a_block_that_the_reference_defines_is_left_alone(tmp_path):
     text = kernel("return f(BLOCK=128, BLOCK_N=128)")
     problem = replace(PROBLEM, files={"reference.py": "block_shape = (128, 128)"})
@@ -230,7 +291,7 @@ def test_a_librarys_setting_does_not_follow_the_c_by_chance(tmp_path):
     [
         "__global__ void f(float* x) { x[threadIdx.x & 63] = 0; }\nvoid run() { f<<<1, 64>>>(0); }",
         "#define TILE_N 16\n__global__ void f() { __builtin_amdgcn_mfma_f32_16x16x32_bf16(TILE_N); }",
-        "constexpr int kSteps = 2;\nvoid f() { int order[kSteps] = {1, 0}; }",
+        "constexpr int kPassSteps = 2;\nvoid f() { int order[kPassSteps] = {1, 0}; }",
         "#if A\n#define USE_WIDE 1\n#else\n#define USE_WIDE 0\n#endif\nint f() { return USE_WIDE; }",
         "#define F(x) \\\n  int threads = 256; \\\n  g(threads)\nvoid f() { F(1); }",
         "/* #define TILE 16 */\nconstexpr int TILE_K = 64; /* open\n*/\nint f() { return TILE + TILE_K; }",

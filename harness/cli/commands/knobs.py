@@ -2,8 +2,9 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from harness.api.knobs import BY_HAND, FoundKnob, KnobsResult
+from harness.api.knobs import BY_HAND, IF_SAFE, FoundKnob, KnobsResult
 from harness.cli.context import session_of
 from harness.cli.output import Output
 
@@ -25,11 +26,23 @@ def run(args: Namespace, output: Output) -> int:
         for constraint in result.constraints:
             output.line(f"Constraint: {constraint}")
         _next_step(output, args.variant, result)
+    if result.unmarked and not output.as_json:
+        rows = (
+            [_place(left.file, left.line, result), left.name, repr(left.default), left.reason]
+            for left in result.unmarked
+        )
+        output.line()
+        output.table((">line", "left alone", "written", "why"), rows)
+        output.line(IF_SAFE)
     return 0
 
 
+def _place(file: Path, line: int, result: KnobsResult) -> str:
+    return str(line) if file == result.path else f"{file.name}:{line}"
+
+
 def _cells(knob: FoundKnob, result: KnobsResult) -> list[str]:
-    line = str(knob.line) if knob.file == result.path else f"{knob.file.name}:{knob.line}"
+    line = _place(knob.file, knob.line, result)
     values = knob.values if isinstance(knob.values, str) else ", ".join(map(repr, knob.values))
     tried = f"; your other files tried {', '.join(map(repr, knob.tried))}" if knob.tried else ""
     return [line, knob.name, ",".join(knob.shapes) or "all", repr(knob.default), values, knob.reason + tried]
