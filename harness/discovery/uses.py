@@ -1,4 +1,4 @@
-"""What the code does with a constant. Tests cannot show that a guard is needless, so this must."""
+"""What the code does with a constant. No test shows that a guard is needless, so the text must."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ from harness.discovery.roles import Role, names_a_format, words_of
 
 _TRANSPORT = (
     r"lds|smem|shared mem(?:ory)?|tma|async copy|cp async|ldg|nt|non ?temporal|prefetch\w*|swizzl\w+"
-    r"|double buffer\w*|pipelin\w+|unroll\w*|vec(?:tor\w*)?"
+    r"|(?:double )?buffer\w*|pipelin\w+|unroll\w*|vec(?:tor\w*)?"
 )
 _NAMES_TRANSPORT = re.compile(rf"(?:(?:use|enable) )?(?:{_TRANSPORT})(?: (?:{_TRANSPORT}|loads?|stores?))*")
 _MOVES_DATA = re.compile(rf"\b(?:{_TRANSPORT}|load|store|copy|syncthreads|if|for|range|sizeof)\b")
@@ -49,7 +49,8 @@ def only_counts(role: Role | None, uses: Sequence[Use]) -> bool:
 
 def _calls(code: str) -> set[str]:
     """With the formats that it names, since a cast or a declaration converts without a call."""
-    return {word for word, opens in _OPERATION.findall(code) if opens or names_a_format(word)}
+    words = _OPERATION.findall(code.replace(" @ ", " matmul("))
+    return {word for word, opens in words if opens or names_a_format(word)}
 
 
 def python_uses(flow: Flow, literal: ast.expr) -> list[Use]:
