@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -39,13 +40,14 @@ def externals(source: str, path: Path) -> tuple[External, ...]:
 
 def _modules(code: str) -> Iterator[str]:
     enclosing: list[bool] = []  # for each level, whether it may never run
+    uses = Counter(re.findall(r"\w+", code))
     for line in code.split("\n"):
         statement = line.lstrip("\t")
         del enclosing[len(line) - len(statement) :]
         for plain, origin in () if any(enclosing) else _IMPORT.findall(statement):
             yield from (name.partition(" ")[0].partition(".")[0] for name in (plain or origin).split(","))
         function = re.match(r"def (?!custom_kernel|__)(\w+)", statement)
-        is_unused = bool(function) and len(re.findall(rf"\b{function and function[1]}\b", code)) == 1
+        is_unused = function is not None and uses[function[1]] == 1
         enclosing.append(is_unused or bool(_OPTIONAL.match(statement)))
 
 
