@@ -1,6 +1,7 @@
 """What each column of a user's table holds, by its heading."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ _ROLES = {
     **{name: name for name in ("mode", "config", "code", "current", "evidence", "stage", "protocol")},
 }
 _TIME = re.compile(r"\b(?:time|latency|runtime|duration|mean|avg|average|median|bench(?:mark)?|ranked)\b")
-_SCORE = re.compile(r"\b(?:score|geomean|geo mean|geometric mean)\b")
+_SCORE = re.compile(r"\b(?:score|geomean|geom? mean|geometric mean)\b")
 _RANKED = re.compile(r"\b(?:ranked|leaderboard)\b")
 _NO_TIME = re.compile(
     r"\b(?:vs|err|error|std|stdev|change|speedup|ratio|build|compile|reference|ref|target)\b"
@@ -41,6 +42,7 @@ class Layout(NamedTuple):
     arguments: dict[str, int]  # the columns that are named after the shape's arguments
     times: list[TimeColumn]
     others: dict[int, Kind]  # any of which may say that a row failed
+    doubts: list[str]
 
     @property
     def recognised(self) -> int:
@@ -48,7 +50,7 @@ class Layout(NamedTuple):
 
 
 def layout_of(headings: Sequence[str], problem: Problem) -> Layout:
-    layout, arguments = Layout({}, {}, [], {}), {name.lower(): name for name in problem.shapes[0].args}
+    layout, arguments = Layout({}, {}, [], {}, []), {name.lower(): name for name in problem.shapes[0].args}
     for number, heading in enumerate(headings):
         lowered = heading.lower()
         words = " ".join(re.findall(r"[^\W_]+", lowered))
@@ -63,8 +65,11 @@ def layout_of(headings: Sequence[str], problem: Problem) -> Layout:
             layout.others[number] = kind_of(heading)
         elif _SCORE.search(words):
             layout.times.append(TimeColumn(number, heading, SCORE, power, is_ranked))
-        elif not subject.isdecimal() and len(shapes := shapes_called(subject, problem)) == 1:
-            layout.times.append(TimeColumn(number, heading, shapes[0], power, is_ranked))
+        elif not subject.isdecimal() and (shapes := shapes_called(subject, problem)):
+            if len(shapes) == 1:
+                layout.times.append(TimeColumn(number, heading, shapes[0], power, is_ranked))
+            else:
+                layout.doubts.append(f"`{heading}` could be {' or '.join(map(str, shapes))}; write its name")
         elif unit or _TIME.search(words):
             layout.times.append(TimeColumn(number, heading, None, power, is_ranked))
         else:
@@ -80,12 +85,15 @@ def shapes_called(text: str, problem: Problem) -> list[Shape]:
     if named := [shape for shape in problem.shapes if shape.name.lower() == text.partition(" (")[0]]:
         return named
     given = dict(_ARGUMENT.findall(text))
+    written = Counter(re.findall(r"[0-9]+", text) if _SIZES.fullmatch(text) else ())
     fitting: dict[str, Shape] = {}
+    partly: dict[str, Shape] = {}
     for shape in problem.shapes:
         args = {name.lower(): str(value).lower() for name, value in shape.args.items()}
         # The judge, task.yml and people each order the arguments in their own way.
-        sizes = sorted(value for name, value in args.items() if name != "seed")
-        by_sizes = _SIZES.fullmatch(text) and sizes == sorted(re.findall(r"[0-9]+", text))
-        if by_sizes or (given and given.items() <= args.items()):
+        sizes = Counter(value for name, value in args.items() if name != "seed")
+        if (written and written == sizes) or (given and given.items() <= args.items()):
             fitting.setdefault(shape.key, shape)
-    return list(fitting.values())
+        elif written.total() > 1 and written < sizes:
+            partly.setdefault(shape.key, shape)
+    return list((fitting or partly).values())

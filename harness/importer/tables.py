@@ -89,6 +89,8 @@ def _checked_layout(sheet: Sheet, problem: Problem, needs_variant: bool) -> Layo
     if len(names := layout.roles.get("variant", [])) > 1:  # the plainest word wins
         names = [number for number in names if headings[number].lower() == "variant"] or names
         layout.roles["variant"] = names
+    if layout.doubts:
+        raise UserError(f"the column {layout.doubts[0]}")
     if not layout.times:
         raise NoResultsError(f"has no column of times, such as `time (µs)` or `score (µs)`; it has: {listed}")
     if needs_variant and not names:

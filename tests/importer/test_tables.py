@@ -1,6 +1,7 @@
 """Importing the user's own tables, however a spreadsheet or a person saved them."""
 
 import shutil
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -12,6 +13,7 @@ from toy import Toy
 
 from harness.importer.durations import read_duration
 from harness.importer.tables import read_tables
+from harness.records import Shape
 from harness.results.ranking import best
 
 CLEAN = "variant,shape,time (µs)\nv1_plain,S1,12.5\nv1_plain,S2,1204.25\nv2_tiled,S1,9.75\n"
@@ -181,6 +183,18 @@ def test_a_failure_may_stand_in_place_of_a_time(toy, take, row, expected):
 def test_a_pass_settles_the_notes_and_a_failure_needs_no_shape(toy, take):
     lines = "variant,shape,time (us),correct,notes\nv1,S1,9,yes,mends a crash\nv2,S1,5,yes,\nv2,,,no,\n"
     assert take(lines)["skipped"] == [] and holders(toy) == ["v1", None]
+
+
+def test_a_heading_needs_only_enough_sizes_to_tell(toy):
+    sizes = [(20, 32, 1), (640, 512, 1), (640, 512, 2)]
+    shapes = [Shape(f"S{n}", dict(zip("abc", args, strict=True))) for n, args in enumerate(sizes, 1)]
+    problem = replace(toy.project().problem, shapes=shapes)
+
+    def read(heading):
+        return read_tables(f"variant;{heading} us\nv1;5", toy.folder / "t.csv", problem, True)[0]
+
+    assert [read(heading).figures[0].shape.name for heading in ("(20,32)", "640x512x2")] == ["S1", "S3"]
+    assert "could be S2" in read("(640,512)").flaws[0].cause
 
 
 def test_a_broken_markdown_table_is_named(take):
