@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
     @property
     def recognised(self) -> int:
-        return len(self.roles) + len(self.arguments) + len(self.times)
+        return len(self.roles) + len(self.arguments) + len(self.times) + len(self.doubts)
 
 
 def layout_of(headings: Sequence[str], problem: Problem) -> Layout:

@@ -113,6 +113,7 @@ def _take_tables(importer: TableImporter, found: Found, text: str, summary: Impo
 
 
 def _list_flaws(flaws: list[UserError], path: Path, summary: ImportSummary) -> None:
+    flaws = list({str(flaw): flaw for flaw in flaws}.values())  # each cell of a row may have the same
     summary.skipped += flaws[:_MOST_FLAWS_LISTED]
     if len(flaws) > _MOST_FLAWS_LISTED:
         summary.skipped.append(UserError(f"has {len(flaws) - _MOST_FLAWS_LISTED:,} more such lines", path))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,13 @@ class Link(NamedTuple):
     doubt: str = ""  # why there is no variant
 
 
+def _prefixes(name: str) -> Iterator[str]:
+    """Whole words only, since `v1` in a table is not v10. `v1_fused/submission` goes by its folder."""
+    starts = [0, *(slash.end() for slash in re.finditer("/", name))]
+    for end in re.finditer(rf"[\W_](?=[^/]*(?:/{_ANY_SUBMISSION})?$)", name):
+        yield from (name[start : end.start()] for start in starts if start < end.start())
+
+
 class Linker:
     def __init__(self, registry: Registry, taken: Sequence[TakenVariant], chosen: Variant | None) -> None:
         self._registry, self._chosen = registry, chosen
@@ -43,7 +50,10 @@ class Linker:
         for name in registry.names:
             known[name.rpartition("/")[2]].add(name)
         self._by_lower_case: dict[str, set[str]] = defaultdict(set)
+        self._by_prefix: dict[str, set[str]] = defaultdict(set)
         for name in registry.names:
+            for prefix in _prefixes(name.lower()):
+                self._by_prefix[prefix].add(name)
             for spelling in (name, name.rpartition("/")[2]):
                 self._by_lower_case[spelling.lower()].add(name)
         self._by_stem = {**known, **imported}  # what came with the logs is what they speak of
@@ -82,9 +92,7 @@ class Linker:
             raise UserError(
                 f"{written!r} could be any of {', '.join(sorted(names)[:5])}; write its folder too"
             )
-        # A prefix counts only as a whole word, since `v1` in a table is not v10.
-        starts = re.compile(rf"(?:.*/)?{re.escape(name)}[\W_][^/]*", re.IGNORECASE)
-        if len(names := names or set(filter(starts.fullmatch, self._registry.paths))) == 1:
+        if len(names := names or self._by_prefix.get(name.lower(), set())) == 1:
             return self._registry.find(min(names))
         if names:
             raise UserError(

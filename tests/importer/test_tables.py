@@ -71,7 +71,7 @@ def test_every_form_gives_the_same_rows_once(toy, take, name):
         ("variant;shape;time (us)\n\nv1;S1;1.204\n", 3, "could be 1204 or a fraction"),
         ("variant,shape,time (us)\nv1,S1,12,5\n", 2, "more cells than the 3 headings"),
         ("variant,shape,time (us)\nv1,S9,1\n", 2, "'S9' is no shape"),
-        ("variant,shape,time (us)\nv,S1,1\n", 2, "'v' is no variant"),
+        ("variant,S1 (us),S2 (us)\nv,1,2\n", 2, "'v' is no variant"),
         ("variant,shape,time (us)\nmoe/v1_plain.py,S1,1\n", 2, "'moe/v1_plain.py' is no variant"),
         ("variant,shape,time (us)\nv1,S1,~12\n", 2, "'~12' is not a time"),
         ("variant,shape,time (us)\nv1,S1,0\n", 2, "cannot be a kernel's time"),
@@ -195,6 +195,13 @@ def test_a_heading_needs_only_enough_sizes_to_tell(toy):
 
     assert [read(heading).figures[0].shape.name for heading in ("(20,32)", "640x512x2")] == ["S1", "S3"]
     assert "could be S2" in read("(640,512)").flaws[0].cause
+
+
+def test_a_first_word_names_a_submission_by_its_folder(toy, take):
+    (toy.variants / "v9_blocked").mkdir()
+    toy.add("v9_blocked/submission", with_knobs(B="1, 2"))
+    take("variant,S1 (us)\nV9,5\n")
+    assert stored(toy) == {("v9_blocked/submission", "S1", 5)}
 
 
 def test_a_broken_markdown_table_is_named(take):
