@@ -4,6 +4,7 @@ They are overwritten with older syntax of the same length, so the tree's positio
 """
 
 import ast
+import bisect
 import re
 from typing import NamedTuple
 
@@ -39,7 +40,8 @@ def in_older_syntax(text: str) -> OlderText:
     text = "".join([*pieces, text[position:]])
 
     def in_code(found: re.Match[str], older: str) -> str:
-        return found[0] if any(found.start() in literal for literal in literals) else older
+        before = bisect.bisect(literals, found.start(), key=lambda literal: literal.start)
+        return found[0] if before and found.start() in literals[before - 1] else older
 
     text = _TYPE_ALIAS.sub(lambda found: in_code(found, found[1] + found[3].ljust(len(found[2]))), text)
     text = _TYPE_PARAMETERS.sub(lambda found: in_code(found, found[1] + _blank(found[2])), text)

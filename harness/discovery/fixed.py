@@ -24,8 +24,12 @@ def is_fixed(site: Site, problem: Problem, source: str) -> bool:
     defined = _blocks_of(problem.files.get("reference.py", ""))
     if not _BARE_BLOCK.fullmatch(roles.words_of(site.name)):
         return (plain(site.name), site.default) in defined
-    sizes = [size for word, size in _SCALE_BLOCKS.items() if word in f"{problem.name} {source}".lower()]
-    return site.default in (*sizes, *(size for _, size in defined))
+    return site.default in (*_scale_blocks(problem.name, source), *(size for _, size in defined))
+
+
+@functools.lru_cache(8)
+def _scale_blocks(*texts: str) -> list[int]:
+    return [size for word, size in _SCALE_BLOCKS.items() if word in " ".join(texts).lower()]
 
 
 @functools.lru_cache(8)

@@ -35,6 +35,10 @@ class Flow:
             for child in ast.iter_child_nodes(node):
                 self.parents[child] = node
                 self.scopes[child] = node if isinstance(node, Function) else self.scopes[node]
+        lists = (
+            items for node in self.nodes for _, items in ast.iter_fields(node) if isinstance(items, list)
+        )
+        self.places = {item: place for items in lists for place, item in enumerate(items)}
         shared = {
             (self.scopes[one], name)
             for one in self.nodes
@@ -53,6 +57,10 @@ class Flow:
         for node in self.nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 self._loads.setdefault(self._variable(node.id, node), []).append(node)
+
+    def is_among(self, node: ast.AST, siblings: Sequence[ast.AST]) -> bool:
+        """As `in`, in constant time."""
+        return node in siblings[(place := self.places.get(node, 0)) : place + 1]
 
     def loads(self, name: str, at: ast.AST) -> list[ast.Name]:
         return self._loads.get(self._variable(name, at), [])
@@ -129,10 +137,10 @@ class Flow:
     def _steps(self, node: ast.AST, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
         """The names that this value gets in one step, and the expressions that then hold it."""
         match parent := self.parents.get(node):
-            case ast.Tuple(items) | ast.List(items):
-                yield parent, (items.index(node), *route)  # type: ignore[arg-type]
-            case ast.Dict(keys, values) if node in values:
-                key = keys[values.index(node)]
+            case ast.Tuple() | ast.List():
+                yield parent, (self.places[node], *route)
+            case ast.Dict(keys, values) if self.is_among(node, values):
+                key = keys[self.places[node]]
                 name = key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
                 if name and name.isidentifier():
                     yield name, route

@@ -18,6 +18,7 @@ class Reach:
         self._flow, self._rules, self._elsewhere = flow, rules, elsewhere
         self._found: dict[tuple[ast.AST, bool], Shapes] = {}
         self._tables: dict[ast.AST, list[Shapes]] = {}
+        self._arrivals: dict[ast.stmt, Shapes] = {}
         self._branches: dict[tuple[ast.AST, bool], Shapes] = {}
         self._hides_uses = any(call in flow.module.text for call in ("globals()", "locals()", "eval("))
         rules.doubt(
@@ -47,11 +48,11 @@ class Reach:
             case ast.If() if is_main_guard(parent):
                 return frozenset()
             case ast.If(test, body) if node is not test:
-                return shapes & self._where(test, node in body)
+                return shapes & self._where(test, self._flow.is_among(node, body))
             case ast.IfExp(test, chosen) if node is not test:
                 return self._where(test, node is chosen)
-            case ast.Dict(keys, values) if node in values:
-                return self._rows(parent, keys)[values.index(node)]
+            case ast.Dict(keys, values) if self._flow.is_among(node, values):
+                return self._rows(parent, keys)[self._flow.places[node]]
             case ast.Tuple(items) if isinstance(node, ast.Dict | ast.Call):  # as in `(16, 7168, {...})`
                 sizes = tuple(item.value for item in items if isinstance(item, ast.Constant))
                 return self._rules.rows([sizes])[0] if len(sizes) > 1 else shapes
@@ -74,13 +75,13 @@ class Reach:
         return frozenset().union(*(self.of(use, is_data) for use in self._flow.loads(name, binding)))
 
     def _past_returns(self, parent: ast.AST, statement: ast.stmt) -> Shapes:
-        shapes = self._rules.all
-        if self._flow.scopes[statement] is None:
-            return shapes
-        for block in (getattr(parent, "body", ()), getattr(parent, "orelse", ())):
-            for earlier in block[: block.index(statement)] if statement in block else ():
-                shapes &= self._past(earlier)
-        return shapes
+        if self._flow.scopes[statement] and statement not in self._arrivals:
+            for block in (getattr(parent, "body", ()), getattr(parent, "orelse", ())):
+                shapes = self._rules.all
+                for member in block if self._flow.is_among(statement, block) else ():
+                    self._arrivals[member] = shapes
+                    shapes &= self._past(member)
+        return self._arrivals.get(statement, self._rules.all)
 
     def _past(self, statement: ast.stmt) -> Shapes:
         """The shapes that may go on to the next statement."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.source_text import C_TOKEN, PYTHON_TOKEN, PythonText, embedded_c, skeleton
+from harness.source_text import C_TOKEN, PYTHON_TOKEN, Edit, PythonText, apply_edits, embedded_c, skeleton
 
 _IMPORT = re.compile(r"(?:^|;)(?:import ([^;]+)|from (\w+))")
 _OPTIONAL = re.compile(r"(?:try|except|if|elif|else|case)\b|with .*suppress\(")
@@ -52,9 +52,9 @@ def _modules(code: str) -> Iterator[str]:
 
 
 def _headers(source: str) -> Iterator[str]:
-    outside_c = source
-    for string in (strings := list(embedded_c(source)) if "include" in source else []):
-        outside_c = outside_c.replace(string["body"], "")
+    strings = list(embedded_c(source)) if "include" in source else []
+    outside_c = apply_edits(source, (Edit(*string.span("body"), "") for string in strings)).replace("'", '"')
+    written = set(re.findall(r'(?<![\w.+-])([\w.+-]++)"', outside_c))
     for string in strings:
         code = C_TOKEN.sub(lambda token: " " if token["comment"] else token[0], string["body"])
         enclosing: list[bool] = []  # for each open `#if`, whether it is only an include guard
@@ -63,7 +63,7 @@ def _headers(source: str) -> Iterator[str]:
                 enclosing.append(bool(_GUARD.match(code, directive.end())))
             elif directive["closes"]:
                 del enclosing[-1:]
-            elif all(enclosing) and f'{directive["name"]}"' not in outside_c.replace("'", '"'):
+            elif all(enclosing) and directive["name"].rpartition("/")[2] not in written:
                 yield directive["name"]  # a name that the Python code has too is of a file that it writes
 
 
