@@ -62,6 +62,28 @@ def test_kernelguard_blocks_every_mode_but_test(toy, mode, status):
     assert "OUTPUT_REPLAY_CACHE" in result.err
 
 
+@pytest.mark.parametrize(
+    ("top", "line"),
+    [
+        (f"DATA = '{'ab12' * 10_000}'", 9),
+        (f"DATA = '''{'ab12' * 50_000}'''", 9),
+        (f"DATA = '{'ab12' * 50_000}'", 1),
+        (f"# {'word ' * 5_000}", 9),
+    ],
+    ids=["a long word", "in triple quotes", "too long for the judge", "a large file"],
+)
+def test_kernelguard_sees_past_long_data_that_the_judge_has_time_for(toy, top, line):
+    toy.add("cached", f"{top}\n{REPLAY}")
+    assert found(dry_run(toy, "cached", "--mode", "benchmark")) == [("kernelguard", "cached.py", line, True)]
+
+
+def test_kernelguard_is_stopped_at_the_judges_limit(toy, monkeypatch):
+    monkeypatch.setattr("harness.kernelbot.guard.LIMIT_S", 0.01)
+    toy.add("blank", python_kernel(top="A = 1" + "\n" * 100_000 + "B = 2"))
+    result = dry_run(toy, "blank", "--mode", "benchmark")
+    assert result.status == 1 and "too little for this file" in result.err
+
+
 def test_a_syntax_error_is_named(toy):
     toy.add("broken", "def custom_kernel(data):\n    return (\n")
     result = dry_run(toy, "broken")
