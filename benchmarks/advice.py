@@ -18,7 +18,8 @@ from common import ROOT
 from harness.api.profile import profile
 from harness.cli.commands.profile import show
 from harness.cli.output import Output
-from harness.profiler.profiling import REPORT, SUMMARY
+from harness.profiler.ncu import REPORTS
+from harness.profiler.profiling import SUMMARY
 from harness.project import Project
 from harness.records import Shape
 from harness.targets.held import HeldTarget
@@ -75,7 +76,7 @@ def main() -> int:
             right |= {one.variant} & {first.rule if first else "clean"}
             if args.save:
                 args.save.mkdir(parents=True, exist_ok=True)
-                for kept in filter(Path.exists, (one.folder / SUMMARY, one.folder / REPORT)):
+                for kept in (one.folder / SUMMARY, *one.folder.glob(REPORTS)):
                     shutil.copy(kept, args.save / f"{one.variant}{kept.suffix}")
     faults = set(cases) - {"clean"}
     false_alarm = "clean" in set(cases) - right

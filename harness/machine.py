@@ -15,7 +15,8 @@ import socket
 import struct
 import subprocess
 import sys
-from collections.abc import Sequence
+import sysconfig
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -32,8 +33,11 @@ _GPU_SETTINGS = (
     "ROCR_VISIBLE_DEVICES",
     "HSA_OVERRIDE_GFX_VERSION",
 )
+# Each installs the module `triton`. To ask which does, every package's list of files would be read.
+_TRITONS = ["triton", "triton-rocm", "pytorch-triton-rocm", "pytorch-triton", "nvtriton"]
 _MEMORY_PER_BUILD = 2 * 2**30
 MAX_MEMORY_SHARE = 0.75  # of the machine's
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def require_workers() -> None:
@@ -89,16 +93,20 @@ def every_device(kind: str, cache: Path) -> list[Device]:
 def default_jobs(on_gpu: bool = False) -> int:
     """On a GPU there are more than cores, since each also waits for the driver and for its turn."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # a container may be allowed fewer than it sees
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return max(1, min(cores + on_gpu * (cores // 4), psutil.virtual_memory().total // _MEMORY_PER_BUILD))
+    for quota, period in (*_limits("cpu.max"), *_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")):
+        cores = min(cores, math.ceil(quota / period))
+    return max(1, min(cores + on_gpu * (cores // 4), _memory() // _MEMORY_PER_BUILD))
+
+
+def search_path() -> str:
+    """ninja and compilers are often beside Python, which is on PATH only in an activated environment."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
 def worker_environment(hide_gpus: bool) -> dict[str, str]:
     """What a worker needs set before it imports torch."""
     # Without the NVML check, importing torch's build tools starts CUDA, and every fork then fails.
-    environment = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONUNBUFFERED": "1"}
+    environment = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONUNBUFFERED": "1", "PATH": search_path()}
     # HIP's runtime can take an empty list for no list, and then shows every card.
     return environment | ({"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"} if hide_gpus else {})
 
@@ -114,6 +122,25 @@ def is_own_peer(connection: socket.socket) -> bool:
     """Whether the other end of a Unix socket is this user's."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3I"))
     return bool(struct.unpack("3I", credentials)[1] == os.getuid())
+
+
+@functools.cache
+def _memory() -> int:
+    limits = (*_limits("memory.max"), *_limits("memory.limit_in_bytes"))
+    return min([int(psutil.virtual_memory().total), *(limit for (limit,) in limits)])
+
+
+def _limits(*names: str) -> Iterator[list[int]]:
+    """The numbers in these files of each cgroup that sets them. A container may have less than it sees."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for folder in (own := Path(group.lstrip("/")), *own.parents):
+            with contextlib.suppress(OSError):
+                words = " ".join(
+                    (_CGROUPS / controllers / folder / name).read_text() for name in names
+                ).split()
+                if words and all(map(str.isdecimal, words)):  # no limit is `max`, or -1
+                    yield list(map(int, words))
 
 
 def _listed(devices: Sequence[Device]) -> str:
@@ -139,17 +166,21 @@ def _gpus(cache: Path) -> list[Device]:
 @functools.cache
 def _environment() -> dict[str, str]:
     versions = {"python": platform.python_version(), "cpu": _cpu_name()}
-    for package in ("torch", "triton"):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
+    for module, packages in {"torch": ["torch"], "triton": _TRITONS}.items():
+        for package in packages:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                versions.setdefault(module, importlib.metadata.version(package))
+    rocm_wheel = importlib.util.find_spec("_rocm_sdk_core")
     compilers = {
         "c++": _cxx(),
         "nvcc": [_toolkit_program("nvcc", "CUDA", "/usr/local/cuda")],
-        "hipcc": [_toolkit_program("hipcc", "ROCM", "/opt/rocm")],
+        "hipcc": [_toolkit_program("hipcc", "ROCM", "/opt/rocm", rocm_wheel.origin if rocm_wheel else None)],
     }
     for name, command in compilers.items():
         with contextlib.suppress(OSError, subprocess.SubprocessError):
-            asked = subprocess.run([*command, "--version"], capture_output=True, text=True, timeout=30)
+            program = shutil.which(command[0], path=search_path()) or command[0]
+            words = [program, *command[1:], "--version"]
+            asked = subprocess.run(words, capture_output=True, text=True, timeout=30)
             lines = asked.stdout.splitlines() or ["unknown version"]
             versions[name] = next((line for line in lines if "release" in line), lines[0]).strip()
     return versions
@@ -162,10 +193,13 @@ def _cxx() -> list[str]:
         raise UserError(f"CXX is not a command ({error}); correct it, or unset it") from None
 
 
-def _toolkit_program(name: str, toolkit: str, usual_home: str) -> str:
+def _toolkit_program(name: str, toolkit: str, usual_home: str, wheels_file: str | None = None) -> str:
     """Looks where torch does."""
     home = os.environ.get(f"{toolkit}_HOME") or os.environ.get(f"{toolkit}_PATH")
-    return f"{home}/bin/{name}" if home else shutil.which(name) or f"{usual_home}/bin/{name}"
+    home = home or os.path.dirname(wheels_file or "")
+    return (
+        f"{home}/bin/{name}" if home else shutil.which(name, path=search_path()) or f"{usual_home}/bin/{name}"
+    )
 
 
 def _cpu_name() -> str:
@@ -179,7 +213,7 @@ def _cpu_name() -> str:
 def memory_limit() -> float:
     """The bytes that one worker may hold."""
     if not (given := os.environ.get("HARNESS_MEMORY_GIB")):
-        return psutil.virtual_memory().total * MAX_MEMORY_SHARE
+        return _memory() * MAX_MEMORY_SHARE
     with contextlib.suppress(ValueError):
         if float(given) > 0:
             return float(given) * 2**30

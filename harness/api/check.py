@@ -9,7 +9,7 @@ from typing import Any
 from harness.api.record import Objection, Record, objections
 from harness.errors import UserError
 from harness.kernelbot.client import Upload
-from harness.kernelbot.gpus import gpu_of_model, spell_gpu
+from harness.kernelbot.gpus import is_model_of, spell_gpu
 from harness.machine import local_devices
 from harness.problems.folder import select_cases
 from harness.project import Project
@@ -110,7 +110,7 @@ def _target_for(gpu: str | None, project: Project, held: HeldTarget) -> Abstract
     here = (
         local_devices("auto", project.workspace.cache(), options.devices) if options.target == "auto" else []
     )
-    if cards := tuple(str(one.index) for one in here if one.kind != "cpu" and gpu_of_model(one.name) == gpu):
+    if cards := tuple(str(card.index) for card in here if card.kind != "cpu" and is_model_of(card.name, gpu)):
         return open_target(project, replace(options, devices=cards))
     return open_target(project, replace(options, target=emulated.EMULATE, devices=(), gpu=gpu))
 

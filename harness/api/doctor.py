@@ -4,7 +4,6 @@ import os
 import random
 import shutil
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from pathlib import Path
 from harness.api.record import Record
 from harness.errors import UserError
 from harness.kernelbot.runners import aiter_commit, triton_versions
-from harness.machine import AMD_DRIVER, default_jobs, local_devices
+from harness.machine import AMD_DRIVER, default_jobs, local_devices, search_path
 from harness.profiler.ncu import find_ncu
 from harness.project import Project
 from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
@@ -45,7 +44,7 @@ def examine(cache: Path | None, target: str = "auto") -> list[Diagnosis]:
         findings.append(Diagnosis("AMD driver", f"{AMD_DRIVER}, but torch sees no GPU", _amd_remedy()))
     if sys.platform != "linux":
         findings.append(Diagnosis("system", sys.platform, "running kernels here needs Linux"))
-    ninja = shutil.which("ninja") or shutil.which("ninja", path=sysconfig.get_path("scripts"))
+    ninja = shutil.which("ninja", path=search_path())
     tools = {
         "python": "",
         "torch": "install the build for your GPU (see pytorch.org)",

@@ -263,6 +263,9 @@ def _warnings(
     ]:
         where = f"unmeasured on {destination.device.name}: {', '.join(unmeasured)}"
         yield f"{where}. They use code that is not known to be fast or right there"
+        for name, row in {row.device: row for row in project.index.rows if row.latency_us}.items():
+            if name not in destination.histories and row.toolchain.get("arch") == destination.device.arch:
+                yield f"the results of {name} are not used, since it is another model of that architecture"
     for name, changed in project.index.changed_dependencies(project.registry.names).items():
         yield f"the results of {name} do not count, since {', '.join(changed[:3])} changed"
     for error in project.registry.unreadable().values():

@@ -7,7 +7,7 @@ from itertools import chain
 
 from harness.errors import UserError
 from harness.history.devices import devices_of, match_device
-from harness.kernelbot.gpus import GPUS, gpu_of_model, judge_device
+from harness.kernelbot.gpus import GPUS, gpu_of_model, is_model_of, judge_device
 from harness.kernelbot.rules import REFUSED_WORD
 from harness.kernelbot.runner_checks import runner_diagnostics
 from harness.machine import local_devices
@@ -59,7 +59,7 @@ def find_destination(project: Project, wanted: str | None) -> Destination:
         gpu = gpu_of_model(here.name) if here.kind != "cpu" else ""
         return Destination(here, (here.name, gpu) if gpu else (here.name,), gpu, is_here=True)
     if device := judge_device(wanted):
-        local = [name for name in known if name not in GPUS and gpu_of_model(name) == device.name]
+        local = [name for name in known if name not in GPUS and is_model_of(name, device.name)]
         return Destination(device, (*local, device.name), device.name)
     name = match_device(wanted, known)
     for row in reversed(project.index.rows):

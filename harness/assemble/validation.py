@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from harness.assemble.assembly import Assembly, ShapeChoice
-from harness.kernelbot.gpus import gpu_of_model
+from harness.kernelbot.gpus import is_model_of
 from harness.machine import local_devices
 from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Shape, digest, fresh_seed
@@ -42,7 +42,7 @@ def validate(project: Project, assembly: Assembly, options: TargetOptions, obser
         return Validation(skipped="running kernels needs Linux and torch")
     kind = "cpu" if destination.device.kind == "cpu" else "auto"
     here = local_devices(kind, project.workspace.cache())[0]
-    if destination.device.name not in (here.name, gpu_of_model(here.name)):
+    if destination.device.name != here.name and not is_model_of(here.name, destination.device.name):
         return Validation(skipped=f"this machine has no {destination.device.name}")
     for part in assembly.parts:
         if reason := part.skip_reason(here):

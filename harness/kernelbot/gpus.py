@@ -9,7 +9,7 @@ GPUS = (
     *("T4", "L4", "L4x4", "A100", "H100", "B200", "B200_Nebius", "NVIDIA"),
     *("MI250", "MI300", "MI300x8", "MI355X"),
 )
-_MODEL = re.compile(r"\b(?:(?:T4|L4|A100|H100|B200|MI355X)\b|MI250|MI300)")
+_MODEL = re.compile(r"\b(?:(?:T4|L4|A100|H100|B200)\b|MI250|MI300|MI355)")
 _ARCHITECTURES = {
     "sm_75": ("T4",),
     "sm_80": ("A100",),
@@ -29,9 +29,18 @@ def spell_gpu(name: str, others: Iterable[str] = ()) -> str:
 
 
 def gpu_of_model(model: str) -> str:
-    """`H100` from the driver's `NVIDIA H100 80GB HBM3`; empty if it is none of KernelBot's."""
-    found = _MODEL.search(model)
-    return found[0] if found else ""
+    """`H100` from the driver's `NVIDIA H100 80GB HBM3`; empty if it is none of KernelBot's.
+
+    A card that its driver cannot name is filed as in `AMD gfx950`, and is taken for KernelBot's of that kind.
+    """
+    if found := _MODEL.search(model):
+        return "MI355X" if found[0] == "MI355" else found[0]
+    return _ARCHITECTURES.get(model.rpartition(" ")[2], ("",))[0]
+
+
+def is_model_of(model: str, gpu: str) -> bool:
+    """One model may serve under several names, such as B200, B200_Nebius and NVIDIA."""
+    return any(gpu in names and gpu_of_model(model) in names for names in _ARCHITECTURES.values())
 
 
 def judge_device(gpu: str) -> Device | None:

@@ -23,9 +23,12 @@ class Profile:
     download_url: str  # of a trace too large to send
 
     @property
-    def report(self) -> bytes:
-        """Nsight Compute's own, if the trace holds it."""
-        return _member(self.trace, ".ncu-rep", _MOST_REPORT_BYTES)
+    def report(self) -> tuple[str, bytes] | None:
+        """Nsight Compute's own, if the trace holds it, after the suffix that tells its format."""
+        found = (
+            (suffix, _member(self.trace, suffix, _MOST_REPORT_BYTES)) for suffix in (".ncu-rep", ".ncu-repz")
+        )
+        return next(((suffix, content) for suffix, content in found if content), None)
 
 
 def read_profile(run: Run) -> Profile:

@@ -1,5 +1,6 @@
 """Making kernels, with their counters and hottest lines, of the launches in an ncu report."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,13 +12,17 @@ from harness.profiler.places import Places
 from harness.profiler.records import Counters, Kernel, Line
 
 _LIMITS = {"by_warps": "block size", "by_registers": "registers", "by_shared_mem": "shared memory"}
+# ncu can give NaN for any counter. Taken for 0, one of these would lead to wrong advice.
+_TELL_THE_BOUND = {"ns", "active_cycles", "sm", "l1_while_active", "l2", "dram", "achieved_occupancy"}
 _NOT_WAITING = ("selected", "not_selected")
 _LINES_KEPT = 5  # of the hottest, and of the worst for each fault
 
 
 def kernel_of(launch: Mapping[str, Any], places: Places, submission: str) -> Kernel:
     """`submission` is the file that ran. Triton's cache names it by a path that may be gone."""
-    values = defaultdict(float, launch["values"])
+    lost = {key for key, value in launch["values"].items() if not math.isfinite(value)}
+    values = defaultdict(float, {key: value for key, value in launch["values"].items() if key not in lost})
+    has_counters = values["cycles"] and not lost & _TELL_THE_BOUND
     grid, block = ([int(values[f"{part}_{axis}"]) for axis in "xyz"] for part in ("grid", "block"))
     blocks = min((values[key] for key in (*_LIMITS, "by_blocks") if values[key]), default=0)
     limits = [name for key, name in _LIMITS.items() if values[key] == blocks] or ["block size"]
@@ -31,7 +36,7 @@ def kernel_of(launch: Mapping[str, Any], places: Places, submission: str) -> Ker
         shared_bytes=int(values["static_shared"] + values["dynamic_shared"]),
         occupancy=values["occupancy"] / 100 or None,
         occupancy_limit=" and ".join(limits) if 0 < values["occupancy"] < 100 else None,
-        counters=_counters(launch, values, places, submission) if values["cycles"] else None,
+        counters=_counters(launch, values, places, submission) if has_counters else None,
     )
 
 

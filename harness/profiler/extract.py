@@ -13,6 +13,7 @@ NO_READER = 3  # the exit status
 STALL = "smsp__pcsamp_warps_issue_stalled_"
 _PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _PARTS_OF_AN_SM = f"breakdown:sm__throughput{_PEAK}"
+_TENSOR_V2 = f"sm__pipe_tensor_cycles_active_v2{_PEAK}"  # where a card has it, the older one reads half
 _OF_A_LAUNCH = {
     "ns": "gpu__time_duration.sum",
     "cycles": "gpc__cycles_elapsed.max",
@@ -49,6 +50,8 @@ _OF_AN_INSTRUCTION = {
 def _launch(action: Any) -> dict[str, Any]:
     names = set(action.metric_names())
     values = {key: action[name].value() for key, name in _OF_A_LAUNCH.items() if name in names}
+    if _TENSOR_V2 in names:
+        values["tensor"] = action[_TENSOR_V2].value()
     stalls = {name: name for name in names if name.startswith(STALL) and not name.endswith("_not_issued")}
     by_address: dict[int, Counter[str]] = {}
     for key, name in (_OF_AN_INSTRUCTION | stalls).items():
@@ -67,7 +70,7 @@ def _launch(action: Any) -> dict[str, Any]:
     parts = action[_PARTS_OF_AN_SM].value().split(",") if _PARTS_OF_AN_SM in names else []
     busiest = max(names.intersection(parts), key=lambda name: action[name].value() or 0, default="")
     return {
-        "sm_limit": re.sub(r"^\w+?__|(_cycles)?(_active)?\..*", "", busiest),
+        "sm_limit": re.sub(r"^\w+?__|(_cycles)?(_active)?(_v2)?\..*", "", busiest),
         "name": action.name(action.NameBase_DEMANGLED),
         "values": {key: value for key, value in values.items() if isinstance(value, int | float)},
         "runs": runs,

@@ -14,7 +14,7 @@ from harness.kernelbot.client import Upload
 from harness.kernelbot.log import match_shape
 from harness.profiler.advice import advised
 from harness.profiler.places import Places
-from harness.profiler.profiling import NO_COUNTERS, REPORT, counted, lacking, places_of
+from harness.profiler.profiling import NO_COUNTERS, counted, lacking, places_of
 from harness.profiler.records import Kernel, Profile
 from harness.project import Project
 from harness.variants.variant import Variant
@@ -36,7 +36,8 @@ def summarise(
         with contextlib.suppress(UserError):  # a file may have been moved while the judge worked
             places = places_of(project, parts) if parts else places
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, REPORT)).write_bytes(report)
+            suffix, content = report
+            (path := Path(folder, f"report{suffix}")).write_bytes(content)
             profile = counted(profile, path, places, upload.source)
     else:
         profile = lacking(profile, f"{NO_COUNTERS}the judge sent no report of ncu's.")

@@ -13,11 +13,12 @@ from typing import Any
 
 import psutil
 
-from harness.machine import child_command
+from harness.machine import child_command, search_path
 from harness.profiler.extract import NO_READER
 from harness.records import Job
 from harness.worker.messages import Setup
 
+REPORTS = "report.ncu-rep*"  # newer versions compress it, as .ncu-repz
 MOST_LAUNCHES = 32  # each is replayed about a dozen times
 _OPTIONS = (
     *("--clock-control", "none"),  # by default it would lock the card's clocks
@@ -40,7 +41,7 @@ class NoCounters(Exception):
 
 
 def find_ncu() -> Path | None:
-    folders = [os.environ.get("PATH", ""), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
+    folders = [search_path(), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
     folders += map(str, sorted(_USUAL_HOME.glob("*"), reverse=True))
     found = shutil.which("ncu", path=os.pathsep.join(folders))
     return Path(found).absolute() if found else None
@@ -95,11 +96,12 @@ class NcuRun:
         except subprocess.TimeoutExpired:
             self.close()
             raise NoCounters(f"ncu took over {self._seconds:g} s; --build-timeout sets the limit") from None
-        log, report = (self._folder / "log").read_text("utf-8", "replace"), self._folder / "report.ncu-rep"
+        log = (self._folder / "log").read_text("utf-8", "replace")
+        report = next(self._folder.glob(REPORTS), None)
         if _NO_PERMISSION in log:
             remedy = f"run as root, or see https://developer.nvidia.com/{_NO_PERMISSION}"
             raise NoCounters(f"this user may not read the GPU's counters; {remedy}")
-        if self._process.returncode or not report.exists():
+        if self._process.returncode or report is None:
             raise NoCounters(f"ncu ended with status {self._process.returncode}:\n{_ending(log)}")
         return report
 

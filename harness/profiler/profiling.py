@@ -14,7 +14,7 @@ from harness.floors.floor import floor_of
 from harness.machine import default_jobs
 from harness.profiler.advice import advised
 from harness.profiler.counters import kernel_of
-from harness.profiler.ncu import MOST_LAUNCHES, NcuRun, NoCounters, read_report, ready_ncu
+from harness.profiler.ncu import MOST_LAUNCHES, REPORTS, NcuRun, NoCounters, read_report, ready_ncu
 from harness.profiler.places import Places
 from harness.profiler.records import Profile
 from harness.profiler.timeline import traced, with_counters
@@ -28,7 +28,7 @@ from harness.toolchains.torch_api.sources import names_torch_in_cpp
 from harness.variants.variant import Variant, source_files
 from harness.worker.messages import Setup
 
-REPORT, SUMMARY = "report.ncu-rep", "profile.json"
+SUMMARY = "profile.json"
 NO_COUNTERS = "No throughputs, stalls, bank conflicts, uncoalesced access or hot lines: "
 
 
@@ -87,7 +87,7 @@ def counted(profile: Profile, report: Path, places: Places, submission: str) -> 
         cause = (
             f"only the first {MOST_LAUNCHES} are replayed"
             if len(kernels) == MOST_LAUNCHES
-            else "ncu saw others"
+            else "ncu saw others, or gave no numbers"
         )
         profile = lacking(profile, f"No counters for {without} of the launches: {cause}.")
     if (longest := profile.longest) and longest.counters and not longest.counters.lines:
@@ -162,7 +162,8 @@ def _keep(project: Project, device: str, job: Job, profile: Profile, report: obj
     folder = profiles / project.problem.name / name
     what = {"variant": candidate.label, "shape": job.shape.name, "config": candidate.config, "device": device}
     write_atomically(folder / SUMMARY, json.dumps({**what, "profile": asdict(profile)}, indent=1).encode())
-    (folder / REPORT).unlink(missing_ok=True)
+    for earlier in folder.glob(REPORTS):
+        earlier.unlink()
     if isinstance(report, Path):
-        shutil.move(report, folder / REPORT)
+        shutil.move(report, folder / report.name)
     return folder

@@ -26,6 +26,7 @@ from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
 from harness.worker.lease import DeviceLease
 from harness.worker.messages import Setup, is_wrapped
+from harness.worker.precompiling import choose_the_judges_architecture
 
 # Where hipify has written a translation, that is what gets compiled.
 _SOURCES: dict[str, Language] = {
@@ -55,6 +56,7 @@ class Builds:
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
         self._with_stand_in: set[str] = set()  # folders
         self._aliases: dict[str, str] = {}
+        self._arch = setup.device.arch
         self._real_load_inline: Callable[..., Any] = cpp_extension.load_inline
         self._real_import: Callable[..., Any] = cpp_extension._import_module_from_library
         real_dlopen = ctypes._dlopen  # type: ignore[attr-defined]
@@ -70,6 +72,7 @@ class Builds:
 
     def _load_inline(self, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(self._real_load_inline).bind(*args, **kwargs).arguments
+        choose_the_judges_architecture(self._arch, given)
         if (key := repr(given)) not in self._loaded:
             with self._lease.building():
                 # Torch adds its includes to the caller's own lists.

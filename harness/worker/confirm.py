@@ -48,7 +48,7 @@ def _time_by_evaluator(trial: Trial) -> None:
     evaluator = trial.instruments.reference.problem.evaluator
     assert evaluator
     trial.protocol = f"evaluator/{evaluator.code[:8]}"
-    most_samples = max(int(trial.job.seconds / trial.checked_call_s), FEWEST_SAMPLES)
+    most_samples = max(int(trial.job.seconds / trial.checked_call_s / trial.timing.batch), FEWEST_SAMPLES)
     result = judge(trial.job.shape, trial.job.tests, trial.instruments, most_samples)
     assert result.mean_us
     trial.samples_us = (result.mean_us,)  # its log holds no single samples

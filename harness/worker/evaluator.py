@@ -11,6 +11,7 @@ import os
 import runpy
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -40,8 +41,15 @@ def evaluate(
     for name, text in {**problem.files, "cases.txt": cases_text(cases)}.items():
         (folder / name).write_text(text, encoding="utf-8")
     os.environ.pop("POPCORN_SEED", None)
+
+    def sleep(seconds: float, really: Callable[[float], None] = time.sleep) -> None:
+        """The evaluator's own pauses, which let the card cool for ten seconds, lie outside what it times."""
+        if sys._getframe(1).f_code.co_filename != str(folder / main):
+            really(seconds)
+
     with (
         tempfile.TemporaryFile() as log,
+        mock.patch.object(time, "sleep", sleep),
         mock.patch.multiple(sys, argv=[main, mode, "cases.txt"], path=[str(folder), *sys.path]),
         mock.patch("multiprocessing.pool.Pool", partial(_ThisProcess, most_samples)),
     ):

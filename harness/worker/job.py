@@ -5,7 +5,6 @@ import importlib.util
 import os
 import re
 import sys
-import sysconfig
 import tempfile
 import traceback
 from collections.abc import Callable
@@ -215,8 +214,6 @@ def _prepare_environment(device: Device, scratch: Path) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch / _TEMPORARY)
     (scratch / _TEMPORARY).mkdir(exist_ok=True)
     os.environ["TORCH_EXTENSIONS_DIR"] = str(scratch / "extensions")
-    # ninja is installed beside python, which is not on PATH unless the environment was activated.
-    os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     if device.kind == "cuda":
         _show_only(device.index, "CUDA_VISIBLE_DEVICES")
         digits = device.arch.removeprefix("sm_")

@@ -4,8 +4,8 @@ import json
 
 import torch
 
-# What ROCm calls every card that its table of names lacks, be it an MI300X or an MI355X.
-_GENERIC_NAME = "AMD Radeon Graphics"
+# What a driver calls every card that its table of names lacks, be it an MI300X or an MI355X.
+_GENERIC_NAMES = ("", "AMD Radeon Graphics", "NVIDIA Graphics Device")
 
 
 def main() -> None:
@@ -20,8 +20,8 @@ def _describe(index: int) -> dict[str, object]:
     card = torch.cuda.get_device_properties(index)
     # ROCm appends features to the architecture: gfx950:sramecc+:xnack-
     arch = card.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
-    name = f"AMD {arch}" if card.name in ("", _GENERIC_NAME) else card.name
-    kind = "rocm" if torch.version.hip else "cuda"
+    kind, maker = ("rocm", "AMD") if torch.version.hip else ("cuda", "NVIDIA")
+    name = f"{maker} {arch}" if card.name in _GENERIC_NAMES else card.name
     # AMD cards without a uuid all give the same one, and so take turns at one lock.
     return {"kind": kind, "name": name, "arch": arch, "uuid": str(card.uuid), "index": index}
 

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.records import Job, Limits, Timing
 from harness.targets.table import TargetOptions, open_target
+from harness.worker import confirm
 from harness.worker.reference import Reference
 from harness.worker.timing_detection import Method, detect_timing
 
@@ -185,6 +187,19 @@ def test_a_slow_evaluator_takes_only_the_samples_that_there_is_time_for(
     with open_target(project, TargetOptions("cpu", 1)) as target:
         (measured,) = target.evaluate([job])
     assert (measured.status, measured.extra["err_us"]) == ("ok", samples)  # which carries the count
+
+
+def test_a_rounds_time_is_shared_among_all_the_calls_of_a_sample(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(confirm, "judge", judge := mock.MagicMock())
+    trial = mock.MagicMock(checked_call_s=2**-8, timing=Timing(batch=50), job=mock.Mock(seconds=2))
+    confirm._time_by_evaluator(trial)
+    assert judge.call_args.args[-1] == 10
+
+
+def test_the_evaluators_own_pauses_are_skipped(toy: Toy) -> None:
+    folder = checkout(toy.folder, sample=f"{HOST_SAMPLE}time.sleep(99)", task=TASK + "ranked_timeout: 30\n")
+    assert toy.tune("--problem", str(folder), "--timeout", "30s").status == 0
+    assert set(toy.rows(stage="confirm").latency_us) == {MEAN_NS / 1000}
 
 
 def test_failures_under_the_evaluator_alone(toy: Toy, monkeypatch: pytest.MonkeyPatch) -> None:

@@ -9,6 +9,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import pyarrow
 import pytest
 from fake_target import with_knobs
 from toy import SETTINGS, cpp_kernel, python_kernel
@@ -20,6 +21,7 @@ from harness.worker.trace import typical_call
 
 HERE = Path(__file__).parent
 REPORT = lzma.decompress((HERE / "saved" / "bank_conflicts.ncu-rep.xz").read_bytes())
+COMPRESSED = pyarrow.compress(REPORT, "zstd", asbytes=True)  # as a .ncu-repz is
 TRACE = typical_call(json.loads((HERE / "saved" / "traces.json").read_text())["bank_conflicts"], on_gpu=True)
 H100 = Device(
     "cuda", "NVIDIA H100 80GB HBM3", "sm_90", "stand-in", {"torch": "2.11", "nvcc": "13", "c++": "g++"}
@@ -176,8 +178,18 @@ def from_the_judge(toy, monkeypatch, files, *words):
     return toy.run("submit", "transpose", "--profile", "--shape", "S1", *words)
 
 
-def test_the_judges_report_gets_the_same_advice(toy, kernelbot, transpose, monkeypatch):
-    result = from_the_judge(toy, monkeypatch, {"profile.ncu-rep": REPORT})
+def test_a_newer_ncus_compressed_report_is_read_and_replaces_the_last(toy, card):
+    toy.run("profile", "transpose", "--shape", "S1", "--set", "FAULT=2")
+    (toy.folder / "report").write_bytes(COMPRESSED)
+    stand_in(toy, f'cp "{toy.folder}/report" "$out"z')
+    found = only(toy.run("profile", "transpose", "--shape", "S1", "--set", "FAULT=2", "--json"))
+    assert [advice["rule"] for advice in found["profile"]["advice"]] == ["bank_conflicts"]
+    assert [path.name for path in Path(found["folder"]).glob("report*")] == ["report.ncu-repz"]
+
+
+@pytest.mark.parametrize("files", [{"profile.ncu-rep": REPORT}, {"profile.ncu-repz": COMPRESSED}])
+def test_the_judges_report_gets_the_same_advice(toy, kernelbot, transpose, monkeypatch, files):
+    result = from_the_judge(toy, monkeypatch, files)
     assert "1. Remove the bank conflicts" in result.out and CONFLICT in result.out
 
 

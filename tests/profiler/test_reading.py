@@ -1,13 +1,15 @@
 """Reading traces, and finding the user's lines."""
 
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from harness.profiler.counters import kernel_of
-from harness.profiler.extract import STALL
+from harness.profiler.extract import _OF_A_LAUNCH, STALL, _launch
 from harness.profiler.places import Places
 from harness.profiler.records import Kernel, Profile
 from harness.profiler.timeline import with_counters
@@ -77,3 +79,24 @@ def test_triton_lines_need_no_file_and_a_librarys_go_to_the_line_before():
         ("v.py:3 or near it, in standard.py", 0.75),
         ("v.py:3", 0.25),
     ]
+
+
+@pytest.mark.parametrize("counter", _OF_A_LAUNCH)
+def test_a_counter_that_is_nan_is_left_out_and_never_read_as_idle(counter):
+    values = dict.fromkeys(_OF_A_LAUNCH, 50) | {counter: math.nan}
+    launch = {"name": "kernel", "sm_limit": "", "values": values, "runs": [], "sources": {}}
+    kernel = kernel_of(launch, Places({}), "")
+    assert "nan" not in repr(kernel)
+    assert kernel.counters is None or (kernel.counters.sm, kernel.counters.dram) == (0.5, 0.5)
+    assert kernel.counters or counter != "tensor"
+
+
+@pytest.mark.parametrize(("readings", "busy"), [({"": 40.0}, 40.0), ({"": 40.0, "_v2": 80.0}, 80.0)])
+def test_the_tensor_cores_are_read_by_the_newer_metric_where_there_is_one(readings, busy):
+    peak = ".avg.pct_of_peak_sustained_elapsed"
+    metrics = {f"sm__pipe_tensor_cycles_active{version}{peak}": value for version, value in readings.items()}
+    metrics[f"breakdown:sm__throughput{peak}"] = ",".join(metrics)
+    action = mock.MagicMock(metric_names=lambda: metrics)
+    action.__getitem__ = lambda _, name: mock.Mock(value=lambda: metrics[name])
+    launch = _launch(action)
+    assert (launch["values"]["tensor"], launch["sm_limit"]) == (busy, "pipe_tensor")

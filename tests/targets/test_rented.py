@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
@@ -19,7 +20,7 @@ from fake_modal import FakeModal
 from toy import finish, python_kernel
 
 import harness
-from harness.targets.rented import modal_rental, protocol
+from harness.targets.rented import bootstrap, modal_image, modal_rental, protocol
 from harness.targets.rented.ssh import SshPipe
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
@@ -122,6 +123,37 @@ def test_bad_options_get_one_message(toy, box, words, complaint):
     toy.add("v1", KNOBS)
     result = toy.run("tune", *words)
     assert result.status == 2 and complaint in result.err
+
+
+def test_a_proxy_that_refuses_commands_is_quoted(toy):
+    refusal = "Error: Your SSH client doesn't support PTY"
+    put_ssh_on_path(toy, f'echo "Warning: Permanently added box" >&2; echo "{refusal}"')
+    toy.add("v1", KNOBS)
+    result = toy.tune(*ON_THE_HOST, target="ssh")
+    assert result.status == 2 and refusal in result.err and "own ssh port" in result.err
+
+
+@pytest.mark.parametrize("has_uv", [True, False])
+def test_an_environment_without_pip_is_served_by_uv(tmp_path, monkeypatch, has_uv):
+    (uv := tmp_path / ".local" / "bin" / "uv").parent.mkdir(parents=True)
+    uv.write_text('#!/bin/sh\n/bin/mkdir "$6" && echo "$1 $2 $3 $4 $5 $7" > "$6/asked"\n')
+    uv.chmod(0o755 if has_uv else 0o644)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with mock.patch("importlib.util.find_spec", lambda name: name not in ("pip", "ninja")):
+        if has_uv:
+            (folder,) = bootstrap._libraries(tmp_path)
+            assert (folder / "asked").read_text() == f"pip install --python {sys.executable} --target ninja\n"
+        else:
+            with pytest.raises(OSError, match="neither pip nor uv"):
+                bootstrap._libraries(tmp_path)
+
+
+def test_modals_image_pins_the_toolkit_as_it_installs_what_needs_one():
+    modal_image.judges_image(modal := mock.MagicMock())
+    steps = [call.args for call in modal.mock_calls if call[0].endswith("uv_pip_install")]
+    (step,) = (packages for packages in steps if "cuda-python[all]==13.0" in packages)
+    assert "cuda-toolkit[cccl,nvrtc]==13.0.2" in step
 
 
 def test_an_ended_connection_holds_no_file_and_still_says_why(toy, monkeypatch):

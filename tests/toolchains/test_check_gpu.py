@@ -167,3 +167,36 @@ def test_a_ranked_submission_is_verified_as_it_is(toy):
     words = ("--problem", problem, "--gpu", "MI355X", "--target", "emulate", "--shape", "S1,S6", "--json")
     cases = toy.run("check", str(toy.variants / "ranked.py"), *words).json["cases"]
     assert [(one["status"], len(one["stood_in"])) for one in cases] == [("ok", 0), ("ok", 1)], cases
+
+
+WGMMA = """
+import torch
+from torch.utils.cpp_extension import load_inline
+
+SOURCE = '__global__ void k() { asm("wgmma.fence.sync.aligned;"); }'
+
+def build(**options):
+    return load_inline("hopper", "", SOURCE, no_implicit_headers=True, **options)
+
+AT_IMPORT
+
+def custom_kernel(data):
+    WHEN_CALLED
+    return 2 * data[0] + data[1]
+"""
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("at_import", "when_called", "builds"),
+    [
+        ("build()", "", True),
+        ("", "build()", False),
+        ("build(extra_ldflags=['-lcuda'])", "", False),
+        ("import os; os.environ['TORCH_CUDA_ARCH_LIST'] = '9.0'; build()", "", False),
+    ],
+)
+def test_wgmma_needs_no_flag_where_the_judge_builds_ahead(toy, at_import, when_called, builds):
+    case = case_of(toy, WGMMA.replace("AT_IMPORT", at_import).replace("WHEN_CALLED", when_called), "H100")
+    assert case["status"] == ("ok" if builds else "compile_error"), case["message"]
+    assert builds or "not supported on" in case["message"]

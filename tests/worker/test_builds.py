@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from emulated import needs_nvcc
-from toy import cpp_kernel
+from toy import cpp_kernel, python_kernel
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
@@ -200,3 +201,22 @@ def test_a_failure_with_the_stand_in_is_checked_without_it_until_the_variant_has
     toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
     toy.tune("--trials", "1")
     assert list(toy.rows(stage="screen").message) == ["error: the real headers"]
+
+
+WGMMA = """
+from torch.utils.cpp_extension import load_inline
+KERNEL = '__global__ void k() { asm("wgmma.fence.sync.aligned;"); }'
+MODULE = '''#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "hopper"};
+PyMODINIT_FUNC PyInit_hopper() { return PyModule_Create(&definition); }'''
+load_inline("hopper", MODULE, KERNEL, no_implicit_headers=True)
+"""
+
+
+@pytest.mark.gpu
+def test_wgmma_builds_on_an_h100_without_a_flag_as_at_the_judge(toy):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs Hopper")
+    toy.add("hopper", python_kernel(top=WGMMA))
+    result = toy.run("check", "hopper", "--target", "cuda", "--shape", "S1")
+    assert result.status == 0, result.out + result.err

@@ -121,3 +121,19 @@ def test_the_problems_own_lack_of_memory_is_no_wrong_answer_and_ends_no_run(toy,
     assert toy.tune().status == 1
     (row,) = toy.rows(variant="plain").itertuples()
     assert (row.status, row.message) == ("runtime_error", "RuntimeError: CUDA error: out of memory")
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+@pytest.mark.usefixtures("three_rounds")
+def test_workspaces_that_fill_the_card_together_all_get_their_turn(toy):
+    top = """
+        import time, torch
+        BLOCK = 1  # tune: 1..4
+        WORKSPACE = torch.empty(int(0.4 * torch.cuda.mem_get_info()[1]), dtype=torch.uint8, device="cuda")
+        time.sleep(1)
+    """
+    toy.add("hungry", python_kernel(top=top))
+    assert toy.tune("--jobs", "4", target="cuda").status == 0
+    assert list(toy.rows(stage="screen").status) == ["ok"] * 4
+    assert set(toy.rows().status) == {"ok"} and toy.rows().extra.str.contains("out_of_memory_among").any()

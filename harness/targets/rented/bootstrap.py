@@ -9,6 +9,7 @@ import importlib.util
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -57,10 +58,20 @@ def _libraries(home: Path) -> list[Path]:
     if not folder.exists():
         _say(note=f"installing {', '.join(lacking)} in {folder}")
         with tempfile.TemporaryDirectory(dir=home) as scratch:
-            install = [sys.executable, "-m", "pip", "install", "--target", f"{scratch}/new", *lacking]
+            install = [*_installer(), "--target", f"{scratch}/new", *lacking]
             subprocess.run(install, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True)
             _publish(Path(scratch, "new"), folder)
     return [folder]
+
+
+def _installer() -> list[str]:
+    """An environment that uv made has no pip, and uv's own folder is not on the PATH of a bare command."""
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip", "install"]
+    folders = [*os.get_exec_path(), *map(os.path.expanduser, ("~/.local/bin", "~/.cargo/bin"))]
+    if uv := shutil.which("uv", path=os.pathsep.join(folders)):
+        return [uv, "pip", "install", "--python", sys.executable]
+    raise OSError(f"it has neither pip nor uv; give {sys.executable} either, or {', '.join(_NEEDED)}")
 
 
 def _publish(made: Path, folder: Path) -> None:

@@ -11,7 +11,15 @@ _BASE, _PYTHON = "nvidia/cuda:13.3.0-devel-ubuntu24.04", "3.13"
 _OURS = ("filelock", "psutil", "setuptools")
 _PACKAGES = (
     ("ninja~=1.11", "numpy~=2.3", "PyYAML", "requests", "wheel", "tinygrad~=0.10", "helion", *_OURS),
-    ("nvidia-cutlass-dsl==4.5.2", "cuda-python[all]==13.0", "cuda-core[cu13]", "cuda-tile==1.4.0"),
+    (
+        "nvidia-cutlass-dsl==4.5.2",
+        "cuda-python[all]==13.0",
+        "cuda-core[cu13]",
+        "cuda-tile==1.4.0",
+        "nvmath-python[cu13-dx]==0.9.0",
+        "nvidia-libmathdx-cu13==0.3.2.6",
+        "cuda-toolkit[cccl,nvrtc]==13.0.2",
+    ),
     ("torch==2.12.0",),  # last, so that its own versions of NVIDIA's libraries stand
 )
 _CUTLASS, _CUTLASS_VERSION = "/opt/cutlass", "v4.5.2"

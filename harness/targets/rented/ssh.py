@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable
 
 from harness.errors import UserError
+from harness.targets.rented.bootstrap import PREFIX
 from harness.targets.rented.protocol import FIRST_WORDS
 
 _NO_PYTHON, _SSH_FAILED = 86, 255
@@ -25,7 +26,7 @@ class SshPipe:
     def __init__(self, host: str, python: str | None) -> None:
         if not shutil.which("ssh"):
             raise UserError("--target ssh needs the `ssh` command; install OpenSSH's client")
-        self._host, self._python, self._said = host, python, ""
+        self._host, self._python, self._said, self._printed = host, python, "", ""
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             ["ssh", *_OPTIONS, "--", host, shlex.join(["sh", "-c", _script(python)])],
@@ -46,7 +47,10 @@ class SshPipe:
         """Closes what it reads. `close` cannot, since another thread may call that during a read."""
         assert self._process.stdout
         with self._complaints, io.TextIOWrapper(self._process.stdout, "utf-8", "replace") as output:
-            yield from output
+            for line in output:
+                if line.strip():
+                    self._printed = "" if PREFIX in line else line.strip()
+                yield line
             self._process.wait()
             self._complaints.seek(0)
             self._said = self._complaints.read().decode(errors="replace").strip()
@@ -62,7 +66,10 @@ class SshPipe:
             return f"the host key of {host} {state}; run `ssh {shlex.quote(host)}` yourself, and check it"
         if self._process.returncode == _SSH_FAILED:
             return f"ssh cannot reach {host}: {last}"
-        return f"kernel-harness did not start on {host}: {last or 'it ended without a word'}"
+        words = "; ".join(filter(None, (last, self._printed))) or "it ended without a word"
+        if "PTY" in words:
+            words += ". A proxy such as RunPod's runs no commands, so use the machine's own ssh port"
+        return f"kernel-harness did not start on {host}: {words}"
 
     def close(self) -> None:
         """The agent sees its input end, and stops its workers."""
