@@ -11,7 +11,7 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -124,7 +124,7 @@ class RedZones(TorchDispatchMode):
     def _padded(self, function: Any, seen: set[int], tensor: Tensor) -> Tensor:
         if not _is_plain(tensor) or tensor.device.type != self._device_type or not tensor.numel():
             return tensor
-        if (old := tensor.untyped_storage()).data_ptr() in seen:
+        if (old := tensor.untyped_storage()).data_ptr() in seen or old.nbytes() > self._most_bytes:
             return tensor
         storage = self.allocate(tensor, f"a tensor made by `{function.overloadpacket.__name__}`")
         if function.overloadpacket in _EMPTIES:
@@ -132,6 +132,11 @@ class RedZones(TorchDispatchMode):
         else:
             as_bytes(storage).copy_(as_bytes(old))
         return view_like(tensor, storage)
+
+    @cached_property
+    def _most_bytes(self) -> int:
+        """A tensor is made twice to get its zones, which must not be why the card's memory runs out."""
+        return torch.cuda.mem_get_info()[1] // 4 if self._device_type == "cuda" else sys.maxsize
 
     def _set_aside_the_dead(self) -> None:
         """Checking would wait for the GPU, and so hide work that the kernel fails to wait for."""

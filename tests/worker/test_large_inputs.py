@@ -15,6 +15,7 @@ from harness.worker.backend import within_its_share
 from harness.worker.device_lock import open_lock
 from harness.worker.lease import DeviceLease
 from harness.worker.messages import Setup
+from harness.worker.redzones import RedZones
 
 GIB = 2**30
 SPELLINGS = [
@@ -82,6 +83,15 @@ def test_a_worker_that_compiles_keeps_the_card_unless_others_fit(toy, monkeypatc
             was_free = False
         os.close(other)
     assert was_free == lets_go
+
+
+def test_a_tensor_that_fills_much_of_the_card_is_not_made_again_between_red_zones(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 4000))
+    zones = RedZones("cpu")
+    zones._most_bytes = RedZones("cuda")._most_bytes
+    with zones.watching():
+        made = [torch.zeros(size, dtype=torch.uint8) for size in (1000, 1001)]
+    assert [tensor.untyped_storage().resizable() for tensor in made] == [False, True]
 
 
 # A lock stands for all of the memory. The first to have it keeps it until a second has been refused.
