@@ -11,14 +11,14 @@ from harness.records import Status
 Kind = Literal["passed", "failed", "error", "status", "result", "note"]
 NOTHING = ("", "-", "\u2013", "\u2014", "n/a", "na", "null", "none", "?")
 _HEADINGS: dict[Kind, str] = {
+    "status": r"^(?!exit|return).*\b(?:status|verdict)\b|^(?:p f|(?:pass|ok)\w* (?:or )?fail\w*)$",
     "failed": r"\b(?:fail(?:s|ed|ures?)?|wrong|incorrect|invalid|broken|crash(?:e[sd])?|mismatch(?:e[sd])?)\b"
     r"|^(?:has |is |n |num )?(?:errors|nans?|(?:exit|return) ?(?:code|status)|rc)$",
     "error": r"^(?:has |max |abs |rel )*(?:err|error|exception)(?: message| msg)?$",
-    "passed": r"\b(?:correct(?:ness)?|pass(?:e[sd]|ing)?|ok|valid(?:ated)?|verified|succe(?:ss|ssful|eded)"
-    r"|works|match(?:e[sd])?|allclose|accurate)\b|^[✓✔✅]",
-    "status": r"\b(?:status|verdict)\b",
+    "passed": r"\b(?:correct(?:ness)?|pass(?:ed|ing|es \w+)?|ok|valid(?:ated)?|verified|succe(?:ss|ssful|eded)"
+    r"|works|sane|right|match(?:e[sd])?|allclose|accurate)\b|^[✓✔✅]",
     "result": r"\b(?:results?|outcome|state|test(?:s|ed)?|check(?:s|ed)?|accuracy|numerics|validation"
-    r"|verification|stability|compile[sd])\b",
+    r"|verification|stability|passes|compile[sd])\b",
 }
 _FAILURES: dict[Status, str] = {  # of several, the first is the cause
     "wrong": r"wrong|incorrect|inaccurate|mismatch(?:e[sd])?|nans?",
@@ -29,7 +29,9 @@ _FAILURES: dict[Status, str] = {  # of several, the first is the cause
 }
 _ANY_FAILURE = r"fail\w*|invalid|broken?|buggy|garbage|disqualified|hacked"
 _FAILURE = re.compile(rf"\b(?:{'|'.join(_FAILURES.values())}|{_ANY_FAILURE})\b")
-_SUSPECT = re.compile(rf"{_FAILURE.pattern}|\b(?:bugs?|flaky|unstable|diverge[sd]|races?|racy)\b|\werror\b")
+_SUSPECT = re.compile(
+    rf"{_FAILURE.pattern}|\b(?:bugs?|flaky|unstable|diverge[sd]|races?|racy|do not use)\b|\werror\b"
+)
 _PASS = r"(?:ok(?:ay)?|pass\w*|succe\w+|correct|valid(?:ated)?|verified|accurate|match(?:e[sd])?|work\w*)"
 # These say what became of an experiment, and nothing against its answers.
 _HARMLESS = re.compile(
@@ -45,14 +47,15 @@ _REWORDINGS = (
     (r"[✓✔✅☑🟢👍]|:\w*check_mark:", ", ok ,"),
     (r"⚠|:warning:", ", flaky ,"),
     (r"_", " "),
+    (r"\berr(?:or)?[ :=<~]{0,3}\d+[.e]-?\d", "0"),
     (rf"\b(?:no|0|zero|without|never) {_FAILURE.pattern}|\b(?:max|abs|rel|std|mean)\w* err(?:or)?\b", ""),
     (
         rf"\b(?:did|does|do|is|could|ca|wo)?(?: ?not|n['\u2019]t|never) (?:{_PASS}|(?=compile|build))",
         " failed ",
     ),
 )
-_COUNT = re.compile(r"\b(pass\w{0,3}:? \(?)?(\d{1,6}) ?(?:/|of) ?(\d{1,6})\b((?: \w+)? pass)?")
-_YES, _NO = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
+_COUNT = re.compile(r"\b(pass\w{0,3}:? \(?)?(\d{1,6}) ?(?:/|of) ?(\d{1,6})\b((?: \w+)? pass| tests)?")
+_YES, _NO = ("yes", "y", "true", "t", "p"), ("no", "n", "false", "f")
 
 
 def kind_of(heading: str) -> Kind:
@@ -98,6 +101,8 @@ def _read(text: str, kind: Kind, has_times: bool) -> Status | Literal["doubt"] |
         return "doubt"
     if kind != "note" and text in (*_YES, *_NO):
         return "ok" if (text in _YES) != (kind in ("failed", "error")) else "wrong"
+    if kind == "result" and text in ("x", "0", "ng", "nok", "ko", "bad"):
+        return "doubt"
     if number := re.fullmatch(r"(-?\d*[.,]?\d+(?:e[-+]?\d+)?) ?(%?)", text if len(text) < 50 else ""):
         value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
         if kind == "failed":
@@ -116,8 +121,11 @@ def _read_words(text: str, kind: Kind) -> Status | Literal["doubt"] | None:
     text = _COUNT.sub(counted, text)
     for pattern, plain in _REWORDINGS:
         text = re.sub(pattern, plain, text)
-    if ", cross ," in text:  # elsewhere it may stand for a feature that is off, or an idea that was dropped
-        text = text.replace(", cross ,", ", flaky ," if kind in ("note", "failed") else ", failed ,")
+    # Elsewhere a cross may stand for a feature that is off, or an idea that was dropped.
+    is_alone = not re.search(r"\w", _FILLER.sub("", text.replace(", cross ,", "")))
+    means_failure = kind == "passed" or (kind in ("status", "result") and is_alone)
+    cross = ", failed ," if means_failure else "," if _HARMLESS.search(text) else ", flaky ,"
+    text = text.replace(", cross ,", cross)
     for clause in re.split(r"[.,;:!()\[\]\u2013\u2014]| - ", text):
         rest = re.sub(_PASS, "", _FILLER.sub("", _FAILURE.sub("", clause)))
         if _FAILURE.search(clause) and not re.search(r"\w", rest):
