@@ -15,8 +15,8 @@ _HEADINGS: dict[Kind, str] = {
     "failed": r"\b(?:fail(?:s|ed|ures?)?|wrong|incorrect|invalid|broken|crash(?:e[sd])?|mismatch(?:e[sd])?)\b"
     r"|^(?:has |is |n |num )?(?:errors|nans?|(?:exit|return) ?(?:code|status)|rc)$",
     "error": r"^(?:has |max |abs |rel )*(?:err|error|exception)(?: message| msg)?$",
-    "passed": r"\b(?:correct(?:ness)?|pass(?:ed|ing|es \w+)?|ok|valid(?:ated)?|verified|succe(?:ss|ssful|eded)"
-    r"|works|sane|right|match(?:e[sd])?|allclose|accurate)\b|^[✓✔✅]",
+    "passed": r"\b(?:correct(?:ness)?|pass(?:ed|ing|es \w+)?|ok|valid(?:ated)?|verified"
+    r"|succe(?:ss|ssful|eded)|works|sane|right|match(?:e[sd])?|allclose|accurate)\b|^[✓✔✅]",
     "result": r"\b(?:results?|outcome|state|test(?:s|ed)?|check(?:s|ed)?|accuracy|numerics|validation"
     r"|verification|stability|passes|compile[sd])\b",
 }
