@@ -1,6 +1,7 @@
 """A row of the store, and the one Arrow schema that every file has."""
 
 import json
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +16,12 @@ from harness.records import Arguments, Candidate, Config, Stage, Status, canonic
 FORMAT_VERSION = 1
 EPOCH = datetime.fromtimestamp(0, UTC)
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
+# What earlier releases stored when the build cache was deleted or damaged under a build.
+_LOST_BUILD = re.compile(
+    r"\b(?:main|cuda\.cuda|hip\.cuda)\.o: (?:No such file|file not recognized)|"
+    r"/candidate/tmp\w+/\w+\.so: (?:cannot open shared|file too short|invalid ELF)|"
+    r"No such file or directory: '.*/builds/[0-9a-f]{16}\."
+)
 
 
 class Row(NamedTuple):
@@ -88,8 +95,8 @@ class Row(NamedTuple):
 
     @property
     def ran_short(self) -> bool:
-        """It lacked time or memory, which says nothing against the code."""
-        return self.status == "timeout" or self.lacked_memory
+        """It lacked time, memory or its cached build, which says nothing against the code."""
+        return self.status == "timeout" or self.lacked_memory or bool(_LOST_BUILD.search(self.message))
 
     @property
     def lacked_memory(self) -> bool:

@@ -1,9 +1,10 @@
 """Runs the commands of a ninja file, keeping each object and library under a hash of what made it.
 
-A pybind binding that no knob touches is thus compiled once. An entry counts only when its
-manifest exists, which is written last, and its lock dies with its holder: a kill spoils nothing.
+A pybind binding that no knob touches is thus compiled once. An entry counts only if it matches its manifest,
+and a build works on copies of its own. So a cache that is deleted, full or damaged costs only time.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -19,6 +20,7 @@ from pathlib import Path
 from torch.utils.cpp_extension import TORCH_LIB_PATH
 
 from harness.disk_cache import mark_used, prune_builds
+from harness.errors import UserError
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
 
@@ -66,20 +68,16 @@ class CompilerCache:
             command += f" -MD -MF {shlex.quote(step['output'])}.d"
         output = directory / step["output"]
         entry = self._folder / (self._key(command.replace(str(directory), "."), inputs) + output.suffix)
-        manifest = entry.with_suffix(".json")
         with lock_cache_entry(entry):
             mark_used(entry)
             output.unlink(missing_ok=True)
-            if not _is_current(manifest):
+            if (read := _restore(entry, output)) is None:
                 started = time.monotonic()
                 read = self._run(command, directory, output)
                 if output.suffix == ".o" and _INCLUDES_TORCH.search(inputs[0].read_bytes()):
                     self.torch_header_s = max(self.torch_header_s, time.monotonic() - started)
-                write_atomically(entry, output.read_bytes())
-                write_atomically(manifest, json.dumps(_stamps([*read, str(entry)])).encode())
-                output.unlink()
-            self.files_read.update(json.loads(manifest.read_bytes()))
-        output.symlink_to(entry)
+                _store(entry, output.read_bytes(), read)
+        self.files_read.update(read)
 
     def _key(self, command: str, inputs: list[Path]) -> str:
         settings = {name: value for name, value in os.environ.items() if _COMPILER_SETTINGS.fullmatch(name)}
@@ -121,12 +119,21 @@ def _stamps(paths: Iterable[str]) -> dict[str, list[int] | None]:
     return stamps
 
 
-def _is_current(manifest: Path) -> bool:
-    try:
-        stamps = json.loads(manifest.read_bytes())
-    except (OSError, ValueError):
-        return False
-    return bool(stamps == _stamps(stamps))
+def _store(entry: Path, content: bytes, read: list[str]) -> None:
+    manifest = {"sha256": hashlib.sha256(content).hexdigest(), "read": _stamps(read)}
+    with contextlib.suppress(UserError):
+        write_atomically(entry, content)
+        write_atomically(entry.with_suffix(".json"), json.dumps(manifest).encode())
+
+
+def _restore(entry: Path, output: Path) -> list[str] | None:
+    """Copies a sound and current entry. Returns the files that it was made from."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        manifest, content = json.loads(entry.with_suffix(".json").read_bytes()), entry.read_bytes()
+        if manifest == {"sha256": hashlib.sha256(content).hexdigest(), "read": _stamps(manifest["read"])}:
+            output.write_bytes(content)
+            return list(manifest["read"])
+    return None
 
 
 def _from_first_error(log: str) -> str:
