@@ -209,6 +209,18 @@ def test_a_source_that_does_not_compile_fails_wherever_it_is_unless_it_is_replac
 
 
 @needs_clang
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [("ATen/Aten.h", "compile_error"), ("hip/hip_runtim.h", "not_emulated"), ("hip/hip_fp8.h", "ok")],
+)
+def test_a_header_is_left_out_only_if_it_is_known_to_exist(toy, header, status):
+    included = BUILD.replace('"TAIL"', repr(f"\n#include <{header}>\n"))
+    toy.add("v1", ORDINARY.replace("BUILD", f"module = {included}"))
+    (case,) = check(toy, "--shape", "S1", "--json").json["cases"]
+    assert case["status"] == status and (header in case["message"]) == (status != "ok"), case["message"]
+
+
+@needs_clang
 def test_a_name_of_torchs_that_the_stand_in_lacks_is_not_the_files_fault(toy):
     text = ORDINARY.replace("BUILD", f"module = {BUILD}").replace("TAIL", "")
     toy.add("v1", text.replace("  return out;", "  return torch::relu(out).neg();"))

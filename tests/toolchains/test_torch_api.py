@@ -105,6 +105,8 @@ def test_every_line_keeps_its_number_and_no_header_of_torchs_is_left(lines, alwa
     ("log", "is_final"),
     [
         ("cuda.cu(9): error: static assertion failed", True),
+        ("main.cpp:2:10: fatal error: ATen/Aten.h: No such file or directory", True),
+        ("own.h:2:10: fatal error: ATen/ATen.h: No such file or directory", False),
         ("ptxas error   : Entry function 'k' uses too much shared data", True),
         ('cuda.cu(3): error: class "stand_in::api::Tensor" has no member "matmul"', False),
         ("binding.h:51: error: static assertion failed: the stand-in cannot infer this schema", False),
@@ -113,3 +115,20 @@ def test_every_line_keeps_its_number_and_no_header_of_torchs_is_left(lines, alwa
 )
 def test_only_an_error_that_no_header_mends_spares_the_real_build(log, is_final):
     assert fails_with_any_headers(log) == is_final
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "compiles"),
+    [
+        ("ATen/ATen.h", "at::kFloat", True),
+        ("ATen/Aten.h", "at::kFloat", False),
+        ("ATen/ATen.h", "torch::kFloat", False),
+        ("torch/extension.h", "at::cuda::getCurrentCUDAStream()", False),
+        ("ATen/cuda/CUDAContext.h", "at::cuda::getCurrentCUDAStream()", True),
+        ("ATen/cuda/CUDAContext.h", "at::cuda::CUDAGuard(0)", False),
+    ],
+)
+def test_a_name_needs_the_header_that_torch_has_it_in(header, name, compiles):
+    source = with_stand_in(f"#include <{header}>\nauto value = {name};", "c++")
+    command = ["c++", "-std=c++17", "-fsyntax-only", "-xc++", "-"]
+    assert (subprocess.run(command, input=source.encode(), capture_output=True).returncode == 0) == compiles

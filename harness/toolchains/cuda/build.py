@@ -21,6 +21,7 @@ from harness.toolchains.extension import Extension, below
 from harness.toolchains.torch_api.sources import (
     Language,
     fails_with_any_headers,
+    misspelt_header,
     with_stand_in,
 )
 
@@ -144,7 +145,7 @@ class Builder:
 
     def _diagnose(self, log: str) -> Rejected | NotEmulated:
         first = log.partition("\n")[0]
-        if header := _MISSING_HEADER.search(first):
+        if (header := _MISSING_HEADER.search(first)) and not misspelt_header(first, "cuda"):
             return NotEmulated(f"the header {header[1] or header[2]} is not on this machine")
         if re.search(r"Unsupported gpu architecture '\w+_(?:[3-6]\d|7[02])'", first):
             return Rejected(f"{first}\nThe judge has CUDA 13, which builds for nothing older than sm_75.")

@@ -34,7 +34,12 @@ _LIBRARY = ("-shared", "-fPIC", "-fuse-ld=lld")
 _NO_PASSES = ("-O1", "-Xclang", "-disable-llvm-passes")
 _OTHER_PRODUCTS = re.compile(r"--?save-temps.*|-fgpu-rdc")
 _UNKNOWN_OPTION = re.compile(r"Unknown command line argument '([^']+)'")
-_MISSING_HEADER = re.compile(r"fatal error: '(.+)' file not found")
+# Headers that ROCm is known to have. Any other name may be misspelt.
+_MISSING_HEADER = re.compile(
+    r"fatal error: '(hip/hip_(?:runtime_api|common|ext|fp[468]|vector_types|math_constants|complex|version|"
+    r"cooperative_groups)\.h|(hipblas|hipblaslt|hipsolver|rocblas|rocsolver)/\2(?:-types)?\.h|"
+    r"(rocwmma|rocprim|hipcub)/\3\.hpp|hipblaslt/hipblaslt-ext\.hpp)' file not found"
+)
 _ASSEMBLY, _RESOURCES, _EMULATED = "kernels.s", "resources.json", "kernels.so"
 
 
@@ -67,7 +72,7 @@ class Builder:
         self._cache = build_folder(clang, cache)
 
     def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
-        """`flags` name no architecture. A header that is not here is left out, in case it is unused."""
+        """`flags` name no architecture. A header that only ROCm has is left out, in case it is unused."""
         flags = (
             f"--offload-arch={self._arch}",
             *(one for one in flags if not _OTHER_PRODUCTS.fullmatch(one)),

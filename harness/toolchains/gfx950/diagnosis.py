@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from harness.toolchains.errors import NotEmulated, Rejected
+from harness.toolchains.torch_api.sources import misspelt_header
 
 _SHOWN_LINES = 30
 _ERROR = re.compile(r"^(?:(\S.*?):\d+:\d+: |[\w.+-]+: )?(?:fatal )?error: (.*)", re.MULTILINE)
@@ -36,6 +37,8 @@ def diagnose(log: str, lacking: Sequence[str] = ()) -> Rejected | NotEmulated:
         return NotEmulated(f"clang failed without naming an error: {log.strip()[-500:]}")
     first = errors[0]
     with_notes = log[first.start() : errors[1].start() if len(errors) > 1 else None]
+    if misspelt_header(first[0], "hip"):
+        return Rejected(with_notes.strip())
     if header := re.match(r"'(.+)' file not found", first[2]):
         return NotEmulated(f"the header {header[1]} is not on this machine")
     is_syntax = bool(re.match(r"expected '[;)}\]]'|expected expression|extraneous", first[2]))

@@ -139,9 +139,8 @@ def no_tensor() -> Tensor:
     return torch.empty(0)
 
 
-def require_dtype(tensor: Tensor, dtype: torch.dtype) -> None:
-    if tensor.dtype != dtype:
-        fail(f"expected scalar type {dtype} but found {tensor.dtype}")
+def refuse_dtype(wanted: torch.dtype, found: torch.dtype) -> NoReturn:
+    fail(f"expected scalar type {wanted} but found {found}")
 
 
 def name_of_dtype(dtype: torch.dtype) -> str:

@@ -1,5 +1,6 @@
 """Pointing a C++ source at the stand-in, and telling whether a failed build may be the stand-in's fault."""
 
+import importlib.util
 import re
 from pathlib import Path
 from typing import Literal
@@ -7,9 +8,17 @@ from typing import Literal
 Language = Literal["c++", "cuda", "hip"]
 INCLUDE = Path(__file__).with_name("include")
 
-_TORCH_INCLUDE = re.compile(
-    r'^[ \t]*#[ \t]*include[ \t]*[<"](?:torch|ATen|c10|pybind11)/[^>"\n]*[>"]', re.MULTILINE
+_TORCH_HEADER = r"((?:torch|ATen|c10|pybind11)/[^>\"'\n:]*)"
+_TORCH_INCLUDE = re.compile(rf'^[ \t]*#[ \t]*include[ \t]*[<"]{_TORCH_HEADER}[>"]', re.MULTILINE)
+_MISSING = re.compile(
+    rf"""(?:error: '?|cannot open source file "){_TORCH_HEADER}(?:: No such|' file not|")"""
 )
+# Parts of the stand-in that torch has only with one of these headers.
+_ONLY_WITH = {
+    "STAND_IN_STREAMS": r"/(?:cuda|hip)/",
+    "STAND_IN_GUARDS": r"/(?:cuda|hip)/.*Guard",
+    "STAND_IN_TORCH": r"torch/(?!library\.h)",
+}
 _TORCH_NAME = re.compile(
     r"\b(?:(?:torch|at|c10|py|pybind11)\s*::|(?:TORCH|AT|C10|PYBIND11)_|namespace (?:at|torch))"
 )
@@ -52,21 +61,45 @@ _OF_A_VALUE = re.compile(
 
 
 def with_stand_in(source: str, language: Language, always: bool = False) -> str:
-    """Its lines keep their numbers. Unless it is wanted `always`, it goes where torch's first header was."""
+    """Its lines keep their numbers. Unless it is wanted `always`, it goes where torch's first header was.
+
+    A header that torch does not have stays, for the compiler to refuse.
+    """
     if not (first := _TORCH_INCLUDE.search(source)) and not always:
         return source
-    rest = _TORCH_INCLUDE.sub("", source)
+    rest = _TORCH_INCLUDE.sub(lambda found: "" if _exists(found[1], language) else found[0], source)
+    named = "\n".join([*_TORCH_INCLUDE.findall(source), "torch/types.h" * always])
     needed = _STANDARD | _OF_THE_GPU[language]
     headers = [f"<{header}>" for header, sign in needed.items() if re.search(sign, rest)]
     headers += [f'"{INCLUDE / "stand_in.h"}"'] if _TORCH_NAME.search(rest) else []
     place = first.start() if first and not always else 0
     includes, line = "".join(f"#include {header}\n" for header in headers), rest.count("\n", 0, place) + 1
-    return f"{rest[:place]}{includes}#line {line}\n{rest[place:]}"
+    parts = "".join(f"#define {part}\n" for part, sign in _ONLY_WITH.items() if re.search(sign, named))
+    return f"{rest[:place]}{parts}{includes}#line {line}\n{rest[place:]}"
+
+
+def _exists(header: str, language: Language) -> bool:
+    spec = importlib.util.find_spec("torch")
+    assert spec and spec.origin
+    include = Path(spec.origin).with_name("include")
+    # Only a ROCm build of torch has the translations of its CUDA headers.
+    names = {
+        header,
+        header.replace("/hip/", "/cuda/").replace("HIP", "CUDA") if language == "hip" else header,
+    }
+    folders = (include, include / "torch/csrc/api/include")
+    return any((folder / name).is_file() for folder in folders for name in names)
+
+
+def misspelt_header(log: str, language: Language) -> bool:
+    """Whether a build's first error is for a header that is named as torch's, but that torch lacks."""
+    missing = _MISSING.search(log.partition("\n")[0])
+    return missing is not None and not _exists(missing[1], language)
 
 
 def fails_with_any_headers(log: str) -> bool:
     """Whether the first error of a build would surely stand with torch's real headers too."""
-    return bool(_OF_A_VALUE.search(log.partition("\n")[0]))
+    return bool(_OF_A_VALUE.search(log.partition("\n")[0])) or misspelt_header(log, "c++")
 
 
 def names_torch_in_cpp(submission: str) -> bool:

@@ -17,6 +17,7 @@ using std::nullopt;
 using std::optional;
 using stand_in::Error;
 
+#ifdef STAND_IN_STREAMS
 namespace cuda {
 
 // It converts to cudaStream_t or hipStream_t, whichever the source has.
@@ -29,22 +30,25 @@ struct CUDAStream {
 inline CUDAStream getCurrentCUDAStream(DeviceIndex = -1) { return {call("current_stream").as<uint64_t>()}; }
 inline CUDAStream getDefaultCUDAStream(DeviceIndex = -1) { return {0}; }
 
+// As hipify spells them.
+inline CUDAStream getCurrentHIPStream(DeviceIndex = -1) { return getCurrentCUDAStream(); }
+inline CUDAStream getCurrentHIPStreamMasqueradingAsCUDA(DeviceIndex = -1) { return getCurrentCUDAStream(); }
+
+#ifdef STAND_IN_GUARDS
 // A worker sees one GPU, so there is none to switch to.
 struct CUDAGuard {
   explicit CUDAGuard(Device) {}
   explicit CUDAGuard(DeviceIndex) {}
 };
 using OptionalCUDAGuard = CUDAGuard;
-
-// As hipify spells them.
-inline CUDAStream getCurrentHIPStream(DeviceIndex = -1) { return getCurrentCUDAStream(); }
-inline CUDAStream getCurrentHIPStreamMasqueradingAsCUDA(DeviceIndex = -1) { return getCurrentCUDAStream(); }
 using HIPGuardMasqueradingAsCUDA = CUDAGuard;
 using OptionalHIPGuardMasqueradingAsCUDA = CUDAGuard;
+#endif
 
 }  // namespace cuda
-
 namespace hip = cuda;
+#endif
+
 inline Device device_of(const Tensor& tensor) { return tensor.device(); }
 
 }  // namespace stand_in::api
@@ -60,7 +64,9 @@ constexpr ScalarType kFloat16 = kHalf, kFloat32 = kFloat, kFloat64 = kDouble;
 constexpr ScalarType kU8 = kByte, kI8 = kChar, kI16 = kShort, kI32 = kInt, kI64 = kLong;
 constexpr ScalarType kF16 = kHalf, kF32 = kFloat, kF64 = kDouble;
 }  // namespace stand_in::spellings
+#ifdef STAND_IN_TORCH
 namespace torch { using namespace stand_in::spellings; }
+#endif
 
 #define TORCH_CHECK(condition, ...)                                              \
   if (!(condition)) {                                                            \

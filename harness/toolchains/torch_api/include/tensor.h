@@ -17,36 +17,45 @@ struct Scalar {
 class Tensor {
  public:
   Tensor() = default;
-  explicit Tensor(Object object) : object_(std::move(object)) {}
+  // Host code reads these in its loops, as they cost nothing in torch. So Python is asked only once.
+  explicit Tensor(Object object) : object_(std::move(object)) {
+    if (!defined()) return;
+    data_ = reinterpret_cast<void*>(method("data_ptr").as<uint64_t>());
+    type_ = attribute("dtype").as<ScalarType>();
+    sizes_ = method("size").as<IntArrayRef>(), strides_ = method("stride").as<IntArrayRef>();
+    numel_ = 1;
+    for (int64_t size : sizes_) numel_ *= size;
+  }
   Tensor(const Tensor&) = default;
   // In torch, assigning to a temporary such as `a[0]` copies the values.
   Tensor& operator=(const Tensor&) & = default;
   const Object& object() const { return object_; }
 
   bool defined() const { return !object_.is_none(); }
-  int64_t dim() const { return method("dim").as<int64_t>(); }
-  int64_t numel() const { return method("numel").as<int64_t>(); }
-  int64_t size(int64_t dim) const { return method("size", {dim}).as<int64_t>(); }
-  int64_t stride(int64_t dim) const { return method("stride", {dim}).as<int64_t>(); }
-  const IntArrayRef& sizes() const { return kept(method("size").as<IntArrayRef>()); }
-  const IntArrayRef& strides() const { return kept(method("stride").as<IntArrayRef>()); }
+  int64_t dim() const { return sizes_.size(); }
+  int64_t numel() const { return numel_; }
+  int64_t size(int64_t dim) const { return sizes_[wrapped(dim)]; }
+  int64_t stride(int64_t dim) const { return strides_[wrapped(dim)]; }
+  const IntArrayRef& sizes() const { return kept(sizes_); }
+  const IntArrayRef& strides() const { return kept(strides_); }
   int64_t storage_offset() const { return method("storage_offset").as<int64_t>(); }
   int64_t element_size() const { return method("element_size").as<int64_t>(); }
   size_t nbytes() const { return numel() * element_size(); }
   bool is_contiguous() const { return method("is_contiguous").as<bool>(); }
-  ScalarType scalar_type() const { return attribute("dtype").as<ScalarType>(); }
+  ScalarType scalar_type() const { return type_; }
   ScalarType dtype() const { return scalar_type(); }
   Device device() const { return attribute("device").as<Device>(); }
   DeviceIndex get_device() const { return device().index(); }
   bool is_cuda() const { return attribute("is_cuda").as<bool>(); }
   TensorOptions options() const { return TensorOptions(scalar_type()).device(device()); }
 
-  void* data_ptr() const { return reinterpret_cast<void*>(method("data_ptr").as<uint64_t>()); }
+  void* data_ptr() const { return data_; }
   void* mutable_data_ptr() const { return data_ptr(); }
   const void* const_data_ptr() const { return data_ptr(); }
   template <typename T>
   T* data_ptr() const {
-    call("require_dtype", {object_, CppTypeToScalarType<std::remove_const_t<T>>::value});
+    constexpr ScalarType wanted = CppTypeToScalarType<std::remove_const_t<T>>::value;
+    if (type_ != wanted) call("refuse_dtype", {wanted, type_});
     return static_cast<T*>(data_ptr());
   }
   template <typename T>
@@ -96,6 +105,10 @@ class Tensor {
   // In torch, a tensor that is not defined has the sizes of an empty one.
   Object attribute(const char* name) const { return (defined() ? object_ : call("no_tensor")).attribute(name); }
   Object method(const char* name, Arguments arguments = {}) const { return attribute(name)(arguments); }
+  size_t wrapped(int64_t index) const {
+    if (index < -dim() || index >= dim()) method("size", {index});  // which raises torch's error
+    return index < 0 ? index + dim() : index;
+  }
   Tensor made(const char* name, Arguments arguments = {}) const { return Tensor(method(name, arguments)); }
   Tensor& changed(const char* name, Arguments arguments = {}) const {
     return method(name, arguments), const_cast<Tensor&>(*this);
@@ -111,6 +124,10 @@ class Tensor {
   }
 
   Object object_;
+  void* data_ = nullptr;
+  ScalarType type_ = kFloat;
+  IntArrayRef sizes_ = {0}, strides_ = {1};
+  int64_t numel_ = 0;
 };
 
 }  // namespace stand_in::api
