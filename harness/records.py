@@ -169,6 +169,7 @@ class Job:
     stress: bool = False  # call it hundreds of times, to catch a rare race
     tests: tuple[Shape, ...] = ()  # further cases it must pass
     earlier: tuple[Shape, ...] = ()  # cases that the judge would run before it, in the same process
+    preceding: tuple[Shape, ...] = ()  # the same, but each is called once and its answer does not count
     round: int | None = None  # of a race, in which the confirmations of one round are compared in pairs
     # Screening always runs the first `required_tests` of the tests, and the rest if it beats `leader_us`.
     required_tests: int = 0

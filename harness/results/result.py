@@ -50,6 +50,16 @@ class Result:
         return max(figures) / min(figures) if figures else 1.0
 
     @property
+    def by_stand_in(self) -> bool:
+        """It was built with the stand-in for torch's headers, and may not build with the real ones."""
+        return bool(self.rows) and all("stand_in" in row.details for row in self.rows)
+
+    @property
+    def may_be_inflated(self) -> bool:
+        """The stand-in's host code was on the clock, and is slower than torch's by no known factor."""
+        return any("stand_in_timed" in row.details for row in self.rows)
+
+    @property
     def is_as_written(self) -> bool:
         """When it was measured."""
         return bool(self.rows) and self.rows[0].details.get("edits") == []

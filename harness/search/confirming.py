@@ -4,6 +4,7 @@ A search's lowest figure is partly luck. These fresh figures decide, by the rule
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,6 +14,7 @@ from harness.results.index import ResultsIndex
 from harness.results.ranking import best, difference, of_versions, ranking, side_by_side, winner
 from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
+from harness.results.score import ranked_shapes
 from harness.results.verdict import FEWEST_PAIRS, GAP, MARGIN
 from harness.search.budget import Deadline
 from harness.variants.variant import Variant
@@ -48,7 +50,11 @@ def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result
         variant.render(shape, entrant.config),
         math.ceil(problem.timing.samples / FEWEST_PAIRS),
     )
-    job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, round=round)
+    # The judge times the ranked shapes in order, in one process.
+    ranked = ranked_shapes(problem)
+    before = ranked[: ranked.index(shape)] if shape in ranked else ()
+    preceding = tuple(other for other in before if variant.serves(other, entrant.config))
+    job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, preceding=preceding, round=round)
     earlier = index.in_scope(device, shape).get(variant.name, ())
     own = (
         row.details
@@ -228,6 +234,8 @@ class Race:
             is_new = all(result.variant is not one.variant for one in finalists)
             if is_new and behind <= reach(result, finalists[0]):
                 finalists.append(result)
+        for name in sorted({*self._names} - {finalist.variant.name for finalist in finalists}):
+            finalists += [leader for leader in islice(self._screened([name]), 1) if leader.may_be_inflated]
         earlier = self._own_best
         is_due = (
             earlier and self._key(earlier) not in self._entrants and (finalists or self._is_chosen(earlier))
@@ -245,9 +253,13 @@ class Race:
         within = (one for one in self._screened() if low_us * GAP < mean_latency(one.rows) < low_us * noise)
         return list(islice(within, _SECOND_CHANCES))
 
-    def _screened(self) -> Iterator[Result]:
-        results = ranking(self._index, self._device, self._shape, "screen", self._names, self._is_chosen)
-        return (one for one in results if self._key(one) not in self._entrants)
+    def _screened(self, among: Sequence[str] = ()) -> Iterator[Result]:
+        """Without a variant whose finalists all failed to build, or it would fill every draw."""
+        failures = Counter(row.variant for row in self._rows if row.status == "compile_error")
+        built = {row.variant for row in self._rows if row.status == "ok"}
+        names = [name for name in among or self._names if name in built or failures[name] < _FINALISTS]
+        results = ranking(self._index, self._device, self._shape, "screen", names, self._is_chosen)
+        return (result for result in results if self._key(result) not in self._entrants)
 
     def _as_written(self, finalist: Result) -> Result | None:
         variant, config = finalist.variant, finalist.variant.complete(self._shape, {})

@@ -3,6 +3,8 @@
 import itertools
 import time
 
+import torch
+
 from harness.worker.trial import SLOW_S, Trial
 from harness.worker.verify import Kernel, Verifier
 
@@ -11,8 +13,20 @@ STRESS_S = 10.0
 
 
 def check(trial: Trial, kernel: Kernel) -> Verifier:
+    verifier = first_calls(trial, kernel)
+    stress_and_test(trial, kernel, verifier)
+    return verifier
+
+
+def first_calls(trial: Trial, kernel: Kernel) -> Verifier:
     """Returns the verifier of the job's own shape, ready for timing."""
     job = trial.job
+    for case in job.preceding:
+        try:
+            trial.verifier(kernel, case).unchecked(0)
+        except Exception:  # an assembled file gives that case to other code
+            if trial.instruments.backend.device_type == "cuda":
+                torch.cuda.synchronize()  # raises again if the fault has spoilt the process
     for case in job.earlier:
         trial.verifier(kernel, case).verify(next(trial.far_offsets))
     verifier = trial.verifier(kernel, job.shape)
@@ -21,15 +35,18 @@ def check(trial: Trial, kernel: Kernel) -> Verifier:
         verifier.verify(offset)
         trial.checked_call_s = time.monotonic() - started
     trial.reference_s = verifier.making_input_s + verifier.checking_s
+    return verifier
+
+
+def stress_and_test(trial: Trial, kernel: Kernel, verifier: Verifier) -> None:
+    """The verifier holds two sets of values."""
+    job = trial.job
     for _ in trial.while_time_lasts(trial.stress_calls if job.stress else 0, STRESS_S):
         verifier.repeat(lambda: None)
-    if job.stage != "screen":  # which runs its tests after timing
-        verifier.drop_tensors()
-        for test in job.tests:
-            _test(trial, trial.verifier(kernel, test))
+    verifier.drop_tensors()
+    for test in job.tests:
+        _test(trial, trial.verifier(kernel, test))
     trial.instruments.lease.start_case(job.shape)
-    trial.instruments.before_timing()
-    return verifier
 
 
 def _test(trial: Trial, verifier: Verifier) -> None:

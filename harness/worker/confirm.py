@@ -1,8 +1,9 @@
 """The `confirm` mode: timing by the judge's own method, with its flush and a fresh input for each sample."""
 
+import itertools
 import statistics
 
-from harness.worker.check import check
+from harness.worker.check import first_calls, stress_and_test
 from harness.worker.evaluator import judge
 from harness.worker.signature import signature
 from harness.worker.trial import FEWEST_SAMPLES, Trial
@@ -12,13 +13,20 @@ _DISTURBED = 1.25  # the mean of a series over its median
 
 
 def confirm(trial: Trial, kernel: Kernel) -> Verifier:
-    verifier, job, reference = check(trial, kernel), trial.job, trial.instruments.reference
+    """The judge runs the tests in another process, so they must not come before the timing."""
+    verifier, job, reference = first_calls(trial, kernel), trial.job, trial.instruments.reference
+    verifier.drop_tensors()
+    trial.instruments.before_timing()
     trial.instruments.backend.release()  # the judge starts with none, and its flush may need all the memory
     if trial.by_evaluator:
         _time_by_evaluator(trial)
     else:
         with trial.instruments.isolation.timing():
             _time(trial, verifier)
+    verifier.drop_tensors()
+    for offset in itertools.islice(trial.far_offsets, 2 * job.stress):
+        verifier.verify(offset)
+    stress_and_test(trial, kernel, verifier)
     if job.stress and not reference.problem.dispatch:
         # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.
         found = {case.key: signature(reference, case) for case in (job.shape, *job.tests)}

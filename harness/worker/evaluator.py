@@ -66,20 +66,21 @@ def evaluate(
 
 
 def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments, most_samples: int) -> CaseResult:
-    """The tests, then the ranked run of one shape."""
+    """The ranked run of one shape, and then the tests, which the judge keeps out of that process."""
     problem, lease, isolation = instruments.reference.problem, instruments.lease, instruments.isolation
     submission: Any = sys.modules["submission"]
     assert problem.evaluator
     with lease.on_the_judges_clock(problem.evaluator.timeout_s):
+        confined = isolation.confined(submission.custom_kernel)
+        with mock.patch.object(submission, "custom_kernel", confined), isolation.timing(only_timers=True):
+            result = _passed(evaluate(problem, "leaderboard", [shape], most_samples), "benchmark")
         for test in tests:
             lease.start_case(test)
             with isolation.inside():  # as at the judge, where the variant's flags reach the checker
                 log = evaluate(problem, "test", [test])
             _passed(log, "test")
         lease.start_case(shape)
-        submission.custom_kernel = isolation.confined(submission.custom_kernel)
-        with isolation.timing(only_timers=True):
-            return _passed(evaluate(problem, "leaderboard", [shape], most_samples), "benchmark")
+    return result
 
 
 def _passed(log: dict[str, str], kind: Literal["test", "benchmark"]) -> CaseResult:

@@ -14,7 +14,7 @@ import torch
 from torch.autograd import profiler
 
 from harness.worker.backend import Call, Sample
-from harness.worker.check import check
+from harness.worker.check import first_calls
 from harness.worker.messages import is_wrapped
 from harness.worker.screen import screen
 from harness.worker.stacks import stack_bytes
@@ -29,7 +29,7 @@ def profile(trial: Trial, kernel: Kernel) -> Verifier:
     job, folder = trial.job, Path(sys.modules["submission"].__file__ or "").parent
     trial.job = replace(job, stage="screen")  # so that the inputs and the timing are screening's
     if is_wrapped(job):
-        _mark_one_call(trial, verifier := check(trial, kernel))
+        _mark_one_call(trial, verifier := first_calls(trial, kernel))
         return verifier
     verifier = screen(trial, kernel)
     on_gpu = trial.instruments.backend.device_type == "cuda"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from harness.records import Timing
 from harness.worker.backend import Sample
-from harness.worker.check import check
+from harness.worker.check import first_calls
 from harness.worker.trial import SLOW_S, Trial
 from harness.worker.verify import Kernel, Verifier
 
@@ -20,7 +20,8 @@ _TRIES_TO_HIDE_THE_LAUNCH = 3
 
 
 def screen(trial: Trial, kernel: Kernel) -> Verifier:
-    verifier = check(trial, kernel)
+    verifier = first_calls(trial, kernel)
+    trial.instruments.before_timing()
     with trial.instruments.isolation.timing():
         _time(trial, verifier)
     if trial.job.tests:

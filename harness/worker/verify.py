@@ -102,6 +102,10 @@ class Verifier:
             poison(sample.output)
         return samples[-1]
 
+    def unchecked(self, offset: int) -> None:
+        """One call, for what it leaves behind in the process."""
+        self._call(self._reference.generate(self._case, offset), lambda: None)
+
     def drop_tensors(self) -> None:
         """Other cases need the room, and `ranked` needs its tensors in the same pages as the judge's."""
         self._values, self._answers, self._buffers, self._further_buffers = [], [], None, []

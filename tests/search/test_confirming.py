@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from fake_target import DEVICE, measurement, with_knobs
-from toy import SETTINGS
+from toy import SETTINGS, TASK, python_kernel
 
 from harness.results.ranking import best as shapes_best
 from harness.results.ranking import best_of
@@ -39,6 +39,37 @@ def test_the_stress_and_the_tests_come_once(toy, fake):
     toy.tune()
     asked = [(job.stress, [test.name for test in job.tests]) for job in fake.staged("confirm")]
     assert asked == [(True, ["T1"]), (False, []), (False, [])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ranking", "sizes"), [("geom", "[1024, 4096]"), ("last", "[4096]")])
+def test_each_round_is_timed_after_what_the_judge_would_run_before_it(toy, ranking, sizes):
+    (toy.problem / "task.yml").write_text(f"{TASK}ranking_by: {ranking}\n")
+    body = f"""
+        SEEN[len(x)] = True
+        time.sleep(0.02 * (list(SEEN) == {sizes}))
+        return 2 * x + y if len(x) != 1024 else x  # S1's answer is no concern of S2's
+    """
+    toy.add("stateful", python_kernel(body, "SEEN = {}"))
+    assert toy.tune("--timeout", "3s", shape="S2").status == 0
+    rounds = toy.rows(stage="confirm").latency_us
+    assert len(rounds) >= 3 and min(rounds) >= 20_000
+
+
+@pytest.mark.parametrize(
+    ("message", "runs_again"),
+    [
+        ("/usr/bin/ld: cannot find main.o: No such file or directory", True),
+        ("OSError: /tmp/kernel-harness-x/candidate/tmpab_1/toy.so: file too short", True),
+        ("main.cpp:1:10: fatal error: main.h: No such file or directory", False),
+    ],
+)
+def test_a_stored_failure_of_the_build_cache_is_run_again(toy, fake, message, runs_again):
+    toy.add("built", with_knobs())
+    fake.outcome = lambda job: replace(measurement(job, "compile_error"), message=message)
+    toy.tune()
+    fake.outcome = lambda job: 10.0
+    assert (toy.tune().status == 0) == runs_again
 
 
 def test_a_variant_within_reach_is_a_finalist_and_nobody_drops_out_on_one_round(toy, fake):
