@@ -14,7 +14,7 @@ from harness.machine import local_devices
 from harness.project import Project
 from harness.records import Device, Shape, Stage
 from harness.results.index import ResultsIndex
-from harness.results.ranking import best, ranking
+from harness.results.ranking import best, never_builds, ranking
 from harness.results.result import STRENGTH, Result
 from harness.results.rows import Row
 from harness.search.selection import refusal
@@ -77,7 +77,7 @@ def measured(
     """Lazily, best first: every measured candidate that has not failed there."""
 
     def is_able(one: Result) -> bool:
-        return accept(one) and not is_barred(index, destination, one, [shape])
+        return accept(one) and not one.by_stand_in and not is_barred(index, destination, one, [shape])
 
     def lost_to(one: Result, other: Result) -> bool:
         """Whether it was measured in the same way on the device where the other is the best."""
@@ -108,6 +108,8 @@ def defaults(
 ) -> Iterator[Result]:
     """Lazily, the likeliest first: each variant as written, or at any configuration that serves the case."""
     for variant in by_promise(index, index.registry.current() if among is None else among, shape):
+        if any(never_builds(index, device, variant) for device in destination.histories):
+            continue
         if not index.retirements.covers(variant) and not destination.skip_reason(index, variant):
             space = variant.space(shape)
             config = space.default if space.allows(space.default) else space.sample(random.Random(0))

@@ -42,7 +42,7 @@ def best(
             return current_best
     stages: tuple[Stage, ...] = ("judge", "screen")
     rankings = (ranking(index, device, shape, stage, names, accept) for stage in stages)
-    return next(itertools.chain.from_iterable(rankings), None)
+    return next((found for found in itertools.chain.from_iterable(rankings) if not found.by_stand_in), None)
 
 
 def best_of(index: ResultsIndex, device: str, shape: Shape, variant: Variant) -> Result | None:
@@ -51,6 +51,16 @@ def best_of(index: ResultsIndex, device: str, shape: Shape, variant: Variant) ->
     if not (found := best(index, device, shape)) or not is_own(found):
         found = best(index, device, shape, [variant.name], is_own)
     return found and replace(found, variant=variant)
+
+
+def never_builds(index: ResultsIndex, device: str, variant: Variant) -> bool:
+    """As written it has failed to compile, and has passed on no shape but with the stand-in for torch."""
+    rows = (row for row in index.of_variant(variant.name) if variant.source_hash in row.extra)
+    own = [row for row in rows if row.device == device and row.details.get("edits") == []]
+    has_failed = any(
+        row.status == "compile_error" and index.applies(row) and not row.ran_short for row in own
+    )
+    return has_failed and all(row.status != "ok" or "stand_in" in row.details for row in own)
 
 
 def of_versions(variants: Iterable[Variant]) -> Accept:

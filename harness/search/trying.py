@@ -4,6 +4,7 @@ One wave of screening takes turns between the edit and each best, and tries a fe
 edits end there. Where one may be a gain, the two are confirmed by turns, and the store's one ranking decides.
 """
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -263,12 +264,11 @@ class _Judge:
                 attempt.rival.rows[0].protocol, figure_us, figure_us, Estimate(0, 0), "identical code"
             )
         pairs = side_by_side(rival.rows, attempt.edit.rows)
+        estimate = None if attempt.edit.may_be_inflated else paired(pairs)
         attempt.noise = max(rival.noise, attempt.edit.noise)
         # Unlike a search's, these figures were not picked for being low.
         figures = _latency(rival), _latency(attempt.edit)
-        return Comparison(
-            rival.rows[0].protocol, *figures, paired(pairs), f"{len(pairs)} rounds of screening"
-        )
+        return Comparison(rival.rows[0].protocol, *figures, estimate, f"{len(pairs)} rounds of screening")
 
     def _allowance(self, attempt: ShapeAttempt, edit: Result, rival: Result) -> float:
         """How far behind the rival's its screened figure may be, with a gain still possible.
@@ -276,6 +276,8 @@ class _Judge:
         Screening errs alike on two versions of one kernel, unless it errs widely.
         """
         assert attempt.rival
+        if edit.may_be_inflated:
+            return math.inf
         is_akin = rival.variant.name in (edit.variant.name, self._index.registry.base_of(edit.variant))
         agrees = 1 / GAP < _latency(rival) / mean_latency(attempt.rival.rows) < GAP
         return 1 - MARGIN if is_akin and agrees else reach(edit, rival)

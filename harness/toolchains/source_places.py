@@ -1,15 +1,17 @@
 """From the lines of a source as it was compiled, back to the files that the user edits."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.errors import UserError
 from harness.files import read_text
 from harness.variants.variant import Variant, source_files
 
 Lines = dict[str, list[tuple[Path, int]]]  # where each line's text stands
 
-_PLACE = re.compile(r"(?:kernels\.hip|kernels\.cu|main\.cpp)(?::\d+|\(\d+\))")
+_PLACE = re.compile(r"(?:kernels\.hip|kernels\.cu|hip\.hip|cuda\.cu|main\.cpp)(?::\d+|\(\d+\))")
 # A place, and the text of its line: as the emulator quotes it, as clang and g++ do, and as nvcc does.
 _QUOTED = re.compile(rf"({_PLACE.pattern})(?:(?::\d+: .*\n +\d+ \|)|(?:: (?:error|warning).*\n)|:) +(.*)")
 _POINTED_AT = re.compile(r"^(?: *(\d+) \|)?(.*\S.*)\n[ \t|~]*\^[~^ ]*$", re.MULTILINE)
@@ -45,7 +47,8 @@ def culprit(message: str, places: Lines) -> tuple[Path, int] | None:
 
 def source_lines(parts: Sequence[Variant]) -> Lines:
     places: Lines = {}
-    for path in source_files(parts):
-        for number, line in enumerate(read_text(path).split("\n"), 1):
-            places.setdefault(line.strip(), []).append((path, number))
+    with contextlib.suppress(UserError):  # the user may have moved or edited a file since it was read
+        for path in source_files(parts):
+            for number, line in enumerate(read_text(path).split("\n"), 1):
+                places.setdefault(line.strip(), []).append((path, number))
     return places

@@ -9,8 +9,10 @@ import importlib.util
 import inspect
 import json
 import os
+import shutil
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,7 @@ from harness.toolchains.torch_api.sources import Language, fails_with_any_header
 from harness.worker.compiler_cache import CompileError, CompilerCache
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.emulation import Emulation
-from harness.worker.lease import DeviceLease
+from harness.worker.jit import JitWatch
 from harness.worker.messages import Setup, is_wrapped
 from harness.worker.precompiling import choose_the_judges_architecture
 
@@ -44,13 +46,13 @@ class Builds:
         setup: Setup,
         job: Job,
         folder: Path,
-        lease: DeviceLease,
+        jit: JitWatch,
         watch: DependencyWatch,
         emulation: Emulation | None,
     ) -> None:
         self._folder, self._kept_sources = folder, setup.cache / "builds" if is_wrapped(job) else None
         self._may_skip_headers = (job.stage == "screen" or is_wrapped(job)) and not setup.with_real_headers
-        self._lease, self._watch, self._emulation = lease, watch, emulation
+        self._jit, self._watch, self._emulation = jit, watch, emulation
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
@@ -74,17 +76,18 @@ class Builds:
         given = inspect.signature(self._real_load_inline).bind(*args, **kwargs).arguments
         choose_the_judges_architecture(self._arch, given)
         if (key := repr(given)) not in self._loaded:
-            with self._lease.building():
+            text = repr([given["cpp_sources"], given.get("cuda_sources")])
+            # A file may try again with other flags, or with another source once it has seen the error.
+            with self._jit.compiling("load_inline", given["name"], text, *_errors_in_hand()):
                 # Torch adds its includes to the caller's own lists.
                 self._loaded[key] = self._load(
-                    {k: list(v) if type(v) is list else v for k, v in given.items()}
+                    {k: list(v) if type(v) is list else v for k, v in given.items()}, text
                 )
         return self._loaded[key]
 
-    def _load(self, given: dict[str, Any]) -> Any:
+    def _load(self, given: dict[str, Any], text: str) -> Any:
         name, wanted_folder = given["name"], given.get("build_directory")
         folder = given["build_directory"] = tempfile.mkdtemp(dir=self._folder)
-        text = repr([given["cpp_sources"], given.get("cuda_sources")])
         if given.get("functions") or "PYBIND11_MODULE(TORCH_EXTENSION_NAME" in text.replace(" ", ""):
             given["name"] = "extension"  # a name made of knobs would recompile the binding
         if self._kept_sources and given.get("cuda_sources"):
@@ -104,8 +107,7 @@ class Builds:
             # The file may go on to open the library by its path, which parallel builds all write.
             wanted = os.path.abspath(os.path.join(wanted_folder, f"{name}.so"))
             self._aliases[wanted] = library
-            os.symlink(os.path.realpath(library), f"{wanted}.{os.getpid()}")
-            os.replace(f"{wanted}.{os.getpid()}", wanted)
+            os.replace(shutil.copy(library, f"{wanted}.{os.getpid()}"), wanted)
         return loaded
 
     def _aliased(self, path: Any) -> Any:
@@ -140,6 +142,7 @@ class Builds:
             _write(written)
             return False
         self._with_stand_in.add(str(folder))
+        self.extra["stand_in"] = True
         return True
 
     def _import(self, name: str, folder: str, is_python_module: bool) -> Any:
@@ -157,6 +160,13 @@ class Builds:
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+
+def _errors_in_hand() -> Iterator[BaseException]:
+    error = sys.exception()
+    while error:
+        yield error
+        error = error.__context__
 
 
 def _kept(sources: str | list[str], folder: Path) -> str:

@@ -47,7 +47,6 @@ class CardlessBuilds:
             )
         self._attempted: list[Extension] = []
         self._lines_run: set[int] = set()  # of the file, on the way to a build
-        self._failed: dict[CompileError, str] = {}  # with the extension's name
 
     def load_inline(
         self,
@@ -63,14 +62,11 @@ class CardlessBuilds:
         try:
             emulated = self.build(extension)
         except Rejected as rejection:
-            self._findings.rejections.append(str(rejection))
-            self._failed[error := CompileError(str(rejection))] = extension.name
-            raise error from None
+            raise CompileError(str(rejection)) from None
         except NotEmulated as lack:
             if len(self._findings.kernels) == kernels_before:
                 self._findings.not_compiled.append(str(lack))
             emulated = None
-        self._forgive_earlier_tries(extension)
         if emulated is None:
             self._findings.skip(EXTENSION)
             return Absent(EXTENSION, Findings())
@@ -96,17 +92,6 @@ class CardlessBuilds:
                     self._findings.rejections.append(str(error))
                 else:
                     yield f"a source that this run did not reach is not compiled: {error}"
-
-    def _forgive_earlier_tries(self, extension: Extension) -> None:
-        """A file may try a build, and on its failure make the same one in another way."""
-        handled, error = [], sys.exception()
-        while error:
-            handled.append(error)
-            error = error.__context__
-        for failure, name in list(self._failed.items()):
-            if failure in handled or name == extension.name:
-                self._findings.rejections.remove(str(failure))
-                del self._failed[failure]
 
     def build(self, extension: Extension, to_run: bool = True) -> Path | None:
         """Returns a library for the emulator, if there can be one."""

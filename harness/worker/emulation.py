@@ -26,6 +26,7 @@ from harness.worker.backend import CpuBackend
 from harness.worker.cardless_builds import CardlessBuilds
 from harness.worker.cardless_triton import CardlessTriton, describe_failure
 from harness.worker.cardless_verdict import Skipped, why_unchecked
+from harness.worker.compiler_cache import CompileError
 from harness.worker.equivalents import Equivalents, may_patch
 from harness.worker.findings import Findings
 from harness.worker.judges_machine import JudgesMachine
@@ -110,11 +111,7 @@ class Emulation(CpuBackend):
                 self.findings.not_run += self.findings.with_unchecked_settings
             if self.findings.stood_in and may_patch(self._source):
                 self.findings.unanswered.append("the library with this file's patches")
-            if (
-                self.findings.not_run[self.findings.skipped_earlier :]
-                or self.findings.lacks
-                or self.findings.rejections
-            ):
+            if self.findings.not_run[self.findings.skipped_earlier :] or self.findings.lacks:
                 raise Skipped
             return output
 
@@ -146,6 +143,8 @@ class Emulation(CpuBackend):
             "stood_in": list(dict.fromkeys(found.stood_in)),
             "printed": self._printed,
         }
+        if isinstance(error, CompileError):
+            return None
         if found.rejections:
             return "compile_error", found.rejections[0]
         if is_tritons:

@@ -15,7 +15,7 @@ EXTENSION = "its C++ extension"  # in `not_run`
 @dataclass
 class Findings:
     kernels: list[dict[str, Any]] = field(default_factory=list)
-    rejections: list[str] = field(default_factory=list)  # of the file's sources, even if it caught the error
+    rejections: list[str] = field(default_factory=list)  # of sources that the run did not reach
     not_compiled: list[str] = field(default_factory=list)  # why, for each source that it asked for
     not_run: list[str] = field(default_factory=list)  # work that was skipped, on which an answer may rest
     unanswered: list[str] = field(default_factory=list)  # asked of what is not here, which may steer the file

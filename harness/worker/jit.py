@@ -1,9 +1,13 @@
-"""Making the compilers of JIT languages give up the device, and stop the run clock, while they work."""
+"""Watching the compilers that a file calls.
+
+While they work they give up the device and stop the run clock. Their errors keep their types, which
+autotuners catch, and are noted, since a file that catches one goes on without the kernel that it was to time.
+"""
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -16,10 +20,12 @@ JIT_COMPILERS = {
     "tilelang.jit.kernel": ("JITKernel.__init__",),
     "tvm.runtime.executable": ("Executable.export_library",),  # TileLang's host code
     "tilelang.language.eager.builder": ("prim_func",),
+    "torch._dynamo.output_graph": ("OutputGraph.call_user_compiler",),  # it wraps the errors of the next
     "torch._inductor.compile_fx": ("compile_fx",),
     "torch.utils.cpp_extension": ("_jit_compile",),
     "aiter.jit.core": ("build_module",),
 }
+CAUGHT = "The file caught this error, and went on without that build."
 
 
 class JitWatch:
@@ -27,15 +33,38 @@ class JitWatch:
 
     def __init__(self, building: Callable[[], AbstractContextManager[None]]) -> None:
         self._building = building
-        self._failure: Exception | None = None
+        self._failures: dict[BaseException, set[Hashable]] = {}  # with the names of what was to be built
+        self._built: set[Hashable] = set()
         for name in JIT_COMPILERS.keys() & sys.modules.keys():
             self._watch(sys.modules[name])
         sys.meta_path.insert(0, self)
 
+    @contextmanager
+    def compiling(self, compiler: str, *names: Hashable) -> Iterator[None]:
+        """A success makes good a failure of this compiler that shares one of the names, or is among them."""
+        # Tracebacks hold tensors, and an autotuner may meet many failures.
+        self._failures = dict(
+            item for item in list(self._failures.items()) if self._built.isdisjoint(item[1])
+        )
+        try:
+            with self._building():
+                yield
+        except Exception as error:
+            self._failures[error] = {(compiler, name) for name in (*names, error)}
+            raise
+        self._built.update((compiler, name) for name in names)
+
     def raised(self, error: BaseException) -> bool:
-        """Whether a compiler is its source. Errors keep their types, which autotuners catch."""
-        wrapped = error.__cause__, getattr(error, "inner_exception", None)  # the second is torch.compile's
-        return self._failure is not None and any(one is self._failure for one in (error, *wrapped))
+        """Whether a compiler is its source."""
+        return any(failure is error or failure is error.__cause__ for failure in self._failures)
+
+    def raise_what_was_caught(self) -> None:
+        """A failure that the file itself caught and has not made good. A traceback starts where it ended."""
+        for error, names in self._failures.items():
+            catcher = error.__traceback__ and error.__traceback__.tb_frame.f_globals.get("__name__")
+            if catcher == "submission" and self._built.isdisjoint(names):
+                error.add_note(CAUGHT)
+                raise error
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -57,16 +86,14 @@ class JitWatch:
             holder, _, name = place.rpartition(".")
             owner = getattr(module, holder, None) if holder else module
             if hasattr(owner, name):  # another version may lack it, and then compiles on the clock
-                setattr(owner, name, self._as_build(getattr(owner, name)))
+                setattr(owner, name, self._as_build(getattr(owner, name), place))
 
-    def _as_build(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _as_build(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
         @functools.wraps(function)
         def build(*args: Any, **kwargs: Any) -> Any:
-            with self._building():
-                try:
-                    return function(*args, **kwargs)
-                except Exception as error:
-                    self._failure = error
-                    raise
+            subject = args[0] if args else ""  # a kernel, or the name of a module
+            name = subject if isinstance(subject, str) else getattr(subject, "__name__", "")
+            with self.compiling(place, name):
+                return function(*args, **kwargs)
 
         return build

@@ -27,7 +27,7 @@ from harness.worker.device_lock import Hold
 from harness.worker.emulation import Emulation
 from harness.worker.floor import floor
 from harness.worker.isolation import Isolation
-from harness.worker.jit import JitWatch
+from harness.worker.jit import CAUGHT, JitWatch
 from harness.worker.lease import DeviceLease
 from harness.worker.messages import Dependency, Setup
 from harness.worker.profile import profile
@@ -79,8 +79,8 @@ class JobRunner:
             self._emulation = (
                 Emulation(setup, scratch, lease.building) if setup.device.kind == "emulate" else None
             )
-            self._builds = Builds(setup, job, self._folder, lease, self._watch, self._emulation)
             self._jit = JitWatch(lease.building)
+            self._builds = Builds(setup, job, self._folder, self._jit, self._watch, self._emulation)
             self._on_cpu = setup.device.kind in ("cpu", "emulate")
             if self._emulation:
                 self._emulation.install(job.candidate.source)
@@ -93,6 +93,10 @@ class JobRunner:
         status, message = self._attempt(trial)
         self._watch.finish()
         extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
+        if "stand_in" in extra and (
+            self._on_cpu or "launch_counted" in extra or trial.timing.clock == "host"
+        ):
+            extra["stand_in_timed"] = True
         if new_inputs := self._job.earlier.count(self._job.shape):
             extra["new_inputs"] = new_inputs
         if any(sign in message for sign in _DISK_FULL):
@@ -113,10 +117,14 @@ class JobRunner:
         red_zones = None if self._emulation else RedZones(backend.device_type)
         isolation = Isolation(self._reference.modules)
         self._instruments = Instruments(
-            self._reference, backend, self._lease, isolation, red_zones, self._watch.stop_watching_variables
+            self._reference, backend, self._lease, isolation, red_zones, self._before_timing
         )
         stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
         return Trial(job, self._instruments, timing, by_evaluator, stress_calls)
+
+    def _before_timing(self) -> None:
+        self._watch.stop_watching_variables()
+        self._jit.raise_what_was_caught()  # now, since the same kernel may yet compile for a test
 
     def _attempt(self, trial: Trial) -> tuple[Status, str]:
         job, backend = self._job, self._instruments.backend
@@ -154,6 +162,10 @@ class JobRunner:
                 backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
 
     def _verdict(self, error: BaseException | None) -> tuple[Status, str]:
+        try:
+            self._jit.raise_what_was_caught()
+        except Exception as caught:  # whatever went wrong afterwards follows from it
+            error = caught
         if self._emulation and (verdict := self._emulation.verdict(error)):
             return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
         if error is None:
@@ -161,14 +173,16 @@ class JobRunner:
         if isinstance(error, WrongAnswer):
             return "wrong", str(error)[:_MESSAGE_CHARACTERS]
         if lack := lack_of_memory(error):
-            return "runtime_error", self._describe(lack, self._folder / "submission.py")
+            return "runtime_error", self._describe(lack)
         if isinstance(error, UserError):
             raise error
-        if isinstance(error, CompileError):
-            return "compile_error", str(error)[:_MESSAGE_CHARACTERS]
-        if self._jit.raised(error):
-            return "compile_error", f"{type(error).__name__}: {error}"[:_MESSAGE_CHARACTERS]
-        return "runtime_error", self._describe(error, self._folder / "submission.py")
+        if isinstance(error, CompileError) or self._jit.raised(error):
+            kind = "" if isinstance(error, CompileError) else f"{type(error).__name__}: "
+            said = f"{kind}{error}"[:_MESSAGE_CHARACTERS]
+            if CAUGHT in getattr(error, "__notes__", ()):
+                said = "\n".join([said, CAUGHT, *self._own_lines(error)])
+            return "compile_error", said
+        return "runtime_error", self._describe(error)
 
     def _import(self) -> Kernel:
         source, path = self._job.candidate.source, self._folder / "submission.py"
@@ -196,15 +210,20 @@ class JobRunner:
         kernel = redirected()(kernel) if redirects else kernel
         return self._emulation.watched(kernel) if self._emulation else kernel
 
-    def _describe(self, error: BaseException, submission: Path) -> str:
+    def _describe(self, error: BaseException) -> str:
         """The exception first, then the candidate's own lines that led to it, then what it printed."""
         parts = ["".join(traceback.format_exception_only(error)).strip()[-_MESSAGE_CHARACTERS:]]
-        for frame in traceback.extract_tb(error.__traceback__)[-20:]:
-            if frame.filename == str(submission):
-                parts.append(f"  line {frame.lineno} of the rendered file, in {frame.name}: {frame.line}")
+        parts += self._own_lines(error)
         if printed := tail(self._scratch / "output"):
             parts.append(f"It printed:\n{printed}")
         return "\n".join(parts)
+
+    def _own_lines(self, error: BaseException) -> list[str]:
+        return [
+            f"  line {frame.lineno} of the rendered file, in {frame.name}: {frame.line}"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(self._folder / "submission.py")
+        ][-20:]
 
 
 def _prepare_environment(device: Device, scratch: Path) -> None:

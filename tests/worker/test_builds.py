@@ -1,5 +1,6 @@
 """The build cache, through the real `load_inline`: what is compiled, and whose code then runs."""
 
+import json
 import os
 from pathlib import Path
 
@@ -220,3 +221,67 @@ def test_wgmma_builds_on_an_h100_without_a_flag_as_at_the_judge(toy):
     toy.add("hopper", python_kernel(top=WGMMA))
     result = toy.run("check", "hopper", "--target", "cuda", "--shape", "S1")
     assert result.status == 0, result.out + result.err
+
+
+def test_the_stand_in_is_on_record_and_reads_sizes_and_pointers_without_python(toy):
+    counted = """
+    calls = []
+    sys.setprofile(lambda *event: calls.append(event[1]))
+    out = MODULE.axpy(*data)
+    sys.setprofile(None)
+    assert len(calls) < 500, len(calls)
+    return out
+    """
+    text = WITH_TORCHS_TYPES.replace("    return MODULE.axpy(*data)", counted).replace("1, 2, 3", "1, 3")
+    toy.add("typed", f"import sys\n{text}")
+    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.tune("--trials", "1")
+    (row,) = toy.rows(stage="screen").itertuples()
+    assert row.status == "ok", row.message
+    assert {"stand_in", "stand_in_timed"} <= json.loads(row.extra).keys()
+
+
+def with_tries(tries):
+    """`tries` may call `build`, and sets LIBRARY. The source compiles only with -DSCALE=2."""
+    head, _, rest = cpp_kernel("out[i] = SCALE * x[i] + y[i];").partition("LIBRARY = ")
+    build = "lambda name, *flags: ctypes.CDLL(load_inline(name, SOURCE, extra_cflags=list(flags), **BARE))"
+    kernel = rest.partition("\n")[2].replace(
+        "    out =", "    if not LIBRARY:\n        return 2 * data[0] + data[1]\n    out ="
+    )
+    bare = "dict(no_implicit_headers=True, is_python_module=False)"
+    return f"{head}LIBRARY, BARE = None, {bare}\nbuild = {build}\n{tries}\n{kernel}"
+
+
+def test_a_failed_build_that_the_file_catches_is_its_failure_unless_it_is_made_good(toy):
+    tries = {
+        "hidden": "try:\n    LIBRARY = build('a')\nexcept Exception:\n    pass",
+        "flags": "for n in 0, 1:\n    try: LIBRARY = build(f'a{n}', *['-DSCALE=2'] * n)\n    except: pass",
+        "another": "try: build('a')\nexcept: pass\nSOURCE += ' '\nLIBRARY = build('b', '-DSCALE=2')",
+    }
+    for name, text in tries.items():
+        toy.add(name, with_tries(text))
+    toy.tune()
+    rows = toy.rows(stage="screen").set_index("variant")
+    assert dict(rows.status) == {"hidden": "compile_error", "flags": "ok", "another": "compile_error"}
+    said = rows.message["hidden"]
+    assert said.startswith("hidden.py:8:") and "SCALE" in said and "LIBRARY = build('a')" in said
+
+
+@pytest.mark.parametrize("harm", ["deleted", "damaged", "full"])
+def test_a_disturbed_cache_costs_only_a_rebuild(toy, harm):
+    toy.add("built", cpp_kernel())
+    builds = Path(toy.env["HARNESS_CACHE"], "builds")
+    toy.wrap_compiler()
+    script = Path(toy.env["CXX"])
+    before_linking = {
+        "deleted": f"rm -r '{builds}'",
+        "damaged": "true",
+        "full": f"for lock in '{builds}'/*.lock; do mkdir \"${{lock%.lock}}.so\"; done",
+    }[harm]
+    script.write_text(script.read_text().replace("esac", f";; *' -shared '*) {before_linking}\nesac"))
+    assert toy.run("check", "built", "--shape", "S1", "--target", "cpu").status == 0
+    for path in builds.glob("*.so") if harm == "damaged" else ():
+        status = path.stat()
+        path.write_bytes(bytes(status.st_size))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert toy.run("check", "built", "--shape", "S1", "--target", "cpu").status == 0

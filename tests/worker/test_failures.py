@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 # name: (file, status, what its message must hold)
 FAILING = {
-    "no_compile": (cpp_kernel("out[i] = undeclared;"), "compile_error", ["main.cpp:", "undeclared"]),
+    "no_compile": (cpp_kernel("out[i] = undeclared;"), "compile_error", ["no_compile.py:8:", "undeclared"]),
     "raises": (
         python_kernel("print('tile 7')\nraise ValueError('bad tile')"),
         "runtime_error",

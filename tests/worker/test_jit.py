@@ -47,6 +47,22 @@ def test_a_compiler_first_imported_within_a_call_is_watched(toy: Toy, tmp_path: 
     """
     toy.add("autotuned", python_kernel(autotuner, top))
     toy.add("broken", python_kernel("from aiter.jit.core import build_module\nbuild_module(True)", top))
-    toy.tune("--trials", "2", "--timeout", "1s")
+    hiding = autotuner.replace("build_module(fails=False)", "None")
+    toy.add("hiding", python_kernel(hiding, top))
+    toy.tune("--trials", "3", "--timeout", "1s")
     assert set(toy.rows(variant="autotuned").status) == {"ok"}
     assert set(toy.rows(variant="broken").status) == {"compile_error"}
+    (hidden,) = toy.rows(variant="hiding").itertuples()
+    assert hidden.status == "compile_error" and "no such tile" in hidden.message
+
+
+def test_a_failure_of_torch_compile_that_the_file_catches_is_its_failure(toy: Toy) -> None:
+    body = """
+        try:
+            return torch.compile(lambda: 2 * x + y, backend=lambda graph, inputs: 1 / 0)()
+        except Exception:
+            return 2 * x + y
+    """
+    toy.add("hiding", python_kernel(body))
+    (case,) = toy.run("check", "hiding", "--shape", "S1", "--target", "cpu", "--json").json["cases"]
+    assert case["status"] == "compile_error" and "ZeroDivisionError" in case["message"]
