@@ -1,6 +1,7 @@
-"""The one exception that reaches a user as a message, never as a traceback."""
+"""The exceptions that reach a user, who never sees a traceback of them."""
 
 from pathlib import Path
+from typing import Any
 
 
 class UserError(Exception):
@@ -17,3 +18,11 @@ class UserError(Exception):
             return self.cause
         path = self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path
         return f"{path}:{self.line}: {self.cause}" if self.line else f"{path}: {self.cause}"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a measurement. Every finished trial is stored, and `result` has those of this call."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.errors import UserError
 from harness.kernelbot.account import load_account, login_file, server_url
 from harness.kernelbot.client import Client
 from harness.kernelbot.login import log_in
+from harness.public import Record
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.assemble.assembly import Assembly, ShapeChoice, assemble
 from harness.assemble.validation import Validation, validate
 from harness.project import Project
+from harness.public import Record
 from harness.records import Config
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions

@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.api.record import Objection, Record, objections
 from harness.errors import UserError
 from harness.kernelbot.client import Upload
 from harness.kernelbot.gpus import is_model_of, spell_gpu
+from harness.kernelbot.rules import Diagnostic
 from harness.machine import local_devices
 from harness.problems.folder import select_cases
 from harness.project import Project
+from harness.public import Record
 from harness.records import MODAL, Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.results.ranking import best_of
 from harness.search.selection import cannot_run, refusal
@@ -48,7 +49,7 @@ class CheckResult(Record):
     failed: bool  # it is neither where something could not be checked
     cases: list[CheckedCase]
     not_served: list[str]
-    objections: list[Objection]
+    objections: list[Diagnostic]
 
 
 def check(
@@ -90,7 +91,7 @@ def check(
     measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
     upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.text, variant.path.name)
     diagnostics = quick_checks(project, upload, [variant], dry_run=True)
-    found = objections(one for one in diagnostics if one.rule != "gpu")  # any GPU may be asked about
+    found = [found for found in diagnostics if found.rule != "gpu"]  # any GPU may be asked about
     checked = [_checked(one, measurements, variant, target.device) for one in measurements]
     statuses, is_refused = {one.status for one in checked}, any(one.blocks for one in found)
     passed, failed = (

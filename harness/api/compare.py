@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.api.record import Record
+from harness.public import Record
 from harness.records import Config, Value
 from harness.results.comparison import Comparison
 from harness.search.compare import VariantComparison

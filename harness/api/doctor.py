@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.errors import UserError
 from harness.kernelbot.runners import aiter_commit, triton_versions
 from harness.machine import AMD_DRIVER, default_jobs, local_devices, search_path
 from harness.profiler.ncu import find_ncu
 from harness.project import Project
+from harness.public import Record
 from harness.records import Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.api.record import Record
 from harness.floors.headroom import Headroom
 from harness.history.detail import Version
 from harness.history.figures import Figure
@@ -14,6 +13,7 @@ from harness.history.overview import SCORE, VariantSummary
 from harness.history.reading import History, NotedTry, VariantDetail
 from harness.history.steps import Edit
 from harness.project import Project
+from harness.public import Record
 from harness.records import Config
 from harness.results.rows import Row
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.errors import UserError
 from harness.importer.from_kernelbot import import_submissions
 from harness.importer.importing import ImportSummary, import_paths
 from harness.project import Project
+from harness.public import Record
 from harness.targets.recorder import Observer
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.api.variants import listed_values
 from harness.discovery.copies import copies_of, write_copy
 from harness.discovery.proposal import Proposal, Unmarked, propose
 from harness.errors import UserError
 from harness.project import Project
+from harness.public import Record
 from harness.variants.additions import SLICE
 from harness.variants.copies import made_from
 from harness.variants.knobs import Knob

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.api.check import breach
-from harness.api.record import Record
 from harness.errors import UserError
 from harness.problems.folder import select_shapes
 from harness.profiler.changes import changes
 from harness.profiler.profiling import Profiled, profile_all
 from harness.profiler.records import Profile
 from harness.project import Project
+from harness.public import Record
 from harness.records import Arguments, Config, Job, Shape, Value, fresh_seed
 from harness.results.ranking import best_of
 from harness.results.score import ranked_shapes

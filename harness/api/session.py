@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Self, overload
 
 from harness.api import variants
 from harness.api.arguments import checked
-from harness.api.record import Interrupted
-from harness.errors import UserError
+from harness.errors import Interrupted, UserError
 from harness.problems.folder import find_problem, select_shapes
 from harness.project import Project
 from harness.records import MODAL, RENTAL_S, Limits

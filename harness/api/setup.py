@@ -6,7 +6,6 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.kernelbot.account import load_account
@@ -14,6 +13,7 @@ from harness.kernelbot.client import Client
 from harness.kernelbot.replies import Json, text_of
 from harness.problems.folder import PLAIN_NAME, load_problem
 from harness.problems.from_board import folder_files, starter_text
+from harness.public import Record
 from harness.records import STARTER
 from harness.shipped import manual_page, workspace_files
 from harness.workspace import Workspace

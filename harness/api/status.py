@@ -4,9 +4,9 @@ import time
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
-from harness.api.record import Record
 from harness.kernelbot.board import Place
 from harness.kernelbot.queue import QueueEntry
+from harness.public import Record
 from harness.submit.status import BoardStatus, Sent
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.api.submit import JudgedCase
 from harness.files import check_output, write_output
 from harness.kernelbot.account import load_account
@@ -23,6 +22,7 @@ from harness.kernelbot.replies import (
     text_of,
 )
 from harness.kernelbot.report import MODES
+from harness.public import Record
 from harness.records import digest
 
 

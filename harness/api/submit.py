@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from harness.api.record import Objection, Record, objections
 from harness.errors import UserError
 from harness.files import check_output, write_output
 from harness.kernelbot.faults import JudgeError
@@ -20,6 +19,7 @@ from harness.kernelbot.submitter import Submitter
 from harness.profiler.judged import summarise
 from harness.profiler.records import Profile
 from harness.project import Project
+from harness.public import Record
 from harness.records import Shape, digest
 from harness.submit import sending
 from harness.submit.checks import dry_run_checks, live_checks, with_slow_checks
@@ -73,7 +73,7 @@ class SubmitResult(Record):
     origins: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
-    objections: list[Objection] = field(default_factory=list)
+    objections: list[Diagnostic] = field(default_factory=list)
     checked: list[CardlessResult] = field(default_factory=list)  # each case that was tried without the card
     verdict: str | None = None  # none in a dry run
     submission_id: int | None = None
@@ -184,7 +184,7 @@ def _checked(
         origins=list(submission.origins),
         warnings=list(submission.warnings),
         untested=submission.untested,
-        objections=objections(found),
+        objections=found,
         checked=list(cases),
     )
 

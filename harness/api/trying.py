@@ -9,10 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.api.record import Objection, Record, objections
 from harness.floors.headroom import Headroom, floors_of, headroom
 from harness.kernelbot.client import Upload
+from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
+from harness.public import Record
 from harness.records import Config, Problem, digest
 from harness.results.result import Result
 from harness.results.rows import Row
@@ -82,7 +83,7 @@ class TryResult(Record):
     note: str | None
     tried_before: EarlierTry | None
     failure: Failure | None
-    objections: list[Objection]
+    objections: list[Diagnostic]
     shapes: dict[str, TriedShape]
     score: Score
 
@@ -111,7 +112,7 @@ def try_file(project: Project, request: Request, held: HeldTarget, observer: Obs
         note=request.note or None,
         tried_before=earlier and _earlier_try(earlier),
         failure=failed and _failure(failed, places),
-        objections=objections(one for one in diagnostics.result() if one.blocks),
+        objections=[found for found in diagnostics.result() if found.blocks],
         shapes={
             one.shape.name: _shape(one, gaps.get(one.shape.name), bool(failed)) for one in attempt.shapes
         },

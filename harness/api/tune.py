@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from harness.api.record import Record
 from harness.floors.headroom import Headroom
+from harness.public import Record
 from harness.records import Arguments
 from harness.results.result import Result
 from harness.search.tuning import ShapeResult, Tuning

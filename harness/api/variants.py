@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.api.record import Record
 from harness.errors import UserError
 from harness.files import read_bytes, write_atomically
 from harness.machine import local_devices
 from harness.project import Project
+from harness.public import Record
 from harness.records import Shape, Value
 from harness.targets.table import LOCAL_TARGETS
 from harness.variants.flatten import flatten

@@ -48,7 +48,7 @@ class Destination:
         if found := REFUSED_WORD.search(variant.source):
             line = variant.source.count("\n", 0, found.start()) + 1
             return f"holds the letters `stream` on line {line}, which the judge refuses"
-        return next((one.cause for one in runner_diagnostics(index, variant, self.gpu, rows)), None)
+        return next((found.message for found in runner_diagnostics(index, variant, self.gpu, rows)), None)
 
 
 def find_destination(project: Project, wanted: str | None) -> Destination:

@@ -9,7 +9,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TextIO, TypeVar
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
@@ -19,12 +19,15 @@ from rich.text import Text
 
 from harness.cli.heartbeat import Heartbeat
 from harness.errors import UserError
+from harness.public import Record
 from harness.records import Config
 
 if TYPE_CHECKING:
-    from harness.api.record import Objection
+    from harness.kernelbot.rules import Diagnostic
 
 Cell = str | Text
+P = ParamSpec("P")
+R = TypeVar("R", bound=Record)
 _SUGGESTION = re.compile(r"`(harness (?!init|cluster)\w+[^`\n]*)`")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_RICH_ROWS = 200  # rich takes a millisecond a cell
@@ -47,6 +50,19 @@ class Output:
         """What to say if nothing else is said for a while."""
         self.heartbeat.start(text(activity.partition("\n")[0]).plain)
 
+    def result(
+        self,
+        record: R,
+        show: Callable[Concatenate["Output", R, P], None],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None:
+        """Prints a command's answer in the form that was asked for."""
+        if self.as_json:
+            self.json(record.to_json())
+        else:
+            show(self, record, *args, **kwargs)
+
     def json(self, document: Mapping[str, Any]) -> None:
         self.heartbeat.stop()
         print(json.dumps(document, default=str), flush=True)
@@ -57,10 +73,9 @@ class Output:
     def note(self, content: str, style: str = "yellow") -> None:
         self.err.print(text(_SUGGESTION.sub(self._in_scope, content), style), soft_wrap=True)
 
-    def objections(self, found: Iterable["Objection"]) -> None:
-        for one in found:
-            said = UserError(one.message, one.file, one.line)
-            self.note(*((f"error: {said}", "red") if one.blocks else (f"warning: {said}", "yellow")))
+    def objections(self, objections: Iterable["Diagnostic"]) -> None:
+        for found in objections:
+            self.note(*((f"error: {found}", "red") if found.blocks else (f"warning: {found}", "yellow")))
 
     def _in_scope(self, suggestion: re.Match[str]) -> str:
         """A suggested command must work as printed, so it gets the flags that this one needed."""

@@ -24,13 +24,13 @@ _MOST_LINES_NAMED = 20
 @dataclass(frozen=True)
 class Diagnostic:
     rule: str
-    cause: str
+    message: str
     line: int | None = None
-    path: Path | None = None
+    file: Path | None = None
     blocks: bool = True  # or else it is a warning
 
     def __str__(self) -> str:
-        return str(UserError(self.cause, self.path, self.line))
+        return str(UserError(self.message, self.file, self.line))
 
 
 def file_diagnostics(

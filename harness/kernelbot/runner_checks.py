@@ -32,7 +32,7 @@ def runner_diagnostics(
     for one in lacking:
         if one.kind == "module" and one.name not in known and _is_beside(variant, one.name):
             cause = f"imports {one.name}.py from its folder, and the judge takes one file"
-            yield Diagnostic("imports", f"{cause}; name it _{one.name}.py to inline it", path=variant.path)
+            yield Diagnostic("imports", f"{cause}; name it _{one.name}.py to inline it", file=variant.path)
     if runner is None:
         return
     lacking += [
@@ -43,12 +43,12 @@ def runner_diagnostics(
         if one not in proven and not (one.kind == "module" and _is_beside(variant, one.name)):
             cause = f"needs the {one.kind} {one.name}, which the judge's {gpu} does not have"
             remedy = f"if it does, list it under `judge: {one.kind}s:` in the problem's harness.yml"
-            yield Diagnostic("runner", f"{cause}; {remedy}", path=variant.path)
+            yield Diagnostic("runner", f"{cause}; {remedy}", file=variant.path)
     for key in {row.details.get("dependencies") for row in rows if row.stage != "judge"} - {None}:
         for name, fingerprint in (index.store.dependencies(str(key)) or {}).items():
             if fingerprint != ABSENT and not runner.has("path", located(name, index.store.trials.parents[1])):
                 cause = f"was measured with {name}, which the judge's {gpu} does not have"
-                yield Diagnostic("runner", f"{cause}; put what it needs into the file", path=variant.path)
+                yield Diagnostic("runner", f"{cause}; put what it needs into the file", file=variant.path)
                 return
 
 

@@ -150,7 +150,7 @@ def cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
     if (listing := boards.get(problem.leaderboard)) is None:
         raise UserError(f"KernelBot has no leaderboard {problem.leaderboard!r}; name one in harness.yml")
     for diagnostic in board_diagnostics(listed_board(listing), gpu, dry_run=False):
-        raise (JudgeError if diagnostic.rule == "deadline" else UserError)(diagnostic.cause)
+        raise (JudgeError if diagnostic.rule == "deadline" else UserError)(diagnostic.message)
     task, cases = mapping(listing.get("task")), []
     listed = task.get("benchmarks")
     for args in (

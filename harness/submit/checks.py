@@ -95,12 +95,12 @@ def _of_needs(project: Project, variant: Variant, gpu: str) -> Iterator[Diagnost
         limit = f"the judge ends an import after {import_limit_s():.0f} s"
         cause = f"took {seconds:.0f} s to import here, and {limit}"
         yield Diagnostic(
-            "build", f'{cause}; see "Fast builds" in {manual_page("variants.md")}', path=variant.path
+            "build", f'{cause}; see "Fast builds" in {manual_page("variants.md")}', file=variant.path
         )
     if device and not needs.fits(device.kind, device.arch):
         cause = f"needs {' or '.join(needs.devices)}, and {gpu} is {device.kind} {device.arch}"
         # What is only inferred from the text may be mistaken.
-        yield Diagnostic("gpu", cause, path=variant.path, blocks=bool(variant.header.get("requires")))
+        yield Diagnostic("gpu", cause, file=variant.path, blocks=bool(variant.header.get("requires")))
 
 
 def _lines_of(parts: Sequence[Variant]) -> dict[Path, list[str]]:
@@ -118,12 +118,12 @@ def _traced(diagnostic: Diagnostic, upload: Upload, texts: dict[Path, list[str]]
         ]
         if places and wanted:
             path, line = places[min(lines.count(wanted), len(places)) - 1]
-            return replace(diagnostic, path=path, line=line)
+            return replace(diagnostic, file=path, line=line)
         if texts:
             diagnostic = replace(
-                diagnostic, cause=f"{diagnostic.cause} (a line of the file as it is uploaded)"
+                diagnostic, message=f"{diagnostic.message} (a line of the file as it is uploaded)"
             )
-    return replace(diagnostic, path=Path(upload.file_name))
+    return replace(diagnostic, file=Path(upload.file_name))
 
 
 def dry_run_checks(project: Project, submission: Submission) -> list[Diagnostic]:
@@ -175,11 +175,11 @@ def _of_history(project: Project, submission: Submission, blocks: bool) -> Itera
         which = f" in submission {row.submission_id}" if row.submission_id else ""
         reason = row.message.partition("\n")[0] or row.status
         cause = f"the judge has already failed this code{which}: {reason}"
-        yield Diagnostic("failed", cause, path=Path(upload.file_name), blocks=blocks)
+        yield Diagnostic("failed", cause, file=Path(upload.file_name), blocks=blocks)
     elif row := next(wrong_here, None):
         reason = row.message.partition("\n")[0]
         cause = f"this code has given a wrong answer on {row.device}, with {row.shape}: {reason}"
-        yield Diagnostic("wrong", cause, path=Path(upload.file_name))
+        yield Diagnostic("wrong", cause, file=Path(upload.file_name))
 
 
 def with_slow_checks(

@@ -22,10 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         result = session.assemble(args.gpu, args.output, verify=not args.no_verify)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        _show(output, result, args.output)
+    output.result(result, _show, args.output)
     return 1 if result.failures else 0
 
 

@@ -48,10 +48,7 @@ def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
         result = session.check(args.variant, args.shape, dict(map(knob_setting, args.set)), gpu=args.gpu)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        _show(output, result)
+    output.result(result, _show)
     return 0 if result.passed or (args.gpu and not result.failed) else 1
 
 

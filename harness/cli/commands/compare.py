@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 
-from harness.api.record import Interrupted
 from harness.cli.arguments import add_target_arguments, at_least, duration
 from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
+from harness.errors import Interrupted
 from harness.results.comparison import Comparison
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.compare import ShapeComparison, VariantComparison

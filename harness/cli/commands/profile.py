@@ -32,10 +32,7 @@ def run(args: Namespace, output: Output) -> int:
     config = dict(map(knob_setting, args.set))
     with Progress(output) as progress, session_of(args, progress) as session:
         result = session.profile(args.a, args.b, args.shape, config)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        show(output, result)
+    output.result(result, show)
     return 0 if result.passed else 1
 
 

@@ -29,10 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, output: Output) -> int:
     session = session_of(args, Progress(output))
     result = session.status(args.gpu, args.leaderboard, limit=args.limit, cancel=args.cancel)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        _show(output, result)
+    output.result(result, _show)
     if result.error:
         output.note(f"error: {result.error}", "red")
     return 1 if result.error else 0

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 
-from harness.api.record import Interrupted
 from harness.cli.arguments import add_target_arguments, at_least, duration
 from harness.cli.context import session_of
 from harness.cli.output import Output, busy_machine, change, counted, knobs, latency, text, versioned
 from harness.cli.progress import Progress
+from harness.errors import Interrupted
 from harness.floors.headroom import summary
 from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
