@@ -1,0 +1,1 @@
+timing: {flush_mib: 1, samples: 9}
