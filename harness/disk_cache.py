@@ -5,6 +5,7 @@ missing, damaged or cannot be written costs only the time to work it out again.
 """
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 from filelock import FileLock
 
 from harness.errors import UserError
+from harness.files import lock_cache_entry, write_atomically
 from harness.records import digest
 
 T = TypeVar("T")
@@ -89,6 +91,23 @@ def mark_used(entry: Path) -> None:
     """Call it with the entry's lock held. Access times are no help, since many disks keep none."""
     with contextlib.suppress(OSError):
         entry.with_suffix(".used").touch()
+
+
+@contextlib.contextmanager
+def making(product: Path, *others: Path) -> Iterator[bool]:
+    """Whether these files have yet to be made, or are damaged. Others that need them wait meanwhile."""
+
+    def checksum() -> bytes:
+        return hashlib.sha256(b"".join(path.read_bytes() for path in (product, *others))).digest()
+
+    with lock_cache_entry(product):
+        mark_used(product)
+        is_missing, seal = True, product.with_suffix(".used")
+        with contextlib.suppress(OSError):
+            is_missing = seal.read_bytes() != checksum()
+        yield is_missing
+        if is_missing:
+            write_atomically(seal, checksum())
 
 
 def prune_builds(cache: Path) -> None:

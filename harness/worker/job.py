@@ -173,7 +173,8 @@ class JobRunner:
         if isinstance(error, WrongAnswer):
             return "wrong", str(error)[:_MESSAGE_CHARACTERS]
         if lack := lack_of_memory(error):
-            return "runtime_error", self._describe(lack)
+            wrapper = "" if lack is error else f"\nIt ended as {type(error).__name__}: {error}"
+            return "runtime_error", self._describe(lack) + wrapper[:_MESSAGE_CHARACTERS]
         if isinstance(error, UserError):
             raise error
         if isinstance(error, CompileError) or self._jit.raised(error):

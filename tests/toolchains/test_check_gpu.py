@@ -1,5 +1,7 @@
 """`harness check --gpu`, on a machine without that GPU."""
 
+import re
+
 import pytest
 from emulated import hip_kernel, needs_clang, needs_nvcc, shared_cache
 from toy import REFERENCE, REPOSITORY, python_kernel
@@ -200,3 +202,29 @@ def test_wgmma_needs_no_flag_where_the_judge_builds_ahead(toy, at_import, when_c
     case = case_of(toy, WGMMA.replace("AT_IMPORT", at_import).replace("WHEN_CALLED", when_called), "H100")
     assert case["status"] == ("ok" if builds else "compile_error"), case["message"]
     assert builds or "not supported on" in case["message"]
+
+
+@pytest.mark.parametrize(("limit", "status"), [(0, "compile_error"), (64, "compiled")])
+def test_a_triton_kernel_that_never_compiles_fails_the_file_though_it_is_caught(toy, limit, status):
+    text = triton().replace("    places =", f"    tl.static_assert(WIDTH <= {limit})\n    places =")
+    text = re.sub(r"(?m)^    (axpy\[.*)", r"    try: \1\n    except Exception: pass", text)
+    assert case_of(toy, text, "H100")["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("text", "gpu", "status"),
+    [
+        pytest.param(CUDA, "H100", "compiled", marks=needs_nvcc, id="cuda"),
+        pytest.param(hip_kernel(), "MI355X", "ok", marks=needs_clang, id="hip"),
+    ],
+)
+def test_damaged_builds_are_made_again(toy, text, gpu, status):
+    toy.env["HARNESS_CACHE"] = str(cache := toy.folder / "own cache")
+    assert case_of(toy, text, gpu)["status"] == status
+    for path in (
+        *cache.glob("cuda/*/*.json"),
+        *cache.glob("gfx950/*/*/*.json"),
+        *cache.rglob("*-kernels.so"),
+    ):
+        path.write_bytes(path.read_bytes()[:20])
+    assert case_of(toy, text, gpu)["status"] == status

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
-from harness.disk_cache import mark_used
-from harness.files import lock_cache_entry, write_atomically
+from harness.disk_cache import making
+from harness.files import write_atomically
 from harness.records import canonical_json, digest
 from harness.toolchains.architectures import with_all_nvidia_flags, with_one_nvidia_flag
 from harness.toolchains.cuda.nvcc import Nvcc
@@ -107,9 +107,8 @@ class Builder:
             expanded = [self._expanded(bench, command) for command in commands]
             key = digest(canonical_json([self._nvcc.version, self._arch, commands, expanded, as_named]))
             compiled = Compiled(self._cache / key)
-            with lock_cache_entry(report := compiled.folder / "report.json"):
-                mark_used(report)
-                if not report.exists():
+            with making(report := compiled.folder / "report.json", compiled.isa) as is_missing:
+                if is_missing:
                     if as_named and {*as_named} != {*flags} - {*COMMON_NVCC_FLAGS}:
                         others = [word for word in commands[0] if word not in flags]
                         self._run(

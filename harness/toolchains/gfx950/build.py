@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.disk_cache import mark_used
+from harness.disk_cache import making
 from harness.errors import UserError
-from harness.files import lock_cache_entry, write_atomically
+from harness.files import write_atomically
 from harness.records import canonical_json, digest
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.gfx950.diagnosis import diagnose
@@ -97,7 +97,9 @@ class Builder:
             self._compile(bench, *_DEVICE, *flags, "-E", SOURCE_NAME, "-o", "expanded")
             key = digest(canonical_json([source, (bench / "expanded").read_text(errors="replace"), flags]))
             compiled = Compiled(source, flags, self._cache / key)
-            with _making(compiled.folder / _RESOURCES) as is_missing:
+            with making(
+                compiled.folder / _RESOURCES, compiled.isa, compiled.folder / "device.ll"
+            ) as is_missing:
                 if is_missing:
                     self._compile_for_card(bench, compiled)
         return compiled
@@ -126,7 +128,7 @@ class Builder:
     def emulated(self, compiled: Compiled, host_source: str = "") -> Path:
         """A library with the source's own host functions, whose launches run in the emulator."""
         library = compiled.folder / f"{digest(host_source)}-{_EMULATED}"
-        with _making(library) as is_missing, _workbench(compiled.source) as bench:
+        with making(library) as is_missing, _workbench(compiled.source) as bench:
             if is_missing:
                 try:
                     self._link(bench, compiled, host_source)
@@ -152,7 +154,7 @@ class Builder:
 
     def runtime(self) -> Path:
         library = self._cache / "runtime.so"
-        with _making(library) as is_missing, _workbench("") as bench:
+        with making(library) as is_missing, _workbench("") as bench:
             if is_missing:
                 exports = ("-Xlinker", f"--version-script={RUNTIME / 'symbols.map'}")
                 renamed = (f"-D{name}=__wrap_{name}" for name in _hip_functions())
@@ -222,11 +224,3 @@ def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
         pending = thread.submit(work)
         yield
         pending.result()
-
-
-@contextmanager
-def _making(product: Path) -> Iterator[bool]:
-    """Whether it has yet to be made. Others that need the same product wait for this one."""
-    with lock_cache_entry(product):
-        mark_used(product)
-        yield not product.exists()
