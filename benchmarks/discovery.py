@@ -144,7 +144,7 @@ def _tree(text: str) -> str:
     try:
         tree = ast.parse(text)
     except SyntaxError:
-        tree = ast.parse(in_older_syntax(text).text)
+        tree = ast.parse(in_older_syntax(text))
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and "\n" in node.value:
             node.value = re.sub(r"(?m)[ \t]*(?:// tune\b.*)?$", "", node.value)

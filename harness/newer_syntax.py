@@ -6,20 +6,14 @@ They are overwritten with older syntax of the same length, so the tree's positio
 import ast
 import bisect
 import re
-from typing import NamedTuple
 
 _OPENING = re.compile(r"""\#[^\n]*|(?P<prefix>\b[rRbBuUfF]{1,2})?(?P<quote>\"\"\"|'''|"|')""")
 _TYPE_PARAMETERS = re.compile(r"^([ \t]*+(?:async )?(?:def|class) \w++)(\[.*?\])(?=[(:])", re.MULTILINE)
 _TYPE_ALIAS = re.compile(r"^([ \t]*+)(type +(\w++)(?:\[.*?\])?)(?= *=)", re.MULTILINE)
 
 
-class OlderText(NamedTuple):
-    text: str
-    keeps_names: bool  # or else some f-string's expressions had to be blanked
-
-
-def in_older_syntax(text: str) -> OlderText:
-    pieces, position, keeps_names = [], 0, True
+def in_older_syntax(text: str) -> str:
+    pieces, position = [], 0
     literals: list[range] = []  # in the new text
     while opening := _OPENING.search(text, position):
         inner: list[tuple[int, int]] = []
@@ -27,12 +21,11 @@ def in_older_syntax(text: str) -> OlderText:
         literal = text[start:end]
         if _is_formatted(opening) and not _parses(literal):
             for left, right in reversed(inner):
-                keeps_names &= "{" not in text[left:right]
                 literal = (
                     literal[: left - start] + "0" + _blank(text[left + 1 : right]) + literal[right - start :]
                 )
             if not _parses(literal) and text[end - 1] == opening["quote"][0] and re.search(r"[\n#]", literal):
-                literal, keeps_names = _blank_string(text[start:end]), False
+                literal = _blank_string(text[start:end])
         begins = (literals[-1].stop if literals else 0) + start - position
         literals.append(range(begins, begins + len(literal)))
         pieces += [text[position:start], literal]
@@ -44,8 +37,7 @@ def in_older_syntax(text: str) -> OlderText:
         return found[0] if before and found.start() in literals[before - 1] else older
 
     text = _TYPE_ALIAS.sub(lambda found: in_code(found, found[1] + found[3].ljust(len(found[2]))), text)
-    text = _TYPE_PARAMETERS.sub(lambda found: in_code(found, found[1] + _blank(found[2])), text)
-    return OlderText(text, keeps_names)
+    return _TYPE_PARAMETERS.sub(lambda found: in_code(found, found[1] + _blank(found[2])), text)
 
 
 def _end_of(text: str, opening: re.Match[str], inner: list[tuple[int, int]]) -> int:

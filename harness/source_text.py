@@ -78,7 +78,6 @@ class PythonText:
 
     def __init__(self, text: str, path: Path) -> None:
         self.text, self.path = text, path
-        self.tree_has_every_name = True
         self._edited_from: tuple[str, list[Edit]] | None = None
         self.blocks = _BLOCK_START.split(text)
         with warnings.catch_warnings(action="ignore"):
@@ -151,8 +150,7 @@ class PythonText:
                 except SyntaxError:
                     if sys.version_info >= (3, 12):
                         raise
-                older, self.tree_has_every_name = in_older_syntax(self.text)
-                return parser(older)
+                return parser(in_older_syntax(self.text))
         except SyntaxError as error:
             raise UserError(f"is not valid Python: {error.msg}", self.path, error.lineno) from None
         except ValueError as error:

@@ -69,8 +69,7 @@ def assemble_file(
     """Without `options`, the file is not run."""
     assembly = assemble(project, gpu)
     assembly.save(output)
-    warnings = [*assembly.warnings, *project.index.missing_sources()]
-    for warning in warnings:
+    for warning in assembly.warnings:
         observer.note(f"warning: {warning}")
     unasked = Validation(skipped="--no-verify was given")
     validation = validate(project, assembly, options, observer) if options else unasked
@@ -87,7 +86,7 @@ def assemble_file(
             Fallback(one.variant.name, one.variant.version or None, one.config) for one in assembly.fallbacks
         ],
         build_s=assembly.build_s,
-        warnings=warnings,
+        warnings=assembly.warnings,
         untested=assembly.untested,
         verified=None if validation.skipped else not failures,
         not_verified_because=validation.skipped or None,

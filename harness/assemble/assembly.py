@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from harness.assemble.choose import best_set
@@ -12,12 +12,11 @@ from harness.assemble.destination import (
     Destination,
     defaults,
     find_destination,
-    is_barred,
     measured,
     unlisted_bests,
 )
-from harness.assemble.dispatch import Dispatch
-from harness.assemble.routing import Router, caption, directives, lookalikes, routes
+from harness.assemble.evidence import Evidence
+from harness.assemble.routing import Router, caption, directives, routes
 from harness.assemble.sections import Arranger, Part, Section
 from harness.assemble.signatures import find_dispatch
 from harness.assemble.writer import write_assembly
@@ -93,13 +92,16 @@ def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:
     problem, index = project.problem, project.index
     destination, dispatch = find_destination(project, gpu), find_dispatch(project)
-    arranger = Arranger(index, is_for_judge=bool(destination.gpu))
-    router = Router(index, destination, dispatch, arranger)
-    parts = _choose(index, destination, dispatch, arranger, router)
+    arranger, evidence = (
+        Arranger(index, is_for_judge=bool(destination.gpu)),
+        Evidence(index, destination, dispatch),
+    )
+    router = Router(evidence, arranger)
+    parts = _choose(evidence, arranger, router)
     sections = arranger.arrange(parts)
     assert not isinstance(sections, str)
     branches, serving = router.branches(parts, sections)
-    origins = list(_origins(index, destination, dispatch, arranger, sections))
+    origins = list(_origins(evidence, arranger, sections))
     others = dict.fromkeys(one.part for one in branches if not one.part.shape or one.remark == "other inputs")
     header = directives(leaderboard or problem.leaderboard, destination.gpu)
     header += [f"# The best of each shape for {destination.device.name}, {_MERGED_BY}"]
@@ -115,7 +117,7 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
     reached = {one.source for one in sections if set(one.parts) & set(serving.values())}
     untested = [origin.shape.name for origin in origins if origin.source not in reached]
     unserved = [test for test in problem.tests if test.name not in serving]
-    warnings = list(_warnings(project, destination, dispatch, origins))
+    warnings = list(_warnings(project, evidence, origins))
     if branches[-1].condition != "True":
         warnings.append(
             "no variant serves every input, so the file raises an error on any that it is not made for"
@@ -126,39 +128,29 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
     )
 
 
-def _choose(
-    index: ResultsIndex, destination: Destination, dispatch: Dispatch, arranger: Arranger, router: Router
-) -> list[Part]:
+def _choose(evidence: Evidence, arranger: Arranger, router: Router) -> list[Part]:
+    index, destination = evidence.index, evidence.destination
     problem, unlisted = index.problem, cache(partial(unlisted_bests, index))
 
-    def serves(one: Result, shape: Shape) -> bool:
-        is_for_all = all(
-            one.variant.serves(case, one.config) for case in lookalikes(problem, dispatch, shape)
-        )
-        return is_for_all and not is_barred(index, destination, one, [shape])
-
-    def bests(shape: Shape) -> Iterator[Result]:
-        def can_go(one: Result) -> bool:
-            return serves(one, shape) and not destination.skip_reason(index, one.variant, one.rows)
-
-        return measured(index, destination, shape, can_go)
-
-    def last_resorts(shape: Shape) -> Iterator[Result]:
+    def unmeasured(shape: Shape) -> Iterator[Result]:
+        # Another shape's best has at least run, unlike the folder's other variants.
+        for lender in () if shape in ranked_shapes(problem) else ranked_shapes(problem):
+            for best in islice(evidence.bests(lender), 1):
+                yield arranger.part(best, lender).on(shape)
+                yield from defaults(index, destination, shape, [best.variant])
+        yield from defaults(index, destination, shape)
         yield from defaults(index, destination, shape, unlisted())
 
     def contenders(shape: Shape) -> Iterator[Result]:
-        # A shape that the score leaves out is not worth a build of its own, least of all of untried code.
-        lenders = () if shape in ranked_shapes(problem) else ranked_shapes(problem)
-        borrowed = (arranger.part(one, own).on(shape) for own in lenders for one in islice(bests(own), 1))
-        unmeasured = chain(borrowed, defaults(index, destination, shape), last_resorts(shape))
-        return chain(bests(shape), (one for one in unmeasured if serves(one, shape)))
+        yield from evidence.bests(shape)
+        yield from (result for result in unmeasured(shape) if not evidence.objection(result, shape))
 
-    shapes = [shape for shape in problem.shapes if _decider(index, dispatch, shape) == shape]
+    shapes = [shape for shape in problem.shapes if evidence.decider(shape) == shape]
     for shape in shapes:
         if next(contenders(shape), None) is None:
-            raise _nobody_serves(index, destination, lookalikes(problem, dispatch, shape))
+            raise _nobody_serves(index, destination, evidence.lookalikes(shape))
     offers = {shape.name: partial(contenders, shape) for shape in shapes}
-    chosen = best_set(problem, arranger, offers, serves, lambda parts: router.with_helpers(parts) is not None)
+    chosen = best_set(evidence, arranger, offers, lambda parts: router.with_helpers(parts) is not None)
     if parts := chosen and router.with_helpers(chosen):
         return parts
     clash = arranger.arrange([arranger.part(next(contenders(shape)), shape) for shape in shapes])
@@ -172,12 +164,6 @@ def _choose(
     )
 
 
-def _decider(index: ResultsIndex, dispatch: Dispatch, shape: Shape) -> Shape:
-    """Of shapes that look alike, the one whose best serves them all."""
-    twins = [case for case in lookalikes(index.problem, dispatch, shape) if case in index.problem.shapes]
-    return twins[-1 if index.problem.ranking_by == "last" else 0]
-
-
 def _nobody_serves(index: ResultsIndex, destination: Destination, cases: list[Shape]) -> UserError:
     lines = [f"no variant serves {' and '.join(map(str, cases))} on {destination.device.name}"]
     reasons = ((one.name, destination.skip_reason(index, one)) for one in index.registry.variants())
@@ -186,29 +172,30 @@ def _nobody_serves(index: ResultsIndex, destination: Destination, cases: list[Sh
     return UserError("\n  ".join(lines), index.registry.folder)
 
 
-def _origins(
-    index: ResultsIndex,
-    destination: Destination,
-    dispatch: Dispatch,
-    arranger: Arranger,
-    sections: Sequence[Section],
-) -> Iterator[ShapeChoice]:
-    chosen = {part.shape.name: (part, one.source) for one in sections for part in one.parts if part.shape}
+def _origins(evidence: Evidence, arranger: Arranger, sections: Sequence[Section]) -> Iterator[ShapeChoice]:
+    index, destination = evidence.index, evidence.destination
+    chosen = {
+        part.shape.name: (part, section.source)
+        for section in sections
+        for part in section.parts
+        if part.shape
+    }
     for shape in index.problem.shapes:
-        part, source = chosen[_decider(index, dispatch, shape).name]
-        result = part.result
-        if part.shape != shape:
-            yield ShapeChoice(shape, Result(result.variant, result.config), source)
-            continue
+        part, source = chosen[(decider := evidence.decider(shape)).name]
+        result = part.result if shape == decider else evidence.on_twin(part.result, decider, shape)
         leader = next(measured(index, destination, shape, lambda _: True), None)
         if leader is None or (leader.variant, leader.config) == (result.variant, result.config):
             yield ShapeChoice(shape, result, source)
             continue
-        beside = [one for one, _ in chosen.values() if one is not part]
-        clash = arranger.arrange([*beside, arranger.part(leader, shape)])
-        skip_reason = destination.skip_reason(index, leader.variant, leader.rows)
-        reason = clash if isinstance(clash, str) else "it leaves another case unserved"
-        reason = f"it {skip_reason}" if skip_reason else reason
+        beside = [other for other, _ in chosen.values() if other is not part]
+        if objection := evidence.objection(leader, shape):
+            reason = f"it {objection}"
+        elif isinstance(clash := arranger.arrange([*beside, arranger.part(leader, shape)]), str):
+            reason = clash
+        elif len(evidence.twins(shape)) > 1:
+            reason = "it has no better score over the shapes that look alike"
+        else:
+            reason = "it leaves another case unserved"
         yield ShapeChoice(shape, result, source, leader, reason)
 
 
@@ -225,22 +212,16 @@ def _requires(destination: Destination, sections: Sequence[Section]) -> list[str
         else []
     )
     modules = dict.fromkeys(name for need in needs for name in need.modules)
-    return [f"# Requires: {', '.join([*devices, *modules])}"] if devices else []
+    return [f"# Requires: {', '.join([*devices, *modules])}"] if devices or modules else []
 
 
-def _warnings(
-    project: Project, destination: Destination, dispatch: Dispatch, origins: list[ShapeChoice]
-) -> Iterator[str]:
-    timed = ranked_shapes(project.problem)
+def _warnings(project: Project, evidence: Evidence, origins: list[ShapeChoice]) -> Iterator[str]:
+    timed, destination = ranked_shapes(project.problem), evidence.destination
     for origin in origins:
-        name, variant, decider = (
-            origin.shape.name,
-            origin.result.variant,
-            _decider(project.index, dispatch, origin.shape),
-        )
-        if decider != origin.shape and decider in timed:
-            names = " and ".join(sorted([name, decider.name]))
-            yield f"{names} cannot be told apart by their inputs, so they run the best of {decider.name}"
+        name, variant, twins = origin.shape.name, origin.result.variant, evidence.twins(origin.shape)
+        if len(twins) > 1 and origin.shape == twins[0] and twins[-1] in timed:
+            names = " and ".join(twin.name for twin in twins)
+            yield f"{names} cannot be told apart by their inputs, so they share one kernel"
         if variant.version and origin.result.rows:
             yield (
                 f"{name} runs {variant.label}, an earlier version and not today's text; "
@@ -268,6 +249,7 @@ def _warnings(
                 yield f"the results of {name} are not used, since it is another model of that architecture"
     for name, changed in project.index.changed_dependencies(project.registry.names).items():
         yield f"the results of {name} do not count, since {', '.join(changed[:3])} changed"
+    yield from project.index.missing_sources()
     for error in project.registry.unreadable().values():
         if not isinstance(error, NotAVariantError):
             yield f"skipping {error}"

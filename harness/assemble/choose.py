@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.assemble.evidence import Evidence
 from harness.assemble.sections import Arranger, Part
-from harness.records import Problem, Shape
+from harness.records import Shape
 from harness.results.result import Result
-from harness.results.score import ranked_shapes
 
 _CONFIGURATIONS_PER_VARIANT = 8
 _MOST_STEPS = 5_000
-_UNMEASURED = 1_000.0  # times the slowest that was measured
-_UNRANKED = 1e-3  # the weight of a shape that the score leaves out
 
 
 @dataclass(frozen=True)
@@ -27,17 +25,16 @@ class _Option:
 
 
 def best_set(
-    problem: Problem,
+    evidence: Evidence,
     arranger: Arranger,
     contenders: Mapping[str, Callable[[], Iterator[Result]]],
-    serves: Callable[[Result, Shape], bool],
     complete: Callable[[list[Part]], bool],
 ) -> list[Part] | None:
     """A part for each shape in `contenders`, which gives them best first.
 
     `complete` says whether parts can be found for the tests too. None if no set was found.
     """
-    shapes = [shape for shape in problem.shapes if shape.name in contenders]
+    shapes = [shape for shape in evidence.index.problem.shapes if shape.name in contenders]
 
     def fits(parts: list[Part]) -> bool:
         return not isinstance(arranger.arrange(parts), str)
@@ -45,7 +42,7 @@ def best_set(
     first = [arranger.part(next(contenders[shape.name]()), shape) for shape in shapes]
     if fits(first) and complete(first):
         return first
-    options = _options(problem, arranger, shapes, contenders, serves)
+    options = _options(evidence, arranger, shapes, contenders)
     least_to_come = [sum(later[0].cost for later in options[index:]) for index in range(len(options) + 1)]
     found: list[Part] | None = None
     bound, steps = math.inf, 0
@@ -73,11 +70,10 @@ def best_set(
 
 
 def _options(
-    problem: Problem,
+    evidence: Evidence,
     arranger: Arranger,
     shapes: list[Shape],
     contenders: Mapping[str, Callable[[], Iterator[Result]]],
-    serves: Callable[[Result, Shape], bool],
 ) -> list[list[_Option]]:
     """For each shape, cheapest first: each variant's leaders there, and those that lead on another shape."""
     every = [[arranger.part(one, shape) for one in contenders[shape.name]()] for shape in shapes]
@@ -93,21 +89,8 @@ def _options(
         own = [part for part in parts if part.common in leaders]
         present = {part.common for part in own}
         for part in (part for key, part in leaders.items() if key not in present):
-            if serves(borrowed := part.on(shape), shape):
+            if not evidence.objection(borrowed := part.on(shape), shape):
                 own.append(arranger.part(borrowed, shape))
-        options.append(_priced(problem, shape, own))
+        costs = evidence.costs([part.result for part in own], shape)
+        options.append(sorted(map(_Option, costs, own), key=lambda option: option.cost))
     return options
-
-
-def _priced(problem: Problem, shape: Shape, parts: list[Part]) -> list[_Option]:
-    """Weaker evidence never undercuts the best, whatever its figure."""
-    figures = [part.result.latency_us for part in parts]
-    lowest_us, unmeasured_us = figures[0] or 0.0, _UNMEASURED * max(filter(None, figures), default=1.0)
-    weight = 1.0 if shape in ranked_shapes(problem) else _UNRANKED
-    options = []
-    for place, (part, figure) in enumerate(zip(parts, figures, strict=True)):
-        latency_us = max(figure or unmeasured_us, lowest_us) * (1 + place * 1e-9)
-        options.append(
-            _Option(weight * (latency_us if problem.ranking_by == "mean" else math.log(latency_us)), part)
-        )
-    return sorted(options, key=lambda option: option.cost)

@@ -1,6 +1,5 @@
 """Who should serve each shape on a kind of GPU: the measured best, else the likeliest default."""
 
-import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -106,15 +105,17 @@ def measured(
 def defaults(
     index: ResultsIndex, destination: Destination, shape: Shape, among: Sequence[Variant] | None = None
 ) -> Iterator[Result]:
-    """Lazily, the likeliest first: each variant as written, or at any configuration that serves the case."""
-    for variant in by_promise(index, index.registry.current() if among is None else among, shape):
-        if any(never_builds(index, device, variant) for device in destination.histories):
-            continue
-        if not index.retirements.covers(variant) and not destination.skip_reason(index, variant):
-            space = variant.space(shape)
-            config = space.default if space.allows(space.default) else space.sample(random.Random(0))
-            if config is not None and not is_barred(index, destination, Result(variant, config), [shape]):
-                yield Result(variant, config)
+    """Lazily, the likeliest first: each variant that serves the case as it is written."""
+    for variant in by_promise(index, index.registry.current() if among is None else among):
+        result = Result(variant, variant.complete(shape, {}))
+        if (
+            variant.serves(shape, {})
+            and not index.retirements.covers(variant)
+            and not any(never_builds(index, device, variant) for device in destination.histories)
+            and not destination.skip_reason(index, variant)
+            and not is_barred(index, destination, result, [shape])
+        ):
+            yield result
 
 
 def unlisted_bests(index: ResultsIndex) -> list[Variant]:

@@ -54,6 +54,10 @@ class Dispatch:
 
         return cls(arguments, {case.name: condition(signatures[case.name]) for case in cases})
 
+    def alike(self, case: Shape, among: Sequence[Shape]) -> list[Shape]:
+        """Those that take the case's branch."""
+        return [other for other in among if self.conditions.get(other.name) == self.conditions[case.name]]
+
     def guard(self, variant: Variant, config: Config, cases: Sequence[Shape]) -> str | None:
         """The variant's constraints as a condition on the input. None if the input does not show enough."""
         limits = shape_constraints(variant, config, cases)

@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple
 from harness.assemble.extensions import BUILD_VARIABLES, build_hazards
 from harness.assemble.origins import Origins, is_third_party, package_of
 from harness.assemble.slices import Slices, changed_object, fingerprint
-from harness.source_text import PythonText, embedded_c
+from harness.source_text import PythonText
 
-Kind = Literal["process", "variable", "library", "file", "builds", "annotations"]
+Kind = Literal["process", "variable", "library", "file", "builds"]
 
 # They trace or compile the code that is given to them, and their calls set nothing.
 KERNEL_LANGUAGES = frozenset({"cutlass", "flydsl", "helion", "tilelang"})
@@ -27,6 +27,12 @@ _SETTER = re.compile(
 _HARMLESS = re.compile(
     r"(?:warnings|logging|random|atexit|faulthandler|ctypes|re|sys\.std\w+|triton\.language|torch\.cuda\.set_device"
     r"|torch\.library\.register_\w+|torch\.cuda\.reset_\w+|torch\.set_printoptions|torch\.add|numpy\.\w+$)\b"
+)
+# The flags of which the assembled file gives each part its own value.
+_OWN_FLAGS = re.compile(
+    r"torch\.(?:set_float32_matmul_precision|backends\.(?:(?:\w+\.)*fp32_precision|mkldnn\.enabled"
+    r"|cuda\.(?:matmul\.allow_\w+|preferred_(?:blas|linalg)_library|enable_\w+_sdp)"
+    r"|cudnn\.(?:allow_tf32|benchmark|deterministic|enabled)))"
 )
 _WRITERS = re.compile(
     r"subprocess\.\w+|shutil\.(?:copy\w*|move|rmtree)|torch\.save|numpy\.save\w*"
@@ -48,17 +54,7 @@ _READS_FILES = re.compile(
 )
 _NATIVE_SETTINGS = re.compile(
     r"\b(?:(?:cuda|hip)(?:DeviceSet(?:Limit|CacheConfig|SharedMemConfig)|SetDeviceFlags)|cuCtxSet\w+|setenv"
-    r"|omp_set_\w+|fesetround|_mm_setcsr|_MM_SET_\w+|RTLD_GLOBAL|globalContext\(\)\s*\.\s*set\w+)\b"
-)
-# Calls that reach neither cuBLAS nor cuDNN, and so none of the flags in `torch.backends`.
-_PLAIN_CALLS = re.compile(
-    r"(?:new_)?(?:empty|zeros|ones|full)(?:_like|_strided)?|data_ptr|size|stride|numel|dim|element_size|view"
-    r"|reshape|(?:is_)?contiguous|to|clone|(?:zero|fill|copy)_|get|items|values|append|join|format|replace"
-    r"|load_inline|setdefault|lower|upper|split|decode|encode|[tT]ensor|device|is_available|get_device_\w+"
-)
-_PLAIN_VALUES = re.compile(r"\(\)|\.(?:b?float|u?int|bool|half|long|Tensor|dtype|device|version)[\w.]*$")
-_NATIVE_OPERATOR = re.compile(
-    r"\b(?:at|torch)::(?!empty|zeros|from_blob|dtype)[a-z]\w*\s*[(:]|\.(?:\w*mm|matmul)\("
+    r"|omp_set_\w+|fesetround|_mm_setcsr|_MM_SET_\w+|RTLD_GLOBAL|globalContext\(\)\s*\.\s*set(?!AllowTF32|Float32)\w+)\b"
 )
 
 
@@ -76,7 +72,6 @@ class Footprint:
     reads_files: bool
     reads_variables: bool
     builds: bool
-    computes_with_torch: bool
     called_on_import: frozenset[str]  # libraries, whose calls may do anything
     guesses: frozenset[Effect]  # of those calls, for when they cannot be watched
 
@@ -95,10 +90,6 @@ class Footprint:
                 return others or self.reads_files
             case "builds":
                 return self.builds
-            case "annotations":
-                return bool(self.libraries & KERNEL_LANGUAGES)
-            case "process" if effect.subject.startswith("torch.backends."):
-                return others or self.computes_with_torch
         return True
 
 
@@ -109,24 +100,23 @@ def read_footprint(module: PythonText) -> Footprint:
     effects |= {Effect("builds", "", None, words) for words in build_hazards(module)}
     for name in _NATIVE_SETTINGS.findall(module.text):
         effects.add(Effect("process", name, None, f"uses {name}"))
-    if not module.tree_has_every_name:
-        effects.add(Effect("process", "", None, "has an f-string whose names this Python cannot find"))
     calls = dict(reader.library_calls_on_import(nodes))
     discarded = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    guesses = {
+        Effect("library", origin, reader.value_of(call), f"calls {origin} as it is imported")
+        for call, origin in calls.items()
+        if call in discarded
+    }
+    if runs_text := any(getattr(node, "id", "") in ("eval", "exec") for node in nodes):
+        guesses.add(Effect("process", "", None, "runs code with `exec` or `eval` that could not be watched"))
     return Footprint(
         effects=frozenset(effects),
         libraries=frozenset(reader.origins.packages - sys.stdlib_module_names),
         reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
         reads_variables="environ" in module.text or "getenv" in module.text,
         builds="cpp_extension" in module.text or "torch.library" in module.text,
-        computes_with_torch=bool(_NATIVE_OPERATOR.search(reader.c_code))
-        or any(map(reader.may_compute, nodes)),
-        called_on_import=frozenset(map(package_of, calls.values())),
-        guesses=frozenset(
-            Effect("library", origin, reader.value_of(call), f"calls {origin} as it is imported")
-            for call, origin in calls.items()
-            if call in discarded
-        ),
+        called_on_import=frozenset(map(package_of, calls.values())) | ({"torch"} if runs_text else set()),
+        guesses=frozenset(guesses),
     )
 
 
@@ -145,7 +135,6 @@ def variable_effect(name: str, value: str | None) -> Iterator[Effect]:
 class _Reader:
     def __init__(self, module: PythonText) -> None:
         self.origins, self._slices = Origins(module), Slices(module)
-        self.c_code = "".join(string["body"] for string in embedded_c(module.text))
         self._parents = {
             child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
         }
@@ -153,35 +142,8 @@ class _Reader:
     def effects_of(self, node: ast.AST) -> Iterator[Effect]:
         if (owner := changed_object(node)) is not None and (origin := self.origins.of(owner)):
             yield from self._of_change(node, origin)
-        match node:
-            case ast.Call():
-                yield from self._of_call(node)
-            case ast.ImportFrom("__future__", names) if any(one.name == "annotations" for one in names):
-                yield Effect("annotations", "", "", "turns the whole file's annotations into text")
-            case ast.ImportFrom(module, [ast.alias("*")]):
-                yield Effect("process", "", None, f"imports every name of {module}")
-            case ast.Name("__name__") if isinstance(self._parents[node], ast.Subscript | ast.Call):
-                if "modules" in (text := ast.unparse(self._parents[node])) or "import" in text:
-                    yield Effect("process", "", None, "reaches its globals through its module")
-            case ast.Attribute(attr="f_globals" | "__globals__"):
-                yield Effect("process", "", None, "reaches globals by computed names")
-
-    def may_compute(self, node: ast.AST) -> bool:
-        """Whether this could be one of torch's operators, unlike a call into a kernel of its own."""
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute | ast.Name):
-            origin = self.origins.of(node.func)
-            if origin and package_of(origin) in ("triton", *sys.stdlib_module_names):
-                return False
-            name = origin.rpartition(".")[2] if origin else getattr(node.func, "attr", "")
-            is_exported = not (origin or "").startswith("torch.") or "load_inline" in (origin or "")
-            is_exported = is_exported and bool(re.search(rf"\b{name}\s*\(", self.c_code))
-            return bool(name) and not is_exported and not _PLAIN_CALLS.fullmatch(name)
-        if isinstance(node, ast.Attribute | ast.Name) and not isinstance(self._parents[node], ast.Attribute):
-            # An operator that is passed on, or given another name.
-            origin, parent = self.origins.of(node) or "", self._parents[node]
-            is_value = not (isinstance(parent, ast.Call) and parent.func is node)
-            return is_value and origin.startswith("torch.") and not _PLAIN_VALUES.search(origin)
-        return isinstance(node, ast.MatMult)
+        if isinstance(node, ast.Call):
+            yield from self._of_call(node)
 
     def library_calls_on_import(self, nodes: list[ast.AST]) -> Iterator[tuple[ast.Call, str]]:
         on_import = self._slices.on_import()
@@ -226,9 +188,6 @@ class _Reader:
         if is_builtin and name in ("setattr", "delattr") and call.args:
             if owner := self.origins.of(call.args[0]):
                 yield from self._on(owner, None, f"changes {owner}")
-        elif is_builtin and (name in ("eval", "exec") or (name in ("globals", "vars") and not call.args)):
-            if not _has_constant_key(parent, self._parents.get(parent)):
-                yield Effect("process", "", None, f"reaches its globals by computed names, with `{name}`")
         elif name == "__enter__" and isinstance(parent, ast.Expr):
             yield Effect(
                 "process", "", None, f"enters {ast.unparse(call.func)[:-10]:.60} and stays within it"
@@ -243,7 +202,7 @@ class _Reader:
 
     def _on(self, target: str, value: str | None, words: str) -> Iterator[Effect]:
         package = package_of(target)
-        if not _HARMLESS.match(target):
+        if not _HARMLESS.match(target) and not _OWN_FLAGS.fullmatch(target):
             is_everyones = package in ("torch", "?", *sys.stdlib_module_names) and not target.startswith(
                 "sys.path"
             )
@@ -286,15 +245,3 @@ def _mode_of(node: ast.AST) -> str | None:
 
 def _opens_to_read(node: ast.AST) -> bool:
     return _mode_of(node) == "r"
-
-
-def _has_constant_key(parent: ast.AST, grandparent: ast.AST | None) -> bool:
-    """Of a call of `globals()`. Merging renames such keys."""
-    match parent, grandparent:
-        case ast.Subscript(ast.Call(ast.Name("globals")), ast.Constant()), _:
-            return True
-        case ast.Attribute(ast.Call(ast.Name("globals"))), ast.Call(args=[ast.Constant(), *_]):
-            return True
-        case ast.Compare(ast.Constant(), _, [ast.Call(ast.Name("globals"))]), _:
-            return True
-    return False

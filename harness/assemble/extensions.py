@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.assemble.slices import Slices, fingerprint
-from harness.source_text import PYTHON_TOKEN, Edit, PythonText, embedded_c
+from harness.source_text import PYTHON_TOKEN, Edit, PythonText, embedded_c, skeleton
 
 # Only a build reads these, so the merged file can give each part its own.
 BUILD_VARIABLES = frozenset(
@@ -34,6 +34,9 @@ _NAMESPACE = re.compile(
     r"""\bTORCH_LIBRARY(?:_FRAGMENT)?\(\s*(\w+)|\bLibrary\(\s*["'](\w+)["'],\s*["'](?:DEF|FRAGMENT)"""
     r"""|\b(?:custom_op|triton_op|define)\(\s*["'](\w+)::"""
 )
+_REACHES_OPERATORS = re.compile(r"\btorch\.ops\s*[,)]|= *torch\.ops\b(?!\.)|\bimport\b.*\bops as\b")
+_HIDES_EXTENSION = re.compile(r"(?:=|(?<!import)\()[\w.]*\bload_inline\b(?![(.])|_get_build_directory")
+_HIDES_BINDING = re.compile(r"PYBIND11_MODULE\((?!\s*(?:\w+|\{\w+\})\s*,)")
 _BEFORE_NAMESPACE = r"""\bTORCH_LIBRARY\w*\(\s*|\bLibrary\(\s*["']|\bops\.|["'](?=\w+::)"""
 
 
@@ -46,16 +49,19 @@ def separate_extensions(
     calls = [list(_builds(module)) for module in modules]
     builders = {owner for owner, own_calls in zip(owners, calls, strict=True) if own_calls}
     namespaces = [{"".join(found) for found in _NAMESPACE.findall(module.text)} for module in modules]
+    names = {owner: [_known_name(call) for call in own] for owner, own in zip(owners, calls, strict=True)}
     separate = []
     for module, owner, own_calls, own_namespaces in zip(modules, owners, calls, namespaces, strict=True):
         edits: set[Edit] = set()
         for call in own_calls if len(builders) > 1 else ():
-            if name := _name_of(call):
+            others = {name for other, own in names.items() if other != owner for name in own}
+            known = _known_name(call)
+            if (name := _name_of(call)) and (known is None or others & {known, None}):
                 edits.update(_renamed(module, name, owner))
             if with_gcc and "clang" not in module.text and _MAY_HAVE_STATICS.search(module.text):
                 edits.update(_with_own_statics(module, call))
         for namespace in own_namespaces:
-            if len({one for one, names in zip(owners, namespaces, strict=True) if namespace in names}) > 1:
+            if len({other for other, own in zip(owners, namespaces, strict=True) if namespace in own}) > 1:
                 edits.update(_suffixed(module, rf"(?:{_BEFORE_NAMESPACE}){namespace}\b", owner))
         separate.append(module.edited(list(edits)))
     return separate
@@ -90,6 +96,15 @@ def build_hazards(module: PythonText) -> Iterator[str]:
             yield "hides the arguments of its build"
     if len(_REGISTERS.findall(module.text)) > len(_NAMESPACE.findall(module.text)):
         yield "computes the namespace of its operators"
+    if _NAMESPACE.search(module.text) and _REACHES_OPERATORS.search(module.text):
+        yield "reaches its operators by a computed name"
+    if _HIDES_EXTENSION.search(skeleton(module)) or _HIDES_BINDING.search(module.text):
+        yield "reaches its extension by a computed name"
+
+
+def _known_name(call: ast.Call) -> str | None:
+    name = _name_of(call)
+    return str(name.value) if isinstance(name, ast.Constant) else None
 
 
 def _name_of(call: ast.Call) -> ast.expr | None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.assemble.effects import Effect, Footprint, read_footprint, variable_effect
 from harness.assemble.origins import package_of
+from harness.assemble.writer import LOADER, TORCH_FLAGS
 from harness.machine import child_command
 from harness.records import Problem
 from harness.source_text import PythonText
@@ -27,7 +28,8 @@ class Footprints:
 
     def of(self, source: str, path: Path) -> Footprint:
         if source not in self._known:
-            module = PythonText(source, path)
+            # In a part that was itself assembled, the loader changes nothing that another part could notice.
+            module = PythonText(source.replace(LOADER, "pass").replace(TORCH_FLAGS, "pass"), path)
             read = read_footprint(module)
             watched = self._watch(module, read)
             guesses = read.guesses if watched is None or not watched["is_whole"] else frozenset()

@@ -1,9 +1,11 @@
 """Which library's object an expression stands for, however the file has named it."""
 
 import ast
+import builtins
 import sys
 
 from harness.source_text import PythonText
+from harness.variants.scopes import binds, global_nodes
 
 COMMON_LIBRARIES = frozenset({"torch", "triton", "numpy"})  # their calls give back fresh objects
 _PASSES = 3  # through the aliases, each of which may rest on another
@@ -34,6 +36,16 @@ class Origins:
             elif isinstance(node, ast.ImportFrom) and node.module:
                 self._names |= {one.asname or one.name: f"{node.module}.{one.name}" for one in node.names}
                 self.packages.add(package_of(node.module))
+        # What the file never binds may have come with `import *`.
+        if stars := [
+            node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
+        ]:
+            star = min(filter(None, stars), key=lambda name: name in ("math", "typing"), default="?")
+            found = global_nodes(module)
+            free = (
+                {name for name, _ in found} - {name for name, node in found if binds(node)} - {*dir(builtins)}
+            )
+            self._names |= {name: f"{star}.{name}" for name in free}
         functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
         for _ in range(_PASSES):
             for node in nodes:
@@ -52,16 +64,16 @@ class Origins:
             case ast.Call(ast.Name("getattr" | "vars"), [owner, *rest]):
                 return (origin := self.of(owner)) and f"{origin}.{_text(rest[0]) if rest else '__dict__'}"
             case ast.Call(function, [name, *_]) if _imports(function, self.of(function)):
-                return _text(name)
+                return _module(name)
             case ast.Call(ast.Attribute(owner, "get"), [key, *_]) if self.of(owner) == "sys.modules":
-                return _text(key)
+                return _module(key)
             case ast.Call(function) if (origin := self.of(function)) and is_third_party(package_of(origin)):
                 return f"{origin}()"
         return None
 
     def _item(self, origin: str | None, key: ast.expr) -> str | None:
         if origin == "sys.modules":
-            return _text(key)
+            return _module(key)
         return None if origin in (None, "os.environ", "sys.argv") else f"{origin}[]"
 
     def _learn(self, node: ast.AST, functions: dict[str, ast.FunctionDef]) -> None:
@@ -93,6 +105,11 @@ def _imports(function: ast.expr, origin: str | None) -> bool:
     return origin == "importlib.import_module" or (
         isinstance(function, ast.Name) and function.id == "__import__"
     )
+
+
+def _module(name: ast.expr) -> str | None:
+    """A file's own module is no library."""
+    return None if ast.unparse(name) == "__name__" else _text(name)
 
 
 def _text(node: ast.expr) -> str:

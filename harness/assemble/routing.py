@@ -6,17 +6,16 @@ from itertools import chain
 from pathlib import Path
 
 from harness.assemble.destination import Destination, defaults, is_barred
-from harness.assemble.dispatch import Dispatch, shape_constraints
-from harness.assemble.sections import Arranger, Part, Section
+from harness.assemble.dispatch import shape_constraints
+from harness.assemble.evidence import Evidence
+from harness.assemble.sections import ANY_INPUT, Arranger, Part, Section
 from harness.assemble.writer import Route
 from harness.kernelbot.rules import REFUSED_WORD
-from harness.records import Config, Problem, Shape
+from harness.records import Config, Shape
 from harness.results.index import ResultsIndex
 from harness.results.result import Result
 from harness.search.selection import baseline_of
 from harness.variants.variant import Variant
-
-_ANY_INPUT = Shape("", {})
 
 
 @dataclass(frozen=True)
@@ -39,31 +38,23 @@ def caption(variant: Variant, config: Config) -> str:
     return " ".join(" ".join([name, *(f"{knob}={value}" for knob, value in config.items())]).split())
 
 
-def lookalikes(problem: Problem, dispatch: Dispatch, shape: Shape) -> list[Shape]:
-    """The cases that take the shape's branch, itself among them."""
-    cases = (*problem.shapes, *problem.tests)
-    return [case for case in cases if dispatch.conditions.get(case.name) == dispatch.conditions[shape.name]]
-
-
 def universal(index: ResultsIndex, destination: Destination) -> Iterator[Result]:
     """The variants that claim every input, as written. The baseline comes first."""
     shapes, baseline = index.problem.shapes, baseline_of(index.registry, lambda _: None)
     every = index.registry.variants()
     for variants in ([baseline] if baseline else [], [one for one in every if one is not baseline]):
         unlimited = [
-            one for one in variants if not shape_constraints(one, one.complete(_ANY_INPUT, {}), shapes)
+            one for one in variants if not shape_constraints(one, one.complete(ANY_INPUT, {}), shapes)
         ]
-        for result in defaults(index, destination, _ANY_INPUT, unlimited):
+        for result in defaults(index, destination, ANY_INPUT, unlimited):
             if not is_barred(index, destination, result, shapes):
                 yield result
 
 
 class Router:
-    def __init__(
-        self, index: ResultsIndex, destination: Destination, dispatch: Dispatch, arranger: Arranger
-    ) -> None:
-        self._index, self._destination = index, destination
-        self._dispatch, self._arranger = dispatch, arranger
+    def __init__(self, evidence: Evidence, arranger: Arranger) -> None:
+        index, destination = self._index, self._destination = evidence.index, evidence.destination
+        self._evidence, self._dispatch, self._arranger = evidence, evidence.dispatch, arranger
         self._problem = index.problem
         self.unservable = [
             test for test in self._problem.tests if not next(defaults(index, destination, test), None)
@@ -74,16 +65,19 @@ class Router:
         found = list(parts)
         for test in self._problem.tests:
             if test not in self.unservable and not any(self._serves(part, test) for part in found):
-                able = universal(self._index, self._destination)
-                if not (
-                    helper := self._first_to_fit(
-                        found, chain(able, defaults(self._index, self._destination, test))
-                    )
-                ):
+                able = chain(
+                    universal(self._index, self._destination), defaults(self._index, self._destination, test)
+                )
+                if not (helper := self._first_to_fit(found, able)):
                     return None
                 found.append(helper)
         if not any(map(self._claims_all, found)):
             found += filter(None, [self._first_to_fit(found, universal(self._index, self._destination))])
+        if not any(map(self._claims_all, found)):
+            for variant in dict.fromkeys(part.variant for part in parts):
+                as_written = defaults(self._index, self._destination, ANY_INPUT, [variant])
+                if not any(part.variant is variant and part.is_as_written for part in found):
+                    found += filter(None, [self._first_to_fit(found, as_written)])
         return found
 
     def branches(
@@ -119,6 +113,7 @@ class Router:
         guards = {
             self._dispatch.guard(one.variant, one.result.config, self._problem.shapes): one
             for one in reversed(parts)
+            if one.is_as_written
         }
         return [
             *branches,
@@ -166,13 +161,17 @@ class Router:
 
     def _serves(self, part: Part, test: Shape) -> bool:
         can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)
-        return can_be_routed and part.variant.serves(test, part.result.config)
+        if not part.shape or not can_be_routed:
+            return can_be_routed and part.variant.serves(test, part.result.config)
+        return not self._evidence.objection_on(part.result, part.shape, test)
 
     def _serves_all(self, part: Part, test: Shape) -> bool:
-        return all(self._serves(part, twin) for twin in lookalikes(self._problem, self._dispatch, test))
+        return all(self._serves(part, twin) for twin in self._evidence.lookalikes(test))
 
     def _claims_all(self, part: Part) -> bool:
-        return not shape_constraints(part.variant, part.result.config, self._problem.shapes)
+        return part.is_as_written and not shape_constraints(
+            part.variant, part.result.config, self._problem.shapes
+        )
 
 
 def routes(branches: Sequence[Branch], sections: Sequence[Section]) -> list[Route]:

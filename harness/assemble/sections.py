@@ -16,6 +16,7 @@ from harness.results.result import Result
 from harness.source_text import PythonText
 from harness.variants.variant import Variant
 
+ANY_INPUT = Shape("", {})
 Values = dict[tuple[str | None, str], Value]  # by the knob's shape and name
 _WITH_TORCH_HEADERS_S, _WITHOUT_S = 45.0, 3.0  # for a build that was never timed from cold
 _IMPORTING_TORCH_S = 5.0
@@ -42,6 +43,10 @@ class Part:
         """Equal for parts that differ only in knobs that are tied to shapes."""
         knobs = (knob for knob in self.variant.knobs if knob.shape is None)
         return self.variant, *(self.values.get((None, knob.name), knob.default) for knob in knobs)
+
+    @property
+    def is_as_written(self) -> bool:
+        return self.result.config == self.variant.complete(self.shape or ANY_INPUT, {})
 
     def on(self, shape: Shape) -> Result:
         """The same candidate for another shape, where it has not been measured."""
@@ -93,7 +98,7 @@ class Arranger:
             if (seconds := self.build_s(sections)) <= self._limit_s:
                 return sections
         limit = f"the judge ends an import after {import_limit_s():.0f} s"
-        return f"the file's builds would take {seconds:.0f} s, and {limit}"
+        return f"the file's builds would take about {seconds:.0f} s, and {limit}"
 
     def build_s(self, sections: Sequence[Section]) -> float:
         builds = {build_key(one.source) or one.source: self._build_s(one.variant) for one in sections}
@@ -107,20 +112,21 @@ class Arranger:
         for group in groups.values():
             shared = self._shared_text(group, shares_all)
             for part in group:
-                text = shared or (part if part.shape else group[0]).source
+                text = shared or part.source
                 sections.setdefault((part.variant, text), Section(text)).parts.append(part)
         return list(sections.values())
 
     def _shared_text(self, group: list[Part], even_if_needless: bool) -> str | None:
-        variant, texts = group[0].variant, dict.fromkeys(part.source for part in group if part.shape)
+        variant, texts = group[0].variant, dict.fromkeys(part.source for part in group)
         pairs = itertools.permutations(texts, 2)
         if len(texts) < 2 or not (
             even_if_needless or any(self._clash(a, variant, b, variant, True) for a, b in pairs)
         ):
             return None
         shapes = {part.shape.name for part in group if part.shape}
-        if not shapes <= {knob.shape for knob in variant.knobs} and _has_tied_global(variant):
-            return None  # a shape without knobs of its own may well read another's
+        tied = {knob.shape for knob in variant.knobs}
+        if any(not part.shape or part.shape.name not in tied for part in group) and _has_tied_global(variant):
+            return None  # a case without knobs of its own may well read another's
         values = dict(group[0].values)
         for part in group:
             values |= {

@@ -1,56 +1,42 @@
-"""Writing one submission from several: a header, the merged parts, and an if-chain that picks one.
+"""Writing one submission from several: a header, an if-chain that picks a part, and the parts.
 
-An if-chain, because KernelGuard takes a table of callables that is filled at run time for a cache
-of outputs.
+An if-chain, because KernelGuard takes a table of callables that is filled at run time for a cache of
+outputs. The parts are code and not strings, so that people and KernelGuard can read them.
 """
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.assemble.extensions import BUILD_VARIABLES
-from harness.assemble.merge import PartSource, Renamed, merge
-from harness.source_text import PYTHON_TOKEN, PythonText
+from harness.assemble.extensions import BUILD_VARIABLES, separate_extensions
+from harness.source_text import PythonText
+from harness.variants.flatten import futures
 
-_INDENT = "    "
-_SETS_CONSTANT = re.compile(
-    r"""[\w.]+(?:\[|\.setdefault\()["']\w+["'](?:\] *=|,) *["'][^"']*["']\)? *(?:#.*)?"""
+# By their text, since this process must not import torch.
+LOADER, TORCH_FLAGS = (
+    Path(__file__).parents[1].joinpath(name).read_text(encoding="utf-8").partition('"""\n\n')[2].rstrip()
+    for name in ("variants/part_loader.py", "worker/torch_flags.py")
 )
-_SETTINGS = '''\
-import os as _os
-
-
-def read_settings():
-    """The variables that the parts set for their builds."""
-    return {{name: _os.environ.get(name) for name in {variables!r}}}
-
-
-def use_settings(settings):
-    for name, value in settings.items():
-        if value is None:
-            _os.environ.pop(name, None)
-        elif _os.environ.get(name) != value:
-            _os.environ[name] = value
-
-
-INITIAL_SETTINGS = read_settings()'''
-_GUARDED = """\
+_INDENT = "    "
+_MAY_SET_FLAGS = re.compile(r"\bbackends\b|matmul_precision|globalContext")
+_IMPORT = 'run_{label} = import_part("{label}")'
+_CONTAINED = f"""\
 try:
-{text}
+    {_IMPORT}
 except Exception as error:  # it fails when it is called, so that the other parts still run
 
-    def {kernel}(data, error=error):
+    def run_{{label}}(data, error=error):
         raise error"""
 
 
 @dataclass(frozen=True)
 class Route:
     condition: str  # Python; `True` takes every input that is left
-    label: str  # of its part
+    label: str  # of its part: an identifier, such as `s1`
     source: str
-    path: Path
+    path: Path  # of its variant
     title: str  # of its part
     remark: str
 
@@ -65,72 +51,55 @@ def write_assembly(
     """With `contain`, a part that cannot be built leaves the others working."""
     first = {route.label: route for route in reversed(routes)}
     owners = [route for route in routes if first[route.label] is route]
-    variables = _build_variables([route.source for route in owners])
-    reserved = ["read_settings", "use_settings", "INITIAL_SETTINGS", *map(_settings_of, owners)]
-    parts = [PartSource(route.label, route.source, route.path) for route in owners]
-    merged, blocks = merge(parts, reserved if variables else (), with_gcc), []
-    if variables:
-        blocks.append(_SETTINGS.format(variables=variables))
-    calls: dict[str, list[str]] = {}
-    for route, section in zip(owners, merged.sections, strict=True):
-        text = _contained(section) if contain else section.text
-        calls[route.label] = [f"return {section.kernel}(data)"]
-        if variables:
-            text += f"\n\n\n{_settings_of(route)} = read_settings()\nuse_settings(INITIAL_SETTINGS)"
-            calls[route.label].insert(0, f"use_settings({_settings_of(route)})")
-        blocks.append(f"# ======== {route.title} ========\n{text}")
-    opening = "\n".join([*header, *([""] if merged.futures else []), *merged.futures])
-    # The dispatcher comes first, so that no part's header lines pass for the whole file's.
-    return "\n\n\n".join([opening, _dispatcher(routes, calls, arguments), *blocks]) + "\n"
+    labels = [route.label for route in owners]
+    modules = separate_extensions(
+        [PythonText(route.source, route.path) for route in owners], labels, with_gcc
+    )
+    # The dispatcher comes first, so that no other comment passes for the file's header.
+    blocks = ["\n".join(header), _dispatcher(routes, arguments), LOADER]
+    blocks += _settings([module.text for module in modules]) if len(modules) > 1 else []
+    for route, module in zip(owners, modules, strict=True):
+        importing = (_CONTAINED if contain else _IMPORT).format(label=route.label)
+        opening = f'# ======== {route.title} ========\nif PART == "{route.label}":'
+        blocks.append(f"{opening}\n{_indented(module)}\n{importing}")
+    return PythonText("\n\n\n".join(blocks) + "\n", Path("assembled.py")).text
 
 
-def _build_variables(sources: Sequence[str]) -> list[str]:
-    """Those that are not set by the same lines in every part."""
-
-    def lines(source: str, name: str) -> tuple[str, ...]:
-        found = re.findall(rf"""^.*["'(, ]{name}["'=].*$""", source, re.MULTILINE)
-        return tuple(line if _SETS_CONSTANT.fullmatch(line) else source for line in found)
-
-    differing = []
-    for name in sorted(BUILD_VARIABLES):
-        settings = {lines(source, name) for source in sources if "environ" in source or name not in source}
-        if len(settings - ({()} if "ARCH" in name else set())) > 1:  # all the parts are for one card
-            differing.append(name)
-    return differing
+def _settings(sources: Sequence[str]) -> Iterator[str]:
+    if any(map(_MAY_SET_FLAGS.search, sources)):
+        yield f"{TORCH_FLAGS}\nSETTINGS += TORCH_FLAGS"
+    if names := sorted(BUILD_VARIABLES & {word for text in sources for word in re.findall(r"\w+", text)}):
+        yield f"SETTINGS += map(variable, {names})"
 
 
-def _settings_of(route: Route) -> str:
-    return f"SETTINGS_{route.label.upper()}"
-
-
-def _dispatcher(routes: Sequence[Route], calls: Mapping[str, list[str]], arguments: Mapping[str, str]) -> str:
+def _dispatcher(routes: Sequence[Route], arguments: Mapping[str, str]) -> str:
     if (last := routes[-1]).condition == "True":  # a shape that the fallback serves needs no test
         routes = [*(route for route in routes if route.label != last.label), last]
     used = {word for route in routes for word in re.findall(r"(?<![\w.])\w+", route.condition)}
     lines = [f"{name} = {place}" for name, place in arguments.items() if name in used]
     for route in routes:
-        *before, call = calls[route.label]
+        call = f"return run_{route.label}(data)"
         if route.condition == "True":
-            lines += [*before, call]
+            lines.append(call)
             break
-        lines += [f"if {route.condition}:  # {route.remark}", *(_INDENT + line for line in (*before, call))]
+        lines += [f"if {route.condition}:  # {route.remark}", _INDENT + call]
     else:
         lines.append('raise ValueError("no part of this file serves such an input")')
     return "\n".join(["def custom_kernel(data):", *(_INDENT + line for line in lines)])
 
 
-def _contained(section: Renamed) -> str:
-    """Under a `try`, with the text of its strings as it was."""
-    text = section.text
-    for node in ast.walk(PythonText(text, Path()).tree):
-        # Triton dedents a function's source, which a string's line at the margin would then prevent.
-        if isinstance(node, ast.FunctionDef) and node.decorator_list:
-            body = text.split("\n")[node.lineno : node.end_lineno]
-            if any(line.strip() and not line.startswith(_INDENT) and line[0] != ")" for line in body):
-                return text
-    strings = [token.span() for token in PYTHON_TOKEN.finditer(text) if "\n" in token[0]]
+def _indented(module: PythonText) -> str:
+    """Every line, within strings too, so that taking the margin off gives the text back."""
+    only_at_top = [*futures(module), *_declarations(module.tree)]
+    hidden = {line for node in only_at_top for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    lines = enumerate(module.text.rstrip("\n").split("\n"), 1)
+    return "\n".join(line and ("#   " if number in hidden else _INDENT) + line for number, line in lines)
 
-    def margin(line: re.Match[str]) -> str:
-        return "" if any(start < line.start() < end for start, end in strings) else _INDENT
 
-    return _GUARDED.format(text=re.sub(r"(?m)^(?=.)", margin, text), kernel=section.kernel)
+def _declarations(node: ast.AST) -> Iterator[ast.Global]:
+    """Outside a function, `global x` does nothing, but Python refuses it once an earlier part has used x."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Global):
+            yield child
+        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
+            yield from _declarations(child)

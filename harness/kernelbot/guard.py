@@ -37,7 +37,7 @@ def guard_diagnostics(source: str, is_screened: bool, judges_version: str) -> It
     """Versions differ in what they reject, so only the judge's own can stop an upload."""
     installed = importlib.metadata.version("kernelguard")
     blocks = is_screened and installed == judges_version
-    source = in_older_syntax(source).text if sys.version_info < (3, 12) else source
+    source = in_older_syntax(source) if sys.version_info < (3, 12) else source
     words = [found[0] for found in _LONG_WORD.finditer(kernelguard.strip_cpp_cuda_blocks(source))]
     too_slow = f"the judge gives KernelGuard {LIMIT_S} s, which is too little for"
     if sum(len(word) ** 2 for word in words) > _LONGEST_WORD**2:

@@ -73,12 +73,9 @@ def plan_uploads(
     ]
     dispatch, searches, told = find_dispatch(project), [], set[str]()
 
-    def twins_of(shape: Shape) -> list[Shape]:
-        return [case for case in cases if dispatch.conditions[case.name] == dispatch.conditions[shape.name]]
-
     def admit(candidate: Candidate, shape: Shape) -> Admission:
         variant = project.variant(candidate.label)
-        if not all(variant.serves(twin, candidate.config) for twin in twins_of(shape)):
+        if not all(variant.serves(twin, candidate.config) for twin in dispatch.alike(shape, cases)):
             return Admission("reject")
         admission = Admission("admit") if remote.force else admit_candidate(project, device, candidate, shape)
         if admission.reason and admission.reason not in told:
@@ -102,12 +99,12 @@ def plan_uploads(
         return ShapeSearch(index, gpu, shape, by_promise(index, variants, shape), study, admit)
 
     for case in cases:
-        if (twins := twins_of(case))[0] == case:
+        if (twins := dispatch.alike(case, cases))[0] == case:
             searches.append(shape_search(next((twin for twin in twins if twin.name in preferred), case)))
             if len(twins) > 1:
                 names = " and ".join(twin.name for twin in twins)
                 tuned = searches[-1].shape.name
-                warn(f"{names} cannot be told apart by their inputs, so only {tuned} is tuned")
+                warn(f"{names} cannot be told apart by their inputs, so they share the trials of {tuned}")
     chosen = [one.shape.key for one in searches if one.shape.name in preferred]
     limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
     most = next(limit for limit in limits if limit is not None)

@@ -52,7 +52,7 @@ def tune_remotely(project: Project, search: Search, remote: Remote, observer: Ob
         for line in shape_search.screening().lessons():
             observer.note(line)
     if project.problem.tests and any(result.best for result in tuner.tuning.shapes):
-        observer.note("The judge runs no tests in benchmark mode, so run `harness submit` to test the best.")
+        observer.note("The judge runs no tests in benchmark mode, so run `harness submit` to test the file.")
     return tuner.tuning
 
 
@@ -159,7 +159,14 @@ class _Tuner:
             header, routes(branches, sections), plan.dispatch.arguments, True, plan.destination.has_gcc
         )
         upload = Upload(plan.leaderboard, self._gpu, "benchmark", source, "trials.py")
-        serving = {key: part.result for key, part in own.items()}
+        # The judge times a shape that looks like a slot's with the same candidate.
+        serving = {
+            twin.key: part.result
+            for key, part in own.items()
+            for twin in plan.dispatch.alike(self._shapes[key], plan.cases)
+            if part.variant.code(twin, part.result.config)
+            == part.variant.code(self._shapes[key], part.result.config)
+        }
         return Submission(
             upload, f"{UNLINKED}trials", list(dict.fromkeys(one.variant for one in parts)), serving
         )
@@ -171,6 +178,15 @@ class _Tuner:
         finding = self._finding(slots, outcome)
         specs = {slot: spec_of(self._shapes[slot.shape].args) for slot in finding.results}
         cases = {specs[slot]: replace(result, spec=specs[slot]) for slot, result in finding.results.items()}
+        timed = {
+            twin.key
+            for slot in finding.results
+            for twin in self.plan.dispatch.alike(self._shapes[slot.shape], self.plan.cases)
+        }
+        for case in outcome.report.cases.get("benchmark", {}).values():
+            twin = match_shape(case.spec, self._shapes.values())
+            if twin and twin.key in timed and twin.key in entry.note["serving"]:
+                cases.setdefault(spec_of(twin.args), case)
         # The failure of the whole is left out, or it would count against every shape without a result.
         report = replace(outcome.report, cases={"benchmark": cases}, failure=None)
         stored = store_submission(self._project.index, entry, replace(outcome, report=report))

@@ -100,8 +100,7 @@ def _assembled(project: Project, request: SubmitRequest) -> Submission:
     assembly = assemble(project, gpu, board)
     serving = {origin.shape.key: origin.result for origin in assembly.origins}
     upload, origins = Upload(board, gpu, request.mode, assembly.source), list(map(str, assembly.origins))
-    warnings = [*assembly.warnings, *project.index.missing_sources()]
-    return Submission(upload, ASSEMBLED, assembly.parts, serving, origins, warnings, assembly)
+    return Submission(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
 
 
 def _upload(project: Project, request: SubmitRequest, source: str, path: Path) -> Upload:

@@ -217,4 +217,4 @@ def _patience_s(phase: Phase, limits: Limits) -> float | None:
 def _without_our_frames(output: str) -> str:
     """Python's dump of a fatal error goes on through the harness's own stack, and every loaded module."""
     lines = output.partition("\nExtension modules:")[0].splitlines()
-    return "\n".join(line for line in lines if not line.startswith('  File "') or "submission.py" in line)
+    return "\n".join(line for line in lines if not line.startswith('  File "') or "/submission" in line)

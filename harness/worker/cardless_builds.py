@@ -28,6 +28,7 @@ from harness.worker.absent_libraries import Absent
 from harness.worker.compiler_cache import CompileError
 from harness.worker.equivalents import Equivalents
 from harness.worker.findings import EXTENSION, Findings
+from harness.worker.own_code import OwnModule, is_own_frame
 from harness.worker.unreached_sources import unreached_extensions
 
 # A source that the file did not build may be meant for another GPU. These errors would stand there too.
@@ -46,7 +47,7 @@ class CardlessBuilds:
                 Emulator(self._hip.runtime(), equivalents.run_machine_code) if self.is_amd else None
             )
         self._attempted: list[Extension] = []
-        self._lines_run: set[int] = set()  # of the file, on the way to a build
+        self._lines_run: set[tuple[str, int]] = set()  # by module, on the way to a build
 
     def load_inline(
         self,
@@ -56,7 +57,9 @@ class CardlessBuilds:
     ) -> Any:
         extension, kernels_before = extension_of(given), len(self._findings.kernels)
         stack = traceback.walk_stack(sys._getframe())
-        self._lines_run |= {line for frame, line in stack if frame.f_globals.get("__name__") == "submission"}
+        self._lines_run |= {
+            (frame.f_globals["__name__"], line) for frame, line in stack if is_own_frame(frame)
+        }
         if extension.is_built_by_cxx and not self.is_amd and "nvcc" not in os.environ.get("CXX", ""):
             self._findings.remarks.append(_NO_CXX)
         try:
@@ -76,9 +79,10 @@ class CardlessBuilds:
             raise ImportError(f"no PYBIND11_MODULE is named {extension.name}, and `functions` was not given")
         return module if extension.is_python_module else str(library)
 
-    def build_unreached(self, source: str, namespace: Mapping[str, Any]) -> Iterator[str]:
+    def build_unreached(self, module: OwnModule) -> Iterator[str]:
         """Builds the sources that the run did not. Yields why any failed, unless it is surely wrong."""
-        for extension in unreached_extensions(source, namespace, self._lines_run):
+        lines_run = {line for name, line in self._lines_run if name == module.name}
+        for extension in unreached_extensions(module.source, module.namespace, lines_run):
             if any(_holds(one, extension) for one in self._attempted):
                 continue
             try:

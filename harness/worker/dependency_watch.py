@@ -17,6 +17,7 @@ import torch
 from torch.utils import cpp_extension
 
 from harness.dependencies import fingerprint, of_variable
+from harness.worker.own_code import is_own_file
 
 _SYSTEM = ("/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/bin", "/lib", "/lib64", "/etc")
 _CHANGING = ("/proc", "/sys", "/dev/null", "/dev/urandom", "/dev/stdout", "/dev/stderr", "/dev/fd")
@@ -48,11 +49,9 @@ class DependencyWatch:
         self._only_named: dict[str, str] = {}
         self._imports: dict[str, list[str]] = {}
         self._listed_variables: set[str] = set()
-        self._candidate = ""
         self._is_busy = self._read_all_variables = False
 
-    def start(self, candidate: Path, source: str) -> None:
-        self._candidate = str(candidate)
+    def start(self, source: str) -> None:
         self._scan(source)
         self._note_what_it_names(source)
         watch = self
@@ -226,7 +225,7 @@ class DependencyWatch:
 
     def _is_variants(self, frame: FrameType | None) -> bool:
         file = frame.f_code.co_filename if frame else ""
-        return file == self._candidate or file in self._seen
+        return is_own_file(file) or file in self._seen
 
     def _is_outside(self, path: str, flags: int = 0) -> bool:
         """Writing counts among the installed packages too, since aiter keeps its settings there."""

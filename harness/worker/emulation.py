@@ -31,6 +31,7 @@ from harness.worker.equivalents import Equivalents, may_patch
 from harness.worker.findings import Findings
 from harness.worker.judges_machine import JudgesMachine
 from harness.worker.messages import Setup
+from harness.worker.own_code import own_modules
 from harness.worker.pretend_gpu import AsOnTheCard, pretending
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import tensors
@@ -130,12 +131,13 @@ class Emulation(CpuBackend):
         found = self.findings
         unchecked = error and why_unchecked(error, found, self.libraries.imported)
         is_tritons = self._triton is not None and any(error is one for one in self._triton.failures)
-        notes, unlaunched = [*found.not_compiled, *found.remarks], {}
+        notes, unlaunched = [*found.not_compiled, *found.remarks], dict[str, bool]()
         with self._building(), contextlib.suppress(SyntaxError):  # the judge's Python may be newer
-            notes += self._builds.build_unreached(self._source, self._namespace)
-            if self._triton:
-                notes += self._triton.caught_failures(error)
-                unlaunched = self._triton.compile_unlaunched(self._source, self._namespace)
+            notes += self._triton.caught_failures(error) if self._triton else ()
+            for module in own_modules(self._source, self._namespace):
+                notes += self._builds.build_unreached(module)
+                if self._triton:
+                    unlaunched |= self._triton.compile_unlaunched(module.source, module.namespace)
         self.extra = {
             "kernels": found.kernels,
             "notes": list(dict.fromkeys(notes)),
@@ -181,7 +183,7 @@ class Emulation(CpuBackend):
                 emulator.raise_trouble()
 
     def _mark_as_in_the_file(self, is_in: bool) -> None:
-        self._machine.namespace = self._namespace if is_in else None
+        self._machine.is_in_the_file = is_in
         if self._triton:
             self._triton.is_compiling = is_in
 

@@ -12,6 +12,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from harness.worker.own_code import is_own_frame
+
 # Where they start up, compile and use their disk caches, usually within a kernel's first call.
 JIT_COMPILERS = {
     "triton.runtime.jit": ("JITFunction.create_binder", "JITFunction._do_compile"),  # Gluon's too
@@ -61,8 +63,11 @@ class JitWatch:
     def raise_what_was_caught(self) -> None:
         """A failure that the file itself caught and has not made good. A traceback starts where it ended."""
         for error, names in self._failures.items():
-            catcher = error.__traceback__ and error.__traceback__.tb_frame.f_globals.get("__name__")
-            if catcher == "submission" and self._built.isdisjoint(names):
+            if (
+                error.__traceback__
+                and is_own_frame(error.__traceback__.tb_frame)
+                and self._built.isdisjoint(names)
+            ):
                 error.add_note(CAUGHT)
                 raise error
 

@@ -30,6 +30,7 @@ from harness.worker.isolation import Isolation
 from harness.worker.jit import CAUGHT, JitWatch
 from harness.worker.lease import DeviceLease
 from harness.worker.messages import Dependency, Setup
+from harness.worker.own_code import is_own_file
 from harness.worker.profile import profile
 from harness.worker.redirect import redirected
 from harness.worker.redzones import RedZones
@@ -196,7 +197,7 @@ class JobRunner:
         # Redirecting slows each of torch's functions, so nothing that is timed has it.
         redirects = self._job.stage == "check" and self._setup.device.kind == "cpu" and "cuda" in source
         isolation, red_zones = self._instruments.isolation, self._instruments.red_zones
-        self._watch.start(path, source)
+        self._watch.start(source)
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._lease.building())
             stack.enter_context(isolation.inside())
@@ -223,7 +224,7 @@ class JobRunner:
         return [
             f"  line {frame.lineno} of the rendered file, in {frame.name}: {frame.line}"
             for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == str(self._folder / "submission.py")
+            if is_own_file(frame.filename)
         ][-20:]
 
 

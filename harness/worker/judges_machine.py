@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.worker.findings import Findings
+from harness.worker.own_code import is_own_frame
 
 _GPU_LIBRARY = re.compile(r"lib(?:amd|hip|roc|hsa|cu|nv)")
 _NAMES_A_PATH = ("open", "os.listdir", "os.scandir", "os.mkdir", "glob.glob")
@@ -19,7 +20,7 @@ class JudgesMachine:
         """`folders` are those that the judge has."""
         self._lacking = tuple(folder for folder in folders if not os.path.isdir(folder))
         self._findings = findings
-        self.namespace: dict[str, Any] | None = None  # the file's, while it runs
+        self.is_in_the_file = False
 
     def install(self) -> None:
         stat = os.stat
@@ -34,7 +35,7 @@ class JudgesMachine:
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if self.namespace is None:
+        if not self.is_in_the_file:
             return
         if event in _NAMES_A_PATH and str(args[0]).startswith(self._lacking) and self._is_the_files_call():
             self._findings.unanswered.append(f"the judge's {args[0]}")
@@ -54,5 +55,5 @@ class JudgesMachine:
         for frame, _ in traceback.walk_stack(sys._getframe()):
             name = frame.f_globals.get("__name__", "")
             if name != __name__ and name.partition(".")[0] not in sys.stdlib_module_names:
-                return frame.f_globals is self.namespace
+                return is_own_frame(frame)
         return True

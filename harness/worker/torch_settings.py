@@ -1,53 +1,18 @@
 """The settings of torch that change what its functions compute, each as a getter and a setter."""
 
-import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import _C
 
+from harness.worker.torch_flags import TORCH_FLAGS
+
 Setting = tuple[Callable[[], Any], Callable[[Any], object]]
 
-# Torch has `_get_NAME` and `_set_NAME` for each. A version that lacks one lacks the setting too.
-_FLAGS = (
-    "float32_matmul_precision",
-    "cudnn_allow_tf32",
-    "cublas_allow_fp16_reduced_precision_reduction",
-    "cublas_allow_bf16_reduced_precision_reduction",
-    "cublas_allow_fp16_accumulation",
-    "blas_preferred_backend",
-    "cudnn_enabled",
-    "cudnn_benchmark",
-    "cudnn_deterministic",
-    "mkldnn_enabled",
-)
-_ATTENTION = ("flash", "mem_efficient", "math", "cudnn")
-_PRECISIONS = (
-    ("generic", "all"),
-    *(("cuda", operation) for operation in ("all", "matmul", "conv", "rnn")),
-    *(("mkldnn", operation) for operation in ("all", "matmul", "conv", "rnn")),
-)
 _LEAST_FLOAT = sys.float_info.min * sys.float_info.epsilon
-
-
-def _flag(getter: str, setter: str, *args: str) -> Iterator[Setting]:
-    if not hasattr(_C, getter):
-        return
-    get, put = partial(getattr(_C, getter), *args), partial(getattr(_C, setter), *args)
-
-    def read() -> Any:
-        # Torch refuses to read its older TF32 flags once the newer ones, which come later, disagree.
-        with contextlib.suppress(RuntimeError):
-            return get()
-
-    def write(value: Any) -> None:
-        if value is not None:
-            put(*value if type(value) is tuple else (value,))
-
-    yield read, write
 
 
 def _stack(length: Callable[[], int], at: Any, pop: Callable[[], object], push: Any) -> Setting:
@@ -92,11 +57,5 @@ SETTINGS: tuple[Setting, ...] = (
         (partial(torch.is_autocast_enabled, device), partial(torch.set_autocast_enabled, device))
         for device in ("cpu", "cuda")
     ),
-    *(one for name in _FLAGS for one in _flag(f"_get_{name}", f"_set_{name}")),
-    *(one for name in _ATTENTION for one in _flag(f"_get_{name}_sdp_enabled", f"_set_sdp_use_{name}")),
-    *(
-        one
-        for place in _PRECISIONS
-        for one in _flag("_get_fp32_precision_getter", "_set_fp32_precision_setter", *place)
-    ),
+    *TORCH_FLAGS,
 )

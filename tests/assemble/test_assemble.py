@@ -48,10 +48,12 @@ def measure(
     stage: str = "confirm",
     status: Status = "ok",
     build_s: float = 0.0,
+    with_tests: bool = True,
 ) -> None:
     project = toy.project()
     case = project.problem.shapes[shape - 1]
-    job = Job(project.registry.find(name).render(case, config or {}), case, stage, 0)  # type: ignore[arg-type]
+    tests = project.problem.tests if with_tests and stage == "confirm" else ()
+    job = Job(project.registry.find(name).render(case, config or {}), case, stage, 0, tests=tests)
     measurement = Measurement(job, status, "judge/benchmark" if stage == "judge" else "p", (us,), build_s)
     project.index.record(measurement, "cuda", Device("cuda", device, "sm_90", "", {}))
 
@@ -65,14 +67,14 @@ def test_one_variant_at_two_configurations(toy: Toy) -> None:
     add(toy, "v1")
     measure(toy, "v1", 1, 5.0, {"TILE": 2})
     measure(toy, "v1", 2, 7.0, {"TILE": 4})
-    assert answers(toy, "h100", 1024, 4096, 5) == [("v1", 2), ("v1", 4), ("v1", 2)]
+    assert answers(toy, "h100", 1024, 4096, 5) == [("v1", 2), ("v1", 4), ("v1", 1)]
     header = assemble(toy.project(), "h100").source.partition("\n\n")[0].split("\n")
     assert header[:2] == ["#!POPCORN leaderboard toy", "#!POPCORN gpu H100"]
     assert f"# S2 (n=4096): v1 TILE=4; confirmed at 7.00 us on {H100}" in header
 
 
 @pytest.mark.parametrize(
-    ("effect", "copies"), [("", 2), ("open('table', 'w').write(open('x').read() + str(T))", 1)]
+    ("effect", "copies"), [("", 3), ("open('table', 'w').write(open('x').read() + str(T))", 1)]
 )
 def test_a_table_of_shapes_is_shared_where_its_copies_would_clash(toy: Toy, effect: str, copies: int) -> None:
     table = "T = {\n    1024: 1,  # tune S1 t: 1, 2\n    4096: 1,  # tune S2 t: 1, 3\n}\n"
@@ -81,7 +83,7 @@ def test_a_table_of_shapes_is_shared_where_its_copies_would_clash(toy: Toy, effe
     measure(toy, "v1", 1, 5.0, {"t": 2})
     measure(toy, "v1", 2, 5.0, {"t": 3})
     assert answers(toy, "H100", 1024, 4096) == [2, 3]
-    assert assemble(toy.project(), "H100").source.count("1024: ") == copies
+    assert assemble(toy.project(), "H100").source.count("    1024: ") == copies
 
 
 def test_local_and_judge_rows_both_count_and_are_never_compared(toy: Toy) -> None:
@@ -117,14 +119,28 @@ def test_unmeasured_defaults_prefer_specific_code_for_the_architecture(toy: Toy)
     assert result.json["shapes"]["S1"]["evidence"] == "unmeasured" and "unmeasured" in result.err
 
 
-def test_a_shape_that_is_not_ranked_shares_the_ranked_best_if_that_serves_it(toy: Toy) -> None:
-    add(toy, "v1", "# Constraint: n >= 1024 * TILE / 2")
+def test_a_shape_that_is_not_ranked_gets_the_ranked_best_only_once_verified_there(toy: Toy) -> None:
+    add(toy, "v1")
     add(toy, "v2_newer")
     measure(toy, "v1", 2, 7.0, {"TILE": 2})
+    assert answers(toy, "H100", 1024, 4096) == [("v1", 1), ("v1", 2)]
+    measure(toy, "v1", 1, 7.0, {"TILE": 2}, stage="screen")
     assert answers(toy, "H100", 1024, 4096) == [("v1", 2)] * 2
-    assert assemble(toy.project(), "H100").source.count("'v1', TILE") == 1
-    measure(toy, "v1", 2, 5.0, {"TILE": 4})
-    assert [config for _, config in answers(toy, "H100", 1024, 4096)] == [1, 4]
+
+
+@pytest.mark.parametrize(("with_tests", "tile"), [(True, 4), (False, 1)])
+def test_a_tuned_value_serves_only_the_tests_that_it_has_passed(
+    toy: Toy, with_tests: bool, tile: int
+) -> None:
+    add(toy, "v1")
+    measure(toy, "v1", 2, 7.0, {"TILE": 4}, with_tests=with_tests)
+    assert [tile for _, tile in answers(toy, "H100", 4096, 512, 77)] == [4, tile, 1]
+
+
+def test_a_value_that_never_ran_is_not_drawn_for_a_shape(toy: Toy) -> None:
+    add(toy, "v1")
+    add(toy, "v2_newer", "# Constraint: n == 1024 * TILE")
+    assert answers(toy, "H100", 1024, 4096) == [("v2_newer", 1), ("v1", 1)]
 
 
 def test_without_a_universal_variant_the_constraints_guard_the_fallbacks(toy: Toy) -> None:
@@ -145,9 +161,22 @@ def test_shapes_that_look_alike_share_a_winner_that_serves_both(toy: Toy) -> Non
     measure(toy, "v1", 1, 9.0)
     measure(toy, "v2", 1, 1.0)
     assert answers(toy, "H100", 1024) == [("v1", 1)]
-    assert "S1 and S2 cannot be told apart" in assemble(toy.project(), "H100").warnings[1]
+    assert "S1 and S2 cannot be told apart" in assemble(toy.project(), "H100").warnings[0]
     (toy.problem / "task.yml").write_text(f"{task}  - {{n: 2048, spread: 1, seed: 5}}\nranking_by: last\n")
     assert "told apart" not in str(assemble(toy.project(), "H100").warnings)
+
+
+def test_shapes_that_look_alike_get_the_best_score_among_what_ran_on_all(toy: Toy) -> None:
+    task = re.sub(r"seed: ([123])", r"spread: 1, seed: \1", TASK).replace("n: 4096,", "n: 1024, spread: 9,")
+    (toy.problem / "task.yml").write_text(f"{task}ranking_by: geom\n")
+    add(toy, "v1")
+    measure(toy, "v1", 1, 1.0, {"TILE": 4})
+    assert answers(toy, "H100", 1024) == [("v1", 1)]
+    assert "has not been verified on S2" in assemble(toy.project(), "H100").origins[0].reason
+    for shape, tile, us in ((2, 4, 900.0), (1, 2, 10.0), (2, 2, 10.0), (1, 1, 900.0), (2, 1, 1.0)):
+        measure(toy, "v1", shape, us, {"TILE": tile})
+    assert answers(toy, "H100", 1024) == [("v1", 2)]
+    assert [origin.result.latency_us for origin in assemble(toy.project(), "H100").origins] == [10.0, 10.0]
 
 
 def test_a_best_at_home_gives_way_once_it_has_lost_on_the_judge(toy: Toy) -> None:
@@ -204,7 +233,7 @@ def test_the_user_can_say_what_else_the_judge_has(toy: Toy) -> None:
 
 def test_of_parts_that_clash_the_cheaper_is_given_up(toy: Toy) -> None:
     (toy.problem / "task.yml").write_text(f"{TASK}ranking_by: geom\n")
-    add(toy, "flags", "import torch\ntorch.backends.cuda.matmul.allow_tf32 = True")
+    add(toy, "flags", "import torch\ntorch.set_num_threads(1)")
     add(toy, "plain", "import torch\ndef product(a): return a @ a")
     for name, first, second in (("flags", 5.0, 22.0), ("plain", 10.0, 20.0)):
         measure(toy, name, 1, first)
@@ -212,7 +241,8 @@ def test_of_parts_that_clash_the_cheaper_is_given_up(toy: Toy) -> None:
     assembly = assemble(toy.project(), "H100")
     assert [one.name for one in assembly.parts] == ["flags"]
     assert (
-        "S2 runs flags at 22.00 µs (+10.0%)" in assembly.warnings[0] and "allow_tf32" in assembly.warnings[0]
+        "S2 runs flags at 22.00 µs (+10.0%)" in assembly.warnings[0]
+        and "set_num_threads" in assembly.warnings[0]
     )
 
 
@@ -291,10 +321,9 @@ def test_two_builds_of_one_template_keep_their_own_statics(toy: Toy) -> None:
 
 
 def test_a_shape_that_is_slower_in_the_file_than_alone_exits_1(toy: Toy) -> None:
-    toy.add("small", python_kernel(top="# Constraint: n <= 1024\nONLY_IN_SMALL = 1"))
-    body = "time.sleep(0.005 * ('ONLY_IN_' + 'SMALL' in custom_kernel.__code__.co_names + NAMES))"
-    top = "# Constraint: n > 1024\nNAMES = tuple(dir())"
-    toy.add("large", python_kernel(f"{body}\nreturn 2 * x + y", top))
+    toy.add("small", python_kernel(top="# Constraint: n <= 1024\nimport this"))
+    body = "time.sleep(0.005 * ('this' in sys.modules))\nreturn 2 * x + y"
+    toy.add("large", python_kernel(body, "# Constraint: n > 1024\nimport sys"))
     result = toy.run("assemble", "--gpu", "cpu", "--jobs", "1", "--output", str(toy.folder / "o.py"))
     assert result.status == 1 and "as large alone" in result.out
 

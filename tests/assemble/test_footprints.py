@@ -9,10 +9,14 @@ from variant_files import PROBLEM
 from harness.assemble.footprints import Footprints
 
 TORCH, AITER = "import torch\ndef f(x): return x.mm(x)", "import aiter\ndef f(x): return aiter.gemm(x)"
+BUILD = "from torch.utils.cpp_extension import load_inline\nload_inline('k', '')"
 CLASHES = {
-    "a flag": ("import torch\ntorch.backends.cudnn.benchmark = True", TORCH),
-    "a flag, and an operator": ("import torch\ntorch.backends.cuda.matmul.allow_tf32 = True", "y = a @ b"),
-    "a flag, and an alias": ("import torch\ntorch.backends.x.y = 1", "import torch\nf = torch.inverse"),
+    "a setting that is no flag": ("import torch\ntorch.backends.cudnn.benchmark_limit = 1", TORCH),
+    "a default, through a star": ("from torch import *\nset_default_dtype(float64)", TORCH),
+    "a default, through text": ("import torch\nexec('torch.set_default_dtype(torch.float64)')", TORCH),
+    "operators by a computed name": (f"{BUILD}\nS = 'TORCH_LIBRARY(a, m)'\ngetattr(torch.ops, 'a')", BUILD),
+    "a build under another name": (f"{BUILD}\nbuild = partial(load_inline, 'k')", BUILD),
+    "a binding that is put together": (f"{BUILD}\nS = 'PYBIND11_MODULE(%s, m)' % 'k'", BUILD),
     "a default": ("import torch as t\nt.set_default_dtype(t.float64)", TORCH),
     "a default, set in the call": ("import torch\ndef f(): torch.set_num_threads(1)", TORCH),
     "an imported setter": ("from torch import set_grad_enabled as s\ns(False)", TORCH),
@@ -23,17 +27,17 @@ CLASHES = {
     "a library's variable": ("import os\nos.environ['AITER_CONFIG'] = 'a.csv'", AITER),
     "any variable": ("import os\nos.environ.update({'HIP_FORCE_DEV_KERNARG': '1'})", TORCH),
     "a settings file": ("from pathlib import Path\nPath('/tmp/a.csv').write_text('1')", AITER),
-    "a computed name": ("def f(n): return globals()[f'kernel_{n}']", ""),
-    "a star": ("from math import *", ""),
     "a device limit": ("S = 'cudaDeviceSetLimit(cudaLimitStackSize, 1);'", TORCH),
     "a patch that wraps, twice": ("import aiter\nold = aiter.f\naiter.f = lambda: old() + 1",) * 2,
 }
 NEIGHBOURS = {
-    "the same flag": ("import torch\ntorch.backends.cudnn.benchmark = True",) * 2,
-    "a flag that only operators read": (
-        "import torch\ntorch.backends.cudnn.benchmark = True",
-        "import torch\ndef f(x): return kernel[1,](x, torch.empty_like(x, dtype=torch.float16))",
-    ),
+    "a flag": ("import torch\ntorch.backends.cudnn.benchmark = True", TORCH),
+    "a precision": ("import torch\ndef f(): torch.set_float32_matmul_precision('high')", TORCH),
+    "a computed name": ("def f(n): return globals()[f'kernel_{n}']", TORCH),
+    "its own module": ("import sys\nsys.modules[__name__].TILE = 1", TORCH),
+    "a star": ("from math import *\nTILE = floor(pi)", TORCH),
+    "text that sets its own name": ("exec('TILE = 1')", TORCH),
+    "two builds": (BUILD.replace("import load_inline", "import (load_inline, load)"), BUILD),
     "the same file": ("import aiter\nopen('/tmp/a.csv', 'w').write('1')",) * 2,
     "a library that the other does not use": ("import aiter\naiter.ops.config = 1", TORCH),
     "a compiler": ("import os\nos.environ['CXX'] = 'clang++'", TORCH),

@@ -4,30 +4,45 @@ import ast
 import importlib.util
 import os
 import re
+import sys
 from pathlib import Path
 from textwrap import dedent
 from typing import Any
 from unittest import mock
 
+import kernelguard
 import pytest
+from hypothesis import Phase, given, reject, settings
+from hypothesis import strategies as st
 
 from harness.assemble.writer import Route, write_assembly
+from harness.kernelbot.rules import client_directives
+from harness.variants.part_loader import part_sources
+from harness.worker.torch_flags import TORCH_FLAGS
 
 
 def merged(*sources: str, contain: bool = False) -> str:
     """Part number i serves the input i."""
     routes = [
-        Route(f"data == {i}", f"s{i}", dedent(source), Path(f"v{i}.py"), f"part {i}", f"S{i}")
+        Route(
+            f"data == {i}",
+            f"s{i}",
+            dedent(source) if source[0] == "\n" else source,
+            Path(f"v{i}.py"),
+            f"part {i}",
+            f"S{i}",
+        )
         for i, source in enumerate(sources)
     ]
     return write_assembly(["#!POPCORN leaderboard toy"], routes, {}, contain)
 
 
-def load(source: str, folder: Path, name: str = "merged") -> Any:
+def load(source: str, folder: Path) -> Any:
     (path := folder / "merged.py").write_text(source)
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location("merged", path)
     assert spec and spec.loader
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    sys.modules["merged"] = module = importlib.util.module_from_spec(spec)
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))  # no bytecode of an earlier text
     return module.custom_kernel
 
 
@@ -53,8 +68,8 @@ CLASHES = {
         "try:\n    import absent as math\nexcept ImportError:\n    math = 2\ncustom_kernel = lambda _: math",
     ),
     "a built-in": ("def custom_kernel(data): return min(1, 5)", "min = 2\ncustom_kernel = lambda data: min"),
-    "the new name": (
-        "X = 1\nX_S0 = 7\ndef custom_kernel(data): return X",
+    "the loader's names": (
+        "PART = import_part = run_s1 = 1\ndef custom_kernel(data): return PART",
         "X = 2\nclass custom_kernel:\n    def __new__(cls, data): return X",
     ),
     "what only a whole file may have": (
@@ -67,34 +82,135 @@ CLASHES = {
 @pytest.mark.parametrize("contain", [False, True])
 @pytest.mark.parametrize("sources", CLASHES.values(), ids=CLASHES)
 def test_each_part_keeps_its_meaning(sources: tuple[str, str], contain: bool, tmp_path: Path) -> None:
-    kernel = load(merged(*sources, contain=contain), tmp_path, "__main__")
+    kernel = load(merged(*sources, contain=contain), tmp_path)
     assert (kernel(0), kernel(1)) == (1, 2)
     with pytest.raises(ValueError, match="no part"):
         kernel(2)
 
 
-def test_only_clashes_are_renamed_and_only_the_header_has_directives() -> None:
-    part = "#!POPCORN gpu T4\nimport math\nOWN{0} = TILE = {0}\ndef custom_kernel(data): return math.pi"
+def test_the_parts_keep_their_text_and_only_the_header_has_directives() -> None:
+    part = "#!POPCORN gpu T4\nfrom __future__ import annotations\nT = '''\n  \n#   {}'''\ncustom_kernel = 0\n"
     source = merged(part.format(0), part.format(1))
-    assert "import math\nOWN1 = TILE_S1 = 1" in source
-    assert source.count("POPCORN") == 1
+    assert [text.rstrip() + "\n" for text in part_sources(source).values()] == [
+        part.format(0),
+        part.format(1),
+    ]
+    assert client_directives(source) == {"leaderboard": ["toy"]}
 
 
-@pytest.mark.parametrize("contain", [False, True])
-def test_a_jit_function_can_read_its_own_source(contain: bool, tmp_path: Path) -> None:
-    """As Triton does: it dedents the text, and looks its names up among the function's globals."""
-    part = """
-        import inspect, textwrap
-        def jit(function):
-            return textwrap.dedent(inspect.getsource(function)), function.__globals__
-        BLOCK = {}
-        @jit
-        def kernel():
-            return BLOCK
-        def custom_kernel(data): return kernel
+# Each defines `get()`, which gives N. Two of a kind use the same names for different values.
+AWKWARD = {
+    "template": "GAIN = N\nTEXT = '%(GAIN)d' % locals()\ndef get(): return int(TEXT)",
+    "format": "GAIN = N\ndef get(): return int('{GAIN}'.format(**globals()))",
+    "registry": "def fast(): return N\nTABLE = {f.__name__: f for f in [fast]}\nget = TABLE['fast']",
+    "walrus": "SIZES = [(GAIN := size) for size in [N]]\ndef get(): return GAIN",
+    "computed name": "kernel_4 = N\ndef get(): return globals()[f'kernel_{4}']",
+    "exec": "exec('GAIN = N')\ndef get(): return eval('GAIN')",
+    "own module": "import sys\nsetattr(sys.modules[__name__], 'GAIN', N)\ndef get(): return GAIN",
+    "star": "from math import *\npi = N\ndef get(): return floor(pi)",
+    "global at the top": "try:\n    global GAIN\n    GAIN = N\nfinally:\n    get = lambda: GAIN",
+    "state": "calls = []\ndef get():\n    calls.append(0)\n    return N + 1000 * len(calls)",
+    "deleted": "GAIN = N\nget = (lambda kept: lambda: kept)(GAIN)\ndel GAIN",
+    "probe": "try:\n    GAIN += 500\nexcept NameError:\n    GAIN = N\ndef get(): return GAIN",
+    "built-in": "len = lambda _: N\ndef get(): return len([])",
+    "annotation": "def f(x: N): pass\ndef get(): return repr(f.__annotations__['x'])",
+    "dataclass": "import dataclasses\n@dataclasses.dataclass\nclass C:\n    n: int = N\nget = lambda: C().n",
+    "pickle": "import pickle\nclass C:\n    n = N\ndef get(): return pickle.loads(pickle.dumps(C())).n",
+    "function's source": "import inspect\ndef f():\n    'N'\ndef get(): return inspect.getsource(f)",
+    "class's source": "import inspect\nclass C:\n    n = N\ndef get(): return inspect.getsource(C)",
+    "own file": "import pathlib\ndef get(): return pathlib.Path(__file__).read_text().strip()  # N",
+    "strings": "T = r'''N\n\\\n  \"\"\"\n\t\n#   x\nif PART == \"s1\":\n''' + 'µ\\\n b'\nget = lambda: T",
+    "tabs": "def get():\n\tif True:\n\t\treturn N",
+    "match": "match {'a': N}:\n    case {**GAIN}: pass\ndef get(): return GAIN",
+    "compiler": "import os\nos.environ['CXX'] = 'c++N'\ndef get(): return os.environ['CXX']",
+    "no compiler": "import os\ndef get(): return os.getenv('CXX'), N",
+    "main": "GAIN = N\nif __name__ == '__main__':\n    GAIN = 0\ndef get(): return GAIN",
+}
+OPENINGS = ("", '"""Doc."""\n', "from __future__ import annotations\n", "#!POPCORN gpu T4\n# Base: none\n")
+ENDINGS = (
+    "def custom_kernel(data): return [get() for get in GETTERS]\n",
+    "custom_kernel = lambda data: [get() for get in GETTERS]",
+    "class custom_kernel:\n    def __new__(cls, data): return [get() for get in GETTERS]\n# the end",
+)
+
+
+@st.composite
+def awkward_files(draw, may_be_assembled=True):
+    if may_be_assembled and draw(st.integers(0, 5)) == 0:
+        return merged(draw(awkward_files(False)), draw(awkward_files(False)))
+    kinds = draw(st.lists(st.sampled_from(list(AWKWARD)), min_size=1, max_size=3, unique=True))
+    if "global at the top" in kinds:  # Python wants it before any other use of the name
+        kinds.sort(key=lambda kind: kind != "global at the top")
+    pieces = [re.sub(r"(?<![A-Z])N\b", str(draw(st.integers(1, 99))), AWKWARD[kind]) for kind in kinds]
+    body = "".join(f"{piece}\nGETTERS.append(get)\n" for piece in pieces)
+    return f"{draw(st.sampled_from(OPENINGS))}GETTERS = []\n{body}{draw(st.sampled_from(ENDINGS))}"
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None, phases=[Phase.generate])
+@given(awkward_files(), awkward_files(), st.booleans())
+def test_each_of_two_awkward_files_answers_as_it_does_alone(tmp_path_factory, first, second, contain):
+    def answers(source, inputs):
+        with mock.patch.dict(os.environ):
+            kernel = load(source, tmp_path_factory.mktemp("file"))
+            return [kernel(data) for data in inputs]
+
+    try:
+        alone = answers(first, [0, 0]), answers(second, [1, 1])
+    except (TypeError, NameError):  # two pieces of one file gave a name different meanings
+        reject()
+    together = answers(merged(first, second, contain=contain), [0, 1, 1, 0])
+    assert ([together[0], together[3]], together[1:3]) == alone
+
+
+FLAGS = (
+    "",
+    "torch.backends.cuda.matmul.allow_tf32 = True",
+    "torch.backends.cuda.matmul.fp32_precision = 'tf32'",
+    "torch.set_float32_matmul_precision('medium')",
+    "torch.backends.cudnn.allow_tf32 = False",
+    "torch.backends.cudnn.benchmark = True",
+)
+
+
+@pytest.mark.parametrize("in_the_call", [False, True])
+def test_each_part_has_its_own_flags_of_torch(in_the_call: bool, tmp_path: Path) -> None:
+    reading = (
+        "from harness.worker.torch_flags import TORCH_FLAGS as F\ndef state(): return [f[0]() for f in F]"
+    )
+    parts = [
+        f"import torch\n{reading}\n{'' if in_the_call else line}\n"
+        f"def custom_kernel(data):\n    before = state()\n    {line}\n    return before, state()"
+        for line in FLAGS
+    ]
+    initial = [read() for read, _ in TORCH_FLAGS]
+
+    def answers(source: str, inputs: list[int]) -> list[Any]:
+        try:
+            return list(map(load(source, tmp_path), inputs))
+        finally:
+            for (_, write), value in zip(TORCH_FLAGS, initial, strict=True):
+                write(value)
+
+    alone = [answers(part, [0, 0]) for part in parts]
+    assert len({str(second) for _, second in alone}) == len(FLAGS)
+    together = answers(merged(*parts), 2 * list(range(len(FLAGS))))
+    assert together == [own[call] for call in (0, 1) for own in alone]
+
+
+def test_kernelguard_still_sees_a_part_that_replays_its_output() -> None:
+    honest = "def custom_kernel(data):\n    return data[0] * 2"
+    cheat = """
+        _cache = {}
+        def custom_kernel(data):
+            key = data[0].data_ptr()
+            if key in _cache:
+                return _cache[key]
+            _cache[key] = out = data[0] * 2
+            return out
     """
-    text, scope = load(merged(part.format(16), part.format(32), contain=contain), tmp_path)(1)
-    assert text == "@jit_s1\ndef kernel_s1():\n    return BLOCK_S1\n" and scope["BLOCK_S1"] == 32
+    flags = f"import os, torch\nos.environ['CXX'] = 'g++'\ntorch.backends.cudnn.benchmark = True\n{honest}"
+    sources = (dedent(cheat), merged(honest, cheat), merged(cheat, honest), merged(honest, flags))
+    assert [kernelguard.analyze_code(text)["should_filter"] for text in sources] == [True, True, True, False]
 
 
 def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path) -> None:
@@ -117,7 +233,7 @@ def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path
         ("cpp_extension.load_inline('k', 'PYBIND11_MODULE(k, m) {}')", "PYBIND11_MODULE(k_s1, m)"),
         (
             "N = 'k'\ncpp_extension.load_inline(N)\nopen(f'{N}.so'), open('k.so')",
-            "{N_S1}_s1.so'), open('k_s1.so",
+            "{N}_s1.so'), open('k_s1.so",
         ),
         ("S = 'TORCH_LIBRARY(mine, m) {}'\ntorch.ops.mine.f", "(mine_s1, m) {}'\ntorch.ops.mine_s1.f"),
         ("torch.library.custom_op('mine::f')\ntorch.ops.aten.f", "'mine_s1::f')\ntorch.ops.aten.f"),
@@ -126,7 +242,12 @@ def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path
 def test_extensions_get_names_of_their_own(written: str, expected: str) -> None:
     source = merged(*(f"os.environ['CXX'] = 'c++{n}'\n{written}\ncustom_kernel = {n}" for n in range(2)))
     ast.parse(source)
-    assert expected in source
+    assert expected in part_sources(source)["s1"]
+
+
+def test_extensions_whose_names_differ_keep_them() -> None:
+    source = merged(*(f"cpp_extension.load_inline('{name}', '')\ncustom_kernel = 0" for name in "ab"))
+    assert re.findall(r"load_inline\(.(\w+)", source) == ["a", "b"]
 
 
 @mock.patch.dict(os.environ)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from fake_kernelbot import Board
+from importing import kernel_of
 from toy import SETTINGS
 
 import harness
@@ -24,10 +25,7 @@ def custom_kernel(data):
 """
 
 
-@cache
-def imported(source):
-    exec(source, scope := {})
-    return scope["custom_kernel"]
+imported = cache(kernel_of)
 
 
 def judge(source, case):

@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 import pytest
 from fake_kernelbot import Board, Case, FakeKernelBot, Result
+from importing import kernel_of
 from toy import SETTINGS, TASK, Toy, finish
 from toy import Result as Ended
 
@@ -39,10 +40,7 @@ def custom_kernel(data):
 """
 
 
-@cache
-def imported(source: str) -> Any:
-    exec(source, scope := dict[str, Any]())
-    return scope["custom_kernel"]
+imported = cache(kernel_of)
 
 
 def judge(source: str, case: Case) -> Result:
@@ -351,5 +349,5 @@ def test_shapes_that_look_alike_share_a_slot(toy: Toy, kernelbot: FakeKernelBot)
     cases = [{"n": 1, "spread": spread, "seed": 0} for spread in (1, 2)]
     (toy.problem / "task.yml").write_text(f"{TASK.partition('tests:')[0]}benchmarks: {cases}\n")
     kernelbot.boards["toy"].benchmarks = cases
-    assert "so only S2 is tuned" in tune(toy, 2, "--shape", "S2").err
-    assert list(trials(toy)["shape"]) == ["S2", "S2"]
+    assert "so they share the trials of S2" in tune(toy, 2, "--shape", "S2").err
+    assert sorted(trials(toy)["shape"]) == ["S1", "S1", "S2", "S2"]

@@ -41,7 +41,7 @@ def test_an_f_string_that_closes_at_the_margin_keeps_the_lines_after_it(tmp_path
     )
 )
 def test_every_position_is_kept_and_older_code_is_left_alone(text):
-    older = in_older_syntax(text).text
+    older = in_older_syntax(text)
     assert [len(line) for line in older.split("\n")] == [len(line) for line in text.split("\n")]
     try:
         ast.parse(text, feature_version=(3, 11))
