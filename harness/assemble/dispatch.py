@@ -63,10 +63,7 @@ class Dispatch:
         limits = shape_constraints(variant, config, cases)
         if any(limit.names - config.keys() - self.arguments.keys() for limit in limits):
             return None
-        terms = [
-            _Substitution(config).visit(ast.parse(" ".join(one.text.split()), mode="eval").body)
-            for one in limits
-        ]
+        terms = [limit.expression.given(config) for limit in limits]
         return ast.unparse(ast.BoolOp(ast.And(), terms) if len(terms) > 1 else terms[0]) if terms else "True"
 
 
@@ -83,21 +80,3 @@ def _numbers(signature: Signature) -> Iterator[tuple[str, Any]]:
             yield from ((f"{place}[{axis}]", size) for axis, size in enumerate(value))
         else:
             yield place, value
-
-
-class _Substitution(ast.NodeTransformer):
-    """Knobs become their values, and `cdiv`, which only constraints have, becomes arithmetic."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.parse(repr(self._config[node.id]), mode="eval").body if node.id in self._config else node
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        node.args = list(map(self.visit, node.args))
-        if ast.unparse(node.func) != "cdiv":
-            return node
-        return ast.UnaryOp(
-            ast.USub(), ast.BinOp(ast.UnaryOp(ast.USub(), node.args[0]), ast.FloorDiv(), node.args[1])
-        )

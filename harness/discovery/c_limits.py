@@ -7,7 +7,6 @@ import ast
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from tree_sitter import Node
 
@@ -60,7 +59,7 @@ def limits(program: CProgram, tuned: Mapping[str, str], knobs: Sequence[Knob]) -
             if (test := as_python(expanded(condition, _DEEPEST))) and len(
                 text := ast.unparse(test)
             ) <= _LONGEST:
-                yield from [text] if _narrows(Constraint.parse(text, Path(), 0), knobs) else []
+                yield from [text] if _narrows(Constraint.parse(text), knobs) else []
         except (LookupError, UserError):
             continue
 

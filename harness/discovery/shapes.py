@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 from harness.discovery.sites import Shapes
 from harness.errors import UserError
@@ -55,7 +54,7 @@ class ShapeRules:
                 needs_all = isinstance(op, ast.And) == outcome
                 return self.all.intersection(*parts) if needs_all else frozenset().union(*parts)
         with contextlib.suppress(UserError, LookupError):
-            condition = Constraint.parse(self._in_arguments(test, definitions, _DEEPEST), Path(), 0)
+            condition = Constraint.parse(self._in_arguments(test, definitions, _DEEPEST))
             if condition.names:  # a constant switch may be a knob itself
                 return frozenset(name for name, own in self._sizes.items() if condition.holds(own) == outcome)
         return self.all

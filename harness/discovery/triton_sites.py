@@ -113,7 +113,7 @@ def _turns(loops: list[tuple[ast.expr, ast.expr]], tests: list[ast.expr], flow: 
     if not tests:
         return turns
     try:
-        conditions = [Constraint.parse(ast.unparse(test), flow.module.path, test.lineno) for test in tests]
+        conditions = [Constraint.parse(ast.unparse(test)) for test in tests]
         names = [ast.unparse(target) for target, _ in loops]
         rows = itertools.product(*([ast.literal_eval(item) for item in column] for column in columns))
         return sum(all(one.holds(dict(zip(names, row, strict=True))) for one in conditions) for row in rows)

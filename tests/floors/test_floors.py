@@ -181,10 +181,10 @@ def test_stated_amounts_need_no_count(toy: Toy) -> None:
     ("floor", "cause"),
     [
         ("operations: 2 * m", "on S1 (n=1024): `m` is not allowed"),
-        ("operations: len(n)", "`len(n)` is not allowed"),
+        ("operations: len(n)", "`len(n)` is not supported"),
         ("operations: 1 - n", "it is negative"),
         ("operations: n / 0", "by zero"),
-        ("operations: 9 ** 9 ** 9", "range error"),
+        ("operations: 9 ** 9 ** 9", "too large"),
         ("operations:", "must be a number"),
         ("operation: 1", "did you mean `operations`"),
         ("not_needed: [1]", "must be a place in the input"),

@@ -1,3 +1,4 @@
+import ast
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,22 @@ def test_errors(text, words):
     error = refusal(lambda: holds(text))
     assert str(error).startswith("v1.py:7: ")
     assert words in error.cause
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HINT is None or m > 9",
+        "TILE[1] == 8 * m",
+        "TILE == (16, cdiv(125, m))",
+        "max(max, m) == 5",
+    ],
+)
+def test_with_its_knobs_written_in_it_is_plain_python(text):
+    config = {"HINT": "None", "TILE": "(16, 32)", "max": 5}
+    constraint = Constraint.parse(text)
+    assert constraint.holds({**config, "m": 4})
+    assert eval(ast.unparse(constraint.expression.given(config)), {"m": 4})
 
 
 def test_nested_chains_take_linear_time():
