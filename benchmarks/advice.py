@@ -15,11 +15,11 @@ from pathlib import Path
 
 from common import ROOT
 
-from harness.api.profile import profile
 from harness.cli.commands.profile import show
 from harness.cli.output import Output
 from harness.profiler.ncu import REPORTS
 from harness.profiler.profiling import SUMMARY
+from harness.profiler.variants import profile
 from harness.project import Project
 from harness.records import Shape
 from harness.targets.held import HeldTarget

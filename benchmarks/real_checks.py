@@ -21,7 +21,7 @@ from common import ROOT
 from real_files import folders_by_board, problem_in, submissions
 
 import harness
-from harness.api.check import CheckedCase
+from harness.checking.check import CheckedCase
 from harness.errors import UserError
 from harness.files import read_text
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from harness.api.evolve import evaluator
     from harness.api.session import Session
-    from harness.api.setup import init
+    from harness.authoring.setup import init
     from harness.errors import UserError
     from harness.targets.recorder import Observer
 
@@ -22,7 +22,7 @@ _MODULES = {
     "Session": "api.session",
     "UserError": "errors",
     "evaluator": "api.evolve",
-    "init": "api.setup",
+    "init": "authoring.setup",
 }
 
 

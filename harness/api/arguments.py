@@ -15,8 +15,15 @@ R = TypeVar("R")
 _MAY_BE_ZERO = ("benchmark_index", "trials", "seed", "max_submissions")
 
 
-def checked(method: Callable[P, R]) -> Callable[P, R]:
+def checked(public: type[R]) -> type[R]:
     """Without this, `yes="no"` would make a ranked submission, and `timeout=-1` would fail the kernel."""
+    for name, method in inspect.getmembers(public, inspect.isfunction):
+        if name == "__init__" or not name.startswith("_"):
+            setattr(public, name, _checking(method))
+    return public
+
+
+def _checking(method: Callable[P, R]) -> Callable[P, R]:
     signature = inspect.signature(method)
 
     @functools.wraps(method)

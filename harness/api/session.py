@@ -11,8 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload
 
-from harness.api import variants
 from harness.api.arguments import checked
+from harness.authoring import editing
 from harness.errors import Interrupted, UserError
 from harness.problems.folder import find_problem, select_shapes
 from harness.project import Project
@@ -24,27 +24,29 @@ from harness.variants.literals import Setting, as_value
 from harness.workspace import Workspace
 
 if TYPE_CHECKING:
-    from harness.api.account import JoinResult
     from harness.api.assemble import AssembleResult
-    from harness.api.check import CheckResult
     from harness.api.compare import CompareResult
-    from harness.api.doctor import DoctorResult
     from harness.api.history import HistoryResult, ReportResult, VariantHistory
-    from harness.api.importing import ImportResult
-    from harness.api.knobs import KnobsResult
-    from harness.api.profile import ProfileResult
-    from harness.api.setup import PullResult
-    from harness.api.status import StatusResult
-    from harness.api.submissions import DeleteResult, ShownSubmission, SubmissionList
-    from harness.api.submit import ResumeResult, SubmitResult
     from harness.api.trying import TryResult
     from harness.api.tune import TuneResult
+    from harness.authoring.listing import ListResult
+    from harness.authoring.setup import PullResult
+    from harness.checking.check import CheckResult
+    from harness.checking.doctor import DoctorResult
+    from harness.discovery.knobs import KnobsResult
+    from harness.importer.importing import ImportResult
+    from harness.kernelbot.login import JoinResult
+    from harness.kernelbot.submissions import DeleteResult, ShownSubmission, SubmissionList
+    from harness.profiler.variants import ProfileResult
+    from harness.submit.result import ResumeResult, SubmitResult
+    from harness.submit.status import StatusResult
 
 StrPath = str | os.PathLike[str]
-VariantName = StrPath | variants.NewVariant  # a name, a unique prefix, `V@HASH`, or the path of any file
+VariantName = StrPath | editing.NewVariant  # a name, a unique prefix, `V@HASH`, or the path of any file
 Shapes = str | Sequence[str] | None  # "S2", "S2,S5" or ["S2", "S5"]; none means the command's default
 
 
+@checked
 class Session:
     """A workspace, one of its problems, and a target that stays open from its first use until `close`.
 
@@ -52,7 +54,6 @@ class Session:
     is reported in the result. Times are in seconds. A session is for one thread.
     """
 
-    @checked
     def __init__(
         self,
         workspace: StrPath | None = None,
@@ -95,36 +96,33 @@ class Session:
         """Stops the workers. A later call starts them again."""
         self._target.close()
 
-    @checked
-    def add(self, name: str, source: str, *, replace: bool = False) -> variants.NewVariant:
+    def add(self, name: str, source: str, *, replace: bool = False) -> editing.NewVariant:
         """Saves the text as a variant. Another text of that name is kept, unless `replace` is set."""
-        return variants.add(self._project(), name, source, replace)
+        return editing.add(self._project(), name, source, replace)
 
-    @checked
     def new(
         self, name: str, base: VariantName, technique: str = "", hypothesis: str = ""
-    ) -> variants.NewVariant:
+    ) -> editing.NewVariant:
         """Starts the next numbered variant as a copy of `base`."""
-        return variants.new(self._project(), name, _name(base), technique, hypothesis)
+        return editing.new(self._project(), name, _name(base), technique, hypothesis)
 
-    def list(self) -> variants.ListResult:
+    def list(self) -> "ListResult":
         """The variants, their knobs, and why any cannot run on this machine."""
-        return variants.catalogue(self._project(), self._target.options.target)
+        from harness.authoring.listing import catalogue
 
-    @checked
+        return catalogue(self._project(), self._target.options.target)
+
     def knobs(self, variant: VariantName, *, write: bool = False) -> "KnobsResult":
         """The knobs that it has or could have. `write` saves a marked copy, unless it has one."""
-        from harness.api.knobs import knobs
+        from harness.discovery.knobs import knobs
 
         name = _name(variant)
         return knobs(self._project(self._problem_of([name])), name, write)
 
-    @checked
-    def retire(self, variant: VariantName, *, undo: bool = False) -> variants.Retirement:
+    def retire(self, variant: VariantName, *, undo: bool = False) -> editing.Retirement:
         """Keeps a variant, or one version of it, from being a best."""
-        return variants.retire(self._project(), _name(variant), undo)
+        return editing.retire(self._project(), _name(variant), undo)
 
-    @checked
     def tune(
         self,
         variant: VariantName | Sequence[VariantName] | None = None,
@@ -175,7 +173,6 @@ class Session:
             raise Interrupted(tune_result(tuning))
         return tune_result(tuning)
 
-    @checked
     def try_(
         self,
         variant: VariantName,
@@ -194,13 +191,11 @@ class Session:
         request = Request(name, _listed(shapes), count, time or DEFAULT_SECONDS, note, force)
         return try_file(self._project(self._problem_of([name])), request, self._target, self._observer)
 
-    @checked
     def files(self, variant: VariantName) -> Sequence[Path]:
         """Its own file, and then those that are inlined into it, as far as they can be read."""
         name = _name(variant)
-        return variants.files(self._project(self._problem_of([name])), name)
+        return editing.files(self._project(self._problem_of([name])), name)
 
-    @checked
     def profile(
         self,
         a: VariantName,
@@ -209,14 +204,13 @@ class Session:
         config: Mapping[str, Setting] | None = None,
     ) -> "ProfileResult":
         """Where its time goes and what to try, or what changed from A to B."""
-        from harness.api.profile import profile
+        from harness.profiler.variants import profile
 
         names = [_name(one) for one in (a, b) if one is not None]
         values = {name: as_value(setting) for name, setting in (config or {}).items()}
         project = self._project(self._problem_of(names))
         return profile(project, names, self._target, _listed(shapes), values, self._observer)
 
-    @checked
     def check(
         self,
         variant: VariantName,
@@ -229,7 +223,7 @@ class Session:
 
         With `gpu`, it does all that this machine can for that GPU of the judge's.
         """
-        from harness.api.check import check
+        from harness.checking.check import check
 
         values = {name: as_value(setting) for name, setting in (config or {}).items()}
         name = _name(variant)
@@ -237,7 +231,6 @@ class Session:
             self._project(self._problem_of([name])), name, self._target, _listed(shapes), values, gpu
         )
 
-    @checked
     def compare(
         self,
         a: VariantName,
@@ -306,7 +299,6 @@ class Session:
         csv: StrPath | None = None,
     ) -> "VariantHistory": ...
 
-    @checked
     def history(
         self,
         variant: VariantName | None = None,
@@ -327,7 +319,6 @@ class Session:
             return variant_history(reading.detail(self._project(), _name(variant), filters, path))
         return history_result(reading.history(self._project(), filters, search, path))
 
-    @checked
     def report(
         self,
         output: StrPath = "report.html",
@@ -349,7 +340,6 @@ class Session:
             Path(output).absolute(), found.overview.device, found.other_devices, len(found.entries)
         )
 
-    @checked
     def import_(
         self,
         *paths: StrPath,
@@ -358,12 +348,11 @@ class Session:
         from_kernelbot: bool = False,
     ) -> "ImportResult":
         """Takes in variants, saved popcorn output and tables, or else the user's submissions on KernelBot."""
-        from harness.api.importing import take_in
+        from harness.importer.importing import take_in
 
         linked, files = _name(variant) if variant else None, [Path(one) for one in paths]
-        return take_in(self._project(), files, linked, gpu, from_kernelbot, self._observer)
+        return take_in(self._project(), files, linked, gpu, from_kernelbot, self._observer.note)
 
-    @checked
     def assemble(
         self, gpu: str | None = None, output: StrPath = "assembled.py", *, verify: bool = True
     ) -> "AssembleResult":
@@ -374,7 +363,6 @@ class Session:
         options = TargetOptions("auto", own.jobs, own.limits, own.devices) if verify else None
         return assemble_file(self._project(), gpu, Path(output), options, self._observer)
 
-    @checked
     def submit(
         self,
         variant: VariantName | None = None,
@@ -400,27 +388,26 @@ class Session:
         `shape`, `benchmark_index` and the `ncu_` arguments narrow a profile.
         `on_checked` hears what the checks found, before anything is sent.
         """
-        from harness.api import submit
         from harness.kernelbot.client import Capture
+        from harness.submit import submitting
         from harness.submit.profiling import with_capture
         from harness.submit.submission import SubmitRequest, implied_problem, pack
 
         request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
-        path = submit.checked_output(output, request.wanted, dry_run)
+        path = submitting.checked_output(output, request.wanted, dry_run)
         project = self._project(implied_problem(self._workspace, request) if not self._problem else None)
         capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
         submission = with_capture(project.problem, pack(project, request), capture, shape)
         if not dry_run:
             flags = {"yes": yes, "force": force, "logs": logs}
-            return submit.saved(
-                submit.send(project, submission, self._observer, on_checked, **flags, wait_s=wait), path
+            return submitting.saved(
+                submitting.send(project, submission, self._observer, on_checked, **flags, wait_s=wait), path
             )
-        on_checked(result := submit.dry_run(project, submission, force, self._observer))
+        on_checked(result := submitting.dry_run(project, submission, force, self._observer))
         if path:
             submission.save(path)
         return result
 
-    @checked
     def resume(
         self,
         *,
@@ -429,12 +416,11 @@ class Session:
         on_verdict: Callable[["SubmitResult"], None] = lambda _: None,
     ) -> "ResumeResult":
         """`submit --resume`: finishes what earlier calls left in the queue."""
-        from harness.api import submit
+        from harness.submit import submitting
 
-        path = submit.checked_output(output, None, dry_run=False)
-        return submit.saved(submit.resume(self._project(), self._observer, on_verdict, wait), path)
+        path = submitting.checked_output(output, None, dry_run=False)
+        return submitting.saved(submitting.resume(self._project(), self._observer, on_verdict, wait), path)
 
-    @checked
     def status(
         self,
         gpu: str | None = None,
@@ -444,59 +430,53 @@ class Session:
         cancel: str | None = None,
     ) -> "StatusResult":
         """My submissions, the queue and the board. `cancel` first takes that entry out of the queue."""
-        from harness.api.status import status_result
         from harness.submit import status
 
         project = self._project()
         if cancel is not None:
             status.cancel(project, cancel)
-        return status_result(status.status(project, leaderboard, gpu, self._observer.note), limit)
+        return status.status(project, leaderboard, gpu, limit, self._observer.note)
 
-    @checked
     def list_submissions(self, leaderboard: str | None = None, *, limit: int = 50) -> "SubmissionList":
         """Mine, newest first: on that board, or on all."""
-        from harness.api.submissions import list_submissions
+        from harness.kernelbot.submissions import list_submissions
 
         return list_submissions(leaderboard, limit)
 
-    @checked
     def show_submission(
         self, submission_id: int, *, code: bool = True, output: StrPath | None = None
     ) -> "ShownSubmission":
         """One of mine, with its runs. `output` gets its code."""
-        from harness.api.submissions import show
+        from harness.kernelbot.submissions import show
 
         return show(submission_id, code, Path(output) if output else None)
 
-    @checked
     def delete_submission(self, submission_id: int, *, yes: bool = False) -> "DeleteResult":
         """Deletes it from KernelBot for good, which needs `yes`. Its results stay in the workspace."""
-        from harness.api.submissions import delete
+        from harness.kernelbot.submissions import delete
 
         return delete(submission_id, lambda _, question: yes or self._observer.confirm(question))
 
-    @checked
     def join(self, code: str) -> "JoinResult":
         """Claims an invite to closed boards."""
-        from harness.api.account import join
+        from harness.kernelbot.login import join
 
         return join(code)
 
-    @checked
     def pull(self, board: str, name: str | None = None) -> "PullResult":
         """Makes a problem folder and a starter variant from a board on KernelBot."""
-        from harness.api.setup import pull
+        from harness.authoring.setup import pull
 
         return pull(self._workspace, board, name)
 
-    @checked
     def doctor(self, *, self_test: bool = False) -> "DoctorResult":
         """What this machine can do. `self_test` also builds, verifies and times every variant."""
-        from harness.api import doctor
+        from harness.checking.doctor import DoctorResult, examine
+        from harness.checking.self_test import run_self_test
 
-        findings = doctor.examine(self._workspace.cache(), self._target.options.target)
-        tested = doctor.self_test(self._project(), self._target, self._observer) if self_test else None
-        return doctor.DoctorResult(findings, tested)
+        findings = examine(self._workspace.cache(), self._target.options.target)
+        tested = run_self_test(self._project(), self._target, self._observer) if self_test else None
+        return DoctorResult(findings, tested)
 
     def _is_on_judge(self, gpu: str | None, max_submissions: int | None) -> bool:
         """Refuses the judge's options on any other target."""
@@ -514,7 +494,7 @@ class Session:
         return implied_problem(self._workspace, SubmitRequest(files[0], "test"))
 
     def _discovered(self, problem: str | None, names: Sequence[str], shapes: str | None) -> Sequence[str]:
-        from harness.api.knobs import to_tune
+        from harness.discovery.knobs import to_tune
 
         if not names:
             raise UserError("--discover needs a file to look at; add --variant FILE")
@@ -524,7 +504,7 @@ class Session:
     def _hint_at_discovery(
         self, problem: str | None, names: Sequence[str], shapes: str | None, gpu: str | None
     ) -> None:
-        from harness.api.knobs import hints
+        from harness.discovery.knobs import hints
 
         where = self._target.options
         given = {
@@ -546,7 +526,7 @@ class Session:
 
 
 def _name(variant: VariantName) -> str:
-    return variant.name if isinstance(variant, variants.NewVariant) else os.fspath(variant)
+    return variant.name if isinstance(variant, editing.NewVariant) else os.fspath(variant)
 
 
 def _listed(shapes: Shapes) -> str | None:

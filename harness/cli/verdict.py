@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from harness.api.submit import JudgedCase, SubmitResult
 from harness.cli.output import Cell, Output, latency, text
 from harness.cli.profile_text import show_profile
-from harness.kernelbot.log import parse_spec
+from harness.kernelbot.log import JudgedCase, parse_spec
 from harness.records import Shape
+from harness.submit.result import SubmitResult
 
 _LAST_WORDS = {
     "passed": "Passed.",
@@ -20,8 +20,8 @@ _LAST_WORDS = {
 def show_verdict(output: Output, result: SubmitResult) -> None:
     if result.verdict not in _LAST_WORDS:  # it was not sent
         return
-    if result.detail and result.detail.warning:
-        output.note(f"warning: {result.detail.warning}")
+    if result.late_warning:
+        output.note(f"warning: {result.late_warning}")
     if result.submission_id:
         where = f"{result.leaderboard}, {result.gpu}, {result.mode} mode"
         output.line(f"Submission {result.submission_id}: {result.file_name} on {where}", "bold")
@@ -76,7 +76,7 @@ def show_cases(output: Output, cases: list[JudgedCase], is_timed: bool) -> None:
 
 
 def _rank(result: SubmitResult) -> str:
-    place = result.detail.place if result.detail else None
+    place = result.place
     if not result.ranked or place is None:
         return "ranked" if result.ranked else "not ranked"
     if place.submission_id == result.submission_id:

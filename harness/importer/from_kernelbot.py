@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -22,21 +21,17 @@ _REPORT_EVERY = 50
 T = TypeVar("T")
 
 
-@dataclass
-class Fetched:
-    taken: list[TakenSubmission] = field(default_factory=list)
-    present: int = 0
-    skipped: list[UserError] = field(default_factory=list)
-
-
-def import_submissions(project: Project, gpu: str | None, note: Callable[[str], None]) -> Fetched:
-    board, fetched, importer = project.problem.leaderboard, Fetched(), SubmissionImporter(project, gpu)
+def import_submissions(
+    project: Project, gpu: str | None, note: Callable[[str], None], skipped: list[UserError]
+) -> tuple[list[TakenSubmission], int]:
+    """Those that it took, and how many were here already."""
+    board, importer = project.problem.leaderboard, SubmissionImporter(project, gpu)
+    taken: list[TakenSubmission] = []
     with Client(load_account()) as client:
         listed = sorted(_my_submissions(client, board, note))  # the oldest first, as they were written
         # Whatever is still in the queue will be stored by the command that sent it.
         queued = {entry.submission_id for entry in Queue(project.workspace.queue, client.url).entries()}
         pending = [number for number in listed if number not in importer.stored and number not in queued]
-        fetched.present = len(listed) - len(pending)
         for done, number in enumerate(pending):
             if done % _REPORT_EVERY == 0:
                 note(f"Fetching {len(pending) - done:,} more of your {len(listed):,} submissions to {board}.")
@@ -46,15 +41,15 @@ def import_submissions(project: Project, gpu: str | None, note: Callable[[str], 
                     raise UserError("it has not finished; import again later")
             except JudgeError as error:
                 if isinstance(error, RefusedError) and error.status in (403, 404):
-                    fetched.skipped.append(UserError(f"submission {number}: {error}"))
+                    skipped.append(UserError(f"submission {number}: {error}"))
                     continue
-                kept = f"{len(fetched.taken):,} submissions were stored, and the same command resumes"
+                kept = f"{len(taken):,} submissions were stored, and the same command resumes"
                 raise JudgeError(f"{error}; {kept}") from None
             except UserError as error:
-                fetched.skipped.append(UserError(f"submission {number}: {error}"))
+                skipped.append(UserError(f"submission {number}: {error}"))
                 continue
-            fetched.taken.append(importer.take(number, receipt))
-    return fetched
+            taken.append(importer.take(number, receipt))
+    return taken, len(listed) - len(pending)
 
 
 def _my_submissions(client: Client, board: str, note: Callable[[str], None]) -> set[int]:

@@ -1,52 +1,84 @@
 """An import from start to end: the variants first, so that the logs can be linked to them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text
 from harness.importer.files import Found, find_files
-from harness.importer.from_kernelbot import Fetched
+from harness.importer.from_kernelbot import import_submissions
 from harness.importer.linking import Linker
 from harness.importer.reports import NothingToKeepError, ReportImporter, TakenReport
 from harness.importer.saved_output import MAX_REPORTS, may_hold_results, read_saved_output
 from harness.importer.sheets import CSV_SUFFIXES
+from harness.importer.submission_rows import TakenSubmission
 from harness.importer.table_rows import TableImporter
 from harness.importer.tables import NoResultsError, read_tables
 from harness.importer.variants import TakenVariant, VariantImporter
 from harness.project import Project
+from harness.public import Record, computed
 from harness.variants.variant import NotAVariantError, Variant
 
 _MOST_FLAWS_LISTED = 20
 _LOG_SUFFIXES = (".txt", ".log", ".out", ".md", ".json", ".jsonl", *CSV_SUFFIXES)
 
 
-@dataclass
-class ImportSummary:
+@dataclass(frozen=True)
+class SkippedInput:
+    path: Path | None
+    line: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class ImportResult(Record):
     variants: list[TakenVariant] = field(default_factory=list)
     reports: list[TakenReport] = field(default_factory=list)
-    skipped: list[UserError] = field(default_factory=list)
+    submissions: list[TakenSubmission] = field(default_factory=list)  # those that this call fetched
     ignored: list[Path] = field(default_factory=list)  # found in a folder, and neither code nor results
-    fetched: Fetched | None = None  # from KernelBot
+    errors: list[UserError] = field(default_factory=list, repr=False)
+    fetched_before: int | None = field(default=None, repr=False)  # submissions, if KernelBot was asked
 
-    @property
+    @computed
     def rows_added(self) -> int:
-        fetched = self.fetched.taken if self.fetched else []
-        return sum(report.added for report in self.reports) + sum(one.rows for one in fetched)
+        return sum(report.added for report in self.reports) + sum(taken.rows for taken in self.submissions)
+
+    @computed
+    def skipped(self) -> list[SkippedInput]:
+        return [SkippedInput(error.path, error.line, error.cause) for error in self.errors]
 
     @property
     def read_anything(self) -> bool:
-        return bool(self.variants or self.reports or self.fetched) or any(
-            isinstance(one, NothingToKeepError) for one in self.skipped
-        )
+        is_sound = any(isinstance(error, NothingToKeepError) for error in self.errors)
+        return is_sound or bool(self.variants or self.reports) or self.fetched_before is not None
 
 
-def import_paths(
+def take_in(
+    project: Project,
+    paths: Sequence[Path],
+    variant: str | None,
+    gpu: str | None,
+    from_kernelbot: bool,
+    note: Callable[[str], None],
+) -> ImportResult:
+    if not paths and not from_kernelbot:
+        raise UserError("name the files or folders to import, or pass --from-kernelbot")
+    if variant and not paths:
+        raise UserError("--variant is for logs and tables; a submission on KernelBot is linked by its code")
+    summary = _import_paths(project, paths, variant, gpu) if paths else ImportResult()
+    if not from_kernelbot:
+        return summary
+    project = Project(project.workspace, project.problem)  # so that they are linked to the new files
+    taken, present = import_submissions(project, gpu, note, summary.errors)
+    return replace(summary, submissions=taken, fetched_before=present)
+
+
+def _import_paths(
     project: Project, paths: Sequence[Path], variant: str | None, gpu: str | None
-) -> ImportSummary:
-    summary = ImportSummary()
-    files = find_files(project, paths, summary.skipped)
+) -> ImportResult:
+    summary = ImportResult()
+    files = find_files(project, paths, summary.errors)
     scripts = [found for found in files if found.path.suffix == ".py"]
     _take_variants(project, scripts, summary)
     project = Project(project.workspace, project.problem)  # its registry sees the new files
@@ -65,11 +97,10 @@ def import_paths(
         if found.path in code or found.path.suffix != ".py":
             _take_reports(importer, tables, found, found.path in code, summary)
     importer.save()
-    summary.reports = list(map(importer.as_it_stands, summary.reports))
-    return summary
+    return replace(summary, reports=list(map(importer.as_it_stands, summary.reports)))
 
 
-def _named(project: Project, name: str | None, summary: ImportSummary) -> Variant | None:
+def _named(project: Project, name: str | None, summary: ImportResult) -> Variant | None:
     """Looked up late, since it may be among those that this import brings."""
     try:
         return project.variant(name) if name else None
@@ -79,7 +110,7 @@ def _named(project: Project, name: str | None, summary: ImportSummary) -> Varian
         raise UserError(error.cause + done, error.path, error.line) from None
 
 
-def _take_variants(project: Project, scripts: list[Found], summary: ImportSummary) -> None:
+def _take_variants(project: Project, scripts: list[Found], summary: ImportResult) -> None:
     importer, refused = VariantImporter(project), []
     for found in scripts:
         try:
@@ -91,17 +122,17 @@ def _take_variants(project: Project, scripts: list[Found], summary: ImportSummar
         path = refusal.path or Path()
         is_helper = path in helpers or (path.name.startswith("_") and path.is_relative_to(importer.folder))
         if not (is_helper and isinstance(refusal, NotAVariantError)):
-            summary.skipped.append(refusal)
+            summary.errors.append(refusal)
 
 
-def _take_tables(importer: TableImporter, found: Found, text: str, summary: ImportSummary) -> bool:
+def _take_tables(importer: TableImporter, found: Found, text: str, summary: ImportResult) -> bool:
     """Whether there was anything to take or to say."""
     flaws: list[UserError] = []
     others: list[UserError] = []
     taken = len(summary.reports)
     for table in read_tables(text, found.path, importer.problem, not (importer.has_choice and found.named)):
         reports = list(importer.take(found, table, table.flaws.append))
-        summary.reports += reports
+        summary.reports.extend(reports)
         # Notes in a folder are full of tables, and one is a table of results only if it names a variant.
         is_meant = found.named or found.path.suffix.lower() in CSV_SUFFIXES or reports
         for flaw in sorted(table.flaws, key=lambda flaw: flaw.line or 0):
@@ -112,29 +143,29 @@ def _take_tables(importer: TableImporter, found: Found, text: str, summary: Impo
     return bool(flaws) or len(summary.reports) > taken
 
 
-def _list_flaws(flaws: list[UserError], path: Path, summary: ImportSummary) -> None:
+def _list_flaws(flaws: list[UserError], path: Path, summary: ImportResult) -> None:
     flaws = list({str(flaw): flaw for flaw in flaws}.values())  # each cell of a row may have the same
-    summary.skipped += flaws[:_MOST_FLAWS_LISTED]
+    summary.errors.extend(flaws[:_MOST_FLAWS_LISTED])
     if len(flaws) > _MOST_FLAWS_LISTED:
-        summary.skipped.append(UserError(f"has {len(flaws) - _MOST_FLAWS_LISTED:,} more such lines", path))
+        summary.errors.append(UserError(f"has {len(flaws) - _MOST_FLAWS_LISTED:,} more such lines", path))
 
 
 def _take_reports(
-    importer: ReportImporter, tables: TableImporter, found: Found, is_code: bool, summary: ImportSummary
+    importer: ReportImporter, tables: TableImporter, found: Found, is_code: bool, summary: ImportResult
 ) -> None:
     path = found.path
     try:
         text = read_text(path)
     except UserError as error:
         if found.named or path.suffix.lower() in _LOG_SUFFIXES:
-            summary.skipped.append(error)
+            summary.errors.append(error)
         elif not is_code:
             summary.ignored.append(path)
         return
     has_tables = _take_tables(tables, found, text, summary)
     reports, flaws = read_saved_output(text) if may_hold_results(text) else ([], [])
     if len(reports) > MAX_REPORTS:
-        summary.skipped.append(
+        summary.errors.append(
             UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it", path)
         )
         return
@@ -144,13 +175,13 @@ def _take_reports(
             summary.reports.append(importer.take(found, report, alone=len(reports) == 1))
         except UserError as error:
             if not (report.is_empty and (is_code or len(reports) > 1)):  # a stray heading
-                summary.skipped.append(error)
+                summary.errors.append(error)
     if reports or flaws or is_code or has_tables:
         return
     if "//!POPCORN" in text and path.suffix in (".cu", ".cuh", ".cpp"):
-        summary.skipped.append(UserError("is a C++ submission; a variant is a Python file", path))
+        summary.errors.append(UserError("is a C++ submission; a variant is a Python file", path))
     elif found.named:
-        summary.skipped.append(
+        summary.errors.append(
             UserError("holds no popcorn output: no shape row, report or receipt, and no table of times", path)
         )
     else:

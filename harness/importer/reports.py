@@ -5,7 +5,7 @@ import functools
 import os
 import subprocess
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -18,6 +18,7 @@ from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
 from harness.kernelbot.rules import client_directives
 from harness.project import Project
+from harness.public import computed
 from harness.records import canonical_json
 from harness.results.rows import UNLINKED, Row
 from harness.variants.variant import Variant
@@ -34,14 +35,26 @@ class TakenReport:
     path: Path
     line: int
     outcome: Literal["added", "linked", "present"]
-    rows: list[Row]  # as they now stand in the store
-    added: int
+    stored: list[Row] = field(repr=False)  # its rows, as they now stand in the store
+    added: int = field(repr=False)
     linked_by: str | None
     notes: list[str]
 
-    @property
+    @computed
+    def run(self) -> str:
+        return self.stored[0].run
+
+    @computed
+    def device(self) -> str:
+        return self.stored[0].device
+
+    @computed
     def variant(self) -> str | None:
-        return next((row.variant for row in self.rows if row.code), None)
+        return next((row.variant for row in self.stored if row.code), None)
+
+    @computed
+    def rows(self) -> int:
+        return len(self.stored)
 
 
 class ReportImporter:
@@ -104,7 +117,7 @@ class ReportImporter:
 
     def as_it_stands(self, taken: TakenReport) -> TakenReport:
         """A later report of the same import may have linked its rows."""
-        return replace(taken, rows=[self._stored.get(row.id, row) for row in taken.rows])
+        return replace(taken, stored=[self._stored.get(row.id, row) for row in taken.stored])
 
     def save(self) -> None:
         for run in sorted(self._changed):

@@ -31,7 +31,7 @@ class TakenSubmission:
     id: int
     file_name: str
     variant: str | None
-    is_new_variant: bool
+    is_new_variant: bool  # no file had its code
     verdict: str
     score_us: float | None
     rows: int

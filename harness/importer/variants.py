@@ -25,8 +25,8 @@ class TakenVariant:
     path: Path
     name: str  # in the workspace
     outcome: Literal["added", "present", "duplicate"]
-    reads: tuple[Path, ...] = ()  # its own kernel files
-    companions: tuple[Path, ...] = ()
+    reads: tuple[Path, ...] = field(default=(), repr=False)  # its own kernel files
+    companions: tuple[Path, ...] = field(default=(), repr=False)
     notes: list[str] = field(default_factory=list)
 
 
@@ -71,7 +71,7 @@ class VariantImporter:
         saved = path.stat().st_mtime_ns
         with contextlib.suppress(OSError):  # the lineage follows the order in which files were written
             os.utime(target, ns=(saved, saved))
-        name = target.relative_to(self.folder).as_posix().removesuffix(".py")
+        name = self.project.registry.name_of(target)
         twins.append(name)
         self._added.add(name)
         if home != self.folder:

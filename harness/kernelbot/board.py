@@ -1,6 +1,6 @@
 """A leaderboard: what it accepts, by the server's word or harness.yml's, and its ranking."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -49,9 +49,10 @@ class Place:
     user_id: str
     submission_id: int | None
     score_us: float | None
+    mine: bool
 
 
-def places(ranking: Iterable[Json]) -> list[Place]:
+def places(ranking: Iterable[Json], my_submissions: Container[int | None] = ()) -> list[Place]:
     return [
         Place(
             rank=identifier(row.get("rank")),
@@ -59,6 +60,7 @@ def places(ranking: Iterable[Json]) -> list[Place]:
             user_id=str(row.get("user_id", "")),  # a number here, and a string in a receipt
             submission_id=identifier(row.get("submission_id")),
             score_us=microseconds(row.get("submission_score")),
+            mine=identifier(row.get("submission_id")) in my_submissions,
         )
         for row in ranking
     ]

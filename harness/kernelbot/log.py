@@ -34,6 +34,26 @@ class CaseResult:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
+@dataclass(frozen=True)
+class JudgedCase:
+    """A case as users see it."""
+
+    case: str | None  # such as S1, if it is one of the problem's
+    spec: str
+    status: str
+    message: str
+    latency_us: float | None
+    err_us: float | None
+    best_us: float | None
+    worst_us: float | None
+
+    @classmethod
+    def of(cls, case: CaseResult, known: Iterable[Shape] = ()) -> "JudgedCase":
+        shape = match_shape(case.spec, known)
+        figures = case.mean_us, case.err_us, case.best_us, case.worst_us
+        return cls(shape.name if shape else None, spec_text(case.spec), case.status, case.message, *figures)
+
+
 def parse_spec(text: str) -> Spec | None:
     """From `k: 512; m: 4`. None if the text is anything else."""
     arguments = {}

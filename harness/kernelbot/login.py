@@ -1,17 +1,19 @@
-"""Logging in: the server issues an id, which becomes valid once its link has been followed in a browser."""
+"""Logging in, and joining a closed board. An id becomes valid once its link is followed in a browser."""
 
 import base64
 import contextlib
 import json
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
 from harness.errors import UserError
-from harness.kernelbot.account import Account, login_file, read_id, save_id, server_url
+from harness.kernelbot.account import Account, load_account, login_file, read_id, save_id, server_url
 from harness.kernelbot.client import Client
 from harness.kernelbot.faults import JudgeError, RefusedError, ReplyLostError, UnreachableError
+from harness.public import Record
 
 # KernelBot's applications at each provider. A client id is public.
 _AUTHORIZE = {
@@ -26,8 +28,27 @@ LINK_S = 600.0  # then the server may forget an id that nobody has claimed
 _PAUSE_S = 2.0
 
 
-def log_in(provider: str, is_reset: bool, show_link: Callable[[str], None], wait_s: float = LINK_S) -> bool:
-    """Whether the login is new. The saved one is replaced only by an id that the server has accepted.
+@dataclass(frozen=True)
+class Login(Record):
+    server: str
+    file: Path
+    changed: bool  # false if the login that was there still works
+
+
+@dataclass(frozen=True)
+class JoinResult(Record):
+    leaderboards: list[str]
+
+
+def join(code: str) -> JoinResult:
+    if not (code := code.strip()) or not code.isprintable():
+        raise UserError("the invite code is empty or not text; copy it from your invitation")
+    with Client(load_account()) as client:
+        return JoinResult(client.join(code))
+
+
+def log_in(provider: str, is_reset: bool, show_link: Callable[[str], None], wait_s: float) -> Login:
+    """The saved login is replaced only by an id that the server has accepted.
 
     Until then the new id is kept beside it, since following the link of a reset revokes the old one
     even if this process has gone.
@@ -37,7 +58,7 @@ def log_in(provider: str, is_reset: bool, show_link: Callable[[str], None], wait
     if not (cli_id := _accepted_id(url, pending)):
         if not is_reset and (current := _accepted_id(url, saved)):
             save_id(saved, current)  # popcorn-cli leaves it readable by everyone
-            return False
+            return Login(url, saved, changed=False)
         with Client(Account(url)) as client:
             cli_id = client.new_id(provider)
         save_id(pending, cli_id)
@@ -46,7 +67,7 @@ def log_in(provider: str, is_reset: bool, show_link: Callable[[str], None], wait
             raise JudgeError(_unfinished(provider, is_reset, wait_s))
     save_id(saved, cli_id)
     pending.unlink(missing_ok=True)
-    return True
+    return Login(url, saved, changed=True)
 
 
 def _link(url: str, provider: str, cli_id: str, is_reset: bool) -> str:

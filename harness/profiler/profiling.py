@@ -19,11 +19,12 @@ from harness.profiler.places import Places
 from harness.profiler.records import Profile
 from harness.profiler.timeline import traced, with_counters
 from harness.project import Project
-from harness.records import Job, Measurement, digest
+from harness.records import Config, Job, digest
 from harness.search.floors import measure_floors
 from harness.targets.recorder import Observer
 from harness.targets.table import TARGETS, TargetOptions
 from harness.targets.target import Target
+from harness.toolchains.source_places import with_places
 from harness.toolchains.torch_api.sources import names_torch_in_cpp
 from harness.variants.variant import Variant, source_files
 from harness.worker.messages import Setup
@@ -32,12 +33,14 @@ SUMMARY = "profile.json"
 NO_COUNTERS = "No throughputs, stalls, bank conflicts, uncoalesced access or hot lines: "
 
 
-@dataclass
-class Profiled:
-    variant: Variant
-    measurement: Measurement
-    profile: Profile | None = None  # None if it failed
-    folder: Path | None = None
+@dataclass(frozen=True)
+class ProfiledVariant:
+    variant: str
+    config: Config
+    status: str
+    message: str
+    profile: Profile | None  # None unless it passed
+    folder: Path | None  # where it is kept, with ncu's report
 
 
 def profile_all(
@@ -46,25 +49,31 @@ def profile_all(
     target: Target,
     options: TargetOptions,
     observer: Observer,
-) -> list[Profiled]:
+) -> list[ProfiledVariant]:
+    """In the order of the plan."""
     device, jobs = target.device, [job for _, job in plan]
     measure_floors(project, target, list({job.shape.key: job.shape for job in jobs}.values()), observer.note)
     observer.begin("timing and tracing")
-    measurements = {jobs.index(one.job): one for one in target.evaluate(jobs)}
-    found = [Profiled(variant, measurements[index]) for index, (variant, _) in enumerate(plan)]
-    passed = [one for one in found if one.measurement.status == "ok"]
+    measurements = {jobs.index(measured.job): measured for measured in target.evaluate(jobs)}
+    passed = [index for index in sorted(measurements) if measurements[index].status == "ok"]
+    found = []
     with tempfile.TemporaryDirectory(prefix="kernel-harness-") as scratch:
-        reports: Sequence[Path | NoCounters | None] = [None] * len(passed)
+        reports: dict[int, Path | NoCounters] = {}
         if passed and device.kind != "cpu":
             observer.begin("reading the counters")
-            wrapped = [replace(one.measurement.job, samples=0) for one in passed]
-            reports = _reports(project, target, options, wrapped, Path(scratch))
-        for one, report in zip(passed, reports, strict=True):
-            job, places = one.measurement.job, places_of(project, [one.variant])
-            profile = traced(one.measurement, device.arch, places)
-            profile = replace(profile, floor=floor_of(project, device.name, job.shape))
-            one.profile = advised(_completed(profile, report, places, job.candidate.source))
-            one.folder = _keep(project, device.name, job, one.profile, report)
+            wrapped = [replace(jobs[index], samples=0) for index in passed]
+            reports.update(
+                zip(passed, _reports(project, target, options, wrapped, Path(scratch)), strict=True)
+            )
+        for index, (variant, job) in enumerate(plan):
+            measured, report, profile, folder = measurements[index], reports.get(index), None, None
+            if index in passed:
+                places, floor = places_of(project, [variant]), floor_of(project, device.name, job.shape)
+                profile = replace(traced(measured, device.arch, places), floor=floor)
+                profile = advised(_completed(profile, report, places, job.candidate.source))
+                folder = _keep(project, device.name, job, profile, report)
+            outcome = measured.status, with_places(measured.message, [variant])
+            found.append(ProfiledVariant(variant.label, job.candidate.config, *outcome, profile, folder))
     return found
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from harness.errors import UserError
 from harness.problems.folder import select_shapes
 from harness.project import Project
-from harness.records import Device, Problem, Shape
+from harness.records import Config, Device, Problem, Shape
 from harness.results.score import ranked_shapes
 from harness.variants.registry import Registry
 from harness.variants.variant import NotAVariantError, Variant
@@ -105,7 +105,7 @@ def serving(
 def refusal(variant: Variant, shape: Shape) -> UserError | None:
     """Names the first constraint that, with those above it, leaves no configuration."""
     space, constraints = variant.space(shape), variant.constraints_for(shape)
-    if space.allows(space.default) or space.sample(random.Random(0)) is not None:
+    if space.default_or_any() is not None:
         return None
     for count, constraint in enumerate(constraints, 1):
         if (
@@ -114,6 +114,15 @@ def refusal(variant: Variant, shape: Shape) -> UserError | None:
         ):
             cause = f"the constraint `{constraint.text}` leaves no configuration for {shape}"
             return UserError(f"{cause}; loosen it, or widen the knobs", constraint.path, constraint.line)
+    return None
+
+
+def breach(variant: Variant, case: Shape, config: Config) -> UserError | None:
+    """The first constraint that the configuration breaks on this case."""
+    for constraint in variant.constraints_for(case):
+        if not constraint.holds({**case.args, **config}):
+            cause = f"these knobs break the constraint `{constraint.text}` on {case}"
+            return UserError(cause, constraint.path, constraint.line)
     return None
 
 

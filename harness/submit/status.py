@@ -1,8 +1,9 @@
 """Where things stand: my submissions on the server, the queue here, and the board."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
 from harness.errors import UserError
 from harness.kernelbot.account import HOW_TO_LOG_IN
@@ -10,15 +11,10 @@ from harness.kernelbot.board import Board, Place, listed_board, places, remember
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.gpus import spell_gpu
 from harness.kernelbot.queue import QueueEntry
-from harness.kernelbot.replies import (
-    Json,
-    identifier,
-    parse_time,
-    polled_runs,
-    text_of,
-)
+from harness.kernelbot.replies import Json, identifier, parse_time, polled_runs, text_of
 from harness.kernelbot.submitter import Submitter
 from harness.project import Project
+from harness.public import Record
 from harness.results.rows import Row
 from harness.submit.sending import is_ours, open_submitter, settle
 
@@ -38,36 +34,58 @@ class Sent:
     source: str = ""
 
 
-@dataclass
-class BoardStatus:
-    board: Board
-    submissions: list[Sent] = field(default_factory=list)
-    queue: list[QueueEntry] = field(default_factory=list)
-    rankings: dict[str, list[Place]] = field(default_factory=dict)  # by GPU
-    mine: set[int | None] = field(default_factory=set)  # submission ids
-    error: str | None = None  # why some of the server's side is missing
+@dataclass(frozen=True)
+class Queued:
+    key: str
+    state: str
+    leaderboard: str
+    gpu: str
+    mode: str
+    file_name: str
+    submission_id: int | None
+    not_before: datetime | None  # when the rate limit lifts
+
+
+@dataclass(frozen=True)
+class StatusResult(Record):
+    leaderboard: str
+    deadline: datetime | None
+    submissions: list[Sent]
+    queue: list[Queued]
+    rankings: dict[str, list[Place]]  # by GPU: the top, and mine wherever it is
+    error: str | None  # why some of the server's side is missing
+    ranked: dict[str, int] = field(repr=False)  # how many are, by GPU
 
 
 def status(
-    project: Project, leaderboard: str | None, gpu: str | None, tell: Callable[[str], None]
-) -> BoardStatus:
+    project: Project, leaderboard: str | None, gpu: str | None, limit: int, tell: Callable[[str], None]
+) -> StatusResult:
     """Also stores any result that arrived after its command was cut short. It never uploads."""
-    results = BoardStatus(remembered_board(project.problem, leaderboard or project.problem.leaderboard))
-    listed = None
+    board = remembered_board(project.problem, leaderboard or project.problem.leaderboard)
+    listed, error, rankings = None, None, {}
     with open_submitter(project, tell, login_needed=False) as submitter:
         try:
             if submitter.client.logged_in:
                 _collect(project, submitter, tell)
-                listed = submitter.client.submissions(results.board.name)
+                listed = submitter.client.submissions(board.name)
             else:
                 tell(f"not logged in, so only what is stored here is listed; to log in, {HOW_TO_LOG_IN}")
-            _read_board(submitter, results, gpu)
-        except JudgeError as error:
-            results.error = str(error)
-        results.queue = submitter.queue.entries()
-    results.submissions = _submissions(project, results.board.name, listed)
-    results.mine = {one.submission_id for one in results.submissions} - {None}
-    return results
+            board = _live_board(submitter, board.name)
+            for name in [spell_gpu(gpu, board.gpus)] if gpu else board.gpus:
+                if refusal := board.gpu_refusal(name):
+                    raise UserError(refusal)
+                rankings[name] = submitter.client.ranking(board.name, name)
+        except JudgeError as fault:
+            error = str(fault)
+        queue = list(map(_queued, submitter.queue.entries()))
+    submissions = _submissions(project, board.name, listed)
+    mine = {sent.submission_id for sent in submissions} - {None}
+    shown = {
+        name: [place for number, place in enumerate(places(ranking, mine)) if number < limit or place.mine]
+        for name, ranking in rankings.items()
+    }
+    ranked = {name: len(ranking) for name, ranking in rankings.items()}
+    return StatusResult(board.name, board.deadline, submissions[:limit], queue, shown, error, ranked)
 
 
 def cancel(project: Project, key: str) -> None:
@@ -90,16 +108,18 @@ def _collect(project: Project, submitter: Submitter, tell: Callable[[str], None]
             tell(f"{entry.key} stays in the queue: {error}")
 
 
-def _read_board(submitter: Submitter, results: BoardStatus, gpu: str | None) -> None:
-    name = results.board.name
-    boards = map(listed_board, submitter.client.boards())
-    if not (board := next((one for one in boards if one.name == name), None)):
-        raise JudgeError(f"KernelBot has no leaderboard {name!r}")
-    results.board = board
-    for one in [spell_gpu(gpu, board.gpus)] if gpu else board.gpus:
-        if refusal := board.gpu_refusal(one):
-            raise UserError(refusal)
-        results.rankings[one] = places(submitter.client.ranking(name, one))
+def _live_board(submitter: Submitter, name: str) -> Board:
+    for board in map(listed_board, submitter.client.boards()):
+        if board.name == name:
+            return board
+    raise JudgeError(f"KernelBot has no leaderboard {name!r}")
+
+
+def _queued(entry: QueueEntry) -> Queued:
+    upload = entry.upload
+    until = datetime.fromtimestamp(entry.not_before, UTC) if entry.not_before > time.time() else None
+    what = upload.board, upload.gpu, upload.mode, upload.file_name
+    return Queued(entry.key, entry.state, *what, entry.submission_id, until)
 
 
 def _submissions(project: Project, board: str, listed: list[Json] | None) -> list[Sent]:
@@ -112,7 +132,7 @@ def _submissions(project: Project, board: str, listed: list[Json] | None) -> lis
     stored = {key: row for key, row in stored.items() if row.details.get("leaderboard", board) == board}
     if listed is None:
         return [_sent({"id": key}, row) for key, row in reversed(stored.items())]
-    return [_sent(one, stored.get(identifier(one.get("id")))) for one in listed]
+    return [_sent(item, stored.get(identifier(item.get("id")))) for item in listed]
 
 
 def _sent(listed: Json, row: Row | None) -> Sent:

@@ -36,6 +36,7 @@ __all__ = ["Knob", "Language", "find_knobs"]
 
 MAX_LISTED_IN_VARIANT = 1_000_000
 MAX_MARKS = 10_000
+_MOST_SHOWN_VALUES = 1_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,18 @@ class Knob:
     @property
     def place(self) -> tuple[Path, int, str]:
         return self.path, self.start, self.frame
+
+    @property
+    def spelled(self) -> str:
+        values = self.values
+        return f"{values[0]}..{values[-1]}" if isinstance(values, range) else ",".join(map(str, values))
+
+    @property
+    def listed(self) -> list[Setting] | str:
+        """Its values as Python has them, or as text if they are very many."""
+        return (
+            list(map(self.setting, self.values)) if len(self.values) <= _MOST_SHOWN_VALUES else self.spelled
+        )
 
     def value_in(self, config: Config) -> Value:
         if not self.formula:

@@ -57,6 +57,10 @@ class Registry:
     def names(self) -> list[str]:
         return list(self.paths)
 
+    def name_of(self, path: Path) -> str:
+        """Of a file in its folder."""
+        return path.relative_to(self.folder).as_posix().removesuffix(".py")
+
     def has(self, name: str) -> bool:
         """Whether its file exists, or did when it was read. One outside the folder is named by its path."""
         return name in self.paths or name in self._loaded or os.path.isfile(self._outside_path(name) or "")

@@ -55,6 +55,10 @@ class Space:
                     return found
         return None
 
+    def default_or_any(self) -> Config | None:
+        """The default if the rules allow it, and else a valid configuration that is the same every time."""
+        return self.default if self.allows(self.default) else self.sample(random.Random(0))
+
     def count(self, limit: int = 50_000) -> int | None:
         """The number of valid configurations, or None if finding out means trying over `limit`."""
         ruled = {name: self.domains[name] for name in self._ruled}

@@ -40,10 +40,10 @@ def test_a_slow_trial_is_not_silent_and_the_json_stays_clean(toy, fake, beaten):
 
 
 def test_a_command_that_reports_no_progress_is_not_silent(toy, monkeypatch, beaten):
-    from harness.api import variants
+    from harness.authoring import listing
 
-    catalogue = variants.catalogue
-    monkeypatch.setattr(variants, "catalogue", lambda *given: beaten() or catalogue(*given))
+    catalogue = listing.catalogue
+    monkeypatch.setattr(listing, "catalogue", lambda *given: beaten() or catalogue(*given))
     toy.add("plain", with_knobs())
     result = toy.run("list", "--target", "cpu", "--json")
     assert (result.status, "plain" in json.dumps(result.json)) == (0, True)

@@ -174,7 +174,7 @@ def from_the_judge(toy, monkeypatch, files, *words):
             archive.writestr(f"profile_data/{name}", data)
     monkeypatch.setattr("fake_kernelbot._trace", lambda _: base64.b64encode(content.getvalue()).decode())
     (toy.problem / "harness.yml").write_text(SETTINGS + "gpus: [H100]\n")
-    monkeypatch.setattr("harness.api.submit.with_slow_checks", lambda *_: ([], []))
+    monkeypatch.setattr("harness.submit.submitting.with_slow_checks", lambda *_: ([], []))
     return toy.run("submit", "transpose", "--profile", "--shape", "S1", *words)
 
 

@@ -22,7 +22,7 @@ def sent_after_tuning(toy, fake, name, arch, gpu):
 
 @pytest.fixture(autouse=True)
 def _no_slow_checks(monkeypatch):
-    monkeypatch.setattr("harness.api.submit.with_slow_checks", lambda *_: ([], []))
+    monkeypatch.setattr("harness.submit.submitting.with_slow_checks", lambda *_: ([], []))
 
 
 @pytest.mark.parametrize(

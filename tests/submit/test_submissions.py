@@ -50,7 +50,7 @@ def test_a_score_whose_secret_run_failed_is_not_shown_as_ranked(toy, kernelbot):
 
 
 def test_a_long_list_comes_in_pages(toy, monkeypatch):
-    monkeypatch.setattr("harness.api.submissions.MOST_LISTED", 2)
+    monkeypatch.setattr("harness.kernelbot.submissions.MOST_LISTED", 2)
     for _ in range(4):
         toy.run("submit", "plain")
     listed = toy.run("submissions", "list", "--limit", "3", "--json").json["submissions"]

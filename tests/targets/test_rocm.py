@@ -29,7 +29,7 @@ def rocm(toy, monkeypatch):
         (home / "lib" / f"lib{library}.a").write_text("!<arch>\n")
     driver.touch()
     monkeypatch.setattr(machine, "_GPU_DRIVERS", (str(driver),))
-    monkeypatch.setattr("harness.api.doctor.AMD_DRIVER", str(driver))
+    monkeypatch.setattr("harness.checking.doctor.AMD_DRIVER", str(driver))
     for name in machine._GPU_SETTINGS:
         monkeypatch.delenv(name, raising=False)
     # Searched before torch's own headers, which are given with -isystem.

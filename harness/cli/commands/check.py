@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from harness.api.check import CheckedCase, CheckResult
+from harness.checking.check import CheckedCase, CheckResult
 from harness.cli.arguments import add_target_arguments, knob_setting
 from harness.cli.context import session_of
 from harness.cli.coverage import coverage
@@ -56,20 +56,26 @@ def _show(output: Output, result: CheckResult) -> None:
     output.line(f"{result.variant} on {result.device}", "bold")
     styles = {"ok": "green", **dict.fromkeys(UNCHECKED, "yellow")}
     rows = [
-        (str(Shape(one.case, one.args)), text(one.status, styles.get(one.status, "red")), knobs(one.config))
-        for one in result.cases
+        (
+            str(Shape(case.case, case.args)),
+            text(case.status, styles.get(case.status, "red")),
+            knobs(case.config),
+        )
+        for case in result.cases
     ]
     rows += [(case, text("not served"), "") for case in result.not_served]
     output.table(("case", "result", "knobs"), rows)
     _show_resources(output, result.cases)
     remarks: dict[str, dict[str, None]] = {}
-    for one in result.cases:
-        for remark in filter(None, (one.message, *one.notes, one.printed and f"it printed:\n{one.printed}")):
-            remarks.setdefault(remark, {})[one.case] = None
+    for case in result.cases:
+        for remark in filter(
+            None, (case.message, *case.notes, case.printed and f"it printed:\n{case.printed}")
+        ):
+            remarks.setdefault(remark, {})[case.case] = None
     for remark, cases in remarks.items():
         output.line(f"\n{', '.join(cases)}: {remark}")
     output.objections(result.objections)
-    if any(one.stood_in or one.status in UNCHECKED for one in result.cases):
+    if any(case.stood_in or case.status in UNCHECKED for case in result.cases):
         output.line("\n".join(["", *coverage(result.cases)]))
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))

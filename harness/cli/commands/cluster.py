@@ -3,11 +3,10 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from harness.api.cluster import ClusterOptions, serve
 from harness.cli.arguments import add_devices_argument, add_tls_argument, at_least
 from harness.cli.output import Output
-from harness.records import Device
-from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK
+from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK, Endpoint
+from harness.targets.cluster.serving import Cluster, serve
 from harness.targets.table import LOCAL_TARGETS
 
 
@@ -25,29 +24,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    def ready(scheduler: str, cards: dict[str, Device]) -> None:
-        if output.as_json:
-            workers = [{"card": name, "device": device.name} for name, device in cards.items()]
-            output.json({"scheduler": scheduler, "workers": workers})
-        else:
-            if cards:
-                output.table(("worker", "device"), [(name, device.name) for name, device in cards.items()])
-            key = " --tls FILE" if args.tls else ""
-            output.line(
-                f"Ready for `harness tune --target cluster --scheduler {scheduler}{key}`", "bold green"
-            )
+    def ready(cluster: Cluster) -> None:
+        output.result(cluster, _show, " --tls FILE" if args.tls else "")
         sys.stdout.flush()
 
-    offer = ClusterOptions(
-        target=args.target,
-        devices=args.devices,
-        jobs=args.jobs,
-        host=args.host,
-        port=args.port,
-        join=args.join,
-        tls=args.tls,
-        name=args.name,
-        workers=not args.no_workers,
-    )
-    serve(offer, ready, output.note)
+    here = Endpoint.to_listen(args.host, args.port, args.tls)
+    join = Endpoint.to_reach(args.join, args.tls) if args.join else None
+    target = None if args.no_workers else args.target
+    serve(here, join, target, args.devices, args.jobs, args.name, ready, output.note)
     return 0
+
+
+def _show(output: Output, cluster: Cluster, flags: str) -> None:
+    if cluster.workers:
+        output.table(("worker", "device"), [(worker["card"], worker["device"]) for worker in cluster.workers])
+    command = f"harness tune --target cluster --scheduler {cluster.scheduler}{flags}"
+    output.line(f"Ready for `{command}`", "bold green")

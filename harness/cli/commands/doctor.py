@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from itertools import groupby
 
-from harness.api.doctor import DoctorResult, SelfTest, TestedCase, examine
+from harness.checking.doctor import DoctorResult, examine
+from harness.checking.self_test import SelfTest, TestedCase
 from harness.cli.arguments import add_target_arguments
 from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, counted, knobs, latency, text
@@ -30,25 +31,27 @@ def run(args: Namespace, output: Output) -> int:
     else:
         with progress, session:
             result = session.doctor(self_test=args.self_test)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        rows = [(one.subject, one.found, text(one.remedy, "yellow")) for one in result.findings]
-        output.table(("", "found", "to do"), rows)
-        if result.self_test:
-            _show_self_test(output, result.self_test)
+    output.result(result, _show)
     return 1 if result.self_test and not result.self_test.passed else 0
+
+
+def _show(output: Output, result: DoctorResult) -> None:
+    rows = [(finding.subject, finding.found, text(finding.remedy, "yellow")) for finding in result.findings]
+    output.table(("", "found", "to do"), rows)
+    if result.self_test:
+        _show_self_test(output, result.self_test)
 
 
 def _show_self_test(output: Output, report: SelfTest) -> None:
     """As a table to paste into a bug report."""
-    protocols = sorted({one.protocol for one in report.cases} - {""})
+    protocols = sorted({tested.protocol for tested in report.cases} - {""})
     output.line(
         "\n" + ", ".join([f"{report.problem} on {report.device} ({report.arch})", *protocols]), "bold"
     )
-    by_variant = {name: list(own) for name, own in groupby(report.cases, lambda one: one.variant)}
+    by_variant = {name: list(own) for name, own in groupby(report.cases, lambda tested: tested.variant)}
     shapes = sorted(
-        {one.case for one in report.cases if one.case.startswith("S")}, key=lambda name: int(name[1:])
+        {tested.case for tested in report.cases if tested.case.startswith("S")},
+        key=lambda name: int(name[1:]),
     )
     if by_variant:
         rows = [
@@ -59,9 +62,9 @@ def _show_self_test(output: Output, report: SelfTest) -> None:
     for variant, reason in report.skipped.items():
         output.line(f"skipped {variant}: {reason}")
     failures: dict[tuple[str, str], list[str]] = {}  # a compile error is the same on every case
-    for one in (one for one in report.cases if one.status != "ok"):
-        label = f"{one.variant} {knobs(one.config)}".strip()
-        failures.setdefault((label, f"{one.status}: {one.message}"), []).append(one.case)
+    for tested in (tested for tested in report.cases if tested.status != "ok"):
+        label = f"{tested.variant} {knobs(tested.config)}".strip()
+        failures.setdefault((label, f"{tested.status}: {tested.message}"), []).append(tested.case)
     for (label, message), names in failures.items():
         output.line(f"\n{label} on {', '.join(names)}", "bold")
         output.line(message)
@@ -73,12 +76,12 @@ def _show_self_test(output: Output, report: SelfTest) -> None:
 
 
 def _tests(cases: list[TestedCase]) -> Cell:
-    passes = [one.status == "ok" for one in cases if one.case.startswith("T")]
+    passes = [tested.status == "ok" for tested in cases if tested.case.startswith("T")]
     return text(f"{sum(passes)}/{len(passes)}", "" if all(passes) else "red") if passes else "-"
 
 
 def _timing(cases: list[TestedCase], shape: str) -> Cell:
-    for one in cases:
-        if one.case == shape:
-            return latency(one.latency_us) if one.status == "ok" else text(one.status, "red")
+    for tested in cases:
+        if tested.case == shape:
+            return latency(tested.latency_us) if tested.status == "ok" else text(tested.status, "red")
     return "-"

@@ -7,8 +7,7 @@ from pathlib import Path
 from harness.cli.context import session_of
 from harness.cli.output import Output, counted, latency
 from harness.cli.progress import Progress
-from harness.importer.from_kernelbot import Fetched
-from harness.importer.importing import ImportSummary
+from harness.importer.importing import ImportResult
 from harness.importer.reports import TakenReport
 
 _LINKED_BY = {
@@ -39,17 +38,14 @@ def run(args: Namespace, output: Output) -> int:
     result = session.import_(
         *args.paths, variant=args.variant, gpu=args.gpu, from_kernelbot=args.from_kernelbot
     )
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        _show(result.detail, output)
-    if result.detail.read_anything:
+    output.result(result, _show)
+    if result.read_anything:
         return 0
     output.note("error: nothing could be imported", "red")
     return 2
 
 
-def _show(summary: ImportSummary, output: Output) -> None:
+def _show(output: Output, summary: ImportResult) -> None:
     added = sum(taken.outcome == "added" for taken in summary.variants)
     for taken in summary.variants:
         if taken.outcome == "added":
@@ -63,10 +59,11 @@ def _show(summary: ImportSummary, output: Output) -> None:
             output.line(_describe(report))
             for note in report.notes:
                 output.line(f"  {note}", "yellow")
-    fetched = _show_submissions(summary.fetched, output) if summary.fetched else 0
-    for error in summary.skipped:
+    _show_submissions(output, summary)
+    fetched = sum(taken.is_new_variant for taken in summary.submissions)
+    for error in summary.errors:
         output.line(f"skipped {error}", "yellow")
-    present = len(summary.variants) - added + sum(one.outcome == "present" for one in summary.reports)
+    present = len(summary.variants) - added + sum(report.outcome == "present" for report in summary.reports)
     new = f"Added {counted(added + fetched, 'variant')} and {counted(summary.rows_added, 'saved result')}"
     output.line(f"{new}.", "bold")
     others = counted(len(summary.ignored), "other file")
@@ -82,26 +79,23 @@ def _show(summary: ImportSummary, output: Output) -> None:
         output.line(f"No variant is known for {counted(unlinked, 'report')}; {remedy}", "yellow")
 
 
-def _show_submissions(fetched: Fetched, output: Output) -> int:
-    """Returns how many variants they brought."""
-    for one in fetched.taken:
-        owner = (
-            f"{'added as' if one.is_new_variant else 'for'} {one.variant}" if one.variant else "no variant"
-        )
-        score = f", scored {latency(one.score_us)}" if one.score_us else ""
-        output.line(f"submission {one.id} ({one.file_name}): {one.verdict}{score}; {owner}")
-        for note in one.notes:
+def _show_submissions(output: Output, summary: ImportResult) -> None:
+    for taken in summary.submissions:
+        link = "added as" if taken.is_new_variant else "for"
+        owner = f"{link} {taken.variant}" if taken.variant else "no variant"
+        score = f", scored {latency(taken.score_us)}" if taken.score_us else ""
+        output.line(f"submission {taken.id} ({taken.file_name}): {taken.verdict}{score}; {owner}")
+        for note in taken.notes:
             output.line(f"  {note}", "yellow")
-    output.line(
-        f"Fetched {counted(len(fetched.taken), 'submission')}; {fetched.present:,} were here already."
-    )
-    return sum(one.is_new_variant for one in fetched.taken)
+    if summary.fetched_before is not None:
+        fetched = counted(len(summary.submissions), "submission")
+        output.line(f"Fetched {fetched}; {summary.fetched_before:,} were here already.")
 
 
 def _describe(report: TakenReport) -> str:
-    place, rows = f"{os.path.relpath(report.path)}:{report.line}", report.rows
-    failed = sum(row.status != "ok" for row in rows)
+    place = f"{os.path.relpath(report.path)}:{report.line}"
+    failed = sum(row.status != "ok" for row in report.stored)
     how = f", by {_LINKED_BY[report.linked_by]}" if report.linked_by else ""
     owner = f"for {report.variant}{how}" if report.variant else "linked to no variant"
-    count = counted(len(rows), "row") + (f" ({failed} failed)" if failed else "")
-    return f"{report.outcome} {place}: {count} on {rows[0].device}, {owner}"
+    count = counted(report.rows, "row") + (f" ({failed} failed)" if failed else "")
+    return f"{report.outcome} {place}: {count} on {report.device}, {owner}"

@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.setup import init
+from harness.authoring.setup import Initialised, init
 from harness.cli.output import Output, counted
 
 
@@ -14,13 +14,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = init(args.folder, empty=args.empty)
-    if output.as_json:
-        output.json(result.to_json())
-        return 0
+    output.result(init(args.folder, empty=args.empty), _show)
+    return 0
+
+
+def _show(output: Output, result: Initialised) -> None:
     for place in result.kept:
         output.line(f"kept your {place}, which differs from the shipped one")
     output.line(f"{result.root} is a workspace: created {counted(len(result.created), 'file')}.", "bold")
     output.line(f"The manual is in {result.manual}, and starts with tutorial.md.")
     output.line(f"Next: cd {shlex.quote(str(result.root))} && harness doctor")
-    return 0

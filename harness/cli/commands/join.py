@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from harness.api.account import join
 from harness.cli.output import Output
+from harness.kernelbot.login import JoinResult, join
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,11 +13,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = join(args.code)
-    if output.as_json:
-        output.json(result.to_json())
-    elif result.leaderboards:
+    output.result(join(args.code), _show)
+    return 0
+
+
+def _show(output: Output, result: JoinResult) -> None:
+    if result.leaderboards:
         output.line(f"You have joined {', '.join(result.leaderboards)}.", "bold green")
     else:
         output.line("The code was accepted, but it opens no leaderboard.", "yellow")
-    return 0

@@ -4,9 +4,9 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.knobs import BY_HAND, IF_SAFE, FoundKnob, KnobsResult
 from harness.cli.context import session_of
 from harness.cli.output import Output
+from harness.discovery.knobs import BY_HAND, IF_SAFE, FoundKnob, KnobsResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,18 +15,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = session_of(args).knobs(args.variant, write=args.write)
-    if output.as_json:
-        output.json(result.to_json())
-    elif not result.knobs:
-        output.line(f"Found no knob in {args.variant}. {BY_HAND}")
+    output.result(session_of(args).knobs(args.variant, write=args.write), _show, args.variant)
+    return 0
+
+
+def _show(output: Output, result: KnobsResult, wanted: str) -> None:
+    if not result.knobs:
+        output.line(f"Found no knob in {wanted}. {BY_HAND}")
     else:
         headings = ">line", "knob", "shapes", "written", "values", "why"
         output.table(headings, (_cells(knob, result) for knob in result.knobs))
         for constraint in result.constraints:
             output.line(f"Constraint: {constraint}")
-        _next_step(output, args.variant, result)
-    if result.unmarked and not output.as_json:
+        _next_step(output, wanted, result)
+    if result.unmarked:
         rows = (
             [_place(left.file, left.line, result), left.name, repr(left.default), left.reason]
             for left in result.unmarked
@@ -34,7 +36,6 @@ def run(args: Namespace, output: Output) -> int:
         output.line()
         output.table((">line", "left alone", "written", "why"), rows)
         output.line(IF_SAFE)
-    return 0
 
 
 def _place(file: Path, line: int, result: KnobsResult) -> str:

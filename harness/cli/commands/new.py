@@ -4,6 +4,7 @@ import os
 import shlex
 from argparse import ArgumentParser, Namespace
 
+from harness.authoring.editing import NewVariant
 from harness.cli.context import session_of
 from harness.cli.output import Output
 
@@ -16,11 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = session_of(args).new(args.name, args.base, args.technique, args.hypothesis)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        for path in result.files:
-            output.line(f"created {os.path.relpath(path)}")
-        output.line(f"Edit it, then run `harness tune --variant {shlex.quote(result.name)}`")
+    output.result(session_of(args).new(args.name, args.base, args.technique, args.hypothesis), _show)
     return 0
+
+
+def _show(output: Output, result: NewVariant) -> None:
+    for path in result.files:
+        output.line(f"created {os.path.relpath(path)}")
+    output.line(f"Edit it, then run `harness tune --variant {shlex.quote(result.name)}`")

@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from harness.api.profile import ProfileResult
 from harness.cli.arguments import add_target_arguments, knob_setting
 from harness.cli.context import session_of
 from harness.cli.output import Output, knobs
 from harness.cli.profile_text import show_changes, show_profile
 from harness.cli.progress import Progress
+from harness.profiler.variants import ProfileResult
 from harness.records import Shape
 from harness.targets.table import TIMING_TARGETS
 
@@ -40,16 +40,16 @@ def show(output: Output, result: ProfileResult) -> None:
     if result.not_served:
         output.note(f"Not served, and so left out: {', '.join(result.not_served)}")
     for name, shape in result.shapes.items():
-        for one in shape.variants:
-            title = " ".join(filter(None, (one.variant, knobs(one.config))))
+        for profiled in shape.variants:
+            title = " ".join(filter(None, (profiled.variant, knobs(profiled.config))))
             output.line(f"{title} on {Shape(name, shape.args)}, {result.device}", "bold")
-            if one.profile:
-                show_profile(output, one.profile)
-                output.line(f"Kept in {one.folder}\n", "dim")
+            if profiled.profile:
+                show_profile(output, profiled.profile)
+                output.line(f"Kept in {profiled.folder}\n", "dim")
             else:
-                output.line(f"{one.status}: {one.message}\n", "red")
+                output.line(f"{profiled.status}: {profiled.message}\n", "red")
         if shape.changes:
-            a, b = (one.variant for one in shape.variants[:2])
+            a, b = (profiled.variant for profiled in shape.variants[:2])
             show_changes(output, (a, b), shape.changes)
             output.line(
                 f"Each was timed once. `harness compare {a} {b} --run` says if a gain is real.\n", "dim"

@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from harness.authoring.setup import PullResult
 from harness.cli.context import session_of
 from harness.cli.output import Output
 
@@ -13,11 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = session_of(args).pull(args.board, args.name)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        output.line(f"The problem is in {os.path.relpath(result.folder)}")
-        output.line(f"Start from {os.path.relpath(result.starter)}")
-        output.line(f"Next: `harness check {result.starter.stem} --problem {result.problem}`")
+    output.result(session_of(args).pull(args.board, args.name), _show)
     return 0
+
+
+def _show(output: Output, result: PullResult) -> None:
+    output.line(f"The problem is in {os.path.relpath(result.folder)}")
+    output.line(f"Start from {os.path.relpath(result.starter)}")
+    output.line(f"Next: `harness check {result.starter.stem} --problem {result.problem}`")

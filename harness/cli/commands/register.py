@@ -6,10 +6,9 @@ import sys
 import webbrowser
 from argparse import ArgumentParser, Namespace
 
-from harness.api.account import register
 from harness.cli.arguments import duration
 from harness.cli.output import Output
-from harness.kernelbot.login import LINK_S, PROVIDERS
+from harness.kernelbot.login import LINK_S, PROVIDERS, Login, log_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,16 +27,17 @@ def run(args: Namespace, output: Output, is_reset: bool = False) -> int:
                 webbrowser.open(link)
         output.doing("waiting for you to log in")
 
-    result = register(args.provider, is_reset, show_link, args.wait)
-    if output.as_json:
-        output.json(result.to_json())
-    elif result.changed:
+    output.result(log_in(args.provider, is_reset, show_link, args.wait), _show, args.provider)
+    return 0
+
+
+def _show(output: Output, result: Login, provider: str) -> None:
+    if result.changed:
         output.line(f"You are logged in. The login is in {result.file}.", "bold green")
     else:
         output.line(f"You are already logged in, by {result.file}.", "bold green")
-        output.line(f"`harness reregister {args.provider}` replaces that login.")
+        output.line(f"`harness reregister {provider}` replaces that login.")
         output.line("To make a second account, move the file away first.")
-    return 0
 
 
 def _has_desktop() -> bool:

@@ -1,14 +1,8 @@
 """`harness reregister`."""
 
-from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from harness.cli.commands import register
-from harness.cli.output import Output
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    register.add_arguments(parser)
-
-
-def run(args: Namespace, output: Output) -> int:
-    return register.run(args, output, is_reset=True)
+add_arguments = register.add_arguments
+run = partial(register.run, is_reset=True)

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from harness.authoring.editing import Retirement
 from harness.cli.context import session_of
 from harness.cli.output import Output
 
@@ -12,16 +13,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    result = session_of(args).retire(args.variant, undo=args.undo)
+    output.result(session_of(args).retire(args.variant, undo=args.undo), _show)
+    return 0
+
+
+def _show(output: Output, result: Retirement) -> None:
     label = f"{result.variant}@{result.version}" if result.version else result.variant
-    if output.as_json:
-        output.json(result.to_json())
-    elif not result.changed:
+    if not result.changed:
         output.line(f"{label} was {'already' if result.retired else 'not'} retired.")
     elif result.retired:
         output.line(f"{label} is retired: it keeps its results, but is never a best.")
     else:
         output.line(f"{label} competes again.")
-    if result.copies and not output.as_json:
+    if result.copies:
         output.line(f"That goes for its copies too: {', '.join(result.copies)}.")
-    return 0

@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from harness.api.status import Queued, RankedPlace, StatusResult
 from harness.cli.arguments import at_least
 from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, latency, text
 from harness.cli.progress import Progress
 from harness.history.overview import display_name
+from harness.kernelbot.board import Place
 from harness.results.rows import UNLINKED
-from harness.submit.status import Sent
+from harness.submit.status import Queued, Sent, StatusResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,16 +41,16 @@ def _show(output: Output, result: StatusResult) -> None:
     output.line("\nMy submissions" if result.submissions else "\nNo submissions.", "bold")
     rows = [
         (
-            str(one.submission_id),
-            f"{one.time:%Y-%m-%d %H:%M}" if one.time else "",
-            one.gpu,
-            one.mode,
-            text(one.verdict, {"passed": "green", "running": "", "done": ""}.get(one.verdict, "red")),
-            latency(one.score_us),
-            one.source,
-            _what_was_sent(one),
+            str(sent.submission_id),
+            f"{sent.time:%Y-%m-%d %H:%M}" if sent.time else "",
+            sent.gpu,
+            sent.mode,
+            text(sent.verdict, {"passed": "green", "running": "", "done": ""}.get(sent.verdict, "red")),
+            latency(sent.score_us),
+            sent.source,
+            _what_was_sent(sent),
         )
-        for one in result.submissions
+        for sent in result.submissions
     ]
     if rows:
         output.table((">id", "time (UTC)", "gpu", "mode", "verdict", ">score", "source", "file"), rows)
@@ -58,15 +58,15 @@ def _show(output: Output, result: StatusResult) -> None:
         output.line("\nQueue", "bold")
         output.table(("key", "gpu", "mode", "file", "state"), map(_queue_row, result.queue))
     for gpu, places in result.rankings.items():
-        output.line(f"\n{gpu}: {len(result.detail.rankings[gpu]) or 'nobody'} ranked", "bold")
+        output.line(f"\n{gpu}: {result.ranked[gpu] or 'nobody'} ranked", "bold")
         if places:
             output.table((">rank", ">score", "user"), map(_place_row, places))
 
 
-def _what_was_sent(one: Sent) -> str:
-    if one.variant.startswith(UNLINKED) and not one.source:  # imported, and so named after its log
-        return one.file_name
-    return display_name(one.variant) or one.file_name
+def _what_was_sent(sent: Sent) -> str:
+    if sent.variant.startswith(UNLINKED) and not sent.source:  # imported, and so named after its log
+        return sent.file_name
+    return display_name(sent.variant) or sent.file_name
 
 
 def _queue_row(entry: Queued) -> tuple[str, ...]:
@@ -76,6 +76,6 @@ def _queue_row(entry: Queued) -> tuple[str, ...]:
     return entry.key, entry.gpu, entry.mode, entry.file_name, state
 
 
-def _place_row(place: RankedPlace) -> tuple[Cell, ...]:
+def _place_row(place: Place) -> tuple[Cell, ...]:
     user = text(place.user + " (you)" * place.mine, "bold" * place.mine)
     return str(place.rank or "-"), latency(place.score_us), user

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 from pathlib import Path
 
-from harness.api import submissions
-from harness.api.submissions import ListedSubmission, ShownSubmission
 from harness.cli.arguments import add_common_arguments, at_least
 from harness.cli.output import Cell, Output, counted, latency, text
 from harness.cli.progress import Progress
 from harness.cli.verdict import show_cases
+from harness.kernelbot import submissions
+from harness.kernelbot.submissions import DeleteResult, ListedSubmission, ShownSubmission, SubmissionList
 
 _PREVIEW_LINES = 20
 _RESULTS = {True: ("passed", "green"), False: ("failed", "red"), None: ("", "")}
@@ -34,38 +34,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    return {"list": _list, "show": _show, "delete": _delete}[args.action](args, output)
+    if args.action == "delete":
+        return _delete(args, output)
+    if args.action == "list":
+        output.result(submissions.list_submissions(args.leaderboard, args.limit), _show_list)
+    else:
+        output.result(submissions.show(args.id, not args.no_code, args.output), _show, args.output)
+    return 0
 
 
-def _list(args: Namespace, output: Output) -> int:
-    result = submissions.list_submissions(args.leaderboard, args.limit)
-    if output.as_json:
-        output.json(result.to_json())
-    elif result.submissions:
+def _show_list(output: Output, result: SubmissionList) -> None:
+    if result.submissions:
         headings = (">id", "time (UTC)", "leaderboard", "gpu", "state", ">score", "file")
         output.table(headings, map(_row, result.submissions))
     else:
         output.line("No submissions.")
-    return 0
 
 
-def _show(args: Namespace, output: Output) -> int:
-    shown = submissions.show(args.id, not args.no_code, args.output)
-    if output.as_json:
-        output.json(shown.to_json())
-        return 0
+def _show(output: Output, shown: ShownSubmission, saved: Path | None) -> None:
     _describe(output, shown)
-    for one in shown.runs:
-        if one.cases:
-            output.line(f"\n{one.mode.capitalize()} on {one.gpu}", "bold")
-            show_cases(output, one.cases, is_timed=one.mode != "test")
-            for case in (case for case in one.cases if case.message):
+    for judged in shown.runs:
+        if judged.cases:
+            output.line(f"\n{judged.mode.capitalize()} on {judged.gpu}", "bold")
+            show_cases(output, judged.cases, is_timed=judged.mode != "test")
+            for case in (case for case in judged.cases if case.message):
                 output.line(f"{case.spec}: {case.message}")
-    if args.output:
-        output.line(f"\nThe code is in {args.output}.")
+    if saved:
+        output.line(f"\nThe code is in {saved}.")
     elif shown.code is not None:
         _show_code(output, shown.code.splitlines())
-    return 0
 
 
 def _delete(args: Namespace, output: Output) -> int:
@@ -78,17 +75,19 @@ def _delete(args: Namespace, output: Output) -> int:
         return args.force or Progress(output).confirm(question)
 
     result = submissions.delete(args.id, confirm)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        output.line(f"Deleted submission {args.id}." if result.deleted else "Nothing was deleted.", "bold")
+    output.result(result, _show_deletion)
     return 0 if result.deleted else 1
 
 
-def _row(one: ListedSubmission) -> tuple[str, ...]:
-    state = "ranked" if one.score_us else "done" if one.done else "running"
-    where = one.leaderboard, one.gpu
-    return str(one.submission_id), _time(one.time), *where, state, latency(one.score_us), one.file_name
+def _show_deletion(output: Output, result: DeleteResult) -> None:
+    said = f"Deleted submission {result.submission_id}." if result.deleted else "Nothing was deleted."
+    output.line(said, "bold")
+
+
+def _row(sent: ListedSubmission) -> tuple[str, ...]:
+    state = "ranked" if sent.score_us else "done" if sent.done else "running"
+    where = sent.leaderboard, sent.gpu
+    return str(sent.submission_id), _time(sent.time), *where, state, latency(sent.score_us), sent.file_name
 
 
 def _describe(output: Output, shown: ShownSubmission) -> None:
@@ -100,13 +99,13 @@ def _describe(output: Output, shown: ShownSubmission) -> None:
         output.line(shown.message, "red")
     rows: list[tuple[Cell, ...]] = [
         (
-            one.mode + " (secret)" * one.secret,
-            one.gpu,
-            text(*_RESULTS[one.passed]),
-            latency(one.score_us),
-            f"{(one.end - one.start).total_seconds():.0f} s" if one.start and one.end else "",
+            judged.mode + " (secret)" * judged.secret,
+            judged.gpu,
+            text(*_RESULTS[judged.passed]),
+            latency(judged.score_us),
+            f"{(judged.end - judged.start).total_seconds():.0f} s" if judged.start and judged.end else "",
         )
-        for one in shown.runs
+        for judged in shown.runs
     ]
     if rows:
         output.table(("run", "gpu", "result", ">score", ">took"), rows)

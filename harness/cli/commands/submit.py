@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 
 from harness.api.session import Session
-from harness.api.submit import ResumeResult, SubmitResult
 from harness.cli.arguments import at_least, duration
 from harness.cli.context import session_of
 from harness.cli.coverage import coverage
@@ -15,6 +14,7 @@ from harness.cli.progress import Progress
 from harness.cli.verdict import show_untested, show_verdict
 from harness.errors import UserError
 from harness.kernelbot.client import KERNEL_NAME_BASES, SUBMIT_MODES
+from harness.submit.result import ResumeResult, SubmitResult
 
 _OF_A_PROFILE = ("shape", "benchmark_index", "ncu_kernel_name", "ncu_kernel_name_base", "ncu_launch_count")
 
@@ -70,22 +70,23 @@ def run(args: Namespace, output: Output) -> int:
     with closing(_Progress(output, plain=args.no_tui or args.resume)) as progress:
         session = session_of(args, progress)
         result = _resume(args, output, session) if args.resume else _submit(args, output, session)
-    if output.as_json:
-        output.json(result.to_json())
-    elif isinstance(result, SubmitResult) and result.dry_run:
-        show_untested(output, result.untested)
-        _show_dry_run(output, result)
-    elif isinstance(result, SubmitResult):
-        show_verdict(output, result)
+    output.result(result, _show)
     return 0 if result.passed else 1
 
 
+def _show(output: Output, result: SubmitResult | ResumeResult) -> None:
+    """What was resumed has been shown as it came."""
+    if isinstance(result, SubmitResult):
+        (_show_dry_run if result.dry_run else show_verdict)(output, result)
+
+
 def _show_dry_run(output: Output, result: SubmitResult) -> None:
+    show_untested(output, result.untested)
     if result.passed:
         output.line(f"Checked: the judge's rules on a file, and what its {result.gpu} machine has.")
         for line in coverage(result.checked) or ["Not checked: its answers, which `harness check` verifies."]:
             output.line(line)
-    if unchecked := [one.case for one in result.checked if one.status != "ok" and result.passed]:
+    if unchecked := [case.case for case in result.checked if case.status != "ok" and result.passed]:
         outcome = f"nothing failed, but the answer could not be checked on {', '.join(unchecked)}"
     else:
         outcome = f"the checks {'pass' if result.passed else 'fail'}"
@@ -107,7 +108,7 @@ def _submit(args: Namespace, output: Output, session: Session) -> SubmitResult:
     flags = {name: getattr(args, name) for name in names}
     result = session.submit(args.wanted, args.mode, args.gpu, args.leaderboard, **flags, on_checked=announce)
     if result.verdict == "not_sent":
-        is_blocked = any(one.blocks for one in result.objections)
+        is_blocked = any(objection.blocks for objection in result.objections)
         remedy = " If a check is mistaken, --force sends it all the same." if is_blocked else ""
         output.note(f"Nothing was sent.{remedy}", "bold red")
     return result

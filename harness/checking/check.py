@@ -1,6 +1,5 @@
 """Checking one variant on every test and benchmark that it serves, and what that returns."""
 
-import random
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from harness.project import Project
 from harness.public import Record
 from harness.records import MODAL, Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
 from harness.results.ranking import best_of
-from harness.search.selection import cannot_run, refusal
+from harness.search.selection import breach, cannot_run, refusal
 from harness.submit.checks import quick_checks
 from harness.targets import emulated
 from harness.targets.held import HeldTarget
@@ -92,12 +91,10 @@ def check(
     upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.text, variant.path.name)
     diagnostics = quick_checks(project, upload, [variant], dry_run=True)
     found = [found for found in diagnostics if found.rule != "gpu"]  # any GPU may be asked about
-    checked = [_checked(one, measurements, variant, target.device) for one in measurements]
-    statuses, is_refused = {one.status for one in checked}, any(one.blocks for one in found)
-    passed, failed = (
-        statuses == {"ok"} and not is_refused,
-        is_refused or bool(statuses - {"ok", *emulated.UNCHECKED}),
-    )
+    checked = [_checked(measured, measurements, variant, target.device) for measured in measurements]
+    statuses = {case.status for case in checked}
+    failed = any(objection.blocks for objection in found) or bool(statuses - {"ok", *emulated.UNCHECKED})
+    passed = statuses == {"ok"} and not failed
     return CheckResult(variant.label, target.device.name, passed, failed, checked, not_served, found)
 
 
@@ -143,18 +140,7 @@ def _skip_reason(variant: Variant, problem: Problem, device: Device) -> str | No
 
 def _configs(project: Project, variant: Variant, case: Shape, device: str) -> Iterator[Config]:
     """The file as written, or any configuration that serves the case; and its tuned best there."""
-    space = variant.space(case)
-    first = space.default if space.allows(space.default) else space.sample(random.Random(0))
-    if first is not None:
+    if (first := variant.space(case).default_or_any()) is not None:
         yield first
     if (tuned := best_of(project.index, device, case, variant)) and tuned.config != first:
         yield tuned.config
-
-
-def breach(variant: Variant, case: Shape, config: Config) -> UserError | None:
-    """The first constraint that the configuration breaks on this case."""
-    for constraint in variant.constraints_for(case):
-        if not constraint.holds({**case.args, **config}):
-            cause = f"these knobs break the constraint `{constraint.text}` on {case}"
-            return UserError(cause, constraint.path, constraint.line)
-    return None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.api.variants import listed_values
 from harness.discovery.copies import copies_of, write_copy
 from harness.discovery.proposal import Proposal, Unmarked, propose
 from harness.errors import UserError
@@ -62,7 +61,7 @@ def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
         by_mark.setdefault((knob.path, knob.line, knob.name, knob.start, knob.values), []).append(knob)
     found = [_found(same, proposal) for same in by_mark.values()]
     copy = _existing_copy(project, variant) or (_new_copy(project, proposal) if write else None)
-    constraints = [*(one.text for one in variant.constraints), *proposal.constraints]
+    constraints = [*(rule.text for rule in variant.constraints), *proposal.constraints]
     return KnobsResult(variant.label, variant.path, found, constraints, copy, list(proposal.unmarked))
 
 
@@ -100,7 +99,8 @@ def hints(project: Project, names: Sequence[str], options: Sequence[str]) -> Ite
     """For the variants without marks. `options` are those that the command would need again."""
     if not names:  # among marked variants, one without marks is a baseline
         variants = project.registry.variants()
-        names = [] if any(one.knobs for one in variants) else [one.name for one in variants[-_MOST_HINTS:]]
+        is_any_marked = any(variant.knobs for variant in variants)
+        names = [] if is_any_marked else [variant.name for variant in variants[-_MOST_HINTS:]]
     for wanted in names:
         with contextlib.suppress(UserError):  # it is for tuning to say what is wrong
             if (variant := project.variant(wanted)).knobs:
@@ -122,26 +122,21 @@ def _proposal(project: Project, variant: Variant) -> Proposal:
 
 def _existing_copy(project: Project, variant: Variant) -> MarkedCopy | None:
     current = (path for path, is_current in copies_of(variant, project.registry).items() if is_current)
-    return _copy_at(project, path, written=False) if (path := next(current, None)) else None
+    path = next(current, None)
+    return MarkedCopy(project.registry.name_of(path), path, written=False) if path else None
 
 
 def _new_copy(project: Project, proposal: Proposal) -> MarkedCopy | None:
-    return (
-        _copy_at(project, write_copy(proposal, project.registry)[0], written=True) if proposal.texts else None
-    )
-
-
-def _copy_at(project: Project, path: Path, written: bool) -> MarkedCopy:
-    return MarkedCopy(path.relative_to(project.registry.folder).with_suffix("").as_posix(), path, written)
+    if not proposal.texts:
+        return None
+    path = write_copy(proposal, project.registry)[0]
+    return MarkedCopy(project.registry.name_of(path), path, written=True)
 
 
 def _found(same: list[Knob], proposal: Proposal) -> FoundKnob:
-    knob, shapes = same[0], [one.shape for one in same if one.shape]
-    reason = proposal.reasons.get((knob.path, knob.line, knob.name))
-    tried = proposal.tried.get((knob.path, knob.line, knob.name), [])
-    values = (
-        knob.setting(knob.default),
-        listed_values(knob),
-        sorted(tried, key=lambda one: natural_order(repr(one))),
-    )
+    knob, shapes = same[0], [tied.shape for tied in same if tied.shape]
+    mark = knob.path, knob.line, knob.name
+    reason = proposal.reasons.get(mark)
+    tried = sorted(proposal.tried.get(mark, []), key=lambda value: natural_order(repr(value)))
+    values = knob.setting(knob.default), knob.listed, tried
     return FoundKnob(knob.name, knob.path, knob.line, shapes, *values, reason or "has a mark", reason is None)

@@ -6,21 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from harness.api.submit import JudgedCase
 from harness.files import check_output, write_output
 from harness.kernelbot.account import load_account
 from harness.kernelbot.client import MOST_LISTED, Client
-from harness.kernelbot.log import MAX_MESSAGE, case_results
+from harness.kernelbot.log import MAX_MESSAGE, JudgedCase, case_results
 from harness.kernelbot.outcome import has_ended, job_status
-from harness.kernelbot.replies import (
-    Json,
-    Run,
-    identifier,
-    mapping,
-    parse_time,
-    polled_runs,
-    text_of,
-)
+from harness.kernelbot.replies import Json, Run, identifier, mapping, parse_time, polled_runs, text_of
 from harness.kernelbot.report import MODES
 from harness.public import Record
 from harness.records import digest

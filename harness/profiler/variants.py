@@ -1,37 +1,23 @@
-"""Profiling variants, and what that returns."""
+"""What `profile` runs: each named variant on each shape, at its best configuration."""
 
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from harness.api.check import breach
 from harness.errors import UserError
 from harness.problems.folder import select_shapes
 from harness.profiler.changes import changes
-from harness.profiler.profiling import Profiled, profile_all
-from harness.profiler.records import Profile
+from harness.profiler.profiling import ProfiledVariant, profile_all
 from harness.project import Project
 from harness.public import Record
 from harness.records import Arguments, Config, Job, Shape, Value, fresh_seed
 from harness.results.ranking import best_of
 from harness.results.score import ranked_shapes
-from harness.search.selection import cannot_run, refusal
+from harness.search.selection import breach, cannot_run, refusal
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
-from harness.toolchains.source_places import with_places
 from harness.variants.settings import read_config
 from harness.variants.variant import Variant
-
-
-@dataclass(frozen=True)
-class ProfiledVariant:
-    variant: str
-    config: Config
-    status: str
-    message: str
-    profile: Profile | None  # None unless it passed
-    folder: Path | None  # where it is kept, with ncu's report
 
 
 @dataclass(frozen=True)
@@ -69,33 +55,37 @@ def profile(
                 raise cannot_run(variant, device, reason)
         for shape in wanted:
             try:
-                plan += [(one, _job(project, one, shape, settings[one], device.name)) for one in variants]
+                plan += [_planned(project, variant, shape, own, device.name) for variant, own in settings]
             except UserError as error:
                 refusals[shape.name] = error
         if not plan:
             raise next(iter(refusals.values()))
         found = profile_all(project, plan, target, held.options, observer)
-    by_shape = {
-        shape.name: _shape(shape, [one for one in found if one.measurement.job.shape == shape])
-        for shape in wanted
-        if shape.name not in refusals
-    }
-    return ProfileResult(
-        problem.name, device.name, all(one.profile for one in found), by_shape, list(refusals)
-    )
+    by_shape = {}
+    for first in range(0, len(plan), len(variants)):
+        shape, own = plan[first][1].shape, found[first : first + len(variants)]
+        a, b, *_ = [*(profiled.profile for profiled in own), None]
+        by_shape[shape.name] = ProfiledShape(shape.args, own, changes(a, b) if a and b else {})
+    passed = all(profiled.profile for profiled in found)
+    return ProfileResult(problem.name, device.name, passed, by_shape, list(refusals))
 
 
-def _settings(variants: Sequence[Variant], given: Mapping[str, Value]) -> dict[Variant, Config]:
+def _settings(variants: Sequence[Variant], given: Mapping[str, Value]) -> list[tuple[Variant, Config]]:
     """A knob is set in each variant that has it, and some variant must."""
     knobs = {variant: {knob.name for knob in variant.knobs} for variant in variants}
     strays = given.keys() - set().union(*knobs.values())
-    return {
-        variant: read_config(variant, {name: given[name] for name in given if name in own | strays})
-        for variant, own in knobs.items()
-    }
+    return [
+        (
+            variant,
+            read_config(variant, {name: given[name] for name in given if name in knobs[variant] | strays}),
+        )
+        for variant in variants
+    ]
 
 
-def _job(project: Project, variant: Variant, shape: Shape, chosen: Config, device: str) -> Job:
+def _planned(
+    project: Project, variant: Variant, shape: Shape, chosen: Config, device: str
+) -> tuple[Variant, Job]:
     """At its tuned best or else as it is written, but for the knobs that were chosen."""
     best, space = best_of(project.index, device, shape, variant), variant.space(shape)
     config = variant.complete(shape, {**(best.config if best else {}), **chosen})
@@ -103,16 +93,4 @@ def _job(project: Project, variant: Variant, shape: Shape, chosen: Config, devic
         if chosen or (serving := space.sample(random.Random(0))) is None:
             raise refusal(variant, shape) or error
         config = serving
-    return Job(variant.render(shape, config), shape, "profile", fresh_seed())
-
-
-def _shape(shape: Shape, found: Sequence[Profiled]) -> ProfiledShape:
-    variants = []
-    for one in found:
-        measured, message = one.measurement, with_places(one.measurement.message, [one.variant])
-        config = measured.job.candidate.config
-        variants.append(
-            ProfiledVariant(one.variant.label, config, measured.status, message, one.profile, one.folder)
-        )
-    a, b, *_ = [*(one.profile for one in found), None]
-    return ProfiledShape(shape.args, variants, changes(a, b) if a and b else {})
+    return variant, Job(variant.render(shape, config), shape, "profile", fresh_seed())

@@ -1,99 +1,37 @@
-"""Submitting from start to end, and what that returns."""
+"""Submitting from start to end: the checks, the upload and the verdict."""
 
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
 from harness.errors import UserError
 from harness.files import check_output, write_output
+from harness.kernelbot.board import Place, places
 from harness.kernelbot.faults import JudgeError
-from harness.kernelbot.log import CaseResult, match_shape, spec_text
-from harness.kernelbot.outcome import RunLog
+from harness.kernelbot.log import JudgedCase, spec_text
+from harness.kernelbot.outcome import Outcome
+from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.report import Mode
 from harness.kernelbot.rules import SUFFIXES, Diagnostic
 from harness.kernelbot.submitter import Submitter
 from harness.profiler.judged import summarise
-from harness.profiler.records import Profile
 from harness.project import Project
 from harness.public import Record
-from harness.records import Shape, digest
+from harness.records import digest
 from harness.submit import sending
 from harness.submit.checks import dry_run_checks, live_checks, with_slow_checks
 from harness.submit.profiling import on_board
+from harness.submit.result import ProfiledCase, ResumeResult, SubmitResult
 from harness.submit.submission import Submission
 from harness.submit.without_card import CardlessResult
 from harness.targets.recorder import Observer
 from harness.variants.variant import Variant
 
 R = TypeVar("R", bound=Record)
-
-
-@dataclass(frozen=True)
-class JudgedCase:
-    case: str | None  # such as S1, if it is one of the problem's
-    spec: str
-    status: str
-    message: str
-    latency_us: float | None
-    err_us: float | None
-    best_us: float | None
-    worst_us: float | None
-
-    @classmethod
-    def of(cls, case: CaseResult, known: Sequence[Shape] = ()) -> "JudgedCase":
-        shape = match_shape(case.spec, known)
-        figures = case.mean_us, case.err_us, case.best_us, case.worst_us
-        return cls(shape.name if shape else None, spec_text(case.spec), case.status, case.message, *figures)
-
-
-@dataclass(frozen=True)
-class ProfiledCase:
-    spec: str
-    profiler: str
-    table: str
-    trace: Path | str  # a file, or the address of one too large to send
-    profile: Profile | None  # the summary, as `harness profile` gives it
-
-
-@dataclass(frozen=True)
-class SubmitResult(Record):
-    leaderboard: str
-    gpu: str
-    mode: str
-    variant: str
-    file_name: str
-    source: str  # the hash of what was sent
-    bytes: int
-    passed: bool
-    dry_run: bool = False
-    origins: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    untested: list[str] = field(default_factory=list)
-    objections: list[Diagnostic] = field(default_factory=list)
-    checked: list[CardlessResult] = field(default_factory=list)  # each case that was tried without the card
-    verdict: str | None = None  # none in a dry run
-    submission_id: int | None = None
-    message: str = ""
-    tests: list[JudgedCase] = field(default_factory=list)
-    benchmarks: list[JudgedCase] = field(default_factory=list)
-    ranked_benchmarks: list[JudgedCase] = field(default_factory=list)
-    profiles: list[ProfiledCase] = field(default_factory=list)
-    logs: list[RunLog] = field(default_factory=list)
-    score_us: float | None = None
-    ranked: bool = False
-    rank: int | None = None
-    best_rank: int | None = None  # which an earlier submission may hold
-    detail: sending.Submitted | None = field(default=None, repr=False, compare=False)
-
-
-@dataclass(frozen=True)
-class ResumeResult(Record):
-    submissions: list[SubmitResult]
-    passed: bool
 
 
 def checked_output(output: str | PathLike[str] | None, wanted: str | None, dry_run: bool) -> Path | None:
@@ -139,23 +77,25 @@ def send(
         if not checked.passed or (upload.mode == "leaderboard" and not (yes or observer.confirm(question))):
             return replace(checked, verdict="not_sent", passed=False)
         with _telling_what_is_left(project, submitter, observer):
-            submitted = sending.submit(project, submitter, submission, board, logs, wait_s)
-    return _judged(project, checked, submitted, submission.parts)
+            entry, outcome = sending.submit(project, submitter, submission, board, logs, wait_s)
+        return _judged(project, submitter, checked, entry, outcome, submission.parts)
 
 
 def resume(
     project: Project, observer: Observer, each: Callable[[SubmitResult], None], wait_s: float
 ) -> ResumeResult:
+    """Everything that earlier commands left in the queue, oldest first."""
     results = []
     with (
         sending.open_submitter(project, observer.waiting) as submitter,
         _telling_what_is_left(project, submitter, observer),
     ):
-        for submitted in sending.resume(project, submitter, wait_s):
-            checked = _checked(Submission(submitted.upload, submitted.name), [])
-            results.append(_judged(project, checked, submitted))
+        for entry in submitter.queue.adopt(lambda entry: sending.is_ours(project, entry)):
+            sending.settle(project, submitter, entry, outcome := submitter.deliver(entry, wait_s))
+            checked = _checked(Submission(entry.upload, entry.note["name"]), [])
+            results.append(_judged(project, submitter, checked, entry, outcome))
             each(results[-1])
-    return ResumeResult(results, all(one.passed for one in results))
+    return ResumeResult(results, all(result.passed for result in results))
 
 
 @contextlib.contextmanager
@@ -180,7 +120,7 @@ def _checked(
         file_name=upload.file_name,
         source=digest(upload.source),
         bytes=len(upload.source.encode()),
-        passed=not any(one.blocks for one in found),
+        passed=not any(objection.blocks for objection in found),
         origins=list(submission.origins),
         warnings=list(submission.warnings),
         untested=submission.untested,
@@ -190,9 +130,15 @@ def _checked(
 
 
 def _judged(
-    project: Project, checked: SubmitResult, submitted: sending.Submitted, parts: Sequence[Variant] = ()
+    project: Project,
+    submitter: Submitter,
+    checked: SubmitResult,
+    entry: QueueEntry,
+    outcome: Outcome,
+    parts: Sequence[Variant] = (),
 ) -> SubmitResult:
-    outcome, report, place = submitted.outcome, submitted.outcome.report, submitted.place
+    report = outcome.report
+    place = _my_place(submitter, entry) if report.ranked else None
 
     def cases(mode: Mode) -> list[JudgedCase]:
         known = project.problem.tests if mode == "test" else project.problem.shapes
@@ -200,20 +146,20 @@ def _judged(
 
     profiles = [
         ProfiledCase(
-            spec_text(one.spec),
-            one.profiler,
-            one.table,
-            trace or one.download_url,
-            summarise(project, one, submitted.upload, parts),
+            spec_text(sent.spec),
+            sent.profiler,
+            sent.table,
+            trace if sent.trace else sent.download_url,
+            summarise(project, sent, entry.upload, parts),
         )
-        for one, trace in zip(outcome.profiles, submitted.traces, strict=True)
+        for trace, sent in sending.traces(project, entry, outcome).items()
     ]
     return replace(
         checked,
-        variant=submitted.name,
+        variant=entry.note["name"],
         passed=outcome.passed,
-        warnings=[*checked.warnings, *filter(None, [submitted.warning])],
-        untested=list(submitted.untested),
+        warnings=[*checked.warnings, *filter(None, [entry.warning])],
+        untested=entry.note.get("untested", []),
         verdict=outcome.verdict,
         submission_id=outcome.submission_id,
         message=outcome.message,
@@ -226,5 +172,13 @@ def _judged(
         ranked=report.ranked,
         rank=place.rank if place and place.submission_id == outcome.submission_id else None,
         best_rank=place.rank if place else None,
-        detail=submitted,
+        place=place,
+        late_warning=entry.warning,
     )
+
+
+def _my_place(submitter: Submitter, entry: QueueEntry) -> Place | None:
+    with contextlib.suppress(JudgeError):  # the verdict stands without it
+        ranking = places(submitter.client.ranking(entry.upload.board, entry.upload.gpu))
+        return next((place for place in ranking if place.user_id == str(entry.receipt.get("user_id"))), None)
+    return None

@@ -1,0 +1,91 @@
+"""What this machine can do, and how to mend what it lacks."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.checking.self_test import SelfTest
+from harness.errors import UserError
+from harness.kernelbot.runners import aiter_commit, triton_versions
+from harness.machine import AMD_DRIVER, default_jobs, local_devices, search_path
+from harness.profiler.ncu import find_ncu
+from harness.public import Record
+from harness.toolchains.cuda.nvcc import find_nvcc
+from harness.toolchains.gfx950.toolchain import find_clang
+from harness.toolchains.libraries import SETTING, find_aiter
+
+_LITTLE_SPACE_GIB = 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    found: str
+    remedy: str = ""  # set when something is missing
+
+
+@dataclass(frozen=True)
+class DoctorResult(Record):
+    findings: list[Finding]
+    self_test: SelfTest | None
+
+
+def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
+    with tempfile.TemporaryDirectory() as spare:
+        devices = local_devices(target, cache or Path(spare))
+    kind, versions = devices[0].kind, devices[0].environment
+    findings = [Finding(f"{card.kind} {card.index}", f"{card.name} ({card.arch})") for card in devices]
+    if target == "auto" and kind == "cpu" and os.path.exists(AMD_DRIVER):
+        findings.append(Finding("AMD driver", f"{AMD_DRIVER}, but torch sees no GPU", _amd_remedy()))
+    if sys.platform != "linux":
+        findings.append(Finding("system", sys.platform, "running kernels here needs Linux"))
+    ninja = shutil.which("ninja", path=search_path())
+    tools = {
+        "python": "",
+        "torch": "install the build for your GPU (see pytorch.org)",
+        "c++": "install g++, or point CXX at a C++ compiler",
+        "nvcc": "install the CUDA toolkit, or point CUDA_HOME at it" if kind == "cuda" else "",
+        "hipcc": "install ROCm, or point ROCM_HOME at it" if kind == "rocm" else "",
+        "triton": "",
+    }
+    for tool, remedy in tools.items():
+        findings.append(Finding(tool, versions.get(tool, "not found"), "" if tool in versions else remedy))
+    findings.append(Finding("ninja", ninja or "not found", "" if ninja else "pip install ninja"))
+    if kind == "cuda":
+        ncu, remedy = find_ncu(), "install Nsight Compute, so that `harness profile` can read the counters"
+        findings.append(Finding("ncu", str(ncu or "not found"), "" if ncu else remedy))
+    findings += _without_the_card(versions.get("triton"))
+    findings.append(Finding("parallel builds", f"{default_jobs()}, on {os.cpu_count()} cores"))
+    if cache:
+        free_gib = shutil.disk_usage(cache).free / 2**30
+        remedy = "free some space, or set HARNESS_CACHE" if free_gib < _LITTLE_SPACE_GIB else ""
+        findings.append(Finding("build cache", f"{cache} ({free_gib:.0f} GiB free)", remedy))
+    return findings
+
+
+def _without_the_card(triton: str | None) -> Iterator[Finding]:
+    """What `check --gpu` compiles with."""
+    finders: dict[str, Callable[[], str]] = {
+        "HIP without the card": lambda: find_clang().version,
+        "CUDA without the card": lambda: f"nvcc {find_nvcc().version}",
+        "aiter without the card": lambda: str(find_aiter() or ""),
+    }
+    clone = f"clone github.com/ROCm/aiter at commit {aiter_commit()}, and set {SETTING} to it"
+    for subject, find in finders.items():
+        try:
+            found, remedy = find(), clone
+        except UserError as error:
+            found, remedy = "", error.cause
+        yield Finding(subject, found or "not found", "" if found else remedy)
+    wanted = ", or ".join(f"triton=={version} for the {gpu}" for gpu, version in triton_versions().items())
+    yield Finding("Triton without the card", triton or "not found", "" if triton else f"pip install {wanted}")
+
+
+def _amd_remedy() -> str:
+    if not os.access(AMD_DRIVER, os.R_OK | os.W_OK):
+        return "join the group that owns it (usually render), and log in again"
+    return "install a ROCm build of torch, and check HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES"
