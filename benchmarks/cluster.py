@@ -23,6 +23,7 @@ from harness.search.loop import tune
 from harness.search.tuning import Search
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
+from harness.targets.remote_host import reply_to
 from harness.targets.table import TargetOptions
 from tests.support.toy import Toy, python_kernel
 
@@ -83,7 +84,7 @@ def driver_through_dask(folder: Path, trials: int) -> float:
     toy = instant.wide_workspace(folder)
     os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent)  # the worker must import `instant`
     task = mock.patch(
-        "harness.targets.cluster.plugin.measure", lambda *args: instant.measure_instantly(args[-1])
+        "harness.targets.cluster.plugin.answer", lambda _, call: reply_to(call, instant.INSTANT_HOST)
     )
     with cluster(toy, 1, jobs=8) as where, task:
         return trials_a_minute("the driver through Dask", toy, where, trials)

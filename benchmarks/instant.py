@@ -28,6 +28,9 @@ def measure_instantly(job: Job) -> Measurement:
     return Measurement(job, "ok", f"{job.stage}/instant", samples)
 
 
+INSTANT_HOST = SimpleNamespace(run=lambda card, job, with_real_headers: measure_instantly(job))
+
+
 def instant_target() -> AbstractContextManager[object]:
     """While this lasts, it takes the place of whatever target `tune` would open."""
     device = Device("cpu", "Instant", "none", "cpu", {})

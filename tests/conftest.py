@@ -121,6 +121,6 @@ def three_rounds() -> Iterator[None]:
 
 @pytest.fixture(scope="module")
 def one_fork_server() -> Iterator[ForkServer]:
-    """For a test that makes its own `LocalTarget`."""
+    """For a test that makes its own `LocalHost`."""
     with closing(ForkServer(hide_gpus=True)) as server:
         yield server

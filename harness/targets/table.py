@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UserError
-from harness.machine import default_jobs, local_devices, require_workers
+from harness.machine import local_devices, require_workers
 from harness.project import Project
 from harness.records import CLUSTER, MODAL, RENTAL_S, SSH, Limits
 from harness.targets.cluster.endpoint import Endpoint, require_dask
 from harness.targets.emulated import EMULATE, emulated_device, prepare
+from harness.targets.host import Transport
+from harness.targets.pool import Pool
+from harness.targets.remote_host import Opening
 from harness.targets.target import Target
 
+Note = Callable[[str], None]
 JUDGE = "kernelbot"  # it takes whole uploads and not jobs, so `harness.remote` drives it, and not this table
 
 
@@ -49,7 +53,7 @@ class TargetOptions:
 
 
 def open_target(
-    project: Project, options: TargetOptions, note: Callable[[str], None] = lambda _: None
+    project: Project, options: TargetOptions, note: Note = lambda _: None
 ) -> AbstractContextManager[Target]:
     if options.target == JUDGE:
         raise UserError(
@@ -59,54 +63,54 @@ def open_target(
 
 
 @contextmanager
-def _open_cluster(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
+def _open_elsewhere(
+    transport_to: Callable[[TargetOptions, Opening, Note], AbstractContextManager[Transport]],
+    project: Project,
+    options: TargetOptions,
+    note: Note,
+) -> Iterator[Target]:
+    modules = {name for variant in project.registry.variants() for name in variant.requirements.modules}
+    opening = Opening(project.problem, options.limits, options.devices, options.jobs, tuple(sorted(modules)))
+    with (
+        transport_to(options, opening, note) as transport,
+        closing(Pool(options.target, transport, note, options.jobs, opening.modules)) as pool,
+    ):
+        project.index.look_elsewhere(pool.fingerprints)
+        yield pool
+
+
+@contextmanager
+def _dask(options: TargetOptions, opening: Opening, note: Note) -> Iterator[Transport]:
     scheduler = Endpoint.to_reach(options.scheduler or "", options.tls)
     require_dask()
     from harness.targets.cluster.link import SchedulerLink
-    from harness.targets.cluster.target import ClusterTarget
 
+    with closing(SchedulerLink(scheduler, opening, note)) as link:
+        link.await_workers()
+        yield link
+
+
+def _ssh(options: TargetOptions, opening: Opening, note: Note) -> AbstractContextManager[Transport]:
+    from harness.targets.rented import link, ssh
+
+    host = options.host or ""
+    return closing(link.PipeTransport(host, partial(ssh.SshPipe, host, options.python), opening, note))
+
+
+@contextmanager
+def _modal(options: TargetOptions, opening: Opening, note: Note) -> Iterator[Transport]:
+    from harness.targets.rented import link, modal_rental
+
+    cores = options.jobs or modal_rental.CORES
     with (
-        closing(SchedulerLink(scheduler, _modules_of(project))) as link,
-        closing(
-            ClusterTarget(link, project.problem, options.limits, options.devices, options.jobs, note)
-        ) as target,
+        modal_rental.rental(options.gpu or "", cores, options.rental_s, options.confirm, note) as connect,
+        closing(link.PipeTransport("Modal's container", connect, replace(opening, jobs=cores), note)) as pipe,
     ):
-        project.index.look_elsewhere(target.fingerprints)
-        yield target
+        yield pipe
 
 
 @contextmanager
-def _open_rented(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
-    from harness.targets.rented import modal_rental, protocol, ssh
-    from harness.targets.rented.target import RentedTarget
-
-    with ExitStack() as stack:
-        connect: Callable[[], protocol.Pipe]
-        if options.host:
-            machine, jobs, connect = (
-                options.host,
-                options.jobs,
-                partial(ssh.SshPipe, options.host, options.python),
-            )
-        else:
-            machine, jobs = "Modal's container", options.jobs or modal_rental.CORES
-            terms = options.gpu or "", jobs, options.rental_s, options.confirm, note
-            connect = stack.enter_context(modal_rental.rental(*terms))
-        opening = protocol.Opening(
-            project.problem, options.limits, options.devices, jobs, _modules_of(project)
-        )
-        target = stack.enter_context(closing(RentedTarget(options.target, machine, connect, opening, note)))
-        project.index.look_elsewhere(target.fingerprints)
-        yield target
-
-
-def _modules_of(project: Project) -> tuple[str, ...]:
-    """Another machine is asked which of these it has."""
-    return tuple(sorted({name for one in project.registry.variants() for name in one.requirements.modules}))
-
-
-@contextmanager
-def _open_local(project: Project, options: TargetOptions, note: Callable[[str], None]) -> Iterator[Target]:
+def _open_local(project: Project, options: TargetOptions, note: Note) -> Iterator[Target]:
     require_workers()
     from harness.targets import local, processes  # they import modules that only Linux has
 
@@ -122,8 +126,8 @@ def _open_local(project: Project, options: TargetOptions, note: Callable[[str], 
                 prepare(cache)
         else:
             devices = local_devices(options.target, cache, options.devices)
-        jobs = options.jobs or max(default_jobs(on_gpu=devices[0].uuid != "cpu"), len(devices))
-        target = local.LocalTarget(project.problem, devices, cache, options.limits, jobs, server)
+        host = local.LocalHost(project.problem, devices, cache, options.limits, options.jobs, server)
+        target = Pool(devices[0].kind, host)
         # Workers that are still waiting to be forked end with the server.
         for step in (target.join, server.close, target.close):
             stack.callback(step)
@@ -131,7 +135,7 @@ def _open_local(project: Project, options: TargetOptions, note: Callable[[str], 
 
 
 class TargetKind(NamedTuple):
-    open: Callable[[Project, TargetOptions, Callable[[str], None]], AbstractContextManager[Target]]
+    open: Callable[[Project, TargetOptions, Note], AbstractContextManager[Target]]
     is_here: bool = True  # its jobs run on this machine
     can_time: bool = True
 
@@ -139,8 +143,9 @@ class TargetKind(NamedTuple):
 TARGETS = {
     **dict.fromkeys(("auto", "cpu", "cuda", "rocm"), TargetKind(_open_local)),
     EMULATE: TargetKind(_open_local, can_time=False),
-    CLUSTER: TargetKind(_open_cluster, is_here=False),
-    **dict.fromkeys((SSH, MODAL), TargetKind(_open_rented, is_here=False)),
+    CLUSTER: TargetKind(partial(_open_elsewhere, _dask), is_here=False),
+    SSH: TargetKind(partial(_open_elsewhere, _ssh), is_here=False),
+    MODAL: TargetKind(partial(_open_elsewhere, _modal), is_here=False),
 }
 TIMING_TARGETS = tuple(name for name, kind in TARGETS.items() if kind.can_time)
 LOCAL_TARGETS = tuple(name for name in TIMING_TARGETS if TARGETS[name].is_here)

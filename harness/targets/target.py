@@ -1,19 +1,25 @@
 """Where candidates run, behind one small protocol."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol
 
 from harness.errors import UserError
 from harness.records import Device, Job, Measurement
 
-MOST_LOSSES = 3  # of workers under one job, before the job is blamed
+PATIENCE_S = 60.0  # with no worker to use
 
 
 class TargetLost(UserError):
     """The work cannot go on, through no fault of the input or of a candidate."""
 
     exit_status = 1
+
+
+class HostLost(TargetLost):
+    """It says nothing about the jobs that were running."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(f"lost {label}")
 
 
 class CardLost(TargetLost):
@@ -43,25 +49,3 @@ class OnDemand(Iterator[Job]):
         if (job := self._next_job()) is None:
             raise StopIteration
         return job
-
-
-def lost_too_often(job: Job) -> Measurement:
-    message = f"{MOST_LOSSES} workers in a row were lost while they ran it"
-    return Measurement(job, "crash", message=message, extra={"lost_workers": MOST_LOSSES})
-
-
-def as_they_finish(
-    start: Callable[[Job], Future[Measurement]], jobs: Iterable[Job], width: Callable[[], int]
-) -> Iterator[Measurement]:
-    """Keeps `width()` jobs running. A cluster's changes as its workers come and go."""
-    waiting = iter(jobs)
-    running: set[Future[Measurement]] = set()
-    while True:
-        job = next(waiting, None) if len(running) < width() else None
-        if job is not None:
-            running.add(start(job))
-        elif not running:
-            return
-        done, running = wait(running, timeout=None if job is None else 0, return_when=FIRST_COMPLETED)
-        for future in sorted(done, key=lambda future: future.exception() is not None):
-            yield future.result()

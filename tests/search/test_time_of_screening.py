@@ -11,7 +11,8 @@ from fake_target import measurement, with_knobs
 from toy import python_kernel
 
 from harness.records import Device, Job, Limits
-from harness.targets.local import LocalTarget
+from harness.targets.local import LocalHost
+from harness.targets.pool import Pool
 
 
 @pytest.mark.parametrize(("device_s", "fewest", "most"), [(0.15, 100, 175), (2.0, 20, 20)])
@@ -49,7 +50,8 @@ def test_a_build_is_given_up_only_when_it_is_late_and_unusually_slow(toy, one_fo
     def job(seconds, due_s):
         return replace(Job(variant.render(shape, {"SECONDS": seconds}), shape, "screen"), due_s=due_s)
 
-    with closing(LocalTarget(project.problem, [cpu], toy.folder, Limits(), 1, one_fork_server)) as target:
+    host = LocalHost(project.problem, [cpu], toy.folder, Limits(), 1, one_fork_server)
+    with closing(Pool("cpu", host)) as target:
         found = list(target.evaluate([job(1, 0), job(0, 0), job(0, 0), job(0, 0), job(1, 600), job(600, 0)]))
     assert Counter(one.status for one in found[:-1]) == {"ok": 5}
     assert (found[-1].status, found[-1].message[:14]) == ("timeout", "given up after")

@@ -15,7 +15,9 @@ import pytest
 from test_interruption import is_alive, wait_until
 from toy import REFERENCE, REPOSITORY, THREE_ROUNDS, Toy, finish, python_kernel
 
+from harness.records import Limits
 from harness.targets.cluster.endpoint import Endpoint
+from harness.targets.remote_host import Opening
 from harness.targets.target import TargetLost
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
@@ -140,6 +142,12 @@ def test_each_process_listens_at_one_port_of_loopback(cluster):
         assert [one.laddr.ip for one in process.net_connections() if one.status == "LISTEN"] == ["127.0.0.1"]
 
 
+def test_devices_that_name_no_card_are_refused(toy, cluster):
+    toy.add("plain", python_kernel())
+    result = toy.run(*tuning(cluster[0], "--devices", "b200"))
+    assert (result.status, "--devices b200 names none of: a/0/cpu" in result.err) == (2, True), result.err
+
+
 def test_a_crashing_kernel_is_one_row_and_is_not_retried(toy, cluster):
     calls = toy.folder / "calls"
     toy.add("crashes", python_kernel(f"print(file=open({str(calls)!r}, 'a'), flush=True)\nos.abort()"))
@@ -212,15 +220,15 @@ def test_killing_the_scheduler_loses_no_finished_trial(toy, cluster, stuck):
 def test_a_trial_ends_with_its_link_even_if_dask_is_too_slow_to_close(toy):
     from harness.targets.cluster.link import SchedulerLink
 
-    started = toy.folder / "started"
+    started, opening = toy.folder / "started", Opening(toy.project().problem, Limits(), (), None, ())
     task = partial(exec, f"open({str(started)!r}, 'w'); import time; time.sleep(600)")
     with (
         ThreadPoolExecutor(1) as thread,
         toy.machine("slow") as machine,
-        closing(SchedulerLink(Endpoint.to_reach(machine.scheduler, None), [])) as link,
+        closing(SchedulerLink(Endpoint.to_reach(machine.scheduler, None), opening, print)) as link,
     ):
-        wait_until(link.members)
-        trial = thread.submit(link.run, link.members()[0], task)
+        link.await_workers()
+        trial = thread.submit(link.run, *link._greetings, task)
         wait_until(started.exists)
         with mock.patch("distributed.Client.close", side_effect=TimeoutError):
             link.close()

@@ -1,6 +1,8 @@
 """Which cards a search uses, here or in a cluster. The cards are pretended."""
 
 import json
+import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
@@ -11,10 +13,11 @@ from toy import python_kernel
 
 from harness import machine
 from harness.errors import UserError
-from harness.records import Device, Job, Limits
+from harness.records import Device, Job, Limits, Measurement
 from harness.targets.cluster.endpoint import Endpoint
-from harness.targets.local import LocalTarget
-from harness.targets.target import TargetLost
+from harness.targets.local import LocalHost
+from harness.targets.pool import Pool
+from harness.targets.target import CardLost, HostLost, TargetLost
 
 H100 = Device("cuda", "NVIDIA H100 80GB HBM3", "sm_90", "h", {"torch": "2.9", "cpu": "Xeon"})
 RTX = Device("cuda", "NVIDIA GeForce RTX 4090", "sm_89", "r", H100.environment)
@@ -62,10 +65,13 @@ def test_two_tuners_share_two_cards_and_never_one_at_once(toy, one_fork_server):
     cards = [Device("cpu", "CPU", "x86_64", f"card{index}", {}, index) for index in range(2)]
     jobs = jobs_of(toy, "screen", 4, python_kernel(body))
     arguments = (toy.project().problem, cards, toy.folder, Limits(), 2, one_fork_server)
-    with closing(LocalTarget(*arguments)) as one, closing(LocalTarget(*arguments)) as other:
-        for both in zip(one.evaluate(jobs), other.evaluate(jobs), strict=True):
+    with (
+        closing(Pool("cpu", LocalHost(*arguments))) as first,
+        closing(Pool("cpu", LocalHost(*arguments))) as other,
+    ):
+        for both in zip(first.evaluate(jobs), other.evaluate(jobs), strict=True):
             assert [result.status for result in both] == ["ok", "ok"], both
-        finalists = one.evaluate(replace(job, stage="confirm", samples=3) for job in jobs[:2])
+        finalists = first.evaluate(replace(job, stage="confirm", samples=3) for job in jobs[:2])
         assert [result.extra["card"] for result in finalists] == [0, 0]
     by_card = {}
     for pid, *span in map(json.loads, log.read_text().splitlines()):
@@ -74,71 +80,104 @@ def test_two_tuners_share_two_cards_and_never_one_at_once(toy, one_fork_server):
     assert all(a[1] <= b[0] for spans in by_card.values() for a, b in pairwise(sorted(spans)))
 
 
-class PretendLink:
-    scheduler = Endpoint("127.0.0.1", 1)
+class PretendHost:
+    def __init__(self, machine, device, jobs, run):
+        self.label = self.machine = machine
+        self.devices, self.jobs = [device], jobs
+        self.run = lambda card, job, with_real_headers: run(self, job)
 
-    def __init__(self, devices):
-        from harness.targets.cluster.link import Member
-        from harness.targets.cluster.plugin import Card
 
-        self.present = [Member(f"w{n}", 1, "", Card(f"m{n}", device)) for n, device in enumerate(devices)]
-        self.kills = False
+class PretendTransport:
+    def __init__(self, devices, run=lambda host, job: measurement(job, 10.0), jobs=1):
+        self.present = [PretendHost(f"m{n}", device, jobs, run) for n, device in enumerate(devices)]
 
-    def members(self):
+    def hosts(self):
         return self.present
 
-    def run(self, member, task):
-        return None if self.kills else measurement(task.args[-1], 10.0)
+    def reach(self):
+        time.sleep(0.01)
 
     def close(self): ...
 
 
-@pytest.fixture
-def cluster_of(toy):
-    pytest.importorskip("distributed")
-    from harness.targets.cluster.target import ClusterTarget
-
-    def cluster(devices, *wanted):
-        link, notes = PretendLink(devices), []
-        return (
-            closing(ClusterTarget(link, toy.project().problem, Limits(), wanted, None, notes.append)),
-            link,
-            notes,
-        )
-
-    return cluster
+def cards_of(measurements):
+    return {found.extra["card"] for found in measurements}
 
 
-def test_a_cluster_never_pools_unlike_cards(toy, cluster_of):
+def test_a_pool_never_mixes_unlike_cards(toy):
     old_torch, other_cpu = (
         replace(H100, environment={**H100.environment, **change})
         for change in ({"torch": "2.1"}, {"cpu": "EPYC"})
     )
-    devices, jobs = [RTX, H100, old_torch, other_cpu], jobs_of(toy, "screen", 40)
-    opened, _, notes = cluster_of(devices)
-    with opened as target:
-        assert target.device == H100
-        assert {one.extra["card"] for one in target.evaluate(jobs)} <= {"m1/0/h", "m3/0/h"}
+    with_needed, with_unneeded = (replace(other_cpu, modules=(name,)) for name in ("needed", "unneeded"))
+    transport, notes = PretendTransport([RTX, H100, old_torch, with_unneeded, with_needed]), []
+    with closing(Pool("cluster", transport, notes.append, modules=["needed"])) as pool:
+        assert pool.device == H100
+        assert cards_of(pool.evaluate(jobs_of(toy, "screen", 40))) <= {"m1/0/h", "m3/0/h"}
     assert [note.partition(": ")[2] for note in notes] == [
         f"the device is {RTX.name} (sm_89) there, and {H100.name} (sm_90) in this run",
         "torch is 2.1 there, and 2.9 in this run",
+        "the module needed is installed there, and missing in this run",
     ]
-    with cluster_of(devices, "4090")[0] as target:
-        assert (target.device, {one.extra["card"] for one in target.evaluate(jobs)}) == (RTX, {"m0/0/r"})
-    with pytest.raises(UserError, match="--devices b200 names none of: m0/0/r"):
-        cluster_of(devices, "b200")
 
 
-def test_a_job_that_takes_down_its_workers_is_given_up(toy, cluster_of, monkeypatch):
-    monkeypatch.setattr("harness.targets.cluster.target.PATIENCE_S", 0.3)
-    opened, link, _ = cluster_of([H100] * 4)
-    link.kills = True
-    with opened as target:
-        (result,) = target.evaluate(jobs_of(toy, "screen", 1))
+def test_a_clusters_card_answers_to_its_machine_its_name_its_index_and_its_kind():
+    pytest.importorskip("distributed")
+    from harness.targets.cluster.link import answers_to
+
+    (host,) = PretendTransport([RTX]).hosts()
+    assert all(answers_to(host, word) for word in ("m0", "m0/0/r", "0", "4090"))
+    assert not any(answers_to(host, word) for word in ("m", "1", "b200"))
+
+
+def lose(host, job):
+    raise HostLost(host.label)
+
+
+def test_a_job_that_takes_down_its_workers_is_given_up(toy):
+    transport = PretendTransport([H100] * 4, lose)
+    with closing(Pool("cluster", transport, patience_s=0.3)) as pool:
+        (result,) = pool.evaluate(jobs_of(toy, "screen", 1))
         assert (result.status, result.extra) == ("crash", {"lost_workers": 3})
-        link.present = []
+        transport.present = []
         with pytest.raises(TargetLost, match="no worker with NVIDIA H100"):
-            list(target.evaluate(jobs_of(toy, "screen", 1)))
+            list(pool.evaluate(jobs_of(toy, "screen", 1)))
+
+
+def test_finalists_move_to_another_card_only_by_starting_again(toy):
+    transport, finalists = PretendTransport([H100] * 2), jobs_of(toy, "confirm", 4)
+    with closing(Pool("cluster", transport)) as pool:
+        assert cards_of(pool.evaluate(finalists)) == {"m0/0/h"}
+        del transport.present[0]
+        with pytest.raises(CardLost, match="m0/0/h"):
+            list(pool.evaluate(finalists[:1]))
+        assert cards_of(pool.evaluate(finalists)) == {"m1/0/h"}
+
+
+def test_a_job_that_lacks_memory_on_any_host_runs_again_alone_and_then_fewer_start(toy):
+    """Each host has memory for two jobs of its four."""
+    living, crowds, first_wave = {"m0": [], "m1": []}, [], threading.Barrier(8)
+
+    def run(host, job):
+        living[host.machine].append(job)
+        if job.seed < 8 and job.seed not in dict(crowds):
+            first_wave.wait(timeout=60)
+            crowds.append((job.seed, crowd := 4))
+        else:
+            time.sleep(0.002)
+            crowds.append((job.seed, crowd := len(living[host.machine])))
+        living[host.machine].remove(job)
+        return (
+            measurement(job, 1.0)
+            if crowd <= 2
+            else Measurement(job, "runtime_error", message="out of memory")
+        )
+
+    jobs = jobs_of(toy, "screen", 40)
+    with closing(Pool("cluster", PretendTransport([H100] * 2, run, jobs=4))) as pool:
+        rerun = [(found.status, found.extra["out_of_memory_among"]) for found in pool.evaluate(jobs[:8])]
+        assert rerun == [("ok", 4)] * 8 and sorted(crowd for _, crowd in crowds) == [1] * 8 + [4] * 8
+        assert not any("out_of_memory_among" in found.extra for found in pool.evaluate(jobs[8:]))
 
 
 @pytest.mark.parametrize(

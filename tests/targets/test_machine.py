@@ -1,7 +1,8 @@
 """Finding what a machine has, where it is laid out as rented machines are."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
+from contextlib import closing
 from threading import Barrier
 from types import SimpleNamespace
 
@@ -10,7 +11,8 @@ from fake_target import measurement
 
 from harness import machine
 from harness.records import Candidate, Device, Job, Limits, Shape
-from harness.targets.local import LocalTarget
+from harness.targets.local import LocalHost
+from harness.targets.pool import Pool
 
 GIB = 2**30
 
@@ -87,15 +89,19 @@ def test_compilers_beside_python_and_in_rocms_wheel_are_found(tmp_path, monkeypa
 )
 def test_an_amd_card_gets_no_more_processes_than_it_serves(tmp_path, monkeypatch, kind, stage, most):
     cards = [Device(kind, "card", "", str(index), {}, index) for index in range(2)]
-    target, together, crowds = LocalTarget(None, cards, tmp_path, Limits(), 32, None), Barrier(most), []
+    host, together = LocalHost(None, cards, tmp_path, Limits(), 32, None), Barrier(most)
+    living, crowds = [], []
 
-    def run_on(card, job, with_real_headers):
+    def run(card, job, with_real_headers):
+        living.append(job)
         together.wait(timeout=60)
-        crowds.append(target._admission._places[0].crowd)
+        time.sleep(0.01)  # for any that should not have been let in
+        crowds.append(len(living))
+        living.pop()
         return measurement(job, 1.0)
 
-    monkeypatch.setattr(target, "_run_on", run_on)
+    monkeypatch.setattr(host, "run", run)
     job = Job(Candidate("plain", {}, "", ""), Shape("S1", {}), stage)
-    with ThreadPoolExecutor(32) as threads:
-        assert {found.status for found in threads.map(target.measure, [job] * 32)} == {"ok"}
+    with closing(Pool(kind, host)) as pool:
+        assert {found.status for found in pool.evaluate([job] * 32)} == {"ok"}
     assert max(crowds) == most

@@ -13,7 +13,7 @@ from harness.errors import UserError
 from harness.machine import child_command
 from harness.targets.cluster.connection import configure_dask, connect, security
 from harness.targets.cluster.endpoint import LOOPBACK, Endpoint
-from harness.targets.cluster.plugin import Card
+from harness.targets.cluster.plugin import CardPlugin
 from harness.targets.cluster.worker import Post
 
 _RESTART_PAUSE_S = 1.0
@@ -22,7 +22,7 @@ _RESTART_PAUSE_S = 1.0
 def run_node(
     here: Endpoint,
     join: Endpoint | None,
-    cards: Sequence[Card],
+    cards: Sequence[CardPlugin],
     slots: int,
     ready: Callable[[Endpoint], None],
     note: Callable[[str], None],
@@ -91,13 +91,13 @@ async def _staff(post: Post, joined: asyncio.Event, note: Callable[[str], None])
             process.stdin.write(pickle.dumps(post))
             if complaint := (await process.stdout.readline()).decode().strip():
                 if not joined.is_set():
-                    raise UserError(f"the worker on {post.card.name} cannot start: {complaint}")
+                    raise UserError(f"the worker on {post.card.label} cannot start: {complaint}")
             elif not process.stdout.at_eof():
                 joined.set()
                 await process.wait()
-                note(f"the worker on {post.card.name} ended; starting another")
+                note(f"the worker on {post.card.label} ended; starting another")
             elif not joined.is_set():
-                raise UserError(f"the worker on {post.card.name} died as it started")
+                raise UserError(f"the worker on {post.card.label} died as it started")
         finally:
             process.stdin.close()
             with contextlib.suppress(ProcessLookupError):

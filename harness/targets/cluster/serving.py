@@ -38,13 +38,13 @@ def serve(
         )
     require_dask()
     from harness.targets.cluster.node import run_node
-    from harness.targets.cluster.plugin import Card, machine_cache
+    from harness.targets.cluster.plugin import CardPlugin, machine_cache
 
     cards = []
     if target:
         require_workers()
         chosen = pick(every_device(target, machine_cache()), devices)
-        cards = [Card(name or platform.node(), device) for device in chosen]
+        cards = [CardPlugin(name or platform.node(), device) for device in chosen]
     slots = jobs or max(default_jobs() // max(len(cards), 1), 1)
-    workers = [{"card": card.name, "device": card.device.name} for card in cards]
+    workers = [{"card": card.label, "device": card.device.name} for card in cards]
     run_node(here, join, cards, slots, lambda scheduler: ready(Cluster(str(scheduler), workers)), note)

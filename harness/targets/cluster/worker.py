@@ -15,14 +15,14 @@ from distributed import Worker
 
 from harness.targets.cluster.connection import configure_dask, security
 from harness.targets.cluster.endpoint import LOOPBACK, Endpoint
-from harness.targets.cluster.plugin import Card, CardPlugin
+from harness.targets.cluster.plugin import CardPlugin
 
 
 @dataclass(frozen=True)
 class Post:
     scheduler: Endpoint
     host: str  # where the scheduler reaches this worker
-    card: Card
+    card: CardPlugin
     slots: int
 
 
@@ -35,7 +35,7 @@ async def _work(post: Post) -> None:
             protocol=post.scheduler.protocol,
             security=security(post.scheduler),
             nthreads=post.slots,
-            plugins=(CardPlugin(post.card),),
+            plugins=(post.card,),
             memory_limit=0,  # kernels run in other processes, under a limit of their own
             dashboard=False,
             dashboard_address=f"{LOOPBACK}:0",

@@ -1,4 +1,4 @@
-"""One live connection to an agent: installing it, asking it things, and noticing that it is gone."""
+"""A pipe as a transport: installing an agent at its end, asking it things, and noticing that it is gone."""
 
 import base64
 import contextlib
@@ -11,22 +11,45 @@ import queue
 import threading
 import time
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
 
 from harness.errors import UserError
-from harness.records import Device, digest
+from harness.records import digest
+from harness.targets.host import Host
+from harness.targets.remote_host import Call, Opening, RemoteHost, Reply
 from harness.targets.rented import bootstrap, protocol
-from harness.targets.rented.protocol import Opening, Pipe
+from harness.targets.rented.protocol import Pipe
+from harness.targets.target import TargetLost
 
 _PACKAGE = Path(__file__).parents[2]
 _NOT_FOR_WORKERS = ("data", "cli", "api", "history", "importer", "discovery")
 
 
-class LinkLost(Exception):
-    """It says nothing about the jobs that were running."""
+class PipeTransport:
+    """One host, which is reached again if it is lost."""
+
+    def __init__(
+        self, name: str, connect: Callable[[], Pipe], opening: Opening, note: Callable[[str], None]
+    ) -> None:
+        self._new_link: Callable[[], Link] = lambda: Link(connect(), opening, name, note)
+        self._link, self._closed = self._new_link(), False
+
+    def hosts(self) -> Sequence[Host]:
+        link = self._link
+        return [] if link.lost.is_set() else [link.host]
+
+    def reach(self) -> None:
+        if not self._link.lost.is_set():  # so the pool has passed it over
+            raise TargetLost(f"{self._link.host.label} came back with another GPU or other software")
+        self._link = self._new_link()
+        if self._closed:  # meanwhile
+            self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._link.close()
 
 
 class Link:
@@ -34,38 +57,35 @@ class Link:
         """`name` is the machine's, for messages."""
         self._pipe, self._name = pipe, name
         self._sending, self._guard = threading.Lock(), threading.Lock()
-        self._news: queue.Queue[Mapping[str, Any] | None] = queue.Queue()
-        self._waiting: dict[int, Future[Mapping[str, Any]]] = {}
+        self._news: queue.Queue[Reply | None] = queue.Queue()
+        self._waiting: dict[int, Future[Reply]] = {}
         self._numbers, self._heard_at = itertools.count(), time.monotonic()
         self.lost = threading.Event()
         threading.Thread(target=self._read, daemon=True).start()
         try:
-            ready = self._start(opening, note)
+            self.host = RemoteHost(name, self._start(opening, note), self._ask, opening.problem)
         except BaseException:
             self.close()
             raise
-        self.device = Device(**ready["device"] | {"modules": tuple(ready["device"]["modules"])})
-        self.width, self.card = int(ready["width"]), f"{ready['machine']}/{self.device.uuid[:8]}"
         threading.Thread(target=self._beat, daemon=True).start()
 
-    def ask(self, question: object) -> Mapping[str, Any]:
-        """The reply has an `answer` or an `error`."""
-        reply: Future[Mapping[str, Any]] = Future()
+    def _ask(self, call: Call) -> Reply:
+        reply: Future[Reply] = Future()
         with self._guard:
             if self.lost.is_set():
-                raise LinkLost
+                return {}
             self._waiting[number := next(self._numbers)] = reply
-        self._send(pickle.dumps((number, question)))
+        self._send(pickle.dumps((number, call)))
         return reply.result()
 
     def close(self) -> None:
         with self._guard:
             self.lost.set()
             while self._waiting:
-                self._waiting.popitem()[1].set_exception(LinkLost())
+                self._waiting.popitem()[1].set_result({})
         self._pipe.close()
 
-    def _start(self, opening: Opening, note: Callable[[str], None]) -> Mapping[str, Any]:
+    def _start(self, opening: Opening, note: Callable[[str], None]) -> Reply:
         version, archive = _package()
         self._send(Path(bootstrap.__file__).read_bytes() + f"\nstart({version!r})".encode())
         while (message := self._next_news()) is not None:
@@ -79,10 +99,10 @@ class Link:
                 note(f"installing kernel-harness on {self._name}")
                 self._send(archive)
             elif message.get("wants") == "opening":
-                self._send(pickle.dumps(opening))
+                self._send(pickle.dumps(opening.without_our_paths()))
         raise UserError(self._pipe.why_closed())
 
-    def _next_news(self) -> Mapping[str, Any] | None:
+    def _next_news(self) -> Reply | None:
         try:
             return self._news.get(timeout=bootstrap.PATIENCE_S)
         except queue.Empty:
@@ -104,7 +124,7 @@ class Link:
             self._news.put(None)
             self.close()
 
-    def _deliver(self, message: Mapping[str, Any]) -> None:
+    def _deliver(self, message: Reply) -> None:
         with self._guard:
             if reply := self._waiting.pop(message.get("number", -1), None):
                 reply.set_result(message)

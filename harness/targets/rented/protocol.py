@@ -4,24 +4,12 @@ The driver sends pickles. The agent answers in JSON, so that the other machine c
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Protocol
-
-from harness.records import Limits, Problem
 
 HEARTBEAT_S = 5.0
 SILENCE_S = 45.0  # after which either side takes the other for gone
 # For `python -c`. It runs the first line of its input, which is bootstrap.py.
 FIRST_WORDS = "import base64, sys; exec(base64.b64decode(sys.stdin.readline()))"
-
-
-@dataclass(frozen=True)
-class Opening:
-    problem: Problem
-    limits: Limits
-    devices: tuple[str, ...]
-    jobs: int | None
-    modules: tuple[str, ...]  # that the variants need
 
 
 class Pipe(Protocol):
