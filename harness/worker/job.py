@@ -174,7 +174,8 @@ class JobRunner:
         if isinstance(error, WrongAnswer):
             return "wrong", str(error)[:_MESSAGE_CHARACTERS]
         if lack := lack_of_memory(error):
-            wrapper = "" if lack is error else f"\nIt ended as {type(error).__name__}: {error}"
+            is_wrapped = lack is not error and not isinstance(error, UserError)  # which is our own wrapping
+            wrapper = f"\nIt ended as {type(error).__name__}: {error}" if is_wrapped else ""
             return "runtime_error", self._describe(lack) + wrapper[:_MESSAGE_CHARACTERS]
         if isinstance(error, UserError):
             raise error
