@@ -24,16 +24,17 @@ from harness.variants.literals import Setting, as_value
 from harness.workspace import Workspace
 
 if TYPE_CHECKING:
-    from harness.api.assemble import AssembleResult
     from harness.api.compare import CompareResult
-    from harness.api.history import HistoryResult, ReportResult, VariantHistory
     from harness.api.trying import TryResult
     from harness.api.tune import TuneResult
+    from harness.assemble.saving import AssembleResult
     from harness.authoring.listing import ListResult
     from harness.authoring.setup import PullResult
     from harness.checking.check import CheckResult
     from harness.checking.doctor import DoctorResult
     from harness.discovery.knobs import KnobsResult
+    from harness.history.reading import History, VariantHistory
+    from harness.history.report.page import ReportResult
     from harness.importer.importing import ImportResult
     from harness.kernelbot.login import JoinResult
     from harness.kernelbot.submissions import DeleteResult, ShownSubmission, SubmissionList
@@ -285,7 +286,7 @@ class Session:
         since: datetime | None = None,
         until: datetime | None = None,
         csv: StrPath | None = None,
-    ) -> "HistoryResult": ...
+    ) -> "History": ...
 
     @overload
     def history(
@@ -309,15 +310,14 @@ class Session:
         since: datetime | None = None,
         until: datetime | None = None,
         csv: StrPath | None = None,
-    ) -> "HistoryResult | VariantHistory":
+    ) -> "History | VariantHistory":
         """Of all the variants, or in more detail of one. A time without a zone is in UTC."""
-        from harness.api.history import history_result, variant_history
         from harness.history import reading
 
         filters, path = reading.Filters.of(device, _listed(shapes), since, until), Path(csv) if csv else None
         if variant:
-            return variant_history(reading.detail(self._project(), _name(variant), filters, path))
-        return history_result(reading.history(self._project(), filters, search, path))
+            return reading.detail(self._project(), _name(variant), filters, path)
+        return reading.history(self._project(), filters, search, path)
 
     def report(
         self,
@@ -329,16 +329,11 @@ class Session:
         until: datetime | None = None,
     ) -> "ReportResult":
         """Writes the history as one HTML page."""
-        from harness.api.history import ReportResult
         from harness.history.reading import Filters
         from harness.history.report.page import write_report
 
-        found = write_report(self._project(), Filters.of(device, _listed(shapes), since, until), Path(output))
-        if found.note:
-            self._observer.note(found.note)
-        return ReportResult(
-            Path(output).absolute(), found.overview.device, found.other_devices, len(found.entries)
-        )
+        filters = Filters.of(device, _listed(shapes), since, until)
+        return write_report(self._project(), filters, Path(output), self._observer.note)
 
     def import_(
         self,
@@ -357,7 +352,7 @@ class Session:
         self, gpu: str | None = None, output: StrPath = "assembled.py", *, verify: bool = True
     ) -> "AssembleResult":
         """Merges the best of each shape into one file, and runs that if this machine has the GPU."""
-        from harness.api.assemble import assemble_file
+        from harness.assemble.saving import assemble_file
 
         own = self._target.options
         options = TargetOptions("auto", own.jobs, own.limits, own.devices) if verify else None

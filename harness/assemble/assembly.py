@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -24,7 +24,8 @@ from harness.errors import UserError
 from harness.files import read_text, write_output
 from harness.floors.headroom import floors_of, headroom
 from harness.project import Project
-from harness.records import Shape
+from harness.public import Record, computed
+from harness.records import Config, Shape
 from harness.results.index import ResultsIndex
 from harness.results.result import Result
 from harness.results.score import ranked_shapes
@@ -38,21 +39,54 @@ class NoSoundFileError(UserError):
 
 
 @dataclass(frozen=True)
-class ShapeChoice:
-    shape: Shape
-    result: Result
-    source: str  # of its section
-    passed_over: Result | None = None  # a better one
-    reason: str = ""  # why that is not in the file
+class PassedOver:
+    """A better candidate that is not in the file."""
 
-    @property
+    variant: str
+    config: Config
+    latency_us: float | None
+    reason: str
+    result: Result = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Choice(Record):
+    """A kernel in the file."""
+
+    result: Result = field(repr=False)
+
+    @computed
+    def variant(self) -> str:
+        return self.result.variant.name
+
+    @computed
+    def version(self) -> str | None:
+        return self.result.variant.version or None
+
+    @computed
+    def config(self) -> Config:
+        return self.result.config
+
+
+@dataclass(frozen=True)
+class ShapeChoice(Choice):
+    shape: Shape = field(repr=False)
+    source: str = field(repr=False)  # of its section
+    passed_over: PassedOver | None = None
+    assembled_us: float | None = None  # within the file, once that has been timed
+
+    @computed
     def evidence(self) -> str:
         return self.result.evidence if self.result.rows else "unmeasured"
 
-    @property
+    @computed
     def device(self) -> str | None:
         """Where its figure was measured."""
         return self.result.rows[0].device if self.result.rows else None
+
+    @computed
+    def latency_us(self) -> float | None:
+        return self.result.latency_us
 
     def __str__(self) -> str:
         figure = f" at {self.result.latency_us:.2f} us on {self.device}" if self.device else ""
@@ -64,7 +98,7 @@ class Assembly:
     source: str
     destination: Destination
     origins: list[ShapeChoice]
-    fallbacks: list[Result]
+    fallbacks: list[Choice]
     build_s: float  # what its distinct builds are known or guessed to take
     warnings: list[str]
     untested: list[str]  # the shapes whose sections no test reaches
@@ -72,8 +106,7 @@ class Assembly:
 
     @property
     def parts(self) -> list[Variant]:
-        results = (*(origin.result for origin in self.origins), *self.fallbacks)
-        return list(dict.fromkeys(result.variant for result in results))
+        return list(dict.fromkeys(choice.result.variant for choice in (*self.origins, *self.fallbacks)))
 
     def save(self, path: Path) -> None:
         write_output(path, self.source, files_to_keep(self.parts))
@@ -122,7 +155,7 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
         warnings.append(
             "no variant serves every input, so the file raises an error on any that it is not made for"
         )
-    fallbacks = [one.result for one in others]
+    fallbacks = [Choice(part.result) for part in others]
     return Assembly(
         source, destination, origins, fallbacks, arranger.build_s(sections), warnings, untested, unserved
     )
@@ -185,7 +218,7 @@ def _origins(evidence: Evidence, arranger: Arranger, sections: Sequence[Section]
         result = part.result if shape == decider else evidence.on_twin(part.result, decider, shape)
         leader = next(measured(index, destination, shape, lambda _: True), None)
         if leader is None or (leader.variant, leader.config) == (result.variant, result.config):
-            yield ShapeChoice(shape, result, source)
+            yield ShapeChoice(result, shape, source)
             continue
         beside = [other for other, _ in chosen.values() if other is not part]
         if objection := evidence.objection(leader, shape):
@@ -196,7 +229,8 @@ def _origins(evidence: Evidence, arranger: Arranger, sections: Sequence[Section]
             reason = "it has no better score over the shapes that look alike"
         else:
             reason = "it leaves another case unserved"
-        yield ShapeChoice(shape, result, source, leader, reason)
+        better = PassedOver(leader.variant.label, leader.config, leader.latency_us, reason, leader)
+        yield ShapeChoice(result, shape, source, better)
 
 
 def _requires(destination: Destination, sections: Sequence[Section]) -> list[str]:
@@ -233,11 +267,11 @@ def _warnings(project: Project, evidence: Evidence, origins: list[ShapeChoice]) 
                 yield f"{name} runs {variant.label}, which you should read first. {gap.warning}"
         if (better := origin.passed_over) and better.latency_us:
             own_us, cost = origin.result.latency_us, ""
-            if own_us and origin.device == better.rows[0].device:  # or the two cannot be compared
+            if own_us and origin.device == better.result.rows[0].device:  # or the two cannot be compared
                 cost = f" at {own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})"
             yield (
-                f"{name} runs {variant.label}{cost}, and not {caption(better.variant, better.config)} "
-                f"at {better.latency_us:.2f} µs: {origin.reason}"
+                f"{name} runs {variant.label}{cost}, and not {caption(better.result.variant, better.config)} "
+                f"at {better.latency_us:.2f} µs: {better.reason}"
             )
     if unmeasured := [
         origin.shape.name for origin in origins if origin.shape in timed and not origin.result.rows

@@ -9,6 +9,7 @@ from harness.assemble.assembly import Assembly, ShapeChoice
 from harness.kernelbot.gpus import is_model_of
 from harness.machine import local_devices
 from harness.project import Project
+from harness.public import Record, computed
 from harness.records import Candidate, Job, Measurement, Shape, digest, fresh_seed
 from harness.results.verdict import paired
 from harness.targets.recorder import Observer
@@ -22,10 +23,14 @@ _SLACK, _SLACK_US, _SLACK_ON_CPU_US = 1.05, 0.5, 25.0
 
 
 @dataclass(frozen=True)
-class FailedCase:
-    case: Shape
-    status: str  # a measurement's, or `slower`
+class FailedCase(Record):
+    shape: Shape = field(repr=False)
+    status: str  # a measurement's, `slower` or `not_served`
     message: str
+
+    @computed
+    def case(self) -> str:
+        return self.shape.name
 
 
 @dataclass(frozen=True)

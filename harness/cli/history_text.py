@@ -1,6 +1,7 @@
 """What `harness history` prints: the lineage as a table, and one variant's details."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from itertools import zip_longest
 from textwrap import indent
 
@@ -8,14 +9,13 @@ from harness.cli.output import Cell, Output, change, counted, knobs, latency, te
 from harness.floors.card import published_card
 from harness.floors.headroom import summary
 from harness.history.claims import with_plain_units
-from harness.history.detail import Version
+from harness.history.detail import FailureKind, Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
 from harness.history.lineage import Position, lineage
 from harness.history.overview import SCORE, Overview, VariantSummary, display_name
-from harness.history.reading import History, VariantDetail
+from harness.history.reading import History, VariantHistory
 from harness.history.steps import Copies
 from harness.history.trends import best_over_time
-from harness.results.rows import Row
 
 _RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
 _STYLES = {"holder": "bold green", "failed": "red", "untried": "dim"}
@@ -25,19 +25,19 @@ _MOST_FAILURES, _MOST_MESSAGE_LINES, _MOST_CONSTANTS = 10, 12, 20
 
 
 def show_history(output: Output, history: History, search: str, unfolded: bool) -> None:
-    overview, problem, searched = history.overview, history.overview.problem, bool(search.strip())
+    overview, searched = history.overview, bool(search.strip())
     output.line(
-        f"{problem.name} on {overview.device}; latency in µs, and under it the change against the base",
+        f"{history.problem} on {history.device}; latency in µs, and under it the change against the base",
         "bold",
     )
-    if not history.entries:
+    if not history.variants:
         output.line("No variant matches." if searched else "There are no variants yet.")
         return
-    if overview.recent and not searched:
-        output.line(f"You last worked on {', '.join(map(display_name, overview.recent))}.")
+    if history.recent and not searched:
+        output.line(f"You last worked on {', '.join(map(display_name, history.recent))}.")
     folded = set() if searched or unfolded else _untried_copies(overview)
     places, groups = _places(overview, folded), {group.original: group for group in overview.copies}
-    entries = {entry.name: entry for entry in history.entries}
+    entries = {entry.name: entry for entry in history.variants}
     lines = [
         line
         for place in places
@@ -45,26 +45,26 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
         for line in _lines(overview, entry, place, searched, None if searched else groups.get(place.name))
     ]
     output.table(("variant", *(f">{name}" for name in overview.columns), "technique"), lines, wrap=False)
-    for entry in history.entries if searched else ():
+    for entry in history.variants if searched else ():
         _show_matches(output, entry, with_plain_units(search).split())
-    for one in history.tries:
-        standing = f"the best of {', '.join(one.holds)}" if one.holds else "no best"
-        output.line(f"{one.variant}@{one.version} ({standing}): {one.note}")
+    for noted in history.tries:
+        standing = f"the best of {', '.join(noted.holds)}" if noted.holds else "no best"
+        output.line(f"{noted.variant}@{noted.version} ({standing}): {noted.note}")
     output.line()
-    if overview.bests and not searched:
+    if history.holders and not searched:
         bests = (
             [
                 shape,
-                latency(one.latency_us),
-                one.basis.evidence,
-                versioned(one.rows[0].variant, one.version),
-                knobs(one.config),
+                latency(best.latency_us),
+                best.evidence,
+                versioned(best.variant, best.version),
+                knobs(best.config),
             ]
-            for shape, one in overview.bests.items()
+            for shape, best in history.holders.items()
         )
         output.table(("shape", ">best", "evidence", "variant", "knobs"), bests)
-        if score := overview.score:
-            ranking = _RANKINGS[problem.ranking_by]
+        if score := history.score:
+            ranking = _RANKINGS[history.ranking_by]
             output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
         output.line()
     if not searched:
@@ -80,9 +80,9 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
         output.line(
             "Nothing was timed; `harness tune` measures, and the import command reads old logs.", "dim"
         )
-    if any(entry.likeness is not None for entry in history.entries):
+    if any(entry.base_inferred for entry in history.variants):
         output.line("An inferred base is the earlier file that a variant is most like.", "dim")
-    if any(entry.notes.claims for entry in history.entries):
+    if any(entry.claims for entry in history.variants):
         output.line("A claim is a time that its author quotes. It is no evidence.", "dim")
     if folded:
         output.line(f"--all also lists {len(folded):,} untried copies that differ only in constants.", "dim")
@@ -112,9 +112,9 @@ def _show_floors(output: Output, overview: Overview) -> None:
 
 
 def _show_matches(output: Output, entry: VariantSummary, words: list[str]) -> None:
-    if hypothesis := entry.notes.header.get("hypothesis"):
+    if hypothesis := entry.hypothesis:
         output.line(f"{entry.name}: {hypothesis}")
-    for claim in entry.notes.claims:
+    for claim in entry.claims:
         if any(word in f"claim {with_plain_units(claim.text)}" for word in words):
             output.line(f"{entry.name} claims: {claim.text}")
 
@@ -147,7 +147,7 @@ def _lines(
     trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
     for column in overview.columns:
         figure, holds = strongest(entry.figures[column]), column in entry.holds
-        if figure and (entry.notes.is_retired or entry.notes.file == "unlinked"):
+        if figure and (entry.retired or entry.file == "unlinked"):
             figure = figure._replace(current=True)  # its remark says why the figure does not count
         cell = f"{'best ' * holds}{_short(figure, overview.labels)}" if figure else "-"
         cell += " below floor" * bool(figure and overview.is_below_floor(column, figure))
@@ -155,7 +155,7 @@ def _lines(
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
     if claimed := entry.notes.claimed(_MOST_NAMED):
         remarks.append(claimed)
-    about = f"[{'; '.join(remarks)}] {entry.notes.technique}" if remarks else entry.notes.technique
+    about = f"[{'; '.join(remarks)}] {entry.technique}" if remarks else entry.technique
     folder = entry.title[: entry.title.rfind("/") + 1]
     is_beside = not flat and (place.parent or "").startswith(folder)
     name = f"{trunk}{'●' if place.parent else '○'} {entry.title.removeprefix(folder * is_beside)}"
@@ -190,52 +190,52 @@ def _words(figure: Figure | Change, labels: Mapping[Basis, str]) -> str:
     return evidence + ("" if figure.current else " outdated")
 
 
-def _show_other_devices(output: Output, history: History) -> None:
+def _show_other_devices(output: Output, history: History | VariantHistory) -> None:
     if history.other_devices:
         output.line(f"--device shows the results on: {', '.join(history.other_devices)}", "dim")
 
 
-def show_detail(output: Output, detail: VariantDetail, diffs: bool) -> None:
-    entry, overview, header = detail.entry, detail.history.overview, detail.entry.notes.header
+def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
+    overview = entry.overview
     output.line(f"{entry.title} on {overview.device}: {'; '.join([entry.fate, *entry.remarks])}", "bold")
     about = {
-        "Technique": header.get("technique"),
-        "Hypothesis": header.get("hypothesis") or entry.notes.docstring,
+        "Technique": entry.notes.header.get("technique"),
+        "Hypothesis": entry.hypothesis or entry.docstring,
         "Base": entry.base
         if entry.likeness is None
         else f"{entry.base} (inferred, {entry.likeness:.0%} alike)",
         "Changed": entry.edit and entry.edit.describe(_MOST_CONSTANTS),
-        "Base of": ", ".join(detail.children),
+        "Base of": ", ".join(entry.children),
     }
-    for key, value in [*about.items(), *header.other.items()]:
+    for key, value in [*about.items(), *entry.header.items()]:
         if value:
             output.line(f"{key}: {value}")
     for group in (one for one in overview.copies if entry.name in (one.original, *one.copies)):
         among = f"{group.original} and {len(group.copies):,} more"
         output.line(f"Copies ({among}): {group.describe(_MOST_CONSTANTS)}")
-    if entry.notes.claims:
+    if entry.claims:
         output.line("\nIts author's claims, which are no evidence", "bold")
-    for claim in entry.notes.claims:
+    for claim in entry.claims:
         output.line(f"{claim.source}: {claim.text}")
-    if diffs and detail.diff:
-        _show_diff(output, f"{entry.base} -> {entry.name}", detail.diff)
+    if diffs and entry.diff:
+        _show_diff(output, f"{entry.base} -> {entry.name}", entry.diff)
     if figures := list(_figure_lines(overview, entry)):
         output.line("\nBest figures", "bold")
         output.table(("shape", ">latency", ">vs base", "evidence", "knobs"), figures)
-    if detail.versions:
+    if entry.versions:
         output.line("\nVersions", "bold")
-        lines = (_version_line(overview, version, detail.wrong_codes) for version in detail.versions)
+        lines = (_version_line(overview, version, entry.wrong_codes) for version in entry.versions)
         output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "lowest µs"), lines)
-        _show_edits(output, detail.versions, diffs)
-    if not diffs and (detail.diff or any(version.diff for version in detail.versions)):
+        _show_edits(output, entry.versions, diffs)
+    if not diffs and (entry.diff or any(version.diff for version in entry.versions)):
         output.line("--diff shows the edits", "dim")
-    if detail.failures:
+    if entry.failures:
         output.line("\nFailures", "bold")
-    for rows in detail.failures[:_MOST_FAILURES]:
-        _show_failure(output, rows)
-    if len(detail.failures) > _MOST_FAILURES:
-        output.line(f"--json has {counted(len(detail.failures) - _MOST_FAILURES, 'more kind')}", "dim")
-    _show_other_devices(output, detail.history)
+    for failure in entry.failures[:_MOST_FAILURES]:
+        _show_failure(output, failure)
+    if len(entry.failures) > _MOST_FAILURES:
+        output.line(f"--json has {counted(len(entry.failures) - _MOST_FAILURES, 'more kind')}", "dim")
+    _show_other_devices(output, entry)
 
 
 def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Cell]]:
@@ -259,7 +259,7 @@ def _version_line(overview: Overview, version: Version, wrong_codes: set[str]) -
             lowest.append(f"{shape.name} {figure:.2f} ({overview.labels.get(basis, basis)})")
     return [
         f"{version.rows[0].time:%Y-%m-%d %H:%M}" if version.rows else "never",
-        f"{version.source}{' (today)' if version.is_today else ''}",
+        f"{version.source}{' (today)' if version.today else ''}",
         "" if version.diff is None else f"+{version.lines('+')} -{version.lines('-')}",
         f"{len(version.rows):,}",
         f"{sum(row.status != 'ok' for row in version.rows):,}",
@@ -277,17 +277,19 @@ def _show_edits(output: Output, versions: list[Version], diffs: bool) -> None:
             _show_diff(output, f"{version.source} -> {after.source}", after.diff)
 
 
-def _show_diff(output: Output, title: str, diff: list[str]) -> None:
+def _show_diff(output: Output, title: str, diff: str) -> None:
     output.line(f"\n{title}", "bold")
-    for line in diff:
+    for line in diff.split("\n"):
         output.line(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
 
 
-def _show_failure(output: Output, rows: list[Row]) -> None:
-    last, shapes = rows[-1], ", ".join(sorted({row.shape for row in rows}))
-    when = f"{counted(len(rows), 'time')} on {shapes}, last at {last.time:%Y-%m-%d %H:%M}"
-    output.line(f"{last.status}, {when}{f' with {knobs(last.knobs)}' if last.knobs else ''}", "red")
-    lines = last.message.strip().splitlines()
+def _show_failure(output: Output, failure: FailureKind) -> None:
+    last = f"{datetime.fromisoformat(failure.last):%Y-%m-%d %H:%M}"
+    when = f"{counted(failure.count, 'time')} on {', '.join(failure.shapes)}, last at {last}"
+    output.line(
+        f"{failure.status}, {when}{f' with {knobs(failure.config)}' if failure.config else ''}", "red"
+    )
+    lines = failure.message.strip().splitlines()
     if len(lines) > _MOST_MESSAGE_LINES:  # a compiler's cause comes first, and a traceback's last
         half = _MOST_MESSAGE_LINES // 2
         lines[half:-half] = ["..."]

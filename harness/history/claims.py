@@ -1,7 +1,7 @@
 """Times that an author quotes in a header or a note. They are shown and searched, and are never evidence."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 _TIME = re.compile(
     r"(?<![\w.,])(?:[0-9]{1,9}[.,]){0,3}[0-9]{1,9}[ \u00a0]?(?:[\u00b5\u03bcunm]s(?:ec)?|microseconds?)\b"
@@ -9,7 +9,8 @@ _TIME = re.compile(
 _MOST_CLAIMS, _WIDTH = 40, 200
 
 
-class Claim(NamedTuple):
+@dataclass(frozen=True)
+class Claim:
     times: list[str]  # as written, since nothing says what they measure
     text: str  # the line that holds them
     source: str  # `header` or `note`

@@ -34,12 +34,12 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping
     about = {
         "variant": entry.name,
         "base": entry.base or entry.missing_base,
-        "base_inferred": entry.likeness is not None,
+        "base_inferred": entry.base_inferred,
         "edit": entry.edit and entry.edit.describe(_MOST_CONSTANTS),
-        "technique": entry.notes.technique,
-        "hypothesis": entry.notes.header.get("hypothesis"),
+        "technique": entry.technique,
+        "hypothesis": entry.hypothesis,
         "outcome": entry.outcome,
-        "file": entry.notes.file,
+        "file": entry.file,
         "device": overview.device,
     }
     if not any(entry.figures.values()):

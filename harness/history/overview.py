@@ -7,15 +7,17 @@ from typing import Literal
 
 from harness.floors.headroom import Headroom
 from harness.history.bests import bests_of
-from harness.history.claims import with_plain_units
+from harness.history.claims import Claim, with_plain_units
 from harness.history.figures import Basis, Change, Figure, Figures, changes, labels_for, scores_of
 from harness.history.kept import Scope
+from harness.history.latencies import Latencies, latencies
 from harness.history.lineage import Position, lineage
 from harness.history.notes import Notes, notes_of
 from harness.history.origins import origins_of
 from harness.history.period import Period, PeriodIndex
 from harness.history.steps import Copies, Edit, edits_from_bases, groups_of_copies
 from harness.history.tallies import Failures, Tally, tallies, tally
+from harness.public import Record, computed
 from harness.records import Problem, Shape
 from harness.results.archive import Archive
 from harness.results.rows import UNLINKED, Row
@@ -31,19 +33,36 @@ Fate = Literal["holder", "ancestor", "duplicate", "dead end", "failed", "scored"
 
 
 @dataclass(frozen=True)
-class VariantSummary:
+class VariantSummary(Record):
     name: str
-    notes: Notes
-    place: Position
+    notes: Notes = field(repr=False)
+    place: Position = field(repr=False)
     base: str | None  # None if it has none, or names one that is not known
     likeness: float | None  # to its base, if that is inferred
     edit: Edit | None  # from its base
     statuses: dict[str, int]
-    failures: list[Failures]
-    figures: Mapping[str, Figures]  # by column
-    changes: Mapping[str, Mapping[Basis, Change]]  # against its base, by column
-    holds: list[str]
+    failure_counts: list[Failures] = field(repr=False)
+    figures: Mapping[str, Figures] = field(repr=False)  # by column
+    changes: Mapping[str, Mapping[Basis, Change]] = field(repr=False)  # against its base, by column
+    holds: list[str]  # the shapes on which it is the best
     outcome: Fate
+
+    file = computed[str](lambda self: self.notes.file)
+    technique = computed[str](lambda self: self.notes.technique)
+    hypothesis = computed[str](lambda self: self.notes.header.get("hypothesis"))
+    claims = computed[list[Claim]](lambda self: self.notes.claims)
+    retired = computed[bool](lambda self: self.notes.is_retired)
+    generation = computed[int](lambda self: self.place.generation)
+    base_inferred = computed[bool](lambda self: self.likeness is not None)
+
+    @computed
+    def score(self) -> Latencies | None:
+        return latencies(self.figures[SCORE], self.changes.get(SCORE, {}))
+
+    @computed
+    def shapes(self) -> dict[str, Latencies | None]:
+        names = (name for name in self.figures if name != SCORE)
+        return {name: latencies(self.figures[name], self.changes.get(name, {})) for name in names}
 
     @property
     def title(self) -> str:
@@ -55,11 +74,11 @@ class VariantSummary:
         held = f"the best of {', '.join(self.holds)}" if self.holds else "another version is a best"
         return {"holder": held, "ancestor": "led to a best"}.get(self.outcome, self.outcome)
 
-    @property
+    @computed
     def missing_base(self) -> str | None:
         return None if self.base else written_base(self.notes.header)
 
-    @property
+    @computed
     def closes_cycle(self) -> bool:
         return self.base != self.place.parent
 
@@ -76,7 +95,7 @@ class VariantSummary:
     @property
     def searchable(self) -> str:
         written = [one.value for one in self.notes.header.fields]
-        failures = (f"{one.status} {one.message}" for one in self.failures)
+        failures = (f"{one.status} {one.message}" for one in self.failure_counts)
         claims = (f"claim {one.text}" for one in self.notes.claims)
         parts = [
             self.name,
@@ -202,7 +221,7 @@ def overview(
                 likeness=likeness.get(name),
                 edit=edits.get(name),
                 statuses=own.statuses,
-                failures=own.failures,
+                failure_counts=own.failures,
                 figures=figures[name],
                 changes=against,
                 holds=list(held.get(name, ())),
@@ -224,7 +243,7 @@ def narrowed(
     own = tally(index, found.device, found.shapes, entry.name, rows)
     entry = replace(entry, notes=notes_of(found.archive, version), edit=None, changes={}, holds=list(bests))
     figures = _figures(found.problem, own, bests, with_score=False)
-    return replace(entry, statuses=own.statuses, failures=own.failures, figures=figures)
+    return replace(entry, statuses=own.statuses, failure_counts=own.failures, figures=figures)
 
 
 def _figures(

@@ -1,28 +1,29 @@
 """Reading the history of a problem's variants, or of one of them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import write_output
-from harness.floors.headroom import floors_of, headroom
+from harness.floors.headroom import Headroom, floors_of, headroom
 from harness.history.claims import with_plain_units
-from harness.history.detail import Version, failure_groups, versions
+from harness.history.detail import FailureKind, Version, failure_groups, versions
 from harness.history.devices import named_device, usual_device
 from harness.history.export import figures_csv, trials_csv
+from harness.history.latencies import Best, Latency
 from harness.history.notes import Notes, all_notes, former_words, text_of
 from harness.history.origins import last_worked_on, own_rows
 from harness.history.overview import Overview, VariantSummary, narrowed, overview
 from harness.history.period import Period
-from harness.history.steps import unified_diff
+from harness.history.steps import Copies, unified_diff
 from harness.kernelbot.gpus import spell_gpu
 from harness.problems.folder import select_shapes
 from harness.project import Project
+from harness.public import Record, computed
 from harness.records import Problem
-from harness.results.rows import Row
 
 
 @dataclass(frozen=True)
@@ -45,23 +46,44 @@ class NotedTry:
 
 
 @dataclass(frozen=True)
-class History:
-    overview: Overview
-    entries: list[VariantSummary]  # those asked for
-    note: str  # why the device is not this machine's
+class _OnOneDevice(Record):
+    overview: Overview = field(repr=False)
+    note: str | None  # why the device is not this machine's
     other_devices: list[str]
-    tries: Sequence[NotedTry] = ()  # those whose notes a search found
+
+    problem = computed[str](lambda self: self.overview.problem.name)
+    ranking_by = computed[str](lambda self: self.overview.problem.ranking_by)
+    device = computed[str](lambda self: self.overview.device)
 
 
 @dataclass(frozen=True)
-class VariantDetail:
-    history: History
-    entry: VariantSummary
+class History(_OnOneDevice):
+    variants: list[VariantSummary]  # those asked for
+    tries: list[NotedTry]  # those whose notes a search found
+
+    floors = computed[Mapping[str, Headroom]](lambda self: self.overview.floors)
+    recent = computed[list[str]](lambda self: self.overview.recent)
+    copies = computed[list[Copies]](lambda self: self.overview.copies)
+
+    @computed
+    def score(self) -> Latency | None:
+        return Latency.of(figure) if (figure := self.overview.score) else None
+
+    @computed
+    def holders(self) -> dict[str, Best]:
+        bests = self.overview.bests.items()
+        return {shape: Best.of(best, best.rows[0].variant, best.version or None) for shape, best in bests}
+
+
+@dataclass(frozen=True)
+class VariantHistory(VariantSummary, _OnOneDevice):
+    header: Mapping[str, str]
+    docstring: str
     children: list[str]
+    diff: str | None  # from its base
     versions: list[Version]
-    failures: list[list[Row]]
-    diff: list[str] | None  # from its base
-    wrong_codes: set[str]
+    failures: list[FailureKind]
+    wrong_codes: set[str] = field(repr=False)
 
 
 def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
@@ -74,10 +96,10 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
             text = f"{entry.searchable}\n{with_plain_units(former.get(entry.name, ''))}"
             return all(word in text for word in words)
 
-        entries = list(filter(matches, found.entries))
-        found = replace(found, entries=entries, tries=_noted_tries(found.overview, words))
+        entries = list(filter(matches, found.variants))
+        found = replace(found, variants=entries, tries=_noted_tries(found.overview, words))
     if csv:
-        write_output(csv, figures_csv(found.overview, found.entries))
+        write_output(csv, figures_csv(found.overview, found.variants))
     return found
 
 
@@ -95,12 +117,12 @@ def _noted_tries(found: Overview, words: list[str]) -> list[NotedTry]:
     ]
 
 
-def detail(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> VariantDetail:
+def detail(project: Project, wanted: str, filters: Filters, csv: Path | None = None) -> VariantHistory:
     name, version = project.name_and_version(wanted)
     if name not in project.archive.names:
         project.variant(wanted)  # says why, if the file is no variant
     found = read_history(project, filters, name)
-    entry = next((entry for entry in found.entries if entry.name == name), None)
+    entry = next((entry for entry in found.variants if entry.name == name), None)
     if entry is None:
         raise UserError(f"{name} has no file, and no results for this device, these shapes and these dates")
     index = found.overview.index_of(name)
@@ -110,14 +132,25 @@ def detail(project: Project, wanted: str, filters: Filters, csv: Path | None = N
         entry = narrowed(found.overview, entry, version, index, rows)
     if csv:
         write_output(csv, trials_csv(found.overview, rows))
-    children = [other.name for other in found.entries if other.base == name]
+    children = [other.name for other in found.variants if other.base == name]
     shown = [
         one for one in versions(index, name, every_row) if not version or one.source == version.source_hash
     ]
     before = text_of(project.archive, entry.base) if entry.base else ""
     after = version.source if version else text_of(project.archive, name)
-    diff = unified_diff(before, after) if before and after else None
-    return VariantDetail(found, entry, children, shown, failure_groups(rows), diff, index.wrong_codes)
+    return VariantHistory(
+        found.overview,
+        found.note,
+        found.other_devices,
+        **{part.name: getattr(entry, part.name) for part in fields(entry)},
+        header=entry.notes.header.other,
+        docstring=entry.notes.docstring,
+        children=children,
+        diff=unified_diff(before, after) if before and after else None,
+        versions=shown,
+        failures=list(map(FailureKind.of, failure_groups(rows))),
+        wrong_codes=index.wrong_codes,
+    )
 
 
 def read_history(project: Project, filters: Filters, name: str | None = None) -> History:
@@ -147,7 +180,8 @@ def read_history(project: Project, filters: Filters, name: str | None = None) ->
     found = overview(archive, filters.period, device.name, shapes, notes, worked_on)
     bests = {shape: figure.rows for shape, figure in found.bests.items()}
     found = replace(found, floors=headroom(project.problem, floors_of(project, device.name, shapes), bests))
-    return History(found, found.entries, device.note, [one for one in with_data if one != device.name])
+    others = [other for other in with_data if other != device.name]
+    return History(found, device.note or None, others, found.entries, tries=[])
 
 
 def _meant_for(problem: Problem, own: list[Notes]) -> list[str]:

@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from harness.history.notes import Notes
 from harness.variants.constants import constants_of
@@ -13,26 +13,29 @@ from harness.variants.variant import Variant
 _VERSION = 1  # of how a step is worked out
 
 
-class ChangedConstant(NamedTuple):
+@dataclass(frozen=True)
+class ChangedConstant:
     name: str
     old: str
     new: str
 
 
-class Edit(NamedTuple):
-    added: int  # lines
-    removed: int
+@dataclass(frozen=True)
+class Edit:
+    lines_added: int
+    lines_removed: int
     constants: list[ChangedConstant] | None  # None unless the rest of the code is the same
 
     def describe(self, most: int) -> str:
         if self.constants is None:
-            return f"+{self.added} -{self.removed} lines"
+            return f"+{self.lines_added} -{self.lines_removed} lines"
         named = list(dict.fromkeys(f"{one.name} {one.old} → {one.new}" for one in self.constants))
         rest = f" and {len(named) - most} more" if len(named) > most else ""
         return ", ".join(named[:most]) + rest or "the same code"
 
 
-class Copies(NamedTuple):
+@dataclass(frozen=True)
+class Copies:
     """They read as one variant with knobs."""
 
     original: str
@@ -63,7 +66,7 @@ def edits_from_bases(
             saved = memo.put(key, _edit(before, after, old.pattern == new.pattern))
         if saved:
             added, removed, constants = saved
-            edits[name] = Edit(added, removed, constants and list(map(ChangedConstant._make, constants)))
+            edits[name] = Edit(added, removed, constants and [ChangedConstant(*row) for row in constants])
     memo.save()
     return edits
 
@@ -78,23 +81,25 @@ def groups_of_copies(steps: Iterable[tuple[str, str | None, Edit | None]]) -> li
             for one in edit.constants:
                 group.knobs.setdefault(one.name, []).extend((one.old, one.new))
     found = [
-        one._replace(
-            knobs={knob: sorted(set(values), key=natural_order) for knob, values in one.knobs.items()}
+        replace(
+            group, knobs={knob: sorted(set(seen), key=natural_order) for knob, seen in group.knobs.items()}
         )
-        for name, one in groups.items()
-        if name == one.original
+        for name, group in groups.items()
+        if name == group.original
     ]
     return sorted(found, key=lambda group: -len(group.copies))
 
 
-def unified_diff(before: str, after: str) -> list[str]:
-    return list(difflib.unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm=""))[2:]
+def unified_diff(before: str, after: str) -> str:
+    lines = difflib.unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm="")
+    return "\n".join(list(lines)[2:])
 
 
-def _edit(before: Variant, after: Variant, is_copy: bool) -> Edit:
+def _edit(before: Variant, after: Variant, is_copy: bool) -> tuple[int, int, object]:
+    """The fields of an `Edit`, as they are kept."""
     old, new = Counter(before.source.split("\n")), Counter(after.source.split("\n"))
     constants = None
     if is_copy:
         pairs = zip(constants_of(before.normalised), constants_of(after.normalised), strict=False)
-        constants = [ChangedConstant(b.name, a.text, b.text) for a, b in pairs if a.text != b.text]
-    return Edit((new - old).total(), (old - new).total(), constants)
+        constants = [(b.name, a.text, b.text) for a, b in pairs if a.text != b.text]
+    return (new - old).total(), (old - new).total(), constants

@@ -18,7 +18,7 @@ from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
 from harness.kernelbot.rules import client_directives
 from harness.project import Project
-from harness.public import computed
+from harness.public import Record, computed
 from harness.records import canonical_json
 from harness.results.rows import UNLINKED, Row
 from harness.variants.variant import Variant
@@ -31,7 +31,7 @@ class NothingToKeepError(UserError):
 
 
 @dataclass(frozen=True)
-class TakenReport:
+class TakenReport(Record):
     path: Path
     line: int
     outcome: Literal["added", "linked", "present"]

@@ -13,8 +13,10 @@ from harness.floors.stored import (
     stored_work,
     work_key,
 )
+from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Candidate, Job, Shape
+from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import Target, TargetLost
 
 Note = Callable[[str], None]
@@ -24,6 +26,13 @@ def measure_floors(project: Project, target: Target, shapes: Sequence[Shape], no
     """Does nothing if they are known, or if this has failed before. A CPU has no floors."""
     if target.device.kind in ("cuda", "rocm"):
         measure_missing(project, target, shapes, note, retry=False)
+
+
+def find_floors(project: Project, shapes: str | None, note: Callable[[str], None]) -> None:
+    """Counts the work that is not known on this machine, and measures its card if it has one."""
+    chosen = select_shapes(project.problem, shapes)
+    with open_target(project, TargetOptions(), note) as target:
+        measure_missing(project, target, chosen, note, retry=True)
 
 
 def measure_missing(

@@ -205,8 +205,8 @@ def with_slow_checks(
     return [
         *diagnostics,
         *(
-            Diagnostic("assembled", f"the whole file fails on {one.case}: {one.status}: {one.message}")
-            for one in failures
+            Diagnostic("assembled", f"the whole file fails on {case.shape}: {case.status}: {case.message}")
+            for case in failures
         ),
         *cardless_diagnostics(upload, submission.parts, results),
     ], results

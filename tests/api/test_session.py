@@ -5,9 +5,12 @@ import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Mapping
+from functools import partial
 from unittest import mock
 
 import pytest
+import saved_logs
 from fake_target import with_knobs
 from toy import REPOSITORY, SETTINGS, python_kernel
 
@@ -129,3 +132,39 @@ def test_a_bad_argument_is_named_before_anything_runs(toy, kernelbot, session, c
     with pytest.raises(harness.UserError, match=r"`\w+` must be"):
         call(session)
     assert not kernelbot.requests and not (toy.root / "results").exists()
+
+
+def as_attributes(record, document):
+    """The document again, read from the record's attributes."""
+    if isinstance(document, dict):
+        read = record.__getitem__ if isinstance(record, Mapping) else partial(getattr, record)
+        return {key: as_attributes(read(key), part) for key, part in document.items()}
+    if isinstance(document, list):
+        return [as_attributes(*pair) for pair in zip(record, document, strict=True)]
+    return str(record) if isinstance(document, str) else record
+
+
+@pytest.mark.parametrize(
+    ("call", "keys"),
+    [
+        (lambda session, folder: session.history(), "holders base_inferred lines_added generation others"),
+        (lambda session, folder: session.history("wide"), "ranking_by technique today count"),
+        (
+            lambda session, folder: session.assemble("H100", folder / "out.py", verify=False),
+            "version evidence",
+        ),
+        (lambda session, folder: session.import_(folder / "log.txt", gpu="H100"), "rows_added run rows"),
+    ],
+    ids=["history", "history of a variant", "assemble", "import"],
+)
+def test_a_record_has_shows_and_compares_the_keys_of_its_json(toy, fake, session, call, keys):
+    toy.add("plain", with_knobs(A="1, 2"))
+    toy.add("wide", with_knobs("# Base: plain", A="1, 2", B="1, 2"))
+    fake.outcome = lambda job: "crash" if job.candidate.config.get("B") == 2 else 10.0
+    session.tune(sampler="grid")
+    (toy.folder / "log.txt").write_text(saved_logs.rows())
+    call(session, toy.folder)  # an import is news only once
+    record = call(session, toy.folder)
+    assert as_attributes(record, record.to_json()) == record.to_json()
+    assert set(keys.split()) <= set(re.findall(r"(\w+)=", repr(record)))
+    assert record == call(session, toy.folder) != session.history("plain")

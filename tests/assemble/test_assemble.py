@@ -172,7 +172,7 @@ def test_shapes_that_look_alike_get_the_best_score_among_what_ran_on_all(toy: To
     add(toy, "v1")
     measure(toy, "v1", 1, 1.0, {"TILE": 4})
     assert answers(toy, "H100", 1024) == [("v1", 1)]
-    assert "has not been verified on S2" in assemble(toy.project(), "H100").origins[0].reason
+    assert "has not been verified on S2" in assemble(toy.project(), "H100").origins[0].passed_over.reason
     for shape, tile, us in ((2, 4, 900.0), (1, 2, 10.0), (2, 2, 10.0), (1, 1, 900.0), (2, 1, 1.0)):
         measure(toy, "v1", shape, us, {"TILE": tile})
     assert answers(toy, "H100", 1024) == [("v1", 2)]
@@ -333,7 +333,7 @@ def test_the_shipped_kernels_pass_the_judges_rules(gpu: str, tmp_path: Path, mon
     monkeypatch.setenv("HARNESS_CACHE", str(tmp_path))
     assembly = assemble(Project.open(REPOSITORY, "amd-mxfp4-mm"), gpu)
     assert all(origin.result.variant.requirements.compiles_for_gpu for origin in assembly.origins)
-    assert "v001_torch" in [one.variant.name for one in assembly.fallbacks] and not assembly.unserved_tests
+    assert "v001_torch" in [choice.variant for choice in assembly.fallbacks] and not assembly.unserved_tests
     assert not re.search(r"(?i)stream|\bexec\(", assembly.source)
     guard = [sys.executable, "-m", "kernelguard", "--api-mode"]
     said = subprocess.run(guard, input=assembly.source, capture_output=True, text=True, cwd=tmp_path).stdout

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.assemble import AssembleResult
+from harness.assemble.saving import AssembleResult
 from harness.cli.arguments import add_limit_arguments
 from harness.cli.context import session_of
 from harness.cli.output import Output, counted, knobs, latency, versioned
@@ -29,17 +29,17 @@ def run(args: Namespace, output: Output) -> int:
 def _show(output: Output, result: AssembleResult, path: Path) -> None:
     rows = [
         (
-            *(name, latency(one.latency_us), latency(one.assembled_us), one.evidence),
-            *(versioned(one.variant, one.version), knobs(one.config)),
+            *(name, latency(choice.latency_us), latency(choice.assembled_us), choice.evidence),
+            *(versioned(choice.variant, choice.version), knobs(choice.config)),
         )
-        for name, one in result.shapes.items()
+        for name, choice in result.shapes.items()
     ]
     rows += [
-        ("other", "", "", "", versioned(one.variant, one.version), knobs(one.config))
-        for one in result.fallbacks
+        ("other", "", "", "", versioned(choice.variant, choice.version), knobs(choice.config))
+        for choice in result.fallbacks
     ]
     output.table(("shape", ">alone", ">assembled", "evidence", "variant", "knobs"), rows)
-    lines = counted(result.detail.source.count("\n"), "line")
+    lines = counted(result.source.count("\n"), "line")
     output.line(f"Wrote {path} for {result.device}: {lines}.")
     for failure in result.failures:
         output.line(f"\n{failure.case}: {failure.status}: {failure.message}")

@@ -4,12 +4,12 @@ import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.api.history import HistoryResult, VariantHistory, find_floors
 from harness.cli.arguments import add_filter_arguments, filters_of
 from harness.cli.context import session_of
 from harness.cli.history_text import show_detail, show_history
 from harness.cli.output import Output
 from harness.errors import UserError
+from harness.history.reading import History, VariantHistory
 from harness.project import Project
 
 
@@ -44,22 +44,21 @@ def _run(args: Namespace, output: Output) -> int:
         raise UserError("--diff shows the edits of one variant; name it")
     session, filters = session_of(args), {**filters_of(args), "csv": args.csv}
     if args.floors:
+        from harness.search.floors import find_floors
+
         project = Project.open(args.workspace, args.problem, args.default_workspace)
         find_floors(project, ",".join(args.shape) if args.shape else None, output.note)
-    result: HistoryResult | VariantHistory
-    result = (
-        session.history(args.variant, **filters)
-        if args.variant
-        else session.history(search=args.search, **filters)
-    )
+    result = session.history(args.variant or None, search=args.search, **filters)
     if result.note:
         output.note(result.note)
-    if output.as_json:
-        output.json(result.to_json())
-    elif isinstance(result, VariantHistory):
-        show_detail(output, result.detail, args.diff)
-    else:
-        show_history(output, result.detail, args.search, args.all)
+    output.result(result, _show, args)
     if args.csv:
         output.note(f"wrote {args.csv}", "dim")
     return 0
+
+
+def _show(output: Output, result: History | VariantHistory, args: Namespace) -> None:
+    if isinstance(result, VariantHistory):
+        show_detail(output, result, args.diff)
+    else:
+        show_history(output, result, args.search, args.all)

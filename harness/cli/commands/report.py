@@ -7,6 +7,7 @@ from harness.cli.arguments import add_filter_arguments, filters_of
 from harness.cli.context import session_of
 from harness.cli.output import Output, counted
 from harness.cli.progress import Progress
+from harness.history.report.page import ReportResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,8 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     result = session_of(args, Progress(output)).report(args.output, **filters_of(args))
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        output.line(f"Wrote {args.output}: {counted(result.variants, 'variant')} on {result.device}")
+    output.result(result, _show, args.output)
     return 0
+
+
+def _show(output: Output, result: ReportResult, path: Path) -> None:
+    output.line(f"Wrote {path}: {counted(result.variants, 'variant')} on {result.device}")

@@ -66,7 +66,8 @@ def packed_details(overview: Overview) -> str:
     for entry in map(entries.__getitem__, archive.registry.sparingly(entries)):
         before = text_of(archive, entry.base) if entry.base else ""
         after = before and text_of(archive, entry.name)
-        failures = (f"{one.number} × {one.status}: {one.message}" for one in entry.failures[:_MOST_FAILURES])
+        kinds = entry.failure_counts[:_MOST_FAILURES]
+        failures = (f"{kind.number} × {kind.status}: {kind.message}" for kind in kinds)
         bests = ((shape.name, strongest(entry.figures[shape.name])) for shape in overview.shapes)
         constants = entry.edit.constants if entry.edit else None
         texts = {
@@ -78,7 +79,7 @@ def packed_details(overview: Overview) -> str:
                 f"{name}: {settings(one.config)}" for name, one in bests if one and one.config
             ),
             "failures": "\n".join(_cut(text, 1_000) for text in failures),
-            "diff": "\n".join(unified_diff(before, after)) if after else "",
+            "diff": unified_diff(before, after) if after else "",
         }
         details.append({key: _cut(text, _LONGEST_TEXT) for key, text in texts.items() if text})
     longest = _LONGEST_TEXT

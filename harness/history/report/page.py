@@ -1,6 +1,7 @@
 """Filling the page's template. The page holds plotly.js and its data, and asks the network for nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,12 @@ from plotly.offline import get_plotlyjs
 from harness.files import write_output
 from harness.floors.headroom import summary
 from harness.history.overview import Overview
-from harness.history.reading import Filters, History, read_history
+from harness.history.reading import Filters, read_history
 from harness.history.report import of_lineage, of_searches, of_variants
 from harness.history.report.chart import Chart, microseconds, settings
 from harness.history.trends import FEWEST_TRIALS
 from harness.project import Project
+from harness.public import Record
 
 
 class View(NamedTuple):
@@ -81,8 +83,17 @@ def _packaged(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def write_report(project: Project, filters: Filters, path: Path) -> History:
-    """Returns what the page shows."""
+@dataclass(frozen=True)
+class ReportResult(Record):
+    output: Path
+    device: str
+    other_devices: list[str]
+    variants: int
+
+
+def write_report(project: Project, filters: Filters, path: Path, note: Callable[[str], None]) -> ReportResult:
     found = read_history(project, filters)
     write_output(path, page(found.overview, found.other_devices))
-    return found
+    if found.note:
+        note(found.note)
+    return ReportResult(path.absolute(), found.device, found.other_devices, len(found.variants))

@@ -1,0 +1,58 @@
+"""What `assemble` does: it saves the assembled file, and verifies it if it can."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.assemble.assembly import Choice, ShapeChoice, assemble
+from harness.assemble.validation import FailedCase, Validation, validate
+from harness.project import Project
+from harness.public import Record
+from harness.targets.recorder import Observer
+from harness.targets.table import TargetOptions
+
+
+@dataclass(frozen=True)
+class AssembleResult(Record):
+    output: Path
+    device: str
+    shapes: dict[str, ShapeChoice]
+    fallbacks: list[Choice]
+    build_s: float
+    warnings: list[str]
+    untested: list[str]
+    verified: bool | None
+    not_verified_because: str | None
+    failures: list[FailedCase]
+    source: str = field(repr=False)
+
+
+def assemble_file(
+    project: Project, gpu: str | None, output: Path, options: TargetOptions | None, observer: Observer
+) -> AssembleResult:
+    """Without `options`, the file is not run."""
+    assembly = assemble(project, gpu)
+    assembly.save(output)
+    for warning in assembly.warnings:
+        observer.note(f"warning: {warning}")
+    unasked = Validation(skipped="--no-verify was given")
+    validation = validate(project, assembly, options, observer) if options else unasked
+    failures = validation.failures + [
+        FailedCase(test, "not_served", f"no variant serves {test}, so the judge will fail the file")
+        for test in assembly.unserved_tests
+    ]
+    return AssembleResult(
+        output=output.absolute(),
+        device=assembly.destination.device.name,
+        shapes={
+            choice.shape.name: replace(choice, assembled_us=validation.latencies_us.get(choice.shape.name))
+            for choice in assembly.origins
+        },
+        fallbacks=assembly.fallbacks,
+        build_s=assembly.build_s,
+        warnings=assembly.warnings,
+        untested=assembly.untested,
+        verified=None if validation.skipped else not failures,
+        not_verified_because=validation.skipped or None,
+        failures=failures,
+        source=assembly.source,
+    )
