@@ -9,11 +9,12 @@ import re
 import symtable
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from harness.errors import UserError
 from harness.newer_syntax import in_older_syntax
@@ -60,25 +61,86 @@ class Edit(NamedTuple):
     text: str
 
 
-def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+class Inlining(NamedTuple):
+    """An edit whose text is another's, line for line."""
+
+    start: int
+    end: int
+    text: str
+    original: "SourceText"
+
+
+class Place(NamedTuple):
+    path: Path
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path.name}:{self.line}"
+
+
+Edits = Sequence[Edit | Inlining]
+
+
+def apply_edits(text: str, edits: Iterable[Edit | Inlining]) -> str:
     """The edits must not overlap. Insertions at one place keep their order."""
     pieces, position = [], 0
-    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+    for edit in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [text[position : edit.start], edit.text]
         position = edit.end
     return "".join([*pieces, text[position:]])
 
 
-class PythonText:
+class SourceText:
+    """A file's text, or what edits have made of it. It knows where each of its lines was written."""
+
+    def __init__(self, text: str, path: Path, edited_from: "tuple[SourceText, Edits] | None" = None) -> None:
+        self.text, self.path, self._edited_from = text, path, edited_from
+
+    def edited(self, edits: Edits) -> Self:
+        return type(self)(apply_edits(self.text, edits), self.path, (self, edits)) if edits else self
+
+    def place(self, line: int) -> Place:
+        """A line that several pieces share belongs to the first that is not blank."""
+        if not self._edited_from:
+            return Place(self.path, line)
+        (before, edits), line = self._edited_from, min(line, len(self._lines))
+        position = self.offset(line) + len(self._lines[line - 1]) - len(self._lines[line - 1].lstrip())
+        for edit in sorted(edits, key=lambda edit: edit[:2]):
+            if position < edit.start:
+                break
+            if position >= edit.start + len(edit.text):
+                position += edit.end - edit.start - len(edit.text)
+                continue
+            inner = edit.text.count("\n", 0, position - edit.start) + 1
+            if isinstance(edit, Inlining) and any(edit.original._lines[inner - 1 :]):
+                return edit.original.place(inner)
+            position = edit.start
+            break
+        return before.place(bisect(before._line_starts, position))
+
+    def offset(self, line: int, utf8_column: int = 0) -> int:
+        text = self._lines[line - 1]
+        column = utf8_column if text.isascii() else len(text.encode()[:utf8_column].decode(errors="ignore"))
+        return self._line_starts[line - 1] + column
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self._lines)]
+
+
+class PythonText(SourceText):
     """A valid module whose nodes can be located in its text.
 
     Parsing is most of the cost of listing a folder, and variants are mostly copies of one another.
     So text is checked in top-level blocks, each once, and a tree is built only when asked for.
     """
 
-    def __init__(self, text: str, path: Path) -> None:
-        self.text, self.path = text, path
-        self._edited_from: tuple[str, list[Edit]] | None = None
+    def __init__(self, text: str, path: Path, edited_from: tuple[SourceText, Edits] | None = None) -> None:
+        super().__init__(text, path, edited_from)
         self.blocks = _BLOCK_START.split(text)
         with warnings.catch_warnings(action="ignore"):
             valid = all(map(_is_valid, self.blocks))
@@ -90,28 +152,9 @@ class PythonText:
     def tree(self) -> ast.Module:
         return self._parse(ast.parse)
 
-    def edited(self, edits: list[Edit]) -> "PythonText":
-        """The module after the edits. Its errors still give the lines of this text."""
-        if not edits:
-            return self
-        module = PythonText(apply_edits(self.text, edits), self.path)
-        module._edited_from = self.text, sorted(edits)
-        return module
-
-    def error(self, cause: str, node: ast.AST) -> UserError:
-        line = getattr(node, "lineno", None)
-        if line and self._edited_from:
-            (original, edits), position = self._edited_from, self.offset(line)
-            for edit in edits:
-                if edit.start < position:
-                    position = max(position - len(edit.text) + edit.end - edit.start, edit.start)
-            line = original.count("\n", 0, position) + 1
-        return UserError(cause, self.path, line)
-
-    def offset(self, line: int, utf8_column: int = 0) -> int:
-        text = self._lines[line - 1]
-        column = utf8_column if text.isascii() else len(text.encode()[:utf8_column].decode(errors="ignore"))
-        return self._line_starts[line - 1] + column
+    def error(self, cause: str, at: ast.AST | SyntaxError) -> UserError:
+        line = getattr(at, "lineno", None)
+        return UserError(cause, *self.place(line)) if line else UserError(cause, self.path)
 
     def replace(self, node: ast.expr | ast.stmt, text: str) -> Edit:
         assert node.end_lineno is not None and node.end_col_offset is not None
@@ -134,14 +177,6 @@ class PythonText:
                 calls.setdefault(node.func.end_lineno or node.lineno, []).append(node)
         return calls
 
-    @cached_property
-    def _lines(self) -> list[str]:
-        return self.text.split("\n")
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self._lines)]
-
     def _parse(self, parser: Callable[[str], _Parsed]) -> _Parsed:
         try:
             with warnings.catch_warnings(action="ignore"):  # such as invalid escapes in a user's strings
@@ -152,7 +187,7 @@ class PythonText:
                         raise
                 return parser(in_older_syntax(self.text))
         except SyntaxError as error:
-            raise UserError(f"is not valid Python: {error.msg}", self.path, error.lineno) from None
+            raise self.error(f"is not valid Python: {error.msg}", error) from None
         except ValueError as error:
             raise UserError(f"is not valid Python: {error}", self.path) from None
         except (RecursionError, MemoryError):

@@ -22,7 +22,7 @@ from harness.search.trying import Attempt, Request, ShapeAttempt, try_edit
 from harness.submit.checks import quick_checks
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
-from harness.toolchains.source_places import Lines, culprit, source_lines
+from harness.variants.source_map import SourceMap
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class TryResult(Record):
 def try_file(project: Project, request: Request, held: HeldTarget, observer: Observer) -> TryResult:
     variant, problem = project.variant(request.variant), project.problem
     upload = Upload(problem.leaderboard, "", "leaderboard", variant.text, variant.path.name)
-    places = source_lines([variant])  # now, since the user may go on editing
+    source_map = SourceMap.of(variant.text, [variant])  # now, since the user may go on editing
     with ThreadPoolExecutor(1) as thread, _alone(project, observer):
         # KernelGuard takes a second, and needs no device.
         diagnostics = thread.submit(quick_checks, project, upload, [variant], dry_run=True)
@@ -111,7 +111,7 @@ def try_file(project: Project, request: Request, held: HeldTarget, observer: Obs
         version=variant.source_hash,
         note=request.note or None,
         tried_before=earlier and _earlier_try(earlier),
-        failure=failed and _failure(failed, places),
+        failure=failed and _failure(failed, source_map),
         objections=[found for found in diagnostics.result() if found.blocks],
         shapes={
             one.shape.name: _shape(one, gaps.get(one.shape.name), bool(failed)) for one in attempt.shapes
@@ -139,8 +139,8 @@ def _earlier_try(row: Row) -> EarlierTry:
     return EarlierTry(row.variant, row.details.get("source"), row.time, row.details.get("note"))
 
 
-def _failure(row: Row, places: Lines) -> Failure:
-    file, line = culprit(row.message, places) or (None, None)
+def _failure(row: Row, source_map: SourceMap) -> Failure:
+    file, line = source_map.culprit(row.message) or (None, None)
     return Failure(row.shape, row.status, row.knobs, row.message, file, line)
 
 

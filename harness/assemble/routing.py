@@ -180,5 +180,6 @@ def routes(branches: Sequence[Branch], sections: Sequence[Section]) -> list[Rout
         shapes = [part.shape.name for part in section.parts if part.shape]
         label = shapes[0].lower() if shapes else "other" + f"_{number}" * (section is not sections[-1])
         title = f"{', '.join(shapes) or 'other inputs'}: {caption(section.variant, {})}"
+        title += f" ({section.variant.source_hash})"  # by which a line is traced to its variant
         found |= dict.fromkeys(section.parts, (label, section.source, section.variant.path, title))
     return [Route(branch.condition, *found[branch.part], branch.remark) for branch in branches]

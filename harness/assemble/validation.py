@@ -15,6 +15,7 @@ from harness.results.verdict import paired
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import Target
+from harness.variants.source_map import SourceMap
 
 _SECONDS_PER_JOB = 1.5
 _MOST_ROUNDS = 10
@@ -75,7 +76,8 @@ def validate(project: Project, assembly: Assembly, options: TargetOptions, obser
             if not _matches_its_figure(origin, done[origin.shape.name], target):
                 observer.begin("racing the whole file against its part", origin.shape)
                 failures += _race(origin, done[origin.shape.name].job, target, latencies_us)
-    return Validation(latencies_us, failures)
+    translated = SourceMap.of(assembly.source, assembly.parts).translated
+    return Validation(latencies_us, [replace(case, message=translated(case.message)) for case in failures])
 
 
 def _matches_its_figure(origin: ShapeChoice, whole: Measurement, target: Target) -> bool:

@@ -21,8 +21,8 @@ from harness.targets import emulated
 from harness.targets.held import HeldTarget
 from harness.targets.table import open_target
 from harness.targets.target import Target
-from harness.toolchains.source_places import with_places
 from harness.variants.settings import read_config
+from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
 
@@ -117,14 +117,15 @@ def _checked(
     measured: Measurement, others: list[Measurement], variant: Variant, device: Device
 ) -> CheckedCase:
     job, extra = measured.job, measured.extra
+    translated = SourceMap.of(job.candidate.source, [variant]).translated
     return CheckedCase(
         case=job.shape.name,
         args=job.shape.args,
         config=job.candidate.config,
         status=emulated.status_of(measured) if device.kind == emulated.EMULATE else measured.status,
-        message=with_places(measured.message, [variant]),
+        message=translated(measured.message),
         kernels=list(emulated.kernels(measured)),
-        notes=[with_places(note, [variant]) for note in emulated.notes(measured, others)],
+        notes=[translated(note) for note in emulated.notes(measured, others)],
         stood_in=list(extra.get("stood_in", ())),
         printed=extra.get("printed", ""),
     )

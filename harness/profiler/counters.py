@@ -1,5 +1,6 @@
 """Making kernels, with their counters and hottest lines, of the launches in an ncu report."""
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -8,8 +9,8 @@ from pathlib import PurePath
 from typing import Any
 
 from harness.profiler.extract import STALL
-from harness.profiler.places import Places
 from harness.profiler.records import Counters, Kernel, Line
+from harness.variants.source_map import SourceMap, lines_above
 
 _LIMITS = {"by_warps": "block size", "by_registers": "registers", "by_shared_mem": "shared memory"}
 # ncu can give NaN for any counter. Taken for 0, one of these would lead to wrong advice.
@@ -18,8 +19,7 @@ _NOT_WAITING = ("selected", "not_selected")
 _LINES_KEPT = 5  # of the hottest, and of the worst for each fault
 
 
-def kernel_of(launch: Mapping[str, Any], places: Places, submission: str) -> Kernel:
-    """`submission` is the file that ran. Triton's cache names it by a path that may be gone."""
+def kernel_of(launch: Mapping[str, Any], source_map: SourceMap) -> Kernel:
     lost = {key for key, value in launch["values"].items() if not math.isfinite(value)}
     values = defaultdict(float, {key: value for key, value in launch["values"].items() if key not in lost})
     has_counters = values["cycles"] and not lost & _TELL_THE_BOUND
@@ -36,13 +36,11 @@ def kernel_of(launch: Mapping[str, Any], places: Places, submission: str) -> Ker
         shared_bytes=int(values["static_shared"] + values["dynamic_shared"]),
         occupancy=values["occupancy"] / 100 or None,
         occupancy_limit=" and ".join(limits) if 0 < values["occupancy"] < 100 else None,
-        counters=_counters(launch, values, places, submission) if has_counters else None,
+        counters=_counters(launch, values, source_map) if has_counters else None,
     )
 
 
-def _counters(
-    launch: Mapping[str, Any], values: Mapping[str, float], places: Places, submission: str
-) -> Counters:
+def _counters(launch: Mapping[str, Any], values: Mapping[str, float], source_map: SourceMap) -> Counters:
     total: Counter[str] = Counter()
     for run in launch["runs"]:
         total.update(run["counts"])
@@ -65,25 +63,30 @@ def _counters(
         wavefronts=total["wavefronts"],
         excess_wavefronts=_excess(total, "wavefronts"),
         stalls={name: count / samples for name, count in _waiting(total)},
-        lines=_lines(launch, places, submission, samples),
+        lines=_lines(launch, source_map, samples),
     )
 
 
-def _lines(launch: Mapping[str, Any], places: Places, submission: str, samples: int) -> list[Line]:
-    texts = {file: text.split("\n") for file, text in launch["sources"].items()}
-    known: dict[tuple[str, int], Line | None] = {}
+def _lines(launch: Mapping[str, Any], source_map: SourceMap, samples: int) -> list[Line]:
+    above, whole = lines_above(source_map.source), dict(enumerate(source_map.source.split("\n"), 1))
+    texts = {file: dict(enumerate(text.split("\n"), 1)) for file, text in launch["sources"].items()}
+
+    @functools.cache
+    def own_line(file: str, number: int) -> Line | None:
+        compiled, exact = texts.get(file, {}), None
+        if (module := PurePath(file).name.removesuffix(".py")) in above:  # Triton's: the path may be gone
+            compiled, number = whole, above[module] + number
+            exact = source_map.place(number)
+        places = [exact] if exact else source_map.recognise(compiled, number)
+        return Line(*source_map.shown(places[0])) if places else None
+
     by_line: dict[Line, Counter[str]] = defaultdict(Counter)
     latest = None
     for run in launch["runs"]:
         if not run["place"] or not run["place"][1]:
             continue
-        file, number = place = tuple(run["place"])
-        if place not in known:
-            is_submission = PurePath(file).name == "submission.py"
-            known[place] = places.find(
-                submission.split("\n") if is_submission else texts.get(file, []), number
-            )
-        if line := known[place]:
+        file, number = run["place"]
+        if line := own_line(file, number):
             latest = line
         elif latest:  # a report does not say where a library's function was called
             line = replace(latest, inlined=PurePath(file).name)

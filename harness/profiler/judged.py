@@ -1,22 +1,20 @@
 """A profile from the judge, through the same summary as one that is taken here."""
 
-import contextlib
 import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.errors import UserError
 from harness.floors.floor import floor_of
 from harness.kernelbot import profiles
 from harness.kernelbot.client import Upload
 from harness.kernelbot.log import match_shape
 from harness.profiler.advice import advised
-from harness.profiler.places import Places
-from harness.profiler.profiling import NO_COUNTERS, counted, lacking, places_of
+from harness.profiler.profiling import NO_COUNTERS, counted, lacking
 from harness.profiler.records import Kernel, Profile
 from harness.project import Project
+from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
 _TIME = re.compile(r"(\d+\.\d+)(us|ms|s)")
@@ -32,13 +30,13 @@ def summarise(
     profile = Profile([], floor=floor_of(project, upload.gpu, shape) if shape else None)
     profile = lacking(profile, "No time of the whole call, and no gaps: the judge sends neither.")
     if report := sent.report:
-        places = Places({upload.file_name: upload.source})
-        with contextlib.suppress(UserError):  # a file may have been moved while the judge worked
-            places = places_of(project, parts) if parts else places
+        source_map = SourceMap.of(upload.source, parts, project.workspace.root)
+        if not source_map.files:  # they may have been moved while the judge worked
+            source_map = SourceMap(upload.source, {Path(upload.file_name): upload.source.split("\n")})
         with tempfile.TemporaryDirectory() as folder:
             suffix, content = report
             (path := Path(folder, f"report{suffix}")).write_bytes(content)
-            profile = counted(profile, path, places, upload.source)
+            profile = counted(profile, path, source_map)
     else:
         profile = lacking(profile, f"{NO_COUNTERS}the judge sent no report of ncu's.")
     profile = replace(profile, kernels=profile.kernels or _kernels_in(sent.table))

@@ -9,13 +9,12 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from harness.files import read_text, write_atomically
+from harness.files import write_atomically
 from harness.floors.floor import floor_of
 from harness.machine import default_jobs
 from harness.profiler.advice import advised
 from harness.profiler.counters import kernel_of
 from harness.profiler.ncu import MOST_LAUNCHES, REPORTS, NcuRun, NoCounters, read_report, ready_ncu
-from harness.profiler.places import Places
 from harness.profiler.records import Profile
 from harness.profiler.timeline import traced, with_counters
 from harness.project import Project
@@ -24,9 +23,9 @@ from harness.search.floors import measure_floors
 from harness.targets.recorder import Observer
 from harness.targets.table import TARGETS, TargetOptions
 from harness.targets.target import Target
-from harness.toolchains.source_places import with_places
 from harness.toolchains.torch_api.sources import names_torch_in_cpp
-from harness.variants.variant import Variant, source_files
+from harness.variants.source_map import SourceMap
+from harness.variants.variant import Variant
 from harness.worker.messages import Setup
 
 SUMMARY = "profile.json"
@@ -67,29 +66,24 @@ def profile_all(
             )
         for index, (variant, job) in enumerate(plan):
             measured, report, profile, folder = measurements[index], reports.get(index), None, None
+            source_map = SourceMap.of(job.candidate.source, [variant], project.workspace.root)
             if index in passed:
-                places, floor = places_of(project, [variant]), floor_of(project, device.name, job.shape)
-                profile = replace(traced(measured, device.arch, places), floor=floor)
-                profile = advised(_completed(profile, report, places, job.candidate.source))
+                floor = floor_of(project, device.name, job.shape)
+                profile = replace(traced(measured, device.arch, source_map), floor=floor)
+                profile = advised(_completed(profile, report, source_map))
                 folder = _keep(project, device.name, job, profile, report)
-            outcome = measured.status, with_places(measured.message, [variant])
+            outcome = measured.status, source_map.translated(measured.message)
             found.append(ProfiledVariant(variant.label, job.candidate.config, *outcome, profile, folder))
     return found
 
 
-def places_of(project: Project, variants: Sequence[Variant]) -> Places:
-    root, paths = project.workspace.root, source_files(variants)
-    names = (path.relative_to(root) if path.is_relative_to(root) else path for path in paths)
-    return Places({str(name): read_text(path) for name, path in zip(names, paths, strict=True)})
-
-
-def counted(profile: Profile, report: Path, places: Places, submission: str) -> Profile:
+def counted(profile: Profile, report: Path, source_map: SourceMap) -> Profile:
     """With what an ncu report adds, or else with why it adds nothing."""
     try:
         launches = read_report(report)
     except NoCounters as error:
         return lacking(profile, f"{NO_COUNTERS}{error}")
-    kernels = [kernel_of(launch, places, submission) for launch in launches]
+    kernels = [kernel_of(launch, source_map) for launch in launches]
     sms = profile.multiprocessors or next((one["values"].get("multiprocessors") for one in launches), None)
     profile = with_counters(replace(profile, multiprocessors=sms), kernels)
     if without := sum(one.kind == "kernel" and not one.counters for one in profile.kernels):
@@ -109,7 +103,7 @@ def lacking(profile: Profile, what: str) -> Profile:
     return replace(profile, missing=[*profile.missing, what])
 
 
-def _completed(profile: Profile, report: Path | NoCounters | None, places: Places, source: str) -> Profile:
+def _completed(profile: Profile, report: Path | NoCounters | None, source_map: SourceMap) -> Profile:
     if report is None:
         return lacking(
             profile, "On the CPU, only torch's operators are seen, and not Python or your own C++."
@@ -119,7 +113,7 @@ def _completed(profile: Profile, report: Path | NoCounters | None, places: Place
     if isinstance(report, NoCounters):
         profile = lacking(profile, f"{NO_COUNTERS}{report}")
     else:
-        profile = counted(profile, report, places, source)
+        profile = counted(profile, report, source_map)
     if (longest := profile.longest) and not longest.counters and longest.stack_bytes is None:
         cause = "without counters, they are known only for Triton, and for CUDA if cuobjdump is found"
         profile = lacking(profile, f"No spills for {longest.short_name}: {cause}.")

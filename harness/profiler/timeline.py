@@ -4,25 +4,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.profiler.places import Places
-from harness.profiler.records import Kernel, Profile, Wait
+from harness.profiler.records import Kernel, Line, Profile, Wait
 from harness.records import Measurement
 from harness.toolchains.cuda.resources import MULTIPROCESSORS, occupancy
+from harness.variants.source_map import SourceMap
 
 _LONGER_FLUSH = "It took a longer flush than the judge's to hide the launch, so the host may count there."
 
 
-def traced(measured: Measurement, arch: str, places: Places) -> Profile:
+def traced(measured: Measurement, arch: str, source_map: SourceMap) -> Profile:
     extra, kernels, end = measured.extra, [], 0.0
     for step in extra["trace"]["steps"]:
         kernel = Kernel(**step, gap_us=round(max(step["start_us"] - end, 0), 3))
         kernels.append(_with_occupancy(kernel, arch))
         end = max(end, step["start_us"] + step["duration_us"])
     waits = []
-    for one in extra["trace"]["waits"]:
-        names = one["call"], one["operator"].rpartition("::")[2], "synchronize"
-        lines = next(filter(None, (places.calling(name) for name in names if name)), [])
-        waits.append(Wait(one["call"], one["operator"], lines))
+    for wait in extra["trace"]["waits"]:
+        names = wait["call"], wait["operator"].rpartition("::")[2], "synchronize"
+        places = next(filter(None, (source_map.calling(name) for name in names if name)), [])
+        waits.append(Wait(wait["call"], wait["operator"], [Line(*source_map.shown(at)) for at in places]))
     timing = measured.latency_us, measured.protocol, bool(extra.get("launch_counted"))
     missing = [_LONGER_FLUSH] if extra.get("launch_may_count") else []
     return Profile(kernels, *timing, waits, extra.get("multiprocessors"), missing=missing)

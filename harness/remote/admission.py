@@ -6,7 +6,7 @@ from harness.records import Candidate, Device, Shape
 from harness.remote.batching import Admission
 from harness.submit.checks import quick_checks
 from harness.submit.without_card import applies, check_without_card
-from harness.toolchains.source_places import with_places
+from harness.variants.source_map import SourceMap
 
 # These are about a file's header and its board, which the upload as a whole answers for.
 _RULES_OF_THE_UPLOAD = ("directive", "name", "gpu", "deadline", "leaderboard")
@@ -24,7 +24,7 @@ def admit_candidate(project: Project, device: Device, candidate: Candidate, shap
     if not applies(device.name, candidate.source):
         return Admission("admit")
     (result,) = check_without_card(project, candidate, [shape], device.name)
-    message = with_places(result.message, [variant])
+    message = SourceMap.of(candidate.source, [variant]).translated(result.message)
     if result.failed:
         return Admission("reject", f"it fails without the card: {result.status}: {message}")
     if result.spilling:

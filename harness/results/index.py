@@ -14,6 +14,7 @@ from harness.results.retirements import Retirements
 from harness.results.rows import Row, build_row, code_columns, microseconds
 from harness.results.store import Store
 from harness.variants.registry import Registry
+from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
 _SOURCE = re.compile(r'"source": "(\w+)"')  # far quicker than parsing each row's JSON
@@ -156,11 +157,12 @@ class ResultsIndex:
 
     def record(self, measurement: Measurement, target: str, device: Device) -> Row:
         job, candidate = measurement.job, measurement.job.candidate
-        variant = self.registry.get(candidate.label)
+        variant, message = self.registry.get(candidate.label), measurement.message
         origin: dict[str, Any] = {}
         if variant:
             origin = {"source": self.store.keep_source(variant.source)}
             origin["edits"] = variant.edits(job.shape, candidate.config)
+            message = message and SourceMap.of(candidate.source, [variant]).translated(message)
         if job.tests and "tests" not in measurement.extra:  # screening says which of them it ran
             origin["tests"] = [test.args for test in job.tests]
         if job.round is not None:
@@ -181,7 +183,7 @@ class ResultsIndex:
             latency_us=measurement.latency_us,
             samples_us=measurement.samples_us,
             build_s=round(measurement.build_s, 3),
-            message=measurement.message,
+            message=message,
             extra={**measurement.extra, **origin},
         )
         return self.add([row])[0]

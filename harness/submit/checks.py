@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness.assemble.sections import recorded_build_s
 from harness.assemble.validation import validate
-from harness.files import read_text
 from harness.kernelbot.board import Board, listed_board, remembered_board
 from harness.kernelbot.client import Upload
 from harness.kernelbot.faults import JudgeError, UnreachableError
@@ -27,7 +26,8 @@ from harness.submit.submission import Submission
 from harness.submit.without_card import CardlessResult, applies, cardless_diagnostics, check_upload
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions
-from harness.variants.variant import Variant, source_files
+from harness.variants.source_map import SourceMap
+from harness.variants.variant import Variant
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def _of_text(subject: _Subject) -> list[Diagnostic]:
     )
     if not any(one.rule in ("size", "syntax") for one in found):
         found += guard_diagnostics(upload.source, upload.mode != "test", kernelguard_version(problem))
-    texts = _lines_of(subject.parts) if any(one.line for one in found) else {}
-    return [_traced(one, upload, texts) for one in found]
+    source_map = SourceMap.of(upload.source, subject.parts)
+    return [_traced(diagnostic, upload, source_map) for diagnostic in found]
 
 
 def _of_parts(subject: _Subject) -> Iterator[Diagnostic]:
@@ -103,26 +103,13 @@ def _of_needs(project: Project, variant: Variant, gpu: str) -> Iterator[Diagnost
         yield Diagnostic("gpu", cause, file=variant.path, blocks=bool(variant.header.get("requires")))
 
 
-def _lines_of(parts: Sequence[Variant]) -> dict[Path, list[str]]:
-    """The stripped lines of every file that went into them."""
-    return {path: [line.strip() for line in read_text(path).split("\n")] for path in source_files(parts)}
-
-
-def _traced(diagnostic: Diagnostic, upload: Upload, texts: dict[Path, list[str]]) -> Diagnostic:
+def _traced(diagnostic: Diagnostic, upload: Upload, source_map: SourceMap) -> Diagnostic:
     """The upload has other files inlined, so its lines are not those that the user can edit."""
-    if diagnostic.line:
-        lines = [line.strip() for line in upload.source.split("\n")[: diagnostic.line]]
-        wanted = lines[-1]
-        places = [
-            (path, n) for path, text in texts.items() for n, line in enumerate(text, 1) if line == wanted
-        ]
-        if places and wanted:
-            path, line = places[min(lines.count(wanted), len(places)) - 1]
-            return replace(diagnostic, file=path, line=line)
-        if texts:
-            diagnostic = replace(
-                diagnostic, message=f"{diagnostic.message} (a line of the file as it is uploaded)"
-            )
+    if diagnostic.line and (place := source_map.place(diagnostic.line)):
+        return replace(diagnostic, file=place.path, line=place.line)
+    if diagnostic.line and source_map.files:
+        message = f"{diagnostic.message} (a line of the file as it is uploaded)"
+        diagnostic = replace(diagnostic, message=message)
     return replace(diagnostic, file=Path(upload.file_name))
 
 

@@ -19,7 +19,7 @@ from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.build import build_folder
 from harness.toolchains.gfx950.toolchain import find_clang
 from harness.toolchains.libraries import equivalents_file
-from harness.toolchains.source_places import with_places
+from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
 _HAS_KERNELS = re.compile(r"__global__|triton\.jit|gluon\.jit|^\s*(?:from|import) aiter", re.MULTILINE)
@@ -107,11 +107,12 @@ def cardless_diagnostics(
 ) -> Iterator[Diagnostic]:
     if results and "__builtin_amdgcn" in upload.source and "PYTORCH_ROCM_ARCH" not in upload.source:
         yield Diagnostic("architecture", _EVERY_CARD, blocks=False)
+    translated = SourceMap.of(upload.source, parts).translated
     alike: dict[tuple[str, str], list[str]] = {}
     for result in results:
         alike.setdefault((result.status, result.message), []).append(result.case)
     for (status, message), names in alike.items():
-        on, cause = ", ".join(names), with_places(message, parts)
+        on, cause = ", ".join(names), translated(message)
         if status in UNCHECKED:
             done = (
                 "compiled, but the answer could not be checked" if status == "compiled" else "could not check"
@@ -123,7 +124,7 @@ def cardless_diagnostics(
             )
     messages = {result.message for result in results}
     for note in dict.fromkeys(note for result in results for note in result.notes if note not in messages):
-        yield Diagnostic("emulation", with_places(note, parts), blocks=False)
+        yield Diagnostic("emulation", translated(note), blocks=False)
     if spilling := sorted({kernel for result in results for kernel in result.spilling}):
         yield Diagnostic("spills", f"registers spill to memory in {', '.join(spilling)}", blocks=False)
 

@@ -1,14 +1,13 @@
 """Recording what comes back from a target, and telling whoever is watching."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness.errors import UserError
 from harness.records import Job, Shape
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 from harness.targets.target import Target
-from harness.toolchains.source_places import with_places
 
 
 class Observer:
@@ -42,8 +41,6 @@ class Recorder:
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
         for measurement in self.target.evaluate(jobs):
-            if variant := measurement.message and self.index.registry.get(measurement.job.candidate.label):
-                measurement = replace(measurement, message=with_places(measurement.message, [variant]))
             row = self.index.record(measurement, self.target.name, self.target.device)
             self.observer.measured(row)
             yield measurement.job, row

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from harness.source_text import Edit, PythonText, apply_edits, skeleton, statements_within
+from harness.source_text import Edit, Inlining, PythonText, SourceText, skeleton, statements_within
 from harness.variants.scopes import binds, global_nodes, import_origins, imported_name, rename_globals
 from harness.variants.sources import Sources
 
@@ -107,7 +107,7 @@ def flatten(path: Path, sources: Sources) -> PythonText:
         if unit is not main:
             _choose_names(unit, [other for other in units.values() if other is not unit])
     _refuse_clashing_imports(list(units.values()))
-    flat = PythonText(_paste(main, set(), is_main=True), path)
+    flat = _paste(main, set(), is_main=True)
     opening = sorted({ast.unparse(node) for unit in units.values() for node in futures(unit.module)})
     if not opening:
         return flat
@@ -187,35 +187,42 @@ def _refuse_clashing_imports(units: list[_Unit]) -> None:
                     raise unit.module.error(cause, nodes[0])
 
 
-def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> str:
+def _paste(unit: _Unit, pasted: set[_Unit], is_main: bool = False) -> PythonText:
     module = unit.module
     dropped: list[ast.stmt] = list(futures(module))
     if not is_main:
         dropped += [node for node in module.tree.body if _is_docstring(node) or is_main_guard(node)]
-    edits = [removal(module, node) for node in dropped]
+    edits: list[Edit | Inlining] = [_removal(module, node) for node in dropped]
     inner = rename_globals(module, unit.renames)
     for top, statement, sibling in unit.imports:
         if top in dropped:
             continue
         if sibling not in pasted:
             pasted.add(sibling)
-            start, name = module.offset(_first_line(top)), sibling.module.path.name
-            text = _paste(sibling, pasted).strip("\n")
-            edits.append(Edit(start, start, f"\n# ---- {name} ----\n{text}\n# ---- end of {name} ----\n"))
+            start = module.offset(_first_line(top))
+            text = _labelled(_paste(sibling, pasted))
+            edits.append(Inlining(start, start, text.text, text))
         pairs = unit.taken_from(statement, sibling)
         pairs = [(unit.renames.get(here, here), sibling.renames.get(there, there)) for here, there in pairs]
         aliases = "; ".join(f"{here} = {there}" for here, there in pairs if here != there)
         if aliases or statement is not top:
             edits.append(module.replace(statement, aliases or "pass"))
         else:
-            edits.append(removal(module, statement))
+            edits.append(_removal(module, statement))
         if isinstance(statement, ast.Import):
             inner += _unqualify(unit, top, statement.names[0], sibling)
     kept = [edit for edit in set(inner) if not any(outer.start <= edit.start < outer.end for outer in edits)]
-    return apply_edits(module.text, edits + kept)
+    return module.edited([*edits, *kept])
 
 
-def removal(module: PythonText, node: ast.stmt) -> Edit:
+def _labelled(module: SourceText) -> SourceText:
+    text, name = module.text, module.path.name
+    start = len(text) - len(text.lstrip("\n"))
+    closing = Edit(start + len(text.strip("\n")), len(text), f"\n# ---- end of {name} ----\n")
+    return module.edited([Edit(0, start, f"\n# ---- {name} ----\n"), closing])
+
+
+def _removal(module: PythonText, node: ast.stmt) -> Edit:
     edit = module.replace(node, "")
     return edit._replace(text="pass") if re.compile(r"[ \t]*;").match(module.text, edit.end) else edit
 

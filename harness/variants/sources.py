@@ -3,14 +3,23 @@ the text files that they read or `#include`."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import MAX_TEXT_BYTES, line_at, read_text
 from harness.records import digest
-from harness.source_text import C_TOKEN, Edit, PythonText, apply_edits, embedded_c, string_prefix
+from harness.source_text import (
+    C_TOKEN,
+    Edit,
+    Inlining,
+    PythonText,
+    SourceText,
+    apply_edits,
+    embedded_c,
+    string_prefix,
+)
 from harness.variants.additions import SLICE
 from harness.variants.file_reads import file_reads
 from harness.variants.knobs import Knob, Language, find_knobs
@@ -29,6 +38,7 @@ _DIRECTIVE = re.compile(
     re.MULTILINE,
 )
 _GUARD = re.compile(r"\s*+#\s*+ifndef\s++(\w++)\s++#\s*+define\s++\1\b")
+_Edits = Iterator[Edit | Inlining]
 _parsed = lru_cache(16)(PythonText)  # a folder's variants share their `_modules`
 
 
@@ -53,7 +63,7 @@ class Sources:
     def module(self, path: Path) -> PythonText:
         """A Python file with every file that it reads or includes written into it."""
         module = _parsed(self.marked(path, "python"), path)
-        return module.edited(self._embedded_includes(module) + self._file_reads(module))
+        return module.edited([*self._embedded_includes(module), *self._file_reads(module)])
 
     def marked(self, path: Path, language: Language | None) -> str:
         """The file's text, with placeholders. Without a language it is data, and has no knobs."""
@@ -72,8 +82,7 @@ class Sources:
             self._marked[path] = apply_edits(text, edits.values())
         return self._marked[path]
 
-    def _file_reads(self, module: PythonText) -> list[Edit]:
-        edits = []
+    def _file_reads(self, module: PythonText) -> _Edits:
         for read in file_reads(module):
             path, is_c = read.path, read.path.suffix in C_SUFFIXES
             if not self.exists(path):
@@ -83,55 +92,52 @@ class Sources:
                     )
                     raise module.error(cause, read.node)
                 continue  # perhaps a file that it writes for itself
-            text = (
-                self._with_includes(self.marked(path, "c"), path, {path}) if is_c else self.marked(path, None)
-            )
-            self._count(text, module.path)
+            file = SourceText(self.marked(path, "c" if is_c else None), path)
+            file = file.edited([*self._includes_in(file.text, path, {path})] if is_c else [])
+            self._count(file.text, module.path)
             self.reads.setdefault(module.path, []).append(path)
-            edits += [module.replace(read.node, _string_literal(text)), *read.tidying]
-        return edits
+            yield Inlining(*module.replace(read.node, _string_literal(file.text)), file)
+            yield from read.tidying
 
-    def _embedded_includes(self, module: PythonText) -> list[Edit]:
-        edits = []
+    def _embedded_includes(self, module: PythonText) -> _Edits:
         for string in embedded_c(module.text) if _MAY_INCLUDE.search(module.text) else ():
-            body = self._with_includes(string["body"], module.path, set(), _escaper(string, module.path))
-            if body != string["body"]:
-                edits.append(Edit(*string.span("body"), body))
-        return edits
+            offset = string.start("body")
+            for edit in self._includes_in(string["body"], module.path, set()):
+                text = edit.text and _escaped(edit.text, string, module.path)
+                yield edit._replace(start=offset + edit.start, end=offset + edit.end, text=text)
 
-    def _with_includes(
-        self, text: str, path: Path, done: set[Path], escape: Callable[[str], str] = str, guards: int = 0
-    ) -> str:
+    def _includes_in(self, text: str, path: Path, done: set[Path], guards: int = 0) -> _Edits:
         """`done` holds the headers that need no second copy: open ones, and once-only ones."""
-        edits, depth = [], 0
+        depth = 0
         for directive in _DIRECTIVE.finditer(text) if _MAY_INCLUDE.search(text) else ():
             depth += bool(directive["opens"]) - bool(directive["closes"])
             if not directive["name"]:
                 continue
             header = Path(os.path.normpath(path.parent / directive["name"]))
             if header in done:
-                edits.append(Edit(*directive.span(), ""))
+                yield Edit(*directive.span(), "")
             elif self.exists(header):  # or else it is the compiler's to find
                 # What is included under an `#if` may be skipped, and needed again later.
                 body = self._header(header, done if depth <= guards else set(done), path)
-                edits.append(Edit(*directive.span(), escape(body)))
-        return apply_edits(text, edits)
+                yield Inlining(*directive.span(), body.text, body)
 
-    def _header(self, header: Path, done: set[Path], includer: Path) -> str:
-        text = self.marked(header, "c").rstrip("\n")
+    def _header(self, path: Path, done: set[Path], includer: Path) -> SourceText:
+        header = SourceText(self.marked(path, "c").rstrip("\n"), path)
         self._includes += 1
-        self._count(text, includer)
-        if once := next((found for found in _DIRECTIVE.finditer(text) if found["once"]), None):
-            place = Path(os.path.relpath(header, next(iter(self._marked)).parent)).as_posix()
-            guard = re.sub(r"\W", "_", f"INCLUDED_{header.name}_{digest(place)[:6]}", flags=re.ASCII).upper()
-            rest = text[: once.start()] + text[once.end() :]
-            text = f"#ifndef {guard}\n#define {guard}\n{rest.lstrip()}\n#endif  // {guard}"
-        guarded = _is_guarded(text)
-        done.add(header)
-        text = self._with_includes(text, header, done, guards=guarded)
+        self._count(header.text, includer)
+        if once := next((found for found in _DIRECTIVE.finditer(header.text) if found["once"]), None):
+            place = Path(os.path.relpath(path, next(iter(self._marked)).parent)).as_posix()
+            guard = re.sub(r"\W", "_", f"INCLUDED_{path.name}_{digest(place)[:6]}", flags=re.ASCII).upper()
+            header = header.edited([Edit(*once.span(), "")])
+            end = len(header.text)
+            opening = Edit(0, end - len(header.text.lstrip()), f"#ifndef {guard}\n#define {guard}\n")
+            header = header.edited([opening, Edit(end, end, f"\n#endif  // {guard}")])
+        guarded = _is_guarded(header.text)
+        done.add(path)
+        header = header.edited([*self._includes_in(header.text, path, done, guards=guarded)])
         if not guarded:
-            done.remove(header)
-        return text
+            done.remove(path)
+        return header
 
     def _count(self, inlined: str, includer: Path) -> None:
         self._inlined_size += len(inlined)
@@ -169,19 +175,15 @@ def _string_literal(text: str) -> str:
     return '"""' + text.replace("\\", "\\\\").replace('"', '\\"') + '"""'
 
 
-def _escaper(string: re.Match[str], path: Path) -> Callable[[str], str]:
-    """How to write a header's text inside this Python string."""
+def _escaped(text: str, string: re.Match[str], path: Path) -> str:
+    """A header's text, as it is written inside this Python string."""
     prefix, quote = string_prefix(string), string["quote"]
-
-    def escape(text: str) -> str:
-        if "r" not in prefix:
-            text = text.replace("\\", "\\\\")
-            if len(quote) == 1:
-                text = text.replace("\n", "\\n")
-            text = text.replace(quote, "".join("\\" + mark for mark in quote))
-        elif len(quote) == 1 or quote in text:
-            cause = "this string's quotes cannot hold the header it includes; move its source to a file"
-            raise UserError(cause, path, line_at(string.string, string.start()))
-        return text.replace("{", "{{").replace("}", "}}") if "f" in prefix else text
-
-    return escape
+    if "r" not in prefix:
+        text = text.replace("\\", "\\\\")
+        if len(quote) == 1:
+            text = text.replace("\n", "\\n")
+        text = text.replace(quote, "".join("\\" + mark for mark in quote))
+    elif len(quote) == 1 or quote in text:
+        cause = "this string's quotes cannot hold the header it includes; move its source to a file"
+        raise UserError(cause, path, line_at(string.string, string.start()))
+    return text.replace("{", "{{").replace("}", "}}") if "f" in prefix else text

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import linecache
 import os
 import re
 import sys
@@ -16,6 +17,7 @@ from typing import Any
 from harness.errors import UserError
 from harness.memory import chain, lack_of_memory
 from harness.records import Device, Job, Measurement, Status
+from harness.variants.source_map import lines_above
 from harness.worker.backend import open_backend, within_its_share
 from harness.worker.builds import Builds
 from harness.worker.cardless_check import check_without_card
@@ -222,10 +224,12 @@ class JobRunner:
         return "\n".join(parts)
 
     def _own_lines(self, error: BaseException) -> list[str]:
+        above = lines_above(self._job.candidate.source)
         return [
-            f"  line {frame.lineno} of the rendered file, in {frame.name}: {frame.line}"
-            for frame in traceback.extract_tb(error.__traceback__)
-            if is_own_file(frame.filename)
+            f"  line {above[module] + line} of the rendered file, in {frame.f_code.co_name}: "
+            + linecache.getline(frame.f_code.co_filename, line).strip()
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if is_own_file(frame.f_code.co_filename) and (module := frame.f_globals.get("__name__")) in above
         ][-20:]
 
 

@@ -14,8 +14,10 @@ from toy import REFERENCE, REPOSITORY, SETTINGS, TASK, Toy, cpp_kernel, python_k
 
 from harness.assemble.assembly import assemble
 from harness.assemble.signatures import find_dispatch
+from harness.kernelbot.client import Upload
 from harness.project import Project
 from harness.records import Config, Device, Job, Measurement, Status
+from harness.submit.checks import quick_checks
 
 pytestmark = pytest.mark.slow
 
@@ -305,6 +307,18 @@ def test_a_file_that_fails_as_a_whole_exits_1(toy: Toy) -> None:
     toy.add("v1", python_kernel("return 2 * x + y * (len(x) % 2 == 0)"))
     result = toy.run("assemble", "--gpu", "cpu", "--jobs", "1", "--output", str(toy.folder / "out.py"))
     assert result.status == 1 and "T1: wrong" in result.out
+
+
+def test_a_failure_and_a_check_of_the_whole_file_name_the_users_own_lines(toy: Toy) -> None:
+    toy.add("_pairs", "# a helper\n\ndef paired(x):\n    return x.view(2, -1).view(-1)  # no stream\n")
+    toy.add("v1", python_kernel("return 2 * paired(x) + y", "from _pairs import paired"))
+    result = toy.run(
+        "assemble", "--gpu", "cpu", "--jobs", "1", "--output", str(toy.folder / "o.py"), "--json"
+    )
+    assert "_pairs.py:4, in paired: return x.view" in result.json["failures"][0]["message"]
+    assembly = assemble(project := toy.project(), "cpu")
+    found = quick_checks(project, Upload("toy", "", "test", assembly.source), assembly.parts)
+    assert [(flaw.file.name, flaw.line) for flaw in found if flaw.line] == [("_pairs.py", 4)]
 
 
 def test_two_builds_of_one_template_keep_their_own_statics(toy: Toy) -> None:

@@ -10,9 +10,9 @@ import pytest
 
 from harness.profiler.counters import kernel_of
 from harness.profiler.extract import _OF_A_LAUNCH, STALL, _launch
-from harness.profiler.places import Places
 from harness.profiler.records import Kernel, Profile
 from harness.profiler.timeline import with_counters
+from harness.variants.source_map import SourceMap
 from harness.worker.trace import typical_call
 
 TRACES = json.loads((Path(__file__).with_name("saved") / "traces.json").read_text())
@@ -58,15 +58,26 @@ def test_short_names(name):
     assert Kernel(name, "kernel", 1).short_name == "gemm"
 
 
+def source_map(source, files):
+    return SourceMap(source, {Path(name): text.split("\n") for name, text in files.items()})
+
+
 def test_lines_survive_inlining_knobs_and_repeats():
     header, main = (
         "int twice(int x) {\n  sync();\n  return x * 2;\n}",
         "load(a);\nsync();\nstep<4>(a);\nsync();",
     )
-    places = Places({"v.py": f'import torch\nSOURCE = f"""\n{main}\n"""', "twice.cuh": header})
+    files = source_map("", {"v.py": f'import torch\nSOURCE = f"""\n{main}\n"""', "twice.cuh": header})
     compiled = f"#line 2\n{header}\n{main.replace('4', '16')}\nreturn elsewhere;".split("\n")
-    found = [places.find(compiled, number) for number in (3, 7, 8, 9, 10, 99)]
-    assert [one and one.place for one in found] == ["twice.cuh:2", "v.py:4", "v.py:5", "v.py:6", None, None]
+    found = [files.recognise(dict(enumerate(compiled, 1)), number) for number in (3, 7, 8, 9, 10, 99)]
+    assert [" ".join(map(str, places)) for places in found] == [
+        "twice.cuh:2",
+        "v.py:4",
+        "v.py:5",
+        "v.py:6",
+        "",
+        "",
+    ]
 
 
 def test_triton_lines_need_no_file_and_a_librarys_go_to_the_line_before():
@@ -74,7 +85,7 @@ def test_triton_lines_need_no_file_and_a_librarys_go_to_the_line_before():
     runs = [(["/gone/submission.py", 2], 1), (["/triton/standard.py", 200], 3)]
     runs = [{"place": place, "counts": {f"{STALL}wait": count}} for place, count in runs]
     launch = {"name": "kernel", "sm_limit": "", "values": {"cycles": 9}, "runs": runs, "sources": {}}
-    lines = kernel_of(launch, Places({"v.py": f"# one more line\n{source}"}), source).counters.lines
+    lines = kernel_of(launch, source_map(source, {"v.py": f"# one more line\n{source}"})).counters.lines
     assert [(one.place, one.share) for one in lines] == [
         ("v.py:3 or near it, in standard.py", 0.75),
         ("v.py:3", 0.25),
@@ -85,7 +96,7 @@ def test_triton_lines_need_no_file_and_a_librarys_go_to_the_line_before():
 def test_a_counter_that_is_nan_is_left_out_and_never_read_as_idle(counter):
     values = dict.fromkeys(_OF_A_LAUNCH, 50) | {counter: math.nan}
     launch = {"name": "kernel", "sm_limit": "", "values": values, "runs": [], "sources": {}}
-    kernel = kernel_of(launch, Places({}), "")
+    kernel = kernel_of(launch, source_map("", {}))
     assert "nan" not in repr(kernel)
     assert kernel.counters is None or (kernel.counters.sm, kernel.counters.dram) == (0.5, 0.5)
     assert kernel.counters or counter != "tensor"

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from toy import REPOSITORY, cpp_kernel, finish, python_kernel
 
-from harness.toolchains.source_places import culprit, source_lines
+from harness.variants.source_map import SourceMap
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,8 @@ def test_the_line_is_found_in_a_file_that_is_inlined(toy, message, line):
     (source := toy.variants / "kernel.cu").write_text("// top\n  float a = z;\n  twice();\n  twice();\n")
     top = 'from pathlib import Path\nSOURCE = Path(__file__).with_suffix(".cu").read_text()'
     toy.add("kernel", python_kernel(top=top))
-    assert culprit(message, source_lines([toy.project().variant("kernel")])) == (line and (source, line))
+    variant = toy.project().variant("kernel")
+    assert SourceMap.of(variant.text, [variant]).culprit(message) == (line and (source, line))
 
 
 def test_watching_tries_each_save_and_outlives_a_broken_one(toy):

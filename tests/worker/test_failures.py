@@ -16,7 +16,7 @@ FAILING = {
         "runtime_error",
         ["ValueError: bad tile", "in custom_kernel", "tile 7"],
     ),
-    "raises_on_import": (python_kernel(top="1 / 0"), "runtime_error", ["ZeroDivisionError", "line 1 "]),
+    "raises_on_import": (python_kernel(top="1 / 0"), "runtime_error", ["ZeroDivisionError", "import.py:1,"]),
     "sys_exit": (python_kernel("raise SystemExit(0)"), "runtime_error", ["SystemExit"]),
     "aborts": (cpp_kernel("assert(n < 0);", "#include <assert.h>"), "crash", ["SIGABRT", "n < 0"]),
     "segfaults": (cpp_kernel("*(volatile int*)8 = 1;"), "crash", ["SIGSEGV", "custom_kernel"]),
