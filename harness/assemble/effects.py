@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from harness.assemble.extensions import BUILD_VARIABLES, build_hazards
-from harness.assemble.origins import Origins, is_third_party, package_of
+from harness.assemble.origins import Origins, package_of
 from harness.assemble.slices import Slices, changed_object, fingerprint
 from harness.source_text import PythonText
+from harness.variants.requirements import KERNEL_LANGUAGES, is_opaque_library, is_third_party
 
 Kind = Literal["process", "variable", "library", "file", "builds"]
 
-# They trace or compile the code that is given to them, and their calls set nothing.
-KERNEL_LANGUAGES = frozenset({"cutlass", "flydsl", "helion", "tilelang"})
 _SETTER = re.compile(
     r"_*(?:set|use|enable|disable|register|patch|config(?:ure)?|override|reset|install|preferred)(?:_\w+)?"
     r"|cache_clear|chdir|putenv|unsetenv|set(?:profile|trace|switchinterval|rlimit|dlopenflags)"
@@ -149,8 +148,7 @@ class _Reader:
         on_import = self._slices.on_import()
         for call in (node for node in nodes if isinstance(node, ast.Call)):
             origin = self.origins.of(call.func) or "torch"
-            is_opaque = is_third_party(package := package_of(origin)) and package not in KERNEL_LANGUAGES
-            if is_opaque and self._slices.statement_of[call] in on_import:
+            if is_opaque_library(package_of(origin)) and self._slices.statement_of[call] in on_import:
                 yield call, origin
 
     def value_of(self, node: ast.AST, target: str = "") -> str | None:

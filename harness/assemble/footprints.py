@@ -1,92 +1,87 @@
-"""Each part's footprint: by reading it, and by watching it import where it calls a library that is here."""
+"""Each part's footprint: what its run was seen to do, and what reading it finds on any other path.
 
-import ast
+A part that has never run here is imported and watched, if reading cannot tell and its libraries are here.
+"""
+
 import contextlib
 import importlib.util
 import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from harness.assemble.effects import Effect, Footprint, read_footprint, variable_effect
-from harness.assemble.origins import package_of
 from harness.assemble.writer import LOADER, TORCH_FLAGS
 from harness.machine import child_command
-from harness.records import Problem
+from harness.results.index import ResultsIndex
 from harness.source_text import PythonText
+from harness.variants.variant import Variant
 
 _LONGEST_S = 120
 
+Log = Sequence[Sequence[str]]  # as `worker.effects.EffectLog` writes it
+
 
 class Footprints:
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, index: ResultsIndex) -> None:
+        self._index = index
         self._known: dict[str, Footprint] = {}
 
-    def of(self, source: str, path: Path) -> Footprint:
+    def of(self, source: str, variant: Variant) -> Footprint:
         if source not in self._known:
             # In a part that was itself assembled, the loader changes nothing that another part could notice.
-            module = PythonText(source.replace(LOADER, "pass").replace(TORCH_FLAGS, "pass"), path)
-            read = read_footprint(module)
-            watched = self._watch(module, read)
-            guesses = read.guesses if watched is None or not watched["is_whole"] else frozenset()
-            effects = read.effects | guesses | (_unread(watched, read) if watched else set())
+            text = source.replace(LOADER, "pass").replace(TORCH_FLAGS, "pass")
+            read = read_footprint(PythonText(text, variant.path))
+            log, is_whole = self._stored_log(variant) or self._watch(text, read)
+            effects = {*read.effects, *_unread(log, read), *(() if is_whole else read.guesses)}
             self._known[source] = replace(read, effects=frozenset(effects))
         return self._known[source]
 
-    def _watch(self, module: PythonText, read: Footprint) -> dict[str, Any] | None:
+    def _stored_log(self, variant: Variant) -> tuple[Log, bool] | None:
+        rows = [row for row in self._index.of_variant(variant.name) if '"effects"' in row.extra]
+        logs = [row.details["effects"] for row in rows if variant.source_hash in row.extra]
+        return ([entry for log in logs for entry in log], True) if logs else None
+
+    def _watch(self, source: str, read: Footprint) -> tuple[Log, bool]:
+        """The log, and whether the import ran to its end."""
         packages = read.called_on_import
         if not packages or not all(
             name.isidentifier() and importlib.util.find_spec(name) for name in packages
         ):
-            return None
-        names = [
-            name
-            for node in module.statements()
-            if isinstance(node, ast.Import | ast.ImportFrom)
-            for name in (
-                [node.module or ""] if isinstance(node, ast.ImportFrom) else [one.name for one in node.names]
-            )
-            if package_of(name) in packages or name == "torch"
-        ]
+            return [], False
         # Without a GPU, so that no kernel disturbs a tuner that is timing on it.
         environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
         with (
             tempfile.TemporaryDirectory() as folder,
             contextlib.suppress(subprocess.SubprocessError, ValueError),
         ):
-            for name, text in {**self._problem.files, "submission.py": module.text}.items():
+            for name, text in {**self._index.problem.files, "submission.py": source}.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
-            command = child_command("harness.worker.import_watch", "submission.py", *dict.fromkeys(names))
             printed = subprocess.check_output(
-                command,
+                child_command("harness.worker.import_watch", "submission.py"),
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 timeout=_LONGEST_S,
             )
-            watched: dict[str, Any] = json.loads(printed.splitlines()[-1])
-            return watched
-        return None
+            watched = json.loads(printed.splitlines()[-1])
+            return watched["effects"], watched["is_whole"]
+        return [], False
 
 
-def _unread(watched: dict[str, Any], read: Footprint) -> set[Effect]:
-    """The effects that the reading has not found already, which it can tell to be the same in two parts."""
+def _unread(log: Log, read: Footprint) -> Iterator[Effect]:
+    """Not those that reading has found, since it can also tell that two parts do the same."""
     subjects, kinds = {effect.subject for effect in read.effects}, {effect.kind for effect in read.effects}
-    changed = [name for name in watched["changed"] if package_of(name) != "torch"]
-    effects = {
-        Effect("library", name, None, f"changes {name}")
-        for name in changed
-        if not any(subject.startswith(name) for subject in subjects)
-    }
-    for name in watched["variables"]:
-        effects |= {effect for effect in variable_effect(name, None) if effect.subject not in subjects}
-    if watched["settings"] and "process" not in kinds:
-        effects.add(Effect("process", "torch", None, "changes torch's settings"))
-    if watched["wrote"] and "file" not in kinds:
-        effects.add(Effect("file", "", None, "writes files"))
-    return effects
+    for kind, subject in log:
+        if kind == "variable":
+            yield from (effect for effect in variable_effect(subject, None) if effect.subject not in subjects)
+        elif kind == "library" and not any(known.startswith(subject) for known in subjects):
+            yield Effect("library", subject, None, f"changes {subject}")
+        elif kind == "process" and kind not in kinds and subject not in subjects:
+            yield Effect("process", subject, None, f"changes {subject}")
+        elif kind == "file" and kind not in kinds:
+            yield Effect("file", "", None, "writes files")

@@ -2,21 +2,16 @@
 
 import ast
 import builtins
-import sys
 
 from harness.source_text import PythonText
+from harness.variants.requirements import is_third_party
 from harness.variants.scopes import binds, global_nodes
 
-COMMON_LIBRARIES = frozenset({"torch", "triton", "numpy"})  # their calls give back fresh objects
 _PASSES = 3  # through the aliases, each of which may rest on another
 
 
 def package_of(origin: str) -> str:
     return origin.partition(".")[0].partition("[")[0].partition("(")[0]
-
-
-def is_third_party(package: str) -> bool:
-    return package not in COMMON_LIBRARIES and package not in sys.stdlib_module_names and package != "task"
 
 
 class Origins:

@@ -70,7 +70,7 @@ class Section:
 
 class Arranger:
     def __init__(self, index: ResultsIndex, is_for_judge: bool) -> None:
-        self._index, self._footprints = index, Footprints(index.problem)
+        self._index, self._footprints = index, Footprints(index)
         self._limit_s = import_limit_s() - _IMPORTING_TORCH_S if is_for_judge else float("inf")
         self._clash: Callable[..., str] = functools.cache(self._find_clash)
         self._build_s: Callable[[Variant], float] = functools.cache(
@@ -137,7 +137,7 @@ class Arranger:
     def _find_clash(
         self, text: str, variant: Variant, other_text: str, other: Variant, is_timed: bool
     ) -> str:
-        own, others = self._footprints.of(text, variant.path), self._footprints.of(other_text, other.path)
+        own, others = self._footprints.of(text, variant), self._footprints.of(other_text, other)
         if noticed := sorted(effect.words for effect in own.effects if others.notices(effect, is_timed)):
             whom = "its other configurations" if other is variant else other.label
             return f"{variant.label} {noticed[0]}, which would affect {whom}"

@@ -29,6 +29,9 @@ _INSTALL = {
     "nvcc": "nvcc; install the CUDA toolkit or point CUDA_HOME at it",
     "hipcc": "hipcc; install ROCm or point ROCM_HOME at it",
 }
+_COMMON_LIBRARIES = frozenset({"torch", "triton", "numpy", "task"})  # their calls give back fresh objects
+# They trace or compile the code that is given to them, and their calls set nothing.
+KERNEL_LANGUAGES = frozenset({"cutlass", "flydsl", "helion", "tilelang"})
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,15 @@ def find_requirements(
     modules = [name for name in modules if name not in provided]
     compiles = "load_inline" in skeleton(module)
     return Requirements(tuple(devices), tuple(modules), compiles, compiles and _has_gpu_code(code), siblings)
+
+
+def is_third_party(package: str) -> bool:
+    return package not in _COMMON_LIBRARIES and package not in sys.stdlib_module_names
+
+
+def is_opaque_library(package: str) -> bool:
+    """Whether a call into it may change anything."""
+    return is_third_party(package) and package not in KERNEL_LANGUAGES
 
 
 def _is_installed(module: str, device: Device) -> bool:

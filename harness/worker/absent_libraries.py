@@ -4,11 +4,12 @@ Whatever is taken from one is an `Absent`, unless the problem's equivalents.py h
 With a checkout of aiter, its Python is the real one, and only what it would build by hipcc is absent.
 """
 
+import contextlib
 import functools
 import importlib.util
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -18,6 +19,7 @@ from harness.toolchains.errors import NotEmulated
 from harness.toolchains.libraries import SETTING, find_aiter
 from harness.worker.equivalents import Equivalents
 from harness.worker.findings import Findings
+from harness.worker.hooks import run_within
 from harness.worker.pretend_gpu import CARDS
 from harness.worker.tensors import tensors
 
@@ -126,15 +128,12 @@ class AbsentLibraries:
         if package != "aiter" or name.startswith("aiter.jit") or not self._aiter:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         spec = PathFinder.find_spec(name, path or [str(self._aiter)])
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
+        return spec and run_within(spec, self._replacing)
 
-            def execute_and_replace(module: ModuleType) -> None:
-                execute(module)
-                vars(module).update(self._replacements(module))
-
-            spec.loader.exec_module = execute_and_replace  # type: ignore[method-assign]
-        return spec
+    @contextlib.contextmanager
+    def _replacing(self, module: ModuleType) -> Iterator[None]:
+        yield
+        vars(module).update(self._replacements(module))
 
     def create_module(self, spec: ModuleSpec) -> None:
         """The usual kind will do."""

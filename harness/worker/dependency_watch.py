@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -17,6 +17,7 @@ import torch
 from torch.utils import cpp_extension
 
 from harness.dependencies import fingerprint, of_variable
+from harness.worker.hooks import Event, listen, unheard
 from harness.worker.own_code import is_own_file
 
 _SYSTEM = ("/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/bin", "/lib", "/lib64", "/etc")
@@ -29,7 +30,6 @@ _QUOTED_NAME = re.compile(r"""["']([A-Z][A-Z0-9_]+)\\?["']""")
 _QUOTED_PATH = re.compile(r"""["'](/[^"'\\\n]{1,4000})\\?["']""")
 _READS_NATIVELY = re.compile(r"fopen|fstream|O_RDONLY|from_file|load_file|safe_open")
 _INCLUDE = re.compile(r"""#\s*include\s*\\?[<"]([^>"\\\n]+)""")
-_WRITES = os.O_WRONLY | os.O_RDWR
 _MOST_SCANNED_BYTES = 2**20
 
 OnDependency = Callable[[str, str | None], None]  # a name with its fingerprint, or with None to take it back
@@ -49,7 +49,7 @@ class DependencyWatch:
         self._only_named: dict[str, str] = {}
         self._imports: dict[str, list[str]] = {}
         self._listed_variables: set[str] = set()
-        self._is_busy = self._read_all_variables = False
+        self._read_all_variables = False
 
     def start(self, source: str) -> None:
         self._scan(source)
@@ -58,29 +58,28 @@ class DependencyWatch:
 
         class Environment(type(os.environ)):  # type: ignore[misc]
             def __getitem__(self, name: str) -> Any:
-                watch._quietly(watch._read_variable, name, sys._getframe(1))
+                watch._read_variable(name, sys._getframe(1))
                 return super().__getitem__(name)
 
             def __iter__(self) -> Any:
-                watch._quietly(watch._list_variables, sys._getframe(1))
+                watch._list_variables(sys._getframe(1))
                 return super().__iter__()
 
         os.environ.__class__ = Environment
-        sys.addaudithook(self._hear)
+        listen(self._hear)
 
     def stop_watching_variables(self) -> None:
         """Torch reads some as it launches, and watching them would add to a launch's time."""
         os.environ.__class__ = os._Environ
 
+    @unheard()
     def built_from(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._quietly(self._read_file, path)
+            self._read_file(path)
 
+    @unheard()
     def ran(self, command: Iterable[str], text: str = "") -> None:
         """For a compiler that gave no list of what it read: the headers that its `-I` folders would give."""
-        self._quietly(self._ran, command, text)
-
-    def _ran(self, command: Iterable[str], text: str = "") -> None:
         words, folders = iter(command), []
         for word in words:
             if word.startswith(("-I", "-isystem")):
@@ -96,9 +95,9 @@ class DependencyWatch:
                     self._read_file(os.path.join(folder, header))
             scanned += 1
 
+    @unheard()
     def finish(self) -> None:
         """Notes what can be known only once the variant has run."""
-        self._is_busy = True
         for name, folders in self._imports.items():
             if name not in sys.modules:  # the result may change when it appears
                 for folder in folders:
@@ -111,53 +110,32 @@ class DependencyWatch:
         for path, before in self._only_named.items():
             if fingerprint(path) != before:  # native code wrote it
                 self._report(path, None)
-        self._is_busy = False
 
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if event in _HANDLERS:
-            self._quietly(_HANDLERS[event], self, *args)
-
-    def _quietly(self, handler: Callable[..., None], *args: Any) -> None:
-        """Hashing a file opens it, which must not be heard in turn."""
-        if not self._is_busy:
-            self._is_busy = True
-            try:
-                handler(*args)
-            finally:
-                self._is_busy = False
-
-    def _opened(self, file: Any, _: Any = None, flags: int = 0) -> None:
-        if isinstance(file, str | bytes | os.PathLike) and self._is_outside(path := _absolute(file), flags):
-            if not flags & _WRITES:
-                if self._asked_for(path):
+    def _hear(self, event: Event) -> None:
+        kind, subject, _ = event
+        if kind in ("read", "load", "write", "append"):
+            path, writes = os.path.abspath(subject), kind in ("write", "append")
+            if self._is_outside(path, writes) and self._asked_for(path, event):
+                if writes:
+                    self._wrote(path, overwrites=kind == "write")
+                else:
                     self._only_named.pop(path, None)
                     self._read_file(path)
-            elif self._asked_for(path):
-                self._wrote(path, overwrites=not flags & os.O_APPEND)
+        elif kind in ("exec", "import", "run") and self._is_variants(next(event.callers(), None)):
+            if kind == "exec" and os.path.isfile(subject):
+                self._read_file(subject)
+            elif kind == "import" and "." not in subject:
+                self._imports[subject] = [
+                    path for path in sys.path if self._is_outside(os.path.abspath(path))
+                ]
+            elif kind == "run":
+                self._spawned([part for word in _split(subject) for part in _split(word)])
 
-    def _renamed(self, _: Any, target: Any, *__: Any) -> None:
-        self._opened(target, None, os.O_WRONLY)
-
-    def _executed(self, code: Any) -> None:
-        """A module's code, whether it came from its source or from its cached bytecode."""
-        is_module = getattr(code, "co_name", "") == "<module>" and os.path.isfile(code.co_filename)
-        if is_module and self._is_variants(next(_callers(), None)):
-            self._read_file(code.co_filename)
-
-    def _imported(self, name: str, file: str | None, folders: Any, *_: Any) -> None:
-        if file:  # a compiled module
-            self._opened(file)
-        elif "." not in name and self._is_variants(next(_callers(), None)):
-            self._imports[name] = [one for one in folders or () if self._is_outside(os.path.abspath(one))]
-
-    def _spawned(self, _: Any, command: Any, *__: Any) -> None:
-        if self._is_variants(next(_callers(), None)):
-            given = [command] if isinstance(command, str | bytes | os.PathLike) else command
-            words = [part for word in map(os.fsdecode, given) for part in _split(word)]
-            for flag, word in zip(["", *words], words, strict=False):
-                if flag == "-o" and self._is_outside(path := os.path.abspath(word)):
-                    self._wrote(path, overwrites=True)
-            self._ran(words[1:])
+    def _spawned(self, words: list[str]) -> None:
+        for flag, word in zip(["", *words], words, strict=False):
+            if flag == "-o" and self._is_outside(path := os.path.abspath(word)):
+                self._wrote(path, overwrites=True)
+        self.ran(words[1:])
 
     def _wrote(self, path: str, overwrites: bool) -> None:
         """What the variant writes comes from its code, and is no dependency."""
@@ -200,12 +178,13 @@ class DependencyWatch:
     def _list_variables(self, frame: FrameType) -> None:
         """Most differ between terminals, so of a copy of them all, only those that the code names count."""
         if self._is_variants(_outside_os(frame)):
-            self._read_all_variables, self._listed_variables = True, set(os.environ)
+            self._read_all_variables = True
+            self._listed_variables = set(os._Environ.__iter__(os.environ))
 
     def _read_variable(self, name: str, frame: FrameType) -> None:
         if name in self._listed_variables:
             self._listed_variables.remove(name)
-        elif self._is_variants(_outside_os(frame)) and os.environ.get(name) == self._environment.get(name):
+        elif self._is_variants(_outside_os(frame)) and _variable(name) == self._environment.get(name):
             self._note_variable(name)  # if the two differ, the variant has set it
 
     def _note_variable(self, name: str) -> None:
@@ -213,10 +192,10 @@ class DependencyWatch:
             self._seen.add(f"${name}")
             self._report(f"${name}", of_variable(name, self._environment.get(name)))
 
-    def _asked_for(self, path: str) -> bool:
+    def _asked_for(self, path: str, event: Event) -> bool:
         """Whether the variant opens it, or gave its name to the library that does."""
         callee = None
-        for frame in _callers():
+        for frame in event.callers():
             if self._is_variants(frame):
                 given = callee.f_locals.values() if callee else [path]
                 return any(isinstance(one, str | os.PathLike) and _absolute(one) == path for one in given)
@@ -227,30 +206,16 @@ class DependencyWatch:
         file = frame.f_code.co_filename if frame else ""
         return is_own_file(file) or file in self._seen
 
-    def _is_outside(self, path: str, flags: int = 0) -> bool:
+    def _is_outside(self, path: str, writes: bool = False) -> bool:
         """Writing counts among the installed packages too, since aiter keeps its settings there."""
-        excluded = _prefixes(_CHANGING) if flags & _WRITES else self._installed
+        excluded = _prefixes(_CHANGING) if writes else self._installed
         return not f"{path}/".startswith((*self._ours, *excluded)) and "/__pycache__" not in path
 
 
-_HANDLERS: dict[str, Callable[..., None]] = {
-    "open": DependencyWatch._opened,
-    "ctypes.dlopen": DependencyWatch._opened,
-    "os.rename": DependencyWatch._renamed,
-    "exec": DependencyWatch._executed,
-    "import": DependencyWatch._imported,
-    "subprocess.Popen": DependencyWatch._spawned,
-}
-
-
-def _callers() -> Iterator[FrameType]:
-    """Innermost first, without the standard library, which acts only for its callers."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        package = str(frame.f_globals.get("__name__", "")).partition(".")[0]
-        if package not in sys.stdlib_module_names and frame.f_globals is not globals():
-            yield frame
-        frame = frame.f_back
+def _variable(name: str) -> str | None:
+    """Read without being watched."""
+    value = os.environb.get(os.fsencode(name))
+    return None if value is None else os.fsdecode(value)
 
 
 def _outside_os(frame: FrameType | None) -> FrameType | None:

@@ -20,7 +20,9 @@ from typing import Any, TypeVar
 
 import torch
 
+from harness.worker.own_code import is_own_file
 from harness.worker.snapshot import WrongAnswer
+from harness.worker.torch_flags import TORCH_FLAGS
 from harness.worker.torch_settings import SETTINGS, Setting
 
 globals()["__builtins__"] = dict(vars(builtins))  # this module runs while a variant's patches are in force
@@ -202,6 +204,16 @@ class Isolation:
                     namespace.undo()
                     raise WrongAnswer(f"it replaced `{replaced[0]}` while it was being timed")
                 namespace.theirs = known
+
+    def changes(self) -> Iterator[str]:
+        """What the variant has changed, but for torch's flags, which an assembled file keeps apart."""
+        if any(self._settings[index] not in TORCH_FLAGS for index in self._their_values):
+            yield "torch's settings"
+        for namespace in self._patched:
+            for name, value in namespace.theirs.items():
+                # Torch patches itself too, as when its compiler is imported.
+                if is_own_file(getattr(getattr(value, "__code__", None), "co_filename", "")):
+                    yield f"{getattr(namespace.owner, '__name__', 'a table')}.{name}"
 
     def _apply(self) -> None:
         for index, value in self._their_values.items():

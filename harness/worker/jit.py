@@ -6,12 +6,12 @@ autotuners catch, and are noted, since a file that catches one goes on without t
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from harness.worker.hooks import ImportHook
 from harness.worker.own_code import is_own_frame
 
 # Where they start up, compile and use their disk caches, usually within a kernel's first call.
@@ -39,7 +39,7 @@ class JitWatch:
         self._built: set[Hashable] = set()
         for name in JIT_COMPILERS.keys() & sys.modules.keys():
             self._watch(sys.modules[name])
-        sys.meta_path.insert(0, self)
+        ImportHook(JIT_COMPILERS.__contains__, self._importing)
 
     @contextmanager
     def compiling(self, compiler: str, *names: Hashable) -> Iterator[None]:
@@ -71,20 +71,11 @@ class JitWatch:
                 error.add_note(CAUGHT)
                 raise error
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in JIT_COMPILERS else None
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_watch(module: ModuleType) -> None:
-                with self._building():
-                    execute(module)
-                self._watch(module)
-
-            spec.loader.exec_module = execute_and_watch  # type: ignore[method-assign]
-        return spec
+    @contextmanager
+    def _importing(self, module: ModuleType) -> Iterator[None]:
+        with self._building():
+            yield
+        self._watch(module)
 
     def _watch(self, module: ModuleType) -> None:
         for place in JIT_COMPILERS[module.__name__]:

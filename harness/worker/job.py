@@ -26,6 +26,7 @@ from harness.worker.compiler_cache import CompileError
 from harness.worker.confirm import confirm
 from harness.worker.dependency_watch import DependencyWatch
 from harness.worker.device_lock import Hold
+from harness.worker.effects import EffectLog
 from harness.worker.emulation import Emulation
 from harness.worker.floor import floor
 from harness.worker.isolation import Isolation
@@ -72,6 +73,7 @@ class JobRunner:
         self._lease = lease = DeviceLease(setup, send)
         self._folder = scratch / "candidate"
         self._folder.mkdir()
+        self._effects: EffectLog | None = None
         self._watch = DependencyWatch(
             lambda *found: send(Dependency(*found)), lease.claim_files, [scratch, setup.cache]
         )
@@ -100,6 +102,8 @@ class JobRunner:
             self._on_cpu or "launch_counted" in extra or trial.timing.clock == "host"
         ):
             extra["stand_in_timed"] = True
+        if self._effects and status == "ok":
+            extra["effects"] = self._effects.entries()
         if new_inputs := self._job.earlier.count(self._job.shape):
             extra["new_inputs"] = new_inputs
         if any(sign in message for sign in _DISK_FULL):
@@ -201,6 +205,8 @@ class JobRunner:
         redirects = self._job.stage == "check" and self._setup.device.kind == "cpu" and "cuda" in source
         isolation, red_zones = self._instruments.isolation, self._instruments.red_zones
         self._watch.start(source)
+        if self._job.stage == "confirm" and self._job.tests:  # once for each finalist, since it takes time
+            self._effects = EffectLog(source, isolation)
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._lease.building())
             stack.enter_context(isolation.inside())
@@ -211,6 +217,8 @@ class JobRunner:
             if red_zones:  # a workspace may be made here
                 stack.enter_context(red_zones.watching())
             isolation.call(spec.loader.exec_module, module)
+        if self._effects:
+            self._effects.end_import()
         kernel: Kernel = module.custom_kernel
         kernel = redirected()(kernel) if redirects else kernel
         return self._emulation.watched(kernel) if self._emulation else kernel

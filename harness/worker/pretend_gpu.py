@@ -9,10 +9,9 @@ from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from harness.toolchains.errors import NotEmulated
-from harness.worker.redirect import names_gpu
+from harness.worker.redirect import Elsewhere
 
 _GPU = torch.device("cuda", 0)
 _QUEUE = SimpleNamespace(cuda_stream=0, synchronize=lambda: None)
@@ -43,37 +42,25 @@ CARDS = {
 }
 
 
-class AsOnTheCard(TorchFunctionMode):
+class AsOnTheCard(Elsewhere):
     """`expose` hears of each tensor whose address is taken. What is asked of the GPU is made on `place`."""
 
     def __init__(self, expose: Callable[[Tensor], None], place: str = "cpu") -> None:
-        super().__init__()
-        self._expose, self._place = expose, place
+        super().__init__(place)
+        self._expose = expose
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if function in (Tensor.data_ptr, Tensor.untyped_storage):
             self._expose(args[0])
-        elif function is Tensor.cuda:
-            return args[0].to(self._place)
-        elif function is Tensor.pin_memory:
-            return args[0]
         elif function is Tensor.get_device:
             return _GPU.index
-        elif function is torch.device:
-            return function(*args, **kwargs or {})
         elif (attribute := getattr(function, "__self__", None)) is Tensor.device:
             return _GPU
         elif attribute is Tensor.is_cuda:
             return True
-        kwargs = {
-            name: self._placed(one, name) for name, one in (kwargs or {}).items() if name != "pin_memory"
-        }
-        return function(*map(self._placed, args), **kwargs)
-
-    def _placed(self, value: Any, name: str = "") -> Any:
-        return self._place if names_gpu(value) or (name == "device" and isinstance(value, int)) else value
+        return super().__torch_function__(function, types, args, kwargs)
 
 
 @contextlib.contextmanager

@@ -19,12 +19,12 @@ def redirected(device: str = "cpu") -> Iterator[None]:
     with (
         mock.patch.object(torch, "Generator", _HostGenerator),
         mock.patch.multiple(torch.cuda, synchronize=lambda device=None: None, _lazy_init=lambda: None),
-        _Elsewhere(device),
+        Elsewhere(device),
     ):
         yield
 
 
-class _Elsewhere(TorchFunctionMode):
+class Elsewhere(TorchFunctionMode):
     def __init__(self, device: str) -> None:
         super().__init__()
         self._device = device
@@ -36,11 +36,15 @@ class _Elsewhere(TorchFunctionMode):
             return args[0].to(self._device)
         if function is torch.device:
             return function(*args, **kwargs or {})
-        kwargs = {name: self._moved(value) for name, value in (kwargs or {}).items()}
+        if function is torch.Tensor.pin_memory:
+            return args[0]
+        kwargs = {
+            name: self._moved(value, name) for name, value in (kwargs or {}).items() if name != "pin_memory"
+        }
         return function(*map(self._moved, args), **kwargs)
 
-    def _moved(self, value: Any) -> Any:
-        return self._device if names_gpu(value) else value
+    def _moved(self, value: Any, keyword: str = "") -> Any:
+        return self._device if names_gpu(value) or (keyword == "device" and type(value) is int) else value
 
 
 class _HostGenerator(torch.Generator):

@@ -2,8 +2,10 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from toy import python_kernel
 from variant_files import PROBLEM
 
 from harness.assemble.footprints import Footprints
@@ -48,8 +50,9 @@ NEIGHBOURS = {
 
 
 def noticed(source, other):
-    footprints = Footprints(PROBLEM)
-    own, others = (footprints.of(text, Path("v.py")) for text in (source, other))
+    footprints = Footprints(SimpleNamespace(problem=PROBLEM, of_variant=lambda _: []))
+    variant = SimpleNamespace(name="v", path=Path("v.py"))
+    own, others = (footprints.of(text, variant) for text in (source, other))
     return [effect.words for effect in own.effects if others.notices(effect)]
 
 
@@ -72,3 +75,34 @@ def test_an_import_is_watched_where_reading_cannot_tell(tmp_path, monkeypatch):
     assert noticed(f"{other}\nchosen = toy_library.choose(2)", other) == ["changes toy_library.TILE"]
     assert noticed(f"{other}\ntoy_library.describe(2)", other) == []
     assert "toy_library" not in sys.modules
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("top", "call", "effects"),
+    [
+        ("import json, toy_library\ntoy_library.describe(2)", "toy_library.choose(3)", []),
+        ("import toy_library\nchosen = toy_library.choose(2)", "pass", [["library", "toy_library.TILE"]]),
+        ("import os", "exec('os.environ.update(TILE=str(1))')", [["variable", "TILE"]]),
+        ("import toy_library", "toy_library.prepare()", [["process", "torch's settings"]]),
+        ("import torch._dynamo\ntorch.backends.cudnn.benchmark = True", "pass", []),
+        (
+            "import torch\nnames = vars(__import__('math'))\nnames |= {'erf': lambda x: 0}",
+            "pass",
+            [["process", "math.erf"]],
+        ),
+    ],
+)
+def test_a_confirmed_run_stores_its_effects_and_assembling_reads_them(toy, tmp_path, top, call, effects):
+    library = "import torch\nTILE = 1\ndef choose(n):\n    global TILE\n    TILE = n\ndef describe(n): pass\n"
+    (tmp_path / "toy_library.py").write_text(f"{library}def prepare(): torch.set_flush_denormal(True)")
+    top = f"# Requires: cpu\nimport sys\nsys.path.append({str(tmp_path)!r})\n{top}"
+    toy.add("v1", python_kernel(f"{call}\nreturn 2 * x + y", top))
+    assert toy.tune("--time", "1s").status == 0
+    project = toy.project()
+    assert [row.details["effects"] for row in project.index.rows if "effects" in row.details] == [effects]
+    variant = project.variant("v1")
+    found = Footprints(project.index).of(variant.source, variant).effects
+    assert {(effect.kind, effect.subject) for effect in found if effect.subject != "sys.path.append"} == {
+        *map(tuple, effects)
+    }
