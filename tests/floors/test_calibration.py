@@ -9,7 +9,7 @@ import pytest
 from toy import REPOSITORY, Toy
 
 SCRIPT = """
-import pathlib, sys, torch
+import pathlib, random, sys, torch
 from harness.floors.card import measured_card
 from harness.project import Project
 from harness.records import Candidate, Device, Job, Limits
@@ -27,24 +27,31 @@ for reader in calibration.READERS:
         calibration.launch(words, size, *reader)
         assert (2 in words) == is_read, (reader, place)
 
-calibration.SIZES, calibration._SIDE, calibration._SAMPLES = (2**14, 2**15), 100, 1
-torch.cuda._sleep = lambda cycles: None
-sample, times_us = CpuBackend.sample, iter([6, 5, 7, 21, 22, 23, 3, 2])
-CpuBackend.sample = lambda self, call: sample(self, call)._replace(latency_us=next(times_us))
+# A simulated card: 3 µs to launch, then 2 GB/s by its best reader and half that by others, and 0.5 TFLOP/s.
+calibration.SIZES, calibration._SIDE = (2**14, 2**15, 2**16), 100
+torch.cuda._sleep, costs_us = lambda cycles: None, []
+def launch(words, size, loads, policy):
+    costs_us.append(3 + size / (2000 if (loads > 1) == (size > 2**14) else 1000))
+calibration.launch = launch
+torch.mm = lambda left, right, out: costs_us.append(2 * left.numel() * right.shape[1] / 0.5e6)
+sample, noise = CpuBackend.sample, random.Random(0)
+def disturbed_sample(self, call):
+    return sample(self, call)._replace(latency_us=costs_us[-1] * noise.choice([1] * 9 + [30]))
+CpuBackend.sample = disturbed_sample
 problem, scratch = Project.open(pathlib.Path(sys.argv[1]), None).problem, pathlib.Path(sys.argv[2])
 setup = Setup(problem, Device("cpu", "CPU", "x86_64", "cpu", {}), scratch / "cache", Limits())
 job = Job(Candidate("card", {}, "", ""), problem.shapes[0], "floor")
 found = JobRunner(setup, job, scratch, lambda news: None).run()
 assert found.status == "ok", found.message
 card = measured_card("a new card", **found.extra["card_figures"])
-assert (card.launch_us, card.reads, card.rate_tflop_s) == (3, ((2**14, 5), (2**15, 21)), 1), card
-assert card.bandwidth_gb_s == 1.024, card
+assert (card.launch_us, round(card.bandwidth_gb_s, 3), card.rate_tflop_s) == (3, 2, 0.5), card
+assert card.reads == tuple((size, round(3 + size / 2000, 3)) for size in calibration.SIZES), card
 """
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
-def test_each_reader_reads_its_bytes_and_the_figures_make_a_card(toy: Toy) -> None:
+def test_each_reader_reads_its_bytes_and_a_simulated_card_is_measured_truly(toy: Toy) -> None:
     environment = {**os.environ, **toy.env, "TRITON_INTERPRET": "1"}
     command = [sys.executable, "-c", SCRIPT, toy.root, toy.folder]
     done = subprocess.run(

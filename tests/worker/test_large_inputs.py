@@ -57,15 +57,18 @@ def test_warming_up_stops_at_its_share_and_the_trial_then_has_the_whole_card():
     torch.empty(5 * hundredth, dtype=torch.uint8, device="cuda")
 
 
-@pytest.mark.parametrize("before", [True, False])
-def test_cudnn_chooses_no_algorithm_while_memory_is_short(monkeypatch, before):
-    shares = []
-    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", shares.append)
-    with torch.backends.cudnn.flags(enabled=before):
-        with within_its_share(workers=5):
-            during = torch.backends.cudnn.enabled
-            raise torch.OutOfMemoryError
-        assert (during, torch.backends.cudnn.enabled, shares) == (False, before, [0.1, 1.0])
+@pytest.mark.gpu
+def test_cudnn_chooses_no_algorithm_while_memory_is_short():
+    def uses_cudnn():
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
+            torch.conv2d(torch.ones(1, 8, 32, 32, device="cuda"), torch.ones(8, 8, 3, 3, device="cuda"))
+        return any("cudnn" in event.name for event in trace.events())
+
+    seen = []
+    with within_its_share(workers=1):
+        seen.append(uses_cudnn())
+        raise torch.OutOfMemoryError
+    assert [*seen, uses_cudnn()] == [False, True]
 
 
 @pytest.mark.parametrize(("held", "free", "lets_go"), [(4, 50, True), (4, 30, False), (1, 30, True)])
