@@ -28,7 +28,7 @@ for reader in calibration.READERS:
         assert (2 in words) == is_read, (reader, place)
 
 # A simulated card: 3 µs to launch, then 2 GB/s by its best reader and half that by others, and 0.5 TFLOP/s.
-calibration.SIZES, calibration._SIDE = (2**14, 2**15, 2**16), 100
+calibration.SIZES, calibration._SIDE = (2**14, 2**15, 2**18), 100
 torch.cuda._sleep, costs_us = lambda cycles: None, []
 def launch(words, size, loads, policy):
     costs_us.append(3 + size / (2000 if (loads > 1) == (size > 2**14) else 1000))
