@@ -33,8 +33,7 @@ if TYPE_CHECKING:
     from harness.checking.check import CheckResult
     from harness.checking.doctor import DoctorResult
     from harness.discovery.knobs import KnobsResult
-    from harness.history.reading import History, VariantHistory
-    from harness.history.report.page import ReportResult
+    from harness.history.reading import History, ReportResult, VariantHistory
     from harness.importer.importing import ImportResult
     from harness.kernelbot.login import JoinResult
     from harness.kernelbot.submissions import DeleteResult, ShownSubmission, SubmissionList

@@ -1,7 +1,9 @@
 """Saying how far a check without the card got on each case."""
 
 from collections.abc import Sequence
-from typing import Protocol
+
+from harness.checking.check import CheckedCase
+from harness.submit.without_card import CardlessResult
 
 _WORDS = {
     "ok": "Answer verified on the CPU",
@@ -10,18 +12,9 @@ _WORDS = {
 }
 
 
-class Case(Protocol):
-    @property
-    def case(self) -> str: ...
-    @property
-    def status(self) -> str: ...
-    @property
-    def stood_in(self) -> Sequence[str]: ...
-
-
-def coverage(cases: Sequence[Case]) -> list[str]:
-    groups = {words: [one.case for one in cases if one.status == status] for status, words in _WORDS.items()}
-    for one in cases:
-        for call in one.stood_in:
-            groups.setdefault(f"Plain torch stood in for {call}", []).append(one.case)
+def coverage(cases: Sequence[CheckedCase] | Sequence[CardlessResult]) -> list[str]:
+    groups = {words: [tried.case for tried in cases if tried.status == key] for key, words in _WORDS.items()}
+    for tried in cases:
+        for call in tried.stood_in:
+            groups.setdefault(f"Plain torch stood in for {call}", []).append(tried.case)
     return [f"{words}: {', '.join(dict.fromkeys(names))}." for words, names in groups.items() if names]

@@ -86,6 +86,14 @@ class VariantHistory(VariantSummary, _OnOneDevice):
     wrong_codes: set[str] = field(repr=False)
 
 
+@dataclass(frozen=True)
+class ReportResult(Record):
+    output: Path
+    device: str
+    other_devices: list[str]
+    variants: int
+
+
 def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
     """Of the variants that mention every word of `search`."""
     found = read_history(project, filters)

@@ -7,7 +7,7 @@ from harness.cli.arguments import add_filter_arguments, filters_of
 from harness.cli.context import session_of
 from harness.cli.output import Output, counted
 from harness.cli.progress import Progress
-from harness.history.report.page import ReportResult
+from harness.history.reading import ReportResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:

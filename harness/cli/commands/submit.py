@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.api.session import Session
 from harness.cli.arguments import at_least, duration
-from harness.cli.context import session_of
+from harness.cli.context import flags_for, session_of
 from harness.cli.coverage import coverage
 from harness.cli.output import Output, text
 from harness.cli.progress import Progress
@@ -16,12 +16,10 @@ from harness.errors import UserError
 from harness.kernelbot.client import KERNEL_NAME_BASES, SUBMIT_MODES
 from harness.submit.result import ResumeResult, SubmitResult
 
-_OF_A_PROFILE = ("shape", "benchmark_index", "ncu_kernel_name", "ncu_kernel_name_base", "ncu_launch_count")
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("wanted", nargs="?", metavar="FILE|VARIANT", help="default: the best of each shape, assembled")
+    add("variant", nargs="?", metavar="FILE|VARIANT", help="default: the best of each shape, assembled")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--mode", type=str.lower, choices=SUBMIT_MODES, default="test", help="default: test")
     mode("--profile", dest="mode", action="store_const", const="profile", help="short for --mode profile")
@@ -65,7 +63,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    if args.resume and (args.wanted or args.dry_run):
+    if args.resume and (args.variant or args.dry_run):
         raise UserError("--resume sends what is already queued, so it takes no file and no --dry-run")
     with closing(_Progress(output, plain=args.no_tui or args.resume)) as progress:
         session = session_of(args, progress)
@@ -104,9 +102,7 @@ def _submit(args: Namespace, output: Output, session: Session) -> SubmitResult:
             output.note(f"warning: {warning}")
         output.objections(checked.objections)
 
-    names = ("dry_run", "output", "yes", "force", "logs", "wait", *_OF_A_PROFILE)
-    flags = {name: getattr(args, name) for name in names}
-    result = session.submit(args.wanted, args.mode, args.gpu, args.leaderboard, **flags, on_checked=announce)
+    result = session.submit(**flags_for(session.submit, args), on_checked=announce)
     if result.verdict == "not_sent":
         is_blocked = any(objection.blocks for objection in result.objections)
         remedy = " If a check is mistaken, --force sends it all the same." if is_blocked else ""

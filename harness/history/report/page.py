@@ -1,7 +1,6 @@
 """Filling the page's template. The page holds plotly.js and its data, and asks the network for nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +11,11 @@ from plotly.offline import get_plotlyjs
 from harness.files import write_output
 from harness.floors.headroom import summary
 from harness.history.overview import Overview
-from harness.history.reading import Filters, read_history
+from harness.history.reading import Filters, ReportResult, read_history
 from harness.history.report import of_lineage, of_searches, of_variants
 from harness.history.report.chart import Chart, microseconds, settings
 from harness.history.trends import FEWEST_TRIALS
 from harness.project import Project
-from harness.public import Record
 
 
 class View(NamedTuple):
@@ -81,14 +79,6 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
 
 def _packaged(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-@dataclass(frozen=True)
-class ReportResult(Record):
-    output: Path
-    device: str
-    other_devices: list[str]
-    variants: int
 
 
 def write_report(project: Project, filters: Filters, path: Path, note: Callable[[str], None]) -> ReportResult:
