@@ -52,6 +52,8 @@ _LOOKS_LIKE_C = re.compile(
 )
 _LOOKS_LIKE_PYTHON = re.compile(r"def (?<!\wdef )\w++\(.{0,300}[:(,]\n")  # where `//` is a division
 _BLOCK_START = re.compile(r"\n\n(?=def |class |@|\w++ = )")
+_OPENS_OR_IMPORTS = re.compile(r"(?m)^(\t*+)(.*+(?<=:)|(?=.*import).*+)")
+_IMPORT = re.compile(r"(?:^|;)(?:import ([^;]+)|from[ .](\w+))")
 _BLOCKS_KEPT = 4_096
 
 
@@ -229,6 +231,11 @@ def embedded_c(text: str) -> Iterator[re.Match[str]]:
     return filter(holds_c, PYTHON_TOKEN.finditer(text))
 
 
+def without_c_comments(code: str) -> str:
+    """Every column stays where it is."""
+    return C_TOKEN.sub(lambda token: " " * len(token[0]) if token["comment"] else token[0], code)
+
+
 def holds_c(token: re.Match[str]) -> bool:
     body = token["body"]
     return bool(body and _LOOKS_LIKE_C.search(body) and not _LOOKS_LIKE_PYTHON.search(body))
@@ -242,6 +249,17 @@ def normalised_source(module: PythonText) -> str:
 def skeleton(module: PythonText) -> str:
     """The normalised source without the text of strings: one logical line a line, and one tab a level."""
     return "".join(lines for lines, _ in _reduced_blocks(module))
+
+
+def imports(module: PythonText) -> Iterator[tuple[str, list[str]]]:
+    """Each package that it imports, with the skeleton's lines under which the import stands."""
+    enclosing: list[str] = []
+    for tabs, statement in _OPENS_OR_IMPORTS.findall(skeleton(module)):
+        del enclosing[len(tabs) :]
+        for found in _IMPORT.finditer(statement):
+            under = [*enclosing, statement] if ":" in statement[: found.start()] else [*enclosing]
+            yield from ((re.split("[ .]", name)[0], under) for name in (found[1] or found[2]).split(","))
+        enclosing.append(statement)
 
 
 def _reduced_blocks(module: PythonText) -> list[tuple[str, str]]:

@@ -8,16 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.source_text import C_TOKEN, PYTHON_TOKEN, Edit, PythonText, apply_edits, embedded_c, skeleton
-
-_IMPORT = re.compile(r"(?:^|;)(?:import ([^;]+)|from (\w+))")
-_OPTIONAL = re.compile(r"(?:try|except|if|elif|else|case)\b|with .*suppress\(")
-_DIRECTIVE = re.compile(
-    r"""(?:^|(?<=\\n))[ \t]*+\#[ \t]*+
-        (?: include[ \t]*+\\?[<"](?P<name>[^>"\\\n{}]++)\\?[>"] | (?P<opens>if) | (?P<closes>endif) )""",
-    re.MULTILINE | re.VERBOSE,
+from harness.source_text import (
+    PYTHON_TOKEN,
+    Edit,
+    PythonText,
+    apply_edits,
+    embedded_c,
+    imports,
+    skeleton,
+    without_c_comments,
 )
-_GUARD = re.compile(r"ndef\s++(\w++)\s++#\s*+define\s++\1\b")
+from harness.variants.sources import DIRECTIVE, GUARD
+
+_OPTIONAL = re.compile(r"(?:try|except|if|elif|else|case)\b|with .*suppress\(")
 _PATH = re.compile(r"(?P<flag>-I|-L|-isystem ?)?(?P<path>/[^\n\\{}%]{2,4000})")
 _WRITES = re.compile(
     r"""\bopen\([^\n]*["'][wax]b?\+?["']|\.write_(?:text|bytes)\(|\.to_csv\(|mkdir|makedirs"""
@@ -33,22 +36,19 @@ class External(NamedTuple):
 @functools.lru_cache(256)
 def externals(source: str, path: Path) -> tuple[External, ...]:
     """Not those under a `try` or an `if`, without which the file may run all the same."""
-    modules = [External("module", name) for name in _modules(skeleton(PythonText(source, path)))]
+    modules = [External("module", name) for name in _modules(PythonText(source, path))]
     headers = [External("header", name) for name in _headers(source)]
     return tuple(dict.fromkeys([*modules, *headers, *(External("path", name) for name in _paths(source))]))
 
 
-def _modules(code: str) -> Iterator[str]:
-    enclosing: list[bool] = []  # for each level, whether it may never run
-    uses = Counter(re.findall(r"\w+", code))
-    for line in code.split("\n"):
-        statement = line.lstrip("\t")
-        del enclosing[len(line) - len(statement) :]
-        for plain, origin in () if any(enclosing) else _IMPORT.findall(statement):
-            yield from (name.partition(" ")[0].partition(".")[0] for name in (plain or origin).split(","))
-        function = re.match(r"def (?!custom_kernel|__)(\w+)", statement)
-        is_unused = function is not None and uses[function[1]] == 1
-        enclosing.append(is_unused or bool(_OPTIONAL.match(statement)))
+def _modules(module: PythonText) -> Iterator[str]:
+    uses = Counter(re.findall(r"\w+", skeleton(module)))
+
+    def may_never_run(line: str) -> bool:
+        function = re.match(r"def (?!custom_kernel|__)(\w+)", line)
+        return uses[function[1]] == 1 if function else bool(_OPTIONAL.match(line))
+
+    return (name for name, under in imports(module) if not any(map(may_never_run, under)))
 
 
 def _headers(source: str) -> Iterator[str]:
@@ -56,15 +56,16 @@ def _headers(source: str) -> Iterator[str]:
     outside_c = apply_edits(source, (Edit(*string.span("body"), "") for string in strings)).replace("'", '"')
     written = set(re.findall(r'(?<![\w.+-])([\w.+-]++)"', outside_c))
     for string in strings:
-        code = C_TOKEN.sub(lambda token: " " if token["comment"] else token[0], string["body"])
+        code = without_c_comments(string["body"])
         enclosing: list[bool] = []  # for each open `#if`, whether it is only an include guard
-        for directive in _DIRECTIVE.finditer(code):
+        for directive in DIRECTIVE.finditer(code):
+            name = directive["name"] or directive["system"]
             if directive["opens"]:
-                enclosing.append(bool(_GUARD.match(code, directive.end())))
+                enclosing.append(bool(GUARD.match(code, directive.start())))
             elif directive["closes"]:
                 del enclosing[-1:]
-            elif all(enclosing) and directive["name"].rpartition("/")[2] not in written:
-                yield directive["name"]  # a name that the Python code has too is of a file that it writes
+            elif name and "{" not in name and all(enclosing) and name.rpartition("/")[2] not in written:
+                yield name  # a name that the Python code has too is of a file that it writes
 
 
 def _paths(source: str) -> Iterator[str]:

@@ -74,7 +74,7 @@ def parse_header(text: str) -> Header:
     """Reads up to the first statement. Blank lines and a docstring do not end the header."""
     drafts: list[_Draft] = []
     directives: dict[str, str] = {}
-    for number, line in leading_comments(text):
+    for number, line in _leading_comments(text):
         if directive := _DIRECTIVE.fullmatch(line):
             directives[directive["key"].lower()] = directive["value"]
         if _NOT_PROSE.match(line):
@@ -91,30 +91,28 @@ def parse_header(text: str) -> Header:
     return Header(tuple(draft.finish() for draft in drafts), directives)
 
 
-def leading_comments(text: str) -> Iterator[tuple[int, str]]:
-    number, counted, position = 1, 0, 0
+def _leading_tokens(text: str) -> Iterator[re.Match[str]]:
+    """The comments and strings before the first statement."""
+    position = 0
     while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
-        number += text.count("\n", counted, token.start())
-        counted, position = token.span()
+        yield token
+        position = token.end()
+
+
+def _leading_comments(text: str) -> Iterator[tuple[int, str]]:
+    number, counted = 1, 0
+    for token in _leading_tokens(text):
+        number, counted = number + text.count("\n", counted, token.start()), token.start()
         if token["comment"]:
             yield number, token["comment"].rstrip().replace("\u00a0", " ")
 
 
 def preamble_of(text: str) -> str:
-    """All that stands before the first statement."""
-    position = 0
-    while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
-        position = token.end()
-    return text[:position]
+    return text[: max((token.end() for token in _leading_tokens(text)), default=0)]
 
 
 def docstring_of(text: str) -> str:
-    position = 0
-    while (gap := _GAP.match(text, position)) and (token := PYTHON_TOKEN.match(text, gap.end())):
-        if not token["comment"]:
-            return token["body"].strip()
-        position = token.end()
-    return ""
+    return next((token["body"].strip() for token in _leading_tokens(text) if not token["comment"]), "")
 
 
 def _starts_field(key: str, indented: bool) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Config, Value
-from harness.source_text import C_TOKEN, PythonText
+from harness.source_text import PythonText, without_c_comments
 from harness.variants.additions import SLICE, find_addition
 from harness.variants.constraints import Constraint
 from harness.variants.literals import (
@@ -31,8 +31,6 @@ from harness.variants.marks import (
     refuse_commas_in_numbers,
     refuse_lost_sign,
 )
-
-__all__ = ["Knob", "Language", "find_knobs"]
 
 MAX_LISTED_IN_VARIANT = 1_000_000
 MAX_MARKS = 10_000
@@ -157,13 +155,6 @@ def find_knobs(text: str, path: Path, language: Language, earlier: Sequence[Knob
         if len(earlier) + len(knobs) > MAX_MARKS:
             raise UserError(f"has more than the limit of {MAX_MARKS:,} knobs; tune fewer at once", path, line)
     return knobs
-
-
-def without_c_comments(code: str) -> str:
-    """Every column stays where it is."""
-    if "/*" not in code:
-        return code
-    return C_TOKEN.sub(lambda part: " " * len(part[0]) if part["comment"] else part[0], code)
 
 
 def _listed(values: Sequence[Value]) -> int:

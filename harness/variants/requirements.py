@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Device
-from harness.source_text import PythonText, skeleton
+from harness.source_text import PythonText, imports, skeleton
 from harness.variants.header import Field, Header
 
 _DEVICE = re.compile(r"cpu|gpu|cuda|rocm|sm_[0-9]{2,3}a?|gfx\w+")
@@ -22,8 +22,7 @@ _TORCH_ON_GPU = (".cuda()", '.to("cuda', 'device="cuda', 'device("cuda')
 _SM = re.compile(r"sm_(?<!\wsm_)[0-9]{2,3}a?\b")
 _GFX = re.compile(r"gfx(?<!\wgfx)[0-9]{2,}[0-9a-f]\b")
 _CUDA_SOURCES = re.compile(r'cuda_sources=(?!None|\[\]|""[,)])')
-_KERNEL_BODY = re.compile(r"\ndef custom_kernel\(.*((?:\n\t.*)*+)")
-_IMPORT = re.compile(r"\n(?:import ([^;\n]+)|from (\w+))")
+_KERNEL = re.compile(r"def custom_kernel\(")
 _INSTALL = {
     "c++": "a C++ compiler; install g++ or point CXX at one",
     "nvcc": "nvcc; install the CUDA toolkit or point CUDA_HOME at it",
@@ -120,10 +119,7 @@ def _words(field: Field, path: Path) -> Iterator[str]:
 
 def _imports(module: PythonText) -> list[str]:
     """Third-party modules that the file or its `custom_kernel` imports outside any `try` or `if`."""
-    lines = "\n" + skeleton(module)
-    lines += "".join(_KERNEL_BODY.findall(lines)).replace("\n\t", "\n")
-    names = [name for plain, origin in _IMPORT.findall(lines) for name in (plain or origin).split(",")]
-    packages = dict.fromkeys(name.partition(" ")[0].partition(".")[0] for name in names)
+    packages = (name for name, under in imports(module) if all(map(_KERNEL.match, under)))
     # The `cuda` package would be read as the device of that name, which it implies anyway.
     return [name for name in packages if name not in sys.stdlib_module_names and name != "torch"]
 

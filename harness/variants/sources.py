@@ -19,10 +19,12 @@ from harness.source_text import (
     apply_edits,
     embedded_c,
     string_prefix,
+    without_c_comments,
 )
 from harness.variants.additions import SLICE
 from harness.variants.file_reads import file_reads
-from harness.variants.knobs import Knob, Language, find_knobs
+from harness.variants.knobs import Knob, find_knobs
+from harness.variants.literals import Language
 
 # An identifier, so that text with placeholders still parses.
 # Where a knob adds an argument or a slice, punctuation that belongs to the placeholder keeps it valid.
@@ -32,12 +34,12 @@ C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", "
 _INCLUDE = r'include[ \t]*+\\?"(?P<name>[^"\\\n]++)\\?"'
 _MAY_INCLUDE = re.compile(_INCLUDE)
 # Comments and strings match too, so that a directive inside one is passed over.
-_DIRECTIVE = re.compile(
-    rf"(?:^|(?<=\\n))[ \t]*+#[ \t]*+(?:{_INCLUDE}|(?P<opens>if)|(?P<closes>endif)|(?P<other>el)"
-    rf"|(?P<once>pragma[ \t]++once))|{C_TOKEN.pattern}",
+DIRECTIVE = re.compile(
+    rf"(?:^|(?<=\\n))[ \t]*+#[ \t]*+(?:{_INCLUDE}|include[ \t]*+<(?P<system>[^>\\\n]++)>|(?P<opens>if)"
+    rf"|(?P<closes>endif)|(?P<other>el)|(?P<once>pragma[ \t]++once))|{C_TOKEN.pattern}",
     re.MULTILINE,
 )
-_GUARD = re.compile(r"\s*+#\s*+ifndef\s++(\w++)\s++#\s*+define\s++\1\b")
+GUARD = re.compile(r"\s*+#\s*+ifndef\s++(\w++)\s++#\s*+define\s++\1\b")
 _Edits = Iterator[Edit | Inlining]
 _parsed = lru_cache(16)(PythonText)  # a folder's variants share their `_modules`
 
@@ -109,7 +111,7 @@ class Sources:
     def _includes_in(self, text: str, path: Path, done: set[Path], guards: int = 0) -> _Edits:
         """`done` holds the headers that need no second copy: open ones, and once-only ones."""
         depth = 0
-        for directive in _DIRECTIVE.finditer(text) if _MAY_INCLUDE.search(text) else ():
+        for directive in DIRECTIVE.finditer(text) if _MAY_INCLUDE.search(text) else ():
             depth += bool(directive["opens"]) - bool(directive["closes"])
             if not directive["name"]:
                 continue
@@ -125,7 +127,7 @@ class Sources:
         header = SourceText(self.marked(path, "c").rstrip("\n"), path)
         self._includes += 1
         self._count(header.text, includer)
-        if once := next((found for found in _DIRECTIVE.finditer(header.text) if found["once"]), None):
+        if once := next((found for found in DIRECTIVE.finditer(header.text) if found["once"]), None):
             place = Path(os.path.relpath(path, next(iter(self._marked)).parent)).as_posix()
             guard = re.sub(r"\W", "_", f"INCLUDED_{path.name}_{digest(place)[:6]}", flags=re.ASCII).upper()
             header = header.edited([Edit(*once.span(), "")])
@@ -158,9 +160,9 @@ def _placeholder(knob: Knob, number: int) -> str:
 
 def _is_guarded(header: str) -> bool:
     """Whether one `#ifndef X`, `#define X` ... `#endif` holds all of its code."""
-    code = C_TOKEN.sub(lambda token: " " if token["comment"] else token[0], header).rstrip()
+    code = without_c_comments(header).rstrip()
     depth = 0
-    for directive in _DIRECTIVE.finditer(code) if _GUARD.match(code) else ():
+    for directive in DIRECTIVE.finditer(code) if GUARD.match(code) else ():
         depth += bool(directive["opens"]) - bool(directive["closes"])
         if depth == 0 or (depth == 1 and directive["other"]):
             return directive.end() == len(code)
