@@ -72,7 +72,7 @@ class Inlining(NamedTuple):
     original: "SourceText"
 
 
-class Place(NamedTuple):
+class FileLine(NamedTuple):
     path: Path
     line: int
 
@@ -101,10 +101,10 @@ class SourceText:
     def edited(self, edits: Edits) -> Self:
         return type(self)(apply_edits(self.text, edits), self.path, (self, edits)) if edits else self
 
-    def place(self, line: int) -> Place:
+    def place(self, line: int) -> FileLine:
         """A line that several pieces share belongs to the first that is not blank."""
         if not self._edited_from:
-            return Place(self.path, line)
+            return FileLine(self.path, line)
         (before, edits), line = self._edited_from, min(line, len(self._lines))
         position = self.offset(line) + len(self._lines[line - 1]) - len(self._lines[line - 1].lstrip())
         for edit in sorted(edits, key=lambda edit: edit[:2]):

@@ -19,9 +19,9 @@ def leaders(sites: Sequence[Site]) -> list[Site]:
     knobs = [site for site in sites if site.role]
     groups = {site: [site] for site in knobs}
 
-    def join(one: Site, other: Site) -> None:
-        if groups[one] is not groups[other]:
-            merged = groups[one] + groups[other]
+    def join(site: Site, other: Site) -> None:
+        if groups[site] is not groups[other]:
+            merged = groups[site] + groups[other]
             groups.update(dict.fromkeys(merged, merged))
 
     by_value: dict[int, list[Site]] = {}
@@ -29,9 +29,9 @@ def leaders(sites: Sequence[Site]) -> list[Site]:
         if type(site.default) is int and site.role is not roles.MODE:
             by_value.setdefault(site.default, []).append(site)
     for equal in by_value.values():
-        for one, other in itertools.product((site for site in equal if site.language == "c"), equal):
-            if _must_agree(one, other):
-                join(one, other)
+        for in_c, other in itertools.product((site for site in equal if site.language == "c"), equal):
+            if _must_agree(in_c, other):
+                join(in_c, other)
     for echo in (site for site in sites if not site.role and isinstance(site.default, int)):
         assert isinstance(echo.default, int)
         for origin in _origins(echo, by_value.get(echo.default + echo.less, [])):
@@ -60,45 +60,45 @@ def _led(group: list[Site]) -> Site:
     return leader
 
 
-def _must_agree(one: Site, other: Site) -> bool:
+def _must_agree(site: Site, other: Site) -> bool:
     """Of a site in C and any other, which have the same value."""
-    if one.twins or other.twins:
-        if one.twins != other.twins and one.scope == other.scope and one.braces != other.braces:
+    if site.twins or other.twins:
+        if site.twins != other.twins and site.scope == other.scope and site.braces != other.braces:
             return False  # another branch's launch
-        is_same_argument = (one.twins, one.name) == (other.twins, other.name)
+        is_same_argument = (site.twins, site.name) == (other.twins, other.name)
         return is_same_argument or (
-            not (one.twins and other.twins) and _are_alike(one, other) and _meet(one, other)
+            not (site.twins and other.twins) and _are_alike(site, other) and _meet(site, other)
         )
-    if one.role in (roles.UNROLL, roles.RESIDENT) and one.name in ("unroll", "min_blocks"):
+    if site.role in (roles.UNROLL, roles.RESIDENT) and site.name in ("unroll", "min_blocks"):
         return False
-    if one.scope and one.scope == other.scope and one.name == other.name:
+    if site.scope and site.scope == other.scope and site.name == other.name:
         return False  # two branches or two launches, each with a setting of its own
-    is_global_twice = not one.scope and not other.scope and one.name == other.name
+    is_global_twice = not site.scope and not other.scope and site.name == other.name
     is_global_twice &= not other.is_for_a_library
-    return is_global_twice or (_are_alike(one, other) and _meet(one, other))
+    return is_global_twice or (_are_alike(site, other) and _meet(site, other))
 
 
-def _are_alike(one: Site, other: Site) -> bool:
-    if words_of(one.name) == words_of(other.name):
+def _are_alike(site: Site, other: Site) -> bool:
+    if words_of(site.name) == words_of(other.name):
         return True
-    kinds, axes = {one.role, other.role}, {axis_of(one.name), axis_of(other.name)}
+    kinds, axes = {site.role, other.role}, {axis_of(site.name), axis_of(other.name)}
     if kinds == {roles.TILE}:
         return len(axes) == 1 and (
-            one.language != other.language or (one.scope != other.scope and axes != {""})
+            site.language != other.language or (site.scope != other.scope and axes != {""})
         )
-    if one.language == other.language and not one.scope and not other.scope:
+    if site.language == other.language and not site.scope and not other.scope:
         return False  # two constants side by side were given two names for a reason
     return kinds in ({roles.THREADS}, {roles.WARPS}) or (
         axes == {""} and kinds in ({roles.TILE, roles.THREADS}, {roles.TILE, roles.BLOCK_SIDE})
     )
 
 
-def _meet(one: Site, other: Site) -> bool:
+def _meet(site: Site, other: Site) -> bool:
     """Whether the code that uses either can reach the other."""
-    if one.language != other.language:
-        return not (one.is_for_a_library or other.is_for_a_library)
-    return (bool(one.scope) and one.scope == other.scope) or any(
-        (a.scope or a.name) in b.sees for a, b in ((one, other), (other, one))
+    if site.language != other.language:
+        return not (site.is_for_a_library or other.is_for_a_library)
+    return (bool(site.scope) and site.scope == other.scope) or any(
+        (a.scope or a.name) in b.sees for a, b in ((site, other), (other, site))
     )
 
 

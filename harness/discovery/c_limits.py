@@ -77,7 +77,7 @@ def _narrows(constraint: Constraint, knobs: Sequence[Knob]) -> bool:
 def _conditions(program: CProgram) -> Iterator[str]:
     for tree in program.trees:
         for check in tree.find("static_assert_declaration"):
-            is_certain = not any(one.type in _CONDITIONAL for one in ancestors(check))
+            is_certain = not any(above.type in _CONDITIONAL for above in ancestors(check))
             if (
                 is_certain
                 and (condition := check.child_by_field_name("condition"))
@@ -92,7 +92,7 @@ def _conditions(program: CProgram) -> Iterator[str]:
 
 def _is_global(tree: CTree, expression: Node) -> bool:
     """Whether none of its names is a local or a parameter, which may hide a constant."""
-    around = [one for one in ancestors(expression) if one.type in _SCOPES]
+    around = [above for above in ancestors(expression) if above.type in _SCOPES]
     declared = map(declared_name, tree.find(*_DECLARATIONS, within=around[-1]) if around else ())
     return tree.words(expression).isdisjoint(declared)
 
@@ -101,7 +101,9 @@ def _constants(program: CProgram) -> dict[str, str]:
     """The text of each name that is defined once outside any function."""
     found: dict[str, list[str]] = {}
     for tree in program.trees:
-        for node in (one for one in tree.find("preproc_def", "init_declarator") if not function_of(one)):
+        for node in (
+            found for found in tree.find("preproc_def", "init_declarator") if not function_of(found)
+        ):
             value = text_of(node.child_by_field_name("value")).partition("//")[0]
             found.setdefault(declared_name(node), []).append(value)
     return {name: texts[0] for name, texts in found.items() if len(texts) == 1}

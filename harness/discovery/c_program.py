@@ -49,14 +49,16 @@ class CProgram:
             self.functions.add(name)
             self.mentions.setdefault(name, set()).update(tree.words(body) if body else ())
             lists = tree.find("parameter_list", within=function.child_by_field_name("declarator"))
-            self.parameters[name] = [declared_name(one) for one in parts_of(lists[0])] if lists else []
+            self.parameters[name] = (
+                [declared_name(parameter) for parameter in parts_of(lists[0])] if lists else []
+            )
         for macro in tree.find("preproc_function_def"):
             parameters = parts_of(macro.child_by_field_name("parameters"))
             self.parameters.setdefault(declared_name(macro), list(map(text_of, parameters)))
         for template in tree.find("template_declaration"):
             parameters = parts_of(template.child_by_field_name("parameters"))
             name = declared_name(parts_of(template)[-1])
-            self.template_parameters.setdefault(name, [declared_name(one) for one in parameters])
+            self.template_parameters.setdefault(name, [declared_name(parameter) for parameter in parameters])
         for node in tree.find("preproc_def", "preproc_function_def", "init_declarator", "alias_declaration"):
             value = node.child_by_field_name("value") or node.child_by_field_name("type")
             if value and (node.type.startswith("preproc") or not function_of(node)):
@@ -80,13 +82,13 @@ def local_value(tree: CTree, node: Node) -> Node:
 def _launches(tree: CTree) -> Iterator[Launch]:
     for call in tree.find("call_expression"):
         arguments = parts_of(call.child_by_field_name("arguments"))
-        if chevrons := next((one for one in call.children if one.type == "kernel_call_syntax"), None):
+        if chevrons := next((child for child in call.children if child.type == "kernel_call_syntax"), None):
             arguments = [call, *parts_of(chevrons)]
         elif "LaunchKernel" not in declared_name(call) or "Module" in declared_name(call):
             continue
         if len(arguments) >= 3:
             kernel = declared_name(arguments[0]) or min(tree.words(arguments[0]), default="")
-            grid, block = (_dimensions(tree, one) for one in arguments[1:3])
+            grid, block = (_dimensions(tree, argument) for argument in arguments[1:3])
             yield Launch(tree, declared_name(function_of(call)), kernel, grid, block)
 
 
@@ -95,5 +97,5 @@ def _dimensions(tree: CTree, node: Node) -> list[Node]:
     if value.type == "call_expression" and declared_name(value) == "dim3":
         value = parts_of(value)[-1]
     if value.type in ("argument_list", "initializer_list", "parameter_list"):
-        return [one for one in parts_of(value) if text_of(one) != "1"]
+        return [side for side in parts_of(value) if text_of(side) != "1"]
     return [node]

@@ -41,8 +41,8 @@ class CSites:
 
     def of(self, tree: CTree) -> list[Site]:
         found = [*self._constants(tree), *self._arguments(tree), *self._unrolling(tree)]
-        for launch in (one for one in self._program.launches if one.tree is tree):
-            found += self._of_launch(launch)
+        for launch in self._program.launches:
+            found += self._of_launch(launch) if launch.tree is tree else ()
         found += [*self._launch_bounds(tree), *self._in_grids(tree), *self._clamps(tree)]
         return list({site.start: site for site in reversed(found)}.values())
 
@@ -74,11 +74,15 @@ class CSites:
         scope = declared_name(function_of(node))
         site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope)
         site.only_counts = only_counts(role, uses or ())
-        site.braces = next((one.start_byte for one in ancestors(node) if one.type == "compound_statement"), 0)
+        site.braces = next(
+            (above.start_byte for above in ancestors(node) if above.type == "compound_statement"), 0
+        )
         users = (
             [scope]
             if scope
-            else [one for one in self._program.functions if name in self._program.mentions[one]]
+            else [
+                function for function in self._program.functions if name in self._program.mentions[function]
+            ]
         )
         site.sees = frozenset().union(*map(self._program.seen_from, users))
         yield site
@@ -86,7 +90,7 @@ class CSites:
     def _constants(self, tree: CTree) -> Iterator[Site]:
         kinds = "preproc_def", "init_declarator", "assignment_expression", "optional_parameter_declaration"
         for node in tree.find(*kinds, "field_declaration", "enumerator"):
-            fields = (node.child_by_field_name(one) for one in ("value", "default_value", "right"))
+            fields = (node.child_by_field_name(field) for field in ("value", "default_value", "right"))
             if (value := next(filter(None, fields), None)) is None or not (literals := _choices(value)):
                 continue
             name = declared_name(node.child_by_field_name("left") or node)
@@ -105,7 +109,7 @@ class CSites:
                         continue
                     launches = self._launches_sized_by(name, scope, role)
                     site.is_wired_in = bool(launches) and not any(
-                        self._adapts(one, role, name) for one in launches
+                        self._adapts(launch, role, name) for launch in launches
                     )
                     yield from [site] if is_constant or site.default else []
 
@@ -161,9 +165,11 @@ class CSites:
                 dividend = left if is_division and "+" not in text_of(left) else None
                 part = dividend or node.child_by_field_name("condition") or node.child_by_field_name("size")
                 parts += tree.words(part) if part else ()
-            macros = (text_of(one).partition("//")[0] for one in tree.find("preproc_arg"))
+            macros = (text_of(body).partition("//")[0] for body in tree.find("preproc_arg"))
             parts += [name for macro in macros for name in re.findall(r"(\w+)\)?\s*/", macro)]
-            parts += [word for one in tree.find("template_argument_list") for word in tree.words(one)]
+            parts += [
+                word for arguments in tree.find("template_argument_list") for word in tree.words(arguments)
+            ]
         return self._program.closure(parts)
 
     def _launches_sized_by(self, name: str, scope: str, role: Role | None) -> list[Launch]:
@@ -185,7 +191,7 @@ class CSites:
 
     def _of_launch(self, launch: Launch) -> Iterator[Site]:
         block = roles.THREADS if len(launch.block) == 1 else roles.BLOCK_SIDE
-        warps = [parts_of(one)[0] for one in launch.block if _WHOLE_WARPS.fullmatch(text_of(one))]
+        warps = [parts_of(side)[0] for side in launch.block if _WHOLE_WARPS.fullmatch(text_of(side))]
         for name, role, nodes in (
             ("threads", block, launch.block),
             ("warps", roles.WARPS, warps),
@@ -202,7 +208,7 @@ class CSites:
             is_template = node.type == "template_argument_list"
             known = self._program.template_parameters if is_template else self._program.parameters
             given = list(zip(known.get(declared_name(node.parent), ()), parts_of(node), strict=False))
-            sizes = [(name, int(text_of(one))) for name, one in given if text_of(one).isdecimal()]
+            sizes = [(name, int(text_of(value))) for name, value in given if text_of(value).isdecimal()]
             for name, argument in given:
                 if (role := role_of(name)) and not self._rules.is_argument(name):
                     for site in self._site(tree, argument, name, role, uses=self._uses(name)):
@@ -238,8 +244,8 @@ class CSites:
                         yield from [other] if other.less in (0, 1) and site.default > 2 else []
         for product in tree.find("binary_expression"):
             if text_of(product.child_by_field_name("operator")) == "*":
-                for one, other_side in (parts_of(product)[:2], parts_of(product)[1::-1]):
-                    if text_of(one).startswith(("blockIdx.", "gridDim.")):
+                for side, other_side in (parts_of(product)[:2], parts_of(product)[1::-1]):
+                    if text_of(side).startswith(("blockIdx.", "gridDim.")):
                         yield from self._site(tree, other_side, "stride", None)
 
     def _clamps(self, tree: CTree) -> Iterator[Site]:
@@ -250,9 +256,9 @@ class CSites:
 
     def _divisions(self, tree: CTree) -> Iterator[tuple[Node, Node]]:
         """Those that give the size of a grid."""
-        grids = [node for one in self._program.launches if one.tree is tree for node in one.grid]
+        grids = [node for launch in self._program.launches if launch.tree is tree for node in launch.grid]
         grids += [
-            one for one in tree.find("declaration", "call_expression") if text_of(one).startswith("dim3")
+            node for node in tree.find("declaration", "call_expression") if text_of(node).startswith("dim3")
         ]
         names = [name for grid in grids for name in tree.find("identifier", "type_identifier", within=grid)]
         for grid in (*grids, *(local_value(tree, name) for name in names)):

@@ -44,7 +44,7 @@ class CTree:
     def words(self, node: Node) -> set[str]:
         """Its names, with those in the bodies of macros, which the parser leaves as text."""
         kinds = "identifier", "type_identifier", "field_identifier", "preproc_arg"
-        parts = (text_of(one).partition("//")[0] for one in self.find(*kinds, within=node))
+        parts = (text_of(part).partition("//")[0] for part in self.find(*kinds, within=node))
         return {word for part in parts for word in _WORD.findall(part)}
 
 
@@ -86,7 +86,7 @@ def declared_name(node: Node | None) -> str:
 
 
 def function_of(node: Node) -> Node | None:
-    return next((one for one in ancestors(node) if one.type == "function_definition"), None)
+    return next((above for above in ancestors(node) if above.type == "function_definition"), None)
 
 
 def as_python(condition: str) -> ast.expr | None:

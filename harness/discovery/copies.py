@@ -35,7 +35,7 @@ def write_copy(proposal: Proposal, registry: Registry) -> list[Path]:
         [first], (first.with_stem(f"{first.stem}_{number}") for number in itertools.count(2))
     )
     choices = (copy_files(proposal, registry.problem, path) for path in paths if not path.exists())
-    files = next(one for one in choices if not any(path.exists() for path in one))
+    files = next(files for files in choices if not any(path.exists() for path in files))
     for path, text in reversed(files.items()):  # the variant appears only once its sources have
         write_atomically(path, text.encode())
     return list(files)

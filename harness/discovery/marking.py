@@ -13,13 +13,13 @@ from harness.variants.literals import Setting, marked_literal, number_of, sets
 _SHORTEST_RANGE = 4
 
 
-class Line(NamedTuple):
+class MarkableLine(NamedTuple):
     start: int
     code: str
     end: int  # where a mark goes
 
 
-class Clause(NamedTuple):
+class NewMark(NamedTuple):
     site: Site
     name: str
     shapes: Sequence[str]  # none, for all of them
@@ -33,7 +33,7 @@ class MarkableText:
         self._starts = [token.start() for token in self._tokens]
         self._c_tokens: dict[int, list[re.Match[str]]] = {}
 
-    def line_of(self, site: Site) -> Line | None:
+    def line_of(self, site: Site) -> MarkableLine | None:
         """None if no comment can end the line: it is continued, or ends inside a string or a comment."""
         text, (low, high), tokens = self.text, (0, len(self.text)), self._tokens
         start, end = text.rfind("\n", 0, site.start) + 1, text.find("\n", site.start)
@@ -59,13 +59,15 @@ class MarkableText:
         code = text[start : last.start() if last and is_remark else end]
         if re.search(r"(?i)(?:#|//|/\*)\s*tune\b", text[start:end]):
             return None  # it has a mark, or prose that would hide one
-        line = Line(start, without_c_comments(code) if site.language == "c" else code, end)
+        line = MarkableLine(start, without_c_comments(code) if site.language == "c" else code, end)
         is_plain = site.is_added or number_of(line.code, site.start - start, site.name, site.language)
         return line if is_plain else None
 
-    def with_marks(self, clauses: Sequence[Clause], ending: str) -> str:
-        by_line: dict[Line, list[Clause]] = {}
-        for clause in sorted(clauses, key=lambda one: (bool(one.shapes), one.site.is_added, one.site.start)):
+    def with_marks(self, clauses: Sequence[NewMark], ending: str) -> str:
+        by_line: dict[MarkableLine, list[NewMark]] = {}
+        for clause in sorted(
+            clauses, key=lambda mark: (bool(mark.shapes), mark.site.is_added, mark.site.start)
+        ):
             line = self.line_of(clause.site)
             assert line
             by_line.setdefault(line, []).append(clause)
@@ -90,13 +92,13 @@ def listed(values: Sequence[Setting]) -> str:
     return ", ".join(json.dumps(value) if isinstance(value, str) else repr(value) for value in values)
 
 
-def _address(clause: Clause, line: Line, on_line: Sequence[Clause]) -> str:
+def _address(clause: NewMark, line: MarkableLine, on_line: Sequence[NewMark]) -> str:
     """The shortest label that the reader of marks takes to mean this literal."""
     site, name = clause.site, clause.name
     if site.is_added:
         return f"+{name}"
     column = site.start - line.start
-    grows = any(one.site.is_added for one in on_line)  # its last literal is another once it is rendered
+    grows = any(other.site.is_added for other in on_line)  # its last literal is another once it is rendered
     for label in ([None] if len(on_line) == 1 else []) + (
         [name] if sets(line.code, name) or not grows else []
     ):

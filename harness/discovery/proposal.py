@@ -13,7 +13,7 @@ from harness.discovery.c_program import CProgram
 from harness.discovery.c_sites import CSites
 from harness.discovery.c_tree import CTree, embedded_trees
 from harness.discovery.fixed import is_fixed
-from harness.discovery.marking import Clause, MarkableText, listed
+from harness.discovery.marking import NewMark, MarkableText, listed
 from harness.discovery.python_flow import Flow
 from harness.discovery.python_reach import Reach
 from harness.discovery.python_sites import PythonSites
@@ -76,7 +76,9 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
     shapes = [shape for shape in problem.shapes if _may_serve(variant, shape)]
     modules = [PythonText(file.text, path) for path, file in files.items() if path.suffix not in C_SUFFIXES]
     trees = [CTree(file.text, path) for path, file in files.items() if path.suffix in C_SUFFIXES]
-    program = CProgram([*trees, *(tree for one in modules for tree in embedded_trees(one.text, one.path))])
+    program = CProgram(
+        [*trees, *(tree for module in modules for tree in embedded_trees(module.text, module.path))]
+    )
     sites = _sites(variant, modules, program, ShapeRules(problem, shapes))
     free = [
         *itertools.islice(
@@ -101,7 +103,7 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
 
     ending = ADDED if any(written_marks(variant.text)) else ""
 
-    def mark(knobs: Sequence[Clause]) -> tuple[list[Clause], dict[Path, str], Variant]:
+    def mark(knobs: Sequence[NewMark]) -> tuple[list[NewMark], dict[Path, str], Variant]:
         clauses = [clause for knob in knobs for clause in (knob, *_followers(knob))]
         texts = {
             path: file.with_marks(marks, ending)
@@ -116,24 +118,26 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
 
     clauses, texts, marked = mark(knobs)
     if tried := tried_values(marked, relatives) if relatives else {}:
-        more = (tried.get((one.site.path, _line(one.site, files), one.name), []) for one in knobs)
+        more = (tried.get((knob.site.path, _line(knob.site, files), knob.name), []) for knob in knobs)
         clauses, texts, marked = mark(list(map(_widened, knobs, more)))
-    reasons = {(one.site.path, _line(one.site, files), one.name): _reason(one.site, files) for one in knobs}
+    reasons = {
+        (knob.site.path, _line(knob.site, files), knob.name): _reason(knob.site, files) for knob in knobs
+    }
     constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
     if not variant.knobs:  # or else the user has said what is valid
         constraints += limits(program, _tuned_constants(clauses), marked.knobs)
     return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)), tried, unmarked)
 
 
-def _widened(knob: Clause, tried: Sequence[Setting]) -> Clause:
+def _widened(knob: NewMark, tried: Sequence[Setting]) -> NewMark:
     site = knob.site
     assert site.role
     values = [
         *site.values,
-        *(one for one in tried if one not in site.values and site.role.values(one, site.name)),
+        *(value for value in tried if value not in site.values and site.role.values(value, site.name)),
     ]
-    numbers = [one for one in values if isinstance(one, int)]
-    return Clause(
+    numbers = [value for value in values if isinstance(value, int)]
+    return NewMark(
         site, knob.name, knob.shapes, listed(sorted(numbers) if len(numbers) == len(values) else values)
     )
 
@@ -150,7 +154,10 @@ def _sites(
     for tree in program.trees:
         yield from c_sites.of(tree)
     for module in modules:
-        flow, others = Flow(module, program.parameters), (one.text for one in modules if one is not module)
+        flow, others = (
+            Flow(module, program.parameters),
+            (other.text for other in modules if other is not module),
+        )
         python = PythonSites(flow, Reach(flow, rules, set(re.findall(r"\w+", " ".join(others)))))
         yield from triton_sites(flow, python, is_for_amd)
         yield from (site for site in python.literals() if not rules.is_argument(site.name))
@@ -165,15 +172,17 @@ def _can_vary(site: Site, files: Mapping[Path, MarkableText], shapes: Sequence[S
         if not files[follower.path].line_of(follower):
             follower.name = "same"  # its line may give its name to another literal
     members = [site, *(follower for follower, _ in site.followers)]
-    return len(site.values) > 1 and all(files[one.path].line_of(one) for one in members)
+    return len(site.values) > 1 and all(files[member.path].line_of(member) for member in members)
 
 
 def _most_promising(sites: Sequence[Site], variant: Variant, shapes: Sequence[Shape]) -> list[Site]:
-    ordered, ranks = sorted(sites, key=lambda one: (one.path, one.start)), {}
+    ordered, ranks = sorted(sites, key=lambda site: (site.path, site.start)), {}
     for index, site in enumerate(ordered):
         assert site.role
         # One whole row of settings is worth more than the block sizes of several.
-        repeats = sum(one.name == site.name and bool(one.shapes & site.shapes) for one in ordered[:index])
+        repeats = sum(
+            other.name == site.name and bool(other.shapes & site.shapes) for other in ordered[:index]
+        )
         ranks[site] = site.role.rank + 2 * repeats, len(site.shapes), site.is_added
     room = {shape.name: MOST_KNOBS_A_SHAPE - len(variant.knobs_for(shape)) for shape in shapes}
     chosen: set[Site] = set()
@@ -186,7 +195,7 @@ def _most_promising(sites: Sequence[Site], variant: Variant, shapes: Sequence[Sh
 
 def _named(
     sites: Sequence[Site], variant: Variant, problem: Problem, shapes: Sequence[Shape]
-) -> list[Clause]:
+) -> list[NewMark]:
     """Each is called what the file calls it, with a number if a shape has that name already."""
     taken = {shape.name: {*shape.args, *variant.knobs_for(shape)} for shape in problem.shapes}
     knobs = []
@@ -197,29 +206,29 @@ def _named(
         numbered = (f"{plain_name(site.name)}_{number}" for number in itertools.count(2))
         first = [site.name] if not re.fullmatch(r"[Ss]\d+", site.name) else []  # it would be read as a shape
         name = next(
-            one
-            for one in itertools.chain(first, numbered)
-            if all(one not in taken[shape] for shape in tied or taken)
+            choice
+            for choice in itertools.chain(first, numbered)
+            if all(choice not in taken[shape] for shape in tied or taken)
         )
         for shape in tied or taken:
             taken[shape].add(name)
-        knobs.append(Clause(site, name, tied, listed(site.values)))
+        knobs.append(NewMark(site, name, tied, listed(site.values)))
     return knobs
 
 
-def _followers(knob: Clause) -> Iterator[Clause]:
+def _followers(knob: NewMark) -> Iterator[NewMark]:
     for site, times in knob.site.followers:
         multiple = f"{times} * {knob.name}" if times > 1 else knob.name
-        yield Clause(
+        yield NewMark(
             site, site.name, knob.shapes, f"= {multiple} - {site.less}" if site.less else f"= {multiple}"
         )
 
 
-def _tuned_constants(clauses: Sequence[Clause]) -> dict[str, str]:
+def _tuned_constants(clauses: Sequence[NewMark]) -> dict[str, str]:
     return {
-        one.site.name: one.values[1:] if one.values.startswith("=") else one.name
-        for one in clauses
-        if one.site.language == "c" and not one.site.scope and not one.site.twins
+        clause.site.name: clause.values[1:] if clause.values.startswith("=") else clause.name
+        for clause in clauses
+        if clause.site.language == "c" and not clause.site.scope and not clause.site.twins
     }
 
 
@@ -228,7 +237,7 @@ def _reason(site: Site, files: Mapping[Path, MarkableText]) -> str:
     parts = [site.role.reason]
     if site.is_added and site.role is not roles.CHOICE:
         parts.append("the launch leaves it out")
-    if others := sorted({(one.path, _line(one, files)) for one, _ in site.followers}):
+    if others := sorted({(follower.path, _line(follower, files)) for follower, _ in site.followers}):
         places = (f"line {line}" if path == site.path else f"{path.name}:{line}" for path, line in others)
         parts.append(f"kept together with {', '.join(places)}")
     return "; ".join(parts)

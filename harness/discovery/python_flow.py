@@ -40,10 +40,10 @@ class Flow:
         )
         self.places = {item: place for items in lists for place, item in enumerate(items)}
         shared = {
-            (self.scopes[one], name)
-            for one in self.nodes
-            if isinstance(one, ast.Global)
-            for name in one.names
+            (self.scopes[node], name)
+            for node in self.nodes
+            if isinstance(node, ast.Global)
+            for name in node.names
         }
         for node in self.nodes:
             match node:
@@ -70,13 +70,15 @@ class Flow:
 
     def definition(self, name: str, at: ast.AST) -> ast.expr | None:
         """The value of a name that is assigned once."""
-        match [self.parents[one] for one in self.bindings(name, at)]:
+        match [self.parents[binding] for binding in self.bindings(name, at)]:
             case [ast.Assign([ast.Name()], value) | ast.AnnAssign(value=ast.expr() as value)]:
                 return value
         return None
 
     def is_counter(self, name: str, at: ast.AST) -> bool:
-        return any(isinstance(self.parents[one], ast.AugAssign | ast.For) for one in self.bindings(name, at))
+        return any(
+            isinstance(self.parents[binding], ast.AugAssign | ast.For) for binding in self.bindings(name, at)
+        )
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
@@ -189,10 +191,10 @@ class Flow:
         is_fallback = name in ("get", "getenv") and index == 1
         if name in _PASS_THROUGH or (is_fallback and not isinstance(first, ast.Constant)):
             yield call, route
-        elif any(isinstance(one, ast.Starred) for one in call.args[:index]):
+        elif any(isinstance(argument, ast.Starred) for argument in call.args[:index]):
             return
         elif name in self.functions:
-            own = [one.arg for one in self.functions[name].args.args if one.arg != "self"]
+            own = [parameter.arg for parameter in self.functions[name].args.args if parameter.arg != "self"]
             if index < len(own):
                 yield own[index], route
                 yield from self._passed(call, own[index], route)

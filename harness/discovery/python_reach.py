@@ -121,4 +121,6 @@ def _key(node: ast.expr | None) -> object:
 def _is_called_unseen(function: Function) -> bool:
     """A decorator other than a compiler's or a cache may register it somewhere."""
     known = ("jit", "autotune", "heuristics", "cache")
-    return any(not any(word in ast.unparse(one) for word in known) for one in function.decorator_list)
+    return any(
+        not any(word in ast.unparse(decorator) for word in known) for decorator in function.decorator_list
+    )

@@ -51,7 +51,7 @@ class PythonSites:
         if site.role:
             return self._flow.is_for_a_library(node)
         scope = self._flow.scopes[node]
-        calls = (one for one in (ast.walk(scope) if scope else ()) if isinstance(one, ast.Call))
+        calls = (part for part in (ast.walk(scope) if scope else ()) if isinstance(part, ast.Call))
         return any(isinstance(call.func, ast.Subscript) for call in calls)  # the grid of a Triton launch
 
     def _named(self, node: ast.Constant) -> Site | None:

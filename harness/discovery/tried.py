@@ -35,7 +35,7 @@ def tried_values(marked: Variant, registry: Registry) -> Tried:
 def _is_another(value: Setting, knob: Knob) -> bool:
     """Of the same kind as what is written. None stands in for a string, as in `cache_modifier`."""
     written = knob.setting(knob.default)
-    kinds = {str if one is None else type(one) for one in (value, written)}
+    kinds = {str if setting is None else type(setting) for setting in (value, written)}
     return value != written and len(kinds) == 1
 
 

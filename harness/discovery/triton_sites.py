@@ -31,7 +31,9 @@ def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[S
             count = len(_items(configs, flow, _DEEPEST))
             found = [added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
         elif isinstance(call.func, ast.Subscript) and (kernel := flow.functions.get(callee(call))):
-            found = [added(call, *one) for one in _left_out(call, kernel, sites.words(kernel), is_for_amd)]
+            found = [
+                added(call, *option) for option in _left_out(call, kernel, sites.words(kernel), is_for_amd)
+            ]
         else:
             continue
         if marked_call(flow.module, call.func.end_lineno or call.lineno) is call:
@@ -47,7 +49,7 @@ def _left_out(
     if (
         "jit" not in decorators
         or None in given
-        or any(one in decorators for one in ("autotune", "gluon", "num_"))
+        or any(word in decorators for word in ("autotune", "gluon", "num_"))
     ):
         return
     has_loop = not words.isdisjoint(("for", "while"))
@@ -68,7 +70,8 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
             return []
         case ast.List(items) | ast.Tuple(items):
             nested = [
-                _items(one.value, flow, depth - 1) if isinstance(one, ast.Starred) else [one] for one in items
+                _items(item.value, flow, depth - 1) if isinstance(item, ast.Starred) else [item]
+                for item in items
             ]
             return [item for part in nested for item in part] if all(nested) else []
         case ast.Name(name) if definition := flow.definition(name, node):
@@ -82,12 +85,18 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
             return sides[0] + sides[1] if all(sides) else []
         case ast.Call(ast.Name("range"), arguments) if arguments:
             bounds = [
-                one.value for one in arguments if isinstance(one, ast.Constant) and type(one.value) is int
+                bound.value
+                for bound in arguments
+                if isinstance(bound, ast.Constant) and type(bound.value) is int
             ]
             is_plain = len(bounds) == len(arguments) <= 3 and 0 not in bounds[2:]
-            return [ast.Constant(one) for one in range(*bounds)[:_MOST_CONFIGURATIONS]] if is_plain else []
+            return (
+                [ast.Constant(number) for number in range(*bounds)[:_MOST_CONFIGURATIONS]] if is_plain else []
+            )
         case ast.Call() if function := flow.functions.get(callee(node)):
-            returned = [one.value for one in ast.walk(function) if isinstance(one, ast.Return) and one.value]
+            returned = [
+                part.value for part in ast.walk(function) if isinstance(part, ast.Return) and part.value
+            ]
             return _items(returned[0], flow, depth - 1) if len(returned) == 1 else []
         case ast.ListComp(item, loops):
             tests = [test for loop in loops for test in loop.ifs]
@@ -96,13 +105,18 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
 
 
 def _appended(append: ast.Attribute, flow: Flow, depth: int) -> list[ast.expr]:
-    around = [one for one in flow.ancestors(append) if flow.scopes[one] is flow.scopes[append]]
-    loops = [(one.target, one.iter) for one in around if isinstance(one, ast.For)]
+    around = [above for above in flow.ancestors(append) if flow.scopes[above] is flow.scopes[append]]
+    loops = [(above.target, above.iter) for above in around if isinstance(above, ast.For)]
     if any(
-        isinstance(node, ast.Continue) for one in around if isinstance(one, ast.For) for node in ast.walk(one)
+        isinstance(node, ast.Continue)
+        for above in around
+        if isinstance(above, ast.For)
+        for node in ast.walk(above)
     ):
         return []
-    return [append] * _turns(loops, [one.test for one in around if isinstance(one, ast.If)], flow, depth)
+    return [append] * _turns(
+        loops, [above.test for above in around if isinstance(above, ast.If)], flow, depth
+    )
 
 
 def _turns(loops: list[tuple[ast.expr, ast.expr]], tests: list[ast.expr], flow: Flow, depth: int) -> int:
@@ -116,6 +130,9 @@ def _turns(loops: list[tuple[ast.expr, ast.expr]], tests: list[ast.expr], flow: 
         conditions = [Constraint.parse(ast.unparse(test)) for test in tests]
         names = [ast.unparse(target) for target, _ in loops]
         rows = itertools.product(*([ast.literal_eval(item) for item in column] for column in columns))
-        return sum(all(one.holds(dict(zip(names, row, strict=True))) for one in conditions) for row in rows)
+        return sum(
+            all(condition.holds(dict(zip(names, row, strict=True))) for condition in conditions)
+            for row in rows
+        )
     except (UserError, KeyError, ValueError):
         return 0

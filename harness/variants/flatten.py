@@ -159,7 +159,7 @@ def _choose_names(unit: _Unit, others: list[_Unit]) -> None:
         ):
             renamed = f"{unit.module.path.stem.lstrip('_0123456789')}_{name}"
             while any(
-                renamed in one.module.text or renamed in one.renames.values() for one in (unit, *others)
+                renamed in other.module.text or renamed in other.renames.values() for other in (unit, *others)
             ):
                 renamed += "_"
             unit.renames[name] = renamed

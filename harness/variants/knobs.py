@@ -86,7 +86,11 @@ class Knob:
         """The value as a literal of the knob's language."""
         text = self._plain(value)
         if type(value) is int and (self.in_hex or HEX.match(self.written)) and not self.frame:
-            listed = (one for one in (self.written, *self.in_hex) if HEX.match(one) and int(one, 16) == value)
+            listed = (
+                spelt
+                for spelt in (self.written, *self.in_hex)
+                if HEX.match(spelt) and int(spelt, 16) == value
+            )
             text = next(listed, text)
         return f"({text})" if self.needs_brackets and text.startswith("-") else text
 
@@ -181,7 +185,7 @@ def _added(clause: Clause, module: Callable[[], PythonText], place: Knob) -> Kno
     knob = replace(place, name=clause.name, start=start, written=written, frame=frame)
     knob = _with_values(knob, clause, parse_literal(default))
     listed = knob.values[:1] if isinstance(knob.values, range) else knob.values
-    if frame == SLICE and not all(one == NONE or (type(one) is int and one >= 0) for one in listed):
+    if frame == SLICE and not all(value == NONE or (type(value) is int and value >= 0) for value in listed):
         raise ValueError(f"the values of {knob.name} are places in the list, as in `0..3`")
     return knob
 
@@ -189,7 +193,7 @@ def _added(clause: Clause, module: Callable[[], PythonText], place: Knob) -> Kno
 def _refuse_overlaps(knobs: list[Knob]) -> None:
     """One literal may have a list for each shape, but no shape may have two."""
     seen: dict[int, list[Knob]] = {}
-    for knob in (one for one in knobs if one.written):
+    for knob in filter(lambda knob: knob.written, knobs):
         for other in seen.setdefault(knob.start, []):
             if None in (knob.shape, other.shape) or knob.shape == other.shape:
                 raise ValueError(
@@ -214,12 +218,12 @@ def _with_values(knob: Knob, clause: Clause, written: Setting) -> Knob:
         return replace(knob, values=items[0], default=default)
     if sum(len(item) if isinstance(item, range) else 1 for item in items) > MAX_LISTED:
         raise ValueError(f"a range of over {MAX_LISTED:,} values must stand alone and hold the written value")
-    settings = [one for item in items for one in (item if isinstance(item, range) else [item])]
+    settings = [setting for item in items for setting in (item if isinstance(item, range) else [item])]
     unquoted = dict.fromkeys(
-        repr(one) for one in (*settings, written) if one is None or isinstance(one, tuple)
+        repr(setting) for setting in (*settings, written) if setting is None or isinstance(setting, tuple)
     )
     _refuse_unwritable(settings, written, knob.language)
-    if twice := unquoted.keys() & {one for one in (*settings, written) if isinstance(one, str)}:
+    if twice := unquoted.keys() & {setting for setting in (*settings, written) if isinstance(setting, str)}:
         raise ValueError(f"{min(twice):.80} is a value both with quotes and without; keep one")
     values = list(map(as_value, settings))
     if isinstance(default, float):  # or a value's spelling, and so its hash, would move with the default
@@ -237,7 +241,7 @@ def _with_values(knob: Knob, clause: Clause, written: Setting) -> Knob:
 
 
 def _refuse_unwritable(settings: Sequence[Setting], written: Setting, language: Language) -> None:
-    strings = [one for one in settings if isinstance(one, str)]
+    strings = [setting for setting in settings if isinstance(setting, str)]
     if isinstance(written, str) and not strings and None not in settings:
         raise ValueError(
             f"the last literal on the line is {written!r:.80}, but no value is a string; quote them"
@@ -246,6 +250,6 @@ def _refuse_unwritable(settings: Sequence[Setting], written: Setting, language: 
         return
     if any(re.search(r"""["'\\{}\x00-\x1f]""", value) for value in strings):
         raise ValueError("a string value in C-family text cannot hold quotes, braces or backslashes")
-    parts = [part for one in settings if isinstance(one, tuple) for part in one]
+    parts = [part for setting in settings if isinstance(setting, tuple) for part in setting]
     if None in settings or not all(type(part) in (int, float) for part in parts):
         raise ValueError("C-family text has no None, and its tuples hold only numbers")

@@ -70,7 +70,7 @@ def infer_bases(
             memo.put(keys[place], [names[earlier], share])
     found = {names[place]: Likeness(*memo.get(key)) for place, key in keys.items()}
     memo.save()
-    return {name: one for name, one in found.items() if one.share >= LEAST_LIKENESS}
+    return {name: likeness for name, likeness in found.items() if likeness.share >= LEAST_LIKENESS}
 
 
 def alike(code: str) -> Callable[[str], bool]:
@@ -93,7 +93,7 @@ def _most_alike(places: Sequence[int], code_of: Callable[[int], str]) -> Iterato
     for place in places:
         needed[max(place - MOST_COMPARED, 0) : place + 1] = True
     sets = [_phrases(code_of(place) if is_needed else "") for place, is_needed in enumerate(needed)]
-    sizes = np.array([len(one) for one in sets])
+    sizes = np.array([len(phrases) for phrases in sets])
     distinct, columns = np.unique(np.concatenate(sets), return_inverse=True)
     starts = np.concatenate([[0], sizes.cumsum()])
     matrix = csr_array((np.ones(len(columns), np.int32), columns, starts), (len(sets), len(distinct) + 1))

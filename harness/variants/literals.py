@@ -106,7 +106,7 @@ def marked_literal(
     `listed` says whether to look for a tuple, and whether a `None` on the line is likely to be meant.
     """
     tuples = [found.span() for found in _TUPLE_OR_STRING.finditer(code) if found["tuple"]]
-    if tuples and any(isinstance(one, tuple) for one in listed):
+    if tuples and any(isinstance(setting, tuple) for setting in listed):
         return _choose(code, tuples, name, nth, language)
     # The written value need not be listed, so it may be of a kind that no listed value is.
     kinds = [_scalars(code, language), tuples if None in listed else []]
@@ -177,7 +177,7 @@ def _candidates(name: str, code: str, literals: list[Span]) -> list[Span]:
     within = (
         literals[bisect_left(literals, (start, 0)) : bisect_left(literals, (end, 0))] for start, end in values
     )
-    return sorted({one for part in within for one in part}) if values else literals
+    return sorted({span for part in within for span in part}) if values else literals
 
 
 @lru_cache(64)

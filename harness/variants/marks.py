@@ -163,7 +163,7 @@ def _read_values(clause: Clause, comment: str, start: int) -> int:
 def refuse_lost_sign(before: str, written: str, listed: str) -> None:
     """In `(int)-16` or `n -16`, the minus may be the value's own, as a mark of negative values suggests."""
     items = listed.strip(", \t").split(",")
-    if before.rstrip().endswith("-") and written[0] != "-" and all(one.strip()[:1] == "-" for one in items):
+    if before.rstrip().endswith("-") and written[0] != "-" and all(item.strip()[:1] == "-" for item in items):
         cause = f"the minus before {written:.80} may be a sign or a subtraction"
         raise ValueError(f"{cause}; write `(-{written:.80})` for a sign, or list {written:.80} too")
 

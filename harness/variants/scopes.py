@@ -22,9 +22,11 @@ def import_origins(module: PythonText) -> dict[ast.AST, str]:
     origins: dict[ast.AST, str] = {}
     for statement in module.statements():
         if isinstance(statement, ast.Import):
-            origins |= {one: one.name if one.asname else imported_name(one) for one in statement.names}
+            origins |= {
+                alias: alias.name if alias.asname else imported_name(alias) for alias in statement.names
+            }
         elif isinstance(statement, ast.ImportFrom):
-            origins |= {one: f"{statement.module}.{one.name}" for one in statement.names}
+            origins |= {alias: f"{statement.module}.{alias.name}" for alias in statement.names}
     return origins
 
 

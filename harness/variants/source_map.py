@@ -16,14 +16,14 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import line_at, read_text
-from harness.source_text import Place, SourceText
+from harness.source_text import FileLine, SourceText
 from harness.variants.copies import unmarking
 from harness.variants.flatten import flatten
 from harness.variants.part_loader import part_sources
 from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.variant import Variant
 
-LineMap = Callable[[int], Place | None]
+LineMap = Callable[[int], FileLine | None]
 _NEIGHBOURS = 12
 _ALIKE = 0.6
 _ESCAPES = re.compile(r"[\s\\{}]")  # a Python string may double these
@@ -49,29 +49,29 @@ class SourceMap:
         whole = [(range(source.count("\n") + 2), part) for part in parts]
         maps = [(lines, _origins(part)[1]) for lines, part in list(_blocks(source, parts)) or whole]
 
-        def place(line: int) -> Place | None:
+        def place(line: int) -> FileLine | None:
             return next((own(line - lines.start) for lines, own in maps if line in lines[1:]), None)
 
         return cls(source, files, place, root)
 
-    def shown(self, place: Place) -> tuple[str, int, str]:
+    def shown(self, place: FileLine) -> tuple[str, int, str]:
         """Its file, line and text."""
         return str(place.path).removeprefix(f"{self.root}/"), place.line, self.text(place)
 
-    def text(self, place: Place) -> str:
+    def text(self, place: FileLine) -> str:
         return self.files[place.path][place.line - 1].strip()
 
-    def recognise(self, compiled: Mapping[int, str], number: int) -> list[Place]:
+    def recognise(self, compiled: Mapping[int, str], number: int) -> list[FileLine]:
         """The user's lines that this one is most likely to be, given whichever compiled lines are known.
 
         A line such as `__syncthreads();` stands in many places, so its neighbours vote too.
         """
-        votes: Counter[Place] = Counter()
+        votes: Counter[FileLine] = Counter()
         for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1) if number in compiled else ():
             places = self._places.get(_ESCAPES.sub("", compiled.get(number + step, "")), [])
             for path, line in places:
                 if 0 < line - step <= len(self.files[path]):
-                    votes[Place(path, line - step)] += _NEIGHBOURS**2 // (1 + abs(step)) // len(places)
+                    votes[FileLine(path, line - step)] += _NEIGHBOURS**2 // (1 + abs(step)) // len(places)
 
         for _, tied in groupby(votes.most_common(), key=lambda vote: vote[1]):
             fits = {
@@ -81,7 +81,7 @@ class SourceMap:
                 return [place for place in fits if fits[place] == best]
         return []
 
-    def calling(self, function: str) -> list[Place]:
+    def calling(self, function: str) -> list[FileLine]:
         """The lines that seem to call it."""
         call = re.compile(rf"(?!\s*(?://|#)).*\b{re.escape(function)}\s*\(")
         return [place for place in self._every_line() if call.match(self.text(place))]
@@ -99,7 +99,7 @@ class SourceMap:
         message = _COMPILED.sub(compiled, message)
         return _FRAME.sub(lambda found: str(self.place(int(found[1])) or found[0]), message)
 
-    def culprit(self, message: str) -> Place | None:
+    def culprit(self, message: str) -> FileLine | None:
         """What a compiler's first caret points at, or else a traceback's last frame.
 
         The message may have been stored before the user moved the line, so the text must fit too.
@@ -113,14 +113,16 @@ class SourceMap:
                 return places[0]
         return None
 
-    def _likeness(self, place: Place, text: str) -> float:
+    def _likeness(self, place: FileLine, text: str) -> float:
         return SequenceMatcher(None, self.text(place)[:500], text.strip()[:500]).ratio()
 
-    def _every_line(self) -> Iterator[Place]:
-        return (Place(path, index + 1) for path, lines in self.files.items() for index in range(len(lines)))
+    def _every_line(self) -> Iterator[FileLine]:
+        return (
+            FileLine(path, index + 1) for path, lines in self.files.items() for index in range(len(lines))
+        )
 
     @cached_property
-    def _places(self) -> dict[str, list[Place]]:
+    def _places(self) -> dict[str, list[FileLine]]:
         places = defaultdict(list)
         for place in self._every_line():
             places[_ESCAPES.sub("", self.text(place))].append(place)

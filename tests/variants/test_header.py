@@ -129,6 +129,7 @@ def test_requires_refuses_what_is_no_device_or_module(tmp_path, word):
         ("try:\n    import aiter\nexcept ImportError:\n    pass", (), ()),
         ("def custom_kernel(data):\n    import aiter\n    if data:\n        import x", ("rocm",), ("aiter",)),
         ("def unused():\n    import aiter\nTEXT = '''\nimport triton\n'''", (), ()),
+        ("import os; import aiter\ntry: import x; import y\nexcept: pass", ("rocm",), ("aiter",)),
         ("FLAGS = ['--offload-arch=gfx950']", ("gfx950",), ()),
         ("FLAGS = ['-arch=sm_90a']", ("sm_90a",), ()),
         ("SRC = '__global__ void f();'", ("gpu",), ()),
