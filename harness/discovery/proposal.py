@@ -13,7 +13,7 @@ from harness.discovery.c_program import CProgram
 from harness.discovery.c_sites import CSites
 from harness.discovery.c_tree import CTree, embedded_trees
 from harness.discovery.fixed import is_fixed
-from harness.discovery.marking import NewMark, MarkableText, listed
+from harness.discovery.marking import MarkableText, NewMark, listed
 from harness.discovery.python_flow import Flow
 from harness.discovery.python_reach import Reach
 from harness.discovery.python_sites import PythonSites

@@ -29,6 +29,7 @@ from harness.submit.result import ProfiledCase, ResumeResult, SubmitResult
 from harness.submit.submission import Submission
 from harness.submit.without_card import CardlessResult
 from harness.targets.recorder import Observer
+from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
 R = TypeVar("R", bound=Record)
@@ -137,7 +138,7 @@ def _judged(
     outcome: Outcome,
     parts: Sequence[Variant] = (),
 ) -> SubmitResult:
-    report = outcome.report
+    report, translated = outcome.report, SourceMap.of(entry.upload.source, parts).translated
     place = _my_place(submitter, entry) if report.ranked else None
 
     def cases(mode: Mode) -> list[JudgedCase]:
@@ -162,12 +163,12 @@ def _judged(
         untested=entry.note.get("untested", []),
         verdict=outcome.verdict,
         submission_id=outcome.submission_id,
-        message=outcome.message,
+        message=translated(outcome.message),
         tests=cases("test"),
         benchmarks=cases("benchmark"),
         ranked_benchmarks=cases("leaderboard"),
         profiles=profiles,
-        logs=list(outcome.logs),
+        logs=[replace(log, stderr=translated(log.stderr)) for log in outcome.logs],
         score_us=report.score_us,
         ranked=report.ranked,
         rank=place.rank if place and place.submission_id == outcome.submission_id else None,

@@ -32,6 +32,7 @@ _COMPILED = re.compile(r"(kernels\.hip|kernels\.cu|hip\.hip|cuda\.cu|main\.cpp)(
 _QUOTED = re.compile(rf"{_COMPILED.pattern}(?:(?::\d+: .*\n +\d+ \|)|(?:: (?:error|warning).*\n)|:) +(.*)")
 _POINTED_AT = re.compile(r"^(?: *(\d+) \|)?(.*\S.*)\n[ \t|~]*\^[~^ ]*$", re.MULTILINE)
 _FRAME = re.compile(r"line (\d+) of the rendered file")
+_JUDGES_FRAME = re.compile(r'File "[^"\n]*\b(submission\w*)\.py", line (\d+)(?=, in \S+\n *(.*))')
 _STORED_FRAME = re.compile(r"^  (?:line |(.+):)(\d+)(?: of the rendered file)?, in \S+: (.*)", re.MULTILINE)
 
 
@@ -96,7 +97,13 @@ class SourceMap:
             places = self.recognise(quoted[found[1]], int(found[2].strip(":()")))
             return str(places[0]) if len(places) == 1 else found[0]
 
-        message = _COMPILED.sub(compiled, message)
+        def judges(found: re.Match[str]) -> str:
+            place = self.place(lines_above(self.source).get(found[1], 0) + int(found[2]))
+            # A part within a part may have the same file name as another.
+            is_sure = place and self._likeness(place, found[3]) > _ALIKE
+            return f'File "{place.path.name}", line {place.line}' if place and is_sure else found[0]
+
+        message = _JUDGES_FRAME.sub(judges, _COMPILED.sub(compiled, message))
         return _FRAME.sub(lambda found: str(self.place(int(found[1])) or found[0]), message)
 
     def culprit(self, message: str) -> FileLine | None:

@@ -73,6 +73,15 @@ def test_the_parts_of_an_assembled_file_are_told_apart_though_they_are_near_copi
     assert places_of(source_map, "if data == 1") == ["None"]
 
 
+def test_the_judges_traceback_of_a_part_names_the_users_file(tmp_path):
+    parts = [load(tmp_path, "from _helper import wait\n", SIBLINGS)]
+    line = parts[0].text.split("\n").index("    return tile") + 1
+    frame = f'  File "/tmp/x/submission_s0.py", line {line}, in wait\n    '
+    translated = SourceMap.of(assembled(parts), parts).translated
+    assert translated(f"{frame}return tile") == '  File "_helper.py", line 7, in wait\n    return tile'
+    assert translated(f"{frame}import os") == f"{frame}import os"
+
+
 def test_a_part_within_a_part_is_found_by_its_modules_name(tmp_path):
     inner = load(tmp_path, "def custom_kernel(data):\n    return deep\n")
     outer = load(tmp_path, assembled([inner]))
