@@ -1,20 +1,25 @@
 """The workspace's cache folder: small answers that are slow to work out, and a bound on the builds.
 
-An answer is JSON because a pickle that came with a cloned workspace would run code. An entry that is
-missing, damaged or cannot be written costs only the time to work it out again.
+An entry that is missing, damaged or cannot be written costs only the time to work it out again.
 """
 
 import contextlib
+import functools
 import hashlib
+import io
 import json
 import os
+import pickle
 import re
 import shutil
+import sys
 import time
 import uuid
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,43 +31,52 @@ from harness.records import digest
 
 T = TypeVar("T")
 DEFAULT_BOUND_GB = 10.0
+FEWEST_FILES = 50  # of variants or of rows, for which it pays to remember what they hold
 IN_USE_S = 3600  # a worker goes on using a build after it has let go of its lock
 _BETWEEN_PRUNINGS_S = 600
+_RECORD_MODULES = ("harness.history.", "harness.results.rows", "harness.variants.")
 _KEY = re.compile(r"[0-9a-f]{16}(?![^.])")
 
 
 @dataclass(frozen=True)
 class DiskCache:
-    """A key holds all that the answer depends on, including the version of the code that works it out."""
+    """An answer is replaced when `version` changes, or the code that reads variants and results does.
 
-    folder: Path
+    Its key holds all else that it depends on. Without a folder, nothing is saved.
+    """
+
+    folder: Path | None
+    version: object = ""
 
     def get(self, key: object, decode: Callable[[Any], T]) -> T | None:
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, UserError):
-            return decode(json.loads(self._path(key).read_bytes()))
+        with contextlib.suppress(OSError, pickle.UnpicklingError, ValueError, LookupError, TypeError):
+            content = (self.folder / _hash(key)).read_bytes() if self.folder else b""
+            if content and content == self._sealed(content[:-4]):
+                return decode(_RecordUnpickler(io.BytesIO(content)).load())
         return None
 
     def put(self, key: object, value: object) -> None:
-        path = self._path(key)
-        draft = path.with_suffix(f".{uuid.uuid4().hex[:8]}.tmp")
-        with contextlib.suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps(value), encoding="ascii")
-            draft.replace(path)
+        if self.folder:
+            draft = self.folder / f"{uuid.uuid4().hex}.tmp"
+            with contextlib.suppress(OSError):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(self._sealed(pickle.dumps(value)))
+                draft.replace(self.folder / _hash(key))
 
-    def _path(self, key: object) -> Path:
-        return self.folder / f"{digest(json.dumps(key, sort_keys=True, default=str))}.json"
+    def _sealed(self, content: bytes) -> bytes:
+        return content + zlib.crc32(content, self._seed).to_bytes(4)
+
+    @functools.cached_property
+    def _seed(self) -> int:
+        return zlib.crc32(_hash([_code_version(), self.version]).encode())
 
 
 class Memo:
-    """Thousands of answers in one entry, which is read once. Without a cache, it remembers nothing."""
+    """Thousands of answers in one entry, which is read once. Each is keyed by the content it comes from."""
 
-    def __init__(self, cache: DiskCache | None, key: object, version: object) -> None:
-        """Answers that were saved under another `version` are dropped."""
-        self._cache, self._key = cache, key
-        self._version = digest(json.dumps(version, sort_keys=True, default=str))
-        saved = cache.get(key, lambda entry: dict(entry[self._version])) if cache else None
-        self._saved: dict[str, Any] = saved or {}
+    def __init__(self, cache: DiskCache, subject: object) -> None:
+        self._cache, self._subject = cache, subject
+        self._saved: dict[str, Any] = cache.get(subject, dict) or {}
         self._used: dict[str, Any] = {}
         self._has_changed = False
 
@@ -77,8 +91,38 @@ class Memo:
 
     def save(self) -> None:
         """Only what was asked for is kept, so that it does not grow for ever."""
-        if self._cache and self._has_changed:
-            self._cache.put(self._key, {self._version: self._used})
+        if self._has_changed:
+            self._cache.put(self._subject, self._used)
+
+
+def memo_folder(cache: Callable[[], Path] | None, files: int) -> Path | None:
+    """None where there are few files to read. A workspace that cannot be written can still be read."""
+    with contextlib.suppress(UserError):
+        return cache() / "memos" if cache and files >= FEWEST_FILES else None
+    return None
+
+
+class _RecordUnpickler(pickle.Unpickler):
+    """It builds plain records alone, since a pickle that came with a cloned workspace could run any code."""
+
+    def find_class(self, module: str, name: str) -> type:
+        if isinstance(found := getattr(sys.modules.get(module), name, None), type):
+            is_record = is_dataclass(found) or issubclass(found, tuple)
+            is_ours = found.__module__.startswith(_RECORD_MODULES)
+            if (is_record and is_ours) or found in (type(Path()), range, datetime, timedelta, timezone):
+                return found
+        raise pickle.UnpicklingError(f"{module}.{name} is no record")
+
+
+def _hash(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True, default=str))
+
+
+@functools.cache
+def _code_version() -> str:
+    parts = ("*.py", "variants/*.py", "results/*.py", "history/*.py")
+    paths = sorted(path for part in parts for path in Path(__file__).parent.glob(part))
+    return f"{sys.version} {hashlib.sha256(b''.join(map(Path.read_bytes, paths))).hexdigest()}"
 
 
 class _Build(NamedTuple):

@@ -32,7 +32,7 @@ class Project:
 
     @cached_property
     def index(self) -> ResultsIndex:
-        return ResultsIndex(Store(self.workspace.results, self.workspace.cache), self.registry)
+        return Archive(Store(self.workspace.results, self.workspace.cache), self.registry).index()
 
     @cached_property
     def archive(self) -> Archive:

@@ -1,43 +1,56 @@
-"""All that a history's figures depend on, so that they can be kept between commands."""
+"""A history's tallies and bests, remembered until the rows or files that they come from change."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from harness.disk_cache import Memo
+from harness.history.figures import Basis, Figure
 from harness.history.notes import Notes
-from harness.history.period import Period
+from harness.history.period import Period, PeriodIndex
+from harness.history.tallies import Tally, tally
 from harness.records import Shape, digest
 from harness.results.archive import Archive
+from harness.results.ranking import best
+from harness.results.result import STRENGTH, mean_latency
 from harness.variants.copies import original_name
 
+_VARIANTS_AT_ONCE = 250
 
-class Scope:
-    """One device, some shapes and a period. A variant's key changes with its rows or its file."""
 
-    def __init__(
-        self,
-        archive: Archive,
-        device: str,
-        shapes: Sequence[Shape],
-        period: Period,
-        notes: Mapping[str, Notes],
-    ) -> None:
-        self.archive, self.device, self.shapes, self.period = archive, device, shapes, period
-        fingerprints = archive.fingerprints()
-        texts = {name: one.outline.source_hash if one.outline else one.file for name, one in notes.items()}
-        self.keys = {
-            name: f"{name} {fingerprints[name]} {texts[name]} {texts.get(original_name(note.header))}"
-            for name, note in notes.items()
-            if name in fingerprints
-        }
+def tallies_and_bests(
+    archive: Archive, device: str, shapes: Sequence[Shape], period: Period, notes: Mapping[str, Notes]
+) -> tuple[dict[str, Tally], dict[str, Figure]]:
+    """By variant, and by shape."""
+    problem, fingerprints = archive.problem, archive.fingerprints()
+    facts = problem.reference, problem.ranking_by, problem.shapes, archive.outdated_dependencies
+    # Periods share one memo, since `--since 3d` is another period each time.
+    subject = "figures", device, [shape.name for shape in shapes], any(period)
+    memo = archive.registry.memo(subject, [facts, period, list(archive.retirements.files.values())])
+    texts = {name: note.outline.source_hash if note.outline else note.file for name, note in notes.items()}
+    keys = {
+        name: f"{name} {fingerprints.get(name)} {texts[name]} {texts.get(original_name(note.header))}"
+        for name, note in notes.items()
+    }
+    if (bests := memo.get(whole := digest(ascii(keys)))) is None:
+        found = ((shape.name, _best(archive, device, shape, period)) for shape in shapes)
+        bests = memo.put(whole, {name: figure for name, figure in found if figure})
+    pending = [name for name, key in keys.items() if memo.get(key) is None]
+    for start in range(0, len(pending), _VARIANTS_AT_ONCE):
+        archive.registry.make_room()
+        index = PeriodIndex(archive.index_of(names := pending[start : start + _VARIANTS_AT_ONCE]), period)
+        for name in names:
+            memo.put(keys[name], tally(index, device, shapes, name, index.of_variant(name)))
+    archive.registry.make_room()
+    memo.save()
+    return {name: memo.get(key) for name, key in keys.items()}, bests
 
-    def memo(self, subject: str) -> Memo:
-        archive, problem, package = self.archive, self.archive.problem, Path(__file__).parents[1]
-        paths = sorted(path for part in ("history", "results") for path in package.glob(f"{part}/*.py"))
-        code = digest(repr([path.read_bytes() for path in paths]))
-        facts = problem.reference, problem.ranking_by, problem.shapes, archive.outdated_dependencies
-        # Periods share one file, since `--since 3d` is another period each time.
-        which = subject, self.device, [shape.name for shape in self.shapes], any(self.period)
-        return archive.registry.memo(
-            which, [code, facts, self.period, list(archive.retirements.files.values())]
-        )
+
+def _best(archive: Archive, device: str, shape: Shape, period: Period) -> Figure | None:
+    """Weaker evidence is most of the rows, so it is indexed only where there is no stronger."""
+    archive.registry.make_room()
+    timed = archive.table.timed & archive.on(device, [shape])
+    for strength in sorted(set(STRENGTH.values())):
+        stages = [stage for stage in STRENGTH if STRENGTH[stage] == strength]
+        index = archive.index(timed & archive.table.labels("stage").among(stages))
+        if (result := best(PeriodIndex(index, period), device, shape)) and result.rows[0].stage in stages:
+            basis, version = Basis(result.rows[0].stage, result.rows[0].protocol), result.variant.version
+            return Figure(mean_latency(result.rows), basis, not version, result.config, result.rows, version)
+    return None

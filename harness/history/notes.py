@@ -1,6 +1,7 @@
 """What its author wrote about a variant, which outlives the file in the store's copy of it."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +35,13 @@ class Notes:
     def technique(self) -> str:
         """Most files in the wild have no header, but a docstring that opens with the idea."""
         return self.header.get("technique") or self.docstring.partition("\n")[0]
+
+    @cached_property
+    def saved(self) -> float:
+        """When its file was last written, as a Unix time."""
+        with contextlib.suppress(OSError):
+            return os.path.getmtime(self.path or "")
+        return 0.0
 
     @cached_property
     def claims(self) -> list[Claim]:
@@ -71,7 +79,7 @@ def former_words(archive: Archive) -> dict[str, str]:
     """For each variant, the notes of its tries, and the headers and docstrings of its earlier versions."""
     words: dict[str, str] = {}
     for name, note in _with_variants(archive, "note"):
-        words[name] = "\n".join((words.get(name, ""), note))
+        words[name] = "\n".join((words.get(name, ""), json.loads(f'"{note}"')))
     today = archive.registry.outlines
     for name, source in _with_variants(archive, "source"):
         is_today = name in today.readable and today.readable[name].source_hash == source
@@ -83,9 +91,9 @@ def former_words(archive: Archive) -> dict[str, str]:
 
 def _with_variants(archive: Archive, key: str) -> Iterator[tuple[str, str]]:
     """Each distinct pair of a variant and what its rows have under this key of `extra`."""
-    texts, variants = archive.table.extras(key), archive.variants
+    texts, variants = archive.table.labels(key), archive.variants
     pairs = variants.numbers.astype(np.int64) * len(texts.values) + texts.numbers
-    for pair in np.unique(pairs[(archive.table.codes > 0) & (texts.numbers > 0)]).tolist():
+    for pair in np.unique(pairs[(archive.table.codes > 0) & texts.where(bool)]).tolist():
         yield variants.values[pair // len(texts.values)], texts.values[pair % len(texts.values)]
 
 

@@ -1,5 +1,6 @@
 """Where each variant came from, and which of them the user worked on last."""
 
+import math
 import os
 from collections.abc import Mapping
 from functools import cache
@@ -28,7 +29,7 @@ def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
     bases = {name: find_base(name, one.header, sorted_names) for name, one in notes.items()}
     outlines = {name: one.outline for name, one in notes.items() if one.outline}
     first_measured = _seconds(archive, archive.variants.first_places(archive.table.everything))
-    times = {name: min(one.saved, first_measured.get(name, one.saved)) for name, one in outlines.items()}
+    times = {name: min(notes[name].saved, first_measured.get(name, math.inf)) for name in outlines}
     order = order_of_writing(times, {name: one.size for name, one in outlines.items()})
 
     def code_of(name: str) -> str:
@@ -68,10 +69,10 @@ def last_worked_on(archive: Archive, notes: Mapping[str, Notes]) -> dict[str, in
                 name in ours and os.path.isfile(one.path) and ours[name].read_bytes() == one.path.read_bytes()
             )
             if not is_ours:
-                times[name] = max(one.outline.saved, times.get(name, 0.0))
+                times[name] = max(one.saved, times.get(name, 0.0))
     return moments_of({name: time for name, time in times.items() if name in notes})
 
 
 def _seconds(archive: Archive, places: Mapping[str, int]) -> dict[str, float]:
-    times = archive.table.times_us[list(places.values())] / 1e6
+    times = archive.table.numbers("time")[list(places.values())] / 1e6
     return dict(zip(places, times.tolist(), strict=True))

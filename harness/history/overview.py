@@ -6,17 +6,16 @@ from functools import cached_property
 from typing import Literal
 
 from harness.floors.headroom import Headroom
-from harness.history.bests import bests_of
 from harness.history.claims import Claim, with_plain_units
 from harness.history.figures import Basis, Change, Figure, Figures, changes, labels_for, scores_of
-from harness.history.kept import Scope
+from harness.history.kept import tallies_and_bests
 from harness.history.latencies import Latencies, latencies
 from harness.history.lineage import Position, lineage
 from harness.history.notes import Notes, notes_of
 from harness.history.origins import origins_of
 from harness.history.period import Period, PeriodIndex
 from harness.history.steps import Copies, Edit, edits_from_bases, groups_of_copies
-from harness.history.tallies import Failures, Tally, tallies, tally
+from harness.history.tallies import Failures, Tally, tally
 from harness.public import Record, computed
 from harness.records import Problem, Shape
 from harness.results.archive import Archive
@@ -176,8 +175,8 @@ def overview(
     notes: Mapping[str, Notes],
     worked_on: Mapping[str, int],
 ) -> Overview:
-    problem, scope = archive.problem, Scope(archive, device, shapes, period, notes)
-    bests, found, with_score = bests_of(scope), tallies(scope, notes), _covers_score(problem, shapes)
+    problem, with_score = archive.problem, _covers_score(archive.problem, shapes)
+    found, bests = tallies_and_bests(archive, device, shapes, period, notes)
     # Every upload leaves a row, and one that is no variant's is worth a line only for its results.
     notes = {
         name: one

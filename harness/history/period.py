@@ -21,7 +21,7 @@ class Period(NamedTuple):
         return [row for row in rows if since <= row.time < until]
 
     def covers(self, table: RowTable) -> Mask:
-        inside, times_us = table.everything, table.times_us
+        inside, times_us = table.everything, table.numbers("time")
         if self.since:
             inside &= times_us >= round(self.since.timestamp() * 1e6)
         if self.until:

@@ -1,5 +1,6 @@
 """Reading the history of a problem's variants, or of one of them."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -113,9 +114,12 @@ def history(project: Project, filters: Filters, search: str = "", csv: Path | No
 
 def _noted_tries(found: Overview, words: list[str]) -> list[NotedTry]:
     table = found.archive.table
-    wanted = table.extras("note").where(lambda note: all(word in with_plain_units(note) for word in words))
-    wanted &= found.period.covers(table) & table.labels("device").among([found.device])
-    wanted &= table.labels("shape_args").among({shape.key for shape in found.shapes})
+
+    def matches(note: str) -> bool:
+        return all(word in with_plain_units(json.loads(f'"{note}"')) for word in words)
+
+    wanted = table.labels("note").where(matches) & found.period.covers(table)
+    wanted &= found.archive.on(found.device, found.shapes)
     codes: dict[tuple[str, str, str], set[str]] = {}
     for row in table.rows(wanted):
         codes.setdefault((row.variant, row.details["source"], row.details["note"]), set()).add(row.code)

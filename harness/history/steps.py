@@ -10,8 +10,6 @@ from harness.variants.constants import constants_of
 from harness.variants.registry import Registry, natural_order
 from harness.variants.variant import Variant
 
-_VERSION = 1  # of how a step is worked out
-
 
 @dataclass(frozen=True)
 class ChangedConstant:
@@ -57,7 +55,7 @@ def edits_from_bases(
     registry: Registry, notes: Mapping[str, Notes], bases: Mapping[str, str | None]
 ) -> dict[str, Edit]:
     """For each variant that can be read, and whose base can."""
-    memo, edits = registry.memo("edits", _VERSION), {}
+    memo, edits = registry.memo("edits"), {}
     for name in registry.sparingly(bases):
         if not (base := bases[name]) or not (old := notes[base].outline) or not (new := notes[name].outline):
             continue
@@ -65,8 +63,7 @@ def edits_from_bases(
         if saved is None and (before := registry.get(base)) and (after := registry.get(name)):
             saved = memo.put(key, _edit(before, after, old.pattern == new.pattern))
         if saved:
-            added, removed, constants = saved
-            edits[name] = Edit(added, removed, constants and [ChangedConstant(*row) for row in constants])
+            edits[name] = saved
     memo.save()
     return edits
 
@@ -95,11 +92,10 @@ def unified_diff(before: str, after: str) -> str:
     return "\n".join(list(lines)[2:])
 
 
-def _edit(before: Variant, after: Variant, is_copy: bool) -> tuple[int, int, object]:
-    """The fields of an `Edit`, as they are kept."""
+def _edit(before: Variant, after: Variant, is_copy: bool) -> Edit:
     old, new = Counter(before.source.split("\n")), Counter(after.source.split("\n"))
     constants = None
     if is_copy:
         pairs = zip(constants_of(before.normalised), constants_of(after.normalised), strict=False)
-        constants = [(b.name, a.text, b.text) for a, b in pairs if a.text != b.text]
-    return (new - old).total(), (old - new).total(), constants
+        constants = [ChangedConstant(b.name, a.text, b.text) for a, b in pairs if a.text != b.text]
+    return Edit((new - old).total(), (old - new).total(), constants)

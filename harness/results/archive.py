@@ -1,17 +1,17 @@
-"""A problem's results for reading alone. It indexes a part at a time, so its size need not fit in memory."""
+"""A problem's stored results. A history indexes a part at a time, since all may not fit in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 import numpy as np
 
-from harness.records import ELSEWHERE
+from harness.records import ELSEWHERE, Shape
 from harness.results.dependency_state import DependencyState
-from harness.results.index import IndexPart, ResultsIndex
+from harness.results.index import ResultsIndex
 from harness.results.renames import find_renames
 from harness.results.retirements import Retirements
 from harness.results.store import Store
-from harness.results.table import Labels, Mask
+from harness.results.table import Mask
 from harness.variants.registry import Registry
 
 
@@ -21,15 +21,12 @@ class Archive:
         self.table = store.table(self.problem.name)
         renames = self._renames()
         self.table.rename_variants(renames)
+        self.variants = self.table.labels("variant")
         self.retirements = Retirements(store, registry, renames)
-        lists, elsewhere = self.table.extras("dependencies"), self.table.labels("target").among(ELSEWHERE)
-        places = (lists.last_places(mask & (lists.numbers > 0)).values() for mask in (elsewhere, ~elsewhere))
+        lists, elsewhere = self.table.labels("dependencies"), self.table.labels("target").among(ELSEWHERE)
+        places = (lists.last_places(mask & lists.where(bool)).values() for mask in (elsewhere, ~elsewhere))
         self._one_of_each_list = self.table.rows(sorted(place for some in places for place in some))
         self._dependencies = DependencyState(store, self._one_of_each_list)
-
-    @property
-    def variants(self) -> Labels:
-        return self.table.labels("variant")
 
     @cached_property
     def names(self) -> list[str]:
@@ -41,20 +38,27 @@ class Archive:
         changed = filter(self._dependencies.changed, self._one_of_each_list)
         return sorted((row.details["dependencies"], row.target in ELSEWHERE) for row in changed)
 
-    def index(self, wanted: Mask) -> ResultsIndex:
+    def on(self, device: str, shapes: Iterable[Shape]) -> Mask:
+        keys = {shape.key for shape in shapes}
+        return self.table.labels("device").among([device]) & self.table.labels("shape_args").among(keys)
+
+    def index(self, wanted: Mask | None = None) -> ResultsIndex:
         """It says of these rows what an index of all would. So it has some other rows of their code too."""
-        rows = self.table.rows(wanted | self._same_code(wanted & self._depends_on_others))
-        return ResultsIndex(self.store, self.registry, IndexPart(rows, self.retirements, self._dependencies))
+        if wanted is None:
+            rows = self.table.rows(self.table.everything)
+        else:
+            rows = self.table.rows(wanted | self._same_code(wanted & self._depends_on_others))
+        return ResultsIndex(self.store, self.registry, rows, self.retirements, self._dependencies)
 
     def index_of(self, names: Collection[str]) -> ResultsIndex:
         return self.index(self.variants.among(set(names)))
 
     def fingerprints(self) -> dict[str, int]:
         """For each variant, a number that changes with any row that `index_of` would give."""
-        stamps, codes = self.table.stamps, self.table.codes
-        of_codes = np.zeros(codes.max(initial=0) + 1, np.uint64)
+        stamps, codes = self.table.numbers("file"), self.table.codes
+        of_codes = np.zeros(codes.max(initial=0) + 1, np.int64)
         np.add.at(of_codes, codes, stamps * self._depends_on_others)
-        sums = np.zeros(len(self.variants.values), np.uint64)
+        sums = np.zeros(len(self.variants.values), np.int64)
         np.add.at(sums, self.variants.numbers, stamps + of_codes[codes])
         return dict(zip(self.variants.values, sums.tolist(), strict=True))
 
@@ -73,12 +77,10 @@ class Archive:
 
     def _renames(self) -> dict[str, str]:
         """They depend on the last run of each name that has no file, and on each variant's first row."""
-        has_code = self.table.codes > 0
-        gone = has_code & ~self.variants.where(self.registry.has)
-        if not gone.any():
-            return {}
+        variants, has_code = self.table.labels("variant"), self.table.codes > 0
+        gone = has_code & ~variants.where(self.registry.has)
         runs = self.table.labels("run").numbers
-        last_runs = runs[list(self.variants.last_places(gone).values())]
+        last_runs = runs[list(variants.last_places(gone).values())]
         wanted = self._same_code(gone & np.isin(runs, last_runs))
-        wanted[list(self.variants.first_places(has_code).values())] = True
+        wanted[list(variants.first_places(has_code).values())] = True
         return find_renames(self.table.rows(wanted), self.registry)

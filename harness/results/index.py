@@ -4,11 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
 from harness.results.dependency_state import DependencyState
-from harness.results.renames import find_renames
 from harness.results.repeats import without_repeats
 from harness.results.retirements import Retirements
 from harness.results.rows import Row, build_row, code_columns, microseconds
@@ -30,14 +29,6 @@ def config_of(variant: Variant, row: Row, shape: Shape) -> Config | None:
     return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
 
 
-class IndexPart(NamedTuple):
-    """Some of the rows, with what had to be worked out from all of them."""
-
-    rows: list[Row]
-    retirements: Retirements
-    dependencies: DependencyState
-
-
 def _clears(passed: Row, failure: Row) -> bool:
     if (failure.stage, failure.protocol) == ("judge", "judge/leaderboard") and not (
         passed.stage == "judge" and passed.details.get("ranked")
@@ -49,18 +40,13 @@ def _clears(passed: Row, failure: Row) -> bool:
     return failure.id in passed.details.get("after_failures", ())
 
 
-def _whole(store: Store, registry: Registry) -> IndexPart:
-    rows = store.read(registry.problem.name)
-    if renames := find_renames(rows, registry):
-        rows = [row._replace(variant=renames[row.variant]) if row.variant in renames else row for row in rows]
-    retirements = Retirements(store, registry, renames)
-    return IndexPart(rows, retirements, DependencyState(store, rows))
-
-
 class ResultsIndex:
-    def __init__(self, store: Store, registry: Registry, part: IndexPart | None = None) -> None:
+    def __init__(
+        self, store: Store, registry: Registry, rows: list[Row], retired: Retirements, state: DependencyState
+    ) -> None:
+        """`Archive.index` makes one."""
         self.store, self.registry, self.problem = store, registry, registry.problem
-        self.rows, self.retirements, self._dependencies = part or _whole(store, registry)
+        self.rows, self.retirements, self._dependencies = rows, retired, state
         self._last_order = self.rows[-1].order if self.rows else 0
         self._contenders: dict[tuple[str, ...], tuple[Variant, Config] | None] = {}
         self._index_all()

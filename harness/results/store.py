@@ -11,31 +11,31 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.disk_cache import DiskCache, memo_folder
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.records import digest
 from harness.results.rows import FORMAT_VERSION, SCHEMA, Row
-from harness.results.snapshot import FEWEST_FILES, gather
-from harness.results.table import RowTable
+from harness.results.table import RowTable, pack
 from harness.source_text import Edit, apply_edits
 from harness.variants.copies import unmarking
 
 ROWS_PER_FILE = 200
+_FILES_PER_PACK = 50  # on average
 _NEVER_NULL = ("id", "time", "shape_args", "config", "environment", "extra")
 _IN_EVERY_FILE = Row._fields[: Row._fields.index("extra") + 1]  # since the first release
-_NO_ROWS = pa.Table.from_batches([], SCHEMA)
+_NO_ROWS = pa.Table.from_arrays([pa.nulls(0, field.type) for field in SCHEMA], schema=SCHEMA)
 _BLANK_CHECKSUM = b"crc32 00000000 of 000000000000 bytes"
 
 
 class Store:
     def __init__(self, folder: Path, cache: Callable[[], Path] | None = None) -> None:
-        """`cache` gives a folder in which to keep a snapshot. Only a store of many files asks for it."""
+        """`cache` gives a folder in which to remember the rows. Only a store of many files asks for it."""
         self._cache = cache
         self.trials, self.sources = folder / "trials", folder / "sources"
         self.retired, self._dependencies = folder / "retired", folder / "dependencies"
@@ -48,24 +48,29 @@ class Store:
         self._open_rows = _NO_ROWS
         self._full_files = 0
 
-    def read(self, problem: str, samples: bool = False) -> list[Row]:
-        """The problem's rows, oldest first. Samples are most of the bytes, so they come only on request."""
-        table = self.table(problem, samples)
+    def read(self, problem: str) -> list[Row]:
+        """The problem's rows, oldest first, without their samples."""
+        table = self.table(problem)
         return table.rows(table.everything)
 
-    def table(self, problem: str, samples: bool = False) -> RowTable:
+    def table(self, problem: str) -> RowTable:
+        """Opening a parquet file takes a millisecond, so the cache has their rows in fewer files."""
         paths = self._paths()
-        empty = _NO_ROWS if samples else _NO_ROWS.drop_columns("samples_us")
-        snapshot = self._snapshot() if len(paths) >= FEWEST_FILES and not samples else None
-        return RowTable(gather(paths, partial(_read_file, schema=empty.schema), empty, snapshot), problem)
+        groups: list[list[str]] = [[]]
+        for path in paths:
+            # Its name decides whether a file starts a group, so that one more or less changes no other group.
+            if zlib.crc32(os.fsencode(path)) % _FILES_PER_PACK == 0:
+                groups.append([])
+            groups[-1].append(path)
+        folder = memo_folder(self._cache, len(paths))
+        return RowTable((_packed(group, folder) for group in groups), problem)
 
     def samples(self, rows: Sequence[Row]) -> dict[str, Sequence[float]]:
         """By id. Only the files of these rows' runs are read."""
         runs, ids = tuple({row.run for row in rows}), {row.id for row in rows}
         paths = (Path(path) for path in self._paths() if os.path.basename(path).startswith(runs))
-        found = (
-            row for path in paths for row in _read_file(path, SCHEMA).select(["id", "samples_us"]).to_pylist()
-        )
+        tables = (_read_file(path, SCHEMA)[1] for path in paths)
+        found = (row for table in tables for row in table.select(["id", "samples_us"]).to_pylist())
         return {row["id"]: row["samples_us"] or () for row in found if row["id"] in ids}
 
     def append(self, rows: Iterable[Row]) -> None:
@@ -138,16 +143,15 @@ class Store:
         kept = (name for name in names if name.endswith(".parquet") and not name.startswith((".", "_")))
         return [f"{self.trials}{os.sep}{name}" for name in kept]
 
-    def _snapshot(self) -> Path | None:
-        """Workspaces may share a cache, and so may versions of the schema."""
-        try:
-            return (
-                self._cache() / f"trials-{digest(ascii((self.trials, Row._fields)))}.arrow"
-                if self._cache
-                else None
-            )
-        except UserError:  # a workspace that cannot be written can still be read
-            return None
+
+def _packed(paths: list[str], folder: Path | None) -> bytes:
+    # Before reading, so that a file which is replaced meanwhile is read again.
+    stamps = [(it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in map(os.stat, paths)]
+    cache, empty = DiskCache(folder, [paths, stamps]), _NO_ROWS.drop_columns("samples_us")
+    if (packed := cache.get(paths[:1], bytes)) is None:
+        packed = pack([(0, empty), *(_read_file(Path(path), empty.schema) for path in paths)])
+        cache.put(paths[:1], packed)
+    return packed
 
 
 def _table(rows: Sequence[Row]) -> pa.Table:
@@ -186,7 +190,8 @@ def _is_damaged(content: bytes) -> bool:
     return stated != _checksum(content[:start] + _BLANK_CHECKSUM + content[start + len(stated) :])
 
 
-def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
+def _read_file(path: Path, schema: pa.Schema) -> tuple[int, pa.Table]:
+    """A hash of its content, and its rows."""
     columns = schema.names
     try:
         if _is_damaged(content := path.read_bytes()):
@@ -208,8 +213,9 @@ def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
         table = table.append_column(field, pa.nulls(len(table), field.type))
     try:
         # pandas changes some types when a user filters a file and saves it again.
-        return table if table.schema == schema else table.cast(schema)
+        table = table if table.schema == schema else table.cast(schema)
     except (pa.ArrowException, ValueError) as error:
         raise UserError(
             f"has a column of the wrong type ({error}); move it out of this folder", path
         ) from None
+    return int.from_bytes(hashlib.sha256(content).digest()[:7]), table

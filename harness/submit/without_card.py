@@ -58,8 +58,6 @@ def check_without_card(
     setting = [candidate.hash, gpu, project.problem.reference, equivalents and equivalents.read_bytes().hex()]
     found = {
         case.name: saved.get([*setting, case.name, case.key], lambda fields: CardlessResult(**fields))
-        if saved
-        else None
         for case in cases
     }
     if jobs := [
@@ -73,16 +71,16 @@ def check_without_card(
         for measurement in measurements:
             case = measurement.job.shape
             result = found[case.name] = _result(measurement, measurements)
-            if saved and result.status == "ok":
+            if result.status == "ok":
                 saved.put([*setting, case.name, case.key], asdict(result))
     return list(filter(None, found.values()))
 
 
-def _saved_passes(project: Project) -> DiskCache | None:
+def _saved_passes(project: Project) -> DiskCache:
     """Only a pass of the emulator takes long to repeat, since builds have a cache of their own."""
     with contextlib.suppress(UserError):
         return DiskCache(build_folder(find_clang(), project.workspace.cache()) / "findings")
-    return None
+    return DiskCache(None)
 
 
 def _result(measured: Measurement, of_all_cases: Sequence[Measurement]) -> CardlessResult:

@@ -1,28 +1,25 @@
 """The variants of one problem, by name. A file is parsed when it is first asked for."""
 
-import contextlib
 import difflib
 import gc
 import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from harness.dependencies import located, portable
-from harness.disk_cache import DiskCache, Memo
+from harness.disk_cache import DiskCache, Memo, memo_folder
 from harness.errors import UserError
 from harness.records import STARTER, Problem
 from harness.variants.bases import find_base
-from harness.variants.cache import VariantCache
+from harness.variants.cache import parse, text_hash
 from harness.variants.copies import made_from, original_name
-from harness.variants.outline import Outlines, read_outlines
-from harness.variants.sources import Sources
-from harness.variants.variant import Variant, load_variant
+from harness.variants.outline import Outline, Outlines, outline_of
+from harness.variants.variant import NotAVariantError, Variant
 from harness.workspace import Workspace
 
-_FEWEST_TO_CACHE = 50
 _MOST_HELD = 500
 _HIDDEN = ("_", ".")
 
@@ -48,10 +45,8 @@ class Registry:
         self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
         self._versions: dict[tuple[str, str], Variant | None] = {}
-        self.cache: VariantCache | None = None
-        if len(paths) >= _FEWEST_TO_CACHE:
-            with contextlib.suppress(UserError):  # a workspace that cannot be written can still be read
-                self.cache = VariantCache(workspace.cache() / "variants", problem)
+        facts = [(shape.name, list(shape.args)) for shape in problem.shapes], list(problem.files)
+        self._cache = DiskCache(memo_folder(workspace.cache, len(paths)), facts)  # parsing depends on these
 
     @property
     def names(self) -> list[str]:
@@ -101,19 +96,23 @@ class Registry:
 
     @cached_property
     def outlines(self) -> Outlines:
-        def read(name: str) -> tuple[Variant | UserError, list[str]]:
-            loaded = self._read(name, self.paths[name], sources := Sources())
-            culprit = [str(loaded.path)] if isinstance(loaded, UserError) and loaded.path else []
-            return loaded, [*sources.hashes, *sources.probes, *culprit]
-
-        return read_outlines(self.paths, self.memo("outlines"), read)
+        found, memo = Outlines({}, set()), self.memo("outlines")
+        hash_of, exists = cache(text_hash), cache(os.path.isfile)  # variants share their helpers
+        for name, path in self.paths.items():
+            if not (saved := memo.get(name)) or not saved.is_fresh(hash_of, exists):
+                parsed = parse(name, path, self.problem, self._cache)
+                loaded = parsed.result
+                outline = outline_of(loaded) if isinstance(loaded, Variant) else type(loaded).__name__
+                saved = memo.put(name, parsed._replace(result=outline))
+            if isinstance(saved.result, Outline):
+                found.readable[name] = saved.result
+            elif saved.result == NotAVariantError.__name__:
+                found.helpers.add(name)
+        memo.save()
+        return found
 
     def memo(self, subject: object, version: object = "") -> Memo:
-        """For answers about many variants. They are dropped when the parser changes."""
-        if not self.cache:
-            return Memo(None, subject, version)
-        saved = DiskCache(self._workspace.cache() / "history")
-        return Memo(saved, [self.folder, subject], [self.cache.stamp, version])
+        return Memo(replace(self._cache, version=[self._cache.version, version]), [self.folder, subject])
 
     def make_room(self) -> None:
         """Frees the parsed files if there are many. A large folder has too many to hold at once."""
@@ -192,13 +191,9 @@ class Registry:
             self._loaded[name] = loaded
         return self._loaded[name]
 
-    def _read(self, name: str, path: Path, sources: Sources | None = None) -> Variant | UserError:
-        try:
-            if self.cache:
-                return self.cache.load(name, path, sources or Sources())
-            return load_variant(name, path, self.problem, sources)
-        except UserError as error:
-            return error
+    def _read(self, name: str, path: Path) -> Variant | UserError:
+        loaded: Variant | UserError = parse(name, path, self.problem, self._cache).result
+        return loaded
 
     def _outside_path(self, name: str) -> Path | None:
         is_path = name.endswith(".py") and name not in self.paths

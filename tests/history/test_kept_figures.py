@@ -5,14 +5,12 @@ import shutil
 import pytest
 from past import Past
 
-from harness.history import tallies
+from harness.history import kept
 
 
 @pytest.fixture
 def past(toy, monkeypatch):
-    monkeypatch.setattr("harness.variants.registry._FEWEST_TO_CACHE", 1)
-    for module in ("store", "snapshot"):
-        monkeypatch.setattr(f"harness.results.{module}.FEWEST_FILES", 1)
+    monkeypatch.setattr("harness.disk_cache.FEWEST_FILES", 1)
     past = Past(toy)
     for name, figure in {"a": 10.0, "b": 12.0}.items():
         past.write(name, "# Base: none")
@@ -45,11 +43,27 @@ def test_every_change_is_noticed(toy, past, change):
     assert before["variants"] != after["variants"] and after == toy.run("history", "--json").json
 
 
-def test_only_the_variant_that_changed_is_worked_out_again(toy, past, monkeypatch):
+@pytest.fixture
+def tallied(monkeypatch):
+    names, whole = [], kept.tally
+    monkeypatch.setattr(kept, "tally", lambda *args: names.append(args[3]) or whole(*args))
+    return names
+
+
+def test_only_the_variant_that_changed_is_worked_out_again(toy, past, tallied):
     past.write("c", "# Base: none")
     toy.run("history")
     past.add("c", 8.0)
-    names, whole = [], tallies.tally
-    monkeypatch.setattr(tallies, "tally", lambda *args: names.append(args[3]) or whole(*args))
+    tallied.clear()
     assert toy.run("history", "--json").json["holders"]["S1"]["variant"] == "c"
-    assert names == ["c"]
+    assert tallied == ["c"]
+
+
+def test_files_that_git_writes_again_are_not_worked_out_again(toy, past, tallied):
+    before = toy.run("history", "--json").json["holders"]
+    for path in (*toy.variants.iterdir(), *(toy.root / "results" / "trials").iterdir()):
+        content = path.read_bytes()
+        path.unlink()
+        path.write_bytes(content)
+    assert toy.run("history", "--json").json["holders"] == before
+    assert tallied == ["a", "b"]

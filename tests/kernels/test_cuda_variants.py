@@ -11,7 +11,7 @@ import pytest
 import torch
 from mxfp4 import ROOT, assert_matches_golden, golden_files, load_kernel, problem, reference, registry
 
-from harness.results.index import ResultsIndex
+from harness.results.archive import Archive
 from harness.results.ranking import best
 from harness.results.store import Store
 
@@ -29,7 +29,7 @@ needs_hopper = pytest.mark.skipif(
 
 
 def winners():
-    index = ResultsIndex(Store(ROOT / "results"), registry)
+    index = Archive(Store(ROOT / "results"), registry).index()
     devices = sorted({row.device for row in index.rows if row.target == "cuda"})
     found = [(shape.name, best(index, device, shape)) for device in devices for shape in problem.shapes]
     return [(one.variant.name, shape, one.config) for shape, one in found if one and one.variant in VARIANTS]

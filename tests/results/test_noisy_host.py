@@ -7,7 +7,7 @@ import pytest
 from fake_target import DEVICE, measurement, with_knobs
 
 from harness.records import Job
-from harness.results.index import ResultsIndex
+from harness.results.archive import Archive
 from harness.results.ranking import best
 from harness.results.store import Store
 from harness.search.budget import Budget
@@ -27,7 +27,7 @@ class StoreInMemory(Store):
 
 def search(project, latency_of, index=None):
     """Screens every setting once, and races the finalists."""
-    index = index or ResultsIndex(StoreInMemory(project.workspace.results), project.registry)
+    index = index or Archive(StoreInMemory(project.workspace.results), project.registry).index()
     variant, shape = project.registry.find("tiled"), project.problem.shapes[0]
     index.store.start_run()
 

@@ -91,5 +91,5 @@ def test_an_upload_that_it_left_in_the_queue_is_sent_and_stored(workspace, kerne
 
 def test_a_column_that_is_added_later_is_blank_in_its_files(workspace):
     path = next((workspace / "results" / "trials").glob("*.parquet"))
-    table = store._read_file(path, SCHEMA.append(pa.field("clock_mhz", pa.float64())))
+    _, table = store._read_file(path, SCHEMA.append(pa.field("clock_mhz", pa.float64())))
     assert table["clock_mhz"].null_count == len(table) > 0

@@ -36,6 +36,12 @@ def random_row(rng: random.Random, number: int) -> Row:
     )
 
 
+def read_whole(store: Store) -> list[Row]:
+    rows = store.read("toy")
+    samples = store.samples([row._replace(run="") for row in rows])  # their runs do not name their files
+    return [row._replace(samples_us=list(samples[row.id])) for row in rows]
+
+
 def toy_rows(count: int) -> list[Row]:
     return [random_row(random.Random(number), number)._replace(problem="toy") for number in range(count)]
 
@@ -51,7 +57,7 @@ def test_interleaved_runs_give_back_every_row_once(tmp_path, monkeypatch, seed):
         batch = [random_row(rng, len(written) + offset) for offset in range(rng.randrange(4))]
         rng.choice(runs).append(batch)
         written += batch
-        assert Store(tmp_path).read("toy", samples=True) == [row for row in written if row.problem == "toy"]
+        assert read_whole(Store(tmp_path)) == [row for row in written if row.problem == "toy"]
     table = pd.read_parquet(tmp_path / "trials").sort_values("time")
     assert list(zip(table.id, table.message, strict=True)) == [(row.id, row.message) for row in written]
 
@@ -69,7 +75,7 @@ def test_a_copied_file_and_one_saved_again_by_pandas_are_read(tmp_path):
     (path,) = store.trials.iterdir()
     pd.read_parquet(path).iloc[[0, 2, 3, 5]].to_parquet(path)
     shutil.copy(path, path.with_name("copy.parquet"))
-    assert store.read("toy", samples=True) == [rows[index] for index in (0, 2, 3, 5)]
+    assert read_whole(store) == [rows[index] for index in (0, 2, 3, 5)]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +107,7 @@ def test_no_flipped_bit_is_read_as_other_rows(tmp_path):
     for place in rng.sample(range(len(whole)), 1_500):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << rng.randrange(8)]) + whole[place + 1 :])
         try:
-            assert store.read("toy", samples=True) == rows, place
+            assert read_whole(store) == rows, place
         except UserError as error:
             refusals += error.path == path
     assert refusals > 300

@@ -224,6 +224,7 @@ def test_damaged_builds_are_made_again(toy, text, gpu, status):
     for path in (
         *cache.glob("cuda/*/*.json"),
         *cache.glob("gfx950/*/*/*.json"),
+        *cache.glob("gfx950/*/findings/*"),
         *cache.rglob("*-kernels.so"),
     ):
         path.write_bytes(path.read_bytes()[:20])

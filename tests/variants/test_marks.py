@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from variant_files import MEGABYTE, PROBLEM, S1, S2, fuzz, load, outcome, refusal, run_source, soup
 
+from harness.disk_cache import DiskCache
 from harness.errors import UserError
-from harness.variants.cache import VariantCache
+from harness.variants.cache import parse
 from harness.variants.settings import read_config
-from harness.variants.sources import Sources
 
 LAUNCH = "def launch(*arguments, **options):\n    return arguments, options\n"
 AUTOTUNE = "def autotune(configs, key=()):\n    return configs\n"
@@ -112,12 +112,13 @@ def test_constraints_and_settings_see_none_and_tuples(tmp_path):
     assert "add (8, 8) to the mark" in refusal(lambda: read_config(variant, {"T": "(8, 8)"})).cause
 
 
-def test_the_cache_keeps_every_form(tmp_path):
+def test_the_cache_keeps_every_form(tmp_path, monkeypatch):
     text = "A = (1, 2)  # tune S1,S2: None\nB = 4  # tune: 8\nC = 8  # tune: = 2 * B\nf(1)  # tune +w: 2"
     parsed, config = load(tmp_path, text), {"A": "None", "B": 8, "w": 2}
     for _ in range(2):
-        cached = VariantCache(tmp_path / "cache", PROBLEM).load("v1", parsed.path, Sources())
+        cached = parse("v1", parsed.path, PROBLEM, DiskCache(tmp_path / "cache")).result
         assert cached.knobs == parsed.knobs and cached.render(S2, config) == parsed.render(S2, config)
+        monkeypatch.setattr("harness.variants.cache.load_variant", None)
 
 
 @pytest.mark.parametrize(

@@ -145,10 +145,7 @@ def _staircase(x: Sequence[object], figures: Sequence[float], hovers: Sequence[s
 
 def _trials(overview: Overview, shape: Shape) -> list[Row]:
     """Oldest first. Code that was ever wrong sets no record, though its trials were spent."""
-    table = overview.archive.table
-    index = overview.index(
-        table.labels("device").among([overview.device]) & table.labels("shape_args").among([shape.key])
-    )
+    index = overview.index(overview.archive.on(overview.device, [shape]))
     rows = (row for rows in index.in_scope(overview.device, shape).values() for row in rows)
     rows = (row._replace(latency_us=None) if row.code in index.wrong_codes else row for row in rows)
     return sorted(rows, key=lambda row: row.order)

@@ -59,13 +59,12 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     templates.filters.update(us=microseconds, settings=settings)
     charts = [[chart._asdict() for chart in view.draw(overview)] for view in VIEWS]
-    table, keys = overview.archive.table, {shape.key for shape in overview.shapes}
-    here = table.labels("device").among([overview.device]) & table.labels("shape_args").among(keys)
+    here = overview.archive.on(overview.device, overview.shapes)
     return templates.from_string(_packaged("page.html")).render(
         overview=overview,
         problem=overview.problem,
         period=overview.period,
-        measurements=int((here & overview.period.covers(table)).sum()),
+        measurements=int((here & overview.period.covers(overview.archive.table)).sum()),
         about_floors=summary(overview.floors),
         lines=of_lineage.lines(overview),
         details=of_lineage.packed_details(overview),
