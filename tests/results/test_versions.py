@@ -30,7 +30,7 @@ def winner(toy):
 def test_the_best_version_is_shipped_and_said_to_be_an_earlier_one(toy, edited):
     path = toy.folder / "out.py"
     result = toy.run("assemble", "--gpu", "Fake CPU", "--no-verify", "--output", str(path))
-    assert "US_S1 = 7" in path.read_text() and f"harness retire {edited}" in result.err
+    assert "US = 7" in path.read_text() and f"harness retire {edited}" in result.err
 
 
 def test_retiring_takes_a_version_or_a_variant_out_and_can_be_undone(toy, edited):
