@@ -53,7 +53,7 @@ _LOOKS_LIKE_C = re.compile(
 _LOOKS_LIKE_PYTHON = re.compile(r"def (?<!\wdef )\w++\(.{0,300}[:(,]\n")  # where `//` is a division
 _BLOCK_START = re.compile(r"\n\n(?=def |class |@|\w++ = )")
 _OPENS_OR_IMPORTS = re.compile(r"(?m)^(\t*+)(.*+(?<=:)|(?=.*import).*+)")
-_IMPORT = re.compile(r"(?:^|;)(?:import ([^;]+)|from[ .](\w+))")
+_IMPORT = re.compile(r"(?:^|(?<=[;:]))(?:import ([^;]+)|from[ .](\w+))")
 _BLOCKS_KEPT = 4_096
 
 

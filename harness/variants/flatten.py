@@ -11,13 +11,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from harness.source_text import Edit, Inlining, PythonText, SourceText, skeleton, statements_within
+from harness.source_text import Edit, Inlining, PythonText, SourceText, imports, skeleton, statements_within
 from harness.variants.scopes import binds, global_nodes, import_origins, imported_name, rename_globals
 from harness.variants.sources import Sources
 
 _Import = ast.Import | ast.ImportFrom
-# In a skeleton. A file without such an import needs no syntax tree.
-_PRIVATE_IMPORT = re.compile(r"(?:import |from[ .]|import [\w., ]{1,500},)_(?!_future__)")
 
 
 @dataclass(eq=False)
@@ -117,7 +115,8 @@ def flatten(path: Path, sources: Sources) -> PythonText:
 
 def _load(path: Path, sources: Sources, units: dict[Path, _Unit], importers: tuple[Path, ...]) -> _Unit:
     unit = _Unit(sources.module(path))
-    for top in unit.module.tree.body if _PRIVATE_IMPORT.search(skeleton(unit.module)) else ():
+    private = [name for name, _ in imports(unit.module) if name.startswith("_") and name != "__future__"]
+    for top in unit.module.tree.body if private else ():  # most files need no syntax tree
         for node in (top, *statements_within(top)):
             if isinstance(node, _Import) and (sibling := _sibling(node, unit.module, sources)):
                 if sibling in (path, *importers):

@@ -190,7 +190,7 @@ class Variant:
     def can_share(self, values: Mapping[tuple[str | None, str], Value], shapes: Collection[str]) -> bool:
         """Whether one text gives each of these shapes its values. A literal that two share has only one."""
         spelled: dict[object, str] = {}
-        for knob in (one for one in self._marked if one.shape in shapes):
+        for knob in filter(lambda knob: knob.shape in shapes, self._marked):
             text = knob.meaning(knob.value_in(self._config_of(knob.shape, values)))
             if spelled.setdefault(knob.place, text) != text:
                 return False
