@@ -49,8 +49,8 @@ def cluster(toy: Toy, workers: int, jobs: int = 1) -> Iterator[TargetOptions]:
 
 def screening_s(toy: Toy, where: TargetOptions, trials: int) -> float:
     with closing(HeldTarget(where, print)) as held:
-        (result,) = tune(toy.project(), Search("S1", budget=Budget(trials)), held, ScreeningOnly()).shapes
-    assert [row.status for row in result.trials] == ["ok"] * trials
+        result = tune(toy.project(), Search("S1", budget=Budget(trials)), held, ScreeningOnly()).shapes["S1"]
+    assert result.statuses == {"ok": trials}
     return result.screening_s
 
 

@@ -10,10 +10,10 @@ from unittest import mock
 import pytest
 from fake_kernelbot import CLI_ID, FakeKernelBot
 from fake_target import FakeTarget
+from three_rounds import three_rounds_a_search
 from toy import REPOSITORY, THREE_ROUNDS, Toy
 from warm_start import WarmStarts
 
-from harness.search import confirming
 from harness.targets.processes import ForkServer
 
 
@@ -113,7 +113,7 @@ def three_rounds() -> Iterator[None]:
     It lasts to the end of the file.
     """
     with (
-        mock.patch.multiple(confirming, _MOST_ROUNDS=3, _MOST_NOISY_ROUNDS=3),
+        three_rounds_a_search(),
         mock.patch.object(Toy, "tuner", ("-c", f"{THREE_ROUNDS}; import harness.__main__")),
     ):
         yield

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Self, TypeVar, overload
 
 from harness.api.arguments import checked
 from harness.authoring import editing
@@ -24,9 +24,6 @@ from harness.variants.literals import Setting, as_value
 from harness.workspace import Workspace
 
 if TYPE_CHECKING:
-    from harness.api.compare import CompareResult
-    from harness.api.trying import TryResult
-    from harness.api.tune import TuneResult
     from harness.assemble.saving import AssembleResult
     from harness.authoring.listing import ListResult
     from harness.authoring.setup import PullResult
@@ -38,9 +35,14 @@ if TYPE_CHECKING:
     from harness.kernelbot.login import JoinResult
     from harness.kernelbot.submissions import DeleteResult, ShownSubmission, SubmissionList
     from harness.profiler.variants import ProfileResult
+    from harness.remote.plan import Remote
+    from harness.search.compare import CompareResult
+    from harness.search.try_result import TryResult
+    from harness.search.tuning import TuneResult
     from harness.submit.result import ResumeResult, SubmitResult
     from harness.submit.status import StatusResult
 
+_Measuring = TypeVar("_Measuring", "TuneResult", "CompareResult")
 StrPath = str | os.PathLike[str]
 VariantName = StrPath | editing.NewVariant  # a name, a unique prefix, `V@HASH`, or the path of any file
 Shapes = str | Sequence[str] | None  # "S2", "S2,S5" or ["S2", "S5"]; none means the command's default
@@ -142,14 +144,13 @@ class Session:
 
         The last four arguments are for `kernelbot`.
         """
-        from harness.api.tune import tune_result
         from harness.search.budget import Budget
         from harness.search.loop import tune
-        from harness.search.tuning import Search, add_floors
+        from harness.search.tuning import Search
 
         named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
         names: Sequence[str] = [_name(one) for one in named if one is not None]
-        is_on_judge = self._is_on_judge(gpu, max_submissions)
+        remote = self._remote(gpu, max_submissions, force, yes, time)
         problem = self._problem_of(names)
         if discover:
             names = self._discovered(problem, names, _listed(shapes))
@@ -159,19 +160,11 @@ class Session:
             self._project(problem),
             Search(_listed(shapes), names, Budget(trials, time), sampler, seed),
         )
-        if is_on_judge:
-            from harness.remote.plan import Remote
+        if remote:
             from harness.remote.tuner import tune_remotely
 
-            tuning = tune_remotely(project, search, Remote(gpu, max_submissions, force, yes), self._observer)
-        else:
-            tuning = tune(project, search, self._target, self._observer)
-        add_floors(project, tuning)
-        if tuning.interrupted or tuning.error:
-            self.close()
-        if tuning.interrupted:
-            raise Interrupted(tune_result(tuning))
-        return tune_result(tuning)
+            return self._ended(tune_remotely(project, search, remote, self._observer))
+        return self._ended(tune(project, search, self._target, self._observer))
 
     def try_(
         self,
@@ -182,14 +175,30 @@ class Session:
         *,
         note: str = "",
         force: bool = False,
+        gpu: str | None = None,
+        max_submissions: int | None = None,
+        yes: bool = False,
     ) -> "TryResult":
-        """Judges one edit against the best of each shape, and keeps each real gain."""
+        """Judges one edit against the best of each shape, and keeps each real gain.
+
+        The last three arguments are for `kernelbot`.
+        """
         from harness.api.trying import try_file
-        from harness.search.trying import DEFAULT_SECONDS, DEFAULT_TRIALS, Request
+        from harness.search.stopping import TRY
+        from harness.search.trying import DEFAULT_TRIALS, Request
 
         name, count = _name(variant), DEFAULT_TRIALS if trials is None else trials
-        request = Request(name, _listed(shapes), count, time or DEFAULT_SECONDS, note, force)
-        return try_file(self._project(self._problem_of([name])), request, self._target, self._observer)
+        request = Request(
+            name, _listed(shapes), count, replace(TRY, seconds=time or TRY.seconds), note, force
+        )
+        remote = self._remote(gpu, max_submissions, force, yes, time)
+        if remote and trials:
+            raise UserError(
+                "a try on the judge screens nothing, so it takes no --trials; `harness tune` does"
+            )
+        return try_file(
+            self._project(self._problem_of([name])), request, remote or self._target, self._observer
+        )
 
     def files(self, variant: VariantName) -> Sequence[Path]:
         """Its own file, and then those that are inlined into it, as far as they can be read."""
@@ -250,29 +259,23 @@ class Session:
 
         The last four arguments are for `kernelbot`.
         """
-        from harness.api.compare import compare_result
-        from harness.search.compare import DEFAULT_SECONDS, compare, compare_by_running
+        from harness.search.compare import Comparer
+        from harness.search.stopping import COMPARE
 
-        project, names = self._project(), (_name(a), _name(b))
         if run and device:
             raise UserError("--device picks stored results, and --run measures here; use --target with --run")
         if not run and (gpu or max_submissions is not None):
             raise UserError("--gpu and --max-submissions are for --run; --device picks stored results")
-        if self._is_on_judge(gpu, max_submissions) and run:
+        remote = self._remote(gpu, max_submissions, force, yes, time)
+        comparer = Comparer(self._project(), (_name(a), _name(b)), _listed(shapes), diff)
+        if not run:
+            return comparer.from_store(device)
+        if remote:
             from harness.remote.comparing import compare_remotely
-            from harness.remote.plan import Remote
 
-            remote = Remote(gpu, max_submissions, force, yes)
-            found = compare_remotely(project, names, _listed(shapes), time, remote, self._observer)
-        elif run:
-            seconds = time or DEFAULT_SECONDS
-            found = compare_by_running(project, names, _listed(shapes), seconds, self._target, self._observer)
-        else:
-            found = compare(project, names, _listed(shapes), device)
-        if found.interrupted:
-            self.close()
-            raise Interrupted(compare_result(found, diff))
-        return compare_result(found, diff)
+            return self._ended(compare_remotely(comparer, COMPARE, remote, self._observer))
+        rule = replace(COMPARE, seconds=time or COMPARE.seconds)
+        return self._ended(comparer.by_racing(rule, self._target, self._observer))
 
     @overload
     def history(
@@ -472,12 +475,24 @@ class Session:
         tested = run_self_test(self._project(), self._target, self._observer) if self_test else None
         return DoctorResult(findings, tested)
 
-    def _is_on_judge(self, gpu: str | None, max_submissions: int | None) -> bool:
-        """Refuses the judge's options on any other target."""
-        options = self._target.options
-        if options.target != JUDGE and (gpu not in (None, options.gpu) or max_submissions is not None):
+    def _remote(
+        self, gpu: str | None, max_submissions: int | None, force: bool, yes: bool, time: float | None
+    ) -> "Remote | None":
+        """The judge's options, which any other target refuses."""
+        if (options := self._target.options).target == JUDGE:
+            from harness.remote.plan import Remote
+
+            return Remote(gpu, max_submissions, force, yes, time or math.inf)
+        if gpu not in (None, options.gpu) or max_submissions is not None:
             raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")
-        return options.target == JUDGE
+        return None
+
+    def _ended(self, result: _Measuring) -> _Measuring:
+        if result.interrupted or result.error:
+            self.close()
+        if result.interrupted:
+            raise Interrupted(result)
+        return result
 
     def _problem_of(self, names: Sequence[str]) -> str | None:
         """A file that is given by its path is for the problem that its folder or its directive names."""

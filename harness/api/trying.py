@@ -1,123 +1,47 @@
-"""What `try` does and returns."""
+"""One try: the checks of the judge's rules, beside the race here or on the judge."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import datetime
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from harness.floors.headroom import Headroom, floors_of, headroom
 from harness.kernelbot.client import Upload
-from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
-from harness.public import Record
-from harness.records import Config, Problem, digest
-from harness.results.result import Result
-from harness.results.rows import Row
-from harness.results.score import score_us
-from harness.search.trying import Attempt, Request, ShapeAttempt, try_edit
+from harness.records import digest
+from harness.search.try_result import TryResult, try_result
+from harness.search.trying import Request, try_edit
 from harness.submit.checks import quick_checks
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
 from harness.variants.source_map import SourceMap
 
-
-@dataclass(frozen=True)
-class Best:
-    variant: str
-    version: str | None
-    config: Config
-    latency_us: float | None
+if TYPE_CHECKING:
+    from harness.remote.plan import Remote
 
 
-@dataclass(frozen=True)
-class TriedShape:
-    verdict: str  # faster, slower, same or undecided; else first, failed, refused, unserved or unfinished
-    kept: bool  # it is now the shape's best
-    change: float | None  # in time, so -0.1 is 10% faster
-    interval: tuple[float, float] | None
-    basis: str | None
-    protocol: str | None
-    noise: float  # one side's slowest round over its fastest, for the side where that is more
-    config: Config | None
-    latency_us: float | None
-    against: Best | None  # with its figure from the same rounds
-    floor: Headroom | None  # of the shape's best, after this try
-
-
-@dataclass(frozen=True)
-class Score:
-    before_us: float | None  # the board's, from the best of each shape; None while a ranked one has none
-    after_us: float | None
-    tried_us: float | None  # this file's own, over the shapes that were tried. A best fills in for it
-
-
-@dataclass(frozen=True)
-class Failure:
-    shape: str
-    status: str
-    config: Config
-    message: str
-    file: Path | None
-    line: int | None
-
-
-@dataclass(frozen=True)
-class EarlierTry:
-    variant: str
-    version: str | None
-    time: datetime
-    note: str | None
-
-
-@dataclass(frozen=True)
-class TryResult(Record):
-    problem: str
-    device: str
-    run: str
-    variant: str
-    version: str  # its hash, for `V@HASH`
-    note: str | None
-    tried_before: EarlierTry | None
-    failure: Failure | None
-    objections: list[Diagnostic]
-    shapes: dict[str, TriedShape]
-    score: Score
-
-
-def try_file(project: Project, request: Request, held: HeldTarget, observer: Observer) -> TryResult:
-    variant, problem = project.variant(request.variant), project.problem
-    upload = Upload(problem.leaderboard, "", "leaderboard", variant.text, variant.path.name)
+def try_file(
+    project: Project, request: Request, where: "HeldTarget | Remote", observer: Observer
+) -> TryResult:
+    variant = project.variant(request.variant)
+    upload = Upload(project.problem.leaderboard, "", "leaderboard", variant.text, variant.path.name)
     source_map = SourceMap.of(variant.text, [variant])  # now, since the user may go on editing
     with ThreadPoolExecutor(1) as thread, _alone(project, observer):
         # KernelGuard takes a second, and needs no device.
         diagnostics = thread.submit(quick_checks, project, upload, [variant], dry_run=True)
 
         def may_keep() -> bool:
-            return request.force or not any(one.blocks for one in diagnostics.result())
+            return request.force or not any(found.blocks for found in diagnostics.result())
 
-        attempt = try_edit(project, request, held, observer, may_keep)
-    earlier, failed = attempt.earlier, attempt.failure
-    floors = floors_of(project, attempt.device, (one.shape for one in attempt.shapes))
-    gaps = headroom(problem, floors, {name: one.rows for name, one in attempt.bests.items() if one})
-    return TryResult(
-        problem=problem.name,
-        device=attempt.device,
-        run=attempt.run,
-        variant=variant.name,
-        version=variant.source_hash,
-        note=request.note or None,
-        tried_before=earlier and _earlier_try(earlier),
-        failure=failed and _failure(failed, source_map),
-        objections=[found for found in diagnostics.result() if found.blocks],
-        shapes={
-            one.shape.name: _shape(one, gaps.get(one.shape.name), bool(failed)) for one in attempt.shapes
-        },
-        score=_score(problem, attempt),
-    )
+        if isinstance(where, HeldTarget):
+            attempt = try_edit(project, request, where, observer, may_keep)
+        else:
+            from harness.remote.comparing import try_remotely
+
+            attempt = try_remotely(project, request, where, observer, may_keep)
+    objections = [found for found in diagnostics.result() if found.blocks]
+    return try_result(project, variant, request.note, attempt, objections, source_map)
 
 
 @contextmanager
@@ -133,67 +57,3 @@ def _alone(project: Project, observer: Observer) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _earlier_try(row: Row) -> EarlierTry:
-    return EarlierTry(row.variant, row.details.get("source"), row.time, row.details.get("note"))
-
-
-def _failure(row: Row, source_map: SourceMap) -> Failure:
-    file, line = source_map.culprit(row.message) or (None, None)
-    return Failure(row.shape, row.status, row.knobs, row.message, file, line)
-
-
-def _shape(attempt: ShapeAttempt, floor: Headroom | None, has_failed: bool) -> TriedShape:
-    evidence, rival = attempt.evidence, attempt.rival
-    return TriedShape(
-        verdict=_verdict(attempt, has_failed),
-        kept=attempt.is_kept,
-        change=evidence.change,
-        interval=evidence.estimate.interval if evidence.estimate else None,
-        basis=evidence.basis or None,
-        protocol=evidence.protocol or None,
-        noise=attempt.noise,
-        config=attempt.edit.config if attempt.edit else None,
-        latency_us=evidence.b_us,
-        against=_best(rival, evidence.a_us) if rival else None,
-        floor=floor,
-    )
-
-
-def _best(rival: Result, measured_us: float | None) -> Best:
-    variant = rival.variant
-    return Best(variant.name, variant.version or None, rival.config, measured_us or rival.latency_us)
-
-
-def _verdict(attempt: ShapeAttempt, has_failed: bool) -> str:
-    """`faster` and `first` are said only of what is kept."""
-    evidence = attempt.evidence
-    if attempt.failure or not attempt.edit:
-        return "failed" if attempt.failure else "unserved"
-    if attempt.is_kept:
-        return evidence.verdict if evidence.a_us else "first"
-    if has_failed and evidence.verdict not in ("slower", "same"):
-        return "unfinished"
-    if attempt.is_held_back:
-        return "refused"
-    return "undecided" if evidence.verdict == "faster" else evidence.verdict
-
-
-def _score(problem: Problem, attempt: Attempt) -> Score:
-    """Runs drift, so each shape's other figures are its best's, scaled by what was measured side by side."""
-    after: dict[str, float | None] = {name: _figure(one) for name, one in attempt.bests.items()}
-    before, own = dict(after), dict(after)
-    for one in attempt.shapes:
-        name, ratio, best_us = one.shape.name, 1 + (one.evidence.change or 0), after[one.shape.name]
-        if one.is_kept:
-            before[name] = best_us / ratio if best_us and one.evidence.a_us else _figure(one.rival)
-        elif one.edit:
-            own[name] = best_us * ratio if best_us and one.evidence.a_us else one.evidence.b_us
-    tried = replace(problem, shapes=tuple(one.shape for one in attempt.shapes))
-    own_us = None if attempt.failure else score_us(tried, own)
-    return Score(score_us(problem, before), score_us(problem, after), own_us)
-
-
-def _figure(result: Result | None) -> float | None:
-    return result.latency_us if result and result.evidence != "screened" else None

@@ -11,14 +11,17 @@ from harness.machine import local_devices
 from harness.project import Project
 from harness.public import Record, computed
 from harness.records import Candidate, Job, Measurement, Shape, digest, fresh_seed
-from harness.results.verdict import paired
+from harness.results.comparison import difference
+from harness.results.result import Result
+from harness.results.rows import Row, build_row, code_columns
+from harness.search.race import Entrant, Round, race
+from harness.search.stopping import until_it_keeps_up
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import Target
 from harness.variants.source_map import SourceMap
 
 _SECONDS_PER_JOB = 1.5
-_MOST_ROUNDS = 10
 # What a shape may lose to the if-chain, and to where its tensors happen to lie.
 _SLACK, _SLACK_US, _SLACK_ON_CPU_US = 1.05, 0.5, 25.0
 
@@ -90,32 +93,34 @@ def _race(
     origin: ShapeChoice, whole: Job, target: Target, latencies_us: dict[str, float | None]
 ) -> Iterator[FailedCase]:
     """Until the file keeps up with the part once, or is shown to be slower."""
-    alone = replace(
-        whole, candidate=origin.result.variant.render(origin.shape, origin.result.config), earlier=()
-    )
-    pairs: list[tuple[float, float]] = []
-    for _ in range(_MOST_ROUNDS):
-        done = {one.job.candidate.variant == "assembled": one for one in target.evaluate([alone, whole])}
-        if failed := next((one for one in done.values() if one.latency_us is None), None):
-            yield FailedCase(origin.shape, failed.status, failed.message)
-            return
-        pairs.append((done[False].latency_us or 0, done[True].latency_us or 0))
-        alone_us, whole_us = map(min, zip(*pairs, strict=True))
-        latencies_us[origin.shape.name] = whole_us
-        if len(pairs) > 1 and whole_us <= _allowed_us(alone_us, target):
-            return
-        if (
-            (estimate := paired(pairs))
-            and estimate.verdict == "slower"
-            and whole_us > _allowed_us(alone_us, target)
-        ):
-            part = origin.result.variant.label
-            yield FailedCase(
-                origin.shape,
-                "slower",
-                f"it takes {whole_us:.2f} µs in the file, but {alone_us:.2f} µs as {part} alone",
-            )
-            return
+    part = Entrant.of(origin.result, origin.shape)
+    jobs = [replace(whole, candidate=part.candidate, earlier=()), whole]
+
+    def measure(round: Round) -> Iterator[Row]:
+        for done in target.evaluate(jobs):
+            outcome = {"status": done.status, "latency_us": done.latency_us, "message": done.message}
+            where = {"stage": "confirm", "extra": {"round": round.number}}
+            yield build_row(**code_columns(done.job.candidate), **outcome, **where)
+
+    def quietest_us(*sides: Result) -> list[float]:
+        """Of the part, and of the file."""
+        in_order = sorted(sides, key=lambda side: side.rows[0].code == whole.candidate.code)
+        return [min(row.latency_us or 0 for row in side.rows) for side in in_order]
+
+    def is_behind(*sides: Result) -> bool:
+        alone_us, whole_us = quietest_us(*sides)
+        return whole_us > _allowed_us(alone_us, target)
+
+    entrants = [part, replace(part, candidate=whole.candidate)]
+    alone, merged = race(entrants, [], measure, until_it_keeps_up(is_behind)).entrants
+    if failures := [*alone.failures, *merged.failures]:
+        yield FailedCase(origin.shape, failures[0].status, failures[0].message)
+        return
+    alone_us, whole_us = quietest_us(alone, merged)
+    latencies_us[origin.shape.name], estimate = whole_us, difference(alone.rows, merged.rows)
+    if estimate and estimate.verdict == "slower" and is_behind(alone, merged):
+        cause = f"it takes {whole_us:.2f} µs in the file, but {alone_us:.2f} µs as {part.variant.label} alone"
+        yield FailedCase(origin.shape, "slower", cause)
 
 
 def _allowed_us(alone_us: float, target: Target) -> float:

@@ -21,6 +21,7 @@ from harness.cli.heartbeat import Heartbeat
 from harness.errors import UserError
 from harness.public import Record
 from harness.records import Config
+from harness.results.verdict import NOISY
 
 if TYPE_CHECKING:
     from harness.kernelbot.rules import Diagnostic
@@ -159,8 +160,7 @@ def versioned(name: str, version: str | None) -> str:
 
 
 def busy_machine(noise: float) -> str | None:
-    is_busy = noise > 1.5
-    return f"The machine was busy: one candidate's rounds differ by {noise:.1f}×." if is_busy else None
+    return f"The machine was busy: one candidate's rounds differ by {noise:.1f}×." if noise > NOISY else None
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """What tuning through the judge would do, worked out and checked before any quota is spent."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,6 +38,7 @@ class Remote:
     most_submissions: int | None = None
     force: bool = False  # send trials that a local check objects to
     yes: bool = False  # spend quota without asking
+    seconds: float = math.inf  # for all the uploads, with the waits
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from harness.project import Project
 from harness.records import Shape
 from harness.results.result import Result
 from harness.results.rows import UNLINKED
-from harness.search.compare import ShapeComparison, strongest_of
+from harness.search.compare import Pair, strongest_of
 from harness.submit.submission import Submission
 from harness.variants.variant import Variant
 
@@ -34,7 +34,7 @@ class Packer:
         self._project, self._destination, self._cases = project, destination, cases
         self._arranger = Arranger(project.index, is_for_judge=True)
 
-    def pack(self, pairs: Sequence[ShapeComparison]) -> Sides:
+    def pack(self, pairs: Sequence[Pair]) -> Sides:
         """A dispatcher takes time too, so either both files have one or neither has."""
         sides = self._sides(pairs, self._cases)
         if not (is_merged := any(len(self._sections(parts)) > 1 for parts in sides)):
@@ -52,7 +52,7 @@ class Packer:
         """Only if it is needed, since it may have to make the input of every case."""
         return find_dispatch(self._project)
 
-    def _sides(self, pairs: Sequence[ShapeComparison], cases: Sequence[Shape]) -> list[list[Part]]:
+    def _sides(self, pairs: Sequence[Pair], cases: Sequence[Shape]) -> list[list[Part]]:
         a = [self._arranger.part(pair.a, pair.shape) for pair in pairs]
         b = [self._arranger.part(pair.b, pair.shape) for pair in pairs]
         return [self._completed(a, b[0].variant, cases), self._completed(b, a[0].variant, cases)]
@@ -99,7 +99,7 @@ class Packer:
         served = [(case, part) for case in self._cases for part in parts if part.shape == case]
         source = sections[0].source
         if is_merged:
-            header = [*directives(board, gpu), "# One side of a comparison, by `harness compare`."]
+            header = [*directives(board, gpu), "# One side of a comparison."]
             header += [f"# {case}: {caption(part.variant, part.result.config)}" for case, part in served]
             branches = [
                 Branch(self._dispatch.conditions[case.name], part, case.name) for case, part in served

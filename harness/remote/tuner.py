@@ -1,6 +1,5 @@
 """Tuning with the judge as the hardware: each benchmark submission carries a trial for every shape."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -26,7 +25,7 @@ from harness.results.result import Result
 from harness.results.retry import is_settled
 from harness.results.rows import UNLINKED, Row
 from harness.search.selection import baseline_of
-from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
+from harness.search.tuning import LEADERS_SHOWN, Search, ShapeProgress, TuneResult, tune_result
 from harness.submit.checks import live_checks
 from harness.submit.rows import note_for, store_submission
 from harness.submit.sending import open_submitter
@@ -34,7 +33,8 @@ from harness.submit.submission import Submission
 from harness.targets.recorder import Observer
 
 
-def tune_remotely(project: Project, search: Search, remote: Remote, observer: Observer) -> Tuning:
+def tune_remotely(project: Project, search: Search, remote: Remote, observer: Observer) -> TuneResult:
+    interrupted, error = False, None
     with open_submitter(project, observer.note) as submitter:
         observer.begin("planning the uploads, which may need the input of every case")
         plan = plan_uploads(project, submitter.client, search, remote, observer.note)
@@ -42,18 +42,20 @@ def tune_remotely(project: Project, search: Search, remote: Remote, observer: Ob
         if not approve(tuner.plan, remote, observer):
             raise JudgeError("nothing was sent")
         try:
-            tuner.run(search.budget.trials, search.budget.seconds or math.inf)
+            tuner.run(search.budget.trials, remote.seconds)
         except KeyboardInterrupt:
-            tuner.tuning.interrupted = True
-        except JudgeError as error:
-            tuner.tuning.error = str(error)
+            interrupted = True
+        except JudgeError as failure:
+            error = str(failure)
     for shape_search in plan.searches:
         _sum_up(project, shape_search, tuner.results[shape_search.shape.key])
         for line in shape_search.screening().lessons():
             observer.note(line)
-    if project.problem.tests and any(result.best for result in tuner.tuning.shapes):
+    if project.problem.tests and any(result.best for result in tuner.results.values()):
         observer.note("The judge runs no tests in benchmark mode, so run `harness submit` to test the file.")
-    return tuner.tuning
+    searched, run = list(tuner.results.values()), project.index.store.run
+    result = tune_result(project, run, "kernelbot", plan.destination.gpu, searched)
+    return replace(result, interrupted=interrupted, submissions=tuner.submissions, error=error)
 
 
 class _Tuner:
@@ -68,17 +70,15 @@ class _Tuner:
         self._warned: set[str] = set()
         self._arranger = Arranger(project.index, is_for_judge=True)
         self.results = {
-            shape_search.shape.key: ShapeResult(
+            shape_search.shape.key: ShapeProgress(
                 shape_search.shape,
+                [variant.name for variant in shape_search.variants],
                 is_extra=shape_search.shape.key not in plan.chosen,
                 resumed=shape_search.screening().resumed,
             )
             for shape_search in plan.searches
         }
-        run = project.index.store.run
-        self.tuning = Tuning(
-            project.problem, run, "kernelbot", plan.destination.device, list(self.results.values())
-        )
+        self.submissions: list[int] = []
 
     def run(self, trials: int | None, seconds: float) -> None:
         started = time.monotonic()
@@ -94,7 +94,7 @@ class _Tuner:
             return bool(rows)
 
         most = self.plan.most_submissions
-        send_series(self._submitter, self._observer, self._left, enqueue, settle, most, seconds)
+        list(send_series(self._submitter, self._observer, self._left, enqueue, settle, most, seconds))
 
     def _has_work(self) -> bool:
         """Found without the admission checks, which are too slow to come before the question."""
@@ -192,7 +192,7 @@ class _Tuner:
         stored = store_submission(self._project.index, entry, replace(outcome, report=report))
         self._backlog.update(slots, finding)
         self._submitter.queue.acknowledge(entry)
-        self.tuning.submissions += filter(None, [outcome.submission_id])
+        self.submissions += filter(None, [outcome.submission_id])
         rows, repeats = [row for row in stored if row.code], {slot.shape for slot in slots if slot.proven}
         for row in rows:
             self._observer.measured(row)
@@ -233,16 +233,13 @@ class _Tuner:
         return variant.serves(shape, slot.config) and not measured
 
 
-def _sum_up(project: Project, shape_search: ShapeSearch, result: ShapeResult) -> None:
+def _sum_up(project: Project, shape_search: ShapeSearch, result: ShapeProgress) -> None:
     index, shape = project.index, shape_search.shape
     result.exhausted, result.screened = (
         shape_search.has_tried_everything(),
         shape_search.leaders(LEADERS_SHOWN),
     )
     result.best = next(iter(result.screened), None)
-    result.failure = latest_failure(
-        index, shape_search.device, shape, [variant.name for variant in shape_search.variants]
-    )
     if baseline := baseline_of(project.registry, lambda _: None):
         own = ranking(index, shape_search.device, shape, "judge", [baseline.name])
         result.baseline = next((one for one in own if one.config == baseline.complete(shape, {})), None)

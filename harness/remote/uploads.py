@@ -6,7 +6,7 @@ command is killed, the next one finds the upload and finishes with it first.
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from harness.errors import UserError
 from harness.kernelbot.faults import JudgeError
@@ -38,8 +38,8 @@ def send_series(
     settle: Callable[[QueueEntry, Outcome], bool],
     most: int,
     seconds: float,
-) -> None:
-    """Sends those that were `left`, and then whatever `enqueue` gives, until that is None.
+) -> Iterator[None]:
+    """Each step sends one: those that were `left`, and then whatever `enqueue` gives, until that is None.
 
     `settle` stores an outcome, acknowledges its entry, and says whether it measured anything.
     """
@@ -65,3 +65,4 @@ def send_series(
             raise JudgeError(outcome.message)
         if fruitless == _MOST_FRUITLESS:
             raise JudgeError(f"{fruitless} uploads in a row measured nothing; the last: {outcome.message}")
+        yield

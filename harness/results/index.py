@@ -142,6 +142,9 @@ class ResultsIndex:
         return None
 
     def record(self, measurement: Measurement, target: str, device: Device) -> Row:
+        return self.add([self.row_of(measurement, target, device)])[0]
+
+    def row_of(self, measurement: Measurement, target: str, device: Device) -> Row:
         job, candidate = measurement.job, measurement.job.candidate
         variant, message = self.registry.get(candidate.label), measurement.message
         origin: dict[str, Any] = {}
@@ -157,7 +160,7 @@ class ResultsIndex:
             origin["dependencies"] = self._dependencies.keep(measurement.dependencies)
             if self._dependencies.observe(target, self.store.dependencies(origin["dependencies"]) or {}):
                 self._index_all()
-        row = self.new_row(
+        return self.new_row(
             job.shape,
             **code_columns(candidate),
             target=target,
@@ -172,7 +175,6 @@ class ResultsIndex:
             message=message,
             extra={**measurement.extra, **origin},
         )
-        return self.add([row])[0]
 
     def new_row(self, shape: Shape, **columns: Any) -> Row:
         """A row of this run and this problem, unless the columns say otherwise."""

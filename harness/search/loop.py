@@ -11,62 +11,60 @@ from itertools import islice
 from harness.project import Project
 from harness.records import Job, Limits
 from harness.results.ranking import best, of_versions, ranking
-from harness.results.result import Result
+from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
 from harness.search.budget import Deadline
-from harness.search.confirming import Race
+from harness.search.confirming import Confirmer
+from harness.search.finalists import Finalists
 from harness.search.floors import measure_floors
-from harness.search.reverifying import reverifying
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving, shapes_to_tune
 from harness.search.study import Study
-from harness.search.tuning import LEADERS_SHOWN, Search, ShapeResult, Tuning, latest_failure
+from harness.search.tuning import LEADERS_SHOWN, Search, ShapeProgress, TuneResult, tune_result
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder
 from harness.targets.target import CardLost, OnDemand, TargetLost
 from harness.variants.variant import Variant
 
 
-def tune(project: Project, search: Search, held: HeldTarget, observer: Observer) -> Tuning:
+def tune(project: Project, search: Search, held: HeldTarget, observer: Observer) -> TuneResult:
+    searched, interrupted, error = list[ShapeProgress](), False, None
     shapes = shapes_to_tune(project.problem, search.shapes, observer.note)
     with held.use(project) as target:
         device = target.device
         variants = runnable(
-            project, search.variants, device, lambda one: one.skip_reason(device), observer.note
+            project, search.variants, device, lambda variant: variant.skip_reason(device), observer.note
         )
         plan = serving(variants, shapes, observer.note)
-        for name, changed in project.index.changed_dependencies(one.name for one in variants).items():
+        for name, changed in project.index.changed_dependencies(variant.name for variant in variants).items():
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
         baseline = baseline_of(project.registry, observer.note)
         recorder = Recorder(target, project.index, observer)
-        tuning = Tuning(project.problem, project.index.store.run, target.name, target.device)
+        run = project.index.store.run
         try:
             measure_floors(project, target, [shape for shape in shapes if shape.name in plan], observer.note)
             for shape in shapes:
-                tuning.shapes.append(result := ShapeResult(shape, served=shape.name in plan))
-                if chosen := plan.get(shape.name):
+                chosen = plan.get(shape.name, [])
+                searched.append(result := ShapeProgress(shape, [variant.name for variant in chosen]))
+                if chosen:
                     clock = search.budget.start()
                     _screen(recorder, result, chosen, search, held.options.limits, clock)
-                    _confirm(project, recorder, result, chosen, baseline, clock)
+                    _confirm(project, recorder, result, chosen, baseline, search, clock)
         except KeyboardInterrupt:
-            tuning.interrupted = True
+            interrupted = True
         except TargetLost as loss:
-            tuning.error = f"{loss}; every finished trial is saved, and the same command resumes"
-    for result in tuning.shapes:
-        chosen = plan.get(result.shape.name, [])
-        names = [variant.name for variant in chosen]
-        leaders = ranking(
-            project.index, tuning.device.name, result.shape, "screen", names, of_versions(chosen)
-        )
-        result.shapes_best = best(project.index, tuning.device.name, result.shape)
+            error = f"{loss}; every finished trial is saved, and the same command resumes"
+    for result in searched:
+        is_chosen = of_versions(plan.get(result.shape.name, []))
+        leaders = ranking(project.index, device.name, result.shape, "screen", result.variants, is_chosen)
         result.screened = list(islice(leaders, LEADERS_SHOWN))
-        result.failure = latest_failure(project.index, tuning.device.name, result.shape, names)
-    return tuning
+    found = tune_result(project, run, target.name, device.name, searched)
+    return replace(found, interrupted=interrupted, error=error)
 
 
 def _screen(
     recorder: Recorder,
-    result: ShapeResult,
+    result: ShapeProgress,
     chosen: list[Variant],
     search: Search,
     limits: Limits,
@@ -111,9 +109,10 @@ def _screen(
 def _confirm(
     project: Project,
     recorder: Recorder,
-    result: ShapeResult,
+    result: ShapeProgress,
     chosen: list[Variant],
     baseline: Variant | None,
+    search: Search,
     clock: Deadline,
 ) -> None:
     """The shape's best and the baseline are measured alongside, even if they were not chosen."""
@@ -123,14 +122,16 @@ def _confirm(
     if baseline and baseline.serves(shape, default):
         others.append(Result(baseline, default))
     rivals = [
-        one for one in others if one and one.evidence != "screened" and not one.variant.skip_reason(device)
+        entry
+        for entry in others
+        if entry and entry.evidence != "screened" and not entry.variant.skip_reason(device)
     ]
     recorder.observer.begin("confirming", shape)
     job_s = result.screening_s / max(len(result.trials), 1)
     while True:
         try:
-            measure = reverifying(project, device.name, shape, recorder.measure)
-            outcome = Race(index, device.name, shape, chosen, measure, clock, job_s).run(rivals)
+            confirmer = Confirmer(project, recorder, shape, result.variants)
+            standings = Finalists(confirmer, chosen, search.final, clock, job_s).race(rivals, search.stopping)
             break
         except CardLost as loss:
             index.store.start_run()  # a run's confirmations are averaged, so it must have only one card
@@ -140,11 +141,14 @@ def _confirm(
         recorder.observer.note(
             f"{took}: trials under way finish, and a best needs three rounds of confirming"
         )
-    result.confirmed, result.best, result.cut_short = outcome.confirmed, outcome.best, outcome.cut_short
-    files = [one for one in chosen if result.best and one.name == result.best.variant.name]
+    result.confirmed = sorted(standings.order, key=lambda entrant: mean_latency(entrant.rows))
+    result.cut_short = standings.cut_short
+    if any(map(of_versions(chosen), standings.order)):
+        result.best = next(entrant for entrant in standings.order if not entrant.is_guest)
+    files = [entry for entry in chosen if result.best and entry.name == result.best.variant.name]
     result.as_written = next(
-        (one for one in filter(of_versions(files), result.confirmed) if one.is_as_written), None
+        (entry for entry in filter(of_versions(files), result.confirmed) if entry.is_as_written), None
     )
     result.baseline = next(
-        (one for one in result.confirmed if one.variant is baseline and one.config == default), None
+        (entry for entry in result.confirmed if entry.variant is baseline and entry.config == default), None
     )

@@ -1,5 +1,6 @@
 """A submission's rows: one for the whole, and one for each shape that it timed or failed."""
 
+from collections.abc import Callable
 from typing import Any
 
 from harness.importer.rows import ShapeOutcome, findings_of, outcome_of_whole
@@ -30,7 +31,9 @@ def note_for(index: ResultsIndex, submission: Submission, board: Board) -> Json:
     return {"by": "submit", **problem, **sent, "timeouts_s": {**known, **board.timeouts_s}}
 
 
-def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -> list[Row]:
+def store_submission(
+    index: ResultsIndex, entry: QueueEntry, outcome: Outcome, amend: Callable[[Row], Row] = lambda row: row
+) -> list[Row]:
     """Ids come from the entry, so storing it again after a crash adds nothing. A refusal has no rows."""
     if outcome.verdict == "refused":
         return []
@@ -61,7 +64,7 @@ def store_submission(index: ResultsIndex, entry: QueueEntry, outcome: Outcome) -
             extra=extra,
             **columns,
         )
-        rows.append(row)
+        rows.append(amend(row))
     stored = {row.id for row in index.rows if row.stage == "judge"}
     index.add([row for row in {row.id: row for row in rows}.values() if row.id not in stored])
     return rows

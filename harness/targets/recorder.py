@@ -1,7 +1,7 @@
 """Recording what comes back from a target, and telling whoever is watching."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
 from harness.records import Job, Shape
@@ -38,12 +38,20 @@ class Recorder:
     target: Target
     index: ResultsIndex
     observer: Observer
+    notes: Mapping[str, str] = field(
+        default_factory=dict
+    )  # to store with the rows of a variant, by its label
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
-        for measurement in self.target.evaluate(jobs):
-            row = self.index.record(measurement, self.target.name, self.target.device)
-            self.observer.measured(row)
-            yield measurement.job, row
+        return ((job, self.store(row)) for job, row in self.evaluate(jobs))
 
-    def measure(self, jobs: Iterable[Job]) -> list[Row]:
-        return [row for _, row in self.run(jobs)]
+    def evaluate(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
+        """For a caller that adds to each row, and then stores it."""
+        for done in self.target.evaluate(jobs):
+            if note := self.notes.get(done.job.candidate.label):
+                done = replace(done, extra={**done.extra, "note": note})
+            yield done.job, self.index.row_of(done, self.target.name, self.target.device)
+
+    def store(self, row: Row) -> Row:
+        self.observer.measured(stored := self.index.add([row])[0])
+        return stored

@@ -12,7 +12,7 @@ from importing import kernel_of
 from toy import SETTINGS
 
 import harness
-from harness.remote.comparing import next_turn
+from harness.remote.turns import next_turn
 from harness.results.comparison import weigh
 from harness.results.rows import build_row
 

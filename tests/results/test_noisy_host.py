@@ -4,14 +4,17 @@ import random
 from types import SimpleNamespace
 
 import pytest
-from fake_target import DEVICE, measurement, with_knobs
+from fake_target import DEVICE, FakeTarget, with_knobs
 
 from harness.records import Job
 from harness.results.archive import Archive
 from harness.results.ranking import best
 from harness.results.store import Store
 from harness.search.budget import Budget
-from harness.search.confirming import Race
+from harness.search.confirming import Confirmer
+from harness.search.finalists import Final, Finalists
+from harness.search.stopping import TUNE
+from harness.targets.recorder import Observer, Recorder
 
 pytestmark = pytest.mark.slow
 
@@ -30,14 +33,12 @@ def search(project, latency_of, index=None):
     index = index or Archive(StoreInMemory(project.workspace.results), project.registry).index()
     variant, shape = project.registry.find("tiled"), project.problem.shapes[0]
     index.store.start_run()
-
-    def measure(jobs):
-        return [index.record(measurement(job, latency_of(job)), "cpu", DEVICE) for job in jobs]
-
-    measure(Job(variant.render(shape, config), shape, "screen") for config in variant.space(shape))
-    outcome = Race(index, DEVICE.name, shape, [variant], measure, Budget(trials=1).start()).run([])
-    assert best(index, DEVICE.name, shape).config == outcome.best.config  # the history agrees
-    return SimpleNamespace(crowned=outcome.best.config["A"], index=index)
+    recorder = Recorder(FakeTarget(latency_of), index, Observer())
+    list(recorder.run(Job(variant.render(shape, config), shape, "screen") for config in variant.space(shape)))
+    confirmer, clock = Confirmer(project, recorder, shape, ["tiled"]), Budget(trials=1).start()
+    winner = Finalists(confirmer, [variant], Final(), clock, 0).race([], TUNE).order[0]
+    assert best(index, DEVICE.name, shape).config == winner.config  # the history agrees
+    return SimpleNamespace(crowned=winner.config["A"], index=index)
 
 
 def share_crowned(toy, factors):

@@ -95,7 +95,11 @@ def test_a_best_outside_the_folder_serves_another_device_and_shape(toy, outside)
 def test_a_renamed_file_outside_the_folder_is_tried_against_its_own_best(toy, outside):
     moved = outside.rename(toy.folder / "moved.py")
     shape = toy.run("try", str(moved), "--shape", "S1", "--target", "cpu", "--json").json["shapes"]["S1"]
-    assert (shape["verdict"], shape["against"]["latency_us"], winner(toy)[1]) == ("slower", 7, 7)
+    assert (shape["verdict"], shape["against"]["latency_us"], winner(toy)[1]) == (
+        "slower",
+        pytest.approx(7),
+        7,
+    )
 
 
 def test_a_renamed_file_outside_the_folder_is_tuned_with_its_own_best(toy, outside):

@@ -32,7 +32,10 @@ benchmarks:
   - {n: 4096, seed: 4}
 """
 SETTINGS = "timing: {flush_mib: 1, samples: 9}\n"
-THREE_ROUNDS = "import harness.search.confirming as race; race._MOST_ROUNDS = race._MOST_NOISY_ROUNDS = 3"
+THREE_ROUNDS = (
+    f"import runpy; runpy.run_path({str(Path(__file__).with_name('three_rounds.py'))!r})"
+    "['three_rounds_a_search']().start()"
+)
 REFERENCE = """\
 import torch
 

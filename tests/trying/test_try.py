@@ -236,7 +236,7 @@ def test_a_fault_that_only_confirming_finds_fails_the_file(toy, fake, tried):
 
 def test_a_time_far_below_the_floor_gets_further_checks_and_a_warning(toy, fake, tried, monkeypatch):
     floor = Floor(8.0, 1, 1, "memory", "measured", 1.0, 1.0, 1.0)
-    for module in ("search.reverifying", "floors.headroom"):
+    for module in ("search.confirming", "floors.headroom"):
         monkeypatch.setattr(f"harness.{module}.floor_of", lambda *_: floor)
     edit(toy, 1.0)
     result = toy.run("try", "kernel", "--shape", "S1", "--target", "cpu")

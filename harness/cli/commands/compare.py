@@ -8,9 +8,8 @@ from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.errors import Interrupted
-from harness.results.comparison import Comparison
 from harness.search.budget import DEFAULT_SUBMISSIONS
-from harness.search.compare import ShapeComparison, VariantComparison
+from harness.search.compare import ComparedShape, CompareResult, Difference
 from harness.targets.table import JUDGE, TIMING_TARGETS
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "undecided": "yellow"}
@@ -45,20 +44,17 @@ def run(args: Namespace, output: Output) -> int:
             result = session.compare(args.a, args.b, args.shape, **flags)
     except Interrupted as interruption:
         result = interruption.result
-    if result.detail.note:
-        output.note(result.detail.note)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        _show(output, result.detail, _remedy(args))
-        for line in (result.diff or "").splitlines():
-            output.line(line, _DIFF_STYLES.get(line[:1], ""))
+    if result.note:
+        output.note(result.note)
+    output.result(result, _show, _remedy(args))
     if result.error:
         output.note(f"error: {result.error}", "red")
     if result.interrupted:
         output.note("interrupted; every finished round is saved")
         return 130
-    return 1 if result.error or (args.run and any(pair.failure for pair in result.detail.shapes)) else 0
+    return (
+        1 if result.error or (args.run and any(shape.has_failed for shape in result.shapes.values())) else 0
+    )
 
 
 def _remedy(args: Namespace) -> str:
@@ -69,37 +65,38 @@ def _remedy(args: Namespace) -> str:
     return "A longer --time may decide it."
 
 
-def _cells(name: str, evidence: Comparison) -> list[Cell]:
-    size = "" if evidence.change is None else change(evidence.change)
-    interval = " to ".join(map(change, evidence.estimate.interval)) if evidence.estimate else ""
-    basis = ", ".join(filter(None, (evidence.basis, evidence.protocol)))
-    verdict = text(evidence.verdict, _STYLES[evidence.verdict])
-    return [name, latency(evidence.a_us), latency(evidence.b_us), size, interval, verdict, basis]
+def _cells(name: str, found: Difference) -> list[Cell]:
+    a_us, b_us, protocol = None, None, None
+    if isinstance(found, ComparedShape):
+        a_us, b_us, protocol = found.a.latency_us, found.b.latency_us, found.protocol
+    size = "" if found.change is None else change(found.change)
+    interval = " to ".join(map(change, found.interval or ()))
+    verdict, basis = (
+        text(found.verdict, _STYLES[found.verdict]),
+        ", ".join(filter(None, (found.basis, protocol))),
+    )
+    return [name, latency(a_us), latency(b_us), size, interval, verdict, basis]
 
 
-def _show(output: Output, result: VariantComparison, remedy: str) -> None:
-    output.line(f"B = {result.b.label} against A = {result.a.label}, on {result.device}", "bold")
-    findings = {pair.shape.name: pair.evidence for pair in result.shapes}
-    if len(findings) > 1:
-        findings["overall"] = result.overall
+def _show(output: Output, result: CompareResult, remedy: str) -> None:
+    output.line(f"B = {result.b} against A = {result.a}, on {result.device}", "bold")
+    findings = {**result.shapes, **({"overall": result.overall} if len(result.shapes) > 1 else {})}
     headings = ("shape", ">A", ">B", ">change", ">95% interval", "B is", "from")
-    output.table(headings, [_cells(name, evidence) for name, evidence in findings.items()])
-    _list_by_shape(
-        output, "knobs", {pair.shape.name: _knob_changes(pair) for pair in result.shapes if pair.served}
-    )
-    _list_by_shape(output, "needs", {name: evidence.missing for name, evidence in findings.items()})
-    if not result.error and any(
-        pair.served and not pair.failure and pair.evidence.verdict == "undecided" for pair in result.shapes
-    ):
+    output.table(headings, [_cells(name, found) for name, found in findings.items()])
+    served = {name: shape for name, shape in result.shapes.items() if shape.is_served}
+    _list_by_shape(output, "knobs", {name: _knob_changes(shape) for name, shape in served.items()})
+    _list_by_shape(output, "needs", {name: found.missing or "" for name, found in findings.items()})
+    if not result.error and any(not it.has_failed and it.verdict == "undecided" for it in served.values()):
         output.line(remedy, "dim")
+    for line in (result.diff or "").splitlines():
+        output.line(line, _DIFF_STYLES.get(line[:1], ""))
 
 
-def _knob_changes(pair: ShapeComparison) -> str:
-    changes = (
+def _knob_changes(shape: ComparedShape) -> str:
+    return ", ".join(
         f"{name} {'-' if a is None else a} → {'-' if b is None else b}"
-        for name, (a, b) in pair.differing_knobs.items()
+        for name, (a, b) in shape.knobs.items()
     )
-    return ", ".join(changes)
 
 
 def _list_by_shape(output: Output, label: str, remarks: dict[str, str]) -> None:

@@ -2,17 +2,19 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 
 from harness.api.session import Session
-from harness.api.trying import TriedShape, TryResult
 from harness.cli.arguments import add_target_arguments, at_least, duration
 from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, busy_machine, change, knobs, latency, text
 from harness.cli.progress import Progress
 from harness.cli.watch import saves
 from harness.errors import UserError
+from harness.search.budget import DEFAULT_SUBMISSIONS
+from harness.search.try_result import TriedShape, TryResult
 from harness.search.trying import DEFAULT_TRIALS
-from harness.targets.table import TIMING_TARGETS
+from harness.targets.table import JUDGE, TIMING_TARGETS
 
 _STYLES = {"faster": "bold green", "first": "green", "slower": "red", "refused": "red", "failed": "bold red"}
 
@@ -29,13 +31,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help=f"nearby configurations to screen on each shape; default: {DEFAULT_TRIALS}",
     )
-    add("--time", type=duration, metavar="1m", help="limit on confirming each shape")
+    add("--time", type=duration, metavar="1m", help="limit on confirming each shape; on the judge, for all")
     add(
         "--force",
         action="store_true",
         help="keep a gain even if a local check says that the judge would refuse it",
     )
-    add_target_arguments(parser, TIMING_TARGETS)
+    add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
+    add = parser.add_argument_group("with --target kernelbot").add_argument
+    add("--max-submissions", type=at_least(0), metavar="N", help=f"uploads; default: {DEFAULT_SUBMISSIONS}")
     parser.set_defaults(standby=True)
 
 
@@ -55,16 +59,15 @@ def run(args: Namespace, output: Output) -> int:
 
 
 def _try(session: Session, args: Namespace, progress: Progress, output: Output) -> TryResult:
-    with progress:
-        result = session.try_(args.file, args.shape, args.trials, args.time, note=args.note, force=args.force)
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        _show(output, result)
+    flags = {name: getattr(args, name) for name in ("note", "force", "gpu", "max_submissions", "yes")}
+    # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
+    with nullcontext() if args.target == JUDGE else progress:
+        result = session.try_(args.file, args.shape, args.trials, args.time, **flags)
+    output.result(result, _show, args.target == JUDGE)
     return result
 
 
-def _show(output: Output, result: TryResult) -> None:
+def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
     output.line(f"{result.variant}@{result.version} for {result.problem} on {result.device}", "bold")
     if earlier := result.tried_before:
         why = f": {earlier.note}" if earlier.note else "."
@@ -78,15 +81,15 @@ def _show(output: Output, result: TryResult) -> None:
         cause = UserError(f"{failure.status} while trying {where}", failure.file, failure.line)
         output.line(str(cause), "bold red")
         output.line(failure.message)
-        if not any(one.kept for one in result.shapes.values()):
+        if not any(shape.kept for shape in result.shapes.values()):
             return
     headings = ("shape", ">best", ">this", ">floor", ">change", ">95% interval", "verdict", "from", "knobs")
-    output.table(headings, [_cells(name, one) for name, one in result.shapes.items()])
-    for name, one in result.shapes.items():
-        for warning in (one.floor.warning if one.floor else None, busy_machine(one.noise)):
+    output.table(headings, [_cells(name, shape) for name, shape in result.shapes.items()])
+    for name, shape in result.shapes.items():
+        for warning in (shape.floor.warning if shape.floor else None, busy_machine(shape.noise)):
             if warning:
                 output.line(f"{name}: {warning}", "yellow")
-    kept, score = [name for name, one in result.shapes.items() if one.kept], result.score
+    kept, score = [name for name, shape in result.shapes.items() if shape.kept], result.score
     outcome = f"Kept as the best of {', '.join(kept)}." if kept else "Nothing was kept."
     if kept and score.before_us and score.after_us:
         gain = change(score.after_us / score.before_us - 1)
@@ -95,9 +98,10 @@ def _show(output: Output, result: TryResult) -> None:
         outcome += f" The score is {latency(score.after_us)}."
     output.line(outcome, "bold green" if kept else "bold")
     if undecided := [
-        name for name, one in result.shapes.items() if one.verdict == "undecided" and one.against
+        name for name, shape in result.shapes.items() if shape.verdict == "undecided" and shape.against
     ]:
-        output.line(_closer_look(result, undecided[0]), "dim")
+        more = "The same command adds more runs, unless the edit has no lead."
+        output.line(more if is_on_judge else _closer_look(result, undecided[0]), "dim")
 
 
 def _cells(name: str, shape: TriedShape) -> list[Cell]:

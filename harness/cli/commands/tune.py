@@ -1,7 +1,7 @@
 """`harness tune`, which is also `python tune.py`."""
 
+import math
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -11,10 +11,9 @@ from harness.cli.output import Output, busy_machine, change, counted, knobs, lat
 from harness.cli.progress import Progress
 from harness.errors import Interrupted
 from harness.floors.headroom import summary
-from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.study import SAMPLERS
-from harness.search.tuning import ShapeResult, Tuning
+from harness.search.tuning import Measured, TunedShape, TuneResult
 from harness.targets.table import JUDGE, TIMING_TARGETS
 
 
@@ -61,118 +60,112 @@ def run(args: Namespace, output: Output) -> int:
             result = session.tune(args.variant, args.shape, args.trials, args.time, **flags)
     except Interrupted as interruption:
         result = interruption.result
-    tuning = result.detail
-    if output.as_json:
-        output.json(result.to_json())
-    else:
-        for shape in tuning.shapes:
-            _show(output, tuning, shape)
-        if lines := summary(tuning.floors):
-            output.line("\n".join(["", *lines]))
-    if tuning.error:
-        output.note(f"error: {tuning.error}", "red")
-    if tuning.interrupted:
+    output.result(result, _show)
+    if result.error:
+        output.note(f"error: {result.error}", "red")
+    if result.interrupted:
         output.note("interrupted; every finished trial is saved, and the same command resumes")
         return 130
-    return 0 if tuning.succeeded else 1
+    return 0 if result.is_complete and not result.error else 1
 
 
-def _figure(result: Result) -> str:
-    return latency(result.latency_us, result.error_us)
+def _show(output: Output, result: TuneResult) -> None:
+    for tuned in result.shapes.values():
+        _show_shape(output, result, tuned)
+    if lines := summary(result.floors):
+        output.line("\n".join(["", *lines]))
 
 
-def _gain(best: Result, result: ShapeResult) -> str:
-    name, gain = best.variant.name, result.gain
-    if result.as_written is None:
+def _figure(measured: Measured) -> str:
+    return latency(measured.latency_us, measured.error_us)
+
+
+def _gain(best: Measured, tuned: TunedShape) -> str:
+    name, gain, file = best.variant, tuned.gain, tuned.as_written
+    if file is None:
         return f"{name} as written has no confirmed figure on this shape, so no gain can be stated."
-    if best is result.as_written:
+    if best == file:
         return f"No gain: no other setting was shown to be faster than {name} as written."
-    written = f"{name} as written, at {_figure(result.as_written)}"
-    if best.variant.version:
-        written = f"today's {written}"
+    written = f"today's {name} as written" if best.version else f"{name} as written"
     if gain is None:
-        return f"No gain was shown over {written}."
+        return f"No gain was shown over {written}, at {_figure(file)}."
+    # Each figure in the table is from its own quiet rounds, which need not be those that the two share.
+    shown_us = zip(gain.figures_us, (file.latency_us, best.latency_us), strict=True)
+    if all(math.isclose(shared or 0, own or 0, rel_tol=0.005) for shared, own in shown_us):
+        written += f", at {_figure(file)}"
+    else:
+        written += f", with {' against '.join(map(latency, gain.figures_us[::-1]))} side by side"
     size = f"{change(gain.change)} in time; 95% interval {' to '.join(map(change, gain.interval))}"
     if gain.verdict == "faster":
-        return (
-            f"{'An earlier version is faster' if best.variant.version else 'Faster'} than {written}: {size}."
-        )
+        return f"{'An earlier version is faster' if best.version else 'Faster'} than {written}: {size}."
     return f"No gain was shown over {written}: {size}."
 
 
-def _show(output: Output, tuning: Tuning, result: ShapeResult) -> None:
+def _show_shape(output: Output, result: TuneResult, tuned: TunedShape) -> None:
+    best, floor = tuned.best, tuned.floor
     output.line()
-    output.line(f"{result.shape} on {tuning.device.name}", "bold")
-    if result.best and result.confirmed and (result.best.config or result.best.variant.version):
-        output.line(_gain(result.best, result), "bold")
-    output.line(_tally(result) if result.served else "No variant serves it.")
-    floor = tuning.floors.get(result.shape.name)
-    if shown := result.confirmed or result.screened:
-        rows = []
-        for one in shown:
-            speedup = result.speedup(one)
-            cells = (
-                _figure(one) + " (below the floor)" * bool(floor and floor.is_far_above(one.latency_us)),
-                f"{speedup:.2f}×" if speedup else "",
-                f"{one.evidence}, {counted(len(one.rows), 'round')}" if result.confirmed else one.evidence,
-                one.variant.label
-                + " (as written)" * (one.is_as_written and bool(one.config) and not one.variant.version),
-            )
-            rows.append(
-                [text(cell, "green" if one is result.best else "") for cell in (*cells, knobs(one.config))]
-            )
+    output.line(f"{tuned.shape} on {result.device}", "bold")
+    if best and tuned.confirmed and (best.knobs or best.version):
+        output.line(_gain(best, tuned), "bold")
+    output.line(_tally(tuned) if tuned.is_served else "No variant serves it.")
+    if shown := tuned.confirmed or tuned.screened:
+        rows = ([text(cell, "green" * (entry == best)) for cell in _cells(entry, tuned)] for entry in shown)
         output.table((">latency", ">speed-up", "evidence", "variant", "knobs"), rows)
-    if result.best:
-        speedup = result.speedup(result.best)
-        baseline = result.baseline.variant.name if result.baseline else ""
-        against = f", {speedup:.2f}× the speed of {baseline}" if speedup else ""
+    if best:
+        baseline = tuned.baseline.variant if tuned.baseline else ""
+        against = f", {best.speedup:.2f}× the speed of {baseline}" if best.speedup else ""
         output.line(
-            f"Best: {versioned(result.best.variant.name, result.best.variant.version)} "
-            f"at {_figure(result.best)}{against}",
-            "bold green",
+            f"Best: {versioned(best.variant, best.version)} at {_figure(best)}{against}", "bold green"
         )
-        for remark in _remarks(result.best, result):
+        for remark in _remarks(best, tuned):
             output.line(remark, "yellow")
-    elif (tuning.interrupted or tuning.error) and result.screened:
-        leader = result.screened[0]
-        output.line(
-            f"Best so far, not confirmed: {leader.variant.name} at {latency(leader.latency_us)}", "yellow"
-        )
-    elif result.served and not tuning.interrupted:
+    elif (result.interrupted or result.error) and tuned.screened:
+        leader = tuned.screened[0]
+        output.line(f"Best so far, not confirmed: {leader.variant} at {latency(leader.latency_us)}", "yellow")
+    elif tuned.is_served and not result.interrupted:
         output.line("Nothing was verified.", "bold red")
-        if result.failure:
-            output.line(f"{result.failure.variant}: {result.failure.status}: {result.failure.message}")
+        if failure := tuned.failure:
+            output.line(f"{failure.variant}: {failure.status}: {failure.message}")
     if floor:
         distance = f"; the shape's best takes {floor.ratio:.2f}× that" if floor.ratio else ""
         output.line(f"Floor: {latency(floor.floor_us)}, bound by {floor.bound}{distance}")
         if floor.far_below:
             output.line(floor.warning, "bold red")
-    for label, figures in tuning.problem.published_us.items():
-        if result.shape.name in figures:
-            output.line(f"Published: {label}, {latency(figures[result.shape.name])}", "dim")
+    for label, figure_us in tuned.published_us.items():
+        output.line(f"Published: {label}, {latency(figure_us)}", "dim")
 
 
-def _remarks(best: Result, result: ShapeResult) -> Iterator[str]:
-    overall = result.shapes_best
-    if overall and overall.variant.name != best.variant.name:
+def _cells(entry: Measured, tuned: TunedShape) -> list[str]:
+    return [
+        _figure(entry)
+        + " (below the floor)" * bool(tuned.floor and tuned.floor.is_far_above(entry.latency_us)),
+        f"{entry.speedup:.2f}×" if entry.speedup else "",
+        f"{entry.evidence}, {counted(entry.rounds, 'round')}" if tuned.confirmed else entry.evidence,
+        entry.label + " (as written)" * (entry.is_as_written and bool(entry.knobs) and not entry.version),
+        knobs(entry.knobs),
+    ]
+
+
+def _remarks(best: Measured, tuned: TunedShape) -> Iterator[str]:
+    overall = tuned.shapes_best
+    if overall and overall.variant != best.variant and tuned.confirmed:
         yield (
-            f"That is among the chosen variants. The best of {result.shape.name} is {overall.variant.label} "
+            f"That is among the chosen variants. The best of {tuned.shape.name} is {overall.label} "
             f"at {_figure(overall)}, since none of them was shown to be faster."
         )
-    elif result.confirmed and result.confirmed[0] is not best:
+    elif tuned.confirmed and tuned.confirmed[0] != best:
         yield "A lower figure above was not shown to be really faster."
-    if result.cut_short:
+    if tuned.cut_short:
         yield "Time ran out with the order still open. `--trials 0` confirms again, without searching."
-    if remark := busy_machine(result.noise):
+    if remark := busy_machine(tuned.noise):
         yield remark
 
 
-def _tally(result: ShapeResult) -> str:
-    statuses = Counter(row.status for row in result.trials)
-    tally = counted(len(result.trials), "new trial")
-    if result.trials:
-        outcomes = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-        tally += f" ({outcomes}) in {result.screening_s:.0f} s"
-    if result.resumed:
-        tally += f", and {result.resumed:,} from earlier runs"
-    return f"{tally}.{' The space is exhausted.' if result.exhausted else ''}"
+def _tally(tuned: TunedShape) -> str:
+    tally = counted(tuned.trials, "new trial")
+    if tuned.trials:
+        outcomes = ", ".join(f"{count} {status}" for status, count in tuned.statuses.items())
+        tally += f" ({outcomes}) in {tuned.screening_s:.0f} s"
+    if tuned.resumed:
+        tally += f", and {tuned.resumed:,} from earlier runs"
+    return f"{tally}.{' The space is exhausted.' if tuned.exhausted else ''}"

@@ -1,0 +1,256 @@
+"""How a race is measured on the judge: two files are uploaded by turns.
+
+Each upload lands on another machine, so no two make a pair: A's runs are weighed against B's, with the
+spread between machines as the noise. The turns go A, B, B, A, so that a trend favours neither.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from harness.assemble.destination import find_destination
+from harness.errors import UserError
+from harness.kernelbot.faults import JudgeError
+from harness.kernelbot.outcome import Outcome
+from harness.kernelbot.queue import QueueEntry
+from harness.kernelbot.replies import Json
+from harness.kernelbot.submitter import Submitter
+from harness.project import Project
+from harness.records import Shape, canonical_json, digest
+from harness.remote.plan import Remote, benchmark_submissions, cases_run
+from harness.remote.sides import Packer
+from harness.remote.uploads import send_series, take_over
+from harness.results.comparison import Comparison, weigh
+from harness.results.ranking import best
+from harness.results.result import Result
+from harness.results.rows import Row
+from harness.results.verdict import FEWEST_RUNS
+from harness.search.budget import DEFAULT_SUBMISSIONS
+from harness.search.compare import Pair
+from harness.search.race import Entrant, Round, needs_a_round, race
+from harness.search.stopping import StoppingRule, on_the_judge
+from harness.submit.checks import live_checks, with_slow_checks
+from harness.submit.rows import note_for, store_submission
+from harness.submit.sending import open_submitter
+from harness.submit.submission import Submission, choose_judge_device
+from harness.targets.recorder import Observer
+from harness.variants.variant import Variant
+
+
+def next_turn(runs_of_a: int, runs_of_b: int) -> int:
+    """0 for A and 1 for B. Whoever is behind goes, so an upload that measured nothing is made up for."""
+    return runs_of_a % 2 if runs_of_a == runs_of_b else int(runs_of_b < runs_of_a)
+
+
+class UploadFailed(JudgeError):
+    def __init__(self, label: str, outcome: Outcome, rows: Sequence[Row]) -> None:
+        super().__init__(f"the upload of {label} failed on the judge: {outcome.message}")
+        self.failures = [row for row in rows if row.status != "ok"]
+
+
+@contextmanager
+def open_turns(project: Project, command: str, remote: Remote, observer: Observer) -> Iterator["Turns"]:
+    gpu = choose_judge_device(project, remote.gpu).name
+    with open_submitter(project, observer.note) as submitter:
+        yield Turns(project, command, replace(remote, gpu=gpu), submitter, observer)
+
+
+class Turns:
+    def __init__(
+        self, project: Project, command: str, remote: Remote, submitter: Submitter, observer: Observer
+    ) -> None:
+        self._project, self._command, self._remote = project, command, remote
+        self._submitter, self._observer = submitter, observer
+        self.destination = find_destination(project, remote.gpu)
+        self.gpu = self.destination.gpu
+        self._left = take_over(submitter, command, project.problem.name, self.gpu, "comparison")
+        self._cases = cases_run(project.problem, submitter.client, self.gpu)
+        self.pairs: dict[str, Pair] = {}  # by shape, each with its evidence so far
+        self.submissions: list[int] = []  # the judge's ids
+        self._turn, self._is_spent = 0, False
+
+    def skip_reason(self, variant: Variant) -> str | None:
+        """Only whether it is for that card. The checks before an upload say the rest, and can be forced."""
+        return replace(self.destination, gpu="").skip_reason(self._project.index, variant)
+
+    def among_cases(self, chosen: Sequence[Shape]) -> list[Shape]:
+        board, names = self._project.problem.leaderboard, ", ".join(map(str, self._cases))
+        if not (shapes := [shape for shape in chosen if shape in self._cases]):
+            raise UserError(f"{board} runs only {names}; {self._command} that instead")
+        if len(shapes) < len(chosen):
+            self._observer.note(f"{board} runs only {names}, so no other shape is compared.")
+        return shapes
+
+    def prepare(
+        self, pairs: Sequence[Pair], rule: StoppingRule, challenge: Mapping[str, str] | None = None
+    ) -> None:
+        """Makes and checks the two files, and asks.
+
+        With a `challenge`, B's rows get those keys too, and B can become the best only by winning.
+        """
+        self._observer.begin("making and checking the two uploads")
+        self._sides = Packer(self._project, self.destination, self._cases).pack(pairs)
+        self._rule, self._racing = on_the_judge(rule), []
+        for pair in pairs:
+            if twin := self._sides.hidden.get(name := pair.shape.name):
+                missing = f"an upload without {twin}, whose input looks the same: use --shape {name}"
+                self.pairs[name] = replace(pair, evidence=Comparison(missing=missing))
+            else:
+                self._racing.append(pair)
+        self._weigh()
+        undecided, most = self._undecided(), self._remote.most_submissions
+        self._most = (DEFAULT_SUBMISSIONS if most is None else most) if undecided else 0
+        # One that was never sent is of use only if it is still wanted.
+        for entry in [entry for entry in self._left if entry.state == "waiting"]:
+            if self._side_of(entry) is None or not undecided:
+                self._left.remove(entry)
+                self._submitter.queue.acknowledge(entry)
+        self._notes = [self._checked(side, challenge) for side in self._sides.submissions if self._most]
+        self._observer.note(self._plan(undecided))
+        question = f"Spend up to {benchmark_submissions(self._most)}?"
+        if self._most and not (self._remote.yes or self._observer.confirm(question)):
+            raise JudgeError("nothing was sent")
+
+    def run(self) -> None:
+        """An upload runs every shape, so each shape's race goes on from the uploads of those before it."""
+        limits = self._most, self._remote.seconds
+        series = send_series(
+            self._submitter, self._observer, self._left, self._enqueue, self._settle, *limits
+        )
+        for _ in list(self._left):
+            next(series, None)
+        while not self._is_spent and (undecided := self._undecided()):
+            entrants, incumbents, rule = self._entries(undecided[0])
+            race(entrants, incumbents, partial(self._measure, series, undecided[0]), rule)
+
+    def _entries(self, pair: Pair) -> tuple[list[Entrant], list[Result], StoppingRule]:
+        """With no best to race, a try has B on both sides, and one run will do."""
+        rows, sides = self._rows(pair), dict(zip(pair.codes, (pair.a, pair.b), strict=True))
+        entrants = [
+            Entrant.of(side, pair.shape, (row for row in rows if row.code == code))
+            for code, side in sides.items()
+        ]
+        rule = self._rule if len(entrants) > 1 else replace(self._rule, fewest_rounds=1)
+        return entrants, [pair.a] if pair.a.rows else [], rule
+
+    def _undecided(self) -> list[Pair]:
+        return [pair for pair in self._racing if needs_a_round(*self._entries(pair))]
+
+    def _measure(self, series: Iterator[None], pair: Pair, _: Round) -> list[Row]:
+        known, self._turn = len(self._rows(pair)), next_turn(*self._runs(pair))
+        for _upload in series:
+            if rows := self._rows(pair)[known:]:
+                return rows
+        self._is_spent = True
+        return []
+
+    def _checked(self, submission: Submission, challenge: Mapping[str, str] | None) -> Json:
+        """Both are checked before either is sent, since runs of one alone decide nothing."""
+        quick, board = live_checks(self._project, self._submitter, submission)
+        diagnostics, _ = with_slow_checks(
+            self._project, submission, quick, self._observer, self._remote.force
+        )
+        for diagnostic in diagnostics:
+            if diagnostic.blocks:
+                raise JudgeError(f"{diagnostic}\nNothing was sent. If the check is mistaken, add --force")
+            self._observer.note(f"warning: {diagnostic}")
+        note = {**note_for(self._project.index, submission, board), "by": self._command}
+        racing = {pair.shape.key: pair for pair in self._racing}
+        for case in (case for case in self._cases if case.key in note["serving"]):
+            served, pair = note["serving"][case.key], racing.get(case.key)
+            code, served["extra"] = served["columns"]["code"], {"comparison": _key(pair)} if pair else {}
+            if challenge is not None:
+                # The judge times every shape, and one that is not tried must keep its best too.
+                challenger, holder = (
+                    pair.codes[1] if pair else code,
+                    best(self._project.index, self.gpu, case),
+                )
+                if holder and holder.rows[0].code != challenger:
+                    served["extra"]["challenger"] = challenger
+                served["extra"] |= challenge if pair and code == challenger else {}
+        return {**note, "is_merged": self._sides.is_merged}
+
+    def _plan(self, undecided: Sequence[Pair]) -> str:
+        runs_of_a, runs_of_b = min(map(self._runs, undecided or self._racing), key=sum)
+        most, where = self._most, f"to {self._project.problem.leaderboard} on {self.gpu}"
+        a, b = self._label(0), self._label(1)
+        turns = b if a == b else f"{a} and {b} by turns"
+        shapes = ", ".join(pair.shape.name for pair in undecided)
+        what = f"up to {benchmark_submissions(most)} {where}: {turns}, until there is a verdict on {shapes}"
+        lines = [f"Plan: {what if most else f'no submission {where}'}."]
+        if runs_of_a or runs_of_b:
+            lines.append(f"  It has {runs_of_a} and {runs_of_b} runs from comparing the same code before.")
+        needed = max(FEWEST_RUNS - runs_of_a, 0) + max(FEWEST_RUNS - runs_of_b, 0)
+        if 0 < most < needed and a != b:
+            lines.append(f"  A verdict takes at least {needed}, so the same command will have to run again.")
+        return "\n".join(lines)
+
+    def _enqueue(self) -> QueueEntry:
+        return self._submitter.queue.enqueue(
+            self._sides.submissions[self._turn].upload, self._notes[self._turn]
+        )
+
+    def _settle(self, entry: QueueEntry, outcome: Outcome) -> bool:
+        index = self._project.index
+        stored = store_submission(index, entry, _attributable(entry, outcome), self._with_verdict)
+        self._submitter.queue.acknowledge(entry)
+        self.submissions += filter(None, [outcome.submission_id])
+        for row in (rows := [row for row in stored if row.code]):
+            self._observer.measured(row)
+        self._weigh()
+        if outcome.verdict == "no_result":
+            self._observer.note(outcome.message)
+        if outcome.verdict == "failed" and (side := self._side_of(entry)) is not None:
+            failures = {row.shape_args: row for row in rows if row.status != "ok"}
+            for pair in self._racing:
+                if failure := failures.get(pair.shape.key):
+                    self.pairs[pair.shape.name] = pair.failed(failure)
+            raise UploadFailed(self._label(side), outcome, rows)
+        return any(row.details.get("comparison") for row in rows)
+
+    def _with_verdict(self, row: Row) -> Row:
+        """`results/winners.py` reads it."""
+        if not (challenger := row.details.get("challenger")) or "comparison" not in row.details:
+            return row
+        rows = [*self._runs_of(Shape(row.shape, row.case), row.details["comparison"]), row]
+        a, b = ([it for it in rows if (it.code == challenger) == is_b] for is_b in (False, True))
+        has_won = weigh(a, b, ("", "")).verdict == "faster"
+        return row._replace(extra=canonical_json({**row.details, "has_won": has_won}))
+
+    def _weigh(self) -> None:
+        self.pairs |= {pair.shape.name: pair.weighed(self._rows(pair)) for pair in self._racing}
+
+    def _label(self, side: int) -> str:
+        return ", ".join(dict.fromkeys(pair.names[side] for pair in self._racing))
+
+    def _side_of(self, entry: QueueEntry) -> int | None:
+        uploads = {submission.upload: side for side, submission in enumerate(self._sides.submissions)}
+        return uploads.get(entry.upload)
+
+    def _runs(self, pair: Pair) -> tuple[int, int]:
+        codes = [row.code for row in self._rows(pair)]
+        a, b = map(codes.count, pair.codes)
+        return a, b
+
+    def _rows(self, pair: Pair) -> list[Row]:
+        return self._runs_of(pair.shape, _key(pair))
+
+    def _runs_of(self, shape: Shape, key: str) -> list[Row]:
+        """Only those made to compare this pair. Others chose the configurations, and so flatter them."""
+        rows = (row for own in self._project.index.in_scope(self.gpu, shape).values() for row in own)
+        timed = (row for row in rows if row.latency_us and row.stage == "judge" and key in row.extra)
+        return sorted(timed, key=lambda row: row.order)
+
+
+def _key(pair: Pair) -> str:
+    return digest(" ".join(sorted(pair.codes)))
+
+
+def _attributable(entry: QueueEntry, outcome: Outcome) -> Outcome:
+    """When a file of several parts crashes or hangs, any may be the cause, so none gets the blame."""
+    if not entry.note["is_merged"]:
+        return outcome
+    cases = outcome.report.cases.get("benchmark", {})
+    clear = {spec: case for spec, case in cases.items() if case.status in ("ok", "wrong")}
+    return replace(outcome, report=replace(outcome.report, cases={"benchmark": clear}, failure=None))

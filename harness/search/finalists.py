@@ -1,0 +1,166 @@
+"""Whom a search enters in its race. Its lowest figure is partly luck, so fresh figures decide."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from harness.results.ranking import best, of_versions, ranking
+from harness.results.result import Result, mean_latency
+from harness.results.rows import Row
+from harness.results.verdict import NOISY
+from harness.search.budget import Deadline
+from harness.search.confirming import Confirmer
+from harness.search.race import Entrant, Round, Standings, race
+from harness.search.stopping import StoppingRule
+from harness.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class Final:
+    """How many a search enters, and how long it measures each."""
+
+    leaders: int = 3
+    most: int = 5  # with the bests of other variants
+    most_draws: int = 4  # of new finalists, when the leader fails
+    second_chances: int = 4  # on a noisy host
+    job_s: tuple[float, float] = (0.5, 5.0)
+
+
+# Screening can misjudge one variant against another by this much: through its flush, or its busy host.
+_WITHIN_REACH, _WITHIN_REACH_ON_THE_HOST = 1.10, 3.0
+
+
+def reach(a: Result, b: Result) -> float:
+    """The factor by which screening may have misjudged two different variants."""
+    remarks = {key for row in (*a.rows, *b.rows) for key in row.details}
+    return _WITHIN_REACH_ON_THE_HOST if remarks & {"launch_counted", "launch_may_count"} else _WITHIN_REACH
+
+
+class Finalists:
+    def __init__(
+        self, confirmer: Confirmer, chosen: Sequence[Variant], final: Final, clock: Deadline, job_s: float
+    ) -> None:
+        """`job_s` is a first guess at how long one job takes."""
+        self._confirmer, self._final, self._clock, self._job_s = confirmer, final, clock, job_s
+        self._index, self._device, self._shape = confirmer.index, confirmer.device, confirmer.shape
+        self._names = [variant.name for variant in chosen]
+        self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
+        self._own_best, self._shapes_best = (
+            found if found and found.evidence == "confirmed" else None
+            for found in (
+                best(self._index, self._device, self._shape, names) for names in (self._names, None)
+            )
+        )
+        self._standings = Standings([], [])
+
+    def race(self, others: Sequence[Result], rule: StoppingRule) -> Standings:
+        """`others` are measured for comparison, if any finalist exists."""
+        for _ in range(self._final.most_draws):
+            if not (finalists := self._finalists()):
+                break
+            self._enter(finalists, others, rule)
+            # If the screened leader fell, what stood behind the finalists may beat those that are left.
+            if self._key(finalists[0]) in (entrant.key for entrant in self._standings.order):
+                break
+        if self._clock.left_s > 0 and (unlucky := self._perhaps_disturbed()):
+            self._enter(unlucky, [], rule)
+        return self._standings
+
+    def _enter(self, finalists: Sequence[Result], others: Sequence[Result], rule: StoppingRule) -> None:
+        entrants = {entrant.key: entrant for entrant in self._standings.entrants}
+        for result in (*finalists, *filter(None, map(self._as_written, finalists)), *others):
+            entrant = Entrant.of(result, self._shape, is_guest=result.variant.name not in self._names)
+            entrants.setdefault(entrant.key, entrant)
+        confirmer, rule = self._confirmer, replace(rule, seconds=self._clock.left_with_overtime_s)
+        self._standings = race(
+            [*entrants.values()], confirmer.incumbents, self._measure, rule, confirmer.recorder
+        )
+
+    def _measure(self, round: Round) -> Iterator[Row]:
+        self._job_s = round.job_s or self._job_s
+        least, most = self._final.job_s
+        # Half of a job's time goes on starting and verifying, and five rounds are kept in hand.
+        seconds = min(max(self._clock.left_s / (2 * 5 * len(round.entrants)), least), most)
+        jobs = (self._confirmer.job(entrant, round.number, seconds) for entrant in self._affordable(round))
+        return self._confirmer.measure(jobs)
+
+    def _affordable(self, round: Round) -> Iterator[Entrant]:
+        """Those that a verdict needs, and as many others as there is time for in the rounds to come."""
+        racers, needed, started_s = round.entrants, self._needed(round.entrants), self._clock.elapsed_s
+        if any(not racer.attempts for racer in racers):  # these go first, and show what a job takes
+            racers = sorted(racers, key=lambda racer: racer.key not in needed)
+        elif round.number % 2:
+            racers = racers[::-1]
+        field, started = len(needed), 0
+        for racer in racers:
+            if racer.key not in needed:
+                job_s = max(self._job_s, (self._clock.elapsed_s - started_s) / max(started, 1))
+                if job_s * ((field + 1) * round.due - started) > self._clock.left_with_overtime_s:
+                    continue
+                field += 1
+            started += 1
+            yield racer
+
+    def _needed(self, racers: list[Entrant]) -> set[tuple[str, str]]:
+        """One challenger, its file as written, and the earlier bests."""
+        holders = {self._key(holder) for holder in (self._own_best, self._shapes_best) if holder}
+        challengers = [racer for racer in racers if self._is_chosen(racer) and racer.key not in holders]
+
+        def promise(racer: Entrant) -> tuple[bool, int, float]:
+            is_default = racer.config == racer.variant.complete(self._shape, {})
+            return is_default, -len(racer.rows), racer.latency_us or 0
+
+        challenger = min(challengers, key=promise, default=None)
+        pair = filter(None, (challenger, self._as_written(challenger))) if challenger else ()
+        return (holders | set(map(self._key, pair))) & {racer.key for racer in racers}
+
+    def _finalists(self) -> list[Result]:
+        """The screened leaders, the best of each other variant within reach, and the earlier best."""
+        screened = self._screened(self._names)
+        finalists = list(islice(screened, self._final.leaders))
+        for result in screened:
+            behind = mean_latency(result.rows) / mean_latency(finalists[0].rows)
+            if behind > _WITHIN_REACH_ON_THE_HOST or len(finalists) == self._final.most:
+                break
+            is_new = all(result.variant is not finalist.variant for finalist in finalists)
+            if is_new and behind <= reach(result, finalists[0]):
+                finalists.append(result)
+        for name in sorted({*self._names} - {finalist.variant.name for finalist in finalists}):
+            finalists += [leader for leader in islice(self._screened([name]), 1) if leader.may_be_inflated]
+        earlier = self._own_best
+        is_due = earlier and self._is_new(earlier) and (finalists or self._is_chosen(earlier))
+        return finalists + ([earlier] if earlier and is_due else [])
+
+    def _perhaps_disturbed(self) -> list[Result]:
+        """Screening gave each candidate one process. On a noisy host, that may have hidden the fastest."""
+        if (noise := self._standings.noise) <= NOISY:
+            return []
+        low_us = next((mean_latency(leader.rows) for leader in self._ranking(self._names)), 0)
+        screened = self._screened(self._names)
+        within = (
+            result for result in screened if low_us * NOISY < mean_latency(result.rows) < low_us * noise
+        )
+        return list(islice(within, self._final.second_chances))
+
+    def _screened(self, names: Iterable[str]) -> Iterator[Result]:
+        """Without a variant whose finalists all failed to build, or it would fill every draw."""
+        rows = [row for entrant in self._standings.entrants for row in entrant.attempts]
+        failures = Counter(row.variant for row in rows if row.status == "compile_error")
+        built = {row.variant for row in rows if row.status == "ok"}
+        able = [name for name in names if name in built or failures[name] < self._final.leaders]
+        return filter(self._is_new, self._ranking(able))
+
+    def _ranking(self, names: Sequence[str]) -> Iterator[Result]:
+        return ranking(self._index, self._device, self._shape, "screen", names, self._is_chosen)
+
+    def _as_written(self, finalist: Result) -> Result | None:
+        variant, config = finalist.variant, finalist.variant.complete(self._shape, {})
+        is_barred = self._index.blocking_failure(variant, self._shape, config, self._device)
+        return Result(variant, config) if variant.serves(self._shape, config) and not is_barred else None
+
+    def _is_new(self, result: Result) -> bool:
+        return self._key(result) not in (entrant.key for entrant in self._standings.entrants)
+
+    def _key(self, result: Result) -> tuple[str, str]:
+        return result.variant.name, result.variant.code(self._shape, result.config)
