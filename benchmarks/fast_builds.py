@@ -14,9 +14,9 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from harness.files import read_text
-from harness.toolchains.cuda.build import Builder, Compiled, Failure
+from harness.toolchains.cuda.build import Builder, Compiled
 from harness.toolchains.cuda.nvcc import find_nvcc
-from harness.toolchains.errors import Rejected
+from harness.toolchains.errors import BuildFailed, Rejected
 from harness.toolchains.extension import Extension
 from harness.worker.unreached_sources import unreached_extensions
 
@@ -55,7 +55,7 @@ def timed_build(cache: Path, extension: Extension, with_real_headers: bool) -> t
 def builds_with_real_headers(cache: Path, extension: Extension) -> bool:
     try:
         return bool(timed_build(cache, extension, with_real_headers=True))
-    except (Failure, Rejected):
+    except (BuildFailed, Rejected):
         return False
 
 
@@ -65,7 +65,7 @@ def main(args: argparse.Namespace, cache: Path) -> bool:
     for extension, path in extensions.items():
         try:
             light, seconds = timed_build(cache, extension, with_real_headers=False)
-        except (Failure, Rejected) as error:
+        except (BuildFailed, Rejected) as error:
             broken += (is_broken := not builds_with_real_headers(cache, extension))
             outcome = "does not build either way" if is_broken else "needs the real headers"
             print(f"{path}: {outcome}: {str(error).splitlines()[0]}", flush=True)

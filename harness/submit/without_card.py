@@ -11,6 +11,7 @@ from harness.errors import UserError
 from harness.kernelbot.client import Upload
 from harness.kernelbot.gpus import judge_device
 from harness.kernelbot.rules import Diagnostic
+from harness.languages import LANGUAGES
 from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
 from harness.results.score import ranked_shapes
@@ -22,7 +23,8 @@ from harness.toolchains.libraries import equivalents_file
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
-_HAS_KERNELS = re.compile(r"__global__|triton\.jit|gluon\.jit|^\s*(?:from|import) aiter", re.MULTILINE)
+_SIGNS = ["__global__", *(language.sign for language in LANGUAGES.values() if language.sign)]
+_HAS_KERNELS = re.compile("|".join(_SIGNS), re.MULTILINE)
 _OVERRIDE = "If this check is mistaken, HARNESS_EMULATE=0 turns it off."
 _EVERY_CARD = (
     "the judge's torch compiles for every card that it knows, and fails on a builtin that one of them lacks; "

@@ -5,15 +5,21 @@ import re
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
+from harness.memory import chain
 from harness.toolchains.cuda import resources as cuda
+from harness.toolchains.errors import NotEmulated, Rejected, StandIn
 from harness.toolchains.gfx950 import resources as amd
 
 Resources = amd.Resources | cuda.Resources
 # It is given the kernel, its arguments, and a function that compiles it. What it returns, the launch does.
 Launch = Callable[[Any, list[Any], Callable[[], Any]], Any]
+# Each release adds and drops names, options and patterns that its passes accept.
+_OF_THE_VERSION = re.compile(
+    r"AttributeError|has no attribute|unexpected keyword|unrecognised|PassManager|not supported|"
+    r"Unsupported|ptxas|OutOfResources"
+)
 
 
 def compile_instead_of_launching(
@@ -27,7 +33,7 @@ def compile_instead_of_launching(
         target = backends.GPUTarget("cuda", int(arch.removeprefix("sm_")), 32)
         most_shared = cuda.MULTIPROCESSORS[arch].shared_bytes
     runtime.driver.set_active(
-        SimpleNamespace(
+        StandIn(
             get_current_device=lambda: 0,
             get_current_stream=lambda _: 0,
             get_current_target=lambda: target,
@@ -50,6 +56,31 @@ def compile_instead_of_launching(
         return launch(function, [*args, *options.values()], build)
 
     runtime.JITFunction.run = compile_only
+
+
+def diagnose(error: BaseException, kernel: str, judges_version: str) -> Rejected | NotEmulated:
+    for cause in chain(error):
+        if isinstance(cause, NotEmulated):  # it asked our driver for something of the card's
+            return NotEmulated(str(cause))
+    version = importlib.import_module("triton").__version__
+    is_same = version.split(".")[:2] == judges_version.split(".")[:2]
+    if not is_same and _OF_THE_VERSION.search(f"{type(error).__name__} {error} {error.__cause__}"):
+        whose, last = f"the judge's {judges_version}".strip(), str(error).strip().rpartition("\n")[2]
+        return NotEmulated(f"Triton {version} fails on {kernel}, where {whose} may not: {last}")
+    return Rejected(describe_failure(error))
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error in a helper causes one at each call of it, and only the innermost says what is wrong."""
+    while error.__cause__ and type(error.__cause__) is type(error):
+        error = error.__cause__
+    return f"{type(error).__name__}: {error}".strip()
+
+
+def undefined_name(error: BaseException) -> str | None:
+    """Triton keeps only the text of a `NameError`."""
+    missing = re.search(r"NameError\('(\w+) is not defined", describe_failure(error))
+    return missing[1] if missing else None
 
 
 def _call_once(call: Callable[[], object], quantiles: tuple[float, ...], **_: object) -> list[float]:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import UserError
+from harness.languages import LANGUAGES
 from harness.records import Device
 from harness.source_text import PythonText, imports, skeleton
 from harness.variants.header import Field, Header
 
 _DEVICE = re.compile(r"cpu|gpu|cuda|rocm|sm_[0-9]{2,3}a?|gfx\w+")
 _CARD = re.compile(r"mi\d{3}\w*|[abh][12]00|[lt]4|nvidia|amd|sm_?\d+\w*")
-GPU_MODULES = {"aiter": "rocm", "flydsl": "rocm", "cutlass": "cuda", "triton": "gpu", "helion": "gpu"}
+GPU_MODULES = {package: language.needs for package, language in LANGUAGES.items() if language.needs}
 _ROCM_SIGNS = ("__builtin_amdgcn", "hip/hip_", "--offload-arch", "hiprtc")
 _CUDA_SIGNS = ("mma.sync", "wgmma", "cp.async", "-gencode")
 _TORCH_ON_GPU = (".cuda()", '.to("cuda', 'device="cuda', 'device("cuda')

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
+from harness.languages import LANGUAGES
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.libraries import SETTING, find_aiter
 from harness.worker.equivalents import Equivalents
@@ -26,17 +27,8 @@ from harness.worker.tensors import tensors
 # These launch kernels of their own, which nothing here can run; `csrc` is a part of aiter. pip would change
 # the user's own machine.
 _ALWAYS_ABSENT = (
-    "aiter",
-    "csrc",
-    "tilelang",
-    "flydsl",
-    "helion",
-    "cutlass",
-    "cuda",
-    "hip",
-    "cupy",
-    "numba",
-    "pip",
+    *(package for package, language in LANGUAGES.items() if not language.works_without_card),
+    *("csrc", "cuda", "hip", "cupy", "numba", "pip"),
 )
 
 
@@ -95,7 +87,7 @@ class Absent(metaclass=_AnyAttribute):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> NoReturn:
         given = (*args, *(kwargs or {}).values())
-        next((one for one in given if isinstance(one, cls)), cls("a GPU library", Findings()))._refuse()
+        next((value for value in given if isinstance(value, cls)), cls("a GPU library", Findings()))._refuse()
 
 
 def why_absent(name: str) -> str:
@@ -108,12 +100,8 @@ class AbsentLibraries:
     """An import hook. It serves the problem's own files too."""
 
     def __init__(self, arch: str, equivalents: Equivalents, scratch: Path, findings: Findings) -> None:
-        self._equivalents, self._scratch, self._findings = (
-            equivalents,
-            scratch,
-            findings,
-        )
-        self._absent = (*_ALWAYS_ABSENT, *(() if importlib.util.find_spec("triton") else ("triton",)))
+        self._equivalents, self._scratch, self._findings = equivalents, scratch, findings
+        self._absent = {*_ALWAYS_ABSENT, *(name for name in LANGUAGES if not importlib.util.find_spec(name))}
         self._answers: dict[str, Any] = {
             "aiter.jit.utils.torch_guard.torch_compile_guard": lambda *_, **__: lambda function: function,
             "aiter.jit.utils.chip_info.get_gfx": lambda: arch,

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from types import ModuleType
@@ -31,8 +31,6 @@ from harness.worker.findings import EXTENSION, Findings
 from harness.worker.own_code import OwnModule, is_own_frame
 from harness.worker.unreached_sources import unreached_extensions
 
-# A source that the file did not build may be meant for another GPU. These errors would stand there too.
-_ON_ANY_GPU = re.compile(r"""error: (?:expected |.*identifier ['"](?!_|cuda|hip))""")
 # Its AMD machines have clang++ for CXX.
 _NO_CXX = "its kernel is in `cpp_sources`, which the judge gives to g++ unless the file sets CXX"
 
@@ -79,23 +77,21 @@ class CardlessBuilds:
             raise ImportError(f"no PYBIND11_MODULE is named {extension.name}, and `functions` was not given")
         return module if extension.is_python_module else str(library)
 
-    def build_unreached(self, module: OwnModule) -> Iterator[str]:
-        """Builds the sources that the run did not. Yields why any failed, unless it is surely wrong."""
+    def compile_unreached(self, module: OwnModule) -> None:
+        """Builds the sources that the run did not. Those may be meant for another GPU."""
         lines_run = {line for name, line in self._lines_run if name == module.name}
         for extension in unreached_extensions(module.source, module.namespace, lines_run):
-            if any(_holds(one, extension) for one in self._attempted):
+            if any(_holds(built, extension) for built in self._attempted):
                 continue
             try:
                 self.build(extension, to_run=False)
             except (Rejected, NotEmulated) as error:
-                if (
-                    extension.name
-                    and isinstance(error, Rejected)
-                    and _ON_ANY_GPU.search(str(error).split("\n")[0])
-                ):
+                if extension.name and isinstance(error, Rejected) and error.on_any_gpu:
                     self._findings.rejections.append(str(error))
                 else:
-                    yield f"a source that this run did not reach is not compiled: {error}"
+                    self._findings.remarks.append(
+                        f"a source that this run did not reach is not compiled: {error}"
+                    )
 
     def build(self, extension: Extension, to_run: bool = True) -> Path | None:
         """Returns a library for the emulator, if there can be one."""

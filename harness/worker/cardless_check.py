@@ -8,7 +8,6 @@ from torch.overrides import TorchFunctionMode
 
 from harness.errors import UserError
 from harness.toolchains.errors import NotEmulated
-from harness.worker.cardless_verdict import Skipped
 from harness.worker.check import check
 from harness.worker.emulation import Emulation
 from harness.worker.snapshot import WrongAnswer
@@ -31,7 +30,7 @@ def check_without_card(trial: Trial, kernel: Kernel, emulation: Emulation) -> Ve
         emulation.findings.skip(f"an input of {size / 2**20:,.0f} MiB")
         if outline is not None:
             kernel(outline)
-        raise Skipped
+        raise NotEmulated(emulation.findings.what_was_missed)
     try:
         return check(trial, kernel)
     except WrongAnswer:
@@ -62,7 +61,7 @@ def _without_values(trial: Trial, emulation: Emulation) -> tuple[Any, int]:
             outline = trial.instruments.reference.generate(trial.job.shape, 0)
         except (UserError, NotEmulated):
             return None, mode.largest_bytes
-    return outline, sum(one.nbytes for one in tensors(outline).values())
+    return outline, sum(tensor.nbytes for tensor in tensors(outline).values())
 
 
 class _OnMeta(TorchFunctionMode):

@@ -13,25 +13,25 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from torch import Tensor, UntypedStorage
 
 from harness.records import Status
-from harness.toolchains.errors import Fault
+from harness.toolchains.errors import Fault, NotEmulated
 from harness.toolchains.gfx950.emulator import describe_schedule
 from harness.toolchains.libraries import SETTING, equivalents_file, find_aiter
 from harness.worker.absent_libraries import AbsentLibraries
 from harness.worker.backend import CpuBackend
 from harness.worker.cardless_builds import CardlessBuilds
-from harness.worker.cardless_triton import CardlessTriton, describe_failure
-from harness.worker.cardless_verdict import Skipped, why_unchecked
+from harness.worker.cardless_triton import CardlessTriton
+from harness.worker.cardless_verdict import why_unchecked
 from harness.worker.compiler_cache import CompileError
 from harness.worker.equivalents import Equivalents, may_patch
 from harness.worker.findings import Findings
 from harness.worker.judges_machine import JudgesMachine
 from harness.worker.messages import Setup
-from harness.worker.own_code import own_modules
+from harness.worker.own_code import OwnModule, own_modules
 from harness.worker.pretend_gpu import AsOnTheCard, pretending
 from harness.worker.snapshot import WrongAnswer
 from harness.worker.tensors import tensors
@@ -41,6 +41,17 @@ _UNLIKE_THE_CPU = {
     "torch's autocast for the card": r"autocast",
     "the card's alignment": r"(?:data_ptr|intptr_t)[^;\n]*(?:% *(?:128|256|512)|& *(?:127|255|511))\b",
 }
+
+
+class Compiler(Protocol):
+    """Once it is made, it compiles its language's launches, skips them, and tells the `Findings` of both."""
+
+    def compile_unreached(self, module: OwnModule) -> None:
+        """At the end of the job."""
+
+
+# By the language's package, with the words by which a file or a problem may come to use it.
+_COMPILERS = {"triton": ("triton|aiter", CardlessTriton)}
 
 
 class Emulation(CpuBackend):
@@ -60,7 +71,7 @@ class Emulation(CpuBackend):
         self._machine = JudgesMachine(
             setup.device.environment.get("judge's folders", "").split(), self.findings
         )
-        self._triton: CardlessTriton | None = None
+        self._compilers: list[Compiler] = [self._builds]
         self._exposed: set[int] = set()
         self._in_use: list[UntypedStorage] = []
         self._input_names: dict[int, str] = {}
@@ -84,8 +95,9 @@ class Emulation(CpuBackend):
         os.environ.update(HOME=str(self._home), TRITON_CACHE_DIR=str(self._triton_cache))
         for name in ("TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "TRITON_INTERPRET"):
             os.environ.pop(name, None)  # the user's own, which the judge does not have
-        if re.search("triton|aiter", source + self._problem_text) and importlib.util.find_spec("triton"):
-            self._triton = CardlessTriton(self._device, self.findings, self._building)
+        for package, (sign, compiler) in _COMPILERS.items():
+            if re.search(sign, source + self._problem_text) and importlib.util.find_spec(package):
+                self._compilers.append(compiler(self._device, self.findings, self._building))
         sys.meta_path.insert(0, self.libraries)
         self._machine.install()
 
@@ -113,7 +125,7 @@ class Emulation(CpuBackend):
             if self.findings.stood_in and may_patch(self._source):
                 self.findings.unanswered.append("the library with this file's patches")
             if self.findings.not_run[self.findings.skipped_earlier :] or self.findings.lacks:
-                raise Skipped
+                raise NotEmulated(self.findings.what_was_missed)
             return output
 
         return call
@@ -130,18 +142,21 @@ class Emulation(CpuBackend):
         """Where the job's end means something else here than on a card. It also fills in `extra`."""
         found = self.findings
         unchecked = error and why_unchecked(error, found, self.libraries.imported)
-        is_tritons = self._triton is not None and any(error is one for one in self._triton.failures)
-        notes, unlaunched = [*found.not_compiled, *found.remarks], dict[str, bool]()
+        refusal = None
+        for failure, said in found.refused.items():
+            if failure is error:
+                refusal = said
+            else:
+                last = said.rpartition("\n")[2]
+                found.remarks.append(f"it goes on without a kernel or configuration that fails: {last}")
         with self._building(), contextlib.suppress(SyntaxError):  # the judge's Python may be newer
-            notes += self._triton.caught_failures(error) if self._triton else ()
             for module in own_modules(self._source, self._namespace):
-                notes += self._builds.build_unreached(module)
-                if self._triton:
-                    unlaunched |= self._triton.compile_unlaunched(module.source, module.namespace)
+                for compiler in self._compilers:
+                    compiler.compile_unreached(module)
         self.extra = {
             "kernels": found.kernels,
-            "notes": list(dict.fromkeys(notes)),
-            "unlaunched": unlaunched,
+            "notes": list(dict.fromkeys([*found.not_compiled, *found.remarks])),
+            "unlaunched": found.unlaunched,
             "stood_in": list(dict.fromkeys(found.stood_in)),
             "printed": self._printed,
         }
@@ -149,12 +164,12 @@ class Emulation(CpuBackend):
             return None
         if found.rejections:
             return "compile_error", found.rejections[0]
-        if is_tritons:
-            return "compile_error", describe_failure(error)
+        if refusal:
+            return "compile_error", refusal
         if unchecked:
             self.extra["unchecked"] = (
                 "compiled"
-                if (found.kernels or any(unlaunched.values())) and not found.not_compiled
+                if (found.kernels or any(found.unlaunched.values())) and not found.not_compiled
                 else "not_emulated"
             )
             return "runtime_error", found.not_compiled[0] if found.not_compiled else unchecked
@@ -171,21 +186,16 @@ class Emulation(CpuBackend):
             emulator.begin(schedule)
             if self.place == "meta":
                 emulator.stop()
-        self._mark_as_in_the_file(True)
+        self.findings.is_in_the_file = True
         try:
             with pretending(self._device.arch), AsOnTheCard(self._expose, self.place):
                 yield
         finally:
-            self._mark_as_in_the_file(False)
+            self.findings.is_in_the_file = False
             self._in_use.clear()
             if emulator := self._builds.emulator:
                 self._printed = self._printed or emulator.printed
                 emulator.raise_trouble()
-
-    def _mark_as_in_the_file(self, is_in: bool) -> None:
-        self._machine.is_in_the_file = is_in
-        if self._triton:
-            self._triton.is_compiling = is_in
 
     def _expose(self, tensor: Tensor) -> None:
         """Lets kernels touch the tensor's storage for as long as it lives."""

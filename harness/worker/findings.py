@@ -10,18 +10,24 @@ from harness.toolchains.errors import NotEmulated
 from harness.toolchains.triton_launches import Resources
 
 EXTENSION = "its C++ extension"  # in `not_run`
+_SHOWN = 3
 
 
 @dataclass
 class Findings:
     kernels: list[dict[str, Any]] = field(default_factory=list)
     rejections: list[str] = field(default_factory=list)  # of sources that the run did not reach
+    refused: dict[BaseException, str] = field(
+        default_factory=dict
+    )  # compilers' errors that the file was given
+    unlaunched: dict[str, bool] = field(default_factory=dict)  # whether each compiles, with guessed arguments
     not_compiled: list[str] = field(default_factory=list)  # why, for each source that it asked for
     not_run: list[str] = field(default_factory=list)  # work that was skipped, on which an answer may rest
     unanswered: list[str] = field(default_factory=list)  # asked of what is not here, which may steer the file
     stood_in: list[str] = field(default_factory=list)  # calls that the problem's equivalents answered
     with_unchecked_settings: list[str] = field(default_factory=list)  # those of them that were also compiled
     remarks: list[str] = field(default_factory=list)
+    is_in_the_file: bool = False  # and not in the problem's code, or in ours
     skipped_earlier: int = 0  # how much of `not_run` came before the current call
     on_skip: Callable[[], None] = lambda: None
     _lacks_before: int = field(default_factory=lambda: len(NotEmulated.raised))
@@ -41,9 +47,14 @@ class Findings:
         return NotEmulated.raised[self._lacks_before :]
 
     @property
-    def has_gaps(self) -> bool:
-        """Then the file has not met what it would at the judge, and its failure proves nothing."""
-        return bool(self.not_run or self.unanswered)
+    def what_was_missed(self) -> str:
+        """If anything, the file has not met what it would at the judge, and its failure proves nothing."""
+        names = list(dict.fromkeys(self.not_run or self.unanswered))
+        listed = ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if names[_SHOWN:] else "")
+        return (
+            listed
+            and f"{listed} cannot {'run without the card' if self.not_run else 'be had on this machine'}"
+        )
 
     @contextlib.contextmanager
     def unrecorded(self) -> Iterator[None]:

@@ -11,21 +11,16 @@ from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
 from typing import Any
 
+from harness.languages import LANGUAGES
 from harness.worker.hooks import ImportHook
 from harness.worker.own_code import is_own_frame
 
 # Where they start up, compile and use their disk caches, usually within a kernel's first call.
 JIT_COMPILERS = {
-    "triton.runtime.jit": ("JITFunction.create_binder", "JITFunction._do_compile"),  # Gluon's too
-    "triton.runtime.build": ("_build",),
-    "tilelang.jit": ("compile", "par_compile", "JITImpl.compile", "JITImpl.get_tir"),
-    "tilelang.jit.kernel": ("JITKernel.__init__",),
-    "tvm.runtime.executable": ("Executable.export_library",),  # TileLang's host code
-    "tilelang.language.eager.builder": ("prim_func",),
     "torch._dynamo.output_graph": ("OutputGraph.call_user_compiler",),  # it wraps the errors of the next
     "torch._inductor.compile_fx": ("compile_fx",),
     "torch.utils.cpp_extension": ("_jit_compile",),
-    "aiter.jit.core": ("build_module",),
+    **{module: places for language in LANGUAGES.values() for module, places in language.compilers.items()},
 }
 CAUGHT = "The file caught this error, and went on without that build."
 

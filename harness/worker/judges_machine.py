@@ -17,7 +17,6 @@ class JudgesMachine:
         """`folders` are those that the judge has."""
         self._lacking = tuple(folder for folder in folders if not os.path.isdir(folder))
         self._findings = findings
-        self.is_in_the_file = False
 
     def install(self) -> None:
         announce_stat()
@@ -25,7 +24,7 @@ class JudgesMachine:
 
     def _hear(self, event: Event) -> None:
         kind, subject, _ = event
-        if not self.is_in_the_file:
+        if not self._findings.is_in_the_file:
             return
         if kind in _NAMES_A_PATH and subject.startswith(self._lacking) and event.is_own:
             self._findings.unanswered.append(f"the judge's {subject}")

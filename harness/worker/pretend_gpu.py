@@ -1,26 +1,27 @@
 """What a file written for a machine with a GPU needs to believe, in order to run unchanged on the CPU."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType
 from typing import Any, NoReturn
 from unittest import mock
 
 import torch
 from torch import Tensor
 
-from harness.toolchains.errors import NotEmulated
+from harness.toolchains.errors import NotEmulated, StandIn
 from harness.worker.redirect import Elsewhere
 
 _GPU = torch.device("cuda", 0)
-_QUEUE = SimpleNamespace(cuda_stream=0, synchronize=lambda: None)
+_QUEUE = StandIn(cuda_stream=0, synchronize=lambda: None)
+# Torch has no type for such errors. Python names a stand-in's type where it wanted the real thing.
+_NO_CARD = re.compile(r"CUDA|NVIDIA driver|No \w+ GPUs|\b(?:StandIn|Absent)\b")
 
 
 @dataclass(frozen=True)
-class Card:
-    """It has the fields of torch's device properties."""
-
+class DeviceProperties(StandIn):
     name: str
     gcnArchName: str
     major: int
@@ -31,14 +32,14 @@ class Card:
 
 
 CARDS = {
-    "gfx90a": Card("AMD Instinct MI250", "gfx90a:sramecc+:xnack-", 9, 0, 104, 64, 64 * 10**9),
-    "gfx942": Card("AMD Instinct MI300X", "gfx942:sramecc+:xnack-", 9, 4, 304, 64, 192 * 10**9),
-    "gfx950": Card("AMD Instinct MI355X", "gfx950:sramecc+:xnack-", 9, 5, 256, 64, 288 * 10**9),
-    "sm_75": Card("Tesla T4", "", 7, 5, 40, 32, 16 * 10**9),
-    "sm_80": Card("NVIDIA A100-SXM4-80GB", "", 8, 0, 108, 32, 80 * 10**9),
-    "sm_89": Card("NVIDIA L4", "", 8, 9, 58, 32, 24 * 10**9),
-    "sm_90": Card("NVIDIA H100 80GB HBM3", "", 9, 0, 132, 32, 80 * 10**9),
-    "sm_100": Card("NVIDIA B200", "", 10, 0, 148, 32, 180 * 10**9),
+    "gfx90a": DeviceProperties("AMD Instinct MI250", "gfx90a:sramecc+:xnack-", 9, 0, 104, 64, 64 * 10**9),
+    "gfx942": DeviceProperties("AMD Instinct MI300X", "gfx942:sramecc+:xnack-", 9, 4, 304, 64, 192 * 10**9),
+    "gfx950": DeviceProperties("AMD Instinct MI355X", "gfx950:sramecc+:xnack-", 9, 5, 256, 64, 288 * 10**9),
+    "sm_75": DeviceProperties("Tesla T4", "", 7, 5, 40, 32, 16 * 10**9),
+    "sm_80": DeviceProperties("NVIDIA A100-SXM4-80GB", "", 8, 0, 108, 32, 80 * 10**9),
+    "sm_89": DeviceProperties("NVIDIA L4", "", 8, 9, 58, 32, 24 * 10**9),
+    "sm_90": DeviceProperties("NVIDIA H100 80GB HBM3", "", 9, 0, 132, 32, 80 * 10**9),
+    "sm_100": DeviceProperties("NVIDIA B200", "", 10, 0, 148, 32, 180 * 10**9),
 }
 
 
@@ -91,3 +92,17 @@ def pretending(arch: str) -> Iterator[None]:
     versions = {"hip": "7.1", "cuda": None} if is_amd else {"hip": None, "cuda": "13.0"}
     with mock.patch.multiple(torch.cuda, **answers), mock.patch.multiple(torch.version, **versions):  # type: ignore[call-overload]
         yield
+
+
+def wants_the_card(error: BaseException) -> bool:
+    """A `NameError` quotes only the file, which may have a `CUDA_SOURCE`."""
+    return not isinstance(error, NameError) and bool(_NO_CARD.search(str(error)))
+
+
+def lacks_a_name(error: BaseException) -> bool:
+    """Whether it is for one that the judge's torch or Triton may have."""
+    owner = error.obj if isinstance(error, AttributeError) else None
+    module = (
+        error.name if isinstance(error, ImportError) else isinstance(owner, ModuleType) and owner.__name__
+    )
+    return str(module).startswith(("torch", "triton")) or isinstance(owner, torch.dtype | torch.device)

@@ -127,6 +127,23 @@ def test_a_kernel_that_is_never_launched_is_compiled_with_guesses(toy):
     assert case["status"] == "compile_error" and "plaecs" in case["message"]
 
 
+@pytest.mark.parametrize(
+    ("line", "status", "named"),
+    [
+        ("torch.cuda.get_device_properties(0).L2_cache_size", "not_emulated", "L2_cache_size"),
+        ("x = x + getattr(torch.cuda.get_device_properties(0), 'L2_cache_size', 1)", "wrong", ""),
+        ("int(torch.cuda.current_stream())", "not_emulated", "its card"),
+        ("torch.brand_new(x)", "not_emulated", "brand_new"),
+        ("x.contiguos()", "runtime_error", "contiguos"),
+        ("CUDA_SOURCE, meta", "runtime_error", "CUDA_SOURCE"),
+        ("{}['meta']", "runtime_error", "KeyError"),
+    ],
+)
+def test_a_gap_of_a_stand_in_is_told_from_a_mistake_whatever_its_words(toy, line, status, named):
+    case = case_of(toy, python_kernel(f"{line}\nreturn 2 * x + y", "import torch"), "H100")
+    assert case["status"] == status and named in case["message"], case["message"]
+
+
 def test_a_large_input_is_not_made(toy):
     sizes_only = "x = torch.empty(2**38 + n, device='cuda'); return x, x\n    device ="
     (toy.problem / "reference.py").write_text(REFERENCE.replace("device =", sizes_only))

@@ -16,7 +16,7 @@ from harness.records import canonical_json, digest
 from harness.toolchains.architectures import with_all_nvidia_flags, with_one_nvidia_flag
 from harness.toolchains.cuda.nvcc import Nvcc
 from harness.toolchains.cuda.resources import Resources, read_resources
-from harness.toolchains.errors import NotEmulated, Rejected
+from harness.toolchains.errors import BuildFailed, NotEmulated, Rejected
 from harness.toolchains.extension import Extension, below
 from harness.toolchains.torch_api.sources import (
     Language,
@@ -39,6 +39,7 @@ _NEWER = re.compile(
     r'namespace "(?:cub|cuda|thrust|nvcuda|cooperative_groups)[\w:]*" has no member|'
     r"requires (?:PTX ISA )?\.version|Not a name of any known instruction|Unknown modifier"
 )
+_ON_ANY_GPU = re.compile(r'error: (?:expected |.*identifier "(?!_|cuda|hip))')
 # Only a C++ function can be the file's own. The libraries that define the others are not linked here.
 _UNDEFINED = re.compile(r"undefined reference to `(?![^'(]*\b(?:at|c10|torch|pybind11|caffe2)::)([^']*\(.*)'")
 
@@ -61,10 +62,6 @@ class Compiled:
         return read_resources(report["log"], report["arch"])
 
 
-class Failure(Exception):
-    """Its text is the compiler's, from the first error on."""
-
-
 class Builder:
     def __init__(self, nvcc: Nvcc, cache: Path, arch: str, is_the_judges_version: bool = True) -> None:
         self._nvcc, self._cache, self._arch = nvcc, cache / "cuda", arch
@@ -75,11 +72,11 @@ class Builder:
         try:
             try:
                 return self.build(extension, arch_list, with_real_headers=False)
-            except Failure as failure:
+            except BuildFailed as failure:
                 if fails_with_any_headers(str(failure)):
                     raise
                 return self.build(extension, arch_list, with_real_headers=True)
-        except Failure as failure:
+        except BuildFailed as failure:
             raise self._diagnose(str(failure)) from None
 
     def build(self, extension: Extension, arch_list: str, with_real_headers: bool) -> Compiled:
@@ -139,7 +136,7 @@ class Builder:
         if done.returncode:
             first = _ERROR.search(done.stdout)
             lines = done.stdout[first.start() if first else 0 :].replace(f"{bench}/", "").splitlines()
-            raise Failure("\n".join(line for line in lines[:_SHOWN_LINES] if line.strip()))
+            raise BuildFailed("\n".join(line for line in lines[:_SHOWN_LINES] if line.strip()))
         return done.stdout
 
     def _diagnose(self, log: str) -> Rejected | NotEmulated:
@@ -150,7 +147,7 @@ class Builder:
             return Rejected(f"{first}\nThe judge has CUDA 13, which builds for nothing older than sm_75.")
         if _OF_THE_VERSION.search(first) or (not self._is_the_judges_version and _NEWER.search(first)):
             return NotEmulated(f"nvcc {self._nvcc.version} fails where the judge's compiler may not\n{first}")
-        return Rejected(log)
+        return Rejected(log, on_any_gpu=bool(_ON_ANY_GPU.search(first)))
 
 
 def _prepared(source: str, language: Language, has_torch_headers: bool, with_real_headers: bool) -> str:

@@ -14,7 +14,7 @@ from harness.disk_cache import making
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.records import canonical_json, digest
-from harness.toolchains.errors import NotEmulated
+from harness.toolchains.errors import BuildFailed, NotEmulated
 from harness.toolchains.gfx950.diagnosis import diagnose
 from harness.toolchains.gfx950.instrument import RUNTIME
 from harness.toolchains.gfx950.module import complete_module
@@ -60,10 +60,6 @@ class Compiled:
         return [Resources(**one) for one in json.loads((self.folder / _RESOURCES).read_bytes())]
 
 
-class _Failure(Exception):
-    """Its text is the compiler's."""
-
-
 class Builder:
     """Keeps what it builds under a hash of the preprocessed source and the flags."""
 
@@ -81,7 +77,7 @@ class Builder:
         while True:
             try:
                 return self._compile_cached(source, tuple(flags))
-            except _Failure as failure:
+            except BuildFailed as failure:
                 header, option = (sign.search(str(failure)) for sign in (_MISSING_HEADER, _UNKNOWN_OPTION))
                 if header and f"<{header[1]}>" in source:
                     lacking.append(header[1])
@@ -132,7 +128,7 @@ class Builder:
             if is_missing:
                 try:
                     self._link(bench, compiled, host_source)
-                except _Failure as failure:
+                except BuildFailed as failure:
                     raise diagnose(str(failure)) from None
                 write_atomically(library, (bench / _EMULATED).read_bytes())
         return library
@@ -178,7 +174,7 @@ class Builder:
     def _compile(self, bench: Path, *words: str | Path) -> str:
         done = self._clang.run(*words, folder=bench)
         if done.returncode:
-            raise _Failure(done.stderr)
+            raise BuildFailed(done.stderr)
         return done.stderr
 
     def _run_our_step(self, bench: Path, *words: str | Path) -> None:

@@ -28,6 +28,7 @@ _STAND_IN_FELL_SHORT = re.compile(
 _OF_THE_COMPILER = re.compile(
     r"unknown argument|unsupported option|Unknown command line|error in backend|no such file"
 )
+_ON_ANY_GPU = re.compile(r"expected |.*identifier '(?!_|cuda|hip)")
 
 
 def diagnose(log: str, lacking: Sequence[str] = ()) -> Rejected | NotEmulated:
@@ -51,4 +52,5 @@ def diagnose(log: str, lacking: Sequence[str] = ()) -> Rejected | NotEmulated:
     is_in_header = (first[1] or "").startswith("/") and "static assertion" not in first[2]
     if is_in_header or (not is_syntax and _STAND_IN_FELL_SHORT.search(with_notes)):
         return NotEmulated(f"it may need more of ROCm's or torch's headers than our stand-in has\n{first[0]}")
-    return Rejected("\n".join(log[first.start() :].strip().splitlines()[:_SHOWN_LINES]))
+    said = "\n".join(log[first.start() :].strip().splitlines()[:_SHOWN_LINES])
+    return Rejected(said, on_any_gpu=bool(_ON_ANY_GPU.match(first[2])))
