@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.importer.shape_rows import read_extremes, read_mean
 from harness.kernelbot.log import MAX_MESSAGE, CaseResult, Spec, number, parse_spec
-from harness.kernelbot.report import Failure, Flaw, Mode, Report
+from harness.kernelbot.report import FailedRun, Flaw, Mode, Report
 from harness.records import Status
 
 TITLE = re.compile(r"\*\*([\w-]{1,40}+)\s++on\s++[\w-]{1,40}+\s++(\(secret\)\s++)?[✅❌]")
@@ -239,16 +239,16 @@ class PrintedReader:
         return self._report
 
 
-def _failure(step: str, message: str, secret: bool) -> Failure:
+def _failure(step: str, message: str, secret: bool) -> FailedRun:
     status: Status = "wrong"  # `Testing failed`, unlike `Running tests failed`, ran to its end
     if step == "Compilation":
         status = "compile_error"
     elif step.startswith("Running"):
         status = "timeout" if "(timeout)" in message else "runtime_error"
     if secret:
-        return Failure("secret", status, f"in the secret run: {message}")
+        return FailedRun("secret", status, f"in the secret run: {message}")
     step = step.lower()
-    return Failure(
+    return FailedRun(
         "leaderboard" if "leader" in step else "test" if "test" in step else "benchmark", status, message
     )
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from harness.kernelbot.client import Upload
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.outcome import Outcome
-from harness.kernelbot.report import Failure, Report
+from harness.kernelbot.report import FailedRun, Report
 from harness.records import Arguments, Problem, Shape, Status, digest
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row, code_columns
@@ -121,7 +121,7 @@ def rows_of(
 
 
 def _of_failure(
-    failure: Failure, extra: Mapping[str, Any], findings: list[ShapeOutcome], problem: Problem
+    failure: FailedRun, extra: Mapping[str, Any], findings: list[ShapeOutcome], problem: Problem
 ) -> list[ShapeOutcome]:
     """It counts against each shape that it left without a result, and a secret one against all."""
     protocol = "judge/leaderboard" if failure.mode in ("leaderboard", "secret") else "judge/benchmark"
@@ -138,10 +138,10 @@ def _of_failure(
     ]
 
 
-def _with_test(failure: Failure | None, test: CaseResult) -> Failure:
+def _with_test(failure: FailedRun | None, test: CaseResult) -> FailedRun:
     """The test tells a wrong answer; of anything else, the run's own failure knows more."""
     status = failure.status if failure and test.status != "wrong" else test.status
-    return Failure("test", status, "\n".join(filter(None, (test.message, failure and failure.message))))
+    return FailedRun("test", status, "\n".join(filter(None, (test.message, failure and failure.message))))
 
 
 def _test_case(spec: Spec, problem: Problem) -> Arguments | None:

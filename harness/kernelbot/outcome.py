@@ -21,7 +21,7 @@ from harness.kernelbot.replies import (
     stderr_of,
     text_of,
 )
-from harness.kernelbot.report import MODES, Failure, Report
+from harness.kernelbot.report import MODES, FailedRun, Report
 from harness.records import USUAL_TIMEOUT_S
 
 # Only `failed` says anything against the code. `refused` used no quota, and `rejected` is KernelGuard's.
@@ -94,9 +94,11 @@ def _verdict(entry: QueueEntry, report: Report) -> tuple[JudgeVerdict, str]:
     if job_status(entry.receipt) == "hacked" or "rejected by KernelGuard" in said:
         return "rejected", said or "Submission rejected by KernelGuard."
     if _NVCC_FAILED in said and not entry.upload.file_name.endswith(".py"):
-        report.failure = Failure("test", "compile_error", "nvcc failed, and the judge keeps its output")
+        report.failure = FailedRun("test", "compile_error", "nvcc failed, and the judge keeps its output")
     if mode == "leaderboard" and report.score_us and not (report.ranked or report.failure):
-        report.failure = Failure("secret", "runtime_error", "the secret run is missing, so it is not ranked")
+        report.failure = FailedRun(
+            "secret", "runtime_error", "the secret run is missing, so it is not ranked"
+        )
     if report.failure:
         return "failed", "\n".join(filter(None, (*_failed_cases(report), report.failure.message, said)))
     if failed := next((run for run in runs if not run.passed), None):
@@ -127,7 +129,7 @@ def _runs(entry: QueueEntry) -> list[Run]:
     return list({(run.is_secret, run.mode): run for run in (*polled_runs(entry.receipt), *raw)}.values())
 
 
-def _sharpened(failure: Failure, entry: QueueEntry) -> Failure:
+def _sharpened(failure: FailedRun, entry: QueueEntry) -> FailedRun:
     """Polling gives no exit code. A timeout leaves an empty log, but so may a crash, which comes sooner."""
     run = next(
         (one for one in polled_runs(entry.receipt) if (one.mode, one.is_secret) == (failure.mode, False)),
@@ -136,7 +138,7 @@ def _sharpened(failure: Failure, entry: QueueEntry) -> Failure:
     if run is None or run.log is None or "check" in run.log:
         return failure
     if not run.log and _seconds(run) >= entry.note.get("timeouts_s", {}).get(failure.mode, USUAL_TIMEOUT_S):
-        return Failure(failure.mode, "timeout", f"the {failure.mode} run timed out")
+        return FailedRun(failure.mode, "timeout", f"the {failure.mode} run timed out")
     cause = f"the {failure.mode} run crashed, or the file failed to import or compile"
     return failure._replace(message=f"{cause}; the same command with --logs shows the judge's stderr")
 

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from harness.kernelbot.log import MAX_MESSAGE, case_results, number
-from harness.kernelbot.report import MODES, Failure, Mode, Report
+from harness.kernelbot.report import MODES, FailedRun, Mode, Report
 from harness.records import Status
 
 Json = Mapping[str, Any]
@@ -100,7 +100,7 @@ def read_receipt(receipt: Json, report: Report) -> Report:
         if run.passed is False and not report.failure:
             # A receipt does not tell a wrong answer from a crash, and only the first bans code for good.
             message = f"the {'secret ' * run.is_secret}{mode} run failed"
-            report.failure = Failure("secret" if run.is_secret else mode, "runtime_error", message)
+            report.failure = FailedRun("secret" if run.is_secret else mode, "runtime_error", message)
     public, hidden = (runs.get((secret, "leaderboard")) for secret in (False, True))
     if public:
         report.score_us = public.score_us if public.passed else None
@@ -116,7 +116,7 @@ def read_raw_results(results: Sequence[Json], line: int) -> list[Report]:
         return reports
     public, secret = reports
     if secret.failure and not public.failure:
-        public.failure = Failure("secret", secret.failure.status, "the secret run failed")
+        public.failure = FailedRun("secret", secret.failure.status, "the secret run failed")
     return [public]
 
 
@@ -165,13 +165,13 @@ def _raw_result(result: Json, line: int) -> Report:
         read_time(run.start, report)
         read_log(run.log or {}, mode, report)
         if run.compilation.get("success") is False and run.compilation.get("nvcc_found") is not False:
-            report.failure = report.failure or Failure(mode, "compile_error", stderr_of(run.compilation))
+            report.failure = report.failure or FailedRun(mode, "compile_error", stderr_of(run.compilation))
         elif run.passed is False:
             status = _EXIT_STATUS.get(str(run.process.get("exit_code")), "runtime_error")
             if status == "wrong" and (run.log or {}).get("check") != "fail":
                 status = "runtime_error"
             message = stderr_of(run.process) or f"the {mode} run failed"
-            report.failure = report.failure or Failure(mode, status, message)
+            report.failure = report.failure or FailedRun(mode, status, message)
     return report
 
 

@@ -11,7 +11,7 @@ Mode = Literal["test", "benchmark", "leaderboard"]
 MODES: tuple[Mode, ...] = ("test", "benchmark", "leaderboard")
 
 
-class Failure(NamedTuple):
+class FailedRun(NamedTuple):
     """A run that failed as a whole."""
 
     mode: Mode | Literal["secret"]
@@ -32,7 +32,7 @@ class Report:
 
     line: int = 1
     cases: dict[Mode, dict[Spec, CaseResult]] = field(default_factory=dict)
-    failure: Failure | None = None
+    failure: FailedRun | None = None
     score_us: float | None = None
     ranked: bool = False  # the score stands: the secret run passed too
     gpu: str = ""

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.kernelbot.log import CaseResult
-from harness.kernelbot.report import Failure
+from harness.kernelbot.report import FailedRun
 from harness.records import Config, Status, digest
 
 
@@ -32,7 +32,9 @@ class Attribution:
     suspects: Sequence[Sequence[Slot]] = ()  # groups, each to run without the others
 
 
-def bisect(slots: Sequence[Slot], results: Mapping[Slot, CaseResult], failure: Failure | None) -> Attribution:
+def bisect(
+    slots: Sequence[Slot], results: Mapping[Slot, CaseResult], failure: FailedRun | None
+) -> Attribution:
     """`slots` are in the order in which they ran."""
     unproven = [slot for slot in slots if not slot.proven]
     # Importing the file is part of the first case, so a crash there may be anyone's.
