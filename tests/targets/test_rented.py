@@ -20,6 +20,8 @@ from fake_modal import FakeModal
 from toy import finish, python_kernel
 
 import harness
+from harness.records import Device
+from harness.targets import remote_host
 from harness.targets.rented import bootstrap, modal_image, modal_rental, protocol
 from harness.targets.rented.ssh import SshPipe
 
@@ -269,6 +271,18 @@ def test_a_container_that_dies_or_falls_silent_is_replaced(toy, modal, monkeypat
     assert first.terms["gpu"] == "H100!" and second.terms["timeout"] < first.terms["timeout"] == 600
     assert first.is_terminated and second.is_terminated and not modal.is_running
     assert "at most 10 minutes" in observer.notes[0]
+
+
+def test_a_container_that_comes_back_with_another_gpu_ends_the_run(toy, modal, monkeypatch):
+    def replace_it():
+        monkeypatch.setattr(remote_host, "Device", lambda **fields: Device(**fields | {"name": "another"}))
+        modal.sandboxes[0].terminate()
+
+    toy.add("v1", KNOBS)
+    with rented(toy, observer := OnFirstTrial(replace_it)) as session:
+        assert "came back with another GPU" in session.tune(shapes="S1").error
+    assert "the device is another" in observer.notes[-1] and len(toy.rows()) == 1
+    assert [sandbox.is_terminated for sandbox in modal.sandboxes] == [True, True]
 
 
 def test_no_container_is_started_once_the_time_is_spent(toy, modal, monkeypatch):
