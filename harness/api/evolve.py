@@ -49,9 +49,13 @@ def evaluator(
             said = f"{failure.status} on {failure.shape}{place}: {failure.message}"
             return EvaluationResult({"combined_score": 0.0}, {"failure": said})
         if result.objections:
-            said = "\n".join(f"the judge would refuse it: {one.message}" for one in result.objections)
+            said = "\n".join(
+                f"the judge would refuse it: {objection.message}" for objection in result.objections
+            )
             return EvaluationResult({"combined_score": 0.0}, {"failure": said})
-        figures = {f"{name}_us": one.latency_us for name, one in result.shapes.items() if one.latency_us}
+        figures = {
+            f"{name}_us": shape.latency_us for name, shape in result.shapes.items() if shape.latency_us
+        }
         score_us = result.score.tried_us
         metrics = {"combined_score": 1000 / score_us if score_us else 0.0, **figures}
         return EvaluationResult(metrics, {"against_the_best": json.dumps(result.to_json()["shapes"])})

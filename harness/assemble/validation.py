@@ -67,14 +67,10 @@ def validate(project: Project, assembly: Assembly, options: TargetOptions, obser
         jobs.append(Job(whole, shape, "confirm", fresh_seed(), seconds=_SECONDS_PER_JOB, earlier=earlier))
     observer.begin("verifying and timing the whole file")
     with open_target(project, TargetOptions(here.kind, options.jobs, options.limits)) as target:
-        done = {
-            one.job.shape.name: one
-            for one in sorted(target.evaluate(jobs), key=lambda one: jobs.index(one.job))
-        }
-        failures = [
-            FailedCase(one.job.shape, one.status, one.message) for one in done.values() if one.status != "ok"
-        ]
-        latencies_us = {name: one.latency_us for name, one in done.items()}
+        in_order = sorted(target.evaluate(jobs), key=lambda measured: jobs.index(measured.job))
+        done = {measured.job.shape.name: measured for measured in in_order}
+        failures = [FailedCase(it.job.shape, it.status, it.message) for it in in_order if it.status != "ok"]
+        latencies_us = {name: measured.latency_us for name, measured in done.items()}
         for origin in () if failures else assembly.origins:
             if not _matches_its_figure(origin, done[origin.shape.name], target):
                 observer.begin("racing the whole file against its part", origin.shape)

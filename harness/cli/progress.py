@@ -15,6 +15,7 @@ from harness.records import Shape
 from harness.results.rows import Row
 from harness.shipped import manual_page
 from harness.targets.recorder import Observer
+from harness.targets.table import JUDGE
 
 _HEADER_ADVICE = (
     "{variant}: compiling torch's headers took {seconds:.0f} s. Without them a build takes seconds: "
@@ -26,8 +27,10 @@ class Progress(Observer):
     _statuses: Counter[str]
     _leader: tuple[float, Row] | None
 
-    def __init__(self, output: Output, with_versions: bool = False) -> None:
+    def __init__(self, output: Output, target: str = "", with_versions: bool = False) -> None:
         self._output, self._with_versions = output, with_versions
+        # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
+        self._is_live = output.err.is_terminal and target != JUDGE
         self._advised: set[str] = set()
         self._spinner = Spinner("dots")
         self._reset("starting")
@@ -36,7 +39,7 @@ class Progress(Observer):
         )
 
     def __enter__(self) -> Self:
-        if self._output.err.is_terminal:
+        if self._is_live:
             self._live.start()
         return self
 

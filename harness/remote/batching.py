@@ -92,10 +92,14 @@ class ShapeSearch:
         """A leader that is too close to another for the runs so far to tell them apart."""
         leaders = self.leaders(_CONTENDERS)
         close = [
-            one for one in leaders if mean_latency(one.rows) <= _WITHIN_DRIFT * mean_latency(leaders[0].rows)
+            leader
+            for leader in leaders
+            if mean_latency(leader.rows) <= _WITHIN_DRIFT * mean_latency(leaders[0].rows)
         ]
-        short = [one for one in close if len(one.rows) < _RUNS_OF_A_CONTENDER] if len(close) > 1 else []
-        return self._slot(min(short, key=lambda one: len(one.rows)), True) if short else None
+        short = (
+            [leader for leader in close if len(leader.rows) < _RUNS_OF_A_CONTENDER] if len(close) > 1 else []
+        )
+        return self._slot(min(short, key=lambda leader: len(leader.rows)), True) if short else None
 
     def filler(self, fallback: Result | None) -> Slot | None:
         """The safest there is, for a slot that must not be empty."""
@@ -117,7 +121,7 @@ class ShapeSearch:
         for slot in placed:
             if variant := self.index.registry.get(slot.variant):
                 common = {knob.name: slot.config[knob.name] for knob in variant.knobs if knob.shape is None}
-                own = [one.config for one in proposals if one.label == variant.label]
+                own = [proposal.config for proposal in proposals if proposal.label == variant.label]
                 borrowed += [variant.render(self.shape, {**config, **common}) for config in (*own, {})]
         for candidate in (*borrowed, *proposals):
             slot = Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
@@ -128,7 +132,7 @@ class ShapeSearch:
                 known += [replace(slot, proven=True)] if statuses else []
                 yield from [] if statuses else [slot]
         yield from known
-        yield from (self._slot(one, True) for one in self.leaders(_MOST_ADMISSIONS, chosen_only=False))
+        yield from (self._slot(leader, True) for leader in self.leaders(_MOST_ADMISSIONS, chosen_only=False))
         yield from [self._slot(fallback, False)] if fallback else []
 
     def admits(self, slot: Slot) -> bool:
@@ -207,9 +211,9 @@ def coexisting(
     for slot in sorted(slots, key=priority):
         shape_search = by_shape[slot.shape]
         others = (
-            one
-            for one in shape_search.beside(list(placed), fallback)
-            if fits([*placed, one]) and shape_search.admits(one)
+            other
+            for other in shape_search.beside(list(placed), fallback)
+            if fits([*placed, other]) and shape_search.admits(other)
         )
         placed += [slot] if fits([*placed, slot]) else islice(others, 1)
     return sorted(placed, key=lambda slot: list(by_shape).index(slot.shape))

@@ -1,11 +1,12 @@
 """Whom `compare` and `try` enter in a race on the judge."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from harness.kernelbot.faults import JudgeError
 from harness.project import Project
-from harness.remote.plan import Remote
-from harness.remote.turns import UploadFailed, open_turns
+from harness.remote.plan import UNTESTED, Remote
+from harness.remote.turns import Turns, open_turns
 from harness.results.comparison import Comparison
 from harness.search.compare import Comparer, CompareResult, Pair
 from harness.search.selection import runnable, shapes_to_tune
@@ -31,9 +32,8 @@ def compare_remotely(
         except KeyboardInterrupt:
             interrupted = True
     pairs = [turns.pairs.get(pair.shape.name, pair) for pair in pairs]
-    return comparer.result(
-        turns.gpu, pairs, interrupted=interrupted, submissions=turns.submissions, error=error
-    )
+    result = comparer.result(turns.gpu, pairs)
+    return replace(result, interrupted=interrupted, submissions=turns.submissions, error=error)
 
 
 def try_remotely(
@@ -42,38 +42,33 @@ def try_remotely(
     """Uploads are too few to screen, so the edit races at the configuration that it starts from."""
     with open_turns(project, "try", remote, observer) as turns:
         shapes = turns.among_cases(shapes_to_tune(project.problem, request.shapes, observer.note))
-        skip_reason = turns.skip_reason
-        [variant] = runnable(project, [request.variant], turns.destination.device, skip_reason, observer.note)
+        device, skip_reason = turns.destination.device, turns.skip_reason
+        [variant] = runnable(project, [request.variant], device, skip_reason, observer.note)
         attempt = Attempt.line_up(project.index, variant, shapes, turns.gpu, skip_reason)
-        racing = [
-            shape for shape in attempt.served if not attempt.failure and not shape.settle_if_identical()
-        ]
-        if racing and not may_keep():
-            for shape in racing:
-                shape.is_held_back = True
-        elif racing:
-            pairs = [Pair(shape.shape, shape.rival or shape.edit, shape.edit) for shape in racing]
-            turns.prepare(pairs, request.stopping, {"note": request.note} if request.note else {})
-            try:
-                turns.run()
-            except UploadFailed as failed:
-                _blame(racing, failed)
-            for shape in racing:
-                evidence = turns.pairs[shape.shape.name].evidence
-                shape.evidence = (
-                    evidence if shape.rival else Comparison(evidence.protocol, None, evidence.b_us)
-                )
-            if project.problem.tests and turns.submissions:
-                observer.note(
-                    "The judge runs no tests in benchmark mode, so run `harness submit` to test it."
-                )
-    return attempt.concluded(project.index)
+        racing = [] if attempt.failure else [it for it in attempt.served if not it.settle_if_identical()]
+        if racing and may_keep():
+            _race_edit(turns, racing, request, observer)
+        else:
+            for tried in racing:
+                tried.is_held_back = True
+    if project.problem.tests and turns.submissions:
+        observer.note(UNTESTED)
+    return attempt
 
 
-def _blame(racing: list[ShapeAttempt], failed: UploadFailed) -> None:
-    """A failure of the best's upload is no verdict on the edit. The next try races the next best."""
-    for shape in racing:
-        own = (row for row in failed.failures if (row.shape, row.code) == (shape.shape.name, shape.code))
-        shape.failure = next(own, None)
-    if not any(shape.failure for shape in racing):
-        raise failed
+def _race_edit(turns: Turns, racing: list[ShapeAttempt], request: Request, observer: Observer) -> None:
+    pairs = [Pair(tried.shape, tried.rival or tried.edit, tried.edit) for tried in racing]
+    turns.prepare(pairs, request.stopping, {"note": request.note} if request.note else {})
+    try:
+        turns.run()
+    except JudgeError:
+        for tried in racing:
+            failure = turns.pairs[tried.shape.name].failure
+            tried.failure = failure if failure and failure.code == tried.code else None
+        if not any(tried.failure for tried in racing):
+            raise  # which is no verdict on the edit. If the best failed, the next try races the next best
+    for tried in racing:
+        evidence = turns.pairs[tried.shape.name].evidence
+        tried.evidence = evidence if tried.rival else Comparison(evidence.protocol, None, evidence.b_us)
+        if tried.shape.name in turns.hidden:
+            observer.note(f"{tried.shape.name} needs {evidence.missing}")

@@ -23,13 +23,15 @@ from harness.remote.admission import admit_candidate
 from harness.remote.batching import Admission, ShapeSearch
 from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
-from harness.search.lessons import JUDGE_NOISE
+from harness.search.knob_model import JUDGE_NOISE
 from harness.search.selection import runnable, serving
 from harness.search.study import Study
 from harness.search.tuning import Search
 from harness.submit.submission import choose_judge_device
 from harness.targets.recorder import Observer
 from harness.variants.variant import Variant
+
+UNTESTED = "The judge runs no tests in benchmark mode, so run `harness submit` to test the file."
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def plan_uploads(
                 names = " and ".join(twin.name for twin in twins)
                 tuned = searches[-1].shape.name
                 warn(f"{names} cannot be told apart by their inputs, so they share the trials of {tuned}")
-    chosen = [one.shape.key for one in searches if one.shape.name in preferred]
+    chosen = [tuned.shape.key for tuned in searches if tuned.shape.name in preferred]
     limits = (remote.most_submissions, search.budget.trials, DEFAULT_SUBMISSIONS)
     most = next(limit for limit in limits if limit is not None)
     return Plan(
@@ -129,12 +131,12 @@ def approve(plan: Plan, remote: Remote, observer: Observer) -> bool:
     where = f"to {plan.leaderboard} on {plan.destination.gpu}"
     what = f"up to {uploads} {where}, one at a time" if plan.most_submissions else f"no submission {where}"
     lines = [f"Plan: {what}."]
-    for one in plan.searches:
-        role = "tuning" if one.shape.key in plan.chosen else "tuned too, since the judge runs every shape"
-        lines.append(f"  {one.shape}, {role}: {', '.join(variant.name for variant in one.variants)}")
-        if measured := one.screening().resumed:
+    for tuned in plan.searches:
+        role = "tuning" if tuned.shape.key in plan.chosen else "tuned too, since the judge runs every shape"
+        lines.append(f"  {tuned.shape}, {role}: {', '.join(variant.name for variant in tuned.variants)}")
+        if measured := tuned.screening().resumed:
             lines[-1] += f"; {measured:,} trial{'s' * (measured != 1)} from earlier runs"
-            lines[-1] += ", and the space is exhausted" if one.has_tried_everything() else ""
+            lines[-1] += ", and the space is exhausted" if tuned.has_tried_everything() else ""
     observer.note("\n".join(lines))
     return remote.yes or not plan.most_submissions or observer.confirm(f"Spend up to {uploads}?")
 

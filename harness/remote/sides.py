@@ -43,7 +43,7 @@ class Packer:
         for shape in (*(pair.shape for pair in pairs), *self._cases):
             first.setdefault(conditions[shape.name], shape)
         cases = [case for case in self._cases if case in first.values()]
-        hidden = {one.name: first[conditions[one.name]].name for one in self._cases if one not in cases}
+        hidden = {case.name: first[conditions[case.name]].name for case in self._cases if case not in cases}
         sides = self._sides([pair for pair in pairs if pair.shape in cases], cases)
         return Sides([self._submission(parts, is_merged) for parts in sides], is_merged, hidden)
 
@@ -62,10 +62,8 @@ class Packer:
         self._sections(parts := list(compared))
         for case in cases:
             if all(part.shape != case for part in parts):
-                options = (self._arranger.part(one, case) for one in self._fillers(parts[0], other, case))
-                fitting = (
-                    one for one in options if not isinstance(self._arranger.arrange([*parts, one]), str)
-                )
+                options = (self._arranger.part(it, case) for it in self._fillers(parts[0], other, case))
+                fitting = (it for it in options if not isinstance(self._arranger.arrange([*parts, it]), str))
                 if (filler := next(fitting, None)) is None:
                     raise UserError(
                         f"the judge runs {case} too, and no variant that serves it "
@@ -83,9 +81,10 @@ class Packer:
             strongest_of(index, destination.histories, case, other),
             *universal(index, destination),
         )
-        for one in options:
-            result = Result(one.variant, one.variant.complete(case, one.config), one.rows)
-            if one.variant.serves(case, result.config) and not is_barred(index, destination, result, [case]):
+        for option in options:
+            variant = option.variant
+            result = Result(variant, variant.complete(case, option.config), option.rows)
+            if variant.serves(case, result.config) and not is_barred(index, destination, result, [case]):
                 yield result
 
     def _sections(self, parts: Sequence[Part]) -> list[Section]:

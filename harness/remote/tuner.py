@@ -18,7 +18,7 @@ from harness.records import Shape, canonical_json, digest
 from harness.remote.backlog import Backlog
 from harness.remote.batching import ShapeSearch, coexisting, next_slots
 from harness.remote.bisect import Attribution, Slot, bisect
-from harness.remote.plan import Plan, Remote, approve, plan_uploads
+from harness.remote.plan import UNTESTED, Plan, Remote, approve, plan_uploads
 from harness.remote.uploads import send_series, take_over
 from harness.results.ranking import ranking
 from harness.results.result import Result
@@ -49,10 +49,10 @@ def tune_remotely(project: Project, search: Search, remote: Remote, observer: Ob
             error = str(failure)
     for shape_search in plan.searches:
         _sum_up(project, shape_search, tuner.results[shape_search.shape.key])
-        for line in shape_search.screening().lessons():
+        for line in shape_search.screening().findings():
             observer.note(line)
     if project.problem.tests and any(result.best for result in tuner.results.values()):
-        observer.note("The judge runs no tests in benchmark mode, so run `harness submit` to test the file.")
+        observer.note(UNTESTED)
     searched, run = list(tuner.results.values()), project.index.store.run
     result = tune_result(project, run, "kernelbot", plan.destination.gpu, searched)
     return replace(result, interrupted=interrupted, submissions=tuner.submissions, error=error)
@@ -136,9 +136,9 @@ class _Tuner:
     def _parts(self, slots: Sequence[Slot]) -> list[Part]:
         return [
             self._arranger.part(
-                Result(self._project.variant(one.variant), one.config), self._shapes[one.shape]
+                Result(self._project.variant(slot.variant), slot.config), self._shapes[slot.shape]
             )
-            for one in slots
+            for slot in slots
         ]
 
     def _fits(self, slots: Sequence[Slot]) -> bool:
@@ -148,10 +148,11 @@ class _Tuner:
         """A shape with no slot runs the first part, so that the evaluator goes on. Its time is dropped."""
         plan, parts = self.plan, self._parts(slots)
         header = [*directives(plan.leaderboard, self._gpu), "# One trial for each shape, by `harness tune`."]
-        header += [f"# {one.shape}: {caption(one.variant, one.result.config)}" for one in parts]
+        header += [f"# {part.shape}: {caption(part.variant, part.result.config)}" for part in parts]
         own = {slot.shape: part for slot, part in zip(slots, parts, strict=True)}
         branches = [
-            Branch(plan.dispatch.conditions[one.name], own.get(one.key, parts[0]), one.name) for one in shapes
+            Branch(plan.dispatch.conditions[shape.name], own.get(shape.key, parts[0]), shape.name)
+            for shape in shapes
         ]
         sections = self._arranger.arrange(parts)
         assert not isinstance(sections, str)
@@ -168,7 +169,7 @@ class _Tuner:
             == part.variant.code(self._shapes[key], part.result.config)
         }
         return Submission(
-            upload, f"{UNLINKED}trials", list(dict.fromkeys(one.variant for one in parts)), serving
+            upload, f"{UNLINKED}trials", list(dict.fromkeys(part.variant for part in parts)), serving
         )
 
     def _settle(self, entry: QueueEntry, outcome: Outcome) -> list[Row]:
@@ -242,4 +243,4 @@ def _sum_up(project: Project, shape_search: ShapeSearch, result: ShapeProgress) 
     result.best = next(iter(result.screened), None)
     if baseline := baseline_of(project.registry, lambda _: None):
         own = ranking(index, shape_search.device, shape, "judge", [baseline.name])
-        result.baseline = next((one for one in own if one.config == baseline.complete(shape, {})), None)
+        result.baseline = next((found for found in own if found.config == baseline.complete(shape, {})), None)

@@ -43,12 +43,6 @@ def next_turn(runs_of_a: int, runs_of_b: int) -> int:
     return runs_of_a % 2 if runs_of_a == runs_of_b else int(runs_of_b < runs_of_a)
 
 
-class UploadFailed(JudgeError):
-    def __init__(self, label: str, outcome: Outcome, rows: Sequence[Row]) -> None:
-        super().__init__(f"the upload of {label} failed on the judge: {outcome.message}")
-        self.failures = [row for row in rows if row.status != "ok"]
-
-
 @contextmanager
 def open_turns(project: Project, command: str, remote: Remote, observer: Observer) -> Iterator["Turns"]:
     gpu = choose_judge_device(project, remote.gpu).name
@@ -91,9 +85,9 @@ class Turns:
         """
         self._observer.begin("making and checking the two uploads")
         self._sides = Packer(self._project, self.destination, self._cases).pack(pairs)
-        self._rule, self._racing = on_the_judge(rule), []
+        self._rule, self._racing, self.hidden = on_the_judge(rule), [], self._sides.hidden
         for pair in pairs:
-            if twin := self._sides.hidden.get(name := pair.shape.name):
+            if twin := self.hidden.get(name := pair.shape.name):
                 missing = f"an upload without {twin}, whose input looks the same: use --shape {name}"
                 self.pairs[name] = replace(pair, evidence=Comparison(missing=missing))
             else:
@@ -114,10 +108,8 @@ class Turns:
 
     def run(self) -> None:
         """An upload runs every shape, so each shape's race goes on from the uploads of those before it."""
-        limits = self._most, self._remote.seconds
-        series = send_series(
-            self._submitter, self._observer, self._left, self._enqueue, self._settle, *limits
-        )
+        steps, limits = (self._enqueue, self._settle), (self._most, self._remote.seconds)
+        series = send_series(self._submitter, self._observer, self._left, *steps, *limits)
         for _ in list(self._left):
             next(series, None)
         while not self._is_spent and (undecided := self._undecided()):
@@ -156,20 +148,21 @@ class Turns:
                 raise JudgeError(f"{diagnostic}\nNothing was sent. If the check is mistaken, add --force")
             self._observer.note(f"warning: {diagnostic}")
         note = {**note_for(self._project.index, submission, board), "by": self._command}
-        racing = {pair.shape.key: pair for pair in self._racing}
-        for case in (case for case in self._cases if case.key in note["serving"]):
-            served, pair = note["serving"][case.key], racing.get(case.key)
-            code, served["extra"] = served["columns"]["code"], {"comparison": _key(pair)} if pair else {}
-            if challenge is not None:
-                # The judge times every shape, and one that is not tried must keep its best too.
-                challenger, holder = (
-                    pair.codes[1] if pair else code,
-                    best(self._project.index, self.gpu, case),
-                )
-                if holder and holder.rows[0].code != challenger:
-                    served["extra"]["challenger"] = challenger
-                served["extra"] |= challenge if pair and code == challenger else {}
+        for case in self._cases:
+            if served := note["serving"].get(case.key):
+                served["extra"] = self._extra(case, served["columns"]["code"], challenge)
         return {**note, "is_merged": self._sides.is_merged}
+
+    def _extra(self, case: Shape, code: str, challenge: Mapping[str, str] | None) -> dict[str, str]:
+        """For the row of this code. The judge times every shape, and one that is not tried keeps its best."""
+        pair = next((pair for pair in self._racing if pair.shape == case), None)
+        extra, challenger = ({"comparison": _key(pair)}, pair.codes[1]) if pair else ({}, code)
+        if challenge is not None:
+            if (holder := best(self._project.index, self.gpu, case)) and holder.rows[0].code != challenger:
+                extra["challenger"] = challenger
+            if pair and code == challenger:
+                extra |= challenge
+        return extra
 
     def _plan(self, undecided: Sequence[Pair]) -> str:
         runs_of_a, runs_of_b = min(map(self._runs, undecided or self._racing), key=sum)
@@ -187,9 +180,8 @@ class Turns:
         return "\n".join(lines)
 
     def _enqueue(self) -> QueueEntry:
-        return self._submitter.queue.enqueue(
-            self._sides.submissions[self._turn].upload, self._notes[self._turn]
-        )
+        upload = self._sides.submissions[self._turn].upload
+        return self._submitter.queue.enqueue(upload, self._notes[self._turn])
 
     def _settle(self, entry: QueueEntry, outcome: Outcome) -> bool:
         index = self._project.index
@@ -206,7 +198,7 @@ class Turns:
             for pair in self._racing:
                 if failure := failures.get(pair.shape.key):
                     self.pairs[pair.shape.name] = pair.failed(failure)
-            raise UploadFailed(self._label(side), outcome, rows)
+            raise JudgeError(f"the upload of {self._label(side)} failed on the judge: {outcome.message}")
         return any(row.details.get("comparison") for row in rows)
 
     def _with_verdict(self, row: Row) -> Row:

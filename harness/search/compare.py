@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from harness.history.devices import choose_device
 from harness.problems.folder import select_shapes
@@ -121,7 +120,7 @@ class Comparer:
             sides = zip((self._a, self._b), pair.codes, strict=True)
             own = [row for side, code in sides for row in scope.get(side.name, ()) if row.code == code]
             pairs.append(pair.weighed(own) if pair.needs_figures else pair)
-        return self.result(device, pairs, note=note)
+        return replace(self.result(device, pairs), note=note)
 
     def by_racing(self, rule: StoppingRule, held: HeldTarget, observer: Observer) -> CompareResult:
         """The verdicts rest on this run alone: stored rows chose the configurations, and so flatter them."""
@@ -141,7 +140,7 @@ class Comparer:
                         observer.begin("comparing", shape)
                         self._race_last(pairs, recorder, rule)
             except KeyboardInterrupt:
-                return self.result(device, pairs, interrupted=True)
+                return replace(self.result(device, pairs), interrupted=True)
         return self.result(device, pairs)
 
     def _race_last(self, pairs: list[Pair], recorder: Recorder, rule: StoppingRule) -> None:
@@ -176,14 +175,14 @@ class Comparer:
             replace(pair, evidence=Comparison.of_identical_code("", a.latency_us)) if is_identical else pair
         )
 
-    def result(self, device: str, pairs: Sequence[Pair], **ending: Any) -> CompareResult:
+    def result(self, device: str, pairs: Sequence[Pair]) -> CompareResult:
         problem, labels = self.project.problem, (self._a.label, self._b.label)
         lines = difflib.unified_diff(
             self._a.source.splitlines(), self._b.source.splitlines(), *labels, lineterm=""
         )
         shapes = {pair.shape.name: _compared_shape(pair) for pair in pairs}
         overall, diff = _difference(_overall(problem, pairs)), "\n".join(lines) if self._diff else None
-        return CompareResult(problem.name, device, *labels, shapes, overall, diff, **ending)
+        return CompareResult(problem.name, device, *labels, shapes, overall, diff)
 
 
 def strongest_of(index: ResultsIndex, devices: Sequence[str], shape: Shape, variant: Variant) -> Result:

@@ -55,6 +55,7 @@ class Confirmer:
         self.index, self.device = recorder.index, recorder.target.device.name
         self._floor = floor_of(project, self.device, shape)
         self._reverified: set[str] = set()  # codes
+        # The best of the shape, then that of these variants, and then each one's own.
         groups = (None, names, *([name] for name in names if len(names) > 1))
         bests = (best(self.index, self.device, shape, group) for group in groups)
         self.incumbents = [found for found in bests if found and found.evidence == "confirmed"]

@@ -87,10 +87,12 @@ class FailureModel:
     def causes(self) -> list[Cause]:
         """The surest first, as long as each explains a failure that those before it do not."""
         found, explained = [], np.zeros(self._explains.shape[1], bool)
-        for cause in sorted(np.flatnonzero(self._chances > _SURE), key=lambda one: -self._chances[one]):
+        for cause in sorted(np.flatnonzero(self._chances > _SURE), key=lambda number: -self._chances[number]):
             if ((failures := self._explains[self._groups[cause]]) & ~explained).any():
                 explained |= failures
-                found.append(tuple(self._conditions[one] for one in dict.fromkeys(self._pairs[:, cause])))
+                found.append(
+                    tuple(self._conditions[number] for number in dict.fromkeys(self._pairs[:, cause]))
+                )
         return found
 
     def _distances(self, points: Indices) -> Floats:
@@ -119,14 +121,17 @@ class FailureModel:
     def _suspects(self, met_by_failures: NDArray[np.bool_]) -> Indices:
         """The conditions and pairs of them that some failure meets, and no pass does."""
         guilty, cleared = (
-            (met := one.astype(np.float32)) @ met.T > 0 for one in (met_by_failures, self._met(self._passed))
+            (met := table.astype(np.float32)) @ met.T > 0
+            for table in (met_by_failures, self._met(self._passed))
         )
-        knobs = np.array([one.knob for one in self._conditions])
+        knobs = np.array([condition.knob for condition in self._conditions])
         is_cause = (knobs[:, None] < knobs) | np.eye(len(knobs), dtype=bool)
         return np.array(np.nonzero(guilty & ~cleared & is_cause))
 
     def _priors(self) -> Floats:
-        alone = np.array([_VALUE_PRIOR if one.relation == "=" else _BOUND_PRIOR for one in self._conditions])
+        alone = np.array(
+            [_VALUE_PRIOR if condition.relation == "=" else _BOUND_PRIOR for condition in self._conditions]
+        )
         left, right = self._pairs
         together = _PAIR_PRIOR / max(len(self._axes), 4)
         return np.where(left == right, alone[left], together)

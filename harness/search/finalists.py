@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from harness.results.ranking import best, of_versions, ranking
+from harness.results.ranking import of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
 from harness.results.verdict import NOISY
@@ -46,12 +46,7 @@ class Finalists:
         self._index, self._device, self._shape = confirmer.index, confirmer.device, confirmer.shape
         self._names = [variant.name for variant in chosen]
         self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
-        self._own_best, self._shapes_best = (
-            found if found and found.evidence == "confirmed" else None
-            for found in (
-                best(self._index, self._device, self._shape, names) for names in (self._names, None)
-            )
-        )
+        self._own_best = next(iter(confirmer.incumbents[1:]), None)
         self._standings = Standings([], [])
 
     def race(self, others: Sequence[Result], rule: StoppingRule) -> Standings:
@@ -104,7 +99,7 @@ class Finalists:
 
     def _needed(self, racers: list[Entrant]) -> set[tuple[str, str]]:
         """One challenger, its file as written, and the earlier bests."""
-        holders = {self._key(holder) for holder in (self._own_best, self._shapes_best) if holder}
+        holders = {self._key(holder) for holder in self._confirmer.incumbents[:2]}
         challengers = [racer for racer in racers if self._is_chosen(racer) and racer.key not in holders]
 
         def promise(racer: Entrant) -> tuple[bool, int, float]:

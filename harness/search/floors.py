@@ -47,7 +47,7 @@ def measure_missing(
 
     def missing() -> dict[str, str]:
         """The key of each part, and its name."""
-        parts = {work_key(problem, one): one.name for one in shapes if not stored_work(project, one)}
+        parts = {work_key(problem, shape): shape.name for shape in shapes if not stored_work(project, shape)}
         if device.kind != "cpu" and not stored_card(project, device.name):
             parts[card_key(problem, device.name)] = device.name
         return {key: name for key, name in parts.items() if is_due(key)}
@@ -55,7 +55,7 @@ def measure_missing(
     due, jobs = missing(), []
     if card_key(problem, device.name) in due:
         jobs.append(_job("card", shapes[:1] or problem.shapes[:1]))
-    if uncounted := [one for one in shapes if work_key(problem, one) in due]:
+    if uncounted := [shape for shape in shapes if work_key(problem, shape) in due]:
         jobs.append(_job("work", uncounted))
     causes = list(_run(project, target, jobs)) if jobs else []
     if failed := due and missing():
@@ -96,7 +96,7 @@ def _unknown_place(project: Project, shapes: Sequence[Shape]) -> UserError | Non
     counted = (stored_work(project, shape) for shape in shapes if settings.not_needed)
     known = list(dict.fromkeys(place for work in counted if work for place in work.reads))
     for place, line in settings.not_needed.items() if known else ():
-        if not any(one.startswith(place) for one in known):
+        if not any(read.startswith(place) for read in known):
             cause = f"the input has no tensor at {place}; it has {', '.join(known[:12])}"
             return UserError(cause, settings.path, line)
     return None

@@ -102,7 +102,7 @@ def _screen(
     if short := sum(row.lacked_memory for row in result.trials):
         result.exhausted = False
         recorder.observer.note(f"{short} ran out of memory even alone, and the next run tries them again")
-    for line in screening.lessons():
+    for line in screening.findings():
         recorder.observer.note(line)
 
 

@@ -22,7 +22,9 @@ def starting_point(index: ResultsIndex, variant: Variant, shape: Shape, device: 
     space, base = variant.space(shape), index.registry.base_of(variant)
     sources = ([variant.name], [base or ""], None)
     tuned = filter(None, (best(index, device, shape, names) for names in sources))
-    carried = ({**_within(space, one.config), **_edited_values(index, variant, shape, one)} for one in tuned)
+    carried = (
+        {**_within(space, found.config), **_edited_values(index, variant, shape, found)} for found in tuned
+    )
     sound = (config for config in carried if not index.blocking_failure(variant, shape, config, device))
     start = next(filter(space.allows, chain(sound, [space.default])), None)
     return space.sample(random.Random(0)) if start is None else start
@@ -41,7 +43,9 @@ def nearby(
     ]
     random.Random(variant.source_hash).shuffle(steps)  # so that over many edits, every step gets its turn
     winners = (_within(space, config) for config in leads(index, variant, shape, device))
-    return (one for pair in zip_longest(winners, steps) for one in pair if one and space.allows(one))
+    return (
+        config for pair in zip_longest(winners, steps) for config in pair if config and space.allows(config)
+    )
 
 
 def _within(space: Space, config: Config) -> Config:
@@ -60,7 +64,9 @@ def _edited_values(index: ResultsIndex, variant: Variant, shape: Shape, tuned: R
     earlier = [text.complete(shape, {}) if text else {} for text in texts]
     now = variant.complete(shape, {})
     return {
-        name: value for name, value in now.items() if all(one.get(name, value) != value for one in earlier)
+        name: value
+        for name, value in now.items()
+        if all(values.get(name, value) != value for values in earlier)
     }
 
 

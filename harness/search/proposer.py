@@ -1,7 +1,7 @@
 """Chooses the next point: the most promising, by the surrogate, of a pool of candidates.
 
-The surrogate sees only trials that passed. A candidate's promise is discounted by the lessons so far: by its
-chance of failing, and by its chance of repeating a trial in all the knobs that matter.
+The surrogate sees only trials that passed. A candidate's promise is discounted by its chance of failing,
+and by its chance of repeating a trial in all the knobs that matter.
 """
 
 import random
@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from harness.search.axis import Floats, Indices
+from harness.search.knob_model import KnobModel
 from harness.search.lattice import Lattice, Point
-from harness.search.lessons import Lessons
 from harness.search.surrogate import GaussianProcess
 
 _STARTUP = 8  # observations before the surrogate takes over from chance
@@ -47,13 +47,14 @@ def _scores(latencies: Floats) -> Floats:
     return standardised
 
 
-def _safety(lessons: Lessons, pool: Sequence[Point], pending: Sequence[Point]) -> Floats:
+def _safety(knob_model: KnobModel, pool: Sequence[Point], pending: Sequence[Point]) -> Floats:
     """The chance of passing, less where one bad value could fail several trials at once."""
     points = np.array(pool)
-    chances = lessons.chance_of_passing(points)
+    chances = knob_model.chance_of_passing(points)
     if pending:
         is_running = (points[:, None] == np.array(pending[-_MOST_PENDING:])).any(axis=1)
-        chances *= _ALREADY_RUNNING ** (is_running & lessons.on_the_shape.untried_values(points)).sum(axis=1)
+        untried = knob_model.on_the_shape.untried_values(points)
+        chances *= _ALREADY_RUNNING ** (is_running & untried).sum(axis=1)
     return chances
 
 
@@ -91,76 +92,76 @@ class Proposer:
                 return point
         return None
 
-    def propose(self, lessons: Lessons, pending: Sequence[Point]) -> Point | None:
+    def propose(self, knob_model: KnobModel, pending: Sequence[Point]) -> Point | None:
         """None means that the pool came up empty."""
         if not self._axes:
             return None
-        values = np.fromiter(lessons.latencies.values(), float)
+        values = np.fromiter(knob_model.latencies.values(), float)
         if len(values) < _STARTUP or values.min() == values.max():
-            return self._opening(lessons, pending)
-        points, modelled = list(lessons.latencies), _modelled(values)
+            return self._opening(knob_model, pending)
+        points, modelled = list(knob_model.latencies), _modelled(values)
         ranked, scores = [points[i] for i in modelled], _scores(values)[modelled]
         # Counted from the trials, since a search through the judge is rebuilt for each proposal.
-        turn = len(lessons.tried) + len(pending)
-        if len(points) >= _SETTLED and (lessons.mattering < 0.5).sum() <= _FEW_IDLE:
+        turn = len(knob_model.tried) + len(pending)
+        if len(points) >= _SETTLED and (knob_model.mattering < 0.5).sum() <= _FEW_IDLE:
             # Resting so few saves little, and once the leaders are settled they may open another region.
-            lessons = lessons.with_every_knob_mattering()
-        if turn % _CYCLE == 0 and (point := self._second_look(lessons, ranked[0], pending)) is not None:
+            knob_model = knob_model.with_every_knob_mattering()
+        if turn % _CYCLE == 0 and (point := self._second_look(knob_model, ranked[0], pending)) is not None:
             return point
-        is_retry = lessons.has_failures and turn % _CYCLE == _CYCLE // 2
-        done = [*(points if is_retry else lessons.tried), *pending]
-        resting = _resting(lessons.idle, turn)
+        is_retry = knob_model.has_failures and turn % _CYCLE == _CYCLE // 2
+        done = [*(points if is_retry else knob_model.tried), *pending]
+        resting = _resting(knob_model.idle, turn)
         pool = self._pool(ranked, len(self._axes) - len(resting))
         if pool and len(resting):
-            pool = self._at_rest(pool, done, resting, lessons.home, is_retry) or pool
+            pool = self._at_rest(pool, done, resting, knob_model.home, is_retry) or pool
         if not pool:
             return None
         known = [*ranked, *pending[-_MOST_PENDING:]]
-        relevance = np.minimum(2 * lessons.mattering, 1)
-        relevance[lessons.idle], relevance[resting] = 1, 0
+        relevance = np.minimum(2 * knob_model.mattering, 1)
+        relevance[knob_model.idle], relevance[resting] = 1, 0
         features = self._features(known + pool, relevance**0.5)
         seen, waiting, candidates = np.split(features, [len(ranked), len(known)])
         self._learn(seen, scores, len(points))
         gain = self._model.expected_improvement(seen, scores, waiting, candidates)
-        gain *= lessons.chance_of_being_new(np.array(pool), np.array(done[-_LONG_SEARCH:])) ** _NOVELTY
-        if lessons.has_failures:
-            gain *= _safety(lessons, pool, pending) ** (1 if is_retry else _CAUTION)
+        gain *= knob_model.chance_of_being_new(np.array(pool), np.array(done[-_LONG_SEARCH:])) ** _NOVELTY
+        if knob_model.has_failures:
+            gain *= _safety(knob_model, pool, pending) ** (1 if is_retry else _CAUTION)
         best: list[Point] = [pool[i] for i in np.argsort(-gain, kind="stable")[: 1 + _RUNNERS_UP]]
         self._runners_up = best[1:]
         self._spares = best[1:_PROPOSALS_PER_FIT] if len(points) >= _LONG_SEARCH and not is_retry else []
         return best[0]
 
-    def _opening(self, lessons: Lessons, pending: Sequence[Point]) -> Point | None:
+    def _opening(self, knob_model: KnobModel, pending: Sequence[Point]) -> Point | None:
         """A random step from the best so far, or from the file as written, that will probably pass.
 
         Among many guessed knobs nearly every random point fails. Steps lengthen while values keep passing.
         """
-        latencies, written = lessons.latencies, self._lattice.written
+        latencies, written = knob_model.latencies, self._lattice.written
         pool = self._random_points()
-        if written in latencies or written in pending or lessons.has_failures:
+        if written in latencies or written in pending or knob_model.has_failures:
             if (start := min(latencies, key=latencies.__getitem__, default=written)) is not None:
-                share = _OPENING_RISK / lessons.on_the_shape.value_risk / len(self._axes)
+                share = _OPENING_RISK / knob_model.on_the_shape.value_risk / len(self._axes)
                 pool = self._open(self._mutants([start], share)) + pool
             if pool:
-                news = lessons.on_the_shape.untried_values(np.array(pool)).sum(axis=1)
-                return pool[int(np.argmax((1 + news) * _safety(lessons, pool, pending) ** 2))]
+                news = knob_model.on_the_shape.untried_values(np.array(pool)).sum(axis=1)
+                return pool[int(np.argmax((1 + news) * _safety(knob_model, pool, pending) ** 2))]
         return next(iter(pool), None)
 
-    def _second_look(self, lessons: Lessons, leader: Point, pending: Sequence[Point]) -> Point | None:
+    def _second_look(self, knob_model: KnobModel, leader: Point, pending: Sequence[Point]) -> Point | None:
         """The leader with many idle knobs changed at once. They may matter here, or at other values."""
-        if not len(idle := lessons.idle):
+        if not len(idle := knob_model.idle):
             return None
         rows, written = np.full((_MUTANTS, len(leader)), leader), self._lattice.written
-        if written and any(lessons.home[knob] != written[knob] for knob in idle):
+        if written and any(knob_model.home[knob] != written[knob] for knob in idle):
             plain = rows[:1].copy()
             plain[:, idle] = np.array(written)[idle]
-            if (found := self._open(plain)) and lessons.chance_of_passing(plain)[0] > 0.5:
+            if (found := self._open(plain)) and knob_model.chance_of_passing(plain)[0] > 0.5:
                 return found[0]
         if not (pool := self._open(self._redrawn(rows, idle, self._generator.random((_MUTANTS, 1))))):
             return None
         rows = np.array(pool)
-        worth = ((rows != leader) + _UNTRIED_WORTH * lessons.on_the_shape.untried_values(rows)).sum(axis=1)
-        return pool[int(np.argmax(worth * _safety(lessons, pool, pending) ** _CAUTION))]
+        worth = ((rows != leader) + _UNTRIED_WORTH * knob_model.on_the_shape.untried_values(rows)).sum(axis=1)
+        return pool[int(np.argmax(worth * _safety(knob_model, pool, pending) ** _CAUTION))]
 
     def _at_rest(
         self, pool: list[Point], done: list[Point], resting: Indices, home: Point, is_retry: bool

@@ -134,20 +134,21 @@ def _standings(
     ]
     # Every place is awarded, so that the next in line is known if the winner is retired or fails later.
     left, order = [entrant for entrant in entrants if entrant.rows], list[Entrant]()
+    entered = {entrant.candidate.code for entrant in left}
+    seniors = [code for incumbent in incumbents if (code := incumbent.rows[0].code) in entered]
     while left:
-        order.append(_winner(left, incumbents if order else incumbents[:1]))
+        order.append(_winner(left, seniors if order else seniors[:1]))
         left = [entrant for entrant in left if entrant is not order[-1]]
     return Standings(entrants, order)
 
 
-def _winner(entrants: Sequence[Entrant], incumbents: Sequence[Result]) -> Entrant:
+def _winner(entrants: Sequence[Entrant], seniors: Sequence[str]) -> Entrant:
     """An earlier best, else a file as written, unless another is shown to be faster."""
-    codes = [incumbent.rows[0].code for incumbent in incumbents]
     # Nothing can be shown about one that was dropped early, so it would never lose.
     enough = min(max(len(entrant.rows) for entrant in entrants), FEWEST_PAIRS)
 
     def precedence(entrant: Entrant) -> tuple[int, bool, bool, float]:
-        seniority = [*codes, entrant.candidate.code].index(entrant.candidate.code)
+        seniority = [*seniors, entrant.candidate.code].index(entrant.candidate.code)
         return seniority, len(entrant.rows) < enough, not entrant.is_as_written, mean_latency(entrant.rows)
 
     def beats_leader(rival: Entrant) -> bool:

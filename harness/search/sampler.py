@@ -14,8 +14,8 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
+from harness.search.knob_model import KnobModel
 from harness.search.lattice import Lattice, Point
-from harness.search.lessons import Lessons
 from harness.search.proposer import Proposer
 
 
@@ -74,9 +74,9 @@ _thread_pools = functools.cache(ThreadpoolController)  # it looks through every 
 
 
 class SurrogateSampler(LatticeSampler):
-    def __init__(self, lattice: Lattice, seed: int, lessons: Callable[[], Lessons]) -> None:
+    def __init__(self, lattice: Lattice, seed: int, knob_model: Callable[[], KnobModel]) -> None:
         super().__init__(lattice, seed)
-        self._lessons = lessons
+        self._knob_model = knob_model
         self._proposer = Proposer(lattice, self._rng)
 
     def _choose(self, study: optuna.Study) -> Point | None:
@@ -86,7 +86,7 @@ class SurrogateSampler(LatticeSampler):
         pending = [point for point in running if point is not None]
         # While compilers fill the cores, BLAS threads spend far longer waiting for each other than working.
         with _thread_pools().limit(limits=1, user_api="blas"):
-            point = self._proposer.propose(self._lessons(), pending)
+            point = self._proposer.propose(self._knob_model(), pending)
         return self._lattice.random_open(self._rng) if point is None else point
 
     def _point(self, trial: FrozenTrial) -> Point | None:

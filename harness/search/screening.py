@@ -89,16 +89,16 @@ class Screening:
     def tell(self, job: Job, row: Row | None) -> None:
         self._arms[job.candidate.label].tell(job.candidate.config, row)
 
-    def lessons(self) -> Iterator[str]:
+    def findings(self) -> Iterator[str]:
         """A line for each variant of which something was learnt."""
         for label, arm in self._arms.items():
             if row := arm.failure_as_written:
-                test = next((one for one in self._tests if one.args == row.case), "of an earlier task.yml")
+                test = next((case for case in self._tests if case.args == row.case), "of an earlier task.yml")
                 yield (
                     f"{label} as written fails the test {test}, and no setting that does can be a best. "
                     "If the file is not meant for that input, exclude it with a `# Constraint:` line."
                 )
-            elif summary := arm.study.lessons().summary():
+            elif summary := arm.study.knob_model().summary():
                 yield f"Learnt of {label} on {self.shape.name}: {summary}."
 
     def _job(self, arm: _Arm, config: Config, best_us: float) -> Job:

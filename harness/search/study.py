@@ -11,12 +11,12 @@ from optuna.trial import TrialState
 
 from harness.errors import UserError
 from harness.records import Config
+from harness.search.knob_model import LOCAL_NOISE, KnobModel, Outcome
 from harness.search.lattice import Lattice, Point
-from harness.search.lessons import LOCAL_NOISE, Lessons, Outcome
 from harness.search.sampler import ExhaustedError, GridSampler, RandomSampler, SurrogateSampler, distributions
 from harness.variants.space import Space
 
-_FACTORIES: dict[str, Callable[[Lattice, int, Callable[[], Lessons]], BaseSampler]] = {
+_FACTORIES: dict[str, Callable[[Lattice, int, Callable[[], KnobModel]], BaseSampler]] = {
     "auto": SurrogateSampler,
     "tpe": lambda _, seed, __: TPESampler(seed=seed % 2**32),
     "random": lambda lattice, seed, _: RandomSampler(lattice, seed),
@@ -36,14 +36,14 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._lattice = Lattice(space)
         self._distributions = distributions(self._lattice)
-        self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed, self.lessons))
+        self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed, self.knob_model))
         self._rng = random.Random(seed)
         self._suggested: deque[Point] = deque()
         self._pending: dict[Point, optuna.Trial] = {}
         self._told: dict[Point, Outcome] = {}
         self._builds: dict[Point, bool] = {}
         self._noise = noise
-        self._lessons: Lessons | None = None
+        self._knob_model: KnobModel | None = None
 
     def ask(self) -> Config | None:
         """A valid configuration never asked or told before, or None if a bounded search finds none."""
@@ -82,7 +82,7 @@ class Study:
             return
         value = math.inf if latency_us is None or math.isnan(latency_us) else latency_us
         self._lattice.take(point)
-        self._told[point], self._lessons = Outcome(value, frozenset(passed_tests), failed_test), None
+        self._told[point], self._knob_model = Outcome(value, frozenset(passed_tests), failed_test), None
         if point in self._pending:
             self._study.tell(self._pending.pop(point), value)
         else:
@@ -95,12 +95,12 @@ class Study:
     def tell_build(self, config: Config, compiled: bool) -> None:
         """What happened on another shape. It is only a warning, and the configuration stays open."""
         if (point := self._lattice.point(config)) is not None:
-            self._builds[point], self._lessons = compiled or self._builds.get(point, False), None
+            self._builds[point], self._knob_model = compiled or self._builds.get(point, False), None
 
-    def lessons(self) -> Lessons:
-        if self._lessons is None:
-            self._lessons = Lessons(self._lattice, dict(self._told), dict(self._builds), self._noise)
-        return self._lessons
+    def knob_model(self) -> KnobModel:
+        if self._knob_model is None:
+            self._knob_model = KnobModel(self._lattice, dict(self._told), dict(self._builds), self._noise)
+        return self._knob_model
 
     def suggest(self, config: Config) -> None:
         """Try this before the sampler's own choices, unless it is outside the space or seen by then."""

@@ -9,6 +9,7 @@ from harness.kernelbot.rules import Diagnostic
 from harness.project import Project
 from harness.public import Record
 from harness.records import Config, Problem
+from harness.results.ranking import best
 from harness.results.result import Result
 from harness.results.rows import Row
 from harness.results.score import score_us
@@ -89,8 +90,19 @@ def try_result(
     source_map: SourceMap,
 ) -> TryResult:
     problem, earlier, failed = project.problem, attempt.earlier, attempt.failure
+    bests = {
+        shape.name: found for shape in problem.shapes if (found := best(project.index, attempt.device, shape))
+    }
     floors = floors_of(project, attempt.device, (tried.shape for tried in attempt.shapes))
-    gaps = headroom(problem, floors, {name: found.rows for name, found in attempt.bests.items() if found})
+    gaps = headroom(problem, floors, {name: found.rows for name, found in bests.items()})
+    verified = {name: found for name, found in bests.items() if found.evidence != "screened"}
+    shapes = {}
+    for tried in attempt.shapes:
+        holder = verified.get(name := tried.shape.name)
+        is_kept = (
+            bool(holder and tried.is_served and holder.rows[0].code == tried.code) and not tried.is_the_best
+        )
+        shapes[name] = _shape(tried, is_kept, gaps.get(name), bool(failed))
     return TryResult(
         problem=problem.name,
         device=attempt.device,
@@ -101,8 +113,8 @@ def try_result(
         tried_before=earlier and _earlier_try(earlier),
         failure=failed and _failure(failed, source_map),
         objections=objections,
-        shapes={it.shape.name: _shape(it, gaps.get(it.shape.name), bool(failed)) for it in attempt.shapes},
-        score=_score(problem, attempt),
+        shapes=shapes,
+        score=_score(problem, attempt, shapes, verified),
     )
 
 
@@ -115,11 +127,11 @@ def _failure(row: Row, source_map: SourceMap) -> Failure:
     return Failure(row.shape, row.status, row.knobs, row.message, file, line)
 
 
-def _shape(attempt: ShapeAttempt, floor: Headroom | None, has_failed: bool) -> TriedShape:
+def _shape(attempt: ShapeAttempt, is_kept: bool, floor: Headroom | None, has_failed: bool) -> TriedShape:
     evidence, rival = attempt.evidence, attempt.rival
     return TriedShape(
-        verdict=_verdict(attempt, has_failed),
-        kept=attempt.is_kept,
+        verdict=_verdict(attempt, is_kept, has_failed),
+        kept=is_kept,
         change=evidence.change,
         interval=evidence.interval,
         basis=evidence.basis or None,
@@ -137,12 +149,12 @@ def _best(rival: Result, measured_us: float | None) -> Best:
     return Best(variant.name, variant.version or None, rival.config, measured_us or rival.latency_us)
 
 
-def _verdict(attempt: ShapeAttempt, has_failed: bool) -> str:
+def _verdict(attempt: ShapeAttempt, is_kept: bool, has_failed: bool) -> str:
     """`faster` and `first` are said only of what is kept."""
     evidence = attempt.evidence
     if attempt.failure or not attempt.is_served:
         return "failed" if attempt.failure else "unserved"
-    if attempt.is_kept:
+    if is_kept:
         return evidence.verdict if evidence.a_us else "first"
     if has_failed and evidence.verdict not in ("slower", "same"):
         return "unfinished"
@@ -151,20 +163,19 @@ def _verdict(attempt: ShapeAttempt, has_failed: bool) -> str:
     return "undecided" if evidence.verdict == "faster" else evidence.verdict
 
 
-def _score(problem: Problem, attempt: Attempt) -> Score:
+def _score(
+    problem: Problem, attempt: Attempt, shapes: dict[str, TriedShape], bests: dict[str, Result]
+) -> Score:
     """Runs drift, so each shape's other figures are its best's, scaled by what was measured side by side."""
-    after: dict[str, float | None] = {name: _figure(found) for name, found in attempt.bests.items()}
+    after = {name: found.latency_us for name, found in bests.items()}
     before, own = dict(after), dict(after)
-    for shape in attempt.shapes:
-        name, ratio, best_us = shape.shape.name, 1 + (shape.evidence.change or 0), after[shape.shape.name]
-        if shape.is_kept:
-            before[name] = best_us / ratio if best_us and shape.evidence.a_us else _figure(shape.rival)
-        elif shape.is_served:
-            own[name] = best_us * ratio if best_us and shape.evidence.a_us else shape.evidence.b_us
-    tried = replace(problem, shapes=tuple(shape.shape for shape in attempt.shapes))
-    own_us = None if attempt.failure else score_us(tried, own)
+    for tried in attempt.served:
+        name, evidence = tried.shape.name, tried.evidence
+        best_us, ratio = evidence.a_us and after.get(name), 1 + (evidence.change or 0)
+        if shapes[name].kept:
+            before[name] = best_us / ratio if best_us else tried.rival.latency_us if tried.rival else None
+        else:
+            own[name] = best_us * ratio if best_us else evidence.b_us
+    narrowed = replace(problem, shapes=tuple(tried.shape for tried in attempt.shapes))
+    own_us = None if attempt.failure else score_us(narrowed, own)
     return Score(score_us(problem, before), score_us(problem, after), own_us)
-
-
-def _figure(result: Result | None) -> float | None:
-    return result.latency_us if result and result.evidence != "screened" else None

@@ -54,15 +54,12 @@ class Request:
 class ShapeAttempt:
     shape: Shape
     edit: Result  # with the rows of this run that give its figure
-    written: (
-        Config  # the values in the file, or where a constraint excludes those, the ones that it starts from
-    )
+    written: Config  # the values in the file, unless a constraint excludes them
     rival: Result | None  # the best before this run
     is_served: bool = True
     evidence: Comparison = field(default_factory=Comparison)
     noise: float = 1.0  # the most that one side's rounds in the evidence differ, as a factor
     failure: Row | None = None
-    is_kept: bool = False
     is_held_back: bool = False  # a gain is possible, but the file has failed or would be refused
 
     @property
@@ -85,7 +82,6 @@ class Attempt:
     device: str
     shapes: list[ShapeAttempt]
     earlier: Row | None  # the latest row of this very code, if it has failed, or has run on every shape
-    bests: dict[str, Result | None] = field(default_factory=dict)  # of every shape, after this run
 
     @classmethod
     def line_up(
@@ -112,9 +108,8 @@ class Attempt:
         if not earlier:
             raise next(filter(None, (refusal(variant, shape) for shape in shapes)))
         is_known = all(earlier) or any(row and row.status != "ok" for row in earlier)
-        return cls(
-            device, attempts, max(filter(None, earlier), key=lambda row: row.order) if is_known else None
-        )
+        latest = max(filter(None, earlier), key=lambda row: row.order) if is_known else None
+        return cls(device, attempts, latest)
 
     @property
     def served(self) -> list[ShapeAttempt]:
@@ -123,13 +118,6 @@ class Attempt:
     @property
     def failure(self) -> Row | None:
         return next((attempt.failure for attempt in self.shapes if attempt.failure), None)
-
-    def concluded(self, index: ResultsIndex) -> Self:
-        self.bests = {shape.name: best(index, self.device, shape) for shape in index.problem.shapes}
-        for attempt in self.served:
-            if (found := self.bests[attempt.shape.name]) and found.evidence != "screened":
-                attempt.is_kept = found.rows[0].code == attempt.code and not attempt.is_the_best
-        return self
 
 
 def try_edit(
@@ -140,9 +128,7 @@ def try_edit(
         skip_reason = partial(Variant.skip_reason, device=target.device)
         [variant] = runnable(project, [request.variant], target.device, skip_reason, observer.note)
         recorder = Recorder(target, project.index, observer, {variant.label: request.note})
-        attempt = Attempt.line_up(project.index, variant, shapes, target.device.name, skip_reason)
-        _LocalTry(project, variant, request, recorder, skip_reason).run(attempt, may_keep)
-    return attempt.concluded(project.index)
+        return _LocalTry(project, variant, request, recorder).run(shapes, may_keep)
 
 
 def _rival(index: ResultsIndex, device: str, shape: Shape, skip_reason: SkipReason) -> Result | None:
@@ -151,28 +137,24 @@ def _rival(index: ResultsIndex, device: str, shape: Shape, skip_reason: SkipReas
 
 
 class _LocalTry:
-    def __init__(
-        self,
-        project: Project,
-        variant: Variant,
-        request: Request,
-        recorder: Recorder,
-        skip_reason: SkipReason,
-    ) -> None:
+    def __init__(self, project: Project, variant: Variant, request: Request, recorder: Recorder) -> None:
         self._project, self._index, self._variant, self._request = project, project.index, variant, request
         self._recorder, self._target, self._observer = recorder, recorder.target, recorder.observer
-        self._device, self._skip_reason = recorder.target.device.name, skip_reason
+        self._device = recorder.target.device.name
+        self._skip_reason = partial(Variant.skip_reason, device=recorder.target.device)
 
-    def run(self, attempt: Attempt, may_keep: Callable[[], bool]) -> None:
+    def run(self, shapes: Sequence[Shape], may_keep: Callable[[], bool]) -> Attempt:
+        attempt = Attempt.line_up(self._index, self._variant, shapes, self._device, self._skip_reason)
         if failed := next((shape for shape in attempt.served if shape.failure), None):
             self._put_on_record(failed)
-            return
+            return attempt
         measure_floors(self._project, self._target, [it.shape for it in attempt.served], self._observer.note)
         self._observer.begin(f"screening {self._variant.label}")
         screened = self._screen(attempt.served)
         for shape in attempt.served:
             rows = [row for row in screened if row.shape == shape.shape.name]
             self._settle(shape, rows, lambda: not attempt.failure and may_keep())
+        return attempt
 
     def _put_on_record(self, failed: ShapeAttempt) -> None:
         """A text and a note are stored with a row. The verdict stands, even if the fault is intermittent."""

@@ -82,6 +82,14 @@ def test_a_winner_gives_way_to_the_next_in_the_stored_order(toy, cause):
     assert winner(toy) == 1  # as written, and not shown to be slower
 
 
+def test_a_variants_own_best_keeps_a_tie_though_the_shapes_best_is_away(toy, fake):
+    toy.add("other", with_knobs("OTHER = 1", A="5, 6"))
+    race(toy, {1: 100.0, 2: 80.0})
+    fake.outcome = lambda job: 10.0
+    toy.tune("--variant", "other")
+    assert race(toy, {1: 80.0, 2: 80.0}).order[0].config == {"A": 2}
+
+
 @pytest.mark.parametrize(("rounds", "crowned"), [(2, 1), (4, 2)])
 def test_a_race_that_is_cut_off_leaves_its_verdict_so_far(toy, rounds, crowned):
     def until_killed(round):

@@ -1,10 +1,9 @@
 """`harness compare`."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
 
 from harness.cli.arguments import add_target_arguments, at_least, duration
-from harness.cli.context import session_of
+from harness.cli.context import flags_for, session_of
 from harness.cli.output import Cell, Output, change, latency, text
 from harness.cli.progress import Progress
 from harness.errors import Interrupted
@@ -36,12 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    names = ("run", "time", "device", "diff", "gpu", "max_submissions", "force", "yes")
-    flags, progress = {name: getattr(args, name) for name in names}, Progress(output)
     try:
-        # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
-        with nullcontext() if args.target == JUDGE else progress, session_of(args, progress) as session:
-            result = session.compare(args.a, args.b, args.shape, **flags)
+        with Progress(output, args.target) as progress, session_of(args, progress) as session:
+            result = session.compare(**flags_for(session.compare, args), shapes=args.shape)
     except Interrupted as interruption:
         result = interruption.result
     if result.note:
@@ -52,9 +48,8 @@ def run(args: Namespace, output: Output) -> int:
     if result.interrupted:
         output.note("interrupted; every finished round is saved")
         return 130
-    return (
-        1 if result.error or (args.run and any(shape.has_failed for shape in result.shapes.values())) else 0
-    )
+    has_failed = args.run and any(shape.has_failed for shape in result.shapes.values())
+    return 1 if result.error or has_failed else 0
 
 
 def _remedy(args: Namespace) -> str:

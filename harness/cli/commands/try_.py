@@ -2,11 +2,10 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
 
 from harness.api.session import Session
 from harness.cli.arguments import add_target_arguments, at_least, duration
-from harness.cli.context import session_of
+from harness.cli.context import flags_for, session_of
 from harness.cli.output import Cell, Output, busy_machine, change, knobs, latency, text
 from harness.cli.progress import Progress
 from harness.cli.watch import saves
@@ -44,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    progress = Progress(output, with_versions=True)
+    progress = Progress(output, args.target, with_versions=True)
     with session_of(args, progress) as session:
         if not args.watch:
             return 1 if _try(session, args, progress, output).failure else 0
@@ -59,10 +58,8 @@ def run(args: Namespace, output: Output) -> int:
 
 
 def _try(session: Session, args: Namespace, progress: Progress, output: Output) -> TryResult:
-    flags = {name: getattr(args, name) for name in ("note", "force", "gpu", "max_submissions", "yes")}
-    # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
-    with nullcontext() if args.target == JUDGE else progress:
-        result = session.try_(args.file, args.shape, args.trials, args.time, **flags)
+    with progress:
+        result = session.try_(args.file, args.shape, **flags_for(session.try_, args))
     output.result(result, _show, args.target == JUDGE)
     return result
 

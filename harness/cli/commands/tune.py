@@ -3,10 +3,9 @@
 import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 from harness.cli.arguments import add_target_arguments, at_least, duration
-from harness.cli.context import session_of
+from harness.cli.context import flags_for, session_of
 from harness.cli.output import Output, busy_machine, change, counted, knobs, latency, text, versioned
 from harness.cli.progress import Progress
 from harness.errors import Interrupted
@@ -49,15 +48,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, output: Output) -> int:
-    flags = {
-        name: getattr(args, name)
-        for name in ("discover", "sampler", "seed", "gpu", "max_submissions", "force", "yes")
-    }
-    progress = Progress(output)
     try:
-        # The judge's news comes minutes apart, and all of it is worth keeping on the screen.
-        with nullcontext() if args.target == JUDGE else progress, session_of(args, progress) as session:
-            result = session.tune(args.variant, args.shape, args.trials, args.time, **flags)
+        with Progress(output, args.target) as progress, session_of(args, progress) as session:
+            result = session.tune(**flags_for(session.tune, args), shapes=args.shape)
     except Interrupted as interruption:
         result = interruption.result
     output.result(result, _show)

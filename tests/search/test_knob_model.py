@@ -57,7 +57,7 @@ def test_where_nearly_every_random_point_fails_most_trials_pass():
 def test_a_value_that_fails_is_soon_left_alone():
     study, tried = search(guessed("abcd"), lambda c: None if c["a"] == 8 else bowl(c), 80)
     assert 0 < sum(config["a"] == 8 for config in tried) <= 5  # though all that is around it points there
-    assert "fails with a=8" in study.lessons().summary()
+    assert "fails with a=8" in study.knob_model().summary()
 
 
 @pytest.mark.slow
@@ -73,7 +73,7 @@ def test_a_value_that_fails_beside_a_written_one_is_not_lost(seed):
 def test_knobs_that_change_nothing_go_back_to_their_written_values():
     dead = "stuvwxyz"
     study, tried = search(guessed("abcd", dead), bowl, 100)
-    assert study.lessons().summary() == f"little effect from {', '.join(dead)}"
+    assert study.knob_model().summary() == f"little effect from {', '.join(dead)}"
     assert sum(any(config[name] != 1 for name in dead) for config in tried[70:]) <= 8
     assert min(map(bowl, tried)) < 1.05
 
@@ -96,8 +96,8 @@ def test_the_order_of_the_results_does_not_matter():
     second = Study(space, seed=1)
     for config in reversed(tried):
         second.tell(config, latency(config))
-    assert re.fullmatch("fails with .*; little effect from .*", first.lessons().summary())
-    assert second.lessons().summary() == first.lessons().summary()
+    assert re.fullmatch("fails with .*; little effect from .*", first.knob_model().summary())
+    assert second.knob_model().summary() == first.knob_model().summary()
 
 
 @pytest.fixture

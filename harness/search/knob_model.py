@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     failed_test: str = ""
 
 
-class Lessons:
+class KnobModel:
     def __init__(
         self, lattice: Lattice, outcomes: Mapping[Point, Outcome], builds: Mapping[Point, bool], noise: float
     ) -> None:
@@ -46,13 +46,19 @@ class Lessons:
     @cached_property
     def latencies(self) -> dict[Point, float]:
         """Of the points that passed."""
-        return {point: one.latency_us for point, one in self._outcomes.items() if one.latency_us < math.inf}
+        return {
+            point: outcome.latency_us
+            for point, outcome in self._outcomes.items()
+            if outcome.latency_us < math.inf
+        }
 
     @cached_property
     def on_the_shape(self) -> FailureModel:
         """Of the failures that came before any test."""
         outcomes = self._outcomes.items()
-        failed = [point for point, one in outcomes if point not in self.latencies and not one.failed_test]
+        failed = [
+            point for point, outcome in outcomes if point not in self.latencies and not outcome.failed_test
+        ]
         return self._model(self._outcomes.keys() - set(failed), failed)
 
     def chance_of_passing(self, points: Indices) -> Floats:
@@ -89,7 +95,7 @@ class Lessons:
             for knob, index in enumerate(leader)
         )
 
-    def with_every_knob_mattering(self) -> "Lessons":
+    def with_every_knob_mattering(self) -> "KnobModel":
         other = copy.copy(self)
         other.mattering, other.idle = np.ones(len(self._axes)), np.empty(0, np.int64)
         return other
@@ -118,9 +124,11 @@ class Lessons:
     def _models(self) -> list[FailureModel]:
         """One for each way of failing, since a pass clears a value only of what it was put to."""
         models, outcomes = [self.on_the_shape], self._outcomes.items()
-        for test in sorted({one.failed_test for _, one in outcomes} - {""}):
-            passed = [point for point, one in outcomes if test in one.passed_tests]
-            models.append(self._model(passed, [point for point, one in outcomes if one.failed_test == test]))
+        for test in sorted({outcome.failed_test for _, outcome in outcomes} - {""}):
+            passed = [point for point, outcome in outcomes if test in outcome.passed_tests]
+            models.append(
+                self._model(passed, [point for point, outcome in outcomes if outcome.failed_test == test])
+            )
         if unbuilt := [point for point, built in self._builds.items() if not built]:
             models.append(self._model({*self.latencies, *self._builds.keys() - set(unbuilt)}, unbuilt))
         return models
