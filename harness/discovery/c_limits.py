@@ -56,9 +56,8 @@ def limits(program: CProgram, tuned: Mapping[str, str], knobs: Sequence[Knob]) -
 
     for condition in dict.fromkeys(_conditions(program)):
         try:
-            if (test := as_python(expanded(condition, _DEEPEST))) and len(
-                text := ast.unparse(test)
-            ) <= _LONGEST:
+            test = as_python(expanded(condition, _DEEPEST))
+            if test and len(text := ast.unparse(test)) <= _LONGEST:
                 yield from [text] if _narrows(Constraint.parse(text), knobs) else []
         except (LookupError, UserError):
             continue
@@ -77,12 +76,8 @@ def _narrows(constraint: Constraint, knobs: Sequence[Knob]) -> bool:
 def _conditions(program: CProgram) -> Iterator[str]:
     for tree in program.trees:
         for check in tree.find("static_assert_declaration"):
-            is_certain = not any(above.type in _CONDITIONAL for above in ancestors(check))
-            if (
-                is_certain
-                and (condition := check.child_by_field_name("condition"))
-                and _is_global(tree, condition)
-            ):
+            condition = check.child_by_field_name("condition")
+            if condition and not any(ancestors(check, *_CONDITIONAL)) and _is_global(tree, condition):
                 yield text_of(condition)
         blocks = [parts_of(bounds)[:1] for bounds in tree.find("launch_bounds")]
         for sides in (*blocks, *(launch.block for launch in program.launches if launch.tree is tree)):
@@ -92,7 +87,7 @@ def _conditions(program: CProgram) -> Iterator[str]:
 
 def _is_global(tree: CTree, expression: Node) -> bool:
     """Whether none of its names is a local or a parameter, which may hide a constant."""
-    around = [above for above in ancestors(expression) if above.type in _SCOPES]
+    around = list(ancestors(expression, *_SCOPES))
     declared = map(declared_name, tree.find(*_DECLARATIONS, within=around[-1]) if around else ())
     return tree.words(expression).isdisjoint(declared)
 
@@ -101,9 +96,7 @@ def _constants(program: CProgram) -> dict[str, str]:
     """The text of each name that is defined once outside any function."""
     found: dict[str, list[str]] = {}
     for tree in program.trees:
-        for node in (
-            found for found in tree.find("preproc_def", "init_declarator") if not function_of(found)
-        ):
+        for node in itertools.filterfalse(function_of, tree.find("preproc_def", "init_declarator")):
             value = text_of(node.child_by_field_name("value")).partition("//")[0]
             found.setdefault(declared_name(node), []).append(value)
     return {name: texts[0] for name, texts in found.items() if len(texts) == 1}

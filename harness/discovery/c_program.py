@@ -49,9 +49,7 @@ class CProgram:
             self.functions.add(name)
             self.mentions.setdefault(name, set()).update(tree.words(body) if body else ())
             lists = tree.find("parameter_list", within=function.child_by_field_name("declarator"))
-            self.parameters[name] = (
-                [declared_name(parameter) for parameter in parts_of(lists[0])] if lists else []
-            )
+            self.parameters[name] = list(map(declared_name, parts_of(lists[0]))) if lists else []
         for macro in tree.find("preproc_function_def"):
             parameters = parts_of(macro.child_by_field_name("parameters"))
             self.parameters.setdefault(declared_name(macro), list(map(text_of, parameters)))

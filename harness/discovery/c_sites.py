@@ -65,26 +65,13 @@ class CSites:
         elif role is roles.FIXED or not (role.values(default) if role else uses is None):
             return
         padding = len(text_of(node)) - len(text_of(node).lstrip())
-        start = (
-            tree.offset
-            + node.start_byte
-            + padding
-            + found.start("literal" if found["literal"] else "boolean")
-        )
+        start = tree.offset + node.start_byte + padding + found.start(found.lastgroup or 0)
         scope = declared_name(function_of(node))
         site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope)
         site.only_counts = only_counts(role, uses or ())
-        site.braces = next(
-            (above.start_byte for above in ancestors(node) if above.type == "compound_statement"), 0
-        )
-        users = (
-            [scope]
-            if scope
-            else [
-                function for function in self._program.functions if name in self._program.mentions[function]
-            ]
-        )
-        site.sees = frozenset().union(*map(self._program.seen_from, users))
+        site.braces = next((block.start_byte for block in ancestors(node, "compound_statement")), 0)
+        users = (user for user in self._program.functions if name in self._program.mentions[user])
+        site.sees = frozenset().union(*map(self._program.seen_from, [scope] if scope else users))
         yield site
 
     def _constants(self, tree: CTree) -> Iterator[Site]:
@@ -102,7 +89,7 @@ class CSites:
             role = self._role(name, scope, literals[0], is_constant and not scope)
             if role in (roles.TILE, roles.WORK) and self._is_instruction_size(name, literals[0]):
                 continue
-            is_detected = any(above.type in ("preproc_if", "preproc_else") for above in ancestors(node))
+            is_detected = any(ancestors(node, "preproc_if", "preproc_else"))
             for literal in literals if (role or is_constant) and name not in self._listed_sizes else ():
                 for site in self._site(tree, literal, name, role, uses=self._uses(name)):
                     if site.role in (roles.SWITCH, roles.MODE) and (is_detected or not is_constant):
@@ -119,14 +106,9 @@ class CSites:
         if role is roles.FIXED or self._rules.is_argument(name):
             return None
         if launches := self._launches_sized_by(name, scope, roles.THREADS):
-            is_flat = len(launches[0].block) == 1
-            return (
-                roles.THREADS
-                if is_flat
-                else role
-                if role in (roles.WARPS, roles.THREADS)
-                else roles.BLOCK_SIDE
-            )
+            if len(launches[0].block) == 1:
+                return roles.THREADS
+            return role if role in (roles.WARPS, roles.THREADS) else roles.BLOCK_SIDE
         if role or not is_global_constant:
             return role
         if name in self._grid_divisors:
@@ -167,9 +149,7 @@ class CSites:
                 parts += tree.words(part) if part else ()
             macros = (text_of(body).partition("//")[0] for body in tree.find("preproc_arg"))
             parts += [name for macro in macros for name in re.findall(r"(\w+)\)?\s*/", macro)]
-            parts += [
-                word for arguments in tree.find("template_argument_list") for word in tree.words(arguments)
-            ]
+            parts += [word for node in tree.find("template_argument_list") for word in tree.words(node)]
         return self._program.closure(parts)
 
     def _launches_sized_by(self, name: str, scope: str, role: Role | None) -> list[Launch]:

@@ -68,10 +68,12 @@ def parts_of(node: Node | None) -> list[Node]:
     return [child for child in node.named_children if child.type != "comment"] if node else []
 
 
-def ancestors(node: Node) -> Iterator[Node]:
+def ancestors(node: Node, *kinds: str) -> Iterator[Node]:
+    """The innermost first. Without kinds, all of them."""
     while node.parent:
         node = node.parent
-        yield node
+        if not kinds or node.type in kinds:
+            yield node
 
 
 def declared_name(node: Node | None) -> str:
@@ -86,7 +88,7 @@ def declared_name(node: Node | None) -> str:
 
 
 def function_of(node: Node) -> Node | None:
-    return next((above for above in ancestors(node) if above.type == "function_definition"), None)
+    return next(ancestors(node, "function_definition"), None)
 
 
 def as_python(condition: str) -> ast.expr | None:

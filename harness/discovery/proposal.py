@@ -76,18 +76,13 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
     shapes = [shape for shape in problem.shapes if _may_serve(variant, shape)]
     modules = [PythonText(file.text, path) for path, file in files.items() if path.suffix not in C_SUFFIXES]
     trees = [CTree(file.text, path) for path, file in files.items() if path.suffix in C_SUFFIXES]
-    program = CProgram(
-        [*trees, *(tree for module in modules for tree in embedded_trees(module.text, module.path))]
-    )
+    trees += [tree for module in modules for tree in embedded_trees(module.text, module.path)]
+    program = CProgram(trees)
     sites = _sites(variant, modules, program, ShapeRules(problem, shapes))
-    free = [
-        *itertools.islice(
-            (site for site in sites if not is_fixed(site, problem, variant.source)), _MOST_SITES
-        )
-    ]
+    free = (site for site in sites if not is_fixed(site, problem, variant.source))
     found, unmarked = [], []
     has_mark = {(knob.path, knob.start) for knob in variant.knobs}
-    for site in leaders(free):
+    for site in leaders(list(itertools.islice(free, _MOST_SITES))):
         counts = site.only_counts and all(follower.only_counts for follower, _ in site.followers)
         if not counts and site.role is not roles.MODE:
             found += [site] if _can_vary(site, files, shapes) else []
@@ -110,19 +105,14 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
             for path, file in files.items()
             if (marks := [clause for clause in clauses if clause.site.path == path])
         }
-        return (
-            clauses,
-            texts,
-            load_variant(variant.name, variant.path, problem, Sources(texts)) if texts else variant,
-        )
+        marked = load_variant(variant.name, variant.path, problem, Sources(texts)) if texts else variant
+        return clauses, texts, marked
 
     clauses, texts, marked = mark(knobs)
+    keys = [(knob.site.path, _line(knob.site, files), knob.name) for knob in knobs]
     if tried := tried_values(marked, relatives) if relatives else {}:
-        more = (tried.get((knob.site.path, _line(knob.site, files), knob.name), []) for knob in knobs)
-        clauses, texts, marked = mark(list(map(_widened, knobs, more)))
-    reasons = {
-        (knob.site.path, _line(knob.site, files), knob.name): _reason(knob.site, files) for knob in knobs
-    }
+        clauses, texts, marked = mark(list(map(_widened, knobs, (tried.get(key, []) for key in keys))))
+    reasons = {key: _reason(knob.site, files) for key, knob in zip(keys, knobs, strict=True)}
     constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
     if not variant.knobs:  # or else the user has said what is valid
         constraints += limits(program, _tuned_constants(clauses), marked.knobs)
@@ -154,10 +144,8 @@ def _sites(
     for tree in program.trees:
         yield from c_sites.of(tree)
     for module in modules:
-        flow, others = (
-            Flow(module, program.parameters),
-            (other.text for other in modules if other is not module),
-        )
+        flow = Flow(module, program.parameters)
+        others = (other.text for other in modules if other is not module)
         python = PythonSites(flow, Reach(flow, rules, set(re.findall(r"\w+", " ".join(others)))))
         yield from triton_sites(flow, python, is_for_amd)
         yield from (site for site in python.literals() if not rules.is_argument(site.name))

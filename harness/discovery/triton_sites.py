@@ -3,7 +3,8 @@
 import ast
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from harness.discovery import roles
 from harness.discovery.python_flow import Flow, Function, callee
@@ -31,9 +32,8 @@ def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[S
             count = len(_items(configs, flow, _DEEPEST))
             found = [added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
         elif isinstance(call.func, ast.Subscript) and (kernel := flow.functions.get(callee(call))):
-            found = [
-                added(call, *option) for option in _left_out(call, kernel, sites.words(kernel), is_for_amd)
-            ]
+            options = _left_out(call, kernel, sites.words(kernel), is_for_amd)
+            found = [added(call, *option) for option in options]
         else:
             continue
         if marked_call(flow.module, call.func.end_lineno or call.lineno) is call:
@@ -84,15 +84,9 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
             sides = [_items(side, flow, depth - 1) for side in (left, right)]
             return sides[0] + sides[1] if all(sides) else []
         case ast.Call(ast.Name("range"), arguments) if arguments:
-            bounds = [
-                bound.value
-                for bound in arguments
-                if isinstance(bound, ast.Constant) and type(bound.value) is int
-            ]
-            is_plain = len(bounds) == len(arguments) <= 3 and 0 not in bounds[2:]
-            return (
-                [ast.Constant(number) for number in range(*bounds)[:_MOST_CONFIGURATIONS]] if is_plain else []
-            )
+            bounds: list[Any] = [getattr(argument, "value", None) for argument in arguments]
+            is_plain = set(map(type, bounds)) == {int} and len(bounds) <= 3 and 0 not in bounds[2:]
+            return list(map(ast.Constant, range(*bounds)[:_MOST_CONFIGURATIONS])) if is_plain else []
         case ast.Call() if function := flow.functions.get(callee(node)):
             returned = [
                 part.value for part in ast.walk(function) if isinstance(part, ast.Return) and part.value
@@ -100,39 +94,33 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
             return _items(returned[0], flow, depth - 1) if len(returned) == 1 else []
         case ast.ListComp(item, loops):
             tests = [test for loop in loops for test in loop.ifs]
-            return [item] * _turns([(loop.target, loop.iter) for loop in loops], tests, flow, depth - 1)
+            return [item] * _turns(loops, tests, flow, depth - 1)
     return []
 
 
 def _appended(append: ast.Attribute, flow: Flow, depth: int) -> list[ast.expr]:
     around = [above for above in flow.ancestors(append) if flow.scopes[above] is flow.scopes[append]]
-    loops = [(above.target, above.iter) for above in around if isinstance(above, ast.For)]
-    if any(
-        isinstance(node, ast.Continue)
-        for above in around
-        if isinstance(above, ast.For)
-        for node in ast.walk(above)
-    ):
+    loops = [above for above in around if isinstance(above, ast.For)]
+    if any(isinstance(node, ast.Continue) for loop in loops for node in ast.walk(loop)):
         return []
-    return [append] * _turns(
-        loops, [above.test for above in around if isinstance(above, ast.If)], flow, depth
-    )
+    tests = [above.test for above in around if isinstance(above, ast.If)]
+    return [append] * _turns(loops, tests, flow, depth)
 
 
-def _turns(loops: list[tuple[ast.expr, ast.expr]], tests: list[ast.expr], flow: Flow, depth: int) -> int:
+def _turns(
+    loops: Sequence[ast.For | ast.comprehension], tests: list[ast.expr], flow: Flow, depth: int
+) -> int:
     """How many turns of these nested loops pass the tests."""
-    columns = [_items(items, flow, depth) for _, items in loops]
+    columns = [_items(loop.iter, flow, depth) for loop in loops]
     if (turns := math.prod(map(len, columns))) > _MOST_CONFIGURATIONS:
         return 0
     if not tests:
         return turns
     try:
         conditions = [Constraint.parse(ast.unparse(test)) for test in tests]
-        names = [ast.unparse(target) for target, _ in loops]
+        names = [ast.unparse(loop.target) for loop in loops]
         rows = itertools.product(*([ast.literal_eval(item) for item in column] for column in columns))
-        return sum(
-            all(condition.holds(dict(zip(names, row, strict=True))) for condition in conditions)
-            for row in rows
-        )
+        bindings = (dict(zip(names, row, strict=True)) for row in rows)
+        return sum(all(test.holds(values) for test in conditions) for values in bindings)
     except (UserError, KeyError, ValueError):
         return 0

@@ -86,12 +86,8 @@ class Knob:
         """The value as a literal of the knob's language."""
         text = self._plain(value)
         if type(value) is int and (self.in_hex or HEX.match(self.written)) and not self.frame:
-            listed = (
-                spelt
-                for spelt in (self.written, *self.in_hex)
-                if HEX.match(spelt) and int(spelt, 16) == value
-            )
-            text = next(listed, text)
+            listed = filter(HEX.match, (self.written, *self.in_hex))
+            text = next((spelt for spelt in listed if int(spelt, 16) == value), text)
         return f"({text})" if self.needs_brackets and text.startswith("-") else text
 
     def meaning(self, value: Value) -> str:

@@ -22,9 +22,8 @@ def import_origins(module: PythonText) -> dict[ast.AST, str]:
     origins: dict[ast.AST, str] = {}
     for statement in module.statements():
         if isinstance(statement, ast.Import):
-            origins |= {
-                alias: alias.name if alias.asname else imported_name(alias) for alias in statement.names
-            }
+            for alias in statement.names:
+                origins[alias] = alias.name if alias.asname else imported_name(alias)
         elif isinstance(statement, ast.ImportFrom):
             origins |= {alias: f"{statement.module}.{alias.name}" for alias in statement.names}
     return origins

@@ -124,9 +124,8 @@ class SourceMap:
         return SequenceMatcher(None, self.text(place)[:500], text.strip()[:500]).ratio()
 
     def _every_line(self) -> Iterator[FileLine]:
-        return (
-            FileLine(path, index + 1) for path, lines in self.files.items() for index in range(len(lines))
-        )
+        for path, lines in self.files.items():
+            yield from (FileLine(path, index + 1) for index in range(len(lines)))
 
     @cached_property
     def _places(self) -> dict[str, list[FileLine]]:
