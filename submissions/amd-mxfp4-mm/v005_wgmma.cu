@@ -15,7 +15,8 @@ constexpr int kSharers = 1;
 #include "cuda/warpgroup_gemm.cuh"
 
 constexpr int kWarps = kMultipliers + kQuantisers, kPatchesPerWarp = 2 * kBands / kQuantisers;
-static_assert(kPatchesPerWarp * kQuantisers == 2 * kBands && kLead < kStages);
+static_assert(kPatchesPerWarp * kQuantisers == 2 * kBands, "the quantising warps must share a chunk's patches equally");
+static_assert(kLead < kStages, "the ring needs a stage for each round that is fetched ahead, and one more");
 
 // A is copied into the patch that it will become.
 DEVICE StagedA& raw(Patch& patch) { return reinterpret_cast<StagedA&>(patch); }

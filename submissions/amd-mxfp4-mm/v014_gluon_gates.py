@@ -5,7 +5,9 @@
 # Requires: sm_90, triton
 # Constraint: BLOCK_M <= max(m, 16) and BLOCK_N >= 16 * WARPS
 # Constraint: BLOCK_K * (BLOCK_M + BLOCK_N // WARPS) <= 16384
-"""A chunk is BLOCK_M rows of A, and has one writer for each BLOCK_K of k.
+"""This is an example of gates in Gluon, and no contender: it is several times slower than the CUDA variants.
+
+A chunk is BLOCK_M rows of A, and has one writer for each BLOCK_K of k.
 
 Each program draws a ticket from a counter that only grows. The ticket gives the call's number and the
 program's role, so nothing is reset between calls. Writers hold a call's first tickets and wait for

@@ -64,23 +64,57 @@ def k_of(shape):
 
 
 def near_the_int8_window(k):
-    """Inputs that fill it to both ends, and some with one block just beyond it. No side is whole tiles."""
+    """Rows that fill four scales to both ends, and then one block just beyond. No side is whole tiles."""
     generator = torch.Generator().manual_seed(k)
 
     def matrix(rows):
         tops = torch.tensor([0.4375, 0.8711, 0.875, 1.742, 1.75, 3.484, 3.5, 6.969, 0])
         top = tops[torch.randint(len(tops), (rows, k // 32, 1), generator=generator)]
+        # A row of A takes its window from the start of each part of k, with one scale to spare above.
+        for start in (0, k // 64):
+            top[:, start : start + 8] = top[:, start : start + 8].clamp(max=3.484)
+            top[:, start] = 3.484
         values = top * (2 * torch.rand((rows, k // 32, 32), generator=generator) - 1)
         return values.index_copy(2, torch.tensor([7]), -top).reshape(rows, k).bfloat16()
 
     a, b = matrix(70), matrix(208)
-    a[3], b[5], b[6] = 6.5, 6.5, -6.5  # the largest sums there are
-    b[b.unflatten(1, (-1, 32)).abs().amax(2).repeat_interleave(32, 1) == 0] = 1  # a zero block has scale 0
+    a[3], b[5], b[6] = a[3].abs().cummax(0).values, 6.5, -6.5  # the largest sums there are
     yield reference.make_input(a, b)
-    for side, start, top in itertools.product((0, 1), (0, k - 32), (0.43, 7)):
+    for side, start, top in itertools.product((0, 1), (0, k // 4 + 32, k - 32), (0.43, 7)):
         pair = [a.clone(), b.clone()]
         pair[side][-2, start : start + 32] = torch.linspace(-top, top / 2, 32)
         yield reference.make_input(*pair)
+
+
+def unlike_the_boards(k):
+    """Values of other sizes, zeros, and outliers that come early or late in k."""
+    generator = torch.Generator().manual_seed(k)
+    a, b = (torch.randn((rows, k), generator=generator) for rows in (70, 208))
+
+    def times(matrix, factor, *place):
+        changed = matrix.clone()
+        changed[place] *= factor
+        return changed
+
+    def rows_of_any_size(matrix):
+        return matrix * 2.0 ** torch.randint(-40, 40, (len(matrix), 1), generator=generator)
+
+    def some_blocks_zero(matrix):
+        return matrix * (torch.rand((len(matrix), k // 32), generator=generator) > 0.1).repeat_interleave(
+            32, 1
+        )
+
+    every = slice(None)
+    pairs = [
+        (a * 100, b * 0.02),
+        (rows_of_any_size(a), rows_of_any_size(b)),
+        (some_blocks_zero(a), some_blocks_zero(times(b, 0, 3))),
+        (times(a, 50, every, slice(0, k, 100)), b),
+        (times(a, 50, 9, slice(-40, k)), some_blocks_zero(b) * 40),
+        (a, times(b, 50, 20, slice(-40, k))),
+        (a * 2.0**40, times(b, 2.0**-126, 5)),  # the scale of a block of zeros, with other codes
+    ]
+    return [reference.make_input(*(one.bfloat16() for one in pair)) for pair in pairs]
 
 
 def on_gpu(data):
@@ -113,7 +147,7 @@ def test_it_is_exact_on_golden_vectors_odd_shapes_and_extreme_scales(name, shape
     extremes = [(9, 64, 192, a, b) for a, b in ((124, -126), (-127, 124), (-130, 100), (60, 50))]
     one_warp_meets_huge_scales = (64, 192, 1024, 0, 0, 10)
     inputs = (random_input(*case) for case in [*ODD_SHAPES, *extremes, one_warp_meets_huge_scales])
-    for data in [*inputs, *near_the_int8_window(k_of(shape))]:
+    for data in [*inputs, *near_the_int8_window(k_of(shape)), *unlike_the_boards(k_of(shape))]:
         torch.testing.assert_close(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data), rtol=0, atol=0)
 
 
@@ -122,8 +156,8 @@ def run_the_winners(folder):
     for number, (name, shape, config) in enumerate(WINNERS or DEFAULTS):
         (own := folder / str(number)).mkdir()
         kernel, k = load_kernel(name, shape, config, own), k_of(shape)
-        for case in [*ODD_SHAPES[:4], (70, 208, k), (70, 208, k, 0, 0, 10)]:
-            data = random_input(*case)
+        inputs = [random_input(*case) for case in [*ODD_SHAPES[:4], (70, 208, k), (70, 208, k, 0, 0, 10)]]
+        for data in [*inputs, *(unlike_the_boards(k) if name == "v015_int8" else [])]:
             assert torch.equal(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data))
 
 

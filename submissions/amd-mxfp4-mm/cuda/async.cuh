@@ -45,6 +45,21 @@ DEVICE void store_matrices(void* row, uint4 matrices) {
 }
 DEVICE void show_stores_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// Whether an mbarrier's first phase is over. It does not wait.
+DEVICE bool barrier_has_passed(uint64_t* barrier) {
+  uint32_t done;
+  asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+               : "=r"(done)
+               : "r"(shared_address(barrier))
+               : "memory");
+  return done;
+}
+
+// As `__syncthreads`, which is number 0, for some of a thread block's warps.
+DEVICE void sync_warps(unsigned number, int warps) {
+  asm volatile("barrier.sync.aligned %0, %1;" ::"r"(number), "r"(32 * warps) : "memory");
+}
+
 // The four warps of a warpgroup must run the very same wgmma instructions, so they branch on a vote.
 DEVICE bool any_in_warpgroup(bool own, unsigned warp) {
   uint32_t any;
@@ -80,7 +95,7 @@ DEVICE void wgmma(float4* sums, const Pair (&left)[4], uint64_t right) {
                  : SUM(0), SUM(1), SUM(2), SUM(3)
                  : OPERANDS);
   } else {
-    static_assert(kBands == 8);
+    static_assert(kBands == 8, "wgmma is written out for 2, 4 and 8 bands");
     asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, "
                  "%8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, "
                  "%24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
