@@ -4,6 +4,7 @@
 # Base: v001_torch
 # Requires: sm_80
 # Constraint: kThreads * kBlocksPerSm <= 1024
+"""Not re-entrant: all calls share one set of tallies on the card, so two calls must not overlap."""
 
 import ctypes
 from pathlib import Path

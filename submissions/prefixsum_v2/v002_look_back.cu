@@ -5,10 +5,10 @@
 // while that travels. The first warp then adds up the totals of earlier tiles, 32 * kWindows at a time, back to
 // one that has posted the prefix of all up to it. Tiles are large so that this walk keeps up with the memory.
 //
-// Tiles are handed out by a counter, so a block only waits for blocks that have started. A status is a float64
-// whose lowest two bits say what it holds. It is thus written at once and needs no fence, and rounding errors do
-// not build up from tile to tile. A warp that is cut off by the end of the data, or any warp if a pointer is not
-// aligned to 16 bytes, moves one value at a time.
+// A block takes the tile of its index. Like CUB's scan, this counts on blocks starting in that order, so that one
+// only waits for blocks that have started. A status is a float64 whose lowest two bits say what it holds. It is
+// thus written at once and needs no fence, and rounding errors do not build up from tile to tile. A warp that is
+// cut off by the end of the data, or any warp if a pointer is not aligned to 16 bytes, moves one value at a time.
 #include <cuda_runtime.h>
 #include <stdint.h>
 
@@ -17,7 +17,7 @@ constexpr int kRows = 24;  // tune: 8, 12, 16, 20, 24, 28
 constexpr int kBlocksPerSm = 4;  // tune: 1, 2, 3, 4, 6
 constexpr int kWindows = 2;  // tune: 1, 2, 4
 // From sm_90 on, a block can ask L2 for the tile this many places on. Zero asks for none.
-constexpr int kAhead = 64;  // tune: 0, 32, 48, 64, 96, 128
+constexpr int kAhead = 80;  // tune: 0, 32, 48, 64, 72, 80, 88, 96, 128
 constexpr bool kEvictLoads = false;  // tune: false, true
 constexpr bool kEvictStores = true;  // tune: false, true
 
@@ -111,17 +111,13 @@ __device__ void store_rows(const float4 (&rows)[kRows], float* first, int left, 
 __device__ float4 plus(float4 v, float offset) { return {v.x + offset, v.y + offset, v.z + offset, v.w + offset}; }
 
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
-    scan(const float* values, float* sums, long long n, bool aligned, unsigned* counter, volatile Status* statuses) {
-  __shared__ int ticket;
+    scan(const float* values, float* sums, long long n, bool aligned, volatile Status* statuses) {
   __shared__ float of_warp[kWarps];
   __shared__ double before_tile;
-  int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  if (threadIdx.x == 0) ticket = atomicAdd(counter, 1u);
-  long long ahead = ((long long)blockIdx.x + kAhead) * kTile + warp * kRun;
+  int tile = blockIdx.x, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  long long ahead = ((long long)tile + kAhead) * kTile + warp * kRun;
   if (kAhead && aligned && lane == 0 && ahead + kRun <= n) prefetch_run(values + ahead);
-  __syncthreads();
 
-  int tile = ticket;
   long long start = (long long)tile * kTile + warp * kRun;
   int left = int(min(n - start, (long long)kRun)) - 4 * lane;
   bool whole = aligned && start + kRun <= n;
@@ -164,20 +160,16 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   store_rows(rows, sums + start + 4 * lane, left, whole);
 }
 
-constexpr int kCounterBytes = 256;  // so that its atomics do not share a cache line with the statuses
-
 static size_t tiles_of(size_t n) { return (n + kTile - 1) / kTile; }
 
-extern "C" size_t workspace_bytes(size_t n) { return kCounterBytes + tiles_of(n) * sizeof(Status); }
+extern "C" size_t workspace_bytes(size_t n) { return tiles_of(n) * sizeof(Status); }
 
 // Returns null, or what went wrong.
-extern "C" const char* launch(const float* values, float* sums, char* workspace, size_t n) {
+extern "C" const char* launch(const float* values, float* sums, Status* statuses, size_t n) {
   if (n == 0) return nullptr;
-  if (cudaError_t error = cudaMemsetAsync(workspace, 0, workspace_bytes(n))) return cudaGetErrorString(error);
+  if (cudaError_t error = cudaMemsetAsync(statuses, 0, workspace_bytes(n))) return cudaGetErrorString(error);
   bool aligned = (uintptr_t(values) | uintptr_t(sums)) % 16 == 0;
-  unsigned* counter = reinterpret_cast<unsigned*>(workspace);
-  Status* statuses = reinterpret_cast<Status*>(workspace + kCounterBytes);
-  scan<<<tiles_of(n), kThreads>>>(values, sums, n, aligned, counter, statuses);
+  scan<<<tiles_of(n), kThreads>>>(values, sums, n, aligned, statuses);
   cudaError_t error = cudaGetLastError();
   return error ? cudaGetErrorString(error) : nullptr;
 }

@@ -1,7 +1,7 @@
 // The sum of a float32 vector in one launch. It adds in float64, so values that nearly cancel stay in tolerance.
 //
 // Layout: the data is cut into tiles of kLoads rows of kThreads vectors, and a vector is 16 bytes. All blocks but
-// the last take the tiles in turn, and each posts its sum in a slot of its own. The last block reads no tile. It
+// the first take the tiles in turn, and each posts its sum in a slot of its own. The first block reads no tile. It
 // adds the values before the first tile and after the last whole one, and then the slots as they fill. So the
 // end costs one store and one load, with no fence or counter, and the order of the sum is fixed. No other block
 // waits, so any order of blocks finishes.
@@ -9,14 +9,14 @@
 #include <stdint.h>
 
 constexpr int kThreads = 1024;  // tune: 128, 256, 512, 1024
-constexpr int kLoads = 8;  // tune: 1, 2, 4, 8
-constexpr int kBlocksPerSm = 16;  // tune: 1, 2, 3, 4, 8, 16, 32
+constexpr int kLoads = 2;  // tune: 1, 2, 4, 8
+constexpr int kBlocksPerSm = 64;  // tune: 1, 2, 4, 8, 16, 32, 64, 128
 constexpr bool kEvictLoads = true;  // tune: false, true
 
 constexpr int kTile = kThreads * kLoads;  // in vectors
-constexpr int kMostBlocks = 8192;
+constexpr int kMostBlocks = 32768;
 
-// Zero while empty, and otherwise a sum with its lowest bit set. The last block empties each slot that it reads.
+// Zero while empty, and otherwise a sum with its lowest bit set. The first block empties each slot that it reads.
 __device__ volatile long long slots[kMostBlocks];
 
 __device__ double warp_sum(double value) {
@@ -34,10 +34,10 @@ __device__ double block_sum(double value) {
   return threadIdx.x < 32 ? warp_sum(threadIdx.x < kThreads / 32 ? of_warp[threadIdx.x] : 0.0) : 0.0;
 }
 
-__device__ double sum_of_tiles(const float4* vectors, size_t tiles, unsigned readers) {
+__device__ double sum_of_tiles(const float4* vectors, size_t tiles, unsigned reader, unsigned readers) {
   double sum = 0;
 #pragma unroll 1
-  for (size_t tile = blockIdx.x; tile < tiles; tile += readers) {
+  for (size_t tile = reader; tile < tiles; tile += readers) {
     const float4* first = vectors + tile * kTile + threadIdx.x;
     float4 rows[kLoads];
 #pragma unroll
@@ -66,9 +66,10 @@ __device__ double sum_of_slots(unsigned readers) {
 __global__ void __launch_bounds__(kThreads, 1) add_up(const float* values, float* total, size_t n, unsigned head) {
   size_t tiles = (n - head) / (4 * kTile);
   unsigned readers = gridDim.x - 1;
-  if (blockIdx.x < readers) {
-    double sum = block_sum(sum_of_tiles(reinterpret_cast<const float4*>(values + head), tiles, readers));
-    if (threadIdx.x == 0) slots[blockIdx.x] = __double_as_longlong(sum) | 1;
+  if (blockIdx.x > 0) {
+    unsigned reader = blockIdx.x - 1;
+    double sum = block_sum(sum_of_tiles(reinterpret_cast<const float4*>(values + head), tiles, reader, readers));
+    if (threadIdx.x == 0) slots[reader] = __double_as_longlong(sum) | 1;
   } else {
     double ends = threadIdx.x < head ? values[threadIdx.x] : 0.0f;
 #pragma unroll 4

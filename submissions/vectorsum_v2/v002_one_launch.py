@@ -4,6 +4,7 @@
 # Base: v001_torch
 # Requires: sm_80
 # Constraint: 1024 <= kThreads * kLoads * kBlocksPerSm
+"""Not re-entrant: all calls share one set of slots on the card, so two calls must not overlap."""
 
 import ctypes
 from pathlib import Path

@@ -137,6 +137,17 @@ def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, seed, tmp_path, monkey
 
 
 @pytest.mark.gpu
+def test_the_prefix_sums_errors_do_not_build_up(tmp_path, monkeypatch):
+    kernel = load("prefixsum_v2", "v002", None, tmp_path, monkeypatch)
+    normal = torch.randn(SIZES[-1], device=DEVICE, generator=torch.Generator(DEVICE).manual_seed(0))
+    signs = 1 - 2 * (torch.arange(len(normal), device=DEVICE) % 2)
+    for values in (normal, normal.abs(), -normal.abs(), normal.abs() * signs, normal * (normal.abs() > 2.5)):
+        expected, energy = values.double().cumsum(0), values.double().square().cumsum(0).sqrt()
+        error = (kernel((values, torch.empty_like(values))) - expected).abs()
+        assert (error <= 2e-6 * (expected.abs() + energy)).all()
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("seed", [None, 1, 2])
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_the_product_has_the_bits_of_torchs(name, seed, tmp_path, monkeypatch):
