@@ -3,7 +3,8 @@
 All three take turns on new inputs of the ranked shape, by the judge's ranked method, and every output of
 ours is checked. The floor is the quickest of eight kernels that only move the bytes: for the sort that is
 one copy, and the product has none. The board's keys have a narrow range, which can spare a sort some passes,
-so the sort is timed on standard normal keys as well.
+so the sort is timed on seven other kinds of keys as well, and the prefix sum on five kinds of values.
+Their names are those in upstream's draft of stricter checkers, and their definitions are ours.
 """
 
 import argparse
@@ -23,12 +24,12 @@ from typing import Any
 import torch
 from common import ROOT
 from kernels import Kernel, load, quickest, ranked_means
+from torch import Tensor
 from torch.utils.cpp_extension import load_inline
 from upstream import evaluate, means_us
 
 from harness.problems.folder import load_problem
 from harness.project import Project
-from harness.records import Shape
 from harness.results.ranking import best_of
 from harness.worker.backend import GpuBackend
 from harness.worker.reference import Reference
@@ -47,13 +48,29 @@ PEERS = {
 ODD_SIZES = {"vectoradd_v2": (1, 131, 1001), "grayscale_v2": (1, 131, 1001), "matmul_v2": (2064,)}
 ODD_LENGTHS = (1, 4099, 1_200_007)
 CLEAN = {"memcheck": "SUMMARY: 0 errors", "racecheck": "(0 errors, 0 warnings)"}
+# Each makes a vector out of one of standard normal values.
+VALUES: dict[str, dict[str, Callable[[Tensor], Tensor]]] = {
+    "sort_v2": {
+        "normal": lambda x: x,
+        "uniform": lambda x: x.uniform_(-1, 1),
+        "duplicates": lambda x: x.random_(-16, 16),
+        "constant": lambda x: x.fill_(x[0].item()),
+        "sorted": lambda x: x.sort().values,
+        "reverse": lambda x: x.sort(descending=True).values,
+        "outliers": lambda x: x.where(torch.rand_like(x) >= 0.01, x * 1000),
+    },
+    "prefixsum_v2": {
+        "normal": lambda x: x,
+        "positive": lambda x: x.abs(),
+        "negative": lambda x: -x.abs(),
+        "alternating": lambda x: (x.abs().view(-1, 2) * x.new_tensor([1, -1])).flatten(),
+        "sparse": lambda x: x * (torch.rand_like(x) < 0.01),
+    },
+}
 
 
-class NormalKeys(Reference):
-    def generate(self, case: Shape, offset: int) -> Any:
-        data = super().generate(case, offset)
-        data[0].normal_()
-        return data
+def changed(make: Callable[[Tensor], Tensor], data: Any) -> Any:
+    return make(data[0].normal_()), data[1]
 
 
 @cache
@@ -130,18 +147,18 @@ def show(row: str, board: str, means: dict[str, float]) -> None:
     print("|", " | ".join([row, PEERS[board], *times, *ratios]), "|", flush=True)
 
 
-def time_board(board: str, reference: Reference, kernel: Kernel, samples: int) -> None:
+def time_board(board: str, reference: Reference, kernel: Kernel, args: argparse.Namespace) -> None:
     shape, backend = reference.problem.shapes[-1], GpuBackend(reference.problem.timing)
     example = reference.generate(shape, 0)
     kernels = {"ours": kernel, "peer": peer(board, example)}
     if board != "matmul_v2":
         kernels["floor"] = quickest(floor_kernels(board, example), example, backend)
     del example
-    show(board, board, ranked_means(kernels, shape, reference, backend, samples))
-    if board == "sort_v2":
-        with tempfile.TemporaryDirectory() as folder:
-            normal = NormalKeys(reference.problem, Path(folder, "problem"))
-            show(f"{board}, normal keys", board, ranked_means(kernels, shape, normal, backend, samples))
+    show(board, board, ranked_means(kernels, shape, reference, backend, args.samples))
+    for name, make in VALUES.get(board, {}).items() if args.other_samples else ():
+        changes = dict.fromkeys(kernels, partial(changed, make))
+        means = ranked_means(kernels, shape, reference, backend, args.other_samples, changes)
+        show(f"{board}, {name}", board, means)
 
 
 def product_complaint(data: Any, output: torch.Tensor) -> str | None:
@@ -188,6 +205,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--board", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--samples", type=int, default=100, help="0 leaves the timing out")
+    parser.add_argument("--other-samples", type=int, default=10, help="on each other kind of values")
     parser.add_argument("--workspace", type=Path, default=ROOT)
     parser.add_argument("--tuned-on", metavar="DEVICE", help="whose bests to take; default: this GPU's")
     parser.add_argument("--untuned", action="store_true", help="take each CUDA variant as it is written")
@@ -211,6 +229,7 @@ def main() -> None:
         return
     if args.samples:
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, mean µs of {args.samples} samples")
+        print(f"({args.other_samples} on other values than the board's)")
         print(
             "| board | peer | ours | the peer's | floor | ours / peer | ours / floor |\n" + "|---" * 7 + "|"
         )
@@ -218,7 +237,7 @@ def main() -> None:
     for board in args.board:
         with opened(board, args) as (reference, kernel, sources[board]):
             if args.samples:
-                time_board(board, reference, kernel, args.samples)
+                time_board(board, reference, kernel, args)
     for tool in CLEAN if args.sanitize else ():
         sanitize(tool, args.board)
     for board in args.board if args.evaluator else ():
