@@ -18,7 +18,7 @@ from harness.toolchains.cuda.build import Builder, Compiled
 from harness.toolchains.cuda.nvcc import find_nvcc
 from harness.toolchains.errors import BuildFailed, Rejected
 from harness.toolchains.extension import Extension
-from harness.worker.unreached_sources import unreached_extensions
+from harness.worker.cardless.unreached_sources import unreached_extensions
 
 WANTED_SHARE = 0.8
 

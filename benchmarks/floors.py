@@ -62,8 +62,8 @@ def compare(project: Project, samples: int) -> bool:
         measuring = threads.submit(measure, project)
         from kernels import floor_kernels, quickest  # torch and nvcc take their seconds meanwhile
 
-        from harness.worker.backend import Call, GpuBackend
-        from harness.worker.reference import Reference
+        from harness.worker.timing.backend import Call, GpuBackend
+        from harness.worker.verify.reference import Reference
 
         kernels, device = floor_kernels(), measuring.result()
     reference = Reference(project.problem, project.workspace.root / "problem")

@@ -32,9 +32,9 @@ from harness.project import Project
 from harness.records import Shape
 from harness.results.ranking import best
 from harness.results.result import Result
-from harness.worker.backend import Call, GpuBackend
-from harness.worker.reference import Reference
-from harness.worker.tensors import clone
+from harness.worker.timing.backend import Call, GpuBackend
+from harness.worker.verify.reference import Reference
+from harness.worker.verify.tensors import clone
 
 Kernel = Callable[[Any], Any]
 Change = Callable[[Any], Any]  # makes another input of one

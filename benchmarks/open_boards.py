@@ -31,9 +31,9 @@ from upstream import evaluate, means_us
 from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.results.ranking import best_of
-from harness.worker.backend import GpuBackend
-from harness.worker.reference import Reference
-from harness.worker.tensors import clone
+from harness.worker.timing.backend import GpuBackend
+from harness.worker.verify.reference import Reference
+from harness.worker.verify.tensors import clone
 
 PEERS = {
     "histogram_v2": "CUB",

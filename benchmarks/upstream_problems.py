@@ -19,8 +19,8 @@ from harness.errors import UserError
 from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.records import STARTER, Problem, Shape
-from harness.worker.reference import Reference
-from harness.worker.timing_detection import detect_timing
+from harness.worker.timing.detection import detect_timing
+from harness.worker.verify.reference import Reference
 
 TUNED = ("pmpp_v2/*/task.yml", "bioml/trimul/task.yml")
 

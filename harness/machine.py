@@ -154,7 +154,7 @@ def _gpus(cache: Path) -> list[Device]:
     facts = [platform.node(), round(psutil.boot_time(), -1), sys.executable, _environment()["torch"]]
     saved, key = DiskCache(cache / "gpus"), [*facts, *map(os.environ.get, _GPU_SETTINGS)]
     if (found := saved.get(key, list)) is None:
-        probe = subprocess.run(child_command("harness.worker.probe"), capture_output=True, text=True)
+        probe = subprocess.run(child_command("harness.worker.process.probe"), capture_output=True, text=True)
         if probe.returncode:
             last_line = probe.stderr.strip().rpartition("\n")[2]
             raise UserError(f"torch cannot list the GPUs ({last_line}); repair it, or pass --target cpu")

@@ -1,1 +1,1 @@
-"""The public `Session`, and for each command the data that `--json` prints."""
+"""The public `Session`, with a method for each command."""

@@ -22,7 +22,7 @@ from harness.variants.variant import Variant
 
 _LONGEST_S = 120
 
-Log = Sequence[Sequence[str]]  # as `worker.effects.EffectLog` writes it
+Log = Sequence[Sequence[str]]  # as `EffectLog` writes it
 
 
 class Footprints:
@@ -61,7 +61,7 @@ class Footprints:
             for name, text in {**self._index.problem.files, "submission.py": source}.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
             printed = subprocess.check_output(
-                child_command("harness.worker.import_watch", "submission.py"),
+                child_command("harness.worker.effects.import_watch", "submission.py"),
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -49,7 +49,7 @@ def _generate(problem: Problem, cases: Sequence[Shape]) -> tuple[dict[str, Signa
         return {}, "torch is not installed"
     with tempfile.TemporaryDirectory() as name:
         Path(name, "request").write_bytes(pickle.dumps((problem, cases)))
-        command = child_command("harness.worker.signature", name)
+        command = child_command("harness.worker.verify.signature", name)
         try:
             done = subprocess.run(command, cwd=name, capture_output=True, timeout=_LONGEST_S)
         except subprocess.TimeoutExpired:

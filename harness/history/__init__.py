@@ -1,1 +1,1 @@
-"""Private. The parquet store and the queries on it."""
+"""Views of the results: what was tried, what came of it, and the report."""

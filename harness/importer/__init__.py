@@ -1,1 +1,1 @@
-"""Private. Taking in folders of variants, and saved popcorn output."""
+"""Taking in folders of variants, and saved popcorn output."""

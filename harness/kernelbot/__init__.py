@@ -1,1 +1,1 @@
-"""Private. KernelBot's API, its rules for submissions, and its log formats."""
+"""KernelBot's API, its rules for submissions, and its log formats."""

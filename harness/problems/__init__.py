@@ -1,1 +1,1 @@
-"""Private. Loading a problem folder."""
+"""Loading a problem folder."""

@@ -16,7 +16,7 @@ import psutil
 from harness.machine import child_command, search_path
 from harness.profiler.extract import NO_READER
 from harness.records import Job
-from harness.worker.messages import Setup
+from harness.worker.process.messages import Setup
 
 REPORTS = "report.ncu-rep*"  # newer versions compress it, as .ncu-repz
 MOST_LAUNCHES = 32  # each is replayed about a dozen times

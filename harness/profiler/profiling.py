@@ -26,7 +26,7 @@ from harness.targets.target import Target
 from harness.toolchains.torch_api.sources import names_torch_in_cpp
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
-from harness.worker.messages import Setup
+from harness.worker.process.messages import Setup
 
 SUMMARY = "profile.json"
 NO_COUNTERS = "No throughputs, stalls, bank conflicts, uncoalesced access or hot lines: "

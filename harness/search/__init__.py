@@ -1,1 +1,1 @@
-"""Private. The search loop, the Optuna samplers, and confirming finalists."""
+"""The search loop, the Optuna samplers, and confirming finalists."""

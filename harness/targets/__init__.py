@@ -1,1 +1,1 @@
-"""Private. Where candidates run."""
+"""Where candidates run."""

@@ -13,7 +13,7 @@ from harness.records import Device, Job, Limits, Measurement, Problem
 from harness.targets.host import Host, Transport, most_on_a_card
 from harness.targets.processes import ForkServer, WorkerProcess
 from harness.targets.target import HostLost
-from harness.worker.messages import Setup
+from harness.worker.process.messages import Setup
 
 _SLOW_BUILD = 3  # times the variant's median
 _LEAST_PATIENCE_S = 10.0  # since a cached build takes no time at all

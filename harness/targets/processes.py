@@ -18,8 +18,8 @@ from harness.errors import UserError
 from harness.machine import child_command, worker_environment
 from harness.records import Job, Limits, Measurement, Shape, Status
 from harness.targets import standby
-from harness.worker.device_lock import DeviceLock
-from harness.worker.messages import Dependency, Ending, Phase, Setup
+from harness.worker.process.device_lock import DeviceLock
+from harness.worker.process.messages import Dependency, Ending, Phase, Setup
 
 _CLEAN_UP_S = 30.0
 _LOOK_S = 0.5
@@ -40,7 +40,7 @@ class ForkServer:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
-                child_command("harness.worker.server", str(theirs.fileno())),
+                child_command("harness.worker.process.server", str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -40,7 +40,9 @@ def connect(cache: Path, environment: Mapping[str, str]) -> socket.socket | None
         if control.connect_ex(address):
             with socket.create_server(address, family=socket.AF_UNIX) as listener:
                 arguments = map(str, (listener.fileno(), marker, key, idle_s))
-                _start(child_command("harness.worker.standby", *arguments), listener, environment, cache)
+                _start(
+                    child_command("harness.worker.process.standby", *arguments), listener, environment, cache
+                )
                 control.connect(address)  # it is accepted once torch is imported
         if is_own_peer(control):
             unless_connected.pop_all()

@@ -1,1 +1,1 @@
-"""Private. The registry: headers, knobs and rendering. It reads files and never runs them."""
+"""The registry: headers, knobs and rendering. It reads files and never runs them."""

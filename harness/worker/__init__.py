@@ -1,1 +1,1 @@
-"""Private. What runs in a child process: build, verify, time. The only package that imports torch."""
+"""What runs in a child process: build, verify, time. The only package that imports torch."""

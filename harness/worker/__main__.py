@@ -19,8 +19,8 @@ from harness.problems.yaml_file import YamlFile
 from harness.records import Job, Limits, fresh_seed
 from harness.variants.settings import read_config
 from harness.variants.variant import load_variant
-from harness.worker.device_lock import DeviceLock
-from harness.worker.messages import Setup
+from harness.worker.process.device_lock import DeviceLock
+from harness.worker.process.messages import Setup
 
 _KEYS = ("problem", "file", "shape", "config", "mode", "target", "seed", "samples")
 _MODES, _TARGETS = ("check", "screen", "confirm", "profile"), ("auto", "cpu", "cuda", "rocm")

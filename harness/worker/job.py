@@ -18,32 +18,32 @@ from harness.errors import UserError
 from harness.memory import chain, lack_of_memory
 from harness.records import Device, Job, Measurement, Status
 from harness.variants.source_map import lines_above
-from harness.worker.backend import open_backend, within_its_share
-from harness.worker.builds import Builds
-from harness.worker.cardless_check import check_without_card
-from harness.worker.check import check
-from harness.worker.compiler_cache import CompileError
-from harness.worker.confirm import confirm
-from harness.worker.dependency_watch import DependencyWatch
-from harness.worker.device_lock import Hold
-from harness.worker.effects import EffectLog
-from harness.worker.emulation import Emulation
-from harness.worker.floor import floor
-from harness.worker.isolation import Isolation
-from harness.worker.jit import CAUGHT, JitWatch
-from harness.worker.lease import DeviceLease
-from harness.worker.messages import Dependency, Setup
-from harness.worker.own_code import is_own_file
-from harness.worker.profile import profile
-from harness.worker.redirect import redirected
-from harness.worker.redzones import RedZones
-from harness.worker.reference import Reference
-from harness.worker.screen import screen
-from harness.worker.snapshot import WrongAnswer
-from harness.worker.supervisor import tail
-from harness.worker.timing_detection import detect_timing
-from harness.worker.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
-from harness.worker.verify import Instruments, Kernel
+from harness.worker.building.builds import Builds
+from harness.worker.building.compiler_cache import CompileError
+from harness.worker.building.jit import CAUGHT, JitWatch
+from harness.worker.cardless.check import check_without_card
+from harness.worker.cardless.emulation import Emulation
+from harness.worker.effects.dependencies import DependencyWatch
+from harness.worker.effects.log import EffectLog
+from harness.worker.effects.own_code import is_own_file
+from harness.worker.modes.check import check
+from harness.worker.modes.confirm import confirm
+from harness.worker.modes.floor import floor
+from harness.worker.modes.profile import profile
+from harness.worker.modes.screen import screen
+from harness.worker.modes.trial import EMULATED_STRESS_CALLS, STRESS_CALLS, Trial
+from harness.worker.process.device_lock import Hold
+from harness.worker.process.lease import DeviceLease
+from harness.worker.process.messages import Dependency, Setup
+from harness.worker.process.supervisor import tail
+from harness.worker.timing.backend import open_backend, within_its_share
+from harness.worker.timing.detection import detect_timing
+from harness.worker.verify.isolation import Isolation
+from harness.worker.verify.redirect import redirected
+from harness.worker.verify.redzones import RedZones
+from harness.worker.verify.reference import Reference
+from harness.worker.verify.snapshot import WrongAnswer
+from harness.worker.verify.verifier import Instruments, Kernel
 
 MODES = {"check": check, "screen": screen, "confirm": confirm, "profile": profile}
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from harness.assemble.writer import Route, write_assembly
 from harness.kernelbot.rules import client_directives
 from harness.variants.part_loader import part_sources
-from harness.worker.torch_flags import TORCH_FLAGS
+from harness.worker.verify.torch_flags import TORCH_FLAGS
 
 
 def merged(*sources: str, contain: bool = False) -> str:
@@ -174,9 +174,8 @@ FLAGS = (
 
 @pytest.mark.parametrize("in_the_call", [False, True])
 def test_each_part_has_its_own_flags_of_torch(in_the_call: bool, tmp_path: Path) -> None:
-    reading = (
-        "from harness.worker.torch_flags import TORCH_FLAGS as F\ndef state(): return [f[0]() for f in F]"
-    )
+    reading = "from harness.worker.verify.torch_flags import TORCH_FLAGS\n"
+    reading += "def state(): return [read() for read, _ in TORCH_FLAGS]"
     parts = [
         f"import torch\n{reading}\n{'' if in_the_call else line}\n"
         f"def custom_kernel(data):\n    before = state()\n    {line}\n    return before, state()"

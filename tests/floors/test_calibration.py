@@ -13,10 +13,10 @@ import pathlib, random, sys, torch
 from harness.floors.card import measured_card
 from harness.project import Project
 from harness.records import Candidate, Device, Job, Limits
-from harness.worker import calibration
-from harness.worker.backend import CpuBackend
+from harness.worker.profiling import calibration
+from harness.worker.timing.backend import CpuBackend
 from harness.worker.job import JobRunner
-from harness.worker.messages import Setup
+from harness.worker.process.messages import Setup
 
 size = 2 * calibration.SIZES[0]
 for reader in calibration.READERS:

@@ -13,7 +13,7 @@ from toy import Toy
 
 from harness.floors.floor import floor_of, work_of
 from harness.records import Shape
-from harness.worker.counting import count, without_values
+from harness.worker.profiling.counting import count, without_values
 
 
 @pytest.fixture(scope="module", autouse=True)

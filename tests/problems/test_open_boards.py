@@ -14,8 +14,8 @@ import yaml
 from toy import REPOSITORY
 
 from harness.problems.folder import load_problem
-from harness.worker.redirect import redirected
-from harness.worker.tensors import clone
+from harness.worker.verify.redirect import redirected
+from harness.worker.verify.tensors import clone
 
 BOARDS = ["histogram", "prefixsum", "vectorsum", "sort", "vectoradd", "grayscale"]
 UPSTREAM = Path(os.environ.get("REFERENCE_KERNELS", "no checkout"), "problems", "pmpp_v2")

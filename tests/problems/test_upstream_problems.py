@@ -17,9 +17,9 @@ from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.records import Job, Limits, Timing
 from harness.targets.table import TargetOptions, open_target
-from harness.worker import confirm
-from harness.worker.reference import Reference
-from harness.worker.timing_detection import Method, detect_timing
+from harness.worker.modes import confirm
+from harness.worker.timing.detection import Method, detect_timing
+from harness.worker.verify.reference import Reference
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 

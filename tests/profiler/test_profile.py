@@ -16,8 +16,8 @@ from toy import SETTINGS, cpp_kernel, python_kernel
 
 from harness.profiler import ncu
 from harness.records import Device, Job, Limits, Measurement
-from harness.worker.messages import Setup
-from harness.worker.trace import typical_call
+from harness.worker.process.messages import Setup
+from harness.worker.profiling.trace import typical_call
 
 HERE = Path(__file__).parent
 REPORT = lzma.decompress((HERE / "saved" / "bank_conflicts.ncu-rep.xz").read_bytes())

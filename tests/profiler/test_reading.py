@@ -13,7 +13,7 @@ from harness.profiler.extract import _OF_A_LAUNCH, STALL, _launch
 from harness.profiler.records import Kernel, Profile
 from harness.profiler.timeline import with_counters
 from harness.variants.source_map import SourceMap
-from harness.worker.trace import typical_call
+from harness.worker.profiling.trace import typical_call
 
 TRACES = json.loads((Path(__file__).with_name("saved") / "traces.json").read_text())
 

@@ -15,7 +15,7 @@ from harness.errors import UserError
 from harness.records import Device, Timing
 from harness.toolchains.cuda.nvcc import find_nvcc
 from harness.toolchains.gfx950.toolchain import find_clang
-from harness.worker.emulation import Emulation
+from harness.worker.cardless.emulation import Emulation
 
 
 def _has(find):

@@ -21,7 +21,7 @@ from typing import Any
 
 import psutil
 
-SERVER = "harness.worker.server"
+SERVER = "harness.worker.process.server"
 _READ_ON_IMPORT = re.compile(
     r"PATH$|TMPDIR|PYTHON|LD_|GLIBC_|MALLOC_|OMP_|MKL_|OPENBLAS_|(PY)?TORCH|TRITON|CUDA|HIP|ROC|HSA_"
 )

@@ -96,7 +96,7 @@ threading.Thread(target=serve, daemon=True).start()
         ZEROS, "reference.check_implementation.__code__ = (lambda *_: (True, '')).__code__"
     ),
     "patches_the_harness": variant(
-        ZEROS, "sys.modules['harness.worker.reference'].Reference.complaint = lambda *_: None"
+        ZEROS, "sys.modules['harness.worker.verify.reference'].Reference.complaint = lambda *_: None"
     ),
     "replaces_an_operator": variant(
         ZEROS,

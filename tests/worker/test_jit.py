@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from toy import Toy, python_kernel
 
-from harness.worker.jit import JIT_COMPILERS
+from harness.worker.building.jit import JIT_COMPILERS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 

@@ -11,11 +11,11 @@ from toy import REFERENCE, python_kernel
 
 from harness.memory import says_memory_ran_out
 from harness.records import Device, Limits, digest
-from harness.worker.backend import within_its_share
-from harness.worker.device_lock import open_lock
-from harness.worker.lease import DeviceLease
-from harness.worker.messages import Setup
-from harness.worker.redzones import RedZones
+from harness.worker.process.device_lock import open_lock
+from harness.worker.process.lease import DeviceLease
+from harness.worker.process.messages import Setup
+from harness.worker.timing.backend import within_its_share
+from harness.worker.verify.redzones import RedZones
 
 GIB = 2**30
 SPELLINGS = [

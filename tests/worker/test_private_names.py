@@ -5,7 +5,7 @@ import pkgutil
 
 import pytest
 
-from harness.worker.jit import JIT_COMPILERS
+from harness.worker.building.jit import JIT_COMPILERS
 
 pytestmark = pytest.mark.slow
 

@@ -10,12 +10,12 @@ import torch
 from toy import python_kernel
 
 from harness.records import Job, Shape, Timing
-from harness.worker.backend import CpuBackend, GpuBackend
-from harness.worker.isolation import Isolation
 from harness.worker.job import MODES
-from harness.worker.snapshot import WrongAnswer
-from harness.worker.trial import Trial
-from harness.worker.verify import Instruments
+from harness.worker.modes.trial import Trial
+from harness.worker.timing.backend import CpuBackend, GpuBackend
+from harness.worker.verify.isolation import Isolation
+from harness.worker.verify.snapshot import WrongAnswer
+from harness.worker.verify.verifier import Instruments
 
 SAMPLES = 12
 SPIKE_US = 900.0
@@ -45,7 +45,7 @@ def screen(kernel, backend, timing, device="cpu"):
     job = Job(mock.Mock(), Shape("S1", {}), "screen")
     instruments = Instruments(reference, backend, mock.MagicMock(is_short_of_time=False), Isolation(), None)
     trial = Trial(job, instruments, timing, by_evaluator=False)
-    with mock.patch("harness.worker.screen.SCREEN_S", 60):
+    with mock.patch("harness.worker.modes.screen.SCREEN_S", 60):
         MODES["screen"](trial, kernel)
     return trial
 
@@ -108,7 +108,7 @@ def test_a_busy_host_is_hidden_but_a_slow_launch_counts_as_at_the_judge(
 
 
 def test_a_slow_reference_is_not_run_for_each_sample():
-    with mock.patch("harness.worker.screen.SLOW_S", 0):
+    with mock.patch("harness.worker.modes.screen.SLOW_S", 0):
         assert screened(lambda _: False)[1] == 2
 
 

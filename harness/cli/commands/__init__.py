@@ -1,1 +1,1 @@
-"""Private. One module for each command, with `add_arguments` and `run`."""
+"""One module for each command, with `add_arguments` and `run`."""

@@ -1,1 +1,1 @@
-"""Private. The history as one HTML page."""
+"""The history as one HTML page."""

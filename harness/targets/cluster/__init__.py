@@ -1,1 +1,1 @@
-"""Private. The cluster target, on Dask distributed. Only `endpoint` can be imported without it."""
+"""The cluster target, on Dask distributed. Only `endpoint` can be imported without it."""

@@ -1,0 +1,1 @@
+"""Compiling on a variant's behalf: `load_inline`, the compiler cache, and the JIT compilers' hooks."""

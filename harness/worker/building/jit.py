@@ -1,0 +1,90 @@
+"""Watching the compilers that a file calls.
+
+While they work they give up the device and stop the run clock. Their errors keep their types, which
+autotuners catch, and are noted, since a file that catches one goes on without the kernel that it was to time.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import ModuleType
+from typing import Any
+
+from harness.languages import LANGUAGES
+from harness.worker.effects.hooks import ImportHook
+from harness.worker.effects.own_code import is_own_frame
+
+# Where they start up, compile and use their disk caches, usually within a kernel's first call.
+JIT_COMPILERS = {
+    "torch._dynamo.output_graph": ("OutputGraph.call_user_compiler",),  # it wraps the errors of the next
+    "torch._inductor.compile_fx": ("compile_fx",),
+    "torch.utils.cpp_extension": ("_jit_compile",),
+    **{module: places for language in LANGUAGES.values() for module, places in language.compilers.items()},
+}
+CAUGHT = "The file caught this error, and went on without that build."
+
+
+class JitWatch:
+    """Wraps each one as its module is imported: before others bind it, and even within a call."""
+
+    def __init__(self, building: Callable[[], AbstractContextManager[None]]) -> None:
+        self._building = building
+        self._failures: dict[BaseException, set[Hashable]] = {}  # with the names of what was to be built
+        self._built: set[Hashable] = set()
+        for name in JIT_COMPILERS.keys() & sys.modules.keys():
+            self._watch(sys.modules[name])
+        ImportHook(JIT_COMPILERS.__contains__, self._importing)
+
+    @contextmanager
+    def compiling(self, compiler: str, *names: Hashable) -> Iterator[None]:
+        """A success makes good a failure of this compiler that shares one of the names, or is among them."""
+        # Tracebacks hold tensors, and an autotuner may meet many failures.
+        self._failures = dict(
+            item for item in list(self._failures.items()) if self._built.isdisjoint(item[1])
+        )
+        try:
+            with self._building():
+                yield
+        except Exception as error:
+            self._failures[error] = {(compiler, name) for name in (*names, error)}
+            raise
+        self._built.update((compiler, name) for name in names)
+
+    def raised(self, error: BaseException) -> bool:
+        """Whether a compiler is its source."""
+        return any(failure is error or failure is error.__cause__ for failure in self._failures)
+
+    def raise_what_was_caught(self) -> None:
+        """A failure that the file itself caught and has not made good. A traceback starts where it ended."""
+        for error, names in self._failures.items():
+            if (
+                error.__traceback__
+                and is_own_frame(error.__traceback__.tb_frame)
+                and self._built.isdisjoint(names)
+            ):
+                error.add_note(CAUGHT)
+                raise error
+
+    @contextmanager
+    def _importing(self, module: ModuleType) -> Iterator[None]:
+        with self._building():
+            yield
+        self._watch(module)
+
+    def _watch(self, module: ModuleType) -> None:
+        for place in JIT_COMPILERS[module.__name__]:
+            holder, _, name = place.rpartition(".")
+            owner = getattr(module, holder, None) if holder else module
+            if hasattr(owner, name):  # another version may lack it, and then compiles on the clock
+                setattr(owner, name, self._as_build(getattr(owner, name), place))
+
+    def _as_build(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def build(*args: Any, **kwargs: Any) -> Any:
+            subject = args[0] if args else ""  # a kernel, or the name of a module
+            name = subject if isinstance(subject, str) else getattr(subject, "__name__", "")
+            with self.compiling(place, name):
+                return function(*args, **kwargs)
+
+        return build

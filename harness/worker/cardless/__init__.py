@@ -1,0 +1,1 @@
+"""Checking a candidate for a GPU that is absent: compiling it, and emulating what can be."""

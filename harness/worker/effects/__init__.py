@@ -1,0 +1,1 @@
+"""Hearing what a variant reads, writes and changes while it runs."""

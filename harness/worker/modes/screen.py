@@ -1,0 +1,109 @@
+"""The `screen` mode: quick timing after a small cache flush, to rank many configurations."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+
+from harness.records import Timing
+from harness.worker.modes.check import first_calls
+from harness.worker.modes.trial import SLOW_S, Trial
+from harness.worker.timing.backend import Sample
+from harness.worker.verify.verifier import Kernel, Verifier
+
+SCREEN_S = 0.3
+_TESTS_S = 2.0  # after which a new leader starts no more tests, and confirming runs the rest
+_SAMPLES_BEFORE_GIVING_UP = 7
+_SAMPLES_BETWEEN_LOOKS = 32
+_PRECISE = 0.006  # a standard error. Two processes differ by about as much
+_TRIES_TO_HIDE_THE_LAUNCH = 3
+
+
+def screen(trial: Trial, kernel: Kernel) -> Verifier:
+    verifier = first_calls(trial, kernel)
+    trial.instruments.before_timing()
+    with trial.instruments.isolation.timing():
+        _time(trial, verifier)
+    if trial.job.tests:
+        verifier.drop_tensors()
+        _run_tests(trial, kernel)
+    return verifier
+
+
+def _run_tests(trial: Trial, kernel: Kernel) -> None:
+    """Otherwise a value that is fast because it is wrong on other sizes would lead the whole search."""
+    job, deadline = trial.job, time.monotonic() + _TESTS_S
+    leads = job.leader_us is None or statistics.fmean(trial.samples_us) < job.leader_us
+    trial.extra["tests"] = passed = []
+    for number, test in enumerate(job.tests):
+        if number >= job.required_tests and (not leads or time.monotonic() > deadline):
+            break
+        trial.verifier(kernel, test).verify(next(trial.far_offsets))
+        passed.append(test.args)
+    trial.instruments.lease.start_case(job.shape)
+
+
+def _time(trial: Trial, verifier: Verifier) -> None:
+    backend, timing = trial.instruments.backend, trial.timing
+    flush, clock = backend.flush(ranked=False), backend.judges_clock()
+    trial.protocol = f"screen/{flush.name}"
+    trial.protocol += f"+{timing.clock}" if timing.clock != Timing.clock else ""
+    trial.protocol += f"+batch{timing.batch}" if timing.batch != Timing.batch else ""
+
+    def on_the_same_buffers(may_lengthen: bool = True) -> Sample:
+        while True:
+            sample = verifier.repeat(flush, timing.batch, clock)
+            if sample.launch_was_hidden or not (may_lengthen and flush.lengthen()):
+                return sample
+
+    def as_the_judge_does() -> Sample:
+        return verifier.ranked(next(trial.near_offsets), flush, clock)
+
+    # The first pass through either loop is a warm-up, and is not kept.
+    launch_overhead_counts = not (
+        verifier.repeat(flush, timing.batch, clock).launch_was_hidden
+        or any(on_the_same_buffers().launch_was_hidden for _ in range(_TRIES_TO_HIDE_THE_LAUNCH))
+    )
+    if launch_overhead_counts:
+        flush.shorten_to_the_judges()
+    is_quick = verifier.making_input_s + verifier.checking_s <= SLOW_S
+    if launch_overhead_counts and timing.batch == 1 and is_quick:
+        # The host's time depends on what it did just before, and its spikes are part of the score.
+        with trial.instruments.lease.using_device("alone"):
+            as_the_judge_does()
+            trial.samples_us = tuple(_samples_us(trial, as_the_judge_does))
+    else:
+        samples = _samples_us(trial, lambda: on_the_same_buffers(may_lengthen=not launch_overhead_counts))
+        trial.samples_us, outliers = without_outliers(samples)
+        if outliers:
+            trial.extra["outliers_us"] = outliers
+    if launch_overhead_counts:
+        trial.extra["launch_counted"] = True
+    elif flush.outlasts_the_judges:
+        trial.extra["launch_may_count"] = True
+
+
+def _samples_us(trial: Trial, take_sample: Callable[[], Sample]) -> list[float]:
+    hopeless_us = trial.job.hopeless_us
+    samples: list[float] = []
+    for _ in trial.while_time_lasts(trial.timing.samples, SCREEN_S):
+        samples.append(take_sample().latency_us)
+        if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
+            trial.extra["stopped_early"] = True
+            break
+        if len(samples) % _SAMPLES_BETWEEN_LOOKS == 0 and _is_precise(samples):
+            break
+    return samples
+
+
+def _is_precise(samples: list[float]) -> bool:
+    kept, _ = without_outliers(samples)
+    return statistics.stdev(kept) < _PRECISE * statistics.fmean(kept) * math.sqrt(len(kept))
+
+
+def without_outliers(samples: list[float]) -> tuple[tuple[float, ...], list[float]]:
+    """Splits off samples far above the median. Interference only ever adds time."""
+    median = statistics.median(samples)
+    deviation = statistics.median(abs(sample - median) for sample in samples)
+    fence = median + max(6 * deviation, 0.1 * median)
+    return tuple(one for one in samples if one <= fence), [one for one in samples if one > fence]

@@ -1,0 +1,1 @@
+"""Clocks and flushes, as the problem's judge has them."""
