@@ -1,8 +1,11 @@
-"""Do `list`, `history` and `compare` stay quick on a long history?
+"""Do `list`, `history`, `compare` and `report` stay quick on a long history?
 
-Makes 1,000 variants and 100,000 rows from 1,000 runs, and half as many. Each command must answer within
-3 s and 1 GB, and take at most twice as long on the whole as on the half. The bar is for the median
-of the runs that follow a first one, which fills the workspace's cache. It needs no GPU.
+Each variant has one run of 100 rows. A command's time is the median of the runs that follow a first one,
+which fills the workspace's cache. No run may take over 1 GB, the first included. It needs no GPU.
+
+With 1,000 variants, each command must answer within 3 s, and take at most twice as long as with 500. With
+`--large`, 10,000 variants, `history` must answer within 10 s. Then come `history` after one more search, for
+which there is no bar, and `report`, whose page must be under 20 MB. That takes about ten minutes.
 """
 
 import argparse
@@ -15,9 +18,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from common import PROBLEM, ROOT
 
@@ -27,7 +32,8 @@ from harness.results.rows import Row
 from harness.results.store import Store
 from harness.variants.variant import Variant
 
-LIMIT_S, LIMIT_MB = 3.0, 1_000
+LIMIT_S, LARGE_LIMIT_S, LIMIT_MB, LIMIT_PAGE_MB = 3.0, 10.0, 1_000, 20
+COMMANDS = ("list", "history", "history --json", "history v0002", "compare v0001 v0002")
 ROWS_PER_RUN, ROUNDS = 100, 2
 IDEAS = ("split K", "double-buffer the loads", "swizzle shared memory", "fuse the quantiser", "wider tiles")
 KNOBS = """\
@@ -153,52 +159,80 @@ def make_workspace(root: Path, count: int) -> None:
             variant.path.write_text(variant.source.replace("0xffffffff", "0xffff"))
 
 
-def measure(root: Path, words: list[str]) -> tuple[float, float, float]:
-    """Seconds, peak megabytes and seconds of CPU time."""
+def search_once_more(root: Path) -> str:
+    project = Project.open(root, PROBLEM)
+    variant = project.variant(project.registry.names[-1])
+    project.index.store.append(run_rows(project, variant, 2.0, random.Random(1)))
+    return project.index.store.run
+
+
+def in_another_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """Or a command would inherit this process's peak memory."""
+    with ProcessPoolExecutor(1) as other:
+        return other.submit(function, *arguments).result()
+
+
+def workspace(folder: Path, count: int) -> Path:
+    if not (root := folder / str(count)).exists():
+        in_another_process(make_workspace, root, count)
+    print(f"{count:,} variants, {count * ROWS_PER_RUN:,} rows", flush=True)
+    return root
+
+
+def measure(root: Path, label: str, *words: str) -> tuple[float, float]:
+    """Seconds and peak megabytes."""
     command = [sys.executable, "-m", "harness", *words, "--workspace", str(root)]
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"harness {' '.join(words)} failed")
+    seconds, cpu_s = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return time.perf_counter() - start, megabytes, usage.ru_utime + usage.ru_stime
+    print(f"  {label:36} {seconds:6.2f} s (CPU {cpu_s:.2f} s) {megabytes:5.0f} MB", flush=True)
+    return seconds, megabytes
+
+
+def usual(root: Path, line: str, repeats: int) -> tuple[float, float]:
+    """The median seconds with a full cache, and the most megabytes of any run."""
+    shutil.rmtree(root / ".harness", ignore_errors=True)
+    _, first_mb = measure(root, f"{line}, with no cache", *line.split())
+    seconds, megabytes = zip(*(measure(root, line, *line.split()) for _ in range(repeats)), strict=True)
+    return statistics.median(seconds), max(first_mb, *megabytes)
+
+
+def grows_gently(folder: Path, repeats: int) -> bool:
+    roots = (workspace(folder, count) for count in (500, 1_000))
+    half, whole = ({line: usual(root, line, repeats) for line in COMMANDS} for root in roots)
+    growth = {line: whole[line][0] / half[line][0] for line in COMMANDS}
+    print("twice the size takes:", ", ".join(f"{line} {ratio:.2f}×" for line, ratio in growth.items()))
+    are_quick = all(seconds <= LIMIT_S and megabytes <= LIMIT_MB for seconds, megabytes in whole.values())
+    return are_quick and max(growth.values()) <= 2
+
+
+def copes_when_large(folder: Path, repeats: int) -> bool:
+    root, page = workspace(folder, 10_000), folder / "report.html"
+    seconds, megabytes = usual(root, "history", repeats)
+    run = in_another_process(search_once_more, root)
+    measure(root, "history, after a search", "history")
+    for path in root.glob(f"results/trials/{run}-*"):
+        path.unlink()
+    measure(root, "report", "report", "--output", str(page))
+    page_mb = page.stat().st_size / 1e6
+    print(f"history takes {seconds:.1f} s and at most {megabytes:.0f} MB; the report is {page_mb:.1f} MB")
+    return seconds <= LARGE_LIMIT_S and megabytes <= LIMIT_MB and page_mb <= LIMIT_PAGE_MB
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--variants", type=int, default=1_000)
+    parser.add_argument("--large", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="make the workspaces here, or reuse them")
     args = parser.parse_args()
     os.environ.pop("HARNESS_CACHE", None)
-    medians: dict[str, list[float]] = {}
-    passed = True
     with tempfile.TemporaryDirectory() as scratch:
-        for count in (args.variants // 2, args.variants):
-            root = (args.keep or Path(scratch)).resolve() / str(count)
-            if not root.exists():
-                with ProcessPoolExecutor(1) as other:  # or a command would inherit this process's peak memory
-                    other.submit(make_workspace, root, count).result()
-            print(f"{count:,} variants, {count * ROWS_PER_RUN:,} rows, {count:,} runs", flush=True)
-            for line in ("list", "history", "history --json", "history v0002", "compare v0001 v0002"):
-                shutil.rmtree(root / ".harness", ignore_errors=True)
-                first, *later = (measure(root, line.split()) for _ in range(1 + args.repeats))
-                seconds, megabytes = (
-                    statistics.median(one[0] for one in later),
-                    max(first, *later, key=lambda one: one[1])[1],
-                )
-                cpu = f"CPU {statistics.median(one[2] for one in later):.2f} s ({first[2]:.2f} s)"
-                print(
-                    f"  {line:20} {seconds:5.2f} s ({first[0]:.2f} s with no cache) {megabytes:5.0f} MB",
-                    cpu,
-                    flush=True,
-                )
-                medians.setdefault(line, []).append(seconds)
-                passed &= seconds <= LIMIT_S and megabytes <= LIMIT_MB
-    growth = {line: whole / half for line, (half, whole) in medians.items()}
-    print("twice the size takes:", ", ".join(f"{line} {ratio:.2f}×" for line, ratio in growth.items()))
-    return 0 if passed and max(growth.values()) <= 2 else 1
+        passes = copes_when_large if args.large else grows_gently
+        return 0 if passes((args.keep or Path(scratch)).resolve(), args.repeats) else 1
 
 
 if __name__ == "__main__":

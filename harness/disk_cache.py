@@ -192,8 +192,8 @@ def _builds(cache: Path) -> Iterator[_Build]:
             statuses = [path.stat() for path in own if path.suffix != ".lock"] or [
                 path.stat() for path in own
             ]
-            used = max((one.st_mtime for one in statuses), default=0.0)
-            yield _Build(used, sum(one.st_size for one in statuses), place)
+            used = max((status.st_mtime for status in statuses), default=0.0)
+            yield _Build(used, sum(status.st_size for status in statuses), place)
 
 
 def _remove(build: _Build) -> int:

@@ -84,7 +84,7 @@ def former_words(archive: Archive) -> dict[str, str]:
     for name, source in _with_variants(archive, "source"):
         is_today = name in today.readable and today.readable[name].source_hash == source
         if not is_today and (text := archive.store.source(source)):
-            parts = (*(one.value for one in parse_header(text).fields), docstring_of(text))
+            parts = (*(field.value for field in parse_header(text).fields), docstring_of(text))
             words[name] = "\n".join((words.get(name, ""), *parts))
     return words
 

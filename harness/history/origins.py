@@ -26,11 +26,11 @@ class Origins(NamedTuple):
 def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
     """A `Base` line decides, even if it says `none`. Without one, it is the earlier file most like it."""
     registry, sorted_names = archive.registry, sorted(notes)
-    bases = {name: find_base(name, one.header, sorted_names) for name, one in notes.items()}
-    outlines = {name: one.outline for name, one in notes.items() if one.outline}
+    bases = {name: find_base(name, note.header, sorted_names) for name, note in notes.items()}
+    outlines = {name: note.outline for name, note in notes.items() if note.outline}
     first_measured = _seconds(archive, archive.variants.first_places(archive.table.everything))
     times = {name: min(notes[name].saved, first_measured.get(name, math.inf)) for name in outlines}
-    order = order_of_writing(times, {name: one.size for name, one in outlines.items()})
+    order = order_of_writing(times, {name: outline.size for name, outline in outlines.items()})
 
     def code_of(name: str) -> str:
         variant = registry.get(name)
@@ -38,14 +38,14 @@ def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
         return variant.normalised if variant else ""
 
     hashes = {name: outlines[name].source_hash for name in order}
-    silent = {name for name, one in outlines.items() if not one.header.get("base")}
+    silent = {name for name, outline in outlines.items() if not outline.header.get("base")}
     inferred = infer_bases(hashes, silent, code_of, registry.memo("likeness"))
-    bases |= {name: one.base for name, one in inferred.items()}
+    bases |= {name: guess.base for name, guess in inferred.items()}
     for cycle in list(cycles(bases)):  # what an author wrote outranks a guess
         if guessed := next((name for name in cycle if name in inferred), None):
             bases[guessed] = None
             del inferred[guessed]
-    return Origins(bases, {name: one.share for name, one in inferred.items()})
+    return Origins(bases, {name: guess.share for name, guess in inferred.items()})
 
 
 def own_rows(archive: Archive) -> Mask:
@@ -63,13 +63,15 @@ def last_worked_on(archive: Archive, notes: Mapping[str, Notes]) -> dict[str, in
         for place, path in _shipped().items()
         if place.parts[:2] == ("submissions", problem.name)
     } | ({STARTER: problem.starter} if problem.starter else {})
-    for name, one in notes.items():
-        if one.outline and one.path:
+    for name, note in notes.items():
+        if note.outline and note.path:
             is_ours = (
-                name in ours and os.path.isfile(one.path) and ours[name].read_bytes() == one.path.read_bytes()
+                name in ours
+                and os.path.isfile(note.path)
+                and ours[name].read_bytes() == note.path.read_bytes()
             )
             if not is_ours:
-                times[name] = max(one.saved, times.get(name, 0.0))
+                times[name] = max(note.saved, times.get(name, 0.0))
     return moments_of({name: time for name, time in times.items() if name in notes})
 
 

@@ -104,6 +104,7 @@ class Registry:
                 loaded = parsed.result
                 outline = outline_of(loaded) if isinstance(loaded, Variant) else type(loaded).__name__
                 saved = memo.put(name, parsed._replace(result=outline))
+                gc.collect(0)  # see `make_room`
             if isinstance(saved.result, Outline):
                 found.readable[name] = saved.result
             elif saved.result == NotAVariantError.__name__:
