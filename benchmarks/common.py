@@ -16,6 +16,17 @@ PROBLEM = "amd-mxfp4-mm"
 sys.path.insert(0, str(ROOT))  # measure this checkout, installed or not
 
 
+def planted(split_k: str, line: str) -> str:
+    """The split-K kernel's source, with a line of C++ before it adds up its parts."""
+    anchor = "  shared.inbox.wait_for_peers_to_open();\n"
+    assert split_k.count(anchor) == 1, "the split-K kernel no longer has the line to plant an edit after"
+    return split_k.replace(anchor, f"{anchor}  {line}\n")
+
+
+def wait(cycles: int) -> str:
+    return f"for (long long start = clock64(); clock64() - start < {cycles};) {{}}"
+
+
 @contextmanager
 def scratch_workspace() -> Iterator[Path]:
     """This checkout's problems and variants, with no results and a cold cache."""

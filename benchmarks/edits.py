@@ -16,14 +16,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from common import PROBLEM, ROOT, harness, scratch_workspace
+from common import PROBLEM, ROOT, harness, planted, scratch_workspace, wait
 
 from harness import Session
 from harness.project import Project
 from harness.results.ranking import best_of
 from harness.search.trying import DEFAULT_TRIALS
 
-ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
 MOST_S, MOST_KEPT_IN_VAIN, MOST_MISSED = 20.0, 0.1, 0.1
 
 
@@ -32,16 +31,16 @@ def tuned_source() -> str:
     variant, shape = project.variant("v003"), project.problem.shapes[1]
     device = project.index.of_variant(variant.name)[-1].device
     tuned = best_of(project.index, device, shape, variant)
-    assert tuned and variant.source.count(ANCHOR) == 1
+    assert tuned
     return variant.render(shape, tuned.config).source
 
 
 def main(args: argparse.Namespace, workspace: Path, session: Session) -> bool:
     source, results, history = tuned_source(), workspace / "results", workspace / "history"
-    wait = f"for (long long start = clock64(); clock64() - start < {args.cycles};) {{}}"
+    delay = wait(args.cycles)
 
     def attempt(line: str, by_command: bool, trials: int = DEFAULT_TRIALS) -> tuple[Any, float]:
-        session.add("edited", source.replace(ANCHOR, f"{ANCHOR}  {line}\n"), replace=True)
+        session.add("edited", planted(source, line), replace=True)
         started = time.monotonic()
         if by_command:
             answer = harness(workspace, "try", "edited", "--shape", "S2", "--trials", trials)
@@ -49,12 +48,12 @@ def main(args: argparse.Namespace, workspace: Path, session: Session) -> bool:
             answer = session.try_("edited", "S2", trials).to_json()
         return answer["shapes"]["S2"], time.monotonic() - started
 
-    first, seconds = attempt(wait, by_command=args.commands > 0, trials=0)
+    first, seconds = attempt(delay, by_command=args.commands > 0, trials=0)
     print(f"the best to beat: {first['latency_us']:.2f} µs, after {seconds:.1f} s", flush=True)
     shutil.copytree(results, history)
     found: dict[str, list[tuple[Any, float]]] = {"nothing": [], "gain": []}
     for number in range(args.repeats):
-        for kind, line in (("nothing", wait), ("gain", "")):
+        for kind, line in (("nothing", delay), ("gain", "")):
             shutil.rmtree(results)
             shutil.copytree(history, results)
             by_command = number < args.commands

@@ -9,11 +9,9 @@ import statistics
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from common import PROBLEM, harness, scratch_workspace
+from common import PROBLEM, harness, planted, scratch_workspace, wait
 
 from harness.project import Project
-
-ANCHOR = "  shared.inbox.wait_for_peers_to_open();\n"
 
 
 def main() -> None:
@@ -24,15 +22,11 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, default=1, help="comparisons that take turns on the GPU")
     parser.add_argument("--only", choices=("twin", "slow"))
     args = parser.parse_args()
-    additions = {
-        "twin": "  [[maybe_unused]] constexpr int kTwin = 1;\n",
-        "slow": f"  for (long long start = clock64(); clock64() - start < {args.cycles};) {{}}\n",
-    }
+    additions = {"twin": "[[maybe_unused]] constexpr int kTwin = 1;", "slow": wait(args.cycles)}
     with scratch_workspace() as workspace:
         original = Project.open(workspace, PROBLEM).registry.find("v003")
-        assert original.source.count(ANCHOR) == 1
         for name in [args.only] if args.only else additions:
-            source = original.source.replace(ANCHOR, ANCHOR + additions[name])
+            source = planted(original.source, additions[name])
             original.path.with_stem(name).write_text(source)
             words = ("compare", original.name, name, "--shape", "S2", "--run", "--time", args.time)
             findings = []
