@@ -27,6 +27,10 @@ class ShapeOutcome(NamedTuple):
     extra: Mapping[str, Any]
     evidence: str  # a hash of the part of the report that it comes from
 
+    def as_row(self, index: ResultsIndex, **columns: Any) -> Row:
+        ending = {"status": self.status, "latency_us": self.latency_us, "message": self.message}
+        return index.new_row(self.shape, target="kernelbot", protocol=self.protocol, **ending, **columns)
+
 
 @dataclass(frozen=True)
 class ReportOrigin:
@@ -88,31 +92,24 @@ def rows_of(
 ) -> list[Row]:
     """An id covers one section of the report, so rows pasted from a log are known to be that log's."""
     scope = (index.problem.name, origin.device, report.submission_id, report.time, salt)
-    ids = [_hash((scope, one.evidence, one.protocol, one.shape.key)) for one in findings]
+    ids = [_hash((scope, finding.evidence, finding.protocol, finding.shape.key)) for finding in findings]
     run, variant = f"imported-{_hash(sorted(ids))}", origin.variant
     rows = []
-    for row_id, one in zip(ids, findings, strict=True):
-        columns, extra = (
-            {"variant": origin.unlinked_name},
-            {**one.extra, "log": origin.log, "line": report.line},
-        )
+    for row_id, finding in zip(ids, findings, strict=True):
+        columns = {"variant": origin.unlinked_name}
+        extra = {**finding.extra, "log": origin.log, "line": report.line}
         if variant:
-            columns = code_columns(variant.render(one.shape, {}))
+            columns = code_columns(variant.render(finding.shape, {}))
             extra |= {"source": variant.source_hash, "edits": []}
-        row = index.new_row(
-            one.shape,
+        row = finding.as_row(
+            index,
             **columns,
             id=row_id,
             run=run,
             time=origin.time,
-            target="kernelbot",
             device=origin.device,
-            protocol=one.protocol,
             environment=report.environment,
             stage="imported",
-            status=one.status,
-            latency_us=one.latency_us,
-            message=one.message,
             submission_id=report.submission_id,
             extra=extra,
         )

@@ -76,15 +76,13 @@ class SubmissionImporter:
             outcome = read_outcome(entry)
             findings, strangers = findings_of(outcome.report, problem)
             notes += [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
-            for one in (
-                outcome_of_whole(entry.upload, outcome),
-                *(one for one in findings if one.shape.name),
-            ):
+            of_shapes = [finding for finding in findings if finding.shape.name]
+            for finding in (outcome_of_whole(entry.upload, outcome), *of_shapes):
                 columns = {"variant": f"{UNLINKED}{file_name or number}", "candidate": upload}
-                extra: dict[str, Any] = {**one.extra, "source": source, "edits": [], "upload": upload}
-                if owner and one.shape.name:
-                    extra["edits"] = owner.variant.edits(one.shape, owner.config)
-                    columns = code_columns(owner.variant.render(one.shape, owner.config))
+                extra: dict[str, Any] = {**finding.extra, "source": source, "edits": [], "upload": upload}
+                if owner and finding.shape.name:
+                    extra["edits"] = owner.variant.edits(finding.shape, owner.config)
+                    columns = code_columns(owner.variant.render(finding.shape, owner.config))
                 elif owner:  # a score is today's only if the file was sent as it is written
                     columns["variant"], extra["source"] = (
                         owner.variant.name,
@@ -92,20 +90,16 @@ class SubmissionImporter:
                     )
                 if entry.upload.mode == "leaderboard":
                     extra["ranked"] = outcome.report.ranked
-                key = digest(canonical_json([run, entry.upload.gpu, one.protocol, one.shape.key, one.status]))
-                rows[key] = self._index.new_row(
-                    one.shape,
+                facts = [run, entry.upload.gpu, finding.protocol, finding.shape.key, finding.status]
+                key = digest(canonical_json(facts))
+                rows[key] = finding.as_row(
+                    self._index,
                     **columns,
                     id=key,
                     run=run,
                     time=when,
-                    target="kernelbot",
                     device=entry.upload.gpu,
-                    protocol=one.protocol,
                     stage="judge",
-                    status=one.status,
-                    latency_us=one.latency_us,
-                    message=one.message,
                     submission_id=number,
                     extra=extra,
                 )

@@ -37,29 +37,25 @@ def store_submission(
     """Ids come from the entry, so storing it again after a crash adds nothing. A refusal has no rows."""
     if outcome.verdict == "refused":
         return []
-    findings = [one for one in findings_of(outcome.report, index.problem)[0] if one.shape.name]
+    findings = [finding for finding in findings_of(outcome.report, index.problem)[0] if finding.shape.name]
     source = index.store.keep_source(entry.upload.source)
     rows = []
-    for one in (outcome_of_whole(entry.upload, outcome), *findings):
+    for finding in (outcome_of_whole(entry.upload, outcome), *findings):
         columns: dict[str, Any] = {"variant": entry.note["name"], "candidate": source}
-        extra = {**one.extra, "source": source, "edits": [], "upload": source}
-        if (part := entry.note["serving"].get(one.shape.key)) and _speaks_of_part(entry, outcome, one):
+        extra = {**finding.extra, "source": source, "edits": [], "upload": source}
+        part = entry.note["serving"].get(finding.shape.key)
+        if part and _speaks_of_part(entry, outcome, finding):
             columns = part["columns"]
             extra |= {"source": part["source"], "edits": part["edits"], **part.get("extra", {})}
         if entry.upload.mode == "leaderboard":
             extra["ranked"] = outcome.report.ranked
-        row = index.new_row(
-            one.shape,
-            id=digest(canonical_json([entry.key, one.protocol, one.shape.key, one.status])),
+        row = finding.as_row(
+            index,
+            id=digest(canonical_json([entry.key, finding.protocol, finding.shape.key, finding.status])),
             reference=entry.note["reference"],
-            target="kernelbot",
             device=entry.upload.gpu,
-            protocol=one.protocol,
             environment=outcome.report.environment,
             stage="judge",
-            status=one.status,
-            latency_us=one.latency_us,
-            message=one.message,
             submission_id=outcome.submission_id,
             extra=extra,
             **columns,
