@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from harness.importer.durations import UNIT, power_of
 from harness.importer.outcomes import Kind, kind_of
-from harness.importer.rows import WHOLE_SUBMISSION
+from harness.importer.rows import SCORE
 from harness.records import Problem, Shape
 
-SCORE = WHOLE_SUBMISSION
 _ROLES = {
     "variant": "variant|variant name|file|file name|filename|submission|kernel|name|version|experiment",
     "shape": "shape|case|spec|size",

@@ -1,4 +1,4 @@
-"""Times as people type them into a table: `12.5`, `12,5 µs`, `1,204.5 ns`. A doubt is never guessed away."""
+"""Times as people write them: `12.5`, `12,5 µs`, `1,204.5 ns`. A doubt is never guessed away."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from harness.errors import UserError
 
-_POWERS = {"n": -3, "u": 0, "\u00b5": 0, "\u03bc": 0, "m": 3, "nano": -3, "micro": 0, "milli": 3, "": 6}
+_POWERS = {"n": -3, "u": 0, "\u03bc": 0, "m": 3, "nano": -3, "micro": 0, "milli": 3, "": 6}
 UNIT = r"(?:nano|micro|milli|[nu\u00b5\u03bcm])?s(?:ec(?:ond)?s?)?"
 _GAP = r"[ \u00a0\u202f'\u2019]"
 _DURATION = re.compile(
@@ -19,7 +19,7 @@ _OTHER = {".": ",", ",": "."}
 
 def power_of(unit: str) -> int:
     """Of ten, from that unit to microseconds."""
-    return _POWERS[re.sub(r"s(?:ec(?:ond)?s?)?$", "", unit)]
+    return _POWERS[re.sub(r"s(?:ec(?:ond)?s?)?$", "", unit.casefold())]
 
 
 def looks_like_duration(cell: str) -> bool:
@@ -32,12 +32,12 @@ def has_unit(cell: str) -> bool:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """Those that some cell shows to be one. `12,5` does, and `1,250` does not."""
-    found = filter(None, (_DURATION.fullmatch(cell.lower()) for cell in cells))
-    return {mark for one in found if (mark := _certain_mark(one))}
+    durations = filter(None, (_DURATION.fullmatch(cell.lower()) for cell in cells))
+    return set(filter(None, map(_certain_mark, durations)))
 
 
 def read_duration(cell: str, power: int | None, marks: set[str], dot_is_decimal: bool) -> tuple[float, float]:
-    """Microseconds, and half the step that they were written to. `power` is that of the heading's unit."""
+    """As `in_microseconds` gives it. `power` is that of the heading's unit."""
     if not (found := _DURATION.fullmatch(cell.lower())) or not looks_like_duration(cell):
         raise UserError(f"{cell!r:.40} is not a time; write it like 12.5 µs")
     if (power := power_of(found["unit"]) if found["unit"] else power) is None:
@@ -52,13 +52,16 @@ def read_duration(cell: str, power: int | None, marks: set[str], dot_is_decimal:
     grouped = rf"[0-9]{{1,3}}(?:[{_OTHER[mark]}][0-9]{{3}})+"
     if not re.fullmatch(rf"(?:{grouped}|[0-9]*)(?:[{mark}][0-9]*)?", number):
         raise UserError(f"{cell!r} is not a number")
-    value = Decimal(number.replace(_OTHER[mark], "").replace(mark, ".")).scaleb(
-        power + int(found["exponent"] or 0)
-    )
-    if not Decimal("0.001") <= value < 10**12:
-        raise UserError(
-            f"{cell!r} is {value.normalize():g} µs, which cannot be a kernel's time; check its unit"
-        )
+    plain = number.replace(_OTHER[mark], "").replace(mark, ".")
+    time_us, rounding_us = in_microseconds(plain, power + int(found["exponent"] or 0))
+    if not 0.001 <= time_us < 1e12:
+        raise UserError(f"{cell!r} is {time_us:g} µs, which cannot be a kernel's time; check its unit")
+    return time_us, rounding_us
+
+
+def in_microseconds(number: str, power: int) -> tuple[float, float]:
+    """And half the step that it was written to."""
+    value = Decimal(number).scaleb(power)
     return float(value), float(Decimal(5).scaleb(int(value.as_tuple().exponent) - 1))
 
 

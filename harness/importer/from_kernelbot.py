@@ -37,18 +37,16 @@ def import_submissions(
                 note(f"Fetching {len(pending) - done:,} more of your {len(listed):,} submissions to {board}.")
             try:
                 receipt = _politely(partial(client.receipt, number), note)
-                if not has_ended(receipt):
-                    raise UserError("it has not finished; import again later")
             except JudgeError as error:
-                if isinstance(error, RefusedError) and error.status in (403, 404):
-                    skipped.append(UserError(f"submission {number}: {error}"))
-                    continue
-                kept = f"{len(taken):,} submissions were stored, and the same command resumes"
-                raise JudgeError(f"{error}; {kept}") from None
-            except UserError as error:
+                if not (isinstance(error, RefusedError) and error.status in (403, 404)):
+                    kept = f"{len(taken):,} submissions were stored, and the same command resumes"
+                    raise JudgeError(f"{error}; {kept}") from None
                 skipped.append(UserError(f"submission {number}: {error}"))
                 continue
-            taken.append(importer.take(number, receipt))
+            if has_ended(receipt):
+                taken.append(importer.take(number, receipt))
+            else:
+                skipped.append(UserError(f"submission {number}: it has not finished; import again later"))
     return taken, len(listed) - len(pending)
 
 
@@ -58,7 +56,7 @@ def _my_submissions(client: Client, board: str, note: Callable[[str], None]) -> 
     offset = 0
     while True:
         page = _politely(partial(client.submissions, board, MOST_LISTED, offset), note)
-        found = set(filter(None, (identifier(one.get("id")) for one in page)))
+        found = set(filter(None, (identifier(listed.get("id")) for listed in page)))
         if len(page) == MOST_LISTED and found <= numbers:
             raise JudgeError(f"{client.url} lists the same submissions again at offset {offset}")
         numbers, offset = numbers | found, offset + len(page)

@@ -14,7 +14,7 @@ from harness.importer.saved_output import MAX_REPORTS, may_hold_results, read_sa
 from harness.importer.sheets import CSV_SUFFIXES
 from harness.importer.submission_rows import TakenSubmission
 from harness.importer.table_rows import TableImporter
-from harness.importer.tables import NoResultsError, read_tables
+from harness.importer.tables import NoResultsError
 from harness.importer.variants import TakenVariant, VariantImporter
 from harness.project import Project
 from harness.public import Record, computed
@@ -88,7 +88,7 @@ def _import_paths(
             taken.notes.append(f"its base {added.base} is not in the workspace")
     linker = Linker(project.registry, summary.variants, _named(project, variant, summary))
     importer = ReportImporter(project, linker, gpu)
-    tables = TableImporter(importer, linker)
+    tables = TableImporter(importer)
     code = {path for taken in summary.variants for path in (taken.path, *taken.companions, *taken.reads)}
     named = {found.path for found in files}
     # Rows may be pasted into the kernel file of a variant that was named by itself.
@@ -96,8 +96,7 @@ def _import_paths(
     for found in (*files, *(Found(path, path.parent, False) for path in kernels)):
         if found.path in code or found.path.suffix != ".py":
             _take_reports(importer, tables, found, found.path in code, summary)
-    importer.save()
-    return replace(summary, reports=list(map(importer.as_it_stands, summary.reports)))
+    return replace(summary, reports=importer.save(summary.reports))
 
 
 def _named(project: Project, name: str | None, summary: ImportResult) -> Variant | None:
@@ -130,8 +129,7 @@ def _take_tables(importer: TableImporter, found: Found, text: str, summary: Impo
     flaws: list[UserError] = []
     others: list[UserError] = []
     taken = len(summary.reports)
-    for table in read_tables(text, found.path, importer.problem, not (importer.has_choice and found.named)):
-        reports = list(importer.take(found, table, table.flaws.append))
+    for table, reports in importer.take(found, text):
         summary.reports.extend(reports)
         # Notes in a folder are full of tables, and one is a table of results only if it names a variant.
         is_meant = found.named or found.path.suffix.lower() in CSV_SUFFIXES or reports
@@ -181,8 +179,7 @@ def _take_reports(
     if "//!POPCORN" in text and path.suffix in (".cu", ".cuh", ".cpp"):
         summary.errors.append(UserError("is a C++ submission; a variant is a Python file", path))
     elif found.named:
-        summary.errors.append(
-            UserError("holds no popcorn output: no shape row, report or receipt, and no table of times", path)
-        )
+        cause = "holds no popcorn output: no shape row, report or receipt, and no table of times"
+        summary.errors.append(UserError(cause, path))
     else:
         summary.ignored.append(path)

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from harness.errors import UserError
 from harness.files import read_bytes
@@ -17,6 +17,7 @@ _ENDING = re.compile(
     r"(?:\.py|[ ._-](?:bench(?:mark)?|leaderboard|ranked|test|log|out(?:put)?|results?|run[ _-]?\d*))$"
 )
 _ANY_SUBMISSION = "submission"  # nearly everyone's file is called this
+T = TypeVar("T")
 
 
 class Link(NamedTuple):
@@ -32,73 +33,53 @@ def _prefixes(name: str) -> Iterator[str]:
         yield from (name[start : end.start()] for start in starts if start < end.start())
 
 
+def _grouped(pairs: Iterable[tuple[T, str]]) -> dict[T, set[str]]:
+    groups = defaultdict(set)
+    for key, name in pairs:
+        groups[key].add(name)
+    return groups
+
+
 class Linker:
     def __init__(self, registry: Registry, taken: Sequence[TakenVariant], chosen: Variant | None) -> None:
-        self._registry, self._chosen = registry, chosen
-        self._by_path: dict[Path, str] = {}
-        self._owners: dict[Path, set[str]] = defaultdict(set)
-        imported: dict[str, set[str]] = defaultdict(set)
-        self._origins: dict[str, list[str]] = defaultdict(list)  # where each variant's file lies or lay
-        for name, path in (*registry.paths.items(), *((one.name, one.path) for one in taken)):
-            self._origins[name].append(path.with_suffix("").as_posix())
-        for one in taken:
-            self._by_path[one.path] = one.name
-            imported[one.path.stem].add(one.name)
-            for path in (one.path, *one.reads):
-                self._owners[path].add(one.name)
-        known: dict[str, set[str]] = defaultdict(set)
-        for name in registry.names:
-            known[name.rpartition("/")[2]].add(name)
-        self._by_lower_case: dict[str, set[str]] = defaultdict(set)
-        self._by_prefix: dict[str, set[str]] = defaultdict(set)
-        for name in registry.names:
-            for prefix in _prefixes(name.lower()):
-                self._by_prefix[prefix].add(name)
-            for spelling in (name, name.rpartition("/")[2]):
-                self._by_lower_case[spelling.lower()].add(name)
-        self._by_stem = {**known, **imported}  # what came with the logs is what they speak of
+        self._registry, self.chosen = registry, chosen
+        self._by_path = {file.path: file.name for file in taken}
+        self._owners = _grouped((path, file.name) for file in taken for path in (file.path, *file.reads))
+        places = *registry.paths.items(), *((file.name, file.path) for file in taken)
+        self._origins = _grouped((name, path.with_suffix("").as_posix().lower()) for name, path in places)
+        stems = {name: name.rpartition("/")[2] for name in registry.names}
+        self._by_lower_case = _grouped((word.lower(), name) for name in stems for word in (name, stems[name]))
+        self._by_prefix = _grouped((prefix, name) for name in stems for prefix in _prefixes(name.lower()))
+        imported = _grouped((file.path.stem, file.name) for file in taken)  # which the logs then speak of
+        self._by_stem = _grouped((stem, name) for name, stem in stems.items()) | imported
 
     def link(self, log: Found, file_name: str) -> Link:
         owners = self._owners.get(log.path, set())
-        if self._chosen and (log.named or not owners):
-            return Link(self._chosen, "option")
+        if self.chosen and (log.named or not owners):
+            return Link(self.chosen, "option")
         if owners:
             return self._only(owners, "source")
         held = self._called(file_name.replace("\\", "/").removesuffix(".py"), log.path.parent)
         shared = self._sharing_name_of(log.path)
-        if held and shared:
-            return self._only(held & shared or held | shared, "file_name")
         if held or shared:
-            return self._only(held or shared, "file_name" if held else "log_name")
+            return self._only(held & shared or held | shared, "file_name" if held else "log_name")
         return Link(None, doubt=f"it names {file_name}, which identifies no variant" if file_name else "")
 
-    @property
-    def has_choice(self) -> bool:
-        return self._chosen is not None
-
-    def named(self, written: str | None, table: Found) -> Variant:
-        """The one that a cell gives by its name, its file or a prefix. Without a cell, the chosen one."""
-        if written is None:
-            assert self._chosen
-            return self._chosen
+    def named(self, written: str, folder: Path) -> Variant:
+        """The one that a cell of a table in that folder gives by its name, its file or a prefix."""
         name = written.replace("\\", "/").removeprefix("#").removesuffix(".py")
-        if name in self._registry.paths and table.path.parent / f"{name}.py" not in self._by_path:
+        if name in self._registry.paths and folder / f"{name}.py" not in self._by_path:
             return self._registry.find(name)
-        names = self._called(name, table.path.parent) or self._by_lower_case.get(name.lower(), set())
+        whole = self._called(name, folder) or self._by_lower_case.get(name.lower(), set())
         if "/" in name:  # a table of several problems may name another's file of the same name
             ends = f"/{name.removeprefix('./')}".lower()
-            names = {one for one in names if any(it.lower().endswith(ends) for it in self._origins[one])}
+            whole = {match for match in whole if any(path.endswith(ends) for path in self._origins[match])}
+        if not (names := sorted(whole or self._by_prefix.get(name.lower(), set()))):
+            raise UserError(f"{written!r:.60} is no variant; import its file too, or correct the name")
         if len(names) > 1:
-            raise UserError(
-                f"{written!r} could be any of {', '.join(sorted(names)[:5])}; write its folder too"
-            )
-        if len(names := names or self._by_prefix.get(name.lower(), set())) == 1:
-            return self._registry.find(min(names))
-        if names:
-            raise UserError(
-                f"{written!r} could be any of {', '.join(sorted(names)[:5])}; write more of the name"
-            )
-        raise UserError(f"{written!r:.60} is no variant; import its file too, or correct the name")
+            remedy = "write its folder too" if whole else "write more of the name"
+            raise UserError(f"{written!r} could be any of {', '.join(names[:5])}; {remedy}")
+        return self._registry.find(names[0])
 
     def _sharing_name_of(self, log: Path) -> set[str]:
         """`v12_fused.txt`, `v12_fused.py.log` and `v12_fused_ranked.txt` all go with v12_fused.py."""

@@ -1,7 +1,7 @@
 """Whether a row of a user's table says that its code failed. A doubt leaves the row out, with a message."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from harness.errors import UserError
 from harness.records import Status
@@ -58,13 +58,21 @@ _COUNT = re.compile(r"\b(pass\w{0,3}:? \(?)?(\d{1,6}) ?(?:/|of) ?(\d{1,6})\b((?:
 _YES, _NO = ("yes", "y", "true", "t", "p"), ("no", "n", "false", "f")
 
 
+class Remark(NamedTuple):
+    """A cell that may say whether its row failed."""
+
+    heading: str
+    kind: Kind
+    text: str
+
+
 def kind_of(heading: str) -> Kind:
     words = " ".join(re.findall(r"[^\W_]+|[✓✔✅]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
     return next((kind for kind, pattern in _HEADINGS.items() if re.search(pattern, words)), "note")
 
 
-def status_of(cells: list[tuple[str, Kind, str]], has_times: bool) -> tuple[Status, str]:
-    """With the words that say so, from each cell's heading, kind and text."""
+def status_of(cells: list[Remark], has_times: bool) -> tuple[Status, str]:
+    """With the words that say so."""
     said = [(heading, kind, text, _read(text, kind, has_times)) for heading, kind, text in cells]
     for status in _FAILURES:
         for heading, _, text, found in said:
@@ -95,9 +103,7 @@ def _read(text: str, kind: Kind, has_times: bool) -> Status | Literal["doubt"] |
     text = " ".join(text.lower().split())
     if text in NOTHING or (text == "nan" and kind == "note"):
         return "doubt" if kind == "passed" and has_times else None  # as where only a pass gets a tick
-    if text.startswith("~~") or (
-        text == "nan" and kind != "result"
-    ):  # which may only be how pandas says nothing
+    if text.startswith("~~") or (text == "nan" and kind != "result"):  # pandas writes nan for nothing
         return "doubt"
     if kind != "note" and text in (*_YES, *_NO):
         return "ok" if (text in _YES) != (kind in ("failed", "error")) else "wrong"

@@ -2,18 +2,17 @@
 
 import contextlib
 import functools
-import os
 import subprocess
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from harness.errors import UserError
 from harness.importer.files import Found
 from harness.importer.linking import Link, Linker
-from harness.importer.rows import ReportOrigin, findings_of, rows_of
+from harness.importer.rows import Attribution, findings_of, hash_of, left_out, row_of
 from harness.kernelbot.gpus import GPUS, gpu_of_model, spell_gpu
 from harness.kernelbot.report import Report
 from harness.kernelbot.rules import client_directives
@@ -24,6 +23,7 @@ from harness.results.rows import UNLINKED, Row
 from harness.variants.variant import Variant
 
 TABLE_RUN = "imported-table-"  # what the runs of a table's rows start with
+ReportOutcome = Literal["added", "linked", "present"]
 
 
 class NothingToKeepError(UserError):
@@ -34,7 +34,7 @@ class NothingToKeepError(UserError):
 class TakenReport(Record):
     path: Path
     line: int
-    outcome: Literal["added", "linked", "present"]
+    outcome: ReportOutcome
     stored: list[Row] = field(repr=False)  # its rows, as they now stand in the store
     added: int = field(repr=False)
     linked_by: str | None
@@ -59,15 +59,11 @@ class TakenReport(Record):
 
 class ReportImporter:
     def __init__(self, project: Project, linker: Linker, gpu: str | None) -> None:
-        self.project, self.index, self._linker = project, project.index, linker
+        self.project, self.index, self.linker = project, project.index, linker
         self._gpu = spell_gpu(gpu or "", project.problem.gpus)
-        imported = (
-            row for row in self.index.rows if row.stage == "imported" or row.run.startswith(TABLE_RUN)
-        )
-        self._stored = {row.id: row for row in imported}
-        self._runs: dict[str, dict[str, Row]] = defaultdict(dict)
-        for row in self._stored.values():
-            self._runs[row.run][row.id] = row
+        self._stored = {
+            row.id: row for row in self.index.rows if row.stage == "imported" or row.run.startswith(TABLE_RUN)
+        }
         self._changed: set[str] = set()
         self.saved_at = functools.cache(_saved_at)
 
@@ -82,7 +78,7 @@ class ReportImporter:
             raise UserError(f"`{strangers[0]}` is no case of {problem.name}", path, report.line)
         if not findings:
             raise NothingToKeepError("this report holds no time, score or failure", path, report.line)
-        notes = [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
+        notes = left_out(strangers, problem)
         notes += [
             f"no heading of the judge's gives the mode; read as {mode}" for mode in report.guessed_modes
         ]
@@ -90,41 +86,50 @@ class ReportImporter:
             notes.append("its score is not ranked: no passing secret run is shown")
         if report.unread_time:
             notes.append(f"its time {report.unread_time!r:.40} is not ISO 8601; took the file's date")
-        link = self._linker.link(log, report.file_name)
-        origin = ReportOrigin(
-            log=self.short(path),
-            device=self.device(log, report, link.variant, notes),
-            time=report.time or self.saved_at(path),
-            variant=link.variant,
-            unlinked_name=f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}",
-        )
-        rows = rows_of(self.index, report, findings, origin)
-        if link.variant and (rival := self._rival(rows)):
-            same_log = rival.details.get("log") == origin.log
+        link = self.linker.link(log, report.file_name)
+        variant, place = link.variant, {"log": self.short(path), "line": report.line}
+        unlinked = Attribution({"variant": f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}"})
+        device = self.device(log, report, variant, notes)
+        columns: dict[str, Any] = {"stage": "imported", "time": report.time or self.saved_at(path)}
+        columns |= {"environment": report.environment, "submission_id": report.submission_id}
+        rows = []
+        for finding in findings:
+            code = Attribution.to(variant, finding.shape, {}) if variant else unlinked
+            rows.append(row_of(self.index, finding, code, place, device=device, **columns))
+
+        def identified(salt: str) -> list[Row]:
+            """An id covers one section, so rows pasted from a log are known to be that log's."""
+            scope = (problem.name, device, report.submission_id, report.time, salt)
+            ids = [hash_of((scope, part.evidence, part.protocol, part.shape.key)) for part in findings]
+            run = f"imported-{hash_of(sorted(ids))}"
+            return [row._replace(id=key, run=run) for key, row in zip(ids, rows, strict=True)]
+
+        rows = identified(salt="")
+        if variant and (rival := self._rival(rows)):
+            same_log = rival.details.get("log") == place["log"]
             if link.by == "source" or (same_log and link.by != "option"):
                 # A variant is often a copy of its base, pasted rows and all.
                 notes.append(f"these rows stay with {rival.variant}, which had them first")
                 link = Link(None)
             elif not same_log:
                 notes.append(f"{rival.variant} has a report with the very same figures")
-                rows = rows_of(self.index, report, findings, origin, salt=rows[0].variant)
-        return self._keep(path, report.line, rows, link, notes)
+                rows = identified(salt=variant.name)
+        return self.keep(path, rows, link, notes)
 
-    def keep_table(
-        self, path: Path, rows: list[Row], variant: Variant | None, notes: list[str]
-    ) -> TakenReport:
-        return self._keep(path, rows[0].details["line"], rows, Link(variant, "table"), notes)
-
-    def as_it_stands(self, taken: TakenReport) -> TakenReport:
-        """A later report of the same import may have linked its rows."""
-        return replace(taken, stored=[self._stored.get(row.id, row) for row in taken.stored])
-
-    def save(self) -> None:
+    def save(self, reports: list[TakenReport]) -> list[TakenReport]:
+        """Returns them as they now stand, since a later report may have linked an earlier one's rows."""
+        runs: dict[str, list[Row]] = defaultdict(list)
+        for row in self._stored.values():
+            runs[row.run].append(row)
         for run in sorted(self._changed):
-            self.index.store.put_run(run, list(self._runs[run].values()))
-        self._changed.clear()
+            self.index.store.put_run(run, runs[run])
+        return [
+            replace(taken, stored=[self._stored.get(row.id, row) for row in taken.stored])
+            for taken in reports
+        ]
 
-    def _keep(self, path: Path, line: int, rows: list[Row], link: Link, notes: list[str]) -> TakenReport:
+    def keep(self, path: Path, rows: list[Row], link: Link, notes: list[str]) -> TakenReport:
+        """Adds the rows that are new, and moves the others to the linked variant."""
         added = moved = 0
         for row in rows:
             if old := self._stored.get(row.id):
@@ -137,16 +142,14 @@ class ReportImporter:
                 moved += 1
             else:
                 row, added = self.index.dated(row), added + 1
-            self._stored[row.id] = self._runs[row.run][row.id] = row
+            self._stored[row.id] = row
             self._changed.add(row.run)
         if (added or moved) and link.variant:
             self.index.store.keep_source(link.variant.source)
-        rows = [self._stored[row.id] for row in rows]
-        if link.doubt and not rows[0].code:
+        if link.doubt and not self._stored[rows[0].id].code:
             notes.append(link.doubt)
-        return TakenReport(
-            path, line, "added" if added else "linked" if moved else "present", rows, added, link.by, notes
-        )
+        outcome: ReportOutcome = "added" if added else "linked" if moved else "present"
+        return TakenReport(path, rows[0].details["line"], outcome, rows, added, link.by, notes)
 
     def _rival(self, rows: list[Row]) -> Row | None:
         """One of these rows that the store already gives to another variant."""
@@ -177,9 +180,7 @@ class ReportImporter:
     def short(self, path: Path) -> str:
         """The store gets committed, so it should not hold the layout of somebody's home folder."""
         root = self.project.workspace.root
-        return Path(
-            os.path.relpath(path, root if path.is_relative_to(root) else path.parent.parent)
-        ).as_posix()
+        return path.relative_to(root if path.is_relative_to(root) else path.parent.parent).as_posix()
 
 
 def _saved_at(log: Path) -> datetime:

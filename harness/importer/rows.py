@@ -1,53 +1,92 @@
-"""A report's rows. Their ids come from its figures, so the same report always gives the same ids."""
+"""From what the judge or a table said to rows. The same input always gives the same ids."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harness.kernelbot.client import Upload
 from harness.kernelbot.log import CaseResult, Spec, match_shape, spec_text
 from harness.kernelbot.outcome import Outcome
+from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.report import FailedRun, Report
-from harness.records import Arguments, Problem, Shape, Status, digest
+from harness.records import Arguments, Config, Problem, Shape, Status, canonical_json, digest
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row, code_columns
+from harness.source_text import Edit
 from harness.variants.variant import Variant
 
-WHOLE_SUBMISSION = Shape("", {})  # a score belongs to no shape
+SCORE = Shape("", {})  # the row of a whole submission belongs to no shape
 
 
-class ShapeOutcome(NamedTuple):
+class Finding(NamedTuple):
+    """What became of one shape."""
+
     shape: Shape
     protocol: str
     status: Status
     latency_us: float | None
     message: str
     extra: Mapping[str, Any]
-    evidence: str  # a hash of the part of the report that it comes from
-
-    def as_row(self, index: ResultsIndex, **columns: Any) -> Row:
-        ending = {"status": self.status, "latency_us": self.latency_us, "message": self.message}
-        return index.new_row(self.shape, target="kernelbot", protocol=self.protocol, **ending, **columns)
+    evidence: str = ""  # a hash of the part of the report that it comes from
 
 
 @dataclass(frozen=True)
-class ReportOrigin:
-    """What the importer has settled about a report."""
+class Attribution:
+    """The code that a finding is of. The upload queue stores these fields."""
 
-    log: str
-    device: str
-    time: datetime
-    variant: Variant | None
-    unlinked_name: str
+    columns: Mapping[str, str]
+    source: str = ""  # the hash of a stored text, which the edits turn into the code that ran
+    edits: Sequence[Edit] = ()
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def to(cls, variant: Variant, shape: Shape, config: Config) -> "Attribution":
+        columns = code_columns(variant.render(shape, config))
+        return cls(columns, variant.source_hash, variant.edits(shape, config))
 
 
-def findings_of(report: Report, problem: Problem) -> tuple[list[ShapeOutcome], list[str]]:
+def row_of(
+    index: ResultsIndex, finding: Finding, code: Attribution, extra: Mapping[str, Any], **columns: Any
+) -> Row:
+    source = {"source": code.source, "edits": code.edits} if code.source else {}
+    return index.new_row(
+        finding.shape,
+        protocol=finding.protocol,
+        status=finding.status,
+        latency_us=finding.latency_us,
+        message=finding.message,
+        extra={**finding.extra, **source, **code.extra, **extra},
+        **{"target": "kernelbot", **code.columns, **columns},
+    )
+
+
+def submission_rows(
+    index: ResultsIndex,
+    entry: QueueEntry,
+    outcome: Outcome,
+    attribute: Callable[[Finding], Attribution | None],
+    id_scope: Sequence[str],
+    **columns: Any,
+) -> list[Row]:
+    """One for the whole, and one for each shape timed or failed. By default they are of the upload."""
+    report, upload = outcome.report, index.store.keep_source(entry.upload.source)
+    as_sent = Attribution({"variant": entry.note["name"], "candidate": upload}, upload)
+    extra = {"upload": upload} | ({"ranked": report.ranked} if entry.upload.mode == "leaderboard" else {})
+    columns.update(stage="judge", device=entry.upload.gpu)
+    columns.update(environment=report.environment, submission_id=outcome.submission_id)
+    of_shapes = [finding for finding in findings_of(report, index.problem)[0] if finding.shape is not SCORE]
+    rows = {}
+    for finding in (_of_whole(entry, outcome), *of_shapes):
+        key = digest(canonical_json([*id_scope, finding.protocol, finding.shape.key, finding.status]))
+        rows[key] = row_of(index, finding, attribute(finding) or as_sent, extra, id=key, **columns)
+    return list(rows.values())
+
+
+def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[str]]:
     """And the cases that match none of the problem's, as text."""
     findings, strangers, tests = [], [], []
     for mode, cases in report.cases.items():
-        evidence = _hash(sorted(map(_figures, cases.values())))
+        evidence = hash_of(sorted(map(_figures, cases.values())))
         for spec, case in cases.items():
             if mode == "test" and (test := _test_case(spec, problem)):
                 tests.append((test, case))
@@ -55,28 +94,28 @@ def findings_of(report: Report, problem: Problem) -> tuple[list[ShapeOutcome], l
                 strangers.append(spec_text(spec))
             elif case.status != "runtime_error" or not report.failure:  # which says more
                 result = case.status, case.mean_us, case.message, case.statistics
-                findings.append(ShapeOutcome(shape, f"judge/{mode}", *result, evidence))
+                findings.append(Finding(shape, f"judge/{mode}", *result, evidence))
     if strangers and not (findings or tests):
         return [], strangers
+    failure, extra = report.failure, {}
     if failed := next(((test, case) for test, case in tests if case.status != "ok"), None):
-        findings += _of_failure(
-            _with_test(report.failure, failed[1]), {"failed_case": failed[0]}, findings, problem
-        )
-    elif report.failure:
-        findings += _of_failure(report.failure, {}, findings, problem)
+        failure, extra = _with_test(failure, failed[1]), {"failed_case": failed[0]}
+    if failure:
+        findings += _of_failure(failure, extra, findings, problem)
     if report.score_us:
         score = {"score_us": round(report.score_us, 9), "ranked": report.ranked}
         findings.append(
-            ShapeOutcome(
-                WHOLE_SUBMISSION, "judge/leaderboard", "ok", None, "", score, _hash(score["score_us"])
-            )
+            Finding(SCORE, "judge/leaderboard", "ok", None, "", score, hash_of(score["score_us"]))
         )
     return findings, strangers
 
 
-def outcome_of_whole(upload: Upload, outcome: Outcome) -> ShapeOutcome:
-    """The row that every accepted upload gets."""
-    report = outcome.report
+def left_out(strangers: list[str], problem: Problem) -> list[str]:
+    return [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
+
+
+def _of_whole(entry: QueueEntry, outcome: Outcome) -> Finding:
+    upload, report = entry.upload, outcome.report
     extra: dict[str, Any] = {"leaderboard": upload.board, "mode": upload.mode, "verdict": outcome.verdict}
     if report.score_us:
         extra["score_us"] = round(report.score_us, 9)
@@ -84,54 +123,23 @@ def outcome_of_whole(upload: Upload, outcome: Outcome) -> ShapeOutcome:
     if any(case.status == "wrong" for cases in report.cases.values() for case in cases.values()):
         status = "wrong"
     protocol = "judge/leaderboard" if upload.mode == "leaderboard" else "judge/benchmark"
-    return ShapeOutcome(WHOLE_SUBMISSION, protocol, status, None, outcome.message, extra, "")
-
-
-def rows_of(
-    index: ResultsIndex, report: Report, findings: list[ShapeOutcome], origin: ReportOrigin, salt: str = ""
-) -> list[Row]:
-    """An id covers one section of the report, so rows pasted from a log are known to be that log's."""
-    scope = (index.problem.name, origin.device, report.submission_id, report.time, salt)
-    ids = [_hash((scope, finding.evidence, finding.protocol, finding.shape.key)) for finding in findings]
-    run, variant = f"imported-{_hash(sorted(ids))}", origin.variant
-    rows = []
-    for row_id, finding in zip(ids, findings, strict=True):
-        columns = {"variant": origin.unlinked_name}
-        extra = {**finding.extra, "log": origin.log, "line": report.line}
-        if variant:
-            columns = code_columns(variant.render(finding.shape, {}))
-            extra |= {"source": variant.source_hash, "edits": []}
-        row = finding.as_row(
-            index,
-            **columns,
-            id=row_id,
-            run=run,
-            time=origin.time,
-            device=origin.device,
-            environment=report.environment,
-            stage="imported",
-            submission_id=report.submission_id,
-            extra=extra,
-        )
-        rows.append(row)
-    return rows
+    return Finding(SCORE, protocol, status, None, outcome.message, extra)
 
 
 def _of_failure(
-    failure: FailedRun, extra: Mapping[str, Any], findings: list[ShapeOutcome], problem: Problem
-) -> list[ShapeOutcome]:
+    failure: FailedRun, extra: Mapping[str, Any], findings: list[Finding], problem: Problem
+) -> list[Finding]:
     """It counts against each shape that it left without a result, and a secret one against all."""
     protocol = "judge/leaderboard" if failure.mode in ("leaderboard", "secret") else "judge/benchmark"
-    own = [one for one in findings if one.protocol == protocol and failure.mode != "secret"]
-    if any(one.status == failure.status for one in own):
+    own = [finding for finding in findings if finding.protocol == protocol and failure.mode != "secret"]
+    if any(finding.status == failure.status for finding in own):
         return []  # a shape's row already says which one failed
-    done = {one.shape.key for one in own}
-    shapes = {shape.key: shape for shape in problem.shapes if shape.key not in done}
-    context = sorted({one.evidence for one in findings})
-    evidence = _hash((failure.status, "".join(failure.message.split()), extra, context))
+    done = {finding.shape.key for finding in own}
+    shapes = {shape.key: shape for shape in problem.shapes if shape.key not in done}.values()
+    context = sorted({finding.evidence for finding in findings})
+    evidence = hash_of((failure.status, "".join(failure.message.split()), extra, context))
     return [
-        ShapeOutcome(shape, protocol, failure.status, None, failure.message, extra, evidence)
-        for shape in shapes.values()
+        Finding(shape, protocol, failure.status, None, failure.message, extra, evidence) for shape in shapes
     ]
 
 
@@ -156,5 +164,5 @@ def _figures(case: CaseResult) -> str:
     )
 
 
-def _hash(value: object) -> str:
+def hash_of(value: object) -> str:
     return digest(json.dumps(value, sort_keys=True, default=str))

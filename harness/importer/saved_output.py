@@ -16,8 +16,9 @@ _JSON_START = re.compile(r'[^\S\n]*+(?:data: ?)?(?=\{\s*+"|\[\s*+(?:\{\s*+)?")')
 _CUT_ESCAPE = re.compile(r"\\[ \t]*+\n")  # what popcorn makes of `\\n`
 _NEXT_ITEM = re.compile(r"\s*+,\s*+(?=\{)")
 _HOLDS_RESULTS = re.compile(
-    r'⏱|\\u23f1|failed testing:|Geomean score|Running failed|"runs"|\.0\.spec"|[✅❌]'
+    r'⏱|\\u23f1|\\u2705|failed testing:|Geomean score|Running failed|"runs"|\.0\.spec"|[✅❌]'
 )
+_FILE_KEYS = ("file_name", "filename", "file", "variant")
 _DECODER = json.JSONDecoder(strict=False)  # popcorn turns `\n` into a line break, even inside strings
 
 
@@ -27,7 +28,7 @@ class SavedOutput(NamedTuple):
 
 
 def may_hold_results(text: str) -> bool:
-    return bool(_HOLDS_RESULTS.search(text)) or "\\u2705" in text
+    return bool(_HOLDS_RESULTS.search(text))
 
 
 def read_saved_output(text: str, depth: int = 0) -> SavedOutput:
@@ -37,7 +38,7 @@ def read_saved_output(text: str, depth: int = 0) -> SavedOutput:
     found = SavedOutput(reader.reports, reader.flaws)
     position, line, broken, broken_until = 0, 1, 0, 0
     while position < len(text) and len(found.reports) <= MAX_REPORTS + 1:  # a receipt may absorb the last
-        may_be_json = position >= broken_until and not reader.in_program_output
+        may_be_json = position >= broken_until and reader.output is None
         if may_be_json and (start := _JSON_START.match(text, position)):
             try:
                 document, end = _decode(text, start.end())
@@ -64,10 +65,9 @@ def read_saved_output(text: str, depth: int = 0) -> SavedOutput:
         for part in written.split("\\n") if "\\n" in written and written.startswith('"**') else (written,):
             reader.feed(line, part)
         position, line = end + 1, line + 1
-    if any("⏱" in printed for printed in reader.program_output):
-        found.flaws.append(
-            Flaw(line - 1, "a program's output has no closing ```, so rows after it were not read")
-        )
+    if any("⏱" in printed for printed in reader.output or ()):
+        cause = "a program's output has no closing ```, so rows after it were not read"
+        found.flaws.append(Flaw(line - 1, cause))
     return found
 
 
@@ -140,9 +140,7 @@ def _fill_from_wrapper(report: Report, wrapper: replies.Json) -> None:
     """A home-made receipt often says what the output inside it does not."""
     report.gpu = report.gpu or replies.text_of(wrapper, "gpu")
     report.leaderboard = report.leaderboard or replies.text_of(wrapper, "leaderboard")
-    report.file_name = report.file_name or replies.text_of(
-        wrapper, "file_name", "filename", "file", "variant"
-    )
+    report.file_name = report.file_name or replies.text_of(wrapper, *_FILE_KEYS)
     report.submission_id = report.submission_id or replies.identifier(wrapper.get("submission_id"))
     replies.read_time(replies.text_of(wrapper, "timestamp", "time"), report)
     if replies.text_of(wrapper, "mode").lower() == "benchmark":

@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,62 +24,61 @@ _STRIKE_TAG = re.compile(r"<(/?)(?:s|del|strike)\b", re.IGNORECASE)
 _DASHES = re.compile(r"(?=[^|]*+\|)(?=[^-]*+-)[-|: \t]++")
 
 
-class Cells(NamedTuple):
-    line: int
-    texts: list[str]
-
-
 class Sheet(NamedTuple):
-    headings: Cells
-    rows: list[Cells]
-    dot_is_decimal: bool  # a spreadsheet that parts cells with semicolons may group thousands with dots
+    line: int  # of its headings
+    headings: list[str]
+    rows: dict[int, list[str]]  # by line
+    dot_is_decimal: bool = True  # where semicolons part the cells, dots may group thousands
     title: str = ""
 
+    def column(self, number: int) -> list[str]:
+        return [text for row in self.rows.values() for text in row[number : number + 1] if text]
 
-def csv_sheet(text: str, path: Path, recognised: Callable[[Sequence[str]], int]) -> Sheet | None:
-    """Its headings are the early row of which most are `recognised`, under any delimiter."""
+
+def csv_sheets(text: str, path: Path, recognised: Callable[[Sequence[str]], int]) -> list[Sheet]:
+    """One, or none if it is empty. Its headings are the early row of which most are `recognised`."""
     choices = []
     for delimiter in _DELIMITERS:
-        early = zip(range(_MOST_TITLE_ROWS), _csv_rows(text, path, delimiter, strict=False), strict=False)
-        choices += [((recognised(row.texts), len(row.texts)), delimiter, row) for _, row in early]
+        with suppress(UserError):  # it may be the wrong delimiter
+            for line, row in islice(_csv_rows(text, path, delimiter), _MOST_TITLE_ROWS):
+                choices.append(((recognised(row), len(row)), delimiter, line, row))
     if not choices:
-        return None
-    _, delimiter, headings = max(choices, key=lambda choice: choice[0])
-    rows = [row for row in _csv_rows(text, path, delimiter, strict=True) if row.line > headings.line]
-    return Sheet(headings, rows, dot_is_decimal=delimiter != ";")
+        return []
+    _, delimiter, first, headings = max(choices, key=lambda choice: choice[0])
+    # The headings come again where two files are joined.
+    rows = {line: row for line, row in _csv_rows(text, path, delimiter) if line > first and row != headings}
+    return [Sheet(first, headings, rows, dot_is_decimal=delimiter != ";")]
 
 
-def _csv_rows(text: str, path: Path, delimiter: str, strict: bool) -> Iterator[Cells]:
+def _csv_rows(text: str, path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
     try:
         for row in reader:
             if any(texts := list(map(_tidy, row))):
-                yield Cells(line, texts)
+                yield line, texts
             line = reader.line_num + 1
     except csv.Error as error:
-        if strict:
-            raise UserError(f"is not CSV: {error}", path, line) from None
+        raise UserError(f"is not CSV: {error}", path, line) from None
 
 
 def markdown_sheets(text: str) -> Iterator[Sheet]:
-    rows: list[Cells] = []
+    rows: dict[int, list[str]] = {}
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(text) if _HAS_TABLE.search(text) else []
     title, lines = "", text.split("\n")
     for token, following in zip(tokens, [*tokens[1:], *tokens[:1]], strict=True):
         if token.type == "tr_open" and token.map:
-            rows.append(Cells(token.map[0] + 1, []))
+            written, row = lines[token.map[0]], rows.setdefault(token.map[0] + 1, [])
         elif token.type == "tr_close":  # the parser drops cells that have no heading
-            beyond = escapedSplit(lines[rows[-1].line - 1].strip(" \t|>"))[len(rows[-1].texts) :]
-            rows[-1].texts.extend(filter(failure_in, beyond))
+            row.extend(filter(failure_in, escapedSplit(written.strip(" \t|>"))[len(row) :]))
         elif token.type == "heading_open":
             title = _words(following)
         elif token.type == "inline" and rows:
-            rows[-1].texts.append(_words(token))
+            row.append(_words(token))
         elif token.type == "table_close":
-            yield Sheet(
-                rows[0], [row for row in rows[1:] if any(row.texts)], dot_is_decimal=True, title=title
-            )
-            rows = []
+            first, headings = next(iter(rows.items()))
+            body = {line: row for line, row in rows.items() if any(row) and row != headings}
+            yield Sheet(first, headings, body, title=title)
+            rows = {}
 
 
 def _words(cell: Token) -> str:
@@ -93,9 +94,11 @@ def _words(cell: Token) -> str:
     return _tidy(kept) or (struck and f"~~{struck}~~")
 
 
-def lines_of_dashes(text: str) -> list[int]:
-    """The lines that look like the one under a table's headings."""
-    return [number for number, line in enumerate(text.split("\n"), 1) if _DASHES.fullmatch(line)]
+def stray_rules(text: str, sheets: list[Sheet]) -> list[int]:
+    """The lines that look like the one under a table's headings, and are in no table."""
+    within = {line for sheet in sheets for line in range(sheet.line, max([sheet.line, *sheet.rows]) + 2)}
+    lines = enumerate(text.split("\n"), 1)
+    return [number for number, line in lines if number not in within and _DASHES.fullmatch(line)]
 
 
 def _tidy(cell: str) -> str:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.files import write_atomically
-from harness.importer.rows import findings_of, outcome_of_whole
+from harness.importer.rows import SCORE, Attribution, Finding, findings_of, left_out, submission_rows
 from harness.kernelbot.client import SubmitMode, Upload
 from harness.kernelbot.gpus import spell_gpu
 from harness.kernelbot.outcome import read_outcome
@@ -19,7 +20,7 @@ from harness.kernelbot.replies import Json, mapping, parse_time, polled_runs, te
 from harness.kernelbot.rules import client_directives
 from harness.project import Project
 from harness.records import Config, canonical_json, digest
-from harness.results.rows import UNLINKED, Row, code_columns, valid_text
+from harness.results.rows import UNLINKED, Row, valid_text
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 
@@ -42,6 +43,13 @@ class _Owner(NamedTuple):
     variant: Variant
     config: Config
 
+    def attribute(self, upload: str, finding: Finding) -> Attribution:
+        if finding.shape is not SCORE:
+            return Attribution.to(self.variant, finding.shape, self.config)
+        # A score is today's only if the file was sent as it is written.
+        source = upload if self.config else self.variant.source_hash
+        return Attribution({"variant": self.variant.name, "candidate": upload}, source)
+
 
 class SubmissionImporter:
     def __init__(self, project: Project, gpu: str | None) -> None:
@@ -50,9 +58,8 @@ class SubmissionImporter:
         self.stored = {row.submission_id for row in rows if row.stage == "judge"}
         self._by_text: dict[str, str] = {}
         self._by_code: dict[str, str] = {}
-        for variant in filter(
-            None, map(project.registry.get, project.registry.sparingly(project.registry.names))
-        ):
+        registry = project.registry
+        for variant in filter(None, map(registry.get, registry.sparingly(registry.names))):
             self._learn(variant)
         self._rendered = {row.candidate: row for row in rows if row.code and row.shape}
         self._added: dict[str, Variant] = {}
@@ -63,47 +70,19 @@ class SubmissionImporter:
         code = valid_text(code) if isinstance(code, str) else ""
         text = re.sub(r"\r\n?", "\n", code.removeprefix("\ufeff"))
         when = parse_time(text_of(receipt, "submission_time")) or datetime.now(UTC)
-        notes, known, owner = [], len(self._added), None
-        try:
-            owner = self._owner(number, file_name, text, code, when)
-        except _UnusableError as error:
-            notes.append(f"its code is kept in results/sources/, but is no variant: {error.cause}")
-        upload, store, problem = self._index.store.keep_source(text), self._index.store, self._project.problem
-        source = store.keep_source(owner.variant.source) if owner else upload
+        index, problem, notes, known = self._index, self._project.problem, list[str](), len(self._added)
+        if owner := self._owner(number, file_name, text, code, when, notes):
+            index.store.keep_source(owner.variant.source)
+        attribute = partial(owner.attribute, digest(text)) if owner else lambda _: None
         run = f"kernelbot-{digest(canonical_json([problem.name, number]))}"
-        rows: dict[str, Row] = {}
+        rows: list[Row] = []
         for entry in self._entries(number, receipt, text, file_name):
             outcome = read_outcome(entry)
-            findings, strangers = findings_of(outcome.report, problem)
-            notes += [f"left out `{spec}`, which is no shape of {problem.name}" for spec in strangers[:10]]
-            of_shapes = [finding for finding in findings if finding.shape.name]
-            for finding in (outcome_of_whole(entry.upload, outcome), *of_shapes):
-                columns = {"variant": f"{UNLINKED}{file_name or number}", "candidate": upload}
-                extra: dict[str, Any] = {**finding.extra, "source": source, "edits": [], "upload": upload}
-                if owner and finding.shape.name:
-                    extra["edits"] = owner.variant.edits(finding.shape, owner.config)
-                    columns = code_columns(owner.variant.render(finding.shape, owner.config))
-                elif owner:  # a score is today's only if the file was sent as it is written
-                    columns["variant"], extra["source"] = (
-                        owner.variant.name,
-                        upload if owner.config else source,
-                    )
-                if entry.upload.mode == "leaderboard":
-                    extra["ranked"] = outcome.report.ranked
-                facts = [run, entry.upload.gpu, finding.protocol, finding.shape.key, finding.status]
-                key = digest(canonical_json(facts))
-                rows[key] = finding.as_row(
-                    self._index,
-                    **columns,
-                    id=key,
-                    run=run,
-                    time=when,
-                    device=entry.upload.gpu,
-                    stage="judge",
-                    submission_id=number,
-                    extra=extra,
-                )
-        store.put_run(run, list(map(self._index.dated, rows.values())))
+            notes += left_out(findings_of(outcome.report, problem)[1], problem)
+            id_scope = run, entry.upload.gpu
+            rows += submission_rows(index, entry, outcome, attribute, id_scope, run=run, time=when)
+        rows = list({row.id: index.dated(row) for row in rows}.values())
+        index.store.put_run(run, rows)
         name, is_new = owner.variant.name if owner else None, len(self._added) > known
         score_us = outcome.report.score_us if outcome.report.ranked else None
         return TakenSubmission(number, file_name, name, is_new, outcome.verdict, score_us, len(rows), notes)
@@ -112,21 +91,22 @@ class SubmissionImporter:
         """One for each GPU that it ran on. The server does not say its mode, but its runs tell."""
         problem, runs = self._project.problem, polled_runs(receipt)
         likely = self._gpu or [*client_directives(text).get("gpu", []), *problem.gpus, "unknown"][0]
+        note = {"name": f"{UNLINKED}{file_name or number}", "timeouts_s": dict(problem.timeouts_s)}
         for gpu in dict.fromkeys(run.gpu for run in runs) or [""]:
             modes = {"leaderboard" if run.is_secret else run.mode for run in runs if run.gpu == gpu}
             mode: SubmitMode = "benchmark" if "benchmark" in modes else "test"
             if "leaderboard" in modes or {"test", "benchmark"} <= modes:
                 mode = "leaderboard"
-            elif any(one.startswith("profile") for one in modes):
+            elif any(name.startswith("profile") for name in modes):
                 mode = "profile"
-            own = [mapping(one) for one, run in zip(receipt["runs"], runs, strict=True) if run.gpu == gpu]
-            upload = Upload(
-                problem.leaderboard, spell_gpu(gpu or likely, problem.gpus), mode, text, file_name
-            )
-            note = {"timeouts_s": dict(problem.timeouts_s)}
+            own = [mapping(sent) for sent, run in zip(receipt["runs"], runs, strict=True) if run.gpu == gpu]
+            device = spell_gpu(gpu or likely, problem.gpus)
+            upload = Upload(problem.leaderboard, device, mode, text, file_name)
             yield QueueEntry("", "", upload, note, submission_id=number, receipt={**receipt, "runs": own})
 
-    def _owner(self, number: int, file_name: str, text: str, code: str, when: datetime) -> _Owner:
+    def _owner(
+        self, number: int, file_name: str, text: str, code: str, when: datetime, notes: list[str]
+    ) -> _Owner | None:
         """A file with this text, a measured version or setting of one, one with this code, or a new one."""
         registry = self._project.registry
         registry.make_room()
@@ -136,12 +116,13 @@ class SubmissionImporter:
             return measured
         stem = re.sub(r"[^\w.-]+", "_", file_name.removesuffix(".py"))[:100]
         names = (f"{FOLDER}/{number}_{stem}{f'_{copy}' * (copy > 1)}" for copy in count(1))
-        name = next(one for one in names if not os.path.lexists(registry.folder / f"{one}.py"))
+        name = next(name for name in names if not os.path.lexists(registry.folder / f"{name}.py"))
         path = registry.folder / f"{name}.py"
         try:
             variant = load_variant(name, path, self._project.problem, Sources({path: text}))
         except UserError as error:
-            raise _UnusableError(error.cause) from None
+            notes.append(f"its code is kept in results/sources/, but is no variant: {error.cause}")
+            return None
         if twin := self._variant(self._by_code.get(digest(variant.normalised))):
             return _Owner(twin, {})
         write_atomically(path, code.encode())
@@ -156,7 +137,8 @@ class SubmissionImporter:
             return None
         variant = registry.version(row.variant, row.details.get("source", ""))
         # A knob that is tied to one shape says nothing of the others.
-        if variant and all(variant.render(one, row.knobs).source == text for one in registry.problem.shapes):
+        shapes = registry.problem.shapes
+        if variant and all(variant.render(shape, row.knobs).source == text for shape in shapes):
             return _Owner(variant, row.knobs)
         return None
 
@@ -166,7 +148,3 @@ class SubmissionImporter:
 
     def _variant(self, name: str | None) -> Variant | None:
         return self._added.get(name) or self._project.registry.get(name) if name else None
-
-
-class _UnusableError(UserError):
-    """Unlike a full disk, this is no reason to stop."""

@@ -2,130 +2,106 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from harness.errors import UserError
-from harness.importer.columns import SCORE
 from harness.importer.files import Found
-from harness.importer.linking import Linker
+from harness.importer.linking import Link
 from harness.importer.reports import TABLE_RUN, ReportImporter, TakenReport
-from harness.importer.tables import Table, TableFigure
+from harness.importer.rows import SCORE, Attribution, row_of
+from harness.importer.tables import Table, TableFigure, read_tables
 from harness.kernelbot.replies import parse_time
 from harness.kernelbot.report import Report
-from harness.records import Config, canonical_json, digest
-from harness.results.rows import UNLINKED, Row, code_columns
+from harness.records import Shape, canonical_json, digest
+from harness.results.rows import UNLINKED, Row
 from harness.variants.variant import Variant
 
 
+class _Group(NamedTuple):
+    variant: Variant | None
+    rows: list[Row]
+    summaries: list[Row]
+    notes: dict[str, None]  # each once, in order
+
+
 class TableImporter:
-    def __init__(self, reports: ReportImporter, linker: Linker) -> None:
-        self._reports, self._linker, self._index = reports, linker, reports.index
-        self.problem, self.has_choice = reports.project.problem, linker.has_choice
+    def __init__(self, reports: ReportImporter) -> None:
+        self._reports, self._index = reports, reports.index
         self._measured: dict[tuple[str, ...], list[float]] = defaultdict(list)
         for row in self._index.rows:
             if not row.run.startswith(TABLE_RUN):
                 self._measured[_subject(row)].append(_figure(row))
 
-    def take(self, file: Found, table: Table, refuse: Callable[[UserError], None]) -> Iterator[TakenReport]:
+    def take(self, file: Found, text: str) -> Iterator[tuple[Table, list[TakenReport]]]:
+        needs_variant = not (self._reports.linker.chosen and file.named)
+        for table in read_tables(text, file.path, self._index.problem, needs_variant):
+            yield table, list(self._take(file, table))
+
+    def _take(self, file: Found, table: Table) -> Iterator[TakenReport]:
         """One report for each variant and device in it."""
-        groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        notes: dict[tuple[str, str], list[str]] = defaultdict(list)
-        variants: dict[str, Variant] = {}
-        known: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        groups: dict[tuple[str, str], _Group] = {}
         repeats: Counter[str] = Counter()
         for figure in _without_derived_scores(table.figures):
-            try:
-                variant, said = self._variant(file, figure), list[str]()
-                row = self._row(file, figure, variant, said)
-            except UserError as error:
-                refuse(UserError(error.cause, file.path, figure.line))
-                continue
-            key = row.variant, row.device
-            notes[key] += [note for note in said if note not in notes[key]]
-            if variant:
-                variants[row.variant] = variant
-            # A line of our own export only sums up rows, and adds nothing where those rows are.
-            if "protocol" in figure.fields and self._sums_up(row):
-                known[key].append(row)
-                continue
-            repeats[row.id] += 1  # two runs may well give the same rounded figure
-            groups[key].append(row._replace(id=digest(f"{row.id} {repeats[row.id]}")))
-        for key, rows in groups.items():
-            run = f"{TABLE_RUN}{digest(canonical_json(sorted(row.id for row in rows)))}"
-            rows = [row._replace(run=run) for row in rows]
-            yield self._reports.keep_table(file.path, rows, variants.get(key[0]), notes[key])
-        for key in known.keys() - groups.keys():
-            yield TakenReport(file.path, known[key][0].details["line"], "present", known[key], 0, "table", [])
+            with table.flaws_at(figure.line):
+                variant, notes = self._variant(file, figure), list[str]()
+                row = self._row(file, figure, variant, notes)
+                group = groups.setdefault((row.variant, row.device), _Group(variant, [], [], {}))
+                group.notes.update(dict.fromkeys(notes))
+                # A line of our own export only sums up rows, and adds nothing where those rows are.
+                if "protocol" in figure.fields and self._sums_up(row):
+                    group.summaries.append(row)
+                else:
+                    repeats[row.id] += 1  # two runs may well give the same rounded figure
+                    group.rows.append(row._replace(id=digest(f"{row.id} {repeats[row.id]}")))
+        for variant, rows, summaries, said in groups.values():
+            if rows:
+                run = f"{TABLE_RUN}{digest(canonical_json(sorted(row.id for row in rows)))}"
+                rows = [row._replace(run=run) for row in rows]
+                yield self._reports.keep(file.path, rows, Link(variant, "table"), list(said))
+            else:
+                line = summaries[0].details["line"]
+                yield TakenReport(file.path, line, "present", summaries, 0, "table", [])
 
     def _sums_up(self, row: Row) -> bool:
-        figures, slack = (
-            self._measured.get(_subject(row)),
-            row.details.get("rounding_us", 0) + _figure(row) * 1e-6,
-        )
+        figures = self._measured.get(_subject(row))
+        slack = row.details.get("rounding_us", 0) + _figure(row) * 1e-6
         return bool(figures and min(figures) - slack <= _figure(row) <= max(figures) + slack)
 
     def _variant(self, file: Found, figure: TableFigure) -> Variant | None:
-        written = figure.fields.get("variant")
-        if written == "":
+        if (written := figure.fields.get("variant")) is None:
+            return self._reports.linker.chosen
+        if not written:
             raise UserError("names no variant")
-        return None if (written or "").startswith(UNLINKED) else self._linker.named(written, file)
+        return None if written.startswith(UNLINKED) else self._reports.linker.named(written, file.path.parent)
 
     def _row(self, file: Found, figure: TableFigure, variant: Variant | None, notes: list[str]) -> Row:
-        fields, shape = {role: text for role, text in figure.fields.items() if text}, figure.shape
-        mode = "leaderboard" if figure.is_ranked else "benchmark"
-        protocol = fields.get("protocol", "" if "protocol" in figure.fields else f"judge/{mode}")
+        fields, finding = {role: text for role, text in figure.fields.items() if text}, figure.finding
         if not ({"protocol", "mode"} & figure.fields.keys()):
-            notes.append(
-                f"no column gives the mode; read {'a score' if shape is SCORE else 'times'} as {mode}"
-            )
-        on_judge = protocol.startswith("judge/")
-        device = fields.get("device", "")
+            what, mode = "a score" if finding.shape is SCORE else "times", finding.protocol.partition("/")[2]
+            notes.append(f"no column gives the mode; read {what} as {mode}")
+        on_judge, device = finding.protocol.startswith("judge/"), fields.get("device", "")
         if on_judge or not device:
             device = self._reports.device(file, Report(figure.line, gpu=device), variant, notes)
         time = parse_time(fields.get("date", ""))
         if "date" in fields and not time:
             notes.append("its dates are not like 2026-03-01 or 2026-03-01T14:00; took the file's date")
-        extra: dict[str, Any] = {"log": self._reports.short(file.path), "line": figure.line}
-        if shape is SCORE and figure.latency_us:
-            extra |= {"score_us": figure.latency_us, "ranked": True}
-        elif figure.latency_us:
-            extra["rounding_us"] = figure.rounding_us
-        columns = {"variant": fields.get("variant", "")}
-        if variant:
-            candidate = variant.render(shape, config := _config(fields, variant, figure))
-            columns = code_columns(candidate)
-            if (
-                fields.get("current", "").lower() == "false"
-                or fields.get("code", candidate.code) != candidate.code
-            ):
-                raise UserError(
-                    f"is not of today's {variant.name}; copy the workspace's results/ to keep such figures"
-                )
-            extra |= {"source": variant.source_hash, "edits": variant.edits(shape, config)}
+        code = _code(fields, variant, finding.shape)
         is_screened = fields.get("evidence", fields.get("stage", "")).lower().startswith("screen")
-        facts = (
-            columns["variant"],
-            columns.get("config"),
-            device,
-            shape.key,
-            protocol,
-            figure.status,
-            figure.latency_us,
-        )
-        return self._index.new_row(
-            shape,
-            **columns,
-            id=digest(canonical_json([self._index.problem.name, *facts])),
+        subject = self._index.problem.name, code.columns["variant"], code.columns.get("config"), device
+        result = finding.protocol, finding.status, finding.extra.get("score_us", finding.latency_us)
+        log = self._reports.short(file.path)
+        message = finding.message and f"{log}:{figure.line} says {finding.message:.200}"
+        return row_of(
+            self._index,
+            finding._replace(message=message),
+            code,
+            {"log": log, "line": figure.line},
+            id=digest(canonical_json([*subject, finding.shape.key, *result])),
             time=time or self._reports.saved_at(file.path),
             target="kernelbot" if on_judge else "",
             device=device,
-            protocol=protocol,
             stage="screen" if is_screened else "imported",  # a trip through a file makes it no stronger
-            status=figure.status,
-            message=figure.message and f"{extra['log']}:{figure.line} says {figure.message:.200}",
-            latency_us=None if shape is SCORE else figure.latency_us,
-            extra=extra,
         )
 
 
@@ -143,12 +119,15 @@ def _without_derived_scores(figures: list[TableFigure]) -> list[TableFigure]:
     def basis(figure: TableFigure) -> tuple[str | None, ...]:
         return tuple(map(figure.fields.get, ("variant", "device", "evidence", "protocol")))
 
-    with_shapes = {basis(one) for one in figures if one.shape is not SCORE and one.fields.get("protocol")}
-    return [one for one in figures if one.shape is not SCORE or basis(one) not in with_shapes]
+    of_shapes = (figure for figure in figures if figure.finding.shape is not SCORE)
+    derived = {basis(figure) for figure in of_shapes if figure.fields.get("protocol")}
+    return [figure for figure in figures if figure.finding.shape is not SCORE or basis(figure) not in derived]
 
 
-def _config(fields: dict[str, str], variant: Variant, figure: TableFigure) -> Config:
-    """A figure that was taken at other settings must not pass for that of the file as written."""
+def _code(fields: dict[str, str], variant: Variant | None, shape: Shape) -> Attribution:
+    """A figure of other settings, or of other code, must not pass for that of the file as written."""
+    if variant is None:
+        return Attribution({"variant": fields["variant"]})
     written = fields.get("config", "{}")
     try:
         config = dict(json.loads(written))
@@ -156,8 +135,13 @@ def _config(fields: dict[str, str], variant: Variant, figure: TableFigure) -> Co
         raise UserError(
             f'the config {written!r:.60} is not JSON such as {{"TILE": 64}}; or rename the column'
         ) from None
-    knobs = variant.knobs_for(figure.shape)
+    knobs = variant.knobs_for(shape)
     for name, value in config.items():
         if name not in knobs or not isinstance(value, str | int | float) or value not in knobs[name].values:
             raise UserError(f"{variant.name} has no knob {name} that can be {value!r:.40}")
-    return config
+    code = Attribution.to(variant, shape, config)
+    if fields.get("current", "").lower() == "false" or fields.get("code") not in (None, code.columns["code"]):
+        raise UserError(
+            f"is not of today's {variant.name}; copy the workspace's results/ to keep such figures"
+        )
+    return code

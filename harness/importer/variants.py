@@ -52,15 +52,15 @@ class VariantImporter:
             # Copies of one file may still differ in the helpers that rendering does not inline.
             for name in sorted(twins, key=lambda name: not _is_named_after(name, variant.name)):
                 there = (self.folder / name).parent
-                if all(_holds(there / os.path.relpath(one, path.parent), one) for one in loose):
+                if all(_holds(there / os.path.relpath(file, path.parent), file) for file in loose):
                     same = _is_named_after(name, variant.name) and name not in self._added
                     return TakenVariant(path, name, "present" if same else "duplicate", variant.reads, needed)
         home = next(
-            home for home in self._homes(found) if all(_fits(home / to, one) for one, to in layout.items())
+            home for home in self._homes(found) if all(_fits(home / to, file) for file, to in layout.items())
         )
         target = home / layout[path]
-        contents = {home / to: read_bytes(one) for one, to in layout.items() if not (home / to).exists()}
-        notes = [f"{one.name} is copied, but not inlined: the judge takes one file" for one in loose]
+        contents = {home / to: read_bytes(file) for file, to in layout.items() if not (home / to).exists()}
+        notes = [f"{file.name} is copied, but not inlined: the judge takes one file" for file in loose]
         try:
             contents |= _note_of(found, target)
         except UserError as error:

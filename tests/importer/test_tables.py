@@ -197,7 +197,8 @@ def test_a_heading_needs_only_enough_sizes_to_tell(toy):
     def read(heading):
         return read_tables(f"variant;{heading} us\nv1;5", toy.folder / "t.csv", problem, True)[0]
 
-    assert [read(heading).figures[0].shape.name for heading in ("(20,32)", "640x512x2")] == ["S1", "S3"]
+    figures = [read(heading).figures[0] for heading in ("(20,32)", "640x512x2")]
+    assert [figure.finding.shape.name for figure in figures] == ["S1", "S3"]
     assert "could be S2" in read("(640,512)").flaws[0].cause
 
 
@@ -273,7 +274,7 @@ def test_any_cells_give_sound_figures_or_a_flaw_with_a_line(toy):
         (table,) = read_tables(
             f"variant;shape;time (us)\nv1;S1;{';'.join(texts)}", toy.folder / "t.csv", problem, True
         )
-        assert all(0 < one.latency_us < 1e12 for one in table.figures)
+        assert all(0 < figure.finding.latency_us < 1e12 for figure in table.figures)
         assert all(flaw.line and flaw.path for flaw in table.flaws)
 
     check()
