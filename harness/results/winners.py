@@ -1,6 +1,6 @@
 """Who is a shape's best after a stored race.
 
-This is part of the results format, so none of it may change, and it shares no code with today's race. A race
+This is part of the results format, so none of it may change, and it shares no rule with today's race. A race
 stores its verdict with each row, as `standing`, or on the judge as `has_won`. For runs from before that,
 `_unrecorded_winner` keeps the rule that decided them.
 """

@@ -19,7 +19,7 @@ class StoppingRule:
     seconds: float = math.inf
     fewest_rounds: int = FEWEST_PAIRS  # these are run however long they take
     most_rounds: float = 20
-    fewest_noisy_rounds: int = 5  # since a few rounds that agree may all have been disturbed
+    fewest_noisy_rounds: int = 0  # for a rival whose few rounds agree, and so may all have been disturbed
     most_noisy_rounds: float = 20
     ends_at: Callable[[Row], bool] = lambda row: False  # by default, whoever fails is merely out
 
@@ -68,14 +68,14 @@ def _quietest(result: Result) -> float:
 def on_the_judge(rule: StoppingRule) -> StoppingRule:
     """Each upload is a run of its own, on another machine. Only the quota limits them."""
     unlimited = replace(rule, seconds=math.inf, most_rounds=math.inf, most_noisy_rounds=math.inf)
-    return replace(unlimited, fewest_rounds=FEWEST_RUNS, fewest_noisy_rounds=0)
+    return replace(unlimited, fewest_rounds=FEWEST_RUNS)
 
 
 def any_failure(row: Row) -> bool:
     return row.status != "ok"
 
 
-TUNE = StoppingRule(may_be_faster_or_show_a_gain, most_rounds=10)
+TUNE = StoppingRule(may_be_faster_or_show_a_gain, most_rounds=10, fewest_noisy_rounds=5)
 TRY = StoppingRule(may_be_faster, seconds=60, ends_at=lambda row: any_failure(row) and not row.ran_short)
 COMPARE = StoppingRule(
     lambda leader, rival: True, seconds=60, most_rounds=200, most_noisy_rounds=200, ends_at=any_failure
@@ -84,11 +84,4 @@ COMPARE = StoppingRule(
 
 def until_it_keeps_up(is_behind: Question) -> StoppingRule:
     """For an assembled file against one of its parts."""
-    return StoppingRule(
-        is_behind,
-        fewest_rounds=2,
-        most_rounds=10,
-        fewest_noisy_rounds=0,
-        most_noisy_rounds=10,
-        ends_at=any_failure,
-    )
+    return StoppingRule(is_behind, fewest_rounds=2, most_rounds=10, most_noisy_rounds=10, ends_at=any_failure)

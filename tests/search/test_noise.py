@@ -1,6 +1,6 @@
 """Every command that races, under seeded noise: twins are not told apart, and a gain of a tenth is found.
 
-`NOISE_RUNS=400 pytest -s tests/search/test_noise.py` prints the rates that docs/racing.md gives.
+`NOISE_RUNS=200 pytest -s tests/search/test_noise.py` prints the rates over that many runs.
 """
 
 import math
@@ -61,7 +61,8 @@ def check(verdicts, ratio, name):
 
 
 @pytest.fixture(autouse=True)
-def _no_kernelguard(monkeypatch):
+def _quickly(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr("harness.submit.checks.guard_diagnostics", lambda *_: [])
 
 
