@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from harness.errors import UserError
-from harness.problems.yaml_file import YamlFile
+from harness.problems.yaml_file import read_yaml
 
 DEFAULT_URL = "https://site--bot--dxfjds728w5v.code.run"
 HOW_TO_LOG_IN = (
@@ -51,7 +51,7 @@ def read_id(path: Path) -> str:
     """A parser's complaint may quote the id, so only its line is passed on."""
     line = None
     try:
-        cli_id: str = YamlFile(path).get("cli_id", kind=str).strip()
+        cli_id: str = read_yaml(path)["cli_id"].get(str).strip()
         if re.fullmatch(r"[!-~]+", cli_id):
             return cli_id
     except UserError as error:

@@ -3,27 +3,24 @@
 import ast
 
 from harness.expressions import Expression
-from harness.problems.yaml_file import YamlFile
+from harness.problems.yaml_file import YamlValue
 from harness.records import FloorSettings, Shape
 
 _AMOUNTS = ("read_bytes", "written_bytes", "operations")
 
 
-def floor_settings(settings: YamlFile, shapes: tuple[Shape, ...]) -> FloorSettings:
-    settings.refuse_unknown(("not_needed", *_AMOUNTS), "floor")
-    count = len(settings.get("floor", "not_needed", kind=list, default=[]))
-    stated = [key for key in _AMOUNTS if key in settings.get("floor", kind=dict, default={})]
+def floor_settings(floor: YamlValue, shapes: tuple[Shape, ...]) -> FloorSettings:
+    stated = [key for key in floor.refuse_unknown(("not_needed", *_AMOUNTS)) if key in _AMOUNTS]
     return FloorSettings(
-        not_needed=dict(_place(settings, "floor", "not_needed", index) for index in range(count)),
-        amounts={shape.key: {key: _amount(settings, key, shape) for key in stated} for shape in shapes},
-        path=settings.path,
+        not_needed=dict(map(_place, floor["not_needed"].elements())),
+        amounts={shape.key: {key: _amount(floor[key], shape) for key in stated} for shape in shapes},
+        path=floor.path,
     )
 
 
-def _place(settings: YamlFile, *keys: str | int) -> tuple[str, int | None]:
+def _place(written: YamlValue) -> tuple[str, int | None]:
     """In the spelling of the worker, with its line."""
-    written = settings.get(*keys, kind=object, default="")
-    refusal = settings.error(f"{written!r:.60} must be a place in the input, such as data[1]", *keys)
+    refusal = written.must_be("a place in the input, such as data[1]")
     try:
         node = whole = ast.parse(str(written).strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -35,15 +32,16 @@ def _place(settings: YamlFile, *keys: str | int) -> tuple[str, int | None]:
     return ast.unparse(whole), refusal.line
 
 
-def _amount(settings: YamlFile, key: str, shape: Shape) -> int:
-    written = str(settings.get("floor", key, kind=object, default=""))
+def _amount(written: YamlValue, shape: Shape) -> int:
+    wanted = "a number, or arithmetic on the shape's arguments such as 2 * m * n"
+    if isinstance(written.value, bool):
+        raise written.must_be(wanted)
     try:
-        if (amount := round(float(Expression(written).number(shape.args)))) >= 0:
+        if (amount := round(float(Expression(str(written)).number(shape.args)))) >= 0:
             return amount
         cause = "it is negative"
     except KeyError as error:
         cause = f"`{error.args[0]}` is not allowed"
     except (ValueError, TypeError, ArithmeticError, IndexError) as error:
         cause = str(error)
-    wanted = "a number, or arithmetic on the shape's arguments such as 2 * m * n"
-    raise settings.error(f"`{key}` must be {wanted}; on {shape}: {cause}", "floor", key)
+    raise written.error(f"`{written.keys[-1]}` must be {wanted}; on {shape}: {cause}")

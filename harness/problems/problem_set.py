@@ -5,23 +5,21 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.problems.yaml_file import YamlFile
+from harness.problems.yaml_file import YamlValue, read_yaml
 
 _LEVELS_UP = 3
 
-Listing = tuple[YamlFile, tuple[str | int, ...]]  # a file, and the keys of a mapping within it
 
-
-def find_listing(folder: Path) -> Listing | None:
+def find_listing(folder: Path) -> YamlValue | None:
     """The entry whose `directory` is this folder, in the nearest set above it."""
     folder = folder.resolve()
     for above in folder.parents[:_LEVELS_UP]:
         directory = folder.relative_to(above).as_posix()
         for path in sorted(above.glob("*.yaml")):
-            if _may_list(path, directory) and (listed := YamlFile(path)).has("problems", list):
-                for index, entry in enumerate(listed.get("problems", kind=list)):
-                    if isinstance(entry, dict) and os.path.normpath(str(entry.get("directory"))) == directory:
-                        return listed, ("problems", index)
+            problems = read_yaml(path)["problems"] if _may_list(path, directory) else None
+            for entry in problems.elements() if problems and isinstance(problems.value, list) else ():
+                if isinstance(entry.value, dict) and os.path.normpath(str(entry["directory"])) == directory:
+                    return entry
     return None
 
 

@@ -1,8 +1,9 @@
-"""A YAML mapping that remembers its lines, so that a complaint can point at one."""
+"""Values of a YAML file that know their place, so that a complaint can point at its line."""
 
 import difflib
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,78 +19,78 @@ MAX_VALUES = 100_000
 _KIND_NAMES = {str: "text", int: "a whole number", float: "a number", list: "a list", dict: "a mapping"}
 
 
-class YamlFile:
-    def __init__(self, path: Path, text: str | None = None) -> None:
-        self.path = path
-        text = read_text(path) if text is None else text
-        if len(text) > MAX_LENGTH:
-            raise UserError(f"is longer than the limit of {MAX_LENGTH // 2**10} KiB", path)
-        try:
-            # Editors and web pages bring in tabs and no-break spaces, which YAML refuses.
-            spaced = re.sub("[\u00a0\u202f]", " ", text).expandtabs(_TAB)
-            self._root: yaml.Node | None = yaml.compose(spaced, _ShallowLoader)
-            self._inspect()
-            content: Any = yaml.SafeLoader("").construct_document(self._root) if self._root else None
-        except _TooDeepError as error:
-            raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}", path, error.args[0]) from None
-        except yaml.MarkedYAMLError as error:
-            mark = error.problem_mark or error.context_mark
-            opened = error.context_mark
-            context = f" ({error.context}, from line {opened.line + 1})" if opened and error.context else ""
-            context += f"; a tab counts as {_TAB} columns, so indent with spaces" if "\t" in text else ""
-            raise UserError(
-                f"is not valid YAML: {error.problem}{context}", path, mark.line + 1 if mark else None
-            ) from None
-        except yaml.reader.ReaderError as error:
-            cause = "is not valid YAML: it holds a control character; remove it"
-            raise UserError(cause, path, line_at(spaced, error.position)) from None
-        except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:
-            # PyYAML lets these escape for values such as `2026-13-45` and `!!bool maybe`.
-            raise UserError(
-                f"is not valid YAML: cannot read a value ({error!s:.80}); quote it", path
-            ) from None
-        self._content: Any = {} if content is None else content
-        if not isinstance(self._content, dict):
-            raise UserError("must be a mapping of `key: value` lines", path, 1)
+@dataclass(frozen=True)
+class YamlValue:
+    """`file["timing"]["samples"].get(int, 100)`. A key that is not there gives a value of None."""
 
-    def get(self, *keys: str | int, kind: type, default: Any = None) -> Any:
-        """The value under the keys. Without a default, it must be there."""
-        value = self._content
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else value[key] if value is not None else None
-        label = ".".join(map(str, keys))
-        if value is None:
-            if default is None or (kind in (str, int) and self._is_blank(keys)):
-                raise self.error(f"`{label}` is missing; it must be {_KIND_NAMES[kind]}", *keys)
+    path: Path
+    root: yaml.Node | None
+    value: Any
+    keys: tuple[str | int, ...] = ()
+    is_written: bool = True
+
+    def __getitem__(self, key: str) -> "YamlValue":
+        mapping = self.get(dict, {})
+        return replace(self, value=mapping.get(key), keys=(*self.keys, key), is_written=key in mapping)
+
+    def __str__(self) -> str:
+        return "" if self.value is None else str(self.value)
+
+    def get(self, kind: type, default: Any = None) -> Any:
+        """Without a default, it must be there."""
+        if self.value is None:
+            # A key with nothing after it is a slip, not a wish for the default.
+            if default is None or (kind in (str, int) and self.is_written):
+                raise self.error(f"`{self._label}` is missing; it must be {_KIND_NAMES[kind]}")
             return default
-        if isinstance(value, bool) or not isinstance(value, (int, float) if kind is float else kind):
-            raise self.error(f"`{label}` must be {_KIND_NAMES[kind]}, not {value!r:.60}", *keys)
-        return value
+        if type(self.value) not in ((int, float) if kind is float else (kind,)):
+            raise self.must_be(_KIND_NAMES[kind])
+        return self.value
 
-    def has(self, key: str, kind: type) -> bool:
-        return isinstance(self._content.get(key), kind)
+    def at_least(self, least: int, default: int) -> int:
+        if (number := int(self.get(int, default))) < least:
+            raise self.must_be(f"at least {least}")
+        return number
 
-    def is_true(self, key: str) -> bool:
-        return bool(self._content.get(key))
+    def choice(self, *choices: str) -> Any:
+        """In any case. The first is the default."""
+        if (word := self.get(str, choices[0]).lower()) not in choices:
+            raise self.must_be(f"one of {', '.join(choices[:-1])} or {choices[-1]}")
+        return word
 
-    def refuse_misspelt(self, wanted: str) -> None:
-        """For a mapping that may hold keys we do not know, where a typo would pass for one."""
-        if wanted not in self._content:
-            keys = {str(key).lower(): str(key) for key in self._content}
-            for close in difflib.get_close_matches(wanted, keys, n=1, cutoff=0.8):
-                raise self.error(f"unknown key `{keys[close]}`; did you mean `{wanted}`?", keys[close])
+    def elements(self) -> list["YamlValue"]:
+        listed = enumerate(self.get(list, []))
+        return [replace(self, value=value, keys=(*self.keys, index)) for index, value in listed]
 
-    def refuse_unknown(self, known: Collection[str], *keys: str) -> None:
-        for key in self.get(*keys, kind=dict, default={}):
+    def texts(self) -> tuple[str, ...]:
+        return tuple(element.get(str) for element in self.elements())
+
+    def entries(self) -> dict[str, "YamlValue"]:
+        return {key: self[key] for key in self.get(dict, {})}
+
+    def refuse_unknown(self, known: Collection[str]) -> dict[str, "YamlValue"]:
+        """Returns its entries."""
+        for key, entry in (entries := self.entries()).items():
             if key not in known:
                 close = difflib.get_close_matches(str(key), known, n=1)
                 remedy = f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(known)}"
-                raise self.error(f"unknown key `{key}`; {remedy}", *keys, key)
+                raise entry.error(f"unknown key `{key}`; {remedy}")
+        return entries
 
-    def error(self, cause: str, *keys: str | int) -> UserError:
-        """An error at the line of the deepest of the keys that exists."""
-        node, line = self._root, 1
-        for key in keys:
+    def refuse_misspelt(self, wanted: str) -> None:
+        """For a mapping that may hold keys we do not know, where a typo would pass for one."""
+        if wanted not in self.value:
+            keys = {str(key).lower(): str(key) for key in self.value}
+            for close in difflib.get_close_matches(wanted, keys, n=1, cutoff=0.8):
+                raise self[keys[close]].error(f"unknown key `{keys[close]}`; did you mean `{wanted}`?")
+
+    def must_be(self, what: str) -> UserError:
+        return self.error(f"`{self._label}` must be {what}, not {self.value!r:.60}")
+
+    def error(self, cause: str) -> UserError:
+        """At the line of the deepest of its keys that exists."""
+        node, line = self.root, 1
+        for key in self.keys:
             if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
                 node = node.value[key]
                 line = node.start_mark.line + 1
@@ -100,41 +101,65 @@ class YamlFile:
                         break
         return UserError(cause, self.path, line)
 
-    def _is_blank(self, keys: tuple[str | int, ...]) -> bool:
-        """Whether the key is written with nothing after it, which is a slip, not a wish for the default."""
-        parent = self.get(*keys[:-1], kind=object, default={})
-        return isinstance(parent, dict) and keys[-1] in parent
-
-    def _inspect(self) -> None:
-        """Refuse a repeated key, which PyYAML would drop in silence, and aliases that explode."""
-        pending, visited, characters = [(self._root, 0)] if self._root else [], 0, 0
-        while pending:
-            node, depth = pending.pop()
-            visited += 1
-            if depth > MAX_DEPTH or visited > MAX_VALUES:
-                cause = f"is past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values"
-                raise UserError(cause, self.path, node.start_mark.line + 1)
-            characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
-            if characters > MAX_TEXT_BYTES:
-                cause = f"its aliases expand past the limit of {MAX_TEXT_BYTES // 2**20} MiB"
-                raise UserError(cause, self.path, node.start_mark.line + 1)
-            if node.tag.endswith((":int", ":float")) and len(node.value) > 100:
-                raise UserError("a number is too long; quote it", self.path, node.start_mark.line + 1)
-            if isinstance(node, yaml.SequenceNode):
-                pending += [(child, depth + 1) for child in node.value]
-            elif isinstance(node, yaml.MappingNode):
-                seen = set()
-                for key, child in node.value:
-                    if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                        if key.value in seen:
-                            cause = f"`{key.value}` appears twice; keep one"
-                            raise UserError(cause, self.path, key.start_mark.line + 1)
-                        seen.add(key.value)
-                    pending += [(key, depth + 1), (child, depth + 1)]
+    @property
+    def _label(self) -> str:
+        return ".".join(map(str, self.keys))
 
 
-class _TooDeepError(Exception):
-    """Its argument is the line."""
+def read_yaml(path: Path, text: str | None = None) -> YamlValue:
+    """The file's mapping."""
+    text = read_text(path) if text is None else text
+    if len(text) > MAX_LENGTH:
+        raise UserError(f"is longer than the limit of {MAX_LENGTH // 2**10} KiB", path)
+    # Editors and web pages bring in tabs and no-break spaces, which YAML refuses.
+    spaced = re.sub("[\u00a0\u202f]", " ", text).expandtabs(_TAB)
+    try:
+        if root := yaml.compose(spaced, _ShallowLoader):
+            _inspect(root)
+        content = root and yaml.SafeLoader("").construct_document(root)
+    except UserError as error:
+        raise UserError(error.cause, path, error.line) from None
+    except yaml.MarkedYAMLError as error:
+        opened = error.context_mark
+        context = f" ({error.context}, from line {opened.line + 1})" if opened and error.context else ""
+        context += f"; a tab counts as {_TAB} columns, so indent with spaces" if "\t" in text else ""
+        line = mark.line + 1 if (mark := error.problem_mark or opened) else None
+        raise UserError(f"is not valid YAML: {error.problem}{context}", path, line) from None
+    except yaml.reader.ReaderError as error:
+        cause = "is not valid YAML: it holds a control character; remove it"
+        raise UserError(cause, path, line_at(spaced, error.position)) from None
+    except (ValueError, LookupError, AttributeError, OverflowError, TypeError) as error:
+        # PyYAML lets these escape for values such as `2026-13-45` and `!!bool maybe`.
+        raise UserError(f"is not valid YAML: cannot read a value ({error!s:.80}); quote it", path) from None
+    if not isinstance(content, dict | None):
+        raise UserError("must be a mapping of `key: value` lines", path, 1)
+    return YamlValue(path, root, content or {})
+
+
+def _inspect(root: yaml.Node) -> None:
+    """Refuse a repeated key, which PyYAML would drop in silence, and aliases that explode."""
+    pending, visited, characters = [(root, 0)], 0, 0
+    while pending:
+        node, depth = pending.pop()
+        visited, line = visited + 1, node.start_mark.line + 1
+        if depth > MAX_DEPTH or visited > MAX_VALUES:
+            raise UserError(f"is past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values", line=line)
+        characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if characters > MAX_TEXT_BYTES:
+            raise UserError(f"its aliases expand past the limit of {MAX_TEXT_BYTES // 2**20} MiB", line=line)
+        if node.tag.endswith((":int", ":float")) and len(node.value) > 100:
+            raise UserError("a number is too long; quote it", line=line)
+        if isinstance(node, yaml.SequenceNode):
+            pending += [(child, depth + 1) for child in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, child in node.value:
+                if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                    if key.value in seen:
+                        cause = f"`{key.value}` appears twice; keep one"
+                        raise UserError(cause, line=key.start_mark.line + 1)
+                    seen.add(key.value)
+                pending += [(key, depth + 1), (child, depth + 1)]
 
 
 class _ShallowLoader(yaml.SafeLoader):
@@ -142,5 +167,5 @@ class _ShallowLoader(yaml.SafeLoader):
 
     def fetch_more_tokens(self) -> None:
         if self.flow_level + len(self.indents) > MAX_DEPTH:
-            raise _TooDeepError(self.line + 1)
+            raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}", line=self.line + 1)
         super().fetch_more_tokens()

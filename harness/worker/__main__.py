@@ -9,13 +9,13 @@ import os
 import pickle
 import sys
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from harness.errors import UserError
 from harness.files import write_atomically
 from harness.machine import local_devices, require_workers, worker_environment
 from harness.problems.folder import load_problem, select_cases
-from harness.problems.yaml_file import YamlFile
+from harness.problems.yaml_file import read_yaml
 from harness.records import Job, Limits, fresh_seed
 from harness.variants.settings import read_config
 from harness.variants.variant import load_variant
@@ -30,33 +30,25 @@ def read_job(path: Path, cache: Path) -> tuple[Setup, Job]:
     """The file is JSON or YAML, and its paths start from its own folder. `harness profile` gives a pickle."""
     if path.suffix == ".pickle":
         return cast(tuple[Setup, Job], pickle.loads(path.read_bytes()))
-    file = YamlFile(path)
+    file = read_yaml(path)
     file.refuse_unknown(_KEYS)
-
-    def choice(key: str, choices: tuple[str, ...]) -> str:
-        if (word := file.get(key, kind=str, default=choices[0])) not in choices:
-            raise file.error(f"`{key}` must be one of {', '.join(choices)}", key)
-        return str(word)
-
-    problem = load_problem(path.parent / file.get("problem", kind=str))
-    source = path.parent / file.get("file", kind=str)
+    problem = load_problem(path.parent / file["problem"].get(str))
+    source = path.parent / file["file"].get(str)
     variant = load_variant(source.stem, source, problem)
-    shape, *others = select_cases(problem, file.get("shape", kind=str))
+    shape, *others = select_cases(problem, file["shape"].get(str))
     if others:
-        raise file.error("`shape` must name one case, such as S1 or T1", "shape")
-    config = read_config(variant, file.get("config", kind=dict, default={}))
-    mode = choice("mode", _MODES)
-    if (samples := file.get("samples", kind=int, default=problem.timing.samples)) < 1:
-        raise file.error("`samples` must be at least 1", "samples")
-    target = choice("target", _TARGETS)
+        raise file["shape"].error("`shape` must name one case, such as S1 or T1")
+    config = read_config(variant, file["config"].get(dict, {}))
+    mode, target = file["mode"].choice(*_MODES), file["target"].choice(*_TARGETS)
+    samples = file["samples"].at_least(1, default=problem.timing.samples)
     try:
         device = local_devices(target, cache)[0]
     except UserError as error:
-        raise file.error(error.cause.replace("pass --target cpu", "write `target: cpu`"), "target") from None
+        raise file["target"].error(error.cause.replace("pass --target cpu", "write `target: cpu`")) from None
     if reason := variant.skip_reason(device):
         raise UserError(reason, source)
-    seed = file.get("seed", kind=int, default=fresh_seed())
-    job = Job(variant.render(shape, config), shape, cast(Any, mode), seed, samples=samples)
+    seed = file["seed"].get(int, fresh_seed())
+    job = Job(variant.render(shape, config), shape, mode, seed, samples=samples)
     return Setup(problem, device, cache, Limits()), job
 
 

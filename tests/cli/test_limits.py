@@ -17,7 +17,7 @@ from harness.errors import UserError
 from harness.files import read_text
 from harness.importer.saved_output import MAX_REPORTS, read_saved_output
 from harness.kernelbot.client import MAX_REPLY_MIB
-from harness.problems.yaml_file import YamlFile
+from harness.problems.yaml_file import read_yaml
 
 pytestmark = pytest.mark.slow
 
@@ -69,7 +69,7 @@ def test_a_constraints_numbers_cannot_grow_step_by_step(tmp_path, growth):
     ids=["deep", "aliases of one long text"],
 )
 def test_yaml_past_a_limit(text, words):
-    error = refusal(lambda: YamlFile(Path("task.yml"), text))
+    error = refusal(lambda: read_yaml(Path("task.yml"), text))
     assert error.line == 2 and words in error.cause
 
 

@@ -6,7 +6,7 @@ from variant_files import MEGABYTE, PROBLEM, S1, S2, SAVED_AS, fuzz, outcome, re
 
 from harness.errors import UserError
 from harness.problems.folder import find_problem, load_problem, select_shapes
-from harness.problems.yaml_file import YamlFile
+from harness.problems.yaml_file import read_yaml
 from harness.records import Problem, Timing
 from harness.workspace import Workspace
 
@@ -121,6 +121,9 @@ def test_the_reference_hash_follows_only_what_decides_correctness(tmp_path):
         ("harness.yml", "timing:\n  flush_mib: 64,000", 2, "whole number"),
         ("harness.yml", "published_us:\n  a:\n    S7: 1", 3, "unknown key `S7`"),
         ("harness.yml", "published_us:\n  a:\n    S1: .nan", 3, "positive number"),
+        ("harness.yml", "deadline: true", 1, "must read like"),
+        ("harness.yml", "floor:\n  not_needed: [yes]", 2, "a place in the input"),
+        ("harness.yml", "floor:\n  operations: true", 2, "must be a number"),
         ("harness.yml", "baseline: 2026-13-45", None, "quote it"),
     ],
     ids=lambda value: str(value)[-20:],
@@ -182,5 +185,5 @@ LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n
     ids=["long", "deep", "circular", "aliases", "number"],
 )
 def test_yaml_past_the_limits_is_refused(text):
-    cause = refusal(lambda: YamlFile(Path("task.yml"), text)).cause
+    cause = refusal(lambda: read_yaml(Path("task.yml"), text)).cause
     assert "limit" in cause or "too long" in cause
