@@ -41,41 +41,37 @@ STALLS = {  # what each of ncu's reasons means, and what helps
 def advised(profile: Profile) -> Profile:
     found = [*_on_the_host(profile), *_on_launches(profile)]
     for kernel in profile.kernels:
-        found += [replace(one, kernel=kernel.short_name) for one in _on_a_kernel(profile, kernel)]
+        found += [replace(advice, kernel=kernel.short_name) for advice in _on_a_kernel(profile, kernel)]
     # A kernel that is launched many times gets one piece of advice for each rule.
     merged: dict[tuple[str, str | None], Advice] = {}
-    for one in sorted(found, key=_by_gain):
-        first = merged.setdefault((one.rule, one.kernel), one)
-        if first is not one and first.gain_us:
-            merged[one.rule, one.kernel] = replace(first, gain_us=first.gain_us + (one.gain_us or 0))
-    room_us = profile.total_us - (
-        profile.floor.floor_us if _has_a_sound_floor(profile) and profile.floor else 0
-    )
-    advice = [
-        one if one.gain_us is None else replace(one, gain_us=round(min(one.gain_us, room_us), 2))
-        for one in sorted(merged.values(), key=_by_gain)
-    ]
-    least_us = _WORTH_TRYING * profile.total_us
-    advice = [one for one in advice if one.gain_us is None or one.gain_us >= least_us]
-    return replace(profile, bound=_bound(profile), advice=advice[:MOST_ADVICE])
+    for advice in sorted(found, key=_by_gain):
+        first = merged.setdefault(key := (advice.rule, advice.kernel), advice)
+        if first is not advice and first.gain_us:
+            merged[key] = replace(first, gain_us=first.gain_us + (advice.gain_us or 0))
+    room_us, worthwhile = profile.total_us - _sound_floor_us(profile), []
+    for advice in sorted(merged.values(), key=_by_gain):
+        gain_us = None if advice.gain_us is None else round(min(advice.gain_us, room_us), 2)
+        if gain_us is None or gain_us >= _WORTH_TRYING * profile.total_us:
+            worthwhile.append(replace(advice, gain_us=gain_us))
+    return replace(profile, bound=_bound(profile), advice=worthwhile[:MOST_ADVICE])
 
 
 def _by_gain(advice: Advice) -> float:
     return -(advice.gain_us or 0)
 
 
-def _has_a_sound_floor(profile: Profile) -> bool:
-    """The judge's profile has no time of the whole call, and a call far below its floor disproves that."""
-    return bool(profile.floor and profile.latency_us and not profile.floor.is_far_above(profile.latency_us))
+def _sound_floor_us(profile: Profile) -> float:
+    """0 for the judge's profile, which has no time of the whole call, and for a call far below its floor."""
+    floor, latency_us = profile.floor, profile.latency_us
+    return floor.floor_us if floor and latency_us and not floor.is_far_above(latency_us) else 0
 
 
 def _is_near_the_floor(profile: Profile) -> bool:
-    floor_us = profile.floor.floor_us if profile.floor else 0
-    return _has_a_sound_floor(profile) and profile.total_us < _NEAR_THE_FLOOR * floor_us
+    return profile.total_us < _NEAR_THE_FLOOR * _sound_floor_us(profile)
 
 
 def _is_on_cpu(profile: Profile) -> bool:
-    return any(one.kind == "operator" for one in profile.kernels)
+    return any(kernel.kind == "operator" for kernel in profile.kernels)
 
 
 def _host_us(profile: Profile) -> float:
@@ -104,43 +100,34 @@ def _on_the_host(profile: Profile) -> Iterator[Advice]:
         return
     idle = f"the GPU is idle for {profile.idle_us:,.1f} of the {profile.total_us:,.1f} µs"
     if profile.waits:
-        calls = dict.fromkeys(
-            f"{one.operator} ({one.call})" if one.operator else one.call for one in profile.waits
-        )
+        calls = (f"{wait.operator} ({wait.call})" if wait.operator else wait.call for wait in profile.waits)
         action = "Remove the synchronisation with the host. After it, nothing hides the host's time."
-        lines = list(dict.fromkeys(line for one in profile.waits for line in one.lines))[:3]
-        yield Advice(
-            "host_sync", action, f"The host waits in {', '.join(calls)}, and {idle}.", host_us, None, lines
-        )
+        evidence = f"The host waits in {', '.join(dict.fromkeys(calls))}, and {idle}."
+        lines = list(dict.fromkeys(line for wait in profile.waits for line in wait.lines))[:3]
+        yield Advice("host_sync", action, evidence, host_us, lines=lines)
     else:
         action = "Shorten the host's path: make fewer calls of torch, and keep what can be made once."
         yield Advice("host", action, f"The judge's flush does not hide the launches, and {idle}.", host_us)
 
 
 def _on_launches(profile: Profile) -> Iterator[Advice]:
-    longest = profile.longest
-    if not longest or not (others := [one for one in profile.kernels if one is not longest]):
+    if len(profile.kernels) < 2:
         return
+    longest, *others = sorted(profile.kernels, key=lambda kernel: -kernel.duration_us)
+    others_us, on_cpu = sum(other.duration_us for other in others), _is_on_cpu(profile)
     # Fusing saves the others' trips through memory, but not their arithmetic.
-    saved_us = sum(one.duration_us * (1 - (one.counters.sm if one.counters else 0)) for one in others)
-    on_cpu = _is_on_cpu(profile)
-    # Where the host counts, and on the CPU, the gaps are other code's time.
-    gaps_us = 0 if profile.launch_counted or on_cpu else sum(one.gap_us or 0 for one in profile.kernels[1:])
-    names = list(dict.fromkeys(one.short_name for one in sorted(others, key=lambda one: -one.duration_us)))
+    saved_us = others_us - sum(other.duration_us * other.counters.sm for other in others if other.counters)
+    gaps_us = sum(kernel.gap_us or 0 for kernel in profile.kernels[1:])
+    if profile.launch_counted or on_cpu:  # the gaps are then other code's time
+        gaps_us = 0
+    names = list(dict.fromkeys(other.short_name for other in others))
     listed = ", ".join(names[:3] + ["…"] * (len(names) > 3))
-    others_us, gaps = (
-        sum(one.duration_us for one in others),
-        f", and {gaps_us:,.1f} µs in gaps" * bool(gaps_us),
-    )
-    evidence = (
-        f"Besides {longest.short_name}, it spends {others_us:,.1f} µs in {len(others)} more ({listed}){gaps}."
-    )
+    gaps = f", and {gaps_us:,.1f} µs in gaps" if gaps_us else ""
+    spent = f"{others_us:,.1f} µs in {len(others)} more ({listed}){gaps}"
     action = "Fuse the operators into one pass." if on_cpu else "Fuse the launches into one kernel."
     # A trace slows small operators, so its times are shares of the call and not microseconds.
-    traced_us = profile.busy_us + gaps_us
-    yield Advice(
-        "launches", action, evidence, (saved_us + gaps_us) * min(profile.total_us / (traced_us or 1), 1)
-    )
+    gain_us = (saved_us + gaps_us) * min(profile.total_us / (profile.busy_us + gaps_us or 1), 1)
+    yield Advice("launches", action, f"Besides {longest.short_name}, it spends {spent}.", gain_us)
 
 
 def _idle_sms(profile: Profile, kernel: Kernel) -> float:
@@ -163,7 +150,7 @@ def _on_a_kernel(profile: Profile, kernel: Kernel) -> Iterator[Advice]:
     causes += _waste(profile, kernel, kernel.counters) if kernel.counters else _stack(profile, kernel)
     yield from causes
     if kernel.counters and not _is_near_the_floor(profile):
-        yield from _symptoms(profile, kernel, kernel.counters, sum(one.gain_us or 0 for one in causes))
+        yield from _symptoms(profile, kernel, kernel.counters, sum(cause.gain_us or 0 for cause in causes))
 
 
 _SPILLS = (

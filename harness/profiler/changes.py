@@ -34,8 +34,8 @@ def _figures(profile: Profile) -> dict[str, float]:
         found["blocks"] = math.prod(kernel.grid) if kernel.grid else None
         found |= {name: getattr(kernel, name) for name in _OF_A_KERNEL}
     if kernel and (counters := kernel.counters):
-        every = [one.counters for one in profile.kernels if one.counters]
-        found |= {name: sum(getattr(one, name) for one in every) for name in _TOTALS}
+        every = [launch.counters for launch in profile.kernels if launch.counters]
+        found |= {name: sum(getattr(counted, name) for counted in every) for name in _TOTALS}
         found |= {name: getattr(counters, name) for name in _SHARES[1:]}
         found |= {f"stall_{reason}": counters.stalls.get(reason, 0) for reason in STALLS}
     return {name: value for name, value in found.items() if value is not None}

@@ -14,6 +14,7 @@ STALL = "smsp__pcsamp_warps_issue_stalled_"
 _PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _PARTS_OF_AN_SM = f"breakdown:sm__throughput{_PEAK}"
 _TENSOR_V2 = f"sm__pipe_tensor_cycles_active_v2{_PEAK}"  # where a card has it, the older one reads half
+_OCCUPANCY_LIMITS = ("registers", "shared_mem", "warps", "blocks")
 _OF_A_LAUNCH = {
     "ns": "gpu__time_duration.sum",
     "cycles": "gpc__cycles_elapsed.max",
@@ -31,10 +32,7 @@ _OF_A_LAUNCH = {
     "dynamic_shared": "launch__shared_mem_per_block_dynamic",
     "occupancy": "sm__maximum_warps_per_active_cycle_pct",
     "achieved_occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
-    **{
-        f"by_{one}": f"launch__occupancy_limit_{one}"
-        for one in ("registers", "shared_mem", "warps", "blocks")
-    },
+    **{f"by_{limit}": f"launch__occupancy_limit_{limit}" for limit in _OCCUPANCY_LIMITS},
     **{f"{part}_{axis}": f"launch__{part}_dim_{axis}" for part in ("grid", "block") for axis in "xyz"},
 }
 _OF_AN_INSTRUCTION = {
@@ -86,7 +84,7 @@ def main(path: str, *folders: str) -> int:
         return NO_READER
     report = ncu_report.load_report(path)
     ranges = [report.range_by_idx(index) for index in range(report.num_ranges())]
-    actions = [one.action_by_idx(index) for one in ranges for index in range(one.num_actions())]
+    actions = [span.action_by_idx(index) for span in ranges for index in range(span.num_actions())]
     print(json.dumps([_launch(action) for action in actions]))
     return 0
 

@@ -61,9 +61,7 @@ def profile_all(
         if passed and device.kind != "cpu":
             observer.begin("reading the counters")
             wrapped = [replace(jobs[index], samples=0) for index in passed]
-            reports.update(
-                zip(passed, _reports(project, target, options, wrapped, Path(scratch)), strict=True)
-            )
+            reports = dict(zip(passed, _reports(project, target, options, wrapped, scratch), strict=True))
         for index, (variant, job) in enumerate(plan):
             measured, report, profile, folder = measurements[index], reports.get(index), None, None
             source_map = SourceMap.of(job.candidate.source, [variant], project.workspace.root)
@@ -84,9 +82,9 @@ def counted(profile: Profile, report: Path, source_map: SourceMap) -> Profile:
     except NoCounters as error:
         return lacking(profile, f"{NO_COUNTERS}{error}")
     kernels = [kernel_of(launch, source_map) for launch in launches]
-    sms = profile.multiprocessors or next((one["values"].get("multiprocessors") for one in launches), None)
+    sms = profile.multiprocessors or launches[0]["values"].get("multiprocessors")
     profile = with_counters(replace(profile, multiprocessors=sms), kernels)
-    if without := sum(one.kind == "kernel" and not one.counters for one in profile.kernels):
+    if without := sum(kernel.kind == "kernel" and not kernel.counters for kernel in profile.kernels):
         cause = (
             f"only the first {MOST_LAUNCHES} are replayed"
             if len(kernels) == MOST_LAUNCHES
@@ -121,7 +119,7 @@ def _completed(profile: Profile, report: Path | NoCounters | None, source_map: S
 
 
 def _reports(
-    project: Project, target: Target, options: TargetOptions, jobs: Sequence[Job], scratch: Path
+    project: Project, target: Target, options: TargetOptions, jobs: Sequence[Job], scratch: str
 ) -> list[Path | NoCounters]:
     try:
         if target.device.kind != "cuda":
@@ -134,11 +132,9 @@ def _reports(
     setup = Setup(project.problem, target.device, project.workspace.cache(), options.limits)
 
     def start(index: int, with_real_headers: bool = False) -> NcuRun:
-        folder, own = (
-            scratch / f"{index}{'-again' * with_real_headers}",
-            replace(setup, with_real_headers=with_real_headers),
-        )
-        return running.enter_context(closing(NcuRun(ncu, own, jobs[index], folder)))
+        folder = Path(scratch, f"{index}{'-again' * with_real_headers}")
+        run = NcuRun(ncu, replace(setup, with_real_headers=with_real_headers), jobs[index], folder)
+        return running.enter_context(closing(run))
 
     def outcome(run: NcuRun) -> Path | NoCounters:
         try:

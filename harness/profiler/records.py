@@ -124,10 +124,10 @@ class Profile:
     def busy_us(self) -> float:
         """The time in which something ran. Kernels may overlap."""
         busy = end = 0.0
-        for one in self.kernels:
-            start = end if one.start_us is None else one.start_us
-            busy += max(start + one.duration_us - max(start, end), 0)
-            end = max(end, start + one.duration_us)
+        for kernel in self.kernels:
+            start = end if kernel.start_us is None else kernel.start_us
+            busy += max(start + kernel.duration_us - max(start, end), 0)
+            end = max(end, start + kernel.duration_us)
         return busy
 
     @property
@@ -140,4 +140,4 @@ class Profile:
 
     @property
     def longest(self) -> Kernel | None:
-        return max(self.kernels, key=lambda one: one.duration_us, default=None)
+        return max(self.kernels, key=lambda kernel: kernel.duration_us, default=None)

@@ -34,7 +34,7 @@ def with_counters(profile: Profile, counted: Sequence[Kernel]) -> Profile:
         return replace(profile, kernels=list(counted))
     kernels, waiting = [], list(counted)
     for kernel in profile.kernels:
-        if twin := next((one for one in waiting if _are_one_launch(one, kernel)), None):
+        if twin := next((other for other in waiting if _identity(other) == _identity(kernel)), None):
             waiting.remove(twin)
             kernel = replace(
                 kernel, occupancy=twin.occupancy, occupancy_limit=twin.occupancy_limit, counters=twin.counters
@@ -43,10 +43,9 @@ def with_counters(profile: Profile, counted: Sequence[Kernel]) -> Profile:
     return replace(profile, kernels=kernels)
 
 
-def _are_one_launch(one: Kernel, other: Kernel) -> bool:
+def _identity(kernel: Kernel) -> tuple[object, ...]:
     """The two profilers spell a C++ name differently, and torch's cannot tell `Kernel` from `kernel`."""
-    first, second = ((each.short_name.lower(), each.grid, each.block) for each in (one, other))
-    return first == second
+    return kernel.short_name.lower(), kernel.grid, kernel.block
 
 
 def _with_occupancy(kernel: Kernel, arch: str) -> Kernel:

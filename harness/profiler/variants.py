@@ -73,14 +73,11 @@ def profile(
 def _settings(variants: Sequence[Variant], given: Mapping[str, Value]) -> list[tuple[Variant, Config]]:
     """A knob is set in each variant that has it, and some variant must."""
     knobs = {variant: {knob.name for knob in variant.knobs} for variant in variants}
-    strays = given.keys() - set().union(*knobs.values())
-    return [
-        (
-            variant,
-            read_config(variant, {name: given[name] for name in given if name in knobs[variant] | strays}),
-        )
-        for variant in variants
-    ]
+    strays, settings = given.keys() - set().union(*knobs.values()), []
+    for variant in variants:
+        own = {name: value for name, value in given.items() if name in knobs[variant] | strays}
+        settings.append((variant, read_config(variant, own)))
+    return settings
 
 
 def _planned(
