@@ -344,3 +344,22 @@ def test_two_clones_that_import_one_log_merge_in_git(toy: Toy, committed: bool) 
     git(first, "pull", "--no-rebase", "--no-edit", second, "main")
     assert len(toy.project().index.rows) == 2
     assert len(toy.rows()) == (2 if committed else 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "run"),
+    [
+        ("v1.txt", FORMS["report.txt"], "imported-dac408f9ff340835"),
+        ("v1.log", rows() + saved.receipt(secret=False), "imported-d63692570e3d9243"),
+        (
+            "t.csv",
+            "variant,S1 (us),S2 (us),score (us)\nv1,12.5,30,20\n",
+            "imported-table-ed1393b6fcac2b4a",
+        ),
+    ],
+    ids=["report", "failed receipt", "table"],
+)
+def test_ids_are_those_of_earlier_imports(toy: Toy, name: str, text: str, run: str) -> None:
+    """A run is named after its rows' ids. If they changed, importing again would store everything twice."""
+    (report,) = take(toy, folder(toy, {"v1.py": kernel(1), name: text}), "--gpu", "MI355X")["reports"]
+    assert report["run"] == run
