@@ -392,7 +392,9 @@ class Session:
 
         request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
         path = submitting.checked_output(output, request.wanted, dry_run)
-        project = self._project(implied_problem(self._workspace, request) if not self._problem else None)
+        project = self._project(
+            self._problem or implied_problem(self._workspace, request.wanted, leaderboard)
+        )
         capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
         submission = with_capture(project.problem, pack(project, request), capture, shape)
         if not dry_run:
@@ -498,9 +500,9 @@ class Session:
         """A file that is given by its path is for the problem that its folder or its directive names."""
         if self._problem or not (files := [name for name in names if os.path.isfile(name)]):
             return None
-        from harness.submit.submission import SubmitRequest, implied_problem
+        from harness.submit.submission import implied_problem
 
-        return implied_problem(self._workspace, SubmitRequest(files[0], "test"))
+        return implied_problem(self._workspace, files[0])
 
     def _discovered(self, problem: str | None, names: Sequence[str], shapes: str | None) -> Sequence[str]:
         from harness.discovery.knobs import to_tune

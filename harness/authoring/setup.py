@@ -10,7 +10,7 @@ from harness.errors import UserError
 from harness.files import write_atomically
 from harness.kernelbot.account import load_account
 from harness.kernelbot.client import Client
-from harness.kernelbot.replies import Json, text_of
+from harness.kernelbot.replies import Json
 from harness.problems.folder import PLAIN_NAME, load_problem
 from harness.problems.from_board import folder_files, starter_text
 from harness.public import Record
@@ -108,7 +108,7 @@ def _fetch(workspace: Workspace, board: str, folder: Path) -> None:
 
 def _listing(board: str) -> Json:
     with Client(load_account(login_needed=False)) as client:
-        boards = {text_of(listing, "name"): listing for listing in client.boards()}
+        boards = client.boards()
     if board not in boards:
         close = difflib.get_close_matches(board, boards, n=3)
         remedy = f"did you mean {' or '.join(close)}?" if close else f"it has {', '.join(sorted(boards))}"

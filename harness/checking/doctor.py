@@ -43,7 +43,6 @@ def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
         findings.append(Finding("AMD driver", f"{AMD_DRIVER}, but torch sees no GPU", _amd_remedy()))
     if sys.platform != "linux":
         findings.append(Finding("system", sys.platform, "running kernels here needs Linux"))
-    ninja = shutil.which("ninja", path=search_path())
     tools = {
         "python": "",
         "torch": "install the build for your GPU (see pytorch.org)",
@@ -52,12 +51,11 @@ def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
         "hipcc": "install ROCm, or point ROCM_HOME at it" if kind == "rocm" else "",
         "triton": "",
     }
-    for tool, remedy in tools.items():
-        findings.append(Finding(tool, versions.get(tool, "not found"), "" if tool in versions else remedy))
-    findings.append(Finding("ninja", ninja or "not found", "" if ninja else "pip install ninja"))
+    findings += [_tool(name, versions.get(name), remedy) for name, remedy in tools.items()]
+    findings.append(_tool("ninja", shutil.which("ninja", path=search_path()), "pip install ninja"))
     if kind == "cuda":
-        ncu, remedy = find_ncu(), "install Nsight Compute, so that `harness profile` can read the counters"
-        findings.append(Finding("ncu", str(ncu or "not found"), "" if ncu else remedy))
+        remedy = "install Nsight Compute, so that `harness profile` can read the counters"
+        findings.append(_tool("ncu", find_ncu(), remedy))
     findings += _without_the_card(versions.get("triton"))
     findings.append(Finding("parallel builds", f"{default_jobs()}, on {os.cpu_count()} cores"))
     if cache:
@@ -69,20 +67,23 @@ def examine(cache: Path | None, target: str = "auto") -> list[Finding]:
 
 def _without_the_card(triton: str | None) -> Iterator[Finding]:
     """What `check --gpu` compiles with."""
-    finders: dict[str, Callable[[], str]] = {
+    finders: dict[str, Callable[[], object]] = {
         "HIP without the card": lambda: find_clang().version,
         "CUDA without the card": lambda: f"nvcc {find_nvcc().version}",
-        "aiter without the card": lambda: str(find_aiter() or ""),
+        "aiter without the card": find_aiter,
     }
     clone = f"clone github.com/ROCm/aiter at commit {aiter_commit()}, and set {SETTING} to it"
     for subject, find in finders.items():
         try:
-            found, remedy = find(), clone
+            yield _tool(subject, find(), clone)
         except UserError as error:
-            found, remedy = "", error.cause
-        yield Finding(subject, found or "not found", "" if found else remedy)
+            yield _tool(subject, None, error.cause)
     wanted = ", or ".join(f"triton=={version} for the {gpu}" for gpu, version in triton_versions().items())
-    yield Finding("Triton without the card", triton or "not found", "" if triton else f"pip install {wanted}")
+    yield _tool("Triton without the card", triton, f"pip install {wanted}")
+
+
+def _tool(name: str, found: object, remedy: str) -> Finding:
+    return Finding(name, str(found)) if found else Finding(name, "not found", remedy)
 
 
 def _amd_remedy() -> str:

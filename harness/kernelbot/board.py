@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from harness.kernelbot.log import Spec, number, spec_of
-from harness.kernelbot.replies import Json, identifier, mapping, microseconds, parse_time, text_of
+from harness.kernelbot.replies import Json, identifier, mapping, mappings, microseconds, parse_time, text_of
 from harness.records import TIMEOUT_KEYS, Problem
 
 
@@ -32,13 +32,12 @@ def remembered_board(problem: Problem, name: str) -> Board:
 
 def listed_board(listing: Json) -> Board:
     gpus, task = listing.get("gpu_types"), mapping(listing.get("task"))
-    benchmarks = task.get("benchmarks")
     return Board(
         text_of(listing, "name"),
         tuple(map(str, gpus)) if isinstance(gpus, list) else (),
         parse_time(text_of(listing, "deadline")),
         {mode: limit for mode, key in TIMEOUT_KEYS.items() if (limit := number(task.get(key)))},
-        tuple(spec_of(mapping(one)) for one in benchmarks) if isinstance(benchmarks, list) else (),
+        tuple(map(spec_of, mappings(task.get("benchmarks")))),
     )
 
 

@@ -91,18 +91,17 @@ class Client:
 
     def join(self, code: str) -> list[str]:
         """The boards that the invite opens. Claiming it twice does no harm."""
-        with self._request("POST", "/user/join", json={"code": code}) as response:
-            names = self._body(response, dict).get("leaderboards")
+        names = self._ask("POST", "/user/join", dict, json={"code": code}).get("leaderboards")
         if not isinstance(names, list):
             raise ReplyLostError(f"the reply from {self.url} names no leaderboards")
         return list(map(str, names))
 
-    def boards(self) -> list[Json]:
-        """Each also comes with the seed of its secret run, which is not ours to know."""
-        return [
-            {key: value for key, value in board.items() if key != "secret_seed"}
+    def boards(self) -> dict[str, Json]:
+        """By name. Each also comes with the seed of its secret run, which is not ours to know."""
+        return {
+            text_of(board, "name"): {key: value for key, value in board.items() if key != "secret_seed"}
             for board in self._list("/leaderboards")
-        ]
+        }
 
     def ranking(self, board: str, gpu: str) -> list[Json]:
         """Each user's best, fastest first."""
@@ -121,17 +120,16 @@ class Client:
 
     def delete(self, submission_id: int) -> None:
         try:
-            with self._request("DELETE", f"/user/submissions/{submission_id}") as response:
-                if self._body(response, dict).get("status") != "ok":
-                    raise ReplyLostError(f"the reply from {self.url} does not confirm the deletion")
+            if self._ask("DELETE", f"/user/submissions/{submission_id}", dict).get("status") != "ok":
+                raise ReplyLostError(f"the reply from {self.url} does not confirm the deletion")
         except ReplyLostError:
             if not self._is_gone(submission_id):
                 raise
 
     def upload(self, upload: Upload) -> int:
         """Returns the id to poll."""
-        with self._post(upload, _path("submission", upload.board, upload.gpu, upload.mode)) as response:
-            details = mapping(self._body(response, dict).get("details"))
+        path = _path("submission", upload.board, upload.gpu, upload.mode)
+        details = mapping(self._ask("POST", path, dict, **_form(upload)).get("details"))
         if (submission_id := identifier(details.get("id"))) is None:
             raise ReplyLostError(f"the reply from {self.url} holds no submission id")
         return submission_id
@@ -155,7 +153,7 @@ class Client:
         return False
 
     def _listen(self, upload: Upload, path: str) -> Json:
-        with self._post(upload, path) as response:
+        with self._request("POST", path, **_form(upload)) as response:
             for name, data in _events(self._chunks(response)):
                 if name in ("result", "error"):
                     with contextlib.suppress(ValueError, RecursionError):
@@ -163,28 +161,24 @@ class Client:
                             return event
         raise ReplyLostError(f"{self.url} closed the connection before the result")
 
-    def _post(self, upload: Upload, path: str) -> contextlib.AbstractContextManager[httpx.Response]:
-        form = {name: str(value) for name, value in asdict(upload.capture).items() if value is not None}
-        return self._request(
-            "POST", path, data=form, files={"file": (upload.file_name, upload.source.encode())}
-        )
-
     def _list(self, path: str, **query: str | int) -> list[Json]:
         return [item for item in self._get(path, list, **query) if isinstance(item, dict)]
 
     def _get(self, path: str, kind: type[_Body], **query: str | int) -> _Body:
-        def once() -> _Body:
-            with self._request("GET", path, params=query) as response:
-                return self._body(response, kind)
-
         for pause_s in _PAUSES_S:
             try:
-                return once()
+                return self._ask("GET", path, kind, params=query)
             except ReplyTooLargeError:
                 raise
             except (UnreachableError, ReplyLostError):
                 time.sleep(pause_s)
-        return once()
+        return self._ask("GET", path, kind, params=query)
+
+    def _ask(self, method: str, path: str, kind: type[_Body], **options: Any) -> _Body:
+        with self._request(method, path, **options) as response:
+            if not isinstance(body := self._json(response), kind):
+                raise ReplyLostError(f"the reply from {self.url} is not KernelBot's JSON")
+            return body
 
     @contextlib.contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
@@ -201,11 +195,6 @@ class Client:
         except httpx.HTTPError as error:
             cause = self._scrub(str(error)) or type(error).__name__
             raise ReplyLostError(f"no reply from {self.url}: {cause}") from None
-
-    def _body(self, response: httpx.Response, kind: type[_Body]) -> _Body:
-        if not isinstance(body := self._json(response), kind):
-            raise ReplyLostError(f"the reply from {self.url} is not KernelBot's JSON")
-        return body
 
     def _detail(self, response: httpx.Response) -> str:
         body: Json = {}
@@ -234,6 +223,11 @@ class Client:
     def _scrub(self, text: str) -> str:
         """A proxy's error may echo the request's headers. An id too short to be real could be any word."""
         return text.replace(self._cli_id, "[id]") if self._cli_id and len(self._cli_id) >= 8 else text
+
+
+def _form(upload: Upload) -> dict[str, Any]:
+    fields = {name: str(value) for name, value in asdict(upload.capture).items() if value is not None}
+    return {"data": fields, "files": {"file": (upload.file_name, upload.source.encode())}}
 
 
 def _path(*parts: str) -> str:

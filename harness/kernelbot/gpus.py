@@ -5,21 +5,18 @@ from collections.abc import Iterable
 
 from harness.records import Device
 
-GPUS = (
-    *("T4", "L4", "L4x4", "A100", "H100", "B200", "B200_Nebius", "NVIDIA"),
-    *("MI250", "MI300", "MI300x8", "MI355X"),
-)
 _MODEL = re.compile(r"\b(?:(?:T4|L4|A100|H100|B200)\b|MI250|MI300|MI355)")
 _ARCHITECTURES = {
     "sm_75": ("T4",),
-    "sm_80": ("A100",),
     "sm_89": ("L4", "L4x4"),
+    "sm_80": ("A100",),
     "sm_90": ("H100",),
     "sm_100": ("B200", "B200_Nebius", "NVIDIA"),
     "gfx90a": ("MI250",),
     "gfx942": ("MI300", "MI300x8"),
     "gfx950": ("MI355X",),
 }
+GPUS = tuple(name for names in _ARCHITECTURES.values() for name in names)
 
 
 def spell_gpu(name: str, others: Iterable[str] = ()) -> str:

@@ -13,6 +13,7 @@ from harness.kernelbot.replies import (
     Run,
     is_raw_result,
     mapping,
+    mappings,
     parse_time,
     polled_runs,
     raw_runs,
@@ -131,10 +132,8 @@ def _runs(entry: QueueEntry) -> list[Run]:
 
 def _sharpened(failure: FailedRun, entry: QueueEntry) -> FailedRun:
     """Polling gives no exit code. A timeout leaves an empty log, but so may a crash, which comes sooner."""
-    run = next(
-        (one for one in polled_runs(entry.receipt) if (one.mode, one.is_secret) == (failure.mode, False)),
-        None,
-    )
+    public = (run for run in polled_runs(entry.receipt) if not run.is_secret)
+    run = next((run for run in public if run.mode == failure.mode), None)
     if run is None or run.log is None or "check" in run.log:
         return failure
     if not run.log and _seconds(run) >= entry.note.get("timeouts_s", {}).get(failure.mode, USUAL_TIMEOUT_S):
@@ -172,5 +171,4 @@ def _logs(runs: list[Run]) -> Iterator[RunLog]:
 
 def _results(entry: QueueEntry) -> list[Json]:
     """The public one, then in leaderboard mode the secret one."""
-    results = entry.event.get("results")
-    return list(map(mapping, results)) if isinstance(results, list) else []
+    return mappings(entry.event.get("results"))

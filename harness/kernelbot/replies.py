@@ -31,7 +31,6 @@ class Run(NamedTuple):
 
 
 def polled_runs(receipt: Json) -> list[Run]:
-    listed = receipt.get("runs")
     return [
         Run(
             text_of(run, "mode").lower(),
@@ -43,7 +42,7 @@ def polled_runs(receipt: Json) -> list[Run]:
             gpu=text_of(run, "runner", "gpu_type"),
             score_us=microseconds(run.get("score")),
         )
-        for run in map(mapping, listed if isinstance(listed, list) else ())
+        for run in mappings(receipt.get("runs"))
     ]
 
 
@@ -181,3 +180,7 @@ def stderr_of(process: Json) -> str:
 
 def mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[Json]:
+    return list(map(mapping, value)) if isinstance(value, list) else []

@@ -1,5 +1,6 @@
 """Whether the judge's machine has what a variant needs, and whether the judge has already failed a file."""
 
+import functools
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -28,21 +29,21 @@ def runner_diagnostics(
         *sys.stdlib_module_names,
         *GPU_MODULES,
     }
-    lacking = [one for one in needs if not (runner and runner.has(*one))]
-    for one in lacking:
-        if one.kind == "module" and one.name not in known and _is_beside(variant, one.name):
-            cause = f"imports {one.name}.py from its folder, and the judge takes one file"
-            yield Diagnostic("imports", f"{cause}; name it _{one.name}.py to inline it", file=variant.path)
+    lacking = [need for need in needs if not (runner and runner.has(*need))]
+    for need in lacking:
+        if need.kind == "module" and need.name not in known and _is_beside(variant, need.name):
+            cause = f"imports {need.name}.py from its folder, and the judge takes one file"
+            yield Diagnostic("imports", f"{cause}; name it _{need.name}.py to inline it", file=variant.path)
     if runner is None:
         return
     lacking += [
         External("module", name) for name in variant.requirements.modules if not runner.has("module", name)
     ]
     proven = _proven(index, variant, gpu) if lacking else set()
-    for one in dict.fromkeys(lacking):
-        if one not in proven and not (one.kind == "module" and _is_beside(variant, one.name)):
-            cause = f"needs the {one.kind} {one.name}, which the judge's {gpu} does not have"
-            remedy = f"if it does, list it under `judge: {one.kind}s:` in the problem's harness.yml"
+    for need in dict.fromkeys(lacking):
+        if need not in proven and not (need.kind == "module" and _is_beside(variant, need.name)):
+            cause = f"needs the {need.kind} {need.name}, which the judge's {gpu} does not have"
+            remedy = f"if it does, list it under `judge: {need.kind}s:` in the problem's harness.yml"
             yield Diagnostic("runner", f"{cause}; {remedy}", file=variant.path)
     for key in {row.details.get("dependencies") for row in rows if row.stage != "judge"} - {None}:
         for name, fingerprint in (index.store.dependencies(str(key)) or {}).items():
@@ -57,16 +58,15 @@ def earlier_failure(index: ResultsIndex, upload: Upload) -> Row | None:
     sent = [row for row in index.rows if row.stage == "judge" and not row.shape and row.device == upload.gpu]
     sent = [row for row in sent if row.details.get("verdict") in ("passed", "failed", "rejected")]
     code = _code(upload.source)
-    failed = {row.candidate for row in sent if row.status != "ok"}
-    if not any(_code(index.store.source(source) or "") == code for source in failed):
+
+    @functools.cache
+    def is_same(source: str) -> bool:
+        return _code(index.store.source(source) or "") == code
+
+    if not any(is_same(row.candidate) for row in sent if row.status != "ok"):  # spares parsing the others
         return None
-    same = {
-        source
-        for source in {row.candidate for row in sent}
-        if _code(index.store.source(source) or "") == code
-    }
     latest: dict[str, Row] = {}
-    for row in (row for row in sent if row.candidate in same and row.reference == index.problem.reference):
+    for row in (row for row in sent if is_same(row.candidate) and row.reference == index.problem.reference):
         if row.status == "ok" and row.details["mode"] == "leaderboard":  # which runs every other mode too
             latest.clear()
         latest[row.details["mode"]] = row
@@ -98,9 +98,9 @@ def _proven(index: ResultsIndex, variant: Variant, gpu: str) -> set[External]:
     versions = filter(None, (index.registry.version(variant.name, source) for source in passed if source))
     return {
         need
-        for one in versions
+        for version in versions
         for need in (
-            *externals(one.source, one.path),
-            *(External("module", name) for name in one.requirements.modules),
+            *externals(version.source, version.path),
+            *(External("module", name) for name in version.requirements.modules),
         )
     }

@@ -38,7 +38,7 @@ class Runner:
 def runner_for(gpu: str, problem: Problem) -> Runner | None:
     """None where it is not known what the runner has."""
     facts, added = _facts(), problem.judge
-    if (own := next((one for one in facts["runners"] if gpu in one["gpus"]), None)) is None:
+    if (own := next((runner for runner in facts["runners"] if gpu in runner["gpus"]), None)) is None:
         return None
     major, minor = map(int, (added.python or own["python"]).split("."))
     removed = {name for version, names in _REMOVED_IN.items() if version <= (major, minor) for name in names}
@@ -63,9 +63,8 @@ def aiter_commit() -> str:
 
 def triton_versions() -> dict[str, str]:
     """By GPU, for one GPU of each maker."""
-    return {
-        gpu: one["triton"] for one in _facts()["runners"] for gpu in ("H100", "MI355X") if gpu in one["gpus"]
-    }
+    versions = {gpu: runner["triton"] for runner in _facts()["runners"] for gpu in runner["gpus"]}
+    return {gpu: version for gpu, version in versions.items() if gpu in ("H100", "MI355X")}
 
 
 def import_limit_s() -> float:

@@ -1,6 +1,5 @@
 """Listing, showing and deleting my submissions on KernelBot. None of these needs a workspace."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -111,7 +110,7 @@ def _listed(listed: Json) -> ListedSubmission:
 
 
 def _shown(receipt: Json) -> ShownSubmission:
-    code, order = str(receipt.get("code") or ""), dict(zip(map(str, MODES), itertools.count()))
+    code, order = str(receipt.get("code") or ""), {str(mode): place for place, mode in enumerate(MODES)}
     runs = sorted(polled_runs(receipt), key=lambda run: (run.is_secret, order.get(run.mode, 0), run.start))
     return ShownSubmission(
         **vars(_listed(receipt)),

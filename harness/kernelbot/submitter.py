@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime
 
@@ -112,17 +112,16 @@ class Submitter:
 
     def _trace(self, entry: QueueEntry, give_up_at: float) -> bool:
         """Whether the server has it. A lost reply tells nothing, and an open connection gives no id."""
-        pace = _Pace(give_up_at, "it is not yet known whether the upload arrived")
-        while entry.state == "sending":
-            overdue = time.time() > entry.sent_at + ARRIVAL_S  # before looking, since a look can be slow
-            if pace.attempt(lambda: self._identify(entry)) and entry.state == "sending" and overdue:
-                self.tell("the upload never arrived")
-                entry.state = "waiting"
-                self.queue.save(entry)
-                return False
-            if entry.state == "sending":
-                pace.pause()
-        return True
+        unsettled = "it is not yet known whether the upload arrived"
+        for asked_at in _answers(lambda: self._identify(entry), give_up_at, unsettled):
+            if entry.state != "sending":
+                return True
+            if asked_at > entry.sent_at + ARRIVAL_S:  # and not the time of the answer, which can be slow
+                break
+        self.tell("the upload never arrived")
+        entry.state = "waiting"
+        self.queue.save(entry)
+        return False
 
     def _identify(self, entry: QueueEntry) -> None:
         taken = {other.submission_id for other in self.queue.entries()}
@@ -137,13 +136,12 @@ class Submitter:
         self.queue.save(entry)
 
     def _follow(self, entry: QueueEntry, give_up_at: float) -> None:
-        pace, told = _Pace(give_up_at, f"submission {entry.submission_id} has not ended yet"), ""
-        while entry.state == "accepted":
-            answered = pace.attempt(lambda: self._poll(entry))
-            if entry.state == "accepted":
-                if answered and told != (status := job_status(entry.receipt) or "running"):
-                    self.tell(f"submission {entry.submission_id} is {(told := status)}")
-                pace.pause()
+        told, name = "", f"submission {entry.submission_id}"
+        for _ in _answers(lambda: self._poll(entry), give_up_at, f"{name} has not ended yet"):
+            if entry.state != "accepted":
+                return
+            if told != (status := job_status(entry.receipt) or "running"):
+                self.tell(f"{name} is {(told := status)}")
 
     def _poll(self, entry: QueueEntry) -> None:
         assert entry.submission_id is not None
@@ -164,36 +162,29 @@ class Submitter:
 
     def _my_ids(self, entry: QueueEntry, **options: int) -> list[int]:
         listed = self.client.submissions(entry.upload.board, **options)
-        return [number for one in listed if (number := identifier(one.get("id")))]
+        return [number for sent in listed if (number := identifier(sent.get("id")))]
 
 
-class _Pace:
-    """Asks ever less often, and bears with a server that is down for a while."""
-
-    def __init__(self, give_up_at: float, unsettled: str) -> None:
-        self._give_up_at, self._unsettled = give_up_at, unsettled
-        self._pause_s = _FIRST_PAUSE_S
-        self._silent_since: float | None = None
-
-    def attempt(self, ask: Callable[[], None]) -> bool:
-        """Whether the server answered."""
+def _answers(ask: Callable[[], None], give_up_at: float, unsettled: str) -> Iterator[float]:
+    """Asks ever less often, and yields when each answer was asked for. It bears with a short outage."""
+    pause_s, silent_since = _FIRST_PAUSE_S, None
+    while True:
+        asked_at = time.time()
         try:
             ask()
         except JudgeError as error:
             if isinstance(error, RefusedError) and error.wait_s is None:
                 raise
-            self._silent_since = self._silent_since or time.time()
-            if isinstance(error, ReplyTooLargeError) or time.time() > self._silent_since + OUTAGE_S:
-                raise StillQueuedError(f"{self._unsettled}: {error}") from None
-            return False
-        self._silent_since = None
-        return True
-
-    def pause(self) -> None:
-        if (left_s := self._give_up_at - time.time()) <= 0:
-            raise StillQueuedError(self._unsettled)
-        time.sleep(min(self._pause_s, left_s))
-        self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+            silent_since = silent_since or time.time()
+            if isinstance(error, ReplyTooLargeError) or time.time() > silent_since + OUTAGE_S:
+                raise StillQueuedError(f"{unsettled}: {error}") from None
+        else:
+            silent_since = None
+            yield asked_at
+        if (left_s := give_up_at - time.time()) <= 0:
+            raise StillQueuedError(unsettled)
+        time.sleep(min(pause_s, left_s))
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
 def _could_be(entry: QueueEntry, receipt: Json) -> bool:

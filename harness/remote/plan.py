@@ -147,8 +147,7 @@ def benchmark_submissions(count: int) -> str:
 
 def cases_run(problem: Problem, client: Client, gpu: str) -> list[Shape]:
     """By the server's word, since a case that task.yml lacks would crash every upload."""
-    boards = {text_of(listing, "name"): listing for listing in client.boards()}
-    if (listing := boards.get(problem.leaderboard)) is None:
+    if (listing := client.boards().get(problem.leaderboard)) is None:
         raise UserError(f"KernelBot has no leaderboard {problem.leaderboard!r}; name one in harness.yml")
     for diagnostic in board_diagnostics(listed_board(listing), gpu, dry_run=False):
         raise (JudgeError if diagnostic.rule == "deadline" else UserError)(diagnostic.message)

@@ -1,11 +1,11 @@
 """Every check that is made before an upload, so that none of the judge's few runs is wasted.
 
-A check that only reads the file belongs in `_QUICK_CHECKS`, and one that runs it in `with_slow_checks`.
+A check that only reads the file belongs in `quick_checks`, and one that runs it in `with_slow_checks`.
 The quick ones also apply to `harness check`, and to each candidate that is tuned through the judge.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness.assemble.sections import recorded_build_s
@@ -20,6 +20,7 @@ from harness.kernelbot.runner_checks import earlier_failure, runner_diagnostics
 from harness.kernelbot.runners import import_limit_s, kernelguard_version, runner_for
 from harness.kernelbot.submitter import Submitter
 from harness.project import Project
+from harness.records import Problem
 from harness.results.score import ranked_shapes
 from harness.shipped import manual_page
 from harness.submit.submission import Submission
@@ -28,41 +29,6 @@ from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
-
-
-@dataclass(frozen=True)
-class _Subject:
-    project: Project
-    upload: Upload
-    parts: Sequence[Variant]
-    board: Board
-    dry_run: bool
-
-
-def _of_text(subject: _Subject) -> list[Diagnostic]:
-    """The server's rules on a file, and then KernelGuard's."""
-    upload, problem = subject.upload, subject.project.problem
-    runner = runner_for(upload.gpu, problem)
-    found = list(
-        file_diagnostics(upload.source, upload.file_name, upload.board, runner.python if runner else None)
-    )
-    if not any(one.rule in ("size", "syntax") for one in found):
-        found += guard_diagnostics(upload.source, upload.mode != "test", kernelguard_version(problem))
-    source_map = SourceMap.of(upload.source, subject.parts)
-    return [_traced(diagnostic, upload, source_map) for diagnostic in found]
-
-
-def _of_parts(subject: _Subject) -> Iterator[Diagnostic]:
-    """Whether the judge's machine has what each variant needs."""
-    for part in subject.parts:
-        yield from _of_needs(subject.project, part, subject.upload.gpu)
-
-
-def _of_board(subject: _Subject) -> Iterable[Diagnostic]:
-    return board_diagnostics(subject.board, subject.upload.gpu, subject.dry_run)
-
-
-_QUICK_CHECKS: tuple[Callable[[_Subject], Iterable[Diagnostic]], ...] = (_of_text, _of_parts, _of_board)
 
 
 def quick_checks(
@@ -77,13 +43,26 @@ def quick_checks(
     `parts` are the variants that it was made from, in whose files the lines are named. `board` is
     the server's word, if it was asked. An upload without a GPU is spared the checks that need one.
     """
-    subject = _Subject(
-        project, upload, parts, board or remembered_board(project.problem, upload.board), dry_run
-    )
-    return [found for check in _QUICK_CHECKS for found in check(subject)]
+    board = board or remembered_board(project.problem, upload.board)
+    return [
+        *_of_text(project.problem, upload, parts),
+        *(found for part in parts for found in _of_needs(project, part, upload.gpu)),
+        *board_diagnostics(board, upload.gpu, dry_run),
+    ]
+
+
+def _of_text(problem: Problem, upload: Upload, parts: Sequence[Variant]) -> list[Diagnostic]:
+    """The server's rules on a file, and then KernelGuard's."""
+    python = runner.python if (runner := runner_for(upload.gpu, problem)) else None
+    found = list(file_diagnostics(upload.source, upload.file_name, upload.board, python))
+    if not any(diagnostic.rule in ("size", "syntax") for diagnostic in found):
+        found += guard_diagnostics(upload.source, upload.mode != "test", kernelguard_version(problem))
+    source_map = SourceMap.of(upload.source, parts)
+    return [_traced(diagnostic, upload, source_map) for diagnostic in found]
 
 
 def _of_needs(project: Project, variant: Variant, gpu: str) -> Iterator[Diagnostic]:
+    """Whether the judge's machine has what the variant needs."""
     needs, device = variant.requirements, judge_device(gpu) if gpu else None
     rows = [
         row
@@ -127,7 +106,7 @@ def live_checks(
     """The checks, against the board as the server has it now: a deadline may have been moved."""
     upload = submission.upload
     try:
-        boards = {board.name: board for board in map(listed_board, submitter.client.boards())}
+        boards = {name: listed_board(listing) for name, listing in submitter.client.boards().items()}
     except UnreachableError:
         raise
     except JudgeError:  # it will refuse a wrong board, GPU or date all the same, and at no cost
@@ -151,8 +130,8 @@ def _of_history(project: Project, submission: Submission, blocks: bool) -> Itera
     bars = [
         (shape, row)
         for shape in project.problem.shapes
-        if (one := submission.serving.get(shape.key))
-        and (row := index.blocking_failure(one.variant, shape, one.config, upload.gpu))
+        if (result := submission.serving.get(shape.key))
+        and (row := index.blocking_failure(result.variant, shape, result.config, upload.gpu))
     ]
     ranked = ranked_shapes(project.problem)
     on_judge = (row for shape, row in bars if row.target == "kernelbot" and shape in ranked)
@@ -181,8 +160,8 @@ def with_slow_checks(
     With `force`, they are skipped, and nothing stops it.
     """
     if force:
-        return [replace(one, blocks=False) for one in diagnostics], []
-    if any(one.blocks for one in diagnostics):
+        return [replace(found, blocks=False) for found in diagnostics], []
+    if any(found.blocks for found in diagnostics):
         return diagnostics, []
     upload, assembly, results = submission.upload, submission.assembly, []
     failures = validate(project, assembly, TargetOptions(), observer).failures if assembly else []

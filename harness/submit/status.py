@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from harness.errors import UserError
 from harness.kernelbot.account import HOW_TO_LOG_IN
-from harness.kernelbot.board import Board, Place, listed_board, places, remembered_board
+from harness.kernelbot.board import Place, listed_board, places, remembered_board
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.gpus import spell_gpu
 from harness.kernelbot.queue import QueueEntry
@@ -70,7 +70,9 @@ def status(
                 listed = submitter.client.submissions(board.name)
             else:
                 tell(f"not logged in, so only what is stored here is listed; to log in, {HOW_TO_LOG_IN}")
-            board = _live_board(submitter, board.name)
+            if (listing := submitter.client.boards().get(board.name)) is None:
+                raise JudgeError(f"KernelBot has no leaderboard {board.name!r}")
+            board = listed_board(listing)
             for name in [spell_gpu(gpu, board.gpus)] if gpu else board.gpus:
                 if refusal := board.gpu_refusal(name):
                     raise UserError(refusal)
@@ -106,13 +108,6 @@ def _collect(project: Project, submitter: Submitter, tell: Callable[[str], None]
                 tell(f"collected the result of {entry.upload.file_name}: {outcome.verdict}")
         except JudgeError as error:
             tell(f"{entry.key} stays in the queue: {error}")
-
-
-def _live_board(submitter: Submitter, name: str) -> Board:
-    for board in map(listed_board, submitter.client.boards()):
-        if board.name == name:
-            return board
-    raise JudgeError(f"KernelBot has no leaderboard {name!r}")
 
 
 def _queued(entry: QueueEntry) -> Queued:

@@ -53,19 +53,21 @@ class Submission:
     @property
     def untested(self) -> list[str]:
         """In test mode, the tuned kernels that no test reaches, each with its shapes."""
-        origins = self.assembly.origins if self.assembly and self.upload.mode == "test" else ()
-        missed = (one for one in origins if self.assembly and one.shape.name in self.assembly.untested)
-        return [f"{one.shape.name}: {caption(one.result.variant, one.result.config)}" for one in missed]
+        if not self.assembly or self.upload.mode != "test":
+            return []
+        bests = ((origin.shape.name, origin.result) for origin in self.assembly.origins)
+        untested = self.assembly.untested
+        return [f"{name}: {caption(best.variant, best.config)}" for name, best in bests if name in untested]
 
     def save(self, path: Path) -> None:
         write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
-def implied_problem(workspace: Workspace, request: SubmitRequest) -> str | None:
+def implied_problem(workspace: Workspace, wanted: str | None, leaderboard: str | None = None) -> str | None:
     """The one that the file's folder or the leaderboard is named after, if the workspace has it."""
-    names = [request.leaderboard] if request.leaderboard else []
-    if request.wanted and os.path.isfile(request.wanted):
-        path, folder = Path(request.wanted).resolve(), workspace.root / "submissions"
+    names = [leaderboard] if leaderboard else []
+    if wanted and os.path.isfile(wanted):
+        path, folder = Path(wanted).resolve(), workspace.root / "submissions"
         names[:0] = path.relative_to(folder).parts[:1] if path.is_relative_to(folder) else ()
         names += client_directives(read_text(path)).get("leaderboard", [])[:1]
     return next((name for name in names if os.path.isfile(workspace.configs / name / "task.yml")), None)

@@ -62,14 +62,14 @@ def check_without_card(
         case.name: saved.get([*setting, case.name, case.key], lambda fields: CardlessResult(**fields))
         for case in cases
     }
-    if jobs := [
-        Job(candidate, one, "check", fresh_seed(), stress=True) for one in cases if not found[one.name]
-    ]:
+    if unknown := [case for case in cases if not found[case.name]]:
+        jobs = [Job(candidate, case, "check", fresh_seed(), stress=True) for case in unknown]
         try:
             with open_target(project, TargetOptions(EMULATE, gpu=gpu)) as target:
                 measurements = list(target.evaluate(jobs))
         except UserError as error:  # no torch, or a reference that needs the card
-            return [found[one.name] or CardlessResult(one.name, "not_emulated", str(error)) for one in cases]
+            measurements = []
+            found |= {case.name: CardlessResult(case.name, "not_emulated", str(error)) for case in unknown}
         for measurement in measurements:
             case = measurement.job.shape
             result = found[case.name] = _result(measurement, measurements)
@@ -92,7 +92,7 @@ def _result(measured: Measurement, of_all_cases: Sequence[Measurement]) -> Cardl
         message=measured.message,
         notes=notes(measured, of_all_cases),
         stood_in=measured.extra.get("stood_in", ()),
-        spilling=list(dict.fromkeys(one["kernel"] for one in kernels(measured) if one["spills"])),
+        spilling=list(dict.fromkeys(kernel["kernel"] for kernel in kernels(measured) if kernel["spills"])),
     )
 
 
