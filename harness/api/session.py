@@ -16,7 +16,7 @@ from harness.authoring import editing
 from harness.errors import Interrupted, UserError
 from harness.problems.folder import find_problem, select_shapes
 from harness.project import Project
-from harness.records import MODAL, RENTAL_S, Limits
+from harness.records import MODAL, RENTAL_S, Config, Limits
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer
 from harness.targets.table import JUDGE, TargetOptions
@@ -119,7 +119,7 @@ class Session:
         from harness.discovery.knobs import knobs
 
         name = _name(variant)
-        return knobs(self._project(self._problem_of([name])), name, write)
+        return knobs(self._project(name), name, write)
 
     def retire(self, variant: VariantName, *, undo: bool = False) -> editing.Retirement:
         """Keeps a variant, or one version of it, from being a best."""
@@ -149,17 +149,12 @@ class Session:
         from harness.search.tuning import Search
 
         named = variant if isinstance(variant, Sequence) and not isinstance(variant, str) else [variant]
-        names: Sequence[str] = [_name(one) for one in named if one is not None]
+        names, listed = _names(*named), _listed(shapes)
         remote = self._remote(gpu, max_submissions, force, yes, time)
-        problem = self._problem_of(names)
-        if discover:
-            names = self._discovered(problem, names, _listed(shapes))
-        else:
-            self._hint_at_discovery(problem, names, _listed(shapes), gpu)
-        project, search = (
-            self._project(problem),
-            Search(_listed(shapes), names, Budget(trials, time), sampler, seed),
-        )
+        if not discover:
+            self._hint_at_discovery(names, listed, gpu)
+        tuned = self._discovered(names, listed) if discover else names
+        project, search = self._project(*names), Search(listed, tuned, Budget(trials, time), sampler, seed)
         if remote:
             from harness.remote.tuner import tune_remotely
 
@@ -196,14 +191,12 @@ class Session:
             raise UserError(
                 "a try on the judge screens nothing, so it takes no --trials; `harness tune` does"
             )
-        return try_file(
-            self._project(self._problem_of([name])), request, remote or self._target, self._observer
-        )
+        return try_file(self._project(name), request, remote or self._target, self._observer)
 
     def files(self, variant: VariantName) -> Sequence[Path]:
         """Its own file, and then those that are inlined into it, as far as they can be read."""
         name = _name(variant)
-        return editing.files(self._project(self._problem_of([name])), name)
+        return editing.files(self._project(name), name)
 
     def profile(
         self,
@@ -215,10 +208,9 @@ class Session:
         """Where its time goes and what to try, or what changed from A to B."""
         from harness.profiler.variants import profile
 
-        names = [_name(one) for one in (a, b) if one is not None]
-        values = {name: as_value(setting) for name, setting in (config or {}).items()}
-        project = self._project(self._problem_of(names))
-        return profile(project, names, self._target, _listed(shapes), values, self._observer)
+        names = _names(a, b)
+        project = self._project(*names)
+        return profile(project, names, self._target, _listed(shapes), _values(config), self._observer)
 
     def check(
         self,
@@ -234,11 +226,8 @@ class Session:
         """
         from harness.checking.check import check
 
-        values = {name: as_value(setting) for name, setting in (config or {}).items()}
         name = _name(variant)
-        return check(
-            self._project(self._problem_of([name])), name, self._target, _listed(shapes), values, gpu
-        )
+        return check(self._project(name), name, self._target, _listed(shapes), _values(config), gpu)
 
     def compare(
         self,
@@ -347,7 +336,7 @@ class Session:
         """Takes in variants, saved popcorn output and tables, or else the user's submissions on KernelBot."""
         from harness.importer.importing import take_in
 
-        linked, files = _name(variant) if variant else None, [Path(one) for one in paths]
+        linked, files = _name(variant) if variant else None, [Path(path) for path in paths]
         return take_in(self._project(), files, linked, gpu, from_kernelbot, self._observer.note)
 
     def assemble(
@@ -388,13 +377,11 @@ class Session:
         from harness.kernelbot.client import Capture
         from harness.submit import submitting
         from harness.submit.profiling import with_capture
-        from harness.submit.submission import SubmitRequest, implied_problem, pack
+        from harness.submit.submission import SubmitRequest, pack
 
         request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
         path = submitting.checked_output(output, request.wanted, dry_run)
-        project = self._project(
-            self._problem or implied_problem(self._workspace, request.wanted, leaderboard)
-        )
+        project = self._project(*_names(variant), leaderboard=leaderboard)
         capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
         submission = with_capture(project.problem, pack(project, request), capture, shape)
         if not dry_run:
@@ -496,25 +483,15 @@ class Session:
             raise Interrupted(result)
         return result
 
-    def _problem_of(self, names: Sequence[str]) -> str | None:
-        """A file that is given by its path is for the problem that its folder or its directive names."""
-        if self._problem or not (files := [name for name in names if os.path.isfile(name)]):
-            return None
-        from harness.submit.submission import implied_problem
-
-        return implied_problem(self._workspace, files[0])
-
-    def _discovered(self, problem: str | None, names: Sequence[str], shapes: str | None) -> Sequence[str]:
+    def _discovered(self, names: Sequence[str], shapes: str | None) -> Sequence[str]:
         from harness.discovery.knobs import to_tune
 
         if not names:
             raise UserError("--discover needs a file to look at; add --variant FILE")
-        select_shapes(self._project(problem).problem, shapes)  # a mistyped command should write nothing
-        return [to_tune(self._project(problem), name, self._observer.note) for name in names]
+        select_shapes(self._project(*names).problem, shapes)  # a mistyped command should write nothing
+        return [to_tune(self._project(*names), name, self._observer.note) for name in names]
 
-    def _hint_at_discovery(
-        self, problem: str | None, names: Sequence[str], shapes: str | None, gpu: str | None
-    ) -> None:
+    def _hint_at_discovery(self, names: Sequence[str], shapes: str | None, gpu: str | None) -> None:
         from harness.discovery.knobs import hints
 
         where = self._target.options
@@ -529,15 +506,29 @@ class Session:
             "--python": where.python,
         }
         options = [word for flag, value in given.items() if value for word in (flag, str(value))]
-        for hint in hints(self._project(problem), names, options):
+        for hint in hints(self._project(*names), names, options):
             self._observer.note(hint)
 
-    def _project(self, problem: str | None = None) -> Project:
-        return Project(self._workspace, find_problem(self._workspace, problem or self._problem))
+    def _project(self, *names: str, leaderboard: str | None = None) -> Project:
+        """A file that is given by its path is for the problem that its folder or its directive names."""
+        problem, file = self._problem, next(filter(os.path.isfile, names), None)
+        if not problem and (file or leaderboard):
+            from harness.submit.submission import implied_problem
+
+            problem = implied_problem(self._workspace, file, leaderboard)
+        return Project(self._workspace, find_problem(self._workspace, problem))
 
 
 def _name(variant: VariantName) -> str:
     return variant.name if isinstance(variant, editing.NewVariant) else os.fspath(variant)
+
+
+def _names(*variants: VariantName | None) -> Sequence[str]:
+    return [_name(variant) for variant in variants if variant is not None]
+
+
+def _values(config: Mapping[str, Setting] | None) -> Config:
+    return {name: as_value(setting) for name, setting in (config or {}).items()}
 
 
 def _listed(shapes: Shapes) -> str | None:

@@ -29,7 +29,7 @@ def try_file(
     source_map = SourceMap.of(variant.text, [variant])  # now, since the user may go on editing
     with ThreadPoolExecutor(1) as thread, _alone(project, observer):
         # KernelGuard takes a second, and needs no device.
-        diagnostics = thread.submit(quick_checks, project, upload, [variant], dry_run=True)
+        diagnostics = thread.submit(quick_checks, project, upload, [variant])
 
         def may_keep() -> bool:
             return request.force or not any(found.blocks for found in diagnostics.result())

@@ -89,7 +89,7 @@ def check(
                 project.index.record(measurement, target.name, target.device)
     measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
     upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.text, variant.path.name)
-    diagnostics = quick_checks(project, upload, [variant], dry_run=True)
+    diagnostics = quick_checks(project, upload, [variant])
     found = [found for found in diagnostics if found.rule != "gpu"]  # any GPU may be asked about
     checked = [_checked(measured, measurements, variant, target.device) for measured in measurements]
     statuses = {case.status for case in checked}

@@ -5,8 +5,8 @@ import importlib
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
-from keyword import iskeyword
 from pathlib import Path
 
 from harness.cli.arguments import Parser, add_common_arguments
@@ -15,7 +15,7 @@ from harness.errors import UserError
 
 __all__ = ["main"]
 
-# Each has a module of its name, imported only when it runs, so that quick commands start quickly.
+# Each has a module in `commands`, imported only when it runs, so that quick commands start quickly.
 _COMMANDS = {
     "init": "make a workspace with the built-in problems, variants and history",
     "tune": "search the variants' knobs, and confirm the best",
@@ -41,6 +41,7 @@ _COMMANDS = {
     "pull": "make a problem folder and a starter variant from a board on KernelBot",
     "doctor": "show what this machine can do",
 }
+_MODULES = {"try": "try_", "import": "import_", "reregister": "register"}
 _INTERRUPTED = 130
 _GC_THRESHOLD = 200_000  # Python's 700 would have it walk a whole history again and again
 
@@ -60,15 +61,15 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
         for name, summary in _COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)
             if name in words:
-                module = importlib.import_module(f"harness.cli.commands.{name}{'_' * iskeyword(name)}")
+                module = importlib.import_module(f"harness.cli.commands.{_MODULES.get(name, name)}")
                 module.add_arguments(command)
                 add_common_arguments(command, inherited=True)
-                command.set_defaults(handler=module.run)
+                command.set_defaults(module=module)
         args = parser.parse_args(words)
         args.default_workspace = default_workspace
         given = {"--workspace": args.workspace, "--problem": args.problem}
         output.scope = {flag: str(value) for flag, value in given.items() if value}
-        status: int = args.handler(args, output)
+        status: int = getattr(args.module, "run", _call_and_show)(args, output)
         sys.stdout.flush()
         return status
     except UserError as error:
@@ -87,6 +88,14 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
     finally:
         output.heartbeat.stop()
         _drop_unwritable_output()
+
+
+def _call_and_show(args: Namespace, output: Output) -> int:
+    """The `run` of a command that has none of its own."""
+    from harness.cli.context import call
+
+    output.result(call(args, output), args.module.show)
+    return 0
 
 
 def _drop_unwritable_output() -> None:

@@ -4,11 +4,12 @@ import argparse
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from harness.errors import UserError
-from harness.records import CLUSTER, RENTAL_S
+from harness.records import CLUSTER
 
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)\s*(ms|sec|min|s|m|h|$)\s*"
@@ -16,69 +17,80 @@ _LONGEST_S = 20 * 86_400
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
+def _declare(group: argparse._ActionsContainer, usage: str, summary: str, **settings: Any) -> None:
+    """`usage` reads as in the help: `--yes -y` is a switch, and `--gpu G` or `variant V` takes a value."""
+    names = usage.split()
+    if len(names) > 1 and not names[-1].startswith("-"):
+        settings["metavar"] = names.pop()
+    elif "choices" not in settings:
+        settings.setdefault("action", "store_true")
+    group.add_argument(*names, help=summary, **settings)
+
+
 class Parser(argparse.ArgumentParser):
+    """An option is stored under the name of the API's argument, and if left out gets the API's default."""
+
+    add = _declare
+
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(allow_abbrev=False, **settings)
+
+    def section(self, title: str) -> Callable[..., None]:
+        """An `add` for options that the help lists under this title."""
+        return partial(_declare, self.add_argument_group(title))
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}; see `{self.prog} --help`")
 
 
-def add_common_arguments(parser: argparse.ArgumentParser, inherited: bool = False) -> None:
+def add_common_arguments(parser: Parser, inherited: bool = False) -> None:
     """They may come before the command or after it, so a command's copies must not reset them."""
-    unset = argparse.SUPPRESS if inherited else None
-    add = parser.add_argument
-    add(
-        "--workspace",
-        type=Path,
-        metavar="DIR",
-        default=unset,
-        help="default: the nearest folder with submissions/",
-    )
-    add("--problem", metavar="NAME|PATH", default=unset, help="default: the only one, or the configured one")
-    add("--json", action="store_true", default=unset, help="print one JSON document on stdout")
+    add = partial(parser.add, default=argparse.SUPPRESS if inherited else None)
+    add("--workspace DIR", "default: the nearest folder with submissions/", type=Path)
+    add("--problem NAME|PATH", "default: the only one, or the configured one")
+    add("--json", "print one JSON document on stdout")
 
 
-def add_target_arguments(parser: argparse.ArgumentParser, targets: Sequence[str]) -> None:
-    where = "where to run; auto is the local GPUs, else the CPU"
-    parser.add_argument("--target", choices=targets, default="auto", help=where)
+def add_target_arguments(parser: Parser, targets: Sequence[str]) -> None:
+    add = parser.add
+    add("--target", "where to run; auto is the local GPUs, else the CPU", choices=targets, default="auto")
     add_limit_arguments(parser)
     add_devices_argument(parser)
     if CLUSTER in targets:
-        parser.add_argument("--scheduler", metavar="ADDRESS", help="of the cluster, such as 127.0.0.1:8786")
+        add("--scheduler ADDRESS", "of the cluster, such as 127.0.0.1:8786")
         add_tls_argument(parser)
-        add = parser.add_argument
-        add("--host", metavar="H", help="for --target ssh: any name that `ssh` takes")
-        add(
-            "--python", metavar="PATH", help="that host's Python with torch; default: the first that is found"
-        )
-        add("--gpu", metavar="G", help="KernelBot's name for a GPU: the judge's, or the one to rent")
-        add("--max-time", type=duration, default=RENTAL_S, metavar="30m", help="the most that is rented")
-        add("--yes", "-y", action="store_true", help="spend quota or money without asking")
+        add("--host H", "for --target ssh: any name that `ssh` takes")
+        add("--python PATH", "that host's Python with torch; default: the first that is found")
+        add("--gpu G", "KernelBot's name for a GPU: the judge's, or the one to rent")
+        add("--max-time 30m", "the most that is rented", type=duration)
+        add("--yes -y", "spend quota or money without asking")
 
 
-def add_devices_argument(parser: argparse.ArgumentParser) -> None:
+def add_devices_argument(parser: Parser) -> None:
     which = "GPUs by index or by a word of their name; default: all"
-    parser.add_argument("--devices", type=words, default=(), metavar="0,2|NAME", help=which)
+    parser.add("--devices 0,2|NAME", which, type=words, default=())
 
 
-def add_tls_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tls", type=Path, metavar="FILE", help="the cluster's key and certificate")
+def add_tls_argument(parser: Parser) -> None:
+    parser.add("--tls FILE", "the cluster's key and certificate", type=Path)
 
 
-def add_limit_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--jobs",
-        type=at_least(1),
-        metavar="N",
-        help="candidates to build at once; default: one for each core",
-    )
-    add("--timeout", type=duration, default=60.0, metavar="60s", help="limit on running one candidate")
-    add(
-        "--build-timeout", type=duration, default=900.0, metavar="15m", help="limit on building one candidate"
-    )
+def add_limit_arguments(parser: Parser) -> None:
+    parser.add("--jobs N", "candidates to build at once; default: one for each core", type=at_least(1))
+    parser.add("--timeout 60s", "limit on running one candidate", type=duration)
+    parser.add("--build-timeout 15m", "limit on building one candidate", type=duration)
+
+
+def add_shapes_argument(parser: Parser, default: str) -> None:
+    parser.add("--shape S2,S5|all", f"default: {default}", dest="shapes", action="append")
+
+
+def add_filter_arguments(parser: Parser) -> None:
+    parser.add("--device NAME", "any part of its name; default: this machine's, else the last used")
+    add_shapes_argument(parser, "all")
+    parser.add("--since WHEN", "2026-03-01, 2026-03-01T14:00 (UTC), or an age: 12h, 3d", type=_start)
+    parser.add("--until WHEN", "likewise; a date includes its whole day", type=_end)
 
 
 def duration(text: str) -> float:
@@ -111,18 +123,6 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
-
-
-def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--device", metavar="NAME", help="any part of its name; default: this machine's, else the last used")
-    add("--shape", action="append", metavar="S2,S5|all", help="default: all")
-    add("--since", type=_start, metavar="WHEN", help="2026-03-01, 2026-03-01T14:00 (UTC), or an age: 12h, 3d")
-    add("--until", type=_end, metavar="WHEN", help="likewise; a date includes its whole day")
-
-
-def filters_of(args: argparse.Namespace) -> dict[str, Any]:
-    return {"shapes": args.shape, "device": args.device, "since": args.since, "until": args.until}
 
 
 def _start(text: str) -> datetime:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harness.checking.check import CheckedCase
+from harness.cli.output import names_by
 from harness.submit.without_card import CardlessResult
 
 _WORDS = {
@@ -13,8 +14,6 @@ _WORDS = {
 
 
 def coverage(cases: Sequence[CheckedCase] | Sequence[CardlessResult]) -> list[str]:
-    groups = {words: [tried.case for tried in cases if tried.status == key] for key, words in _WORDS.items()}
-    for tried in cases:
-        for call in tried.stood_in:
-            groups.setdefault(f"Plain torch stood in for {call}", []).append(tried.case)
-    return [f"{words}: {', '.join(dict.fromkeys(names))}." for words, names in groups.items() if names]
+    reached = [(words, tried.case) for key, words in _WORDS.items() for tried in cases if tried.status == key]
+    calls = [(f"Plain torch stood in for {call}", tried.case) for tried in cases for call in tried.stood_in]
+    return [f"{words}: {names}." for words, names in names_by(reached + calls).items()]

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import zip_longest
 from textwrap import indent
 
-from harness.cli.output import Cell, Output, change, counted, knobs, latency, text, versioned
+from harness.cli.output import Cell, Output, change, counted, knobs, latency, minute, text, versioned
 from harness.floors.card import published_card
 from harness.floors.headroom import summary
 from harness.history.claims import with_plain_units
@@ -69,24 +69,24 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
         output.line()
     if not searched:
         _show_floors(output, overview)
-    if overview.labels:
-        output.line(
-            f"Unless a word after it says otherwise, a figure's evidence is: {next(iter(overview.labels))}.",
-            "dim",
-        )
-        if any("outdated" in str(cell) for line in lines for cell in line[1:-1]):
-            output.line("An outdated figure is not of today's file.", "dim")
-    else:
-        output.line(
-            "Nothing was timed; `harness tune` measures, and the import command reads old logs.", "dim"
-        )
-    if any(entry.base_inferred for entry in history.variants):
-        output.line("An inferred base is the earlier file that a variant is most like.", "dim")
-    if any(entry.claims for entry in history.variants):
-        output.line("A claim is a time that its author quotes. It is no evidence.", "dim")
-    if folded:
-        output.line(f"--all also lists {len(folded):,} untried copies that differ only in constants.", "dim")
+    for footnote in _footnotes(history, lines, len(folded)):
+        output.line(footnote, "dim")
     _show_other_devices(output, history)
+
+
+def _footnotes(history: History, lines: list[list[Cell]], folded: int) -> Iterator[str]:
+    if labels := history.overview.labels:
+        yield f"Unless a word after it says otherwise, a figure's evidence is: {next(iter(labels))}."
+        if any("outdated" in str(cell) for line in lines for cell in line[1:-1]):
+            yield "An outdated figure is not of today's file."
+    else:
+        yield "Nothing was timed; `harness tune` measures, and the import command reads old logs."
+    if any(entry.base_inferred for entry in history.variants):
+        yield "An inferred base is the earlier file that a variant is most like."
+    if any(entry.claims for entry in history.variants):
+        yield "A claim is a time that its author quotes. It is no evidence."
+    if folded:
+        yield f"--all also lists {folded:,} untried copies that differ only in constants."
 
 
 def _show_floors(output: Output, overview: Overview) -> None:
@@ -94,18 +94,19 @@ def _show_floors(output: Output, overview: Overview) -> None:
         lines = (
             [
                 shape,
-                latency(one.floor_us),
-                f"{one.ratio:.2f}×" if one.ratio else "-",
-                "-" if one.score_gain is None else f"{one.score_gain:.1%}",
-                f"{one.bytes / 1e6:,.2f}",
-                f"{one.operations / 1e9:,.2f}",
-                one.bound,
+                latency(floor.floor_us),
+                f"{floor.ratio:.2f}×" if floor.ratio else "-",
+                "-" if floor.score_gain is None else f"{floor.score_gain:.1%}",
+                f"{floor.bytes / 1e6:,.2f}",
+                f"{floor.operations / 1e9:,.2f}",
+                floor.bound,
             ]
-            for shape, one in floors.items()
+            for shape, floor in floors.items()
         )
         output.table(("shape", ">floor", ">best/floor", ">score to gain", ">MB", ">GFLOP", "bound by"), lines)
-        for shape in (shape for shape, one in floors.items() if one.far_below):
-            output.line(f"{shape}: {floors[shape].warning}", "bold red")
+        for shape, floor in floors.items():
+            if floor.far_below:
+                output.line(f"{shape}: {floor.warning}", "bold red")
         output.line("\n".join([*summary(floors), ""]))
     if overview.bests.keys() - floors.keys() and (floors or published_card(overview.device)):
         output.line("`harness history --floors` works out the floors that are missing.", "dim")
@@ -166,14 +167,9 @@ def _lines(
     if entry.base:
         base = entry.base.removeprefix(folder)
         edit = entry.edit.describe(_MOST_NAMED) if entry.edit else ""
-        yield [
-            text(f"{trunk} vs {base}", "dim"),
-            *(
-                text(change(one.fraction) + _words(one, overview.labels), "dim") if one else ""
-                for one in changes
-            ),
-            text(edit if entry.likeness is None else f"[inferred] {edit}", "dim"),
-        ]
+        sizes = (change(by.fraction) + _words(by, overview.labels) if by else "" for by in changes)
+        line = (f"{trunk} vs {base}", *sizes, edit if entry.likeness is None else f"[inferred] {edit}")
+        yield [text(cell, "dim") for cell in line]
     if group and len(group.copies) >= _FEWEST_FOLDED:
         knobs_of_group = text(group.describe(_MOST_NAMED), "cyan")
         yield [text(f"{trunk} + {len(group.copies):,} copies", "cyan"), *[""] * len(changes), knobs_of_group]
@@ -210,7 +206,7 @@ def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
     for key, value in [*about.items(), *entry.header.items()]:
         if value:
             output.line(f"{key}: {value}")
-    for group in (one for one in overview.copies if entry.name in (one.original, *one.copies)):
+    for group in (group for group in overview.copies if entry.name in (group.original, *group.copies)):
         among = f"{group.original} and {len(group.copies):,} more"
         output.line(f"Copies ({among}): {group.describe(_MOST_CONSTANTS)}")
     if entry.claims:
@@ -258,7 +254,7 @@ def _version_line(overview: Overview, version: Version, wrong_codes: set[str]) -
             figure = best_over_time(rows)[-1].latency_us
             lowest.append(f"{shape.name} {figure:.2f} ({overview.labels.get(basis, basis)})")
     return [
-        f"{version.rows[0].time:%Y-%m-%d %H:%M}" if version.rows else "never",
+        minute(version.rows[0].time) if version.rows else "never",
         f"{version.source}{' (today)' if version.today else ''}",
         "" if version.diff is None else f"+{version.lines('+')} -{version.lines('-')}",
         f"{len(version.rows):,}",
@@ -279,12 +275,11 @@ def _show_edits(output: Output, versions: list[Version], diffs: bool) -> None:
 
 def _show_diff(output: Output, title: str, diff: str) -> None:
     output.line(f"\n{title}", "bold")
-    for line in diff.split("\n"):
-        output.line(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
+    output.diff(diff.split("\n"))
 
 
 def _show_failure(output: Output, failure: FailureKind) -> None:
-    last = f"{datetime.fromisoformat(failure.last):%Y-%m-%d %H:%M}"
+    last = minute(datetime.fromisoformat(failure.last))
     when = f"{counted(failure.count, 'time')} on {', '.join(failure.shapes)}, last at {last}"
     output.line(
         f"{failure.status}, {when}{f' with {knobs(failure.config)}' if failure.config else ''}", "red"

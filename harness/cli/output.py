@@ -9,6 +9,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TextIO, TypeVar
 
 from rich import box
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 Cell = str | Text
 P = ParamSpec("P")
 R = TypeVar("R", bound=Record)
+K = TypeVar("K")
 _SUGGESTION = re.compile(r"`(harness (?!init|cluster)\w+[^`\n]*)`")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MOST_RICH_ROWS = 200  # rich takes a millisecond a cell
@@ -73,6 +75,10 @@ class Output:
 
     def note(self, content: str, style: str = "yellow") -> None:
         self.err.print(text(_SUGGESTION.sub(self._in_scope, content), style), soft_wrap=True)
+
+    def diff(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.line(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
 
     def objections(self, objections: Iterable["Diagnostic"]) -> None:
         for found in objections:
@@ -165,6 +171,18 @@ def busy_machine(noise: float) -> str | None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def minute(time: datetime | None, otherwise: str = "") -> str:
+    return f"{time:%Y-%m-%d %H:%M}" if time else otherwise
+
+
+def names_by(remarks: Iterable[tuple[K, str]]) -> dict[K, str]:
+    """Each remark once, with the names of all that it was made about, as in `S1, S2`."""
+    names: dict[K, dict[str, None]] = {}
+    for remark, name in remarks:
+        names.setdefault(remark, {})[name] = None
+    return {remark: ", ".join(alike) for remark, alike in names.items()}
 
 
 class _Console(Console):

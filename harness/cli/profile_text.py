@@ -20,7 +20,7 @@ def show_profile(output: Output, profile: Profile) -> None:
     if profile.kernels:
         _show_timeline(output, profile)
     longest: dict[str, Kernel] = {}
-    for kernel in sorted(profile.kernels, key=lambda one: -one.duration_us):
+    for kernel in sorted(profile.kernels, key=lambda kernel: -kernel.duration_us):
         longest.setdefault(kernel.name, kernel)
     for kernel in list(longest.values())[:_KERNELS_IN_DETAIL]:
         if kernel.counters and kernel.duration_us > _NOTABLE * profile.busy_us:
@@ -43,7 +43,7 @@ def show_changes(output: Output, names: tuple[str, str], changes: Mapping[str, t
         if is_share(name):
             cells = [f"{a:.0%}", f"{b:.0%}", ""]
         else:
-            cells = [latency(one) if name.endswith("_us") else f"{one:,.0f}" for one in (a, b)]
+            cells = [latency(value) if name.endswith("_us") else f"{value:,.0f}" for value in (a, b)]
             cells.append(change(b / a - 1) if a else "")
         rows.append([name.removesuffix("_us").replace("_", " "), *cells])
     output.table(("what changed", f">{names[0]}", f">{names[1]}", ">change"), rows)
@@ -65,39 +65,40 @@ def _show_headline(output: Output, profile: Profile) -> None:
 
 
 def _show_timeline(output: Output, profile: Profile) -> None:
-    kernels, launches = profile.kernels, {}
-    if len(kernels) > _MOST_ROWS:
+    timeline = [(kernel, _name(kernel)) for kernel in profile.kernels]
+    if len(timeline) > _MOST_ROWS:
         groups: dict[str, list[Kernel]] = {}
-        for one in kernels:
-            groups.setdefault(one.short_name, []).append(one)
-        launches = {name: f" ×{len(group)}" for name, group in groups.items()}
-        kernels = sorted(map(_total, groups.values()), key=lambda one: -one.duration_us)
+        for kernel in profile.kernels:
+            groups.setdefault(kernel.short_name, []).append(kernel)
+        totals = ((_total(group), f"{_name(group[0])} ×{len(group)}") for group in groups.values())
+        timeline = sorted(totals, key=lambda total: -total[0].duration_us)
     rows = [
         {
-            one.kind if one.kind == "operator" else "kernel": _name(one) + launches.get(one.short_name, ""),
-            ">gap before": one.gap_us is not None and latency(one.gap_us),
-            ">time": latency(one.duration_us),
-            ">blocks": one.grid and f"{math.prod(one.grid):,}",
-            ">threads": one.block and str(math.prod(one.block)),
-            ">registers": one.registers is not None and str(one.registers),
-            ">shared bytes": one.shared_bytes is not None and f"{one.shared_bytes:,}",
-            ">stack bytes": one.stack_bytes is not None and f"{one.stack_bytes:,}",
-            "occupancy": one.occupancy
-            and f"{one.occupancy:.0%}{f', by {one.occupancy_limit}' if one.occupancy_limit else ''}",
+            "operator" if kernel.kind == "operator" else "kernel": name,
+            ">gap before": kernel.gap_us is not None and latency(kernel.gap_us),
+            ">time": latency(kernel.duration_us),
+            ">blocks": kernel.grid and f"{math.prod(kernel.grid):,}",
+            ">threads": kernel.block and str(math.prod(kernel.block)),
+            ">registers": kernel.registers is not None and str(kernel.registers),
+            ">shared bytes": kernel.shared_bytes is not None and f"{kernel.shared_bytes:,}",
+            ">stack bytes": kernel.stack_bytes is not None and f"{kernel.stack_bytes:,}",
+            "occupancy": kernel.occupancy
+            and f"{kernel.occupancy:.0%}{f', by {kernel.occupancy_limit}' if kernel.occupancy_limit else ''}",
         }
-        for one in kernels[:_MOST_ROWS]
+        for kernel, name in timeline[:_MOST_ROWS]
     ]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
     output.table(headings, [[str(row[heading] or "-") for heading in headings] for row in rows])
-    if rest := kernels[_MOST_ROWS:]:
-        output.line(f"{counted(len(rest), 'other')}: {latency(sum(one.duration_us for one in rest))}", "dim")
+    if rest_us := [kernel.duration_us for kernel, _ in timeline[_MOST_ROWS:]]:
+        output.line(f"{counted(len(rest_us), 'other')}: {latency(sum(rest_us))}", "dim")
     if profile.latency_us and profile.idle_us:
         output.line(f"Outside these: {latency(profile.idle_us)}", "dim")
 
 
 def _total(group: list[Kernel]) -> Kernel:
-    gaps = [one.gap_us for one in group if one.gap_us is not None]
-    longest, duration_us = max(group, key=lambda one: one.duration_us), sum(one.duration_us for one in group)
+    gaps = [kernel.gap_us for kernel in group if kernel.gap_us is not None]
+    duration_us = sum(kernel.duration_us for kernel in group)
+    longest = max(group, key=lambda kernel: kernel.duration_us)
     return replace(longest, duration_us=duration_us, gap_us=sum(gaps) if gaps else None)
 
 

@@ -12,19 +12,15 @@ def saves(files: Callable[[], Sequence[Path]]) -> Iterator[None]:
     """Yields at once, and then after each change to one of the files, even one made between two yields."""
     while True:
         paths = files()
-        seen = _stamps(paths)
+        seen = list(map(_stamp, paths))
         yield
-        now = _stamps(paths)
+        now = list(map(_stamp, paths))
         # An editor may write in several steps, or move the file away first. So it must hold still.
         while True:
             time.sleep(_POLL_S)
-            before, now = now, _stamps(paths)
+            before, now = now, list(map(_stamp, paths))
             if now == before != seen and now[0]:
                 break
-
-
-def _stamps(paths: Sequence[Path]) -> list[tuple[int, int] | None]:
-    return list(map(_stamp, paths))
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

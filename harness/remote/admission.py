@@ -18,7 +18,7 @@ def admit_candidate(project: Project, device: Device, candidate: Candidate, shap
     if row := project.index.blocking_failure(variant, shape, candidate.config, device.name):
         return Admission("reject", f"it was recorded as {row.status} on {row.device}")
     upload = Upload(project.problem.leaderboard, device.name, "benchmark", candidate.source)
-    for diagnostic in quick_checks(project, upload, [variant], dry_run=True):
+    for diagnostic in quick_checks(project, upload, [variant]):
         if diagnostic.blocks and diagnostic.rule not in _RULES_OF_THE_UPLOAD:
             return Admission("ban", str(diagnostic))
     if not applies(device.name, candidate.source):

@@ -32,22 +32,18 @@ from harness.variants.variant import Variant
 
 
 def quick_checks(
-    project: Project,
-    upload: Upload,
-    parts: Sequence[Variant] = (),
-    board: Board | None = None,
-    dry_run: bool = False,
+    project: Project, upload: Upload, parts: Sequence[Variant], board: Board | None = None
 ) -> list[Diagnostic]:
     """Uses no network. The upload may go ahead unless one of the diagnostics `blocks`.
 
     `parts` are the variants that it was made from, in whose files the lines are named. `board` is
-    the server's word, if it was asked. An upload without a GPU is spared the checks that need one.
+    the server's word, which a dry run lacks. An upload without a GPU is spared the checks that need one.
     """
-    board = board or remembered_board(project.problem, upload.board)
+    known = board or remembered_board(project.problem, upload.board)
     return [
         *_of_text(project.problem, upload, parts),
         *(found for part in parts for found in _of_needs(project, part, upload.gpu)),
-        *board_diagnostics(board, upload.gpu, dry_run),
+        *board_diagnostics(known, upload.gpu, dry_run=board is None),
     ]
 
 
@@ -92,33 +88,27 @@ def _traced(diagnostic: Diagnostic, upload: Upload, source_map: SourceMap) -> Di
     return replace(diagnostic, file=Path(upload.file_name))
 
 
-def dry_run_checks(project: Project, submission: Submission) -> list[Diagnostic]:
-    """The checks alone, with no login and no network."""
-    return [
-        *quick_checks(project, submission.upload, submission.parts, dry_run=True),
-        *_of_history(project, submission, blocks=True),
-    ]
+def upload_checks(project: Project, submission: Submission, board: Board | None = None) -> list[Diagnostic]:
+    """Without the server's `board` it is a dry run, which needs no login and no network."""
+    # Sending a failed file again is how one gets its logs, or finds out that the judge was at fault.
+    failures = _of_history(project, submission, blocks=board is None)
+    return [*quick_checks(project, submission.upload, submission.parts, board), *failures]
 
 
 def live_checks(
     project: Project, submitter: Submitter, submission: Submission
 ) -> tuple[list[Diagnostic], Board]:
     """The checks, against the board as the server has it now: a deadline may have been moved."""
-    upload = submission.upload
+    name = submission.upload.board
     try:
-        boards = {name: listed_board(listing) for name, listing in submitter.client.boards().items()}
+        listings = submitter.client.boards()
     except UnreachableError:
         raise
     except JudgeError:  # it will refuse a wrong board, GPU or date all the same, and at no cost
-        boards = {upload.board: Board(upload.board)}
-    unknown = [] if upload.board in boards else [unknown_board(upload.board, list(boards))]
-    board = boards.get(upload.board, Board(upload.board))
-    # Sending a failed file again is how one gets its logs, or finds out that the judge was at fault.
-    return [
-        *unknown,
-        *quick_checks(project, upload, submission.parts, board),
-        *_of_history(project, submission, blocks=False),
-    ], board
+        listings = {name: {"name": name}}
+    board = listed_board(listings[name]) if name in listings else Board(name)
+    unknown = [] if name in listings else [unknown_board(name, list(listings))]
+    return [*unknown, *upload_checks(project, submission, board)], board
 
 
 def _of_history(project: Project, submission: Submission, blocks: bool) -> Iterator[Diagnostic]:

@@ -63,11 +63,11 @@ class Submission:
         write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
-def implied_problem(workspace: Workspace, wanted: str | None, leaderboard: str | None = None) -> str | None:
+def implied_problem(workspace: Workspace, file: str | None, leaderboard: str | None) -> str | None:
     """The one that the file's folder or the leaderboard is named after, if the workspace has it."""
     names = [leaderboard] if leaderboard else []
-    if wanted and os.path.isfile(wanted):
-        path, folder = Path(wanted).resolve(), workspace.root / "submissions"
+    if file:
+        path, folder = Path(file).resolve(), workspace.root / "submissions"
         names[:0] = path.relative_to(folder).parts[:1] if path.is_relative_to(folder) else ()
         names += client_directives(read_text(path)).get("leaderboard", [])[:1]
     return next((name for name in names if os.path.isfile(workspace.configs / name / "task.yml")), None)

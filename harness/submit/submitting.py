@@ -23,7 +23,7 @@ from harness.project import Project
 from harness.public import Record
 from harness.records import digest
 from harness.submit import sending
-from harness.submit.checks import dry_run_checks, live_checks, with_slow_checks
+from harness.submit.checks import live_checks, upload_checks, with_slow_checks
 from harness.submit.profiling import on_board
 from harness.submit.result import ProfiledCase, ResumeResult, SubmitResult
 from harness.submit.submission import Submission
@@ -53,7 +53,7 @@ def saved(result: R, path: Path | None) -> R:
 
 def dry_run(project: Project, submission: Submission, force: bool, observer: Observer) -> SubmitResult:
     submission = on_board(project.problem, submission)
-    found = with_slow_checks(project, submission, dry_run_checks(project, submission), observer, force)
+    found = with_slow_checks(project, submission, upload_checks(project, submission), observer, force)
     return replace(_checked(submission, *found), dry_run=True)
 
 

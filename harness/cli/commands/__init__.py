@@ -1,1 +1,1 @@
-"""One module for each command, with `add_arguments` and `run`."""
+"""One module for each command, with `add_arguments`, and either `run` or only `show`."""

@@ -1,27 +1,23 @@
 """`harness assemble`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
 from harness.assemble.saving import AssembleResult
-from harness.cli.arguments import add_limit_arguments
-from harness.cli.context import session_of
+from harness.cli.arguments import Parser, add_limit_arguments
+from harness.cli.context import call
 from harness.cli.output import Output, counted, knobs, latency, versioned
-from harness.cli.progress import Progress
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--gpu", metavar="G", help="KernelBot's name for one, or cpu; default: this machine's device")
-    add("--output", type=Path, default=Path("assembled.py"), metavar="F", help="default: assembled.py")
-    add("--no-verify", action="store_true", help="only write the file")
+def add_arguments(parser: Parser) -> None:
+    parser.add("--gpu G", "KernelBot's name for one, or cpu; default: this machine's device")
+    parser.add("--output F", "default: assembled.py", type=Path, default=Path("assembled.py"))
+    parser.add("--no-verify", "only write the file", dest="verify", action="store_false")
     add_limit_arguments(parser)
-    parser.set_defaults(target="auto")
 
 
 def run(args: Namespace, output: Output) -> int:
-    with Progress(output) as progress, session_of(args, progress) as session:
-        result = session.assemble(args.gpu, args.output, verify=not args.no_verify)
+    result: AssembleResult = call(args, output)
     output.result(result, _show, args.output)
     return 1 if result.failures else 0
 

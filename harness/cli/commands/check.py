@@ -1,12 +1,12 @@
 """`harness check`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from harness.checking.check import CheckedCase, CheckResult
-from harness.cli.arguments import add_target_arguments, knob_setting
+from harness.cli.arguments import Parser, add_target_arguments, knob_setting
 from harness.cli.context import session_of
 from harness.cli.coverage import coverage
-from harness.cli.output import Cell, Output, knobs, text
+from harness.cli.output import Cell, Output, knobs, names_by, text
 from harness.cli.progress import Progress
 from harness.records import Shape
 from harness.targets.emulated import UNCHECKED
@@ -31,23 +31,18 @@ _OF_NVIDIA = {
 _COSTLY = ("vgpr_spills", "scratch_bytes", "spill_bytes", "stack_bytes")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("variant", metavar="V", help="a name, a unique prefix or a path")
-    parser.add_argument("--shape", metavar="S2,T1", help="default: every test and benchmark")
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KNOB=VALUE",
-        help="check this configuration, with the other knobs as written; may be repeated",
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.add("variant V", "a name, a unique prefix or a path")
+    parser.add("--shape S2,T1", "default: every test and benchmark", dest="shapes")
+    settings = "check this configuration, with the other knobs as written; may be repeated"
+    parser.add("--set KNOB=VALUE", settings, type=knob_setting, action="append", default=[])
     add_target_arguments(parser, list(TARGETS))
 
 
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = session.check(args.variant, args.shape, dict(map(knob_setting, args.set)), gpu=args.gpu)
+        result = session.check(args.variant, args.shapes, dict(args.set), gpu=args.gpu)
     output.result(result, _show)
     return 0 if result.passed or (args.gpu and not result.failed) else 1
 
@@ -66,45 +61,34 @@ def _show(output: Output, result: CheckResult) -> None:
     rows += [(case, text("not served"), "") for case in result.not_served]
     output.table(("case", "result", "knobs"), rows)
     _show_resources(output, result.cases)
-    remarks: dict[str, dict[str, None]] = {}
-    for case in result.cases:
-        for remark in filter(
-            None, (case.message, *case.notes, case.printed and f"it printed:\n{case.printed}")
-        ):
-            remarks.setdefault(remark, {})[case.case] = None
-    for remark, cases in remarks.items():
-        output.line(f"\n{', '.join(cases)}: {remark}")
+    remarks = (
+        (remark, case.case)
+        for case in result.cases
+        for remark in (case.message, *case.notes, case.printed and f"it printed:\n{case.printed}")
+        if remark
+    )
+    for remark, names in names_by(remarks).items():
+        output.line(f"\n{names}: {remark}")
     output.objections(result.objections)
     if any(case.stood_in or case.status in UNCHECKED for case in result.cases):
         output.line("\n".join(["", *coverage(result.cases)]))
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))
     else:
-        output.line(
-            "Not verified: nothing failed, but not every answer can be checked without the card.",
-            "bold yellow",
-        )
+        cause = "nothing failed, but not every answer can be checked without the card"
+        output.line(f"Not verified: {cause}.", "bold yellow")
 
 
 def _show_resources(output: Output, cases: list[CheckedCase]) -> None:
     """What each kernel takes of the GPU: once for each build, however many cases share it."""
-    builds: dict[str, dict[str, dict[str, int]]] = {}
-    users: dict[str, dict[str, None]] = {}
-    for case in cases:
-        for kernel in case.kernels:
-            builds.setdefault(kernel["isa"], {})[kernel["symbol"]] = kernel
-            users.setdefault(kernel["isa"], {})[case.case] = None
-    for isa, build in builds.items():
-        output.line(f"\nCompiled for {', '.join(users[isa])}; the assembly is in {isa}")
-        columns = _OF_AMD if "vgprs" in next(iter(build.values())) else _OF_NVIDIA
-        rows: list[tuple[Cell, ...]] = [
-            (
-                str(kernel["kernel"]),
-                *(
-                    text(f"{kernel[key]:,}", "yellow" if kernel[key] and key in _COSTLY else "")
-                    for key in columns
-                ),
-            )
-            for kernel in build.values()
-        ]
+    builds = names_by((kernel["isa"], case.case) for case in cases for kernel in case.kernels)
+    for isa, names in builds.items():
+        output.line(f"\nCompiled for {names}; the assembly is in {isa}")
+        kernels = {found["symbol"]: found for case in cases for found in case.kernels if found["isa"] == isa}
+        columns = _OF_AMD if "vgprs" in next(iter(kernels.values())) else _OF_NVIDIA
+        rows = ((kernel["kernel"], *(_usage(kernel, key) for key in columns)) for kernel in kernels.values())
         output.table(("kernel", *(f">{heading}" for heading in columns.values())), rows)
+
+
+def _usage(kernel: dict[str, int], key: str) -> Cell:
+    return text(f"{kernel[key]:,}", "yellow" if kernel[key] and key in _COSTLY else "")

@@ -1,25 +1,30 @@
 """`harness cluster`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from harness.cli.arguments import add_devices_argument, add_tls_argument, at_least
+from harness.cli.arguments import (
+    Parser,
+    add_devices_argument,
+    add_tls_argument,
+    at_least,
+)
 from harness.cli.output import Output
 from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK, Endpoint
 from harness.targets.cluster.serving import Cluster, serve
 from harness.targets.table import LOCAL_TARGETS
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--target", choices=LOCAL_TARGETS, default="auto", help="auto is the GPUs, else the CPU")
+def add_arguments(parser: Parser) -> None:
+    add = parser.add
+    add("--target", "auto is the GPUs, else the CPU", choices=LOCAL_TARGETS, default="auto")
     add_devices_argument(parser)
-    add("--jobs", type=at_least(1), metavar="N", help="candidates that each worker builds at once")
-    add("--host", default=LOOPBACK, metavar="IP", help=f"where to listen; any but {LOOPBACK} needs --tls")
-    add("--port", type=at_least(0), default=DEFAULT_PORT, metavar="N", help="the scheduler's; 0 picks one")
-    add("--join", metavar="ADDRESS", help="add workers to this scheduler, and start none")
-    add("--no-workers", action="store_true", help="start only the scheduler")
-    add("--name", metavar="NAME", help="of this machine in the results; default: its host name")
+    add("--jobs N", "candidates that each worker builds at once", type=at_least(1))
+    add("--host IP", f"where to listen; any but {LOOPBACK} needs --tls", default=LOOPBACK)
+    add("--port N", "the scheduler's; 0 picks one", type=at_least(0), default=DEFAULT_PORT)
+    add("--join ADDRESS", "add workers to this scheduler, and start none")
+    add("--no-workers", "start only the scheduler")
+    add("--name NAME", "of this machine in the results; default: its host name")
     add_tls_argument(parser)
 
 

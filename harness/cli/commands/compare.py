@@ -1,45 +1,34 @@
 """`harness compare`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from harness.cli.arguments import add_target_arguments, at_least, duration
-from harness.cli.context import flags_for, session_of
-from harness.cli.output import Cell, Output, change, latency, text
-from harness.cli.progress import Progress
-from harness.errors import Interrupted
+from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, at_least, duration
+from harness.cli.context import call
+from harness.cli.output import Cell, Output, change, latency, names_by, text
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.compare import ComparedShape, CompareResult, Difference
 from harness.targets.table import JUDGE, TIMING_TARGETS
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "undecided": "yellow"}
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("a", metavar="A", help="the variant to compare against")
-    add("b", metavar="B", help="the variant that the verdict is about")
-    add("--shape", action="append", metavar="S2,S5|all", help="default: all")
-    add(
-        "--device",
-        metavar="NAME",
-        help="whose stored results to read; default: this machine's, if it has any",
-    )
-    add("--diff", action="store_true", help="show how the sources differ")
-    add("--run", action="store_true", help="measure both, in turns, until there is a verdict")
-    add("--time", type=duration, metavar="1m", help="limit of --run for each shape; on the judge, for all")
+def add_arguments(parser: Parser) -> None:
+    add = parser.add
+    add("a A", "the variant to compare against")
+    add("b B", "the variant that the verdict is about")
+    add_shapes_argument(parser, "all")
+    add("--device NAME", "whose stored results to read; default: this machine's, if it has any")
+    add("--diff", "show how the sources differ")
+    add("--run", "measure both, in turns, until there is a verdict")
+    add("--time 1m", "limit of --run for each shape; on the judge, for all", type=duration)
     add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
-    add = parser.add_argument_group("with --run --target kernelbot").add_argument
-    add("--max-submissions", type=at_least(0), metavar="N", help=f"uploads; default: {DEFAULT_SUBMISSIONS}")
-    add("--force", action="store_true", help="send both even if a local check objects")
+    add = parser.section("with --run --target kernelbot")
+    add("--max-submissions N", f"uploads; default: {DEFAULT_SUBMISSIONS}", type=at_least(0))
+    add("--force", "send both even if a local check objects")
 
 
 def run(args: Namespace, output: Output) -> int:
-    try:
-        with Progress(output, args.target) as progress, session_of(args, progress) as session:
-            result = session.compare(**flags_for(session.compare, args), shapes=args.shape)
-    except Interrupted as interruption:
-        result = interruption.result
+    result: CompareResult = call(args, output)
     if result.note:
         output.note(result.note)
     output.result(result, _show, _remedy(args))
@@ -66,10 +55,8 @@ def _cells(name: str, found: Difference) -> list[Cell]:
         a_us, b_us, protocol = found.a.latency_us, found.b.latency_us, found.protocol
     size = "" if found.change is None else change(found.change)
     interval = " to ".join(map(change, found.interval or ()))
-    verdict, basis = (
-        text(found.verdict, _STYLES[found.verdict]),
-        ", ".join(filter(None, (found.basis, protocol))),
-    )
+    basis = ", ".join(filter(None, (found.basis, protocol)))
+    verdict = text(found.verdict, _STYLES[found.verdict])
     return [name, latency(a_us), latency(b_us), size, interval, verdict, basis]
 
 
@@ -83,8 +70,7 @@ def _show(output: Output, result: CompareResult, remedy: str) -> None:
     _list_by_shape(output, "needs", {name: found.missing or "" for name, found in findings.items()})
     if not result.error and any(not it.has_failed and it.verdict == "undecided" for it in served.values()):
         output.line(remedy, "dim")
-    for line in (result.diff or "").splitlines():
-        output.line(line, _DIFF_STYLES.get(line[:1], ""))
+    output.diff((result.diff or "").splitlines())
 
 
 def _knob_changes(shape: ComparedShape) -> str:
@@ -95,5 +81,5 @@ def _knob_changes(shape: ComparedShape) -> str:
 
 
 def _list_by_shape(output: Output, label: str, remarks: dict[str, str]) -> None:
-    for remark in filter(None, dict.fromkeys(remarks.values())):
-        output.line(f"{', '.join(name for name in remarks if remarks[name] == remark)} {label}: {remark}")
+    for remark, names in names_by((remark, name) for name, remark in remarks.items() if remark).items():
+        output.line(f"{names} {label}: {remark}")

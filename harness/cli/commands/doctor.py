@@ -1,11 +1,11 @@
 """`harness doctor`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from itertools import groupby
 
 from harness.checking.doctor import DoctorResult, examine
 from harness.checking.self_test import SelfTest, TestedCase
-from harness.cli.arguments import add_target_arguments
+from harness.cli.arguments import Parser, add_target_arguments
 from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, counted, knobs, latency, text
 from harness.cli.progress import Progress
@@ -13,10 +13,8 @@ from harness.errors import UserError
 from harness.targets.table import LOCAL_TARGETS
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--self-test", action="store_true", help="build, verify and time every variant that can run here"
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.add("--self-test", "build, verify and time every variant that can run here")
     add_target_arguments(parser, LOCAL_TARGETS)
 
 

@@ -1,9 +1,10 @@
 """`harness import`."""
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
+from harness.cli.arguments import Parser
 from harness.cli.context import session_of
 from harness.cli.output import Output, counted, latency
 from harness.cli.progress import Progress
@@ -19,18 +20,12 @@ _LINKED_BY = {
 }
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "paths",
-        nargs="*",
-        type=Path,
-        metavar="PATH",
-        help="variants, saved popcorn output, CSV or Markdown tables, or folders of them",
-    )
-    add("--from-kernelbot", action="store_true", help="also fetch my earlier submissions to this board")
-    add("--variant", metavar="V", help="the variant that the logs measured")
-    add("--gpu", metavar="G", help="KernelBot's name for the GPU, for logs that do not give it")
+def add_arguments(parser: Parser) -> None:
+    paths = "variants, saved popcorn output, CSV or Markdown tables, or folders of them"
+    parser.add("paths PATH", paths, nargs="*", type=Path)
+    parser.add("--from-kernelbot", "also fetch my earlier submissions to this board")
+    parser.add("--variant V", "the variant that the logs measured")
+    parser.add("--gpu G", "KernelBot's name for the GPU, for logs that do not give it")
 
 
 def run(args: Namespace, output: Output) -> int:

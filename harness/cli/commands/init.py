@@ -1,16 +1,17 @@
 """`harness init`."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
 from harness.authoring.setup import Initialised, init
+from harness.cli.arguments import Parser
 from harness.cli.output import Output, counted
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="new or existing; no file is overwritten")
-    parser.add_argument("--empty", action="store_true", help="leave out our variants and their results")
+def add_arguments(parser: Parser) -> None:
+    parser.add("folder DIR", "new or existing; no file is overwritten", type=Path)
+    parser.add("--empty", "leave out our variants and their results")
 
 
 def run(args: Namespace, output: Output) -> int:

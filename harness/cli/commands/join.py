@@ -1,15 +1,14 @@
 """`harness join`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
+from harness.cli.arguments import Parser
 from harness.cli.output import Output
 from harness.kernelbot.login import JoinResult, join
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "code", metavar="CODE", help="from your invitation; put -- before one that starts with -"
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.add("code CODE", "from your invitation; put -- before one that starts with -")
 
 
 def run(args: Namespace, output: Output) -> int:

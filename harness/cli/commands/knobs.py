@@ -1,21 +1,22 @@
 """`harness knobs`."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from harness.cli.context import session_of
+from harness.cli.arguments import Parser
+from harness.cli.context import call
 from harness.cli.output import Output
 from harness.discovery.knobs import BY_HAND, IF_SAFE, FoundKnob, KnobsResult
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("variant", metavar="V", help="a variant, or the path of any file")
-    parser.add_argument("--write", action="store_true", help="save a marked copy, to edit before tuning")
+def add_arguments(parser: Parser) -> None:
+    parser.add("variant V", "a variant, or the path of any file")
+    parser.add("--write", "save a marked copy, to edit before tuning")
 
 
 def run(args: Namespace, output: Output) -> int:
-    output.result(session_of(args).knobs(args.variant, write=args.write), _show, args.variant)
+    output.result(call(args, output), _show, args.variant)
     return 0
 
 

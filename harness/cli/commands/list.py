@@ -1,25 +1,16 @@
 """`harness list`."""
 
-from argparse import ArgumentParser, Namespace
-
 from harness.authoring.listing import ListedVariant, ListResult
-from harness.cli.context import session_of
+from harness.cli.arguments import Parser
 from harness.cli.output import Cell, Output, text
 from harness.targets.table import LOCAL_TARGETS
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target", choices=LOCAL_TARGETS, default="auto", help="the device that `here` means"
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.add("--target", "the device that `here` means", choices=LOCAL_TARGETS, default="auto")
 
 
-def run(args: Namespace, output: Output) -> int:
-    output.result(session_of(args).list(), _show)
-    return 0
-
-
-def _show(output: Output, result: ListResult) -> None:
+def show(output: Output, result: ListResult) -> None:
     shapes = result.variants[0].spaces if result.variants else {}
     output.line(f"{result.problem} on {result.device}; under each shape, its configurations", "bold")
     output.table(("variant", *(f">{name}" for name in shapes), "here", "knobs"), map(_cells, result.variants))

@@ -1,37 +1,27 @@
 """`harness profile`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from harness.cli.arguments import add_target_arguments, knob_setting
-from harness.cli.context import session_of
+from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, knob_setting
+from harness.cli.context import call
 from harness.cli.output import Output, knobs
 from harness.cli.profile_text import show_changes, show_profile
-from harness.cli.progress import Progress
 from harness.profiler.variants import ProfileResult
 from harness.records import Shape
 from harness.targets.table import TIMING_TARGETS
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("a", metavar="V", help="a name, a unique prefix, a path or V@HASH")
-    add("b", nargs="?", metavar="B", help="a second variant, to see what changed")
-    add("--shape", action="append", metavar="S2,S5|all", help="default: those that the score counts")
-    add(
-        "--set",
-        "--config",
-        action="append",
-        default=[],
-        metavar="KNOB=VALUE",
-        help="change a knob from its tuned best; may be repeated",
-    )
+def add_arguments(parser: Parser) -> None:
+    parser.add("a V", "a name, a unique prefix, a path or V@HASH")
+    parser.add("b B", "a second variant, to see what changed", nargs="?")
+    add_shapes_argument(parser, "those that the score counts")
+    settings = "change a knob from its tuned best; may be repeated"
+    parser.add("--set --config KNOB=VALUE", settings, type=knob_setting, action="append", default=[])
     add_target_arguments(parser, TIMING_TARGETS)
 
 
 def run(args: Namespace, output: Output) -> int:
-    config = dict(map(knob_setting, args.set))
-    with Progress(output) as progress, session_of(args, progress) as session:
-        result = session.profile(args.a, args.b, args.shape, config)
+    result: ProfileResult = call(args, output, config=dict(args.set))
     output.result(result, show)
     return 0 if result.passed else 1
 

@@ -1,24 +1,23 @@
-"""`harness register`."""
+"""`harness register` and `reregister`."""
 
 import contextlib
 import os
 import sys
 import webbrowser
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from harness.cli.arguments import duration
+from harness.cli.arguments import Parser, duration
 from harness.cli.output import Output
 from harness.kernelbot.login import LINK_S, PROVIDERS, Login, log_in
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("provider", type=str.lower, choices=PROVIDERS, help="where you have an account")
-    add("--no-browser", action="store_true", help="only print the link")
-    add("--wait", type=duration, default=LINK_S, metavar="10m", help="how long to wait for the login")
+def add_arguments(parser: Parser) -> None:
+    parser.add("provider", "where you have an account", type=str.lower, choices=PROVIDERS)
+    parser.add("--no-browser", "only print the link")
+    parser.add("--wait 10m", "how long to wait for the login", type=duration, default=LINK_S)
 
 
-def run(args: Namespace, output: Output, is_reset: bool = False) -> int:
+def run(args: Namespace, output: Output) -> int:
     def show_link(link: str) -> None:
         output.note("Log in at this link, on any machine. It holds your login, so share it with nobody.", "")
         output.note(link, "bold")
@@ -27,6 +26,7 @@ def run(args: Namespace, output: Output, is_reset: bool = False) -> int:
                 webbrowser.open(link)
         output.doing("waiting for you to log in")
 
+    is_reset = args.command == "reregister"
     output.result(log_in(args.provider, is_reset, show_link, args.wait), _show, args.provider)
     return 0
 

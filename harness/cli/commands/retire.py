@@ -1,23 +1,16 @@
 """`harness retire`."""
 
-from argparse import ArgumentParser, Namespace
-
 from harness.authoring.editing import Retirement
-from harness.cli.context import session_of
+from harness.cli.arguments import Parser
 from harness.cli.output import Output
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("variant", metavar="V[@HASH]", help="a variant, or one of its stored versions")
-    parser.add_argument("--undo", action="store_true", help="let it compete again")
+def add_arguments(parser: Parser) -> None:
+    parser.add("variant V[@HASH]", "a variant, or one of its stored versions")
+    parser.add("--undo", "let it compete again")
 
 
-def run(args: Namespace, output: Output) -> int:
-    output.result(session_of(args).retire(args.variant, undo=args.undo), _show)
-    return 0
-
-
-def _show(output: Output, result: Retirement) -> None:
+def show(output: Output, result: Retirement) -> None:
     label = f"{result.variant}@{result.version}" if result.version else result.variant
     if not result.changed:
         output.line(f"{label} was {'already' if result.retired else 'not'} retired.")

@@ -1,34 +1,25 @@
 """`harness status`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from harness.cli.arguments import at_least
-from harness.cli.context import session_of
-from harness.cli.output import Cell, Output, latency, text
-from harness.cli.progress import Progress
+from harness.cli.arguments import Parser, at_least
+from harness.cli.context import call
+from harness.cli.output import Cell, Output, latency, minute, text
 from harness.history.overview import display_name
 from harness.kernelbot.board import Place
 from harness.results.rows import UNLINKED
 from harness.submit.status import Queued, Sent, StatusResult
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--gpu", metavar="G", help="show only this GPU's ranking")
-    add("--leaderboard", metavar="L", type=str.lower, help="default: the problem's")
-    add(
-        "--limit",
-        type=at_least(1),
-        default=10,
-        metavar="N",
-        help="submissions and places to show; default: 10",
-    )
-    add("--cancel", metavar="KEY", help="first take this entry out of the queue")
+def add_arguments(parser: Parser) -> None:
+    parser.add("--gpu G", "show only this GPU's ranking")
+    parser.add("--leaderboard L", "default: the problem's", type=str.lower)
+    parser.add("--limit N", "submissions and places to show; default: 10", type=at_least(1))
+    parser.add("--cancel KEY", "first take this entry out of the queue")
 
 
 def run(args: Namespace, output: Output) -> int:
-    session = session_of(args, Progress(output))
-    result = session.status(args.gpu, args.leaderboard, limit=args.limit, cancel=args.cancel)
+    result: StatusResult = call(args, output)
     output.result(result, _show)
     if result.error:
         output.note(f"error: {result.error}", "red")
@@ -36,13 +27,13 @@ def run(args: Namespace, output: Output) -> int:
 
 
 def _show(output: Output, result: StatusResult) -> None:
-    deadline = f", deadline {result.deadline:%Y-%m-%d %H:%M} UTC" if result.deadline else ""
+    deadline = f", deadline {minute(result.deadline)} UTC" if result.deadline else ""
     output.line(f"{result.leaderboard}{deadline}", "bold")
     output.line("\nMy submissions" if result.submissions else "\nNo submissions.", "bold")
     rows = [
         (
             str(sent.submission_id),
-            f"{sent.time:%Y-%m-%d %H:%M}" if sent.time else "",
+            minute(sent.time),
             sent.gpu,
             sent.mode,
             text(sent.verdict, {"passed": "green", "running": "", "done": ""}.get(sent.verdict, "red")),

@@ -1,11 +1,10 @@
 """`harness submissions list`, `show` and `delete`."""
 
-from argparse import ArgumentParser, Namespace
-from datetime import datetime
+from argparse import Namespace
 from pathlib import Path
 
-from harness.cli.arguments import add_common_arguments, at_least
-from harness.cli.output import Cell, Output, counted, latency, text
+from harness.cli.arguments import Parser, add_common_arguments, at_least
+from harness.cli.output import Cell, Output, counted, latency, minute, text
 from harness.cli.progress import Progress
 from harness.cli.verdict import show_cases
 from harness.kernelbot import submissions
@@ -15,20 +14,18 @@ _PREVIEW_LINES = 20
 _RESULTS = {True: ("passed", "green"), False: ("failed", "red"), None: ("", "")}
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     listing = actions.add_parser("list", help="list my submissions, newest first")
-    listing.add_argument("--leaderboard", metavar="L", type=str.lower, help="default: all")
-    listing.add_argument("--limit", type=at_least(1), default=50, metavar="N", help="default: 50")
+    listing.add("--leaderboard L", "default: all", type=str.lower)
+    listing.add("--limit N", "default: 50", type=at_least(1), default=50)
     show = actions.add_parser("show", help="show one with its runs and its code")
-    show.add_argument("--no-code", action="store_true", help="leave the code out")
-    show.add_argument("-o", "--output", type=Path, metavar="F", help="save the code, exactly as it was sent")
+    show.add("--no-code", "leave the code out")
+    show.add("-o --output F", "save the code, exactly as it was sent", type=Path)
     delete = actions.add_parser("delete", help="delete one from KernelBot, after a confirmation")
-    delete.add_argument("--force", "--yes", "-y", action="store_true", help="do not ask")
+    delete.add("--force --yes -y", "do not ask")
     for action in (show, delete):
-        action.add_argument(
-            "id", type=at_least(1), metavar="ID", help="as `harness submissions list` shows it"
-        )
+        action.add("id ID", "as `harness submissions list` shows it", type=at_least(1))
     for action in (listing, show, delete):
         add_common_arguments(action, inherited=True)
 
@@ -86,15 +83,15 @@ def _show_deletion(output: Output, result: DeleteResult) -> None:
 
 def _row(sent: ListedSubmission) -> tuple[str, ...]:
     state = "ranked" if sent.score_us else "done" if sent.done else "running"
-    where = sent.leaderboard, sent.gpu
-    return str(sent.submission_id), _time(sent.time), *where, state, latency(sent.score_us), sent.file_name
+    when_and_where = minute(sent.time, "?"), sent.leaderboard, sent.gpu
+    return str(sent.submission_id), *when_and_where, state, latency(sent.score_us), sent.file_name
 
 
 def _describe(output: Output, shown: ShownSubmission) -> None:
     output.line(f"Submission {shown.submission_id}: {shown.file_name} on {shown.leaderboard}", "bold")
     score = f" It is ranked, at {latency(shown.score_us)}." if shown.score_us else ""
     state = "has ended" if shown.done else f"is {shown.job or 'running'}"
-    output.line(f"Sent at {_time(shown.time)} UTC, with source {shown.source}. Its job {state}.{score}")
+    output.line(f"Sent at {minute(shown.time, '?')} UTC, with source {shown.source}. Its job {state}.{score}")
     if shown.message:
         output.line(shown.message, "red")
     rows: list[tuple[Cell, ...]] = [
@@ -116,7 +113,3 @@ def _describe(output: Output, shown: ShownSubmission) -> None:
 def _show_code(output: Output, lines: list[str]) -> None:
     output.line("\nCode", "bold")
     output.out.print(text("\n".join(lines)), soft_wrap=True)  # `line` would add flags to a quoted command
-
-
-def _time(time: datetime | None) -> str:
-    return f"{time:%Y-%m-%d %H:%M}" if time else "?"

@@ -1,12 +1,11 @@
 """`harness submit`, which is also `python submit.py`."""
 
-import math
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
 from harness.api.session import Session
-from harness.cli.arguments import at_least, duration
+from harness.cli.arguments import Parser, at_least, duration
 from harness.cli.context import flags_for, session_of
 from harness.cli.coverage import coverage
 from harness.cli.output import Output, text
@@ -17,49 +16,28 @@ from harness.kernelbot.client import KERNEL_NAME_BASES, SUBMIT_MODES
 from harness.submit.result import ResumeResult, SubmitResult
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("variant", nargs="?", metavar="FILE|VARIANT", help="default: the best of each shape, assembled")
+def add_arguments(parser: Parser) -> None:
+    add = parser.add
+    add("variant FILE|VARIANT", "default: the best of each shape, assembled", nargs="?")
     mode = parser.add_mutually_exclusive_group().add_argument
-    mode("--mode", type=str.lower, choices=SUBMIT_MODES, default="test", help="default: test")
+    mode("--mode", type=str.lower, choices=SUBMIT_MODES, help="default: test")
     mode("--profile", dest="mode", action="store_const", const="profile", help="short for --mode profile")
-    add("--gpu", metavar="G", help="default: the file's directive, else the problem's only GPU")
-    add("--leaderboard", metavar="L", help="default: the file's directive, else the problem's")
-    add("-o", "--output", type=Path, metavar="F", help="save the verdict as JSON; in a dry run, the upload")
-    add("--dry-run", action="store_true", help="only check; needs no login and no network")
-    add("--yes", "-y", action="store_true", help="make a ranked submission without asking")
-    add("--force", action="store_true", help="send it even if a local check objects")
-    add(
-        "--logs",
-        action="store_true",
-        help="stay connected, to get each run's output and ranked per-shape times",
-    )
-    add(
-        "--wait",
-        type=duration,
-        default=math.inf,
-        metavar="30m",
-        help="then leave it in the queue, and exit 1",
-    )
-    add("--resume", action="store_true", help="finish what earlier commands left in the queue")
-    add("--no-tui", action="store_true", help="print progress as plain lines, even on a terminal")
-    add = parser.add_argument_group("with --profile").add_argument
-    add("--shape", metavar="S2", help="the one shape to profile; default: all")
-    add(
-        "--benchmark-index", type=at_least(0), metavar="N", help="likewise, by its place on the board, from 0"
-    )
-    add(
-        "--ncu-kernel-name",
-        metavar="NAME",
-        help="capture only this kernel, or those that match regex:PATTERN",
-    )
-    add("--ncu-kernel-name-base", choices=KERNEL_NAME_BASES, help="which form of a kernel's name is matched")
-    add(
-        "--ncu-launch-count",
-        type=at_least(1),
-        metavar="N",
-        help="launches to capture on a shape; default: 10",
-    )
+    add("--gpu G", "default: the file's directive, else the problem's only GPU")
+    add("--leaderboard L", "default: the file's directive, else the problem's")
+    add("-o --output F", "save the verdict as JSON; in a dry run, the upload", type=Path)
+    add("--dry-run", "only check; needs no login and no network")
+    add("--yes -y", "make a ranked submission without asking")
+    add("--force", "send it even if a local check objects")
+    add("--logs", "stay connected, to get each run's output and ranked per-shape times")
+    add("--wait 30m", "then leave it in the queue, and exit 1", type=duration)
+    add("--resume", "finish what earlier commands left in the queue")
+    add("--no-tui", "print progress as plain lines, even on a terminal")
+    add = parser.section("with --profile")
+    add("--shape S2", "the one shape to profile; default: all")
+    add("--benchmark-index N", "likewise, by its place on the board, from 0", type=at_least(0))
+    add("--ncu-kernel-name NAME", "capture only this kernel, or those that match regex:PATTERN")
+    add("--ncu-kernel-name-base", "which form of a kernel's name is matched", choices=KERNEL_NAME_BASES)
+    add("--ncu-launch-count N", "launches to capture on a shape; default: 10", type=at_least(1))
 
 
 def run(args: Namespace, output: Output) -> int:
@@ -115,7 +93,7 @@ def _resume(args: Namespace, output: Output, session: Session) -> ResumeResult:
         if not output.as_json:
             show_verdict(output, verdict)
 
-    result = session.resume(output=args.output, wait=args.wait, on_verdict=show)
+    result = session.resume(**flags_for(session.resume, args), on_verdict=show)
     if not result.submissions:
         output.note("Nothing was left in the queue.", "")
     return result

@@ -1,12 +1,12 @@
 """`harness try`."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from harness.api.session import Session
-from harness.cli.arguments import add_target_arguments, at_least, duration
+from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, at_least, duration
 from harness.cli.context import flags_for, session_of
-from harness.cli.output import Cell, Output, busy_machine, change, knobs, latency, text
+from harness.cli.output import Cell, Output, busy_machine, change, knobs, latency, minute, text
 from harness.cli.progress import Progress
 from harness.cli.watch import saves
 from harness.errors import UserError
@@ -18,27 +18,19 @@ from harness.targets.table import JUDGE, TIMING_TARGETS
 _STYLES = {"faster": "bold green", "first": "green", "slower": "red", "refused": "red", "failed": "bold red"}
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help="a path, a variant's name or V@HASH")
-    add("--shape", action="append", metavar="S2,S5|all", help="default: those that the board ranks")
-    add("--note", default="", metavar="TEXT", help="the hypothesis, which `harness history` then shows")
-    add("--watch", action="store_true", help="try it again on every save, until Ctrl-C")
-    add(
-        "--trials",
-        type=at_least(0),
-        metavar="N",
-        help=f"nearby configurations to screen on each shape; default: {DEFAULT_TRIALS}",
-    )
-    add("--time", type=duration, metavar="1m", help="limit on confirming each shape; on the judge, for all")
-    add(
-        "--force",
-        action="store_true",
-        help="keep a gain even if a local check says that the judge would refuse it",
-    )
+def add_arguments(parser: Parser) -> None:
+    add = parser.add
+    add("variant FILE", "a path, a variant's name or V@HASH")
+    add_shapes_argument(parser, "those that the board ranks")
+    add("--note TEXT", "the hypothesis, which `harness history` then shows")
+    add("--watch", "try it again on every save, until Ctrl-C")
+    trials = f"nearby configurations to screen on each shape; default: {DEFAULT_TRIALS}"
+    add("--trials N", trials, type=at_least(0))
+    add("--time 1m", "limit on confirming each shape; on the judge, for all", type=duration)
+    add("--force", "keep a gain even if a local check says that the judge would refuse it")
     add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
-    add = parser.add_argument_group("with --target kernelbot").add_argument
-    add("--max-submissions", type=at_least(0), metavar="N", help=f"uploads; default: {DEFAULT_SUBMISSIONS}")
+    add = parser.section("with --target kernelbot")
+    add("--max-submissions N", f"uploads; default: {DEFAULT_SUBMISSIONS}", type=at_least(0))
     parser.set_defaults(standby=True)
 
 
@@ -47,19 +39,19 @@ def run(args: Namespace, output: Output) -> int:
     with session_of(args, progress) as session:
         if not args.watch:
             return 1 if _try(session, args, progress, output).failure else 0
-        for _ in saves(lambda: session.files(args.file)):
+        for _ in saves(lambda: session.files(args.variant)):
             try:
                 _try(session, args, progress, output)
             except UserError as error:  # the next save may mend it
                 output.error(error)
-            output.note(f"Watching {args.file}; Ctrl-C stops.", "dim")
+            output.note(f"Watching {args.variant}; Ctrl-C stops.", "dim")
             output.heartbeat.stop()
     return 0
 
 
 def _try(session: Session, args: Namespace, progress: Progress, output: Output) -> TryResult:
     with progress:
-        result = session.try_(args.file, args.shape, **flags_for(session.try_, args))
+        result = session.try_(**flags_for(session.try_, args))
     output.result(result, _show, args.target == JUDGE)
     return result
 
@@ -68,7 +60,7 @@ def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
     output.line(f"{result.variant}@{result.version} for {result.problem} on {result.device}", "bold")
     if earlier := result.tried_before:
         why = f": {earlier.note}" if earlier.note else "."
-        when = f"{earlier.time:%Y-%m-%d %H:%M} UTC"
+        when = f"{minute(earlier.time)} UTC"
         output.line(
             f"This code was tried before, as {earlier.variant}@{earlier.version}, on {when}{why}", "yellow"
         )

@@ -1,14 +1,12 @@
 """`harness tune`, which is also `python tune.py`."""
 
 import math
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 
-from harness.cli.arguments import add_target_arguments, at_least, duration
-from harness.cli.context import flags_for, session_of
+from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, at_least, duration
+from harness.cli.context import call
 from harness.cli.output import Output, busy_machine, change, counted, knobs, latency, text, versioned
-from harness.cli.progress import Progress
-from harness.errors import Interrupted
 from harness.floors.headroom import summary
 from harness.search.budget import DEFAULT_SUBMISSIONS
 from harness.search.study import SAMPLERS
@@ -16,43 +14,25 @@ from harness.search.tuning import Measured, TunedShape, TuneResult
 from harness.targets.table import JUDGE, TIMING_TARGETS
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--shape", action="append", metavar="S2,S5|all", help="default: those that count towards the score")
-    add(
-        "--variant",
-        action="append",
-        default=[],
-        metavar="V",
-        help="a name or the path of any file; may repeat; default: all that can run here",
-    )
-    add("--discover", action="store_true", help="find the variant's knobs, and tune a marked copy of it")
-    add("--trials", type=at_least(0), metavar="N", help="new trials for each shape; 0 only confirms")
-    add(
-        "--time",
-        type=duration,
-        metavar="5m",
-        help="time for each shape; default: 2m, unless --trials is given",
-    )
-    add("--sampler", choices=SAMPLERS, default="auto", help="how configurations are chosen")
-    add("--seed", type=at_least(0), default=0, metavar="N", help="of the sampler")
+def add_arguments(parser: Parser) -> None:
+    add = parser.add
+    add_shapes_argument(parser, "those that count towards the score")
+    variants = "a name or the path of any file; may repeat; default: all that can run here"
+    add("--variant V", variants, action="append")
+    add("--discover", "find the variant's knobs, and tune a marked copy of it")
+    add("--trials N", "new trials for each shape; 0 only confirms", type=at_least(0))
+    add("--time 5m", "time for each shape; default: 2m, unless --trials is given", type=duration)
+    add("--sampler", "how configurations are chosen", choices=SAMPLERS)
+    add("--seed N", "of the sampler", type=at_least(0))
     add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
-    add = parser.add_argument_group("with --target kernelbot").add_argument
-    add(
-        "--max-submissions",
-        type=at_least(0),
-        metavar="N",
-        help=f"accepted uploads; default: --trials, or else {DEFAULT_SUBMISSIONS}",
-    )
-    add("--force", action="store_true", help="send trials even if a local check objects")
+    add = parser.section("with --target kernelbot")
+    uploads = f"accepted uploads; default: --trials, or else {DEFAULT_SUBMISSIONS}"
+    add("--max-submissions N", uploads, type=at_least(0))
+    add("--force", "send trials even if a local check objects")
 
 
 def run(args: Namespace, output: Output) -> int:
-    try:
-        with Progress(output, args.target) as progress, session_of(args, progress) as session:
-            result = session.tune(**flags_for(session.tune, args), shapes=args.shape)
-    except Interrupted as interruption:
-        result = interruption.result
+    result: TuneResult = call(args, output)
     output.result(result, _show)
     if result.error:
         output.note(f"error: {result.error}", "red")
