@@ -33,7 +33,7 @@ from harness.files import read_text
 from harness.project import Project
 from harness.records import Config, Shape, canonical_json
 from harness.results.rows import Row
-from harness.source_text import Edit, apply_edits
+from harness.source.text import Edit, apply_edits
 from harness.variants.constraints import Constraint
 from harness.variants.literals import as_value
 from harness.variants.scaffold import with_fields, with_own_sources

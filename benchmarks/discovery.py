@@ -26,8 +26,8 @@ from harness.discovery.copies import copy_files
 from harness.discovery.proposal import propose
 from harness.errors import UserError
 from harness.files import read_text
-from harness.newer_syntax import in_older_syntax
 from harness.records import Problem
+from harness.source.newer_syntax import in_older_syntax
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 

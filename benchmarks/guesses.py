@@ -25,7 +25,7 @@ import pandas as pd
 from search import BUDGETS, Recording, load
 
 from harness.records import Config, Value
-from harness.search.study import SAMPLERS, Study
+from harness.search.sampler.study import SAMPLERS, Study
 from harness.variants.space import Space
 
 NOISE = 0.01

@@ -21,7 +21,7 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # measure this checkout, installed or not
 
 from harness.records import Config, Value
-from harness.search.study import SAMPLERS, Study
+from harness.search.sampler.study import SAMPLERS, Study
 from harness.variants.space import Rule, Space
 
 BUDGETS = (50, 200)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.assemble.slices import Slices, fingerprint
-from harness.source_text import PYTHON_TOKEN, Edit, PythonText, embedded_c, skeleton
+from harness.source.text import PYTHON_TOKEN, Edit, PythonText, embedded_c, skeleton
 
 # Only a build reads these, so the merged file can give each part its own.
 BUILD_VARIABLES = frozenset(

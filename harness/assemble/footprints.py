@@ -17,7 +17,7 @@ from harness.assemble.effects import Effect, Footprint, read_footprint, variable
 from harness.assemble.writer import LOADER, TORCH_FLAGS
 from harness.machine import child_command
 from harness.results.index import ResultsIndex
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 from harness.variants.variant import Variant
 
 _LONGEST_S = 120

@@ -3,9 +3,9 @@
 import ast
 import builtins
 
-from harness.source_text import PythonText
+from harness.source.scopes import binds, global_nodes
+from harness.source.text import PythonText
 from harness.variants.requirements import is_third_party
-from harness.variants.scopes import binds, global_nodes
 
 _PASSES = 3  # through the aliases, each of which may rest on another
 

@@ -13,7 +13,7 @@ from harness.kernelbot.runners import import_limit_s
 from harness.records import Shape, Value
 from harness.results.index import ResultsIndex
 from harness.results.result import Result
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 from harness.variants.variant import Variant
 
 ANY_INPUT = Shape("", {})

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from harness.records import digest
-from harness.source_text import PythonText
-from harness.variants.scopes import binds, global_nodes
+from harness.source.scopes import binds, global_nodes
+from harness.source.text import PythonText
 
 MUTATORS = frozenset(
     {"add", "append", "clear", "discard", "extend", "insert", "pop", "popitem", "remove", "setdefault"}

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.assemble.extensions import BUILD_VARIABLES, separate_extensions
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 from harness.variants.flatten import futures
 
 # By their text, since this process must not import torch.
 LOADER, TORCH_FLAGS = (
     Path(__file__).parents[1].joinpath(name).read_text(encoding="utf-8").partition('"""\n\n')[2].rstrip()
-    for name in ("variants/part_loader.py", "worker/verify/torch_flags.py")
+    for name in ("source/part_loader.py", "worker/verify/torch_flags.py")
 )
 _INDENT = "    "
 _MAY_SET_FLAGS = re.compile(r"\bbackends\b|matmul_precision|globalContext")

@@ -10,7 +10,7 @@ from pathlib import Path
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
-from harness.source_text import embedded_c, string_prefix
+from harness.source.text import embedded_c, string_prefix
 
 _FIELD = re.compile(r"\{\{|\}\}|\{[^{}]*+\}")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)

@@ -11,7 +11,7 @@ from harness.discovery.shapes import plain
 from harness.discovery.sites import Site
 from harness.errors import UserError
 from harness.records import Problem
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 
 # How many values share a scale in these formats. Files often call that just `BLOCK`.
 _SCALE_BLOCKS = {"mxfp": 32, "e8m0": 32, "nvfp4": 16}

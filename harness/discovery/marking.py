@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.discovery.sites import Site
-from harness.source_text import C_TOKEN, PYTHON_TOKEN, Edit, apply_edits, without_c_comments
+from harness.source.text import C_TOKEN, PYTHON_TOKEN, Edit, apply_edits, without_c_comments
 from harness.variants.literals import Setting, marked_literal, number_of, sets
 
 _SHORTEST_RANGE = 4

@@ -24,7 +24,7 @@ from harness.discovery.triton_sites import triton_sites
 from harness.errors import UserError
 from harness.files import line_at, read_text
 from harness.records import Problem, Shape
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 from harness.variants.copies import ADDED
 from harness.variants.literals import Setting, plain_name
 from harness.variants.marks import written_marks

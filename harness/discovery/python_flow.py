@@ -4,7 +4,7 @@ import ast
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 # How to get from a container to the literal in it, outermost first: an index, a key, or None for any row.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.source_text import PythonText, imports
+from harness.source.text import PythonText, imports
 from harness.variants.variant import Variant, source_files
 
 _QUOTED_SOURCE = re.compile(r"""["']/?(\w[\w./-]{0,200}\.(?:cu|cuh|hip|c|cc|cpp|h|hpp|inc|s|ptx|csv))["']""")

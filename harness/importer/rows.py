@@ -12,7 +12,7 @@ from harness.kernelbot.report import FailedRun, Report
 from harness.records import Arguments, Config, Problem, Shape, Status, canonical_json, digest
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row, code_columns
-from harness.source_text import Edit
+from harness.source.text import Edit
 from harness.variants.variant import Variant
 
 SCORE = Shape("", {})  # the row of a whole submission belongs to no shape

@@ -19,8 +19,8 @@ from harness.errors import UserError
 from harness.files import line_at
 from harness.kernelbot.rules import Diagnostic
 from harness.machine import child_command
-from harness.newer_syntax import in_older_syntax
-from harness.source_text import PythonText, apply_edits, statements_within
+from harness.source.newer_syntax import in_older_syntax
+from harness.source.text import PythonText, apply_edits, statements_within
 
 LIMIT_S = 30  # after which the judge gives up on KernelGuard, and fails the submission
 # Several of its patterns take quadratic time, above all in the length of a word, such as a table in hex.

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.kernelbot.board import Board
 from harness.kernelbot.gpus import GPUS
-from harness.source_text import PythonText
+from harness.source.text import PythonText
 
 MAX_BYTES = 1_000_000
 SUFFIXES = (".py", ".cu", ".cuh", ".cpp")

@@ -12,7 +12,7 @@ from harness.kernelbot.rules import Diagnostic
 from harness.kernelbot.runners import runner_for
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row
-from harness.source_text import PythonText, normalised_source
+from harness.source.text import PythonText, normalised_source
 from harness.variants.externals import External, externals
 from harness.variants.requirements import GPU_MODULES
 from harness.variants.variant import Variant

@@ -2,9 +2,9 @@
 
 import ast
 
-from harness.expressions import Expression
 from harness.problems.yaml_file import YamlValue
 from harness.records import FloorSettings, Shape
+from harness.source.expressions import Expression
 
 _AMOUNTS = ("read_bytes", "written_bytes", "operations")
 

@@ -20,7 +20,7 @@ from harness.problems.judging import (
 from harness.problems.problem_set import find_listing
 from harness.problems.yaml_file import YamlValue, read_yaml
 from harness.records import STARTER, Problem, Shape, Timing, canonical_json, digest
-from harness.source_text import PythonText, normalised_source
+from harness.source.text import PythonText, normalised_source
 from harness.workspace import Workspace
 
 PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.problems.yaml_file import YamlValue
 from harness.records import TIMEOUT_KEYS, USUAL_TIMEOUT_S, Evaluator, JudgeSettings, digest
-from harness.source_text import PythonText, normalised_source
+from harness.source.text import PythonText, normalised_source
 
 
 def refuse_unsupported(task: YamlValue) -> None:

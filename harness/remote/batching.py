@@ -16,8 +16,8 @@ from harness.results.index import ResultsIndex
 from harness.results.ranking import ranking
 from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
+from harness.search.sampler.study import Study
 from harness.search.screening import Screening
-from harness.search.study import Study
 from harness.variants.variant import Variant
 
 _CONTENDERS = 3

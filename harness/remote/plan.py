@@ -23,9 +23,9 @@ from harness.remote.admission import admit_candidate
 from harness.remote.batching import Admission, ShapeSearch
 from harness.results.result import Result
 from harness.search.budget import DEFAULT_SUBMISSIONS
-from harness.search.knob_model import JUDGE_NOISE
+from harness.search.sampler.knob_model import JUDGE_NOISE
+from harness.search.sampler.study import Study
 from harness.search.selection import runnable, serving
-from harness.search.study import Study
 from harness.search.tuning import Search
 from harness.submit.submission import choose_judge_device
 from harness.targets.recorder import Observer

@@ -22,7 +22,7 @@ from harness.files import write_atomically
 from harness.records import digest
 from harness.results.rows import FORMAT_VERSION, SCHEMA, Row
 from harness.results.table import RowTable, pack
-from harness.source_text import Edit, apply_edits
+from harness.source.text import Edit, apply_edits
 from harness.variants.copies import unmarking
 
 ROWS_PER_FILE = 200

@@ -1,1 +1,1 @@
-"""The search loop, the Optuna samplers, and confirming finalists."""
+"""The search loop, and the one race, for which tune, try and compare only choose entrants."""

@@ -17,9 +17,9 @@ from harness.search.budget import Deadline
 from harness.search.confirming import Confirmer
 from harness.search.finalists import Finalists
 from harness.search.floors import measure_floors
+from harness.search.sampler.study import Study
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving, shapes_to_tune
-from harness.search.study import Study
 from harness.search.tuning import LEADERS_SHOWN, Search, ShapeProgress, TuneResult, tune_result
 from harness.targets.held import HeldTarget
 from harness.targets.recorder import Observer, Recorder

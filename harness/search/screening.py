@@ -7,7 +7,7 @@ from harness.records import Config, Job, Shape, canonical_json, fresh_seed
 from harness.results.index import ResultsIndex, config_of
 from harness.results.rows import Row
 from harness.search.budget import HOPELESS, promise
-from harness.search.study import Study
+from harness.search.sampler.study import Study
 from harness.search.warm_start import builds_elsewhere, leads
 from harness.variants.variant import Variant
 

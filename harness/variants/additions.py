@@ -4,7 +4,7 @@ import ast
 import re
 from typing import NamedTuple
 
-from harness.source_text import PYTHON_TOKEN, PythonText
+from harness.source.text import PYTHON_TOKEN, PythonText
 from harness.variants.literals import NONE, plain_name
 
 CHOICE = "config"  # the name that picks one of `triton.autotune`'s configurations

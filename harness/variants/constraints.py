@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UserError
-from harness.expressions import Expression
 from harness.records import Value
+from harness.source.expressions import Expression
 from harness.variants.literals import as_setting
 
 

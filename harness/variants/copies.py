@@ -2,7 +2,7 @@
 
 import re
 
-from harness.source_text import Edit
+from harness.source.text import Edit
 from harness.variants.header import Header, parse_header, preamble_of
 from harness.variants.marks import written_marks
 

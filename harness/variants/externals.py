@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.source_text import (
+from harness.source.text import (
     PYTHON_TOKEN,
     Edit,
     PythonText,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.source_text import Edit, PythonText
+from harness.source.text import Edit, PythonText
 
 _Known = dict[str, Path]  # the globals that hold paths
 

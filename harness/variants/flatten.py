@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from harness.source_text import Edit, Inlining, PythonText, SourceText, imports, skeleton, statements_within
-from harness.variants.scopes import binds, global_nodes, import_origins, imported_name, rename_globals
+from harness.source.scopes import binds, global_nodes, import_origins, imported_name, rename_globals
+from harness.source.text import Edit, Inlining, PythonText, SourceText, imports, skeleton, statements_within
 from harness.variants.sources import Sources
 
 _Import = ast.Import | ast.ImportFrom

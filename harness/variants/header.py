@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.source_text import PYTHON_TOKEN
+from harness.source.text import PYTHON_TOKEN
 
 _FIELD = re.compile(r"#\s*+(?P<key>[A-Za-z][\w-]*+(?: [\w-]++){0,2})\s*+:(?!//)\s*+(?P<value>.*)")
 _DIRECTIVE = re.compile(r"#!POPCORN\s++(?P<key>\S++)\s++(?P<value>.*)")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Config, Value
-from harness.source_text import PythonText, without_c_comments
+from harness.source.text import PythonText, without_c_comments
 from harness.variants.additions import SLICE, find_addition
 from harness.variants.constraints import Constraint
 from harness.variants.literals import (

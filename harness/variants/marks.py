@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from harness.records import Value
-from harness.source_text import C_TOKEN, PYTHON_TOKEN, holds_c
+from harness.source.text import C_TOKEN, PYTHON_TOKEN, holds_c
 from harness.variants.literals import BOOLEAN, NUMBER, STRING, TUPLE, Language, Setting, parse_literal
 
 MAX_RANGE = 2**62

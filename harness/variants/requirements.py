@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.languages import LANGUAGES
 from harness.records import Device
-from harness.source_text import PythonText, imports, skeleton
+from harness.source.text import PythonText, imports, skeleton
 from harness.variants.header import Field, Header
 
 _DEVICE = re.compile(r"cpu|gpu|cuda|rocm|sm_[0-9]{2,3}a?|gfx\w+")

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import line_at, read_text
-from harness.source_text import FileLine, SourceText
+from harness.source.part_loader import part_sources
+from harness.source.text import FileLine, SourceText
 from harness.variants.copies import unmarking
 from harness.variants.flatten import flatten
-from harness.variants.part_loader import part_sources
 from harness.variants.sources import PLACEHOLDER, Sources
 from harness.variants.variant import Variant
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.files import MAX_TEXT_BYTES, line_at, read_text
 from harness.records import digest
-from harness.source_text import (
+from harness.source.text import (
     C_TOKEN,
     Edit,
     Inlining,

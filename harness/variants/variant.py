@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Candidate, Config, Device, Problem, Shape, Value, digest
-from harness.source_text import Edit, PythonText, apply_edits, normalised_source, skeleton
+from harness.source.text import Edit, PythonText, apply_edits, normalised_source, skeleton
 from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
 from harness.variants.copies import unmarking

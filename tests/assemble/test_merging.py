@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from harness.assemble.writer import Route, write_assembly
 from harness.kernelbot.rules import client_directives
-from harness.variants.part_loader import part_sources
+from harness.source.part_loader import part_sources
 from harness.worker.verify.torch_flags import TORCH_FLAGS
 
 

@@ -14,7 +14,7 @@ from harness.discovery.copies import copy_files
 from harness.discovery.proposal import MOST_KNOBS_A_SHAPE, propose
 from harness.errors import UserError
 from harness.project import Project
-from harness.source_text import PythonText, normalised_source
+from harness.source.text import PythonText, normalised_source
 from harness.variants.variant import load_variant
 
 TRITON = """\

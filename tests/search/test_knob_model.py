@@ -12,7 +12,7 @@ from fake_target import with_knobs
 from toy import REPOSITORY
 
 from harness.records import canonical_json
-from harness.search.study import Study
+from harness.search.sampler.study import Study
 from harness.variants.space import Space
 
 # A ResourceWarning comes when garbage is collected, so it may be about any earlier test.

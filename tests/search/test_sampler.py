@@ -13,8 +13,8 @@ import pytest
 
 from harness.errors import UserError
 from harness.records import Config, Value, canonical_json
-from harness.search.study import SAMPLERS, Study
-from harness.search.surrogate import GaussianProcess
+from harness.search.sampler.study import SAMPLERS, Study
+from harness.search.sampler.surrogate import GaussianProcess
 from harness.variants.space import Rule, Space
 
 # A ResourceWarning comes when garbage is collected, so it may be about any earlier test.

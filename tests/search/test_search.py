@@ -7,7 +7,7 @@ import pytest
 from fake_target import with_knobs
 
 from harness.records import canonical_json
-from harness.search.study import SAMPLERS
+from harness.search.sampler.study import SAMPLERS
 
 each_sampler = pytest.mark.parametrize("sampler", SAMPLERS)
 

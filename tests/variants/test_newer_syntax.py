@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from variant_files import S1, fuzz, load, refusal, soup
 
-from harness.newer_syntax import in_older_syntax
+from harness.source.newer_syntax import in_older_syntax
 
 
 @pytest.mark.parametrize(

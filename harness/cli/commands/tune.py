@@ -9,7 +9,7 @@ from harness.cli.context import call
 from harness.cli.output import Output, busy_machine, change, counted, knobs, latency, text, versioned
 from harness.floors.headroom import summary
 from harness.search.budget import DEFAULT_SUBMISSIONS
-from harness.search.study import SAMPLERS
+from harness.search.sampler.study import SAMPLERS
 from harness.search.tuning import Measured, TunedShape, TuneResult
 from harness.targets.table import JUDGE, TIMING_TARGETS
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from harness.variants.part_loader import part_sources
+from harness.source.part_loader import part_sources
 
 MODULE = "submission"
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from harness.search.axis import Axis, Floats, Indices
-from harness.search.group_testing import posterior
+from harness.search.sampler.axis import Axis, Floats, Indices
+from harness.search.sampler.group_testing import posterior
 
 _VALUE_PRIOR = 0.08
 _BOUND_PRIOR = 0.03

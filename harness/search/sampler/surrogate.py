@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import ndtr
 
-from harness.search.axis import Floats, Indices
+from harness.search.sampler.axis import Floats, Indices
 
 _PRIOR_WEIGHT = 0.75
 _PRIOR_NOISE = 0.02

@@ -4,7 +4,7 @@ import random
 from itertools import islice
 
 from harness.records import Config
-from harness.search.axis import Axis
+from harness.search.sampler.axis import Axis
 from harness.variants.space import Space
 
 Point = tuple[int, ...]

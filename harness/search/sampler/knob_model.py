@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from harness.search.axis import Floats, Indices
-from harness.search.effects import chances_of_mattering
-from harness.search.failures import Condition, FailureModel
-from harness.search.lattice import Lattice, Point
+from harness.search.sampler.axis import Floats, Indices
+from harness.search.sampler.effects import chances_of_mattering
+from harness.search.sampler.failures import Condition, FailureModel
+from harness.search.sampler.lattice import Lattice, Point
 
 LOCAL_NOISE = 0.01  # the relative standard deviation of a screened latency
 JUDGE_NOISE = 0.03

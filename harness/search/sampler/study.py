@@ -11,9 +11,15 @@ from optuna.trial import TrialState
 
 from harness.errors import UserError
 from harness.records import Config
-from harness.search.knob_model import LOCAL_NOISE, KnobModel, Outcome
-from harness.search.lattice import Lattice, Point
-from harness.search.sampler import ExhaustedError, GridSampler, RandomSampler, SurrogateSampler, distributions
+from harness.search.sampler.knob_model import LOCAL_NOISE, KnobModel, Outcome
+from harness.search.sampler.lattice import Lattice, Point
+from harness.search.sampler.samplers import (
+    ExhaustedError,
+    GridSampler,
+    RandomSampler,
+    SurrogateSampler,
+    distributions,
+)
 from harness.variants.space import Space
 
 _FACTORIES: dict[str, Callable[[Lattice, int, Callable[[], KnobModel]], BaseSampler]] = {

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from harness.search.axis import Floats, Indices
+from harness.search.sampler.axis import Floats, Indices
 
 _ROUNDS = 12
 _DAMPING = 0.5

@@ -6,8 +6,8 @@ show that one of those knobs matters. Each trial is compared with its nearest fa
 
 import numpy as np
 
-from harness.search.axis import Floats, Indices
-from harness.search.group_testing import posterior
+from harness.search.sampler.axis import Floats, Indices
+from harness.search.sampler.group_testing import posterior
 
 _USUAL_EFFECT = 0.25  # of a knob that matters, on the logarithm of the latency
 _HIDDEN = 0.15  # the share of its changes that show nothing, in some company

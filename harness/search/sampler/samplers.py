@@ -14,9 +14,9 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
-from harness.search.knob_model import KnobModel
-from harness.search.lattice import Lattice, Point
-from harness.search.proposer import Proposer
+from harness.search.sampler.knob_model import KnobModel
+from harness.search.sampler.lattice import Lattice, Point
+from harness.search.sampler.proposer import Proposer
 
 
 class ExhaustedError(Exception):

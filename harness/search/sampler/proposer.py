@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from harness.search.axis import Floats, Indices
-from harness.search.knob_model import KnobModel
-from harness.search.lattice import Lattice, Point
-from harness.search.surrogate import GaussianProcess
+from harness.search.sampler.axis import Floats, Indices
+from harness.search.sampler.knob_model import KnobModel
+from harness.search.sampler.lattice import Lattice, Point
+from harness.search.sampler.surrogate import GaussianProcess
 
 _STARTUP = 8  # observations before the surrogate takes over from chance
 _MOST_MODELLED = 192  # the surrogate's cost is cubic in this

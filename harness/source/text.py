@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from harness.errors import UserError
-from harness.newer_syntax import in_older_syntax
+from harness.source.newer_syntax import in_older_syntax
 
 _Parsed = TypeVar("_Parsed")
 
