@@ -54,19 +54,19 @@ def local_devices(kind: str, cache: Path, wanted: Sequence[str] = ()) -> list[De
     """The wanted devices, or all that are like the first, since results are filed under one name."""
     first, *others = pick(every_device(kind, cache), wanted)
     # ROCm also lists the graphics built into a Ryzen processor.
-    unlike = [one for one in others if (one.name, one.arch) != (first.name, first.arch)]
+    unlike = [card for card in others if (card.name, card.arch) != (first.name, first.arch)]
     if wanted and unlike:
         raise UserError(
             f"unlike cards are never pooled; tune on {_listed([first, unlike[0]])} in separate runs"
         )
-    return [first, *(one for one in others if one not in unlike)]
+    return [first, *(card for card in others if card not in unlike)]
 
 
 def pick(devices: Sequence[Device], wanted: Sequence[str]) -> list[Device]:
     """Those that the words of --devices name, in that order; with no words, all."""
     picked: dict[int, Device] = {}
     for word in wanted:
-        if not (named := {one.index: one for one in devices if is_named(one, word)}):
+        if not (named := {card.index: card for card in devices if is_named(card, word)}):
             raise UserError(f"--devices {word} names none of: {_listed(devices)}")
         picked |= named
     return list(picked.values() or devices)
@@ -144,7 +144,7 @@ def _limits(*names: str) -> Iterator[list[int]]:
 
 
 def _listed(devices: Sequence[Device]) -> str:
-    return ", ".join(f"{one.index} ({one.name})" for one in devices)
+    return ", ".join(f"{card.index} ({card.name})" for card in devices)
 
 
 def _gpus(cache: Path) -> list[Device]:

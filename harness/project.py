@@ -52,7 +52,7 @@ class Project:
         name = self.registry.resolve(written, former)
         index, today = self.archive.index_of([name]), self.registry.get(name)
         hashes = dict.fromkeys([*index.versions_of(name), *([today.source_hash] if today else [])])
-        if len(matches := [one for one in hashes if one.startswith(start.lower())]) != 1:
+        if len(matches := [stored for stored in hashes if stored.startswith(start.lower())]) != 1:
             problem = "could be several versions" if matches else "is no version"
             raise UserError(
                 f"{start!r} {problem} of {name}; it has: {', '.join(matches or hashes) or 'none'}"

@@ -54,7 +54,7 @@ class Workspace:
         """The folder for builds. It keeps itself small and out of git, and deleting it loses no result."""
         chosen = os.environ.get("HARNESS_CACHE")
         folder = Path(chosen or self.root / ".harness" / "cache").resolve()
-        nearest = next(one for one in (folder, *folder.parents) if one.exists())
+        nearest = next(parent for parent in (folder, *folder.parents) if parent.exists())
         if not chosen and not os.access(nearest, os.W_OK):
             return _temporary_cache()
         if not (folder / ".gitignore").exists():

@@ -135,11 +135,13 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
     assert not isinstance(sections, str)
     branches, serving = router.branches(parts, sections)
     origins = list(_origins(evidence, arranger, sections))
-    others = dict.fromkeys(one.part for one in branches if not one.part.shape or one.remark == "other inputs")
+    others = dict.fromkeys(
+        branch.part for branch in branches if not branch.part.shape or branch.remark == "other inputs"
+    )
     header = directives(leaderboard or problem.leaderboard, destination.gpu)
     header += [f"# The best of each shape for {destination.device.name}, {_MERGED_BY}"]
     header += [f"# {origin}" for origin in origins]
-    header += [f"# Other inputs: {caption(one.variant, one.result.config)}" for one in others]
+    header += [f"# Other inputs: {caption(part.variant, part.result.config)}" for part in others]
     header += _requires(destination, sections)
     source = write_assembly(
         list(dict.fromkeys(header)),
@@ -147,7 +149,7 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
         dispatch.arguments,
         with_gcc=destination.has_gcc,
     )
-    reached = {one.source for one in sections if set(one.parts) & set(serving.values())}
+    reached = {section.source for section in sections if set(section.parts) & set(serving.values())}
     untested = [origin.shape.name for origin in origins if origin.source not in reached]
     unserved = [test for test in problem.tests if test.name not in serving]
     warnings = list(_warnings(project, evidence, origins))
@@ -199,7 +201,9 @@ def _choose(evidence: Evidence, arranger: Arranger, router: Router) -> list[Part
 
 def _nobody_serves(index: ResultsIndex, destination: Destination, cases: list[Shape]) -> UserError:
     lines = [f"no variant serves {' and '.join(map(str, cases))} on {destination.device.name}"]
-    reasons = ((one.name, destination.skip_reason(index, one)) for one in index.registry.variants())
+    reasons = (
+        (variant.name, destination.skip_reason(index, variant)) for variant in index.registry.variants()
+    )
     lines += [f"{name} {reason}" for name, reason in reasons if reason][:5]
     lines.append("`harness list` shows what each needs, and `harness history` what failed")
     return UserError("\n  ".join(lines), index.registry.folder)

@@ -76,7 +76,7 @@ def _options(
     contenders: Mapping[str, Callable[[], Iterator[Result]]],
 ) -> list[list[_Option]]:
     """For each shape, cheapest first: each variant's leaders there, and those that lead on another shape."""
-    every = [[arranger.part(one, shape) for one in contenders[shape.name]()] for shape in shapes]
+    every = [[arranger.part(result, shape) for result in contenders[shape.name]()] for shape in shapes]
     leaders: dict[tuple[object, ...], Part] = {}
     for parts in every:
         counts: Counter[object] = Counter()

@@ -75,20 +75,24 @@ def measured(
 ) -> Iterator[Result]:
     """Lazily, best first: every measured candidate that has not failed there."""
 
-    def is_able(one: Result) -> bool:
-        return accept(one) and not one.by_stand_in and not is_barred(index, destination, one, [shape])
+    def is_able(result: Result) -> bool:
+        return (
+            accept(result) and not result.by_stand_in and not is_barred(index, destination, result, [shape])
+        )
 
-    def lost_to(one: Result, other: Result) -> bool:
+    def lost_to(result: Result, other: Result) -> bool:
         """Whether it was measured in the same way on the device where the other is the best."""
-        theirs, code = other.rows[0], one.rows[0].code
-        rows = index.in_scope(theirs.device, shape).get(one.variant.name, ())
+        theirs, code = other.rows[0], result.rows[0].code
+        rows = index.in_scope(theirs.device, shape).get(result.variant.name, ())
         met = any((row.code, row.protocol) == (code, theirs.protocol) and row.latency_us for row in rows)
         return met and code != theirs.code and other.evidence != "screened"
 
-    def standing(one: Result) -> tuple[bool, int]:
-        return any(lost_to(one, other) for other in bests), STRENGTH[one.rows[0].stage]
+    def standing(result: Result) -> tuple[bool, int]:
+        return any(lost_to(result, other) for other in bests), STRENGTH[result.rows[0].stage]
 
-    bests = [one for device in destination.histories if (one := best(index, device, shape, None, is_able))]
+    bests = [
+        result for device in destination.histories if (result := best(index, device, shape, None, is_able))
+    ]
     stages: tuple[Stage, ...] = ("confirm", "judge", "screen")
     rest = (
         ranking(index, device, shape, stage, None, is_able)
@@ -96,10 +100,10 @@ def measured(
         for device in destination.histories
     )
     seen = set()
-    for one in chain(sorted(bests, key=standing), chain.from_iterable(rest)):
-        if (key := (one.variant.name, one.rows[0].code)) not in seen:
+    for result in chain(sorted(bests, key=standing), chain.from_iterable(rest)):
+        if (key := (result.variant.name, result.rows[0].code)) not in seen:
             seen.add(key)
-            yield one
+            yield result
 
 
 def defaults(
@@ -123,8 +127,8 @@ def unlisted_bests(index: ResultsIndex) -> list[Variant]:
     found = (
         best(index, device, shape) for device in devices_of(index.rows) for shape in index.problem.shapes
     )
-    texts = dict.fromkeys(one.variant for one in found if one)
-    return [one for one in texts if one.version or one.name not in index.registry.paths]
+    texts = dict.fromkeys(leader.variant for leader in found if leader)
+    return [variant for variant in texts if variant.version or variant.name not in index.registry.paths]
 
 
 def is_barred(index: ResultsIndex, destination: Destination, result: Result, shapes: Sequence[Shape]) -> bool:
@@ -148,7 +152,7 @@ def by_promise(index: ResultsIndex, variants: Sequence[Variant], shape: Shape | 
             not needs.compiles,
             not needs.devices,
             shape is not None and not variant.serves(shape, {}),  # its author's guess beats a random one
-            sum(refusal(variant, one) is None for one in problem.shapes),
+            sum(refusal(variant, case) is None for case in problem.shapes),
         )
 
-    return sorted(sorted(variants, key=lambda one: natural_order(one.name), reverse=True), key=rank)
+    return sorted(sorted(variants, key=lambda variant: natural_order(variant.name), reverse=True), key=rank)

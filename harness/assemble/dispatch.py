@@ -35,7 +35,7 @@ class Dispatch:
         for name in names:
             values = [case.args.get(name, ...) for case in cases]
             if place := next(
-                (one for one in numbers[0] if [own.get(one) for own in numbers] == values), None
+                (spot for spot in numbers[0] if [own.get(spot) for own in numbers] == values), None
             ):
                 arguments[name] = place
         # Two arguments that are always equal could each be the other.
@@ -71,7 +71,11 @@ def shape_constraints(variant: Variant, config: Config, cases: Sequence[Shape]) 
     """Those that limit which inputs it serves. Without any, it claims to be right on all."""
     arguments = {name for case in cases for name in case.args}
     known = arguments | config.keys()
-    return [one for one in variant.constraints if one.names & arguments and one.names <= known]
+    return [
+        constraint
+        for constraint in variant.constraints
+        if constraint.names & arguments and constraint.names <= known
+    ]
 
 
 def _numbers(signature: Signature) -> Iterator[tuple[str, Any]]:

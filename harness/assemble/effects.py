@@ -155,12 +155,12 @@ class _Reader:
         """None if doing it twice may differ from doing it once, as when a patch wraps what it replaces."""
         statements = self._slices.of([self._slices.statement_of[node]])
         loads = (
-            one
+            inner
             for top in statements
-            for one in ast.walk(top)
-            if isinstance(getattr(one, "ctx", None), ast.Load)
+            for inner in ast.walk(top)
+            if isinstance(getattr(inner, "ctx", None), ast.Load)
         )
-        wraps = bool(target) and any(self.origins.of(one) == target for one in loads)
+        wraps = bool(target) and any(self.origins.of(load) == target for load in loads)
         return None if wraps or self._slices.keeps_state(statements) else fingerprint(statements)
 
     def _of_change(self, node: ast.AST, origin: str) -> Iterator[Effect]:
@@ -214,7 +214,7 @@ class _Reader:
             case ast.Call(args=[ast.Dict(keys, values)], keywords=[]), _:
                 pairs = list(zip(keys, values, strict=True))
             case ast.Call(args=[], keywords=keywords), _ if keywords:
-                pairs = [(ast.Constant(one.arg), one.value) for one in keywords]
+                pairs = [(ast.Constant(keyword.arg), keyword.value) for keyword in keywords]
             case ast.Call(args=[key, *rest]), _:
                 pairs = [(key, rest[0] if rest and method == "setdefault" else None)]
             case _:
@@ -235,7 +235,7 @@ def _mode_of(node: ast.AST) -> str | None:
             pass
         case _:
             return None
-    for mode in [*modes[:1], *(one.value for one in keywords if one.arg == "mode")]:
+    for mode in [*modes[:1], *(keyword.value for keyword in keywords if keyword.arg == "mode")]:
         text = str(mode.value) if isinstance(mode, ast.Constant) else "w"
         return "a" if "a" in text else "w" if set(text) & set("wx+") else "r"
     return "r"

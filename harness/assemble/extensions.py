@@ -92,7 +92,11 @@ def build_hazards(module: PythonText) -> Iterator[str]:
         keywords = [keyword.arg for keyword in call.keywords]
         if "build_directory" in keywords:
             yield "chooses its own `build_directory`"
-        if None in keywords or len(call.args) > 4 or any(isinstance(one, ast.Starred) for one in call.args):
+        if (
+            None in keywords
+            or len(call.args) > 4
+            or any(isinstance(argument, ast.Starred) for argument in call.args)
+        ):
             yield "hides the arguments of its build"
     if len(_REGISTERS.findall(module.text)) > len(_NAMESPACE.findall(module.text)):
         yield "computes the namespace of its operators"

@@ -24,12 +24,16 @@ class Origins:
         for node in nodes:
             if isinstance(node, ast.Import):
                 self._names |= {
-                    one.asname or package_of(one.name): one.name if one.asname else package_of(one.name)
-                    for one in node.names
+                    alias.asname or package_of(alias.name): alias.name
+                    if alias.asname
+                    else package_of(alias.name)
+                    for alias in node.names
                 }
-                self.packages |= {package_of(one.name) for one in node.names}
+                self.packages |= {package_of(alias.name) for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.module:
-                self._names |= {one.asname or one.name: f"{node.module}.{one.name}" for one in node.names}
+                self._names |= {
+                    alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names
+                }
                 self.packages.add(package_of(node.module))
         # What the file never binds may have come with `import *`.
         if stars := [
@@ -82,7 +86,7 @@ class Origins:
                 for value in values:
                     self._bind(target, value)
             case ast.For(target, value):
-                for name in (one for one in ast.walk(target) if isinstance(one, ast.Name)):
+                for name in (child for child in ast.walk(target) if isinstance(child, ast.Name)):
                     self._bind(name, value)
             case ast.Call(ast.Name(name), values) if name in functions:
                 for parameter, value in zip(functions[name].args.args, values, strict=False):

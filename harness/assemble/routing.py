@@ -42,9 +42,14 @@ def universal(index: ResultsIndex, destination: Destination) -> Iterator[Result]
     """The variants that claim every input, as written. The baseline comes first."""
     shapes, baseline = index.problem.shapes, baseline_of(index.registry, lambda _: None)
     every = index.registry.variants()
-    for variants in ([baseline] if baseline else [], [one for one in every if one is not baseline]):
+    for variants in (
+        [baseline] if baseline else [],
+        [variant for variant in every if variant is not baseline],
+    ):
         unlimited = [
-            one for one in variants if not shape_constraints(one, one.complete(ANY_INPUT, {}), shapes)
+            variant
+            for variant in variants
+            if not shape_constraints(variant, variant.complete(ANY_INPUT, {}), shapes)
         ]
         for result in defaults(index, destination, ANY_INPUT, unlimited):
             if not is_barred(index, destination, result, shapes):
@@ -105,15 +110,15 @@ class Router:
         }
         if anyone := min(
             filter(self._claims_all, parts),
-            key=lambda one: one.result.evidence != "confirmed",
+            key=lambda part: part.result.evidence != "confirmed",
             default=None,
         ):
             serving = {test.name: serving.get(test.name, anyone) for test in self._problem.tests}
             return [*branches, Branch("True", anyone, "other inputs")], serving
         guards = {
-            self._dispatch.guard(one.variant, one.result.config, self._problem.shapes): one
-            for one in reversed(parts)
-            if one.is_as_written
+            self._dispatch.guard(part.variant, part.result.config, self._problem.shapes): part
+            for part in reversed(parts)
+            if part.is_as_written
         }
         return [
             *branches,
@@ -128,13 +133,17 @@ class Router:
             test.name: [
                 (number, part)
                 for number, section in enumerate(sections)
-                for part in [next((one for one in section.parts if self._serves_all(one, test)), None)]
+                for part in [
+                    next((member for member in section.parts if self._serves_all(member, test)), None)
+                ]
                 if part
             ]
             for test in tests
         }
         wanted = {
-            number for number, one in enumerate(sections) if one.is_timed and not taken & set(one.parts)
+            number
+            for number, section in enumerate(sections)
+            if section.is_timed and taken.isdisjoint(section.parts)
         }
         matched: dict[int, tuple[Shape, Part]] = {}
 
@@ -149,14 +158,16 @@ class Router:
 
         left = [test for test in tests if not place(test, set()) and able[test.name]]
         rest = [
-            (test, min((part for _, part in able[test.name]), key=lambda one: not one.shape)) for test in left
+            (test, min((part for _, part in able[test.name]), key=lambda part: not part.shape))
+            for test in left
         ]
         return sorted([*matched.values(), *rest], key=lambda pair: tests.index(pair[0]))
 
     def _first_to_fit(self, parts: list[Part], results: Iterator[Result]) -> Part | None:
         options = map(self._arranger.part, results)
         return next(
-            (one for one in options if not isinstance(self._arranger.arrange([*parts, one]), str)), None
+            (option for option in options if not isinstance(self._arranger.arrange([*parts, option]), str)),
+            None,
         )
 
     def _serves(self, part: Part, test: Shape) -> bool:

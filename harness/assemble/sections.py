@@ -92,8 +92,10 @@ class Arranger:
         """Each part gets the very text that was measured, unless only a shared section lets them coexist."""
         for shares_all in (False, True):
             sections = self._sections(parts, shares_all)
-            for one, other in itertools.permutations(sections, 2):
-                if cause := self._clash(one.source, one.variant, other.source, other.variant, other.is_timed):
+            for section, other in itertools.permutations(sections, 2):
+                if cause := self._clash(
+                    section.source, section.variant, other.source, other.variant, other.is_timed
+                ):
                     return cause
             if (seconds := self.build_s(sections)) <= self._limit_s:
                 return sections
@@ -101,7 +103,10 @@ class Arranger:
         return f"the file's builds would take about {seconds:.0f} s, and {limit}"
 
     def build_s(self, sections: Sequence[Section]) -> float:
-        builds = {build_key(one.source) or one.source: self._build_s(one.variant) for one in sections}
+        builds = {
+            build_key(section.source) or section.source: self._build_s(section.variant)
+            for section in sections
+        }
         return sum(builds.values())
 
     def _sections(self, parts: Sequence[Part], shares_all: bool) -> list[Section]:

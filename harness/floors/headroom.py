@@ -65,11 +65,11 @@ def summary(gaps: Mapping[str, Headroom]) -> list[str]:
     """Where the floors come from, and where the score has most to gain."""
     if not gaps:
         return []
-    one = next(iter(gaps.values()))
+    gap = next(iter(gaps.values()))
     lines = [
-        f"The floors rest on this card's measured speeds, such as {one.bandwidth_gb_s:,.0f} GB/s."
-        if one.basis == "measured"
-        else f"The floors rest on the card's published figures, such as {one.bandwidth_gb_s:,.0f} GB/s, "
+        f"The floors rest on this card's measured speeds, such as {gap.bandwidth_gb_s:,.0f} GB/s."
+        if gap.basis == "measured"
+        else f"The floors rest on the card's published figures, such as {gap.bandwidth_gb_s:,.0f} GB/s, "
         "since it has not been measured."
     ]
     name = max(gaps, key=lambda name: gaps[name].score_gain or 0)

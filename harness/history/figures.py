@@ -142,8 +142,10 @@ def ranked_scores(index: PeriodIndex, name: str, rows: Iterable[Row]) -> Figures
 def changes(new: Figures, old: Figures) -> dict[Basis, Change]:
     """On each basis that both have, the strongest first."""
     return {
-        basis: Change(one.latency_us / old[basis].latency_us - 1, basis, one.current and old[basis].current)
-        for basis, one in new.items()
+        basis: Change(
+            latency.latency_us / old[basis].latency_us - 1, basis, latency.current and old[basis].current
+        )
+        for basis, latency in new.items()
         if basis in old
     }
 

@@ -45,7 +45,9 @@ def lineage(bases: Mapping[str, str | None], urgency: Mapping[str, int] | None =
         if youngest_first := children[name][::-1]:
             heir = max(youngest_first, key=sizes.__getitem__)
             pending.append((heir, generation + 1, indent, False))
-            pending += [(one, generation + 1, indent + 1, True) for one in youngest_first if one != heir]
+            pending += [
+                (child, generation + 1, indent + 1, True) for child in youngest_first if child != heir
+            ]
     return places
 
 

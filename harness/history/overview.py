@@ -93,9 +93,9 @@ class VariantSummary(Record):
 
     @property
     def searchable(self) -> str:
-        written = [one.value for one in self.notes.header.fields]
-        failures = (f"{one.status} {one.message}" for one in self.failure_counts)
-        claims = (f"claim {one.text}" for one in self.notes.claims)
+        written = [field.value for field in self.notes.header.fields]
+        failures = (f"{count.status} {count.message}" for count in self.failure_counts)
+        claims = (f"claim {claim.text}" for claim in self.notes.claims)
         parts = [
             self.name,
             self.outcome,
@@ -105,7 +105,7 @@ class VariantSummary(Record):
             self.notes.docstring,
             *failures,
             *claims,
-            *(one.name for one in (self.edit and self.edit.constants) or ()),
+            *(constant.name for constant in (self.edit and self.edit.constants) or ()),
         ]
         return with_plain_units("\n".join(parts))
 
@@ -140,7 +140,7 @@ class Overview:
 
     @cached_property
     def copies(self) -> list[Copies]:
-        return groups_of_copies((one.name, one.place.parent, one.edit) for one in self.entries)
+        return groups_of_copies((entry.name, entry.place.parent, entry.edit) for entry in self.entries)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -179,9 +179,9 @@ def overview(
     found, bests = tallies_and_bests(archive, device, shapes, period, notes)
     # Every upload leaves a row, and one that is no variant's is worth a line only for its results.
     notes = {
-        name: one
-        for name, one in notes.items()
-        if one.file != "unlinked" or found[name].statuses or (with_score and found[name].ranked)
+        name: noted
+        for name, noted in notes.items()
+        if noted.file != "unlinked" or found[name].statuses or (with_score and found[name].ranked)
     }
     bases, likeness = origins_of(archive, notes)
     places, edits = lineage(bases, worked_on), edits_from_bases(archive.registry, notes, bases)
@@ -195,10 +195,10 @@ def overview(
 
     figures = {name: _figures(problem, found[name], held.get(name, {}), with_score) for name in notes}
     texts = (
-        archive.registry.version(one.rows[0].variant, one.rows[0].details.get("source", ""))
-        for one in bests.values()
+        archive.registry.version(best.rows[0].variant, best.rows[0].details.get("source", ""))
+        for best in bests.values()
     )
-    best_families, entries = {one.family for one in texts if one}, []
+    best_families, entries = {text.family for text in texts if text}, []
     for place in places:
         name, base, own = place.name, bases[place.name], found[place.name]
         outcome: Fate = "holder" if name in held else "ancestor"
@@ -238,7 +238,7 @@ def narrowed(
     found: Overview, entry: VariantSummary, version: Variant, index: PeriodIndex, rows: list[Row]
 ) -> VariantSummary:
     """The entry with the figures of one stored version alone, given that version's rows."""
-    bests = {shape: one for shape, one in found.bests.items() if one.rows[0] in rows}
+    bests = {shape: best for shape, best in found.bests.items() if best.rows[0] in rows}
     own = tally(index, found.device, found.shapes, entry.name, rows)
     entry = replace(entry, notes=notes_of(found.archive, version), edit=None, changes={}, holds=list(bests))
     figures = _figures(found.problem, own, bests, with_score=False)
@@ -251,7 +251,7 @@ def _figures(
     by_shape = dict(own.by_shape)
     # Among all the variants, another run may decide than among one variant's rows.
     for shape, current_best in held.items():
-        others = {basis: one for basis, one in by_shape[shape].items() if basis != current_best.basis}
+        others = {basis: latency for basis, latency in by_shape[shape].items() if basis != current_best.basis}
         by_shape[shape] = {current_best.basis: current_best, **others}
     together = scores_of(problem, by_shape) if held else own.together
     return {SCORE: _strongest_first({**own.ranked, **together}) if with_score else together, **by_shape}

@@ -35,7 +35,11 @@ class Filters:
 
     @classmethod
     def of(cls, device: str | None, shapes: str | None, *times: datetime | None) -> "Filters":
-        return cls(device, shapes, Period(*(one and one.replace(tzinfo=one.tzinfo or UTC) for one in times)))
+        return cls(
+            device,
+            shapes,
+            Period(*(moment and moment.replace(tzinfo=moment.tzinfo or UTC) for moment in times)),
+        )
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,9 @@ def detail(project: Project, wanted: str, filters: Filters, csv: Path | None = N
         write_output(csv, trials_csv(found.overview, rows))
     children = [other.name for other in found.variants if other.base == name]
     shown = [
-        one for one in versions(index, name, every_row) if not version or one.source == version.source_hash
+        stored
+        for stored in versions(index, name, every_row)
+        if not version or stored.source == version.source_hash
     ]
     before = text_of(project.archive, entry.base) if entry.base else ""
     after = version.source if version else text_of(project.archive, name)
@@ -181,7 +187,7 @@ def read_history(project: Project, filters: Filters, name: str | None = None) ->
     with_data = list(devices.last_places(rows))
     # A failure alone, such as one that a check on the CPU found, does not move the history there.
     used = [*devices.last_places(rows & own & (table.timed | scored)), *devices.last_places(rows & own)]
-    meant = _meant_for(project.problem, [notes[one] for one in worked_on if name in (None, one)])
+    meant = _meant_for(project.problem, [notes[worked] for worked in worked_on if name in (None, worked)])
     if filters.device:
         known = dict.fromkeys([*devices.last_places(table.everything), *([] if used else meant)])
         device = named_device(project, filters.device, list(known))
@@ -198,6 +204,8 @@ def read_history(project: Project, filters: Filters, name: str | None = None) ->
 
 def _meant_for(problem: Problem, own: list[Notes]) -> list[str]:
     """The GPU that most of the user's files name. A copy of one of ours has only inherited its directive."""
-    directives = (one.header.directives for one in own if not one.header.get("base"))
-    names = (word for one in directives for word in (one.get("gpu") or one.get("gpus", "")).split()[:1])
+    directives = (variant.header.directives for variant in own if not variant.header.get("base"))
+    names = (
+        word for written in directives for word in (written.get("gpu") or written.get("gpus", "")).split()[:1]
+    )
     return [spell_gpu(name, problem.gpus) for name, _ in Counter(names).most_common(1)]

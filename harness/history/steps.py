@@ -27,7 +27,9 @@ class Edit:
     def describe(self, most: int) -> str:
         if self.constants is None:
             return f"+{self.lines_added} -{self.lines_removed} lines"
-        named = list(dict.fromkeys(f"{one.name} {one.old} → {one.new}" for one in self.constants))
+        named = list(
+            dict.fromkeys(f"{constant.name} {constant.old} → {constant.new}" for constant in self.constants)
+        )
         rest = f" and {len(named) - most} more" if len(named) > most else ""
         return ", ".join(named[:most]) + rest or "the same code"
 
@@ -75,8 +77,8 @@ def groups_of_copies(steps: Iterable[tuple[str, str | None, Edit | None]]) -> li
         if parent and edit and edit.constants is not None:
             groups[name] = group = groups.setdefault(parent, Copies(parent, [], {}))
             group.copies.append(name)
-            for one in edit.constants:
-                group.knobs.setdefault(one.name, []).extend((one.old, one.new))
+            for constant in edit.constants:
+                group.knobs.setdefault(constant.name, []).extend((constant.old, constant.new))
     found = [
         replace(
             group, knobs={knob: sorted(set(seen), key=natural_order) for knob, seen in group.knobs.items()}

@@ -111,7 +111,7 @@ def _levels(by_value: Mapping[Value, list[int]]) -> dict[str, list[int]]:
     width = math.ceil(len(values) / most)
     spans = [values[start : start + width] for start in range(0, len(values), width)]
     return {
-        f"{span[0]}..{span[-1]}" if span[1:] else str(span[0]): [i for one in span for i in by_value[one]]
+        f"{span[0]}..{span[-1]}" if span[1:] else str(span[0]): [i for value in span for i in by_value[value]]
         for span in spans
     }
 

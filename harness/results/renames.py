@@ -29,8 +29,8 @@ def find_renames(rows: Sequence[Row], registry: Registry) -> dict[str, str]:
         families.setdefault(variant.family, []).append(variant.name)
     renames: dict[str, str] = {}
     for name in sorted(gone, key=lambda name: last[name].order, reverse=True):  # so that a chain is followed
-        row, heirs = last[name], [user for one in final[name] for user in users[one.code]]
-        for source in dict.fromkeys(one.details.get("source", "") for one in final[name]):
+        row, heirs = last[name], [user for kept in final[name] for user in users[kept.code]]
+        for source in dict.fromkeys(kept.details.get("source", "") for kept in final[name]):
             heirs += families.get(stored.family, []) if (stored := registry.version(name, source)) else []
         for heir in dict.fromkeys(heirs):
             # A copy that was measured beside it is another variant, and must not revive a deleted one.

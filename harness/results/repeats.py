@@ -23,7 +23,11 @@ def without_repeats(rows: Sequence[Row]) -> Sequence[Row]:
         kept: list[tuple[Row, dict[str, float]]] = []
         copies = [(row, _figures(row)) for row in group]
         copies.sort(
-            key=lambda one: (one[0].stage != "judge", not one[0].submission_id, one[1]["rounding_us"])
+            key=lambda candidate: (
+                candidate[0].stage != "judge",
+                not candidate[0].submission_id,
+                candidate[1]["rounding_us"],
+            )
         )
         for copy in copies:
             if copy[0].stage == "imported" and any(_is_one_run(*copy, *other) for other in kept):

@@ -65,7 +65,7 @@ def kernels(measurement: Measurement) -> Iterator[dict[str, Any]]:
 
 def notes(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> list[str]:
     """What was not compiled, and the like. A Triton kernel that another case launched needs no word."""
-    launched = {kernel["kernel"] for one in of_all_cases for kernel in kernels(one)}
+    launched = {kernel["kernel"] for result in of_all_cases for kernel in kernels(result)}
     return [
         *measurement.extra.get("notes", ()),
         *(

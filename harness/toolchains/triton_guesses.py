@@ -17,14 +17,14 @@ def guessed_arguments(kernel: Any, settings: Mapping[str, object]) -> Iterator[d
     pointers = _pointers(ast.parse(kernel.src))
     for element in _ELEMENTS:
         arguments: dict[str, object] = {}
-        for one in kernel.params:
-            if one.name in pointers and not one.is_constexpr:
-                is_index = re.search(r"ind|idx|ids|offs|lens?\b", one.name.lower())
-                arguments[one.name] = torch.empty(_SIZE, dtype=torch.int32 if is_index else element)
-            elif isinstance(known := settings.get(one.name), int | float | str):
-                arguments[one.name] = known
-            elif not one.has_default:
-                arguments[one.name] = _SIZE
+        for parameter in kernel.params:
+            if parameter.name in pointers and not parameter.is_constexpr:
+                is_index = re.search(r"ind|idx|ids|offs|lens?\b", parameter.name.lower())
+                arguments[parameter.name] = torch.empty(_SIZE, dtype=torch.int32 if is_index else element)
+            elif isinstance(known := settings.get(parameter.name), int | float | str):
+                arguments[parameter.name] = known
+            elif not parameter.has_default:
+                arguments[parameter.name] = _SIZE
         yield arguments
 
 

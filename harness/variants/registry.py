@@ -91,7 +91,9 @@ class Registry:
     def outsiders(self) -> list[Variant]:
         """The files outside the folder that have been asked for. Nothing else can find them."""
         return [
-            one for name, one in self._loaded.items() if name not in self.paths and isinstance(one, Variant)
+            loaded
+            for name, loaded in self._loaded.items()
+            if name not in self.paths and isinstance(loaded, Variant)
         ]
 
     @cached_property

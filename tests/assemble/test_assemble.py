@@ -336,7 +336,7 @@ def test_two_builds_of_one_template_keep_their_own_statics(toy: Toy) -> None:
 
 def test_a_shape_that_is_slower_in_the_file_than_alone_exits_1(toy: Toy) -> None:
     toy.add("small", python_kernel(top="# Constraint: n <= 1024\nimport this"))
-    body = "time.sleep(0.005 * ('this' in sys.modules))\nreturn 2 * x + y"
+    body = "'this' in sys.modules and time.sleep(0.02)\nreturn 2 * x + y"
     toy.add("large", python_kernel(body, "# Constraint: n > 1024\nimport sys"))
     result = toy.run("assemble", "--gpu", "cpu", "--jobs", "1", "--output", str(toy.folder / "o.py"))
     assert result.status == 1 and "as large alone" in result.out

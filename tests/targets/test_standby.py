@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 def standbys(toy):
     commands = ((one, " ".join(one.info["cmdline"] or ())) for one in psutil.process_iter(["cmdline"]))
     return {
-        one.pid for one, text in commands if "worker.standby" in text and toy.env["HARNESS_CACHE"] in text
+        one.pid for one, text in commands if "process.standby" in text and toy.env["HARNESS_CACHE"] in text
     }
 
 

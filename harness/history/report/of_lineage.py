@@ -37,7 +37,7 @@ def lines(overview: Overview) -> list[dict[str, Any]]:
             "edit": entry.edit and _cut(entry.edit.describe(3), _LINE),
             "copies": group and len(group.copies),
             "cells": any(entry.figures.values())
-            and [_cell(overview, entry, one) for one in overview.columns],
+            and [_cell(overview, entry, column) for column in overview.columns],
         }
         found.append({key: value for key, value in line.items() if value})
     return found
@@ -49,8 +49,10 @@ def _cell(overview: Overview, entry: VariantSummary, column: str) -> Sequence[ob
         return ()
     usual, change = next(iter(overview.labels)), next(iter(entry.changes.get(column, {}).values()), None)
     words, change_words = (
-        " ".join([*[overview.labels[one.basis]] * (one.basis != usual), *["outdated"] * (not one.current)])
-        for one in (figure, change or figure)
+        " ".join(
+            [*[overview.labels[shown.basis]] * (shown.basis != usual), *["outdated"] * (not shown.current)]
+        )
+        for shown in (figure, change or figure)
     )
     if overview.is_below_floor(column, figure):
         words = f"{words} below floor".strip()
@@ -73,10 +75,12 @@ def packed_details(overview: Overview) -> str:
         texts = {
             "notes": entry.notes.header.get("hypothesis") or entry.notes.docstring,
             "claims": "\n".join(f"{claim.source}: {claim.text}" for claim in entry.notes.claims),
-            "constants": "\n".join(f"{one.name}: {one.old} → {one.new}" for one in constants or ()),
+            "constants": "\n".join(
+                f"{constant.name}: {constant.old} → {constant.new}" for constant in constants or ()
+            ),
             "copies": groups[entry.name].describe(40).replace("; ", "\n") if entry.name in groups else "",
             "knobs": "\n".join(
-                f"{name}: {settings(one.config)}" for name, one in bests if one and one.config
+                f"{name}: {settings(best.config)}" for name, best in bests if best and best.config
             ),
             "failures": "\n".join(_cut(text, 1_000) for text in failures),
             "diff": unified_diff(before, after) if after else "",
@@ -86,7 +90,7 @@ def packed_details(overview: Overview) -> str:
     while len(packed := gzip.compress(json.dumps(details).encode(), 6, mtime=0)) > MOST_DETAIL_BYTES:
         if (longest := longest // 2) < _SHORTEST_TEXT:
             break
-        details = [{key: _cut(text, longest) for key, text in one.items()} for one in details]
+        details = [{key: _cut(text, longest) for key, text in detail.items()} for detail in details]
     return base64.b64encode(packed).decode()
 
 

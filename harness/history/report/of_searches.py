@@ -49,7 +49,7 @@ def progress(overview: Overview) -> Iterator[Chart]:
         for name, line in lines.items():
             times = [f"{time:%Y-%m-%d %H:%M:%S}" for time in (*(step.time for step in line), end)]
             is_faint = bool(score) and name != "score"
-            hovers = [tooltip(f"{name}: {microseconds(one.latency_us)} µs", one.variant) for one in line]
+            hovers = [tooltip(f"{name}: {microseconds(step.latency_us)} µs", step.variant) for step in line]
             trace = _staircase(times, [step.latency_us for step in line], hovers)
             if name == "score":
                 trace |= {"line": {"shape": "hv", "color": "black", "width": 3}, "zorder": 1}
@@ -83,7 +83,8 @@ def convergence(overview: Overview) -> Iterator[Chart]:
                 trace["line"]["color"] = trace["marker"]["color"] = colour
             if earlier:
                 joined = {
-                    key: [v for one in earlier for v in (*one[key], None)] for key in ("x", "y", "hovertext")
+                    key: [v for trace in earlier for v in (*trace[key], None)]
+                    for key in ("x", "y", "hovertext")
                 }
                 faint = {
                     "line": {"color": GREY, "width": 0.5, "shape": "hv"},
@@ -172,10 +173,10 @@ def importance(overview: Overview) -> Iterator[Chart]:
         trace = {
             "type": "heatmap",
             "x": [plain(f"{shape} (n={count:,})") for shape, (count, _) in columns.items()],
-            "z": [[one and round(one.share, 3) for one in row] for row in grid],
-            "text": [[f"{one.share:.0%}" if one else "" for one in row] for row in grid],
+            "z": [[effect and round(effect.share, 3) for effect in row] for row in grid],
+            "text": [[f"{effect.share:.0%}" if effect else "" for effect in row] for row in grid],
             "hovertext": [
-                [_medians(knob, one) for one in row] for knob, row in zip(knobs, grid, strict=True)
+                [_medians(knob, effect) for effect in row] for knob, row in zip(knobs, grid, strict=True)
             ],
             "texttemplate": "%{text}",
             "hoverinfo": "text",

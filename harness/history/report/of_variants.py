@@ -37,7 +37,10 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
 
     def ratios(entry: VariantSummary) -> list[float | None]:
         figures = ((column, strongest(entry.figures[column])) for column in overview.columns)
-        return [one.latency_us / lowest[column, one.basis] if one else None for column, one in figures]
+        return [
+            latency.latency_us / lowest[column, latency.basis] if latency else None
+            for column, latency in figures
+        ]
 
     timed = [entry for entry in overview.entries if any(ratios(entry))]
     timed.sort(key=lambda entry: (not entry.holds, statistics.geometric_mean(filter(None, ratios(entry)))))
@@ -102,11 +105,11 @@ def distributions(overview: Overview) -> Iterator[Chart]:
                 if figures[name] <= limit
             ]
             leaders = [_with_rows(overview, name, shape, basis) for name in close]
-            samples = overview.archive.store.samples([row for one in leaders for row in one.rows])
+            samples = overview.archive.store.samples([row for leader in leaders for row in leader.rows])
             sampled = {
-                one.rows[0].variant + ("" if one.current else " (outdated)"): own
-                for one in leaders
-                if (own := sorted(sample for row in one.rows for sample in samples.get(row.id, ())))
+                leader.rows[0].variant + ("" if leader.current else " (outdated)"): own
+                for leader in leaders
+                if (own := sorted(sample for row in leader.rows for sample in samples.get(row.id, ())))
             }
             if boxes := [_box(position, own) for position, own in enumerate(sampled.values())]:
                 yield chart(
@@ -129,7 +132,7 @@ def _box(position: int, samples: Sequence[float]) -> Trace:
         "type": "box",
         "orientation": "h",
         "y0": position,
-        "x": [round(one, 3) for one in samples],
+        "x": [round(sample, 3) for sample in samples],
         "boxpoints": "all",
         "pointpos": 0,
         "jitter": 0.8,

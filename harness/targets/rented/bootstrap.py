@@ -33,7 +33,7 @@ def start(version: str) -> None:
         _say(error={"cause": f"cannot install kernel-harness in {home}: {cause}"})
         return
     signal.alarm(0)
-    for variable, added in (("PYTHONPATH", folders), ("PATH", [one / "bin" for one in folders[1:]])):
+    for variable, added in (("PYTHONPATH", folders), ("PATH", [folder / "bin" for folder in folders[1:]])):
         os.environ[variable] = os.pathsep.join(filter(None, [*map(str, added), os.environ.get(variable)]))
     os.execv(
         sys.executable, [sys.executable, "-P", "-m", "harness.targets.rented.agent", str(home / "cache")]

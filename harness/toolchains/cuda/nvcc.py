@@ -34,7 +34,7 @@ class Nvcc:
 def find_nvcc() -> Nvcc:
     wheels = importlib.util.find_spec("nvidia")
     homes = [os.environ.get("CUDA_HOME"), None, "/usr/local/cuda"]
-    homes += [f"{one}/cu13" for one in wheels.submodule_search_locations or ()] if wheels else []
+    homes += [f"{wheel}/cu13" for wheel in wheels.submodule_search_locations or ()] if wheels else []
     for home in homes:
         if (path := shutil.which("nvcc", path=home and f"{home}/bin")) and (nvcc := _usable(path)):
             if not shutil.which("g++"):

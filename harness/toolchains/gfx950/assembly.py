@@ -71,7 +71,7 @@ def _instruction(mnemonic: str, rest: str, builtins: Container[str]) -> Instruct
     for name, bits, number in _MODIFIER.findall(rest):
         listed = {f"{name}{index}": int(bit) for index, bit in enumerate(re.findall("[01]", bits))}
         modifiers |= {name: int(number)} if number else listed
-    written = [one.strip() for one in _MODIFIER.sub("", rest).split(",") if one.strip()]
+    written = [word.strip() for word in _MODIFIER.sub("", rest).split(",") if word.strip()]
     builtin, recipe = next(
         (
             (found.expand(name), recipe)
@@ -82,7 +82,7 @@ def _instruction(mnemonic: str, rest: str, builtins: Container[str]) -> Instruct
     )
     if builtin not in builtins:
         raise UnknownAssembly(f"the instruction {mnemonic}")
-    operands = [_source(one, mnemonic) for one in written]
+    operands = [_source(operand, mnemonic) for operand in written]
     if unread := [name for name, value in modifiers.items() if value and name not in recipe]:
         raise UnknownAssembly(f"the modifier {unread[0].rstrip('0123')} of {mnemonic}")
     sources = []

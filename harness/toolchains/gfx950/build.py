@@ -57,7 +57,7 @@ class Compiled:
 
     @property
     def kernels(self) -> list[Resources]:
-        return [Resources(**one) for one in json.loads((self.folder / _RESOURCES).read_bytes())]
+        return [Resources(**saved) for saved in json.loads((self.folder / _RESOURCES).read_bytes())]
 
 
 class Builder:
@@ -71,7 +71,7 @@ class Builder:
         """`flags` name no architecture. A header that only ROCm has is left out, in case it is unused."""
         flags = (
             f"--offload-arch={self._arch}",
-            *(one for one in flags if not _OTHER_PRODUCTS.fullmatch(one)),
+            *(flag for flag in flags if not _OTHER_PRODUCTS.fullmatch(flag)),
         )
         lacking: list[str] = []
         while True:
@@ -118,7 +118,7 @@ class Builder:
         names = {entry.symbol: entry.name for entry in find_entries((bench / "device.ll").read_text())}
         for name in (_ASSEMBLY, "device.ll"):
             write_atomically(compiled.folder / name, (bench / name).read_bytes())
-        resources = [asdict(one) for one in read_resources(remarks, names)]
+        resources = [asdict(usage) for usage in read_resources(remarks, names)]
         write_atomically(compiled.folder / _RESOURCES, json.dumps(resources).encode())
 
     def emulated(self, compiled: Compiled, host_source: str = "") -> Path:

@@ -29,14 +29,17 @@ def lockstep_order(successors: Graph, with_barrier: Collection[str]) -> Iterator
     sorter.prepare()
     ready: list[str] = []
     while ready := [*ready, *sorter.get_ready()]:
-        head = min(ready, key=lambda one: any(block in with_barrier for block in components[one]))
+        head = min(ready, key=lambda member: any(block in with_barrier for block in components[member]))
         ready.remove(head)
         sorter.done(head)
         blocks = components[head]
         if len(blocks) == 1 and head not in successors[head]:
             yield head
             continue
-        body = {one: [to for to in successors[one] if to != head and head_of[to] == head] for one in blocks}
+        body = {
+            member: [to for to in successors[member] if to != head and head_of[to] == head]
+            for member in blocks
+        }
         yield from lockstep_order(body, with_barrier)
         yield LoopEnd(head, frozenset(blocks))
 
@@ -58,7 +61,7 @@ def _postorder(graph: Graph, root: str, seen: set[str]) -> list[str]:
     order, stack = [], [] if root in seen else [(root, iter(graph[root]))]
     seen.add(root)
     while stack:
-        child = next((one for one in stack[-1][1] if one not in seen), None)
+        child = next((following for following in stack[-1][1] if following not in seen), None)
         if child is None:
             order.append(stack.pop()[0])
         else:

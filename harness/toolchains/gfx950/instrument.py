@@ -155,17 +155,23 @@ class Instrumenter:
         self, line: str, result: str | None, type_: str, text: str, constraints: str, arguments: str
     ) -> Iterator[str]:
         """Each operand of the statement is a register in memory, on which its instructions work."""
-        operands = [one for one in constraints.split(",") if one and not one.startswith("~")]
+        operands = [
+            constraint
+            for constraint in constraints.split(",")
+            if constraint and not constraint.startswith("~")
+        ]
         outputs = split(type_[1:]) if type_.startswith("{") else [type_] if result else []
         try:
-            if len(operands) > _MOST_OPERANDS or any("*" in one for one in operands):
+            if len(operands) > _MOST_OPERANDS or any("*" in operand for operand in operands):
                 raise UnknownAssembly(f"more than {_MOST_OPERANDS} operands, or one in memory")
             instructions = list(read_assembly(text, _builtins()))
         except UnknownAssembly as unknown:
             yield from self._refusal(line, result, type_, f"inline assembly with {unknown}")
             return
         # An input that is tied to an output shares its register.
-        registers = [f"%gfx950.operand{one if one.isdigit() else n}" for n, one in enumerate(operands)]
+        registers = [
+            f"%gfx950.operand{operand if operand.isdigit() else n}" for n, operand in enumerate(operands)
+        ]
         values = split(without_attributes(arguments))
         for register, value in zip(registers[len(outputs) :], values, strict=True):
             yield f"  store i32 0, ptr {register}"

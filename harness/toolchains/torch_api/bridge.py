@@ -56,7 +56,7 @@ def open_block(loading: _Loading, kind: str, name: str, dispatch_key: str) -> ob
 
 def bind(module: ModuleType, name: str, function: Function, *extras: tuple[Any, ...] | None) -> None:
     """Each of `extras` is an argument's name with any default, or None for a docstring."""
-    if named := [one for one in extras if one]:
+    if named := [extra for extra in extras if extra]:
         function = _taking_keywords(function, named)
     earlier = getattr(module, name, None)
 
@@ -73,7 +73,7 @@ def _taking_keywords(function: Function, named: Sequence[tuple[Any, ...]]) -> Fu
         rest = [
             kwargs.pop(name, *default or [inspect.Parameter.empty]) for name, *default in named[len(args) :]
         ]
-        if kwargs or any(one is inspect.Parameter.empty for one in rest):
+        if kwargs or any(default is inspect.Parameter.empty for default in rest):
             raise TypeError(f"incompatible function arguments; it takes {[name for name, *_ in named]}")
         return function(*args, *rest)
 
@@ -91,7 +91,7 @@ class _Operators:
     def define(self, schema: str, function: Function | None = None, types: Sequence[str | None] = ()) -> None:
         """`types` are those of the result and the arguments, from which a bare name gets its schema."""
         if "(" not in schema:
-            arguments = ", ".join(f"{one} _{index}" for index, one in enumerate(types[1:]))
+            arguments = ", ".join(f"{declared} _{index}" for index, declared in enumerate(types[1:]))
             schema = f"{schema}({arguments}) -> {f'{types[0]} _0' if types[0] else '()'}"
         self._library.define(schema)
         if function:
@@ -106,7 +106,7 @@ class _Operators:
             # The dispatcher leaves out the arguments that have their default values.
             if not complete:
                 schema = torch._C._get_schema(f"{self._namespace}::{base}", overload)
-                named = [(one.name, one.default_value) for one in schema.arguments]
+                named = [(argument.name, argument.default_value) for argument in schema.arguments]
                 complete.append(_taking_keywords(function, named))
             with self._loading.around_operators():
                 return complete[0](*args, **kwargs)
@@ -161,7 +161,9 @@ def current_stream() -> int:
 
 def make(name: str, args: tuple[Any, ...], dtype: torch.dtype | None, device: torch.device | None) -> Any:
     options = {"dtype": dtype, "device": device}
-    return getattr(torch, name)(*args, **{key: one for key, one in options.items() if one is not None})
+    return getattr(torch, name)(
+        *args, **{key: option for key, option in options.items() if option is not None}
+    )
 
 
 def to(tensor: Tensor, dtype: torch.dtype | None, device: torch.device | None) -> Tensor:

@@ -56,7 +56,7 @@ class Equivalents:
 
     def run_machine_code(self, name: str, arguments: bytes, grid: tuple[int, ...], memory: Memory) -> bool:
         with contextlib.suppress(Exception):  # it covers only the usual calls
-            equivalent = next(one for part, one in self._tables.machine_code.items() if part in name)
+            equivalent = next(code for part, code in self._tables.machine_code.items() if part in name)
             equivalent(name, arguments, grid, memory)
             self._findings.stood_in.append(name)
             return True

@@ -30,7 +30,9 @@ def unreached_extensions(
         key=attrgetter("lineno", "col_offset"),
     )
     changing = _changing_names(nodes)
-    known = {name: one for name, one in namespace.items() if isinstance(one, _PLAIN) and name not in changing}
+    known = {
+        name: value for name, value in namespace.items() if isinstance(value, _PLAIN) and name not in changing
+    }
     texts = list(namespace.values())
     for node in nodes:
         with contextlib.suppress(Exception):  # whatever cannot be worked out is left alone
@@ -39,7 +41,7 @@ def unreached_extensions(
                 known |= {} if target.id in changing else {target.id: value}
             elif isinstance(node, ast.Call) and _is_unreached_build(node, lines_run):
                 yield _extension(node, known)
-    for text in dict.fromkeys(one for one in texts if isinstance(one, str) and "__global__" in one):
+    for text in dict.fromkeys(text for text in texts if isinstance(text, str) and "__global__" in text):
         if text != namespace.get("__doc__"):
             yield Extension("", text, "")
 
@@ -66,7 +68,7 @@ def _changing_names(nodes: Sequence[ast.AST]) -> set[str]:
 
 
 def _extension(call: ast.Call, known: Mapping[str, Any]) -> Extension:
-    keywords = {one.arg: one.value for one in call.keywords if one.arg}
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
     given: dict[str, Any] = {"name": "extension"}
     for name, node in _SIGNATURE.bind(*call.args, **keywords).arguments.items():
         with contextlib.suppress(*() if name in _DECIDING else (Exception,)):

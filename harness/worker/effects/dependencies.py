@@ -86,8 +86,14 @@ class DependencyWatch:
                 folders.append(word.removeprefix("-I").removeprefix("-isystem") or next(words, ""))
             elif os.path.isfile(word):
                 self._read_file(word)
-        folders += [one for name in _SEARCH_PATHS[1:] for one in self._environment.get(name, "").split(":")]
-        folders = [os.path.abspath(one) for one in folders if one and self._is_outside(os.path.abspath(one))]
+        folders += [
+            listed for name in _SEARCH_PATHS[1:] for listed in self._environment.get(name, "").split(":")
+        ]
+        folders = [
+            os.path.abspath(listed)
+            for listed in folders
+            if listed and self._is_outside(os.path.abspath(listed))
+        ]
         scanned, self._texts = 0, [*self._texts, text]
         while scanned < len(self._texts):  # it grows as headers are found
             for header in _INCLUDE.findall(self._texts[scanned]):
@@ -198,7 +204,10 @@ class DependencyWatch:
         for frame in event.callers():
             if self._is_variants(frame):
                 given = callee.f_locals.values() if callee else [path]
-                return any(isinstance(one, str | os.PathLike) and _absolute(one) == path for one in given)
+                return any(
+                    isinstance(argument, str | os.PathLike) and _absolute(argument) == path
+                    for argument in given
+                )
             callee = frame
         return False
 
@@ -225,7 +234,7 @@ def _outside_os(frame: FrameType | None) -> FrameType | None:
 
 
 def _installed_folders() -> list[str]:
-    packages = [one for one in sys.path if one and next(Path(one).glob("*.dist-info"), None)]
+    packages = [entry for entry in sys.path if entry and next(Path(entry).glob("*.dist-info"), None)]
     toolkits = filter(None, (cpp_extension.CUDA_HOME, cpp_extension.ROCM_HOME))
     folders = [sys.prefix, sys.base_prefix, os.path.dirname(torch.__file__), *packages, *toolkits]
     return [*folders, *map(os.path.realpath, folders)]

@@ -106,4 +106,6 @@ def without_outliers(samples: list[float]) -> tuple[tuple[float, ...], list[floa
     median = statistics.median(samples)
     deviation = statistics.median(abs(sample - median) for sample in samples)
     fence = median + max(6 * deviation, 0.1 * median)
-    return tuple(one for one in samples if one <= fence), [one for one in samples if one > fence]
+    return tuple(sample for sample in samples if sample <= fence), [
+        sample for sample in samples if sample > fence
+    ]

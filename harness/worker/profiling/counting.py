@@ -30,24 +30,26 @@ def count(reference: Reference, shape: Shape) -> dict[str, Any]:
     """The fields of a `Work` that the reference decides."""
     data = reference.generate(shape, 0)
     inputs = dict(_tensors_within(data, "data"))
-    with _Watch({_storage(one) for one in inputs.values()}) as watch:
+    with _Watch({_storage(tensor) for tensor in inputs.values()}) as watch:
         outputs = tensors(reference.answer(shape, data)).values()
     reads = dict.fromkeys(inputs, 0)
-    for storage, place in {_storage(one): place for place, one in reversed(inputs.items())}.items():
+    for storage, place in {_storage(tensor): place for place, tensor in reversed(inputs.items())}.items():
         whole = inputs[place].untyped_storage().nbytes()
         # What the reference wrote before it read is no input: an output buffer, or a cache's new row.
         reads[place] = max(min(sum(watch.read[storage].values()), whole) - watch.overwritten[storage], 0)
-    unread = [one for place, one in inputs.items() if not reads[place]]
+    unread = [tensor for place, tensor in inputs.items() if not reads[place]]
 
     def written(output: Tensor) -> int:
         if _storage(output) in watch.inputs:
             return min(_size(output), sum(watch.written[_storage(output)].values()))
         # The reference may pass over the output buffer, and answer in a wider type.
-        return min(_size(one) for one in (output, *unread) if one.shape == output.shape)
+        return min(_size(tensor) for tensor in (output, *unread) if tensor.shape == output.shape)
 
     return {
         "reads": reads,
-        "widths": {place: bits for place, one in inputs.items() if reads[place] and (bits := _bits(one))},
+        "widths": {
+            place: bits for place, tensor in inputs.items() if reads[place] and (bits := _bits(tensor))
+        },
         "written": sum(map(written, outputs)),
         "operations": watch.operations,
     }
@@ -112,10 +114,10 @@ class _Watch(_Mode):
             given = args[place] if place < len(args) else kwargs.get(argument.name)
             is_written = bool(argument.alias_info and argument.alias_info.is_write)
             is_updated = place == 0 and torch.Tag.pointwise in operator.tags
-            for one in tensors(given).values():
-                if (storage := _storage(one)) not in self.inputs:
+            for tensor in tensors(given).values():
+                if (storage := _storage(tensor)) not in self.inputs:
                     continue
-                extent, size = _extent(one), _size(one)
+                extent, size = _extent(tensor), _size(tensor)
                 if place == 0 and family in _GATHERS + _SCATTERS:
                     extent, size = object(), min(size, _size(result if family in _GATHERS else _last(args)))
                 if is_updated or not is_written:

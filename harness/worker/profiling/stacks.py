@@ -24,8 +24,8 @@ def stack_bytes(folder: Path) -> dict[tuple[str, int | None], int]:
                 name = torch._C._demangle(symbol) if symbol.startswith("_Z") else symbol
                 found[name, int(registers)] = int(size)
     if compiled := getattr(sys.modules.get("triton.compiler.compiler"), "CompiledKernel", None):
-        for one in gc.get_objects():
-            if type(one) is compiled and "n_spills" in vars(one):  # it is set as the kernel is loaded
+        for kernel in gc.get_objects():
+            if type(kernel) is compiled and "n_spills" in vars(kernel):  # it is set as the kernel is loaded
                 # A trace on ROCm gives no registers.
-                found[one.name, one.n_regs] = found[one.name, None] = 4 * one.n_spills
+                found[kernel.name, kernel.n_regs] = found[kernel.name, None] = 4 * kernel.n_spills
     return found

@@ -96,9 +96,9 @@ class Isolation:
         """Made before the variant is imported."""
         problem = list(problem_modules)
         ours = [module for name, module in sys.modules.items() if name.startswith("harness.worker.")]
-        self.problem_classes = {one for one in _defined_in(problem) if isinstance(one, type)}
+        self.problem_classes = {value for value in _defined_in(problem) if isinstance(value, type)}
         self._namespaces = _watched(problem, ours)
-        functions = [one for one in _defined_in(problem) if isinstance(one, FunctionType)]
+        functions = [value for value in _defined_in(problem) if isinstance(value, FunctionType)]
         self._settings: list[Setting] = [
             *SETTINGS,
             *(
@@ -151,7 +151,9 @@ class Isolation:
             for namespace in self._patched:
                 namespace.undo()
             values = enumerate(read() for read, _ in self._settings)
-            self._their_values = {index: one for index, one in values if one != self._our_values[index]}
+            self._their_values = {
+                index: current for index, current in values if current != self._our_values[index]
+            }
             self._undo_settings()
         self._is_inside = self._timer_has_stopped = False
         _set_hooks(*self._our_hooks)
@@ -255,10 +257,10 @@ def _watched(problem: list[ModuleType], ours: list[ModuleType]) -> list[_Namespa
     libraries |= {
         value for module in (*problem, *ours) for value in vars(module).values() if type(value) is ModuleType
     }
-    classes = [one for one in _defined_in([*problem, *ours]) if isinstance(one, type)]
+    classes = [value for value in _defined_in([*problem, *ours]) if isinstance(value, type)]
     whole = [*problem, *ours, *classes, *(value for value in values if type(value) is dict)]
     partly = [*libraries - {*problem, *ours}, torch.Tensor, torch.cuda.Event, sys.modules]
     return [
-        *(_Namespace(one, whole=True) for one in whole),
-        *(_Namespace(one, whole=False) for one in partly),
+        *(_Namespace(owner, whole=True) for owner in whole),
+        *(_Namespace(owner, whole=False) for owner in partly),
     ]

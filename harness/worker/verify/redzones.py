@@ -99,16 +99,20 @@ class RedZones(TorchDispatchMode):
         return True
 
     def _run(self, function: Any, args: Any, kwargs: Any) -> Any:
-        given = [one for one in tree_leaves((args, kwargs)) if isinstance(one, Tensor)]
+        given = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         is_plain = isinstance(function, torch._ops.OpOverload) and all(map(_is_plain, given))
         if not is_plain or (self._device_type == "cuda" and _is_making_a_graph()):
             return function(*args, **kwargs)
         if function.namespace != "aten" and given:
             # An extension's operator makes tensors of its own, so the mode stays on within it.
-            key = torch._C.DispatchKey.CUDA if any(one.is_cuda for one in given) else torch._C.DispatchKey.CPU
+            key = (
+                torch._C.DispatchKey.CUDA
+                if any(tensor.is_cuda for tensor in given)
+                else torch._C.DispatchKey.CPU
+            )
             with self.watching():
                 return function.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
-        layouts = [(one.storage_offset(), one.shape, one.stride()) for one in given]
+        layouts = [(tensor.storage_offset(), tensor.shape, tensor.stride()) for tensor in given]
         try:
             result = function(*args, **kwargs)
         except RuntimeError as error:
@@ -118,7 +122,7 @@ class RedZones(TorchDispatchMode):
                 if tensor.shape != layout[1]:  # a storage between red zones cannot grow, so it leaves them
                     tensor.set_(tensor.untyped_storage().clone(), *layout)
             result = function(*args, **kwargs)
-        seen = {one.untyped_storage().data_ptr() for one in given}
+        seen = {tensor.untyped_storage().data_ptr() for tensor in given}
         return tree_map_only(Tensor, partial(self._padded, function, seen), result)
 
     def _padded(self, function: Any, seen: set[int], tensor: Tensor) -> Tensor:
@@ -140,11 +144,11 @@ class RedZones(TorchDispatchMode):
 
     def _set_aside_the_dead(self) -> None:
         """Checking would wait for the GPU, and so hide work that the kernel fails to wait for."""
-        for reference in [one for one in self._live if one.expired()]:
+        for reference in [zone for zone in self._live if zone.expired()]:
             zones = self._live.pop(reference)
             self._unchecked.append(zones._replace(before=zones.before.clone(), after=zones.after.clone()))
         if len(self._unchecked) > _MOST_UNCHECKED:
-            self._unchecked = [one for one in self._unchecked if one.damage()][:1]
+            self._unchecked = [zone for zone in self._unchecked if zone.damage()][:1]
 
 
 def _is_making_a_graph() -> bool:

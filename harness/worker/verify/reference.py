@@ -81,7 +81,7 @@ class Reference:
         """Loads the kernels that checking needs, before this process has the device to itself."""
         data = self.generate(case, 0)
         if (expected := self._expected(data)) is not None:
-            self._dtypes[case.key] = {path: one.dtype for path, one in tensors(expected).items()}
+            self._dtypes[case.key] = {path: tensor.dtype for path, tensor in tensors(expected).items()}
             self.complaint(data, expected)
             poison(expected)
         differing(data, clone(data))
@@ -89,7 +89,9 @@ class Reference:
     def wrong_dtype(self, case: Shape, data: Any, output: Any) -> str | None:
         """Most checkers convert the output first, so a narrower type would pass, and be quicker to write."""
         if case.key not in self._dtypes:
-            self._dtypes[case.key] = {path: one.dtype for path, one in tensors(self._expected(data)).items()}
+            self._dtypes[case.key] = {
+                path: tensor.dtype for path, tensor in tensors(self._expected(data)).items()
+            }
         for path, got in tensors(output).items():
             wanted, form = self._dtypes[case.key].get(path, got.dtype), (case.key, got.shape, got.dtype)
             if wanted != got.dtype and form not in self._buffers:
@@ -106,7 +108,7 @@ class Reference:
         for path, tensor in tensors(data).items():
             if (tensor.shape, tensor.dtype) == (output.shape, output.dtype):
                 poison(tensors(spoilt := clone(data))[path])
-                answers = (tensors(self._expected(one)).values() for one in (data, spoilt))
+                answers = (tensors(self._expected(version)).values() for version in (data, spoilt))
                 pairs = list(zip(*answers, strict=False))
                 if pairs and all(torch.allclose(a.double(), b.double(), equal_nan=True) for a, b in pairs):
                     return True

@@ -29,7 +29,9 @@ def signature(reference: Reference, case: Shape) -> dict[str, Any]:
             stable[place] = value
         elif isinstance(value, list) and all(len(other.get(place, ())) == len(value) for other in others):
             sizes = (
-                pair for pair in enumerate(value) if all(one[place][pair[0]] == pair[1] for one in others)
+                pair
+                for pair in enumerate(value)
+                if all(sample[place][pair[0]] == pair[1] for sample in others)
             )
             stable |= {f"{place}[{axis}]": size for axis, size in sizes}
     return stable
