@@ -98,7 +98,7 @@ def _show_floors(output: Output, overview: Overview) -> None:
                 f"{floor.ratio:.2f}×" if floor.ratio else "-",
                 "-" if floor.score_gain is None else f"{floor.score_gain:.1%}",
                 f"{floor.bytes / 1e6:,.2f}",
-                f"{floor.operations / 1e9:,.2f}",
+                f"{floor.operations / 1e9:,.2f}" if floor.operations else "-",
                 floor.bound,
             ]
             for shape, floor in floors.items()

@@ -15,7 +15,7 @@ _FAR_BELOW = 0.75  # of the floor. A measured floor is itself good to about 15%
 class Floor:
     floor_us: float
     bytes: int  # read and written
-    operations: int  # in products and convolutions, where a multiply-add is two
+    operations: int | None  # a multiply-add is two. None if none of the reference's work could be counted
     bound: Literal["launch", "memory", "arithmetic"]
     basis: Literal["measured", "published"]
     launch_us: float  # the part of the floor that an empty kernel would take
@@ -67,7 +67,7 @@ def floor_on(card: Card, work: Work) -> Floor:
     return Floor(
         floor_us=launch_us + max(memory_us, arithmetic_us),
         bytes=read + work.written,
-        operations=work.operations,
+        operations=work.operations or None,
         bound=max(parts, key=parts.__getitem__),
         basis=card.basis,
         launch_us=launch_us,

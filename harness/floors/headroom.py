@@ -72,6 +72,10 @@ def summary(gaps: Mapping[str, Headroom]) -> list[str]:
         else f"The floors rest on the card's published figures, such as {gap.bandwidth_gb_s:,.0f} GB/s, "
         "since it has not been measured."
     ]
+    if uncounted := [name for name in gaps if gaps[name].operations is None]:
+        lines.append(
+            f"No arithmetic was counted on {', '.join(uncounted)}, so the floor there is of memory alone."
+        )
     name = max(gaps, key=lambda name: gaps[name].score_gain or 0)
     if gain := gaps[name].score_gain:
         lines.append(f"The score has most to gain on {name}: {gain:.1%}, if that shape reached its floor.")

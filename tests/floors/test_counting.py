@@ -107,3 +107,22 @@ def test_history_counts_in_a_worker_with_real_values_if_it_must(toy: Toy) -> Non
     assert "reference.py:11: `ref_kernel` fails on S2 (n=4096): AssertionError: too long" in result.err
     assert floor_of(project, "MI355X", small) and not floor_of(project, "MI355X", large)
     assert not (toy.root / "results" / "trials").exists()
+
+
+ATTENTION = torch.nn.functional.scaled_dot_product_attention
+
+
+@pytest.mark.parametrize(
+    ("sizes", "answer", "operations"),
+    [
+        ((1, 2, 30, 8), lambda x: ATTENTION(x, x, x), 4 * 2 * 30 * 30 * 8),
+        ((5, 30, 30), torch.geqrf, 5 * 4 * 30**3 // 3),
+        ((60, 30), torch.linalg.qr, 2 * 60 * 30**2 - 2 * 30**3 // 3),
+        ((30, 30), torch.linalg.cholesky, 30**3 // 3),
+        ((30, 30), torch.linalg.lu_factor, 2 * 30**3 // 3),
+        ((30, 30), torch.linalg.eigh, 4 * 30**3 // 3),
+        ((30, 30), lambda x: torch.linalg.solve_triangular(x, x[:, :4], upper=True), 4 * 30**2),
+    ],
+)
+def test_attention_and_factorisations_have_their_textbook_counts(sizes, answer, operations):
+    assert counted(lambda: [torch.eye(*sizes[-2:]).expand(sizes).contiguous()], answer)[2] == operations

@@ -9,10 +9,12 @@ from unittest import mock
 import pytest
 from fake_target import FakeTarget, Outcome, with_knobs
 from toy import REPOSITORY, SETTINGS, Toy
+from variant_files import PROBLEM
 
 from harness.errors import UserError
 from harness.floors.card import measured_card, published_card
 from harness.floors.floor import floor_of, floor_on, work_of
+from harness.floors.headroom import headroom, summary
 from harness.floors.stored import Work, store_card, store_work
 from harness.kernelbot.gpus import GPUS
 from harness.project import Project
@@ -60,6 +62,12 @@ def say(toy: Toy, floor: str) -> None:
 def test_a_floor(change: dict[str, object], floor_us: float, bound: str) -> None:
     floor = floor_on(measured_card(H100.name, **FIGURES), replace(WORK, **change))
     assert (floor.floor_us, floor.bound) == (pytest.approx(floor_us), bound)
+
+
+def test_work_that_was_not_counted_is_not_called_zero_operations() -> None:
+    floor = floor_on(published_card("H100"), Work({"data": 10**6}, {}, 0, 0, "events", 1))
+    assert floor.operations is None
+    assert "S1, so the floor there is of memory alone" in summary(headroom(PROBLEM, {"S1": floor}, {}))[-1]
 
 
 def test_more_work_never_lowers_a_floor_however_noisy_the_card() -> None:

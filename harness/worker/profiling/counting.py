@@ -23,6 +23,15 @@ from harness.worker.verify.tensors import leaves, tensors
 _aten = torch.ops.aten
 _GATHERS = (_aten.index, _aten.index_select, _aten.gather, _aten.take, _aten.embedding)
 _SCATTERS = (_aten.index_put_, _aten.index_copy_, _aten.index_add_, _aten.scatter_, _aten.scatter_add_)
+# Of an m by n matrix with m >= n, the textbook count is this times n * n * (m - n / 3). For eigenvalues
+# and singular values, it is that of the first reduction alone.
+_FACTORISATIONS = {
+    _aten.linalg_cholesky_ex: 0.5,
+    **dict.fromkeys((_aten.linalg_lu_factor_ex, _aten.linalg_lu, _aten._linalg_solve_ex), 1.0),
+    **dict.fromkeys((_aten.geqrf, _aten.linalg_qr, _aten._linalg_eigh), 2.0),
+    _aten.linalg_inv_ex: 3.0,
+    _aten._linalg_svd: 4.0,
+}
 _DEEPEST = 3  # of objects within objects, such as a KV cache in a module
 
 
@@ -105,9 +114,7 @@ class _Watch(_Mode):
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, family = kwargs or {}, operator.overloadpacket
         result = operator(*args, **kwargs)
-        if formula := flop_registry.get(family):
-            per_element = 2 if "float4" in str(args[0].dtype) else 1
-            self.operations += per_element * int(formula(*args, **kwargs, out_val=result))
+        self.operations += _operations(family, args, kwargs, result)
         if operator.is_view or family.__name__.endswith("_like") or family.__name__.startswith("new_"):
             return result  # these look only at sizes
         for place, argument in enumerate(operator._schema.arguments):
@@ -127,6 +134,17 @@ class _Watch(_Mode):
                 if is_written:
                     self.written[storage][extent] = size
         return result
+
+
+def _operations(family: Any, args: Any, kwargs: Any, result: Any) -> int:
+    if family is _aten._scaled_dot_product_flash_attention_for_cpu:  # torch has a formula only for the GPU's
+        family = _aten._scaled_dot_product_flash_attention
+    if formula := flop_registry.get(family):
+        return (2 if "float4" in str(args[0].dtype) else 1) * int(formula(*args, **kwargs, out_val=result))
+    if factor := _FACTORISATIONS.get(family):
+        n, m = sorted(args[0].shape[-2:])
+        return round(math.prod(args[0].shape[:-2]) * factor * n * n * (m - n / 3))
+    return int(result.numel() * args[0].shape[-1]) if family is _aten.linalg_solve_triangular else 0
 
 
 def _tensors_within(nest: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Tensor]]:
