@@ -42,6 +42,7 @@ from harness.worker.verify.isolation import Isolation
 from harness.worker.verify.redirect import redirected
 from harness.worker.verify.redzones import RedZones
 from harness.worker.verify.reference import Reference
+from harness.worker.verify.slow_inputs import SlowInputs
 from harness.worker.verify.snapshot import WrongAnswer
 from harness.worker.verify.verifier import Instruments, Kernel
 
@@ -123,8 +124,13 @@ class JobRunner:
         backend = self._emulation or open_backend(self._setup.device, timing)
         red_zones = None if self._emulation else RedZones(backend.device_type)
         isolation = Isolation(self._reference.modules)
+        kept = (
+            None
+            if job.stage == "check"
+            else SlowInputs(self._reference, self._setup.cache, self._setup.device)
+        )
         self._instruments = Instruments(
-            self._reference, backend, self._lease, isolation, red_zones, self._before_timing
+            self._reference, backend, self._lease, isolation, red_zones, self._before_timing, kept
         )
         stress_calls = EMULATED_STRESS_CALLS if self._emulation else STRESS_CALLS
         return Trial(job, self._instruments, timing, by_evaluator, stress_calls)

@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from harness.worker.modes.trial import SLOW_S, Trial
+from harness.worker.modes.trial import Trial
 from harness.worker.verify.verifier import Kernel, Verifier
 
 TEST_SEEDS = 3
@@ -45,12 +45,5 @@ def stress_and_test(trial: Trial, kernel: Kernel, verifier: Verifier) -> None:
         verifier.repeat(lambda: None)
     verifier.drop_tensors()
     for test in job.tests:
-        _test(trial, trial.verifier(kernel, test))
+        trial.test(kernel, test, TEST_SEEDS)
     trial.instruments.lease.start_case(job.shape)
-
-
-def _test(trial: Trial, verifier: Verifier) -> None:
-    for offset in itertools.islice(trial.far_offsets, TEST_SEEDS):
-        verifier.verify(offset)
-        if verifier.making_input_s > SLOW_S:
-            break

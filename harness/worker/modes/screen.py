@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from harness.records import Timing
 from harness.worker.modes.check import first_calls
-from harness.worker.modes.trial import SLOW_S, Trial
+from harness.worker.modes.trial import Trial
 from harness.worker.timing.backend import Sample
+from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Kernel, Verifier
 
 SCREEN_S = 0.3
@@ -38,7 +39,7 @@ def _run_tests(trial: Trial, kernel: Kernel) -> None:
     for number, test in enumerate(job.tests):
         if number >= job.required_tests and (not leads or time.monotonic() > deadline):
             break
-        trial.verifier(kernel, test).verify(next(trial.far_offsets))
+        trial.test(kernel, test, seeds=1)
         passed.append(test.args)
     trial.instruments.lease.start_case(job.shape)
 

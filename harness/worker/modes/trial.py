@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.records import Job, Shape, Timing
+from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Instruments, Kernel, Verifier
 
 STRESS_CALLS = 400  # a fault in one call of fifty survives this 3 times in 10,000
 EMULATED_STRESS_CALLS = 2  # the emulator chooses the order of waves, and need not wait for a rare one
 FEWEST_SAMPLES = 3
-SLOW_S = 1.0  # for the problem's own code, in one call
 _SEED_STEP = 13  # the judge's
 _PUBLIC_OFFSETS = 100 * _SEED_STEP  # how far the judge's public run moves a seed
 
@@ -36,11 +36,21 @@ class Trial:
         self.reference_s: float | None = None  # to make an input and check an output
         self.checked_call_s = 0.0  # the same, and the call between them
         self.samples_us: tuple[float, ...] = ()
+        self.slow_tests: list[Shape] = []
         self.extra: dict[str, Any] = {}
 
     def verifier(self, kernel: Kernel, case: Shape) -> Verifier:
         self.instruments.lease.start_case(case)
         return Verifier(kernel, case, self.instruments)
+
+    def test(self, kernel: Kernel, case: Shape, seeds: int) -> None:
+        """On one seed alone, if its input is slow to make."""
+        verifier, kept = self.verifier(kernel, case), self.instruments.slow_inputs
+        for offset in itertools.islice(self.far_offsets, seeds):
+            verifier.verify(offset, kept)
+            if verifier.making_input_s > SLOW_S or (kept and case.key in kept.cases):
+                self.slow_tests.append(case)
+                break
 
     def while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline, lease = time.monotonic() + seconds, self.instruments.lease

@@ -18,6 +18,7 @@ from harness.worker.timing.backend import Backend, Call, Clock, Sample
 from harness.worker.verify.isolation import Isolation
 from harness.worker.verify.redzones import RedZones
 from harness.worker.verify.reference import Reference
+from harness.worker.verify.slow_inputs import SlowInputs
 from harness.worker.verify.snapshot import WrongAnswer
 from harness.worker.verify.tensors import alike, clone, differing, overwrite, poison, shares_memory, tensors
 
@@ -35,6 +36,7 @@ class Instruments:
     isolation: Isolation
     red_zones: RedZones | None  # the emulator checks every access itself
     before_timing: Callable[[], None] = lambda: None
+    slow_inputs: SlowInputs | None = None  # in a search
 
 
 class Verifier:
@@ -52,11 +54,11 @@ class Verifier:
         self.calls = 0
         self.making_input_s = self.checking_s = 0.0  # in the last `verify`
 
-    def verify(self, offset: int) -> None:
+    def verify(self, offset: int, inputs: SlowInputs | None = None) -> None:
         """One call on new values, with every check."""
         del self._values[:-1], self._answers[:-1]  # before more are made, since one may take gigabytes
         started = time.monotonic()
-        values = self._reference.generate(self._case, offset)
+        values = (inputs or self._reference).generate(self._case, offset)
         self.making_input_s = time.monotonic() - started
         reusable = alike(self._buffers, values)
         if not reusable:
