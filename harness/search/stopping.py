@@ -18,9 +18,9 @@ class StoppingRule:
     matters: Question
     seconds: float = math.inf
     fewest_rounds: int = FEWEST_PAIRS  # these are run however long they take
-    most_rounds: float = 20
+    most_rounds: float = 20  # for one pair of entrants, while the machine is quiet
     fewest_noisy_rounds: int = 0  # for a rival whose few rounds agree, and so may all have been disturbed
-    most_noisy_rounds: float = 20
+    most_noisy_rounds: float = 20  # the same, once it is not. `is_too_long` bounds the whole race
     ends_at: Callable[[Row], bool] = lambda row: False  # by default, whoever fails is merely out
 
     def is_open(self, leader: Result, rival: Result, noise: float) -> bool:
