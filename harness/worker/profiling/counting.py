@@ -143,7 +143,7 @@ def _operations(family: Any, args: Any, kwargs: Any, result: Any) -> int:
         return (2 if "float4" in str(args[0].dtype) else 1) * int(formula(*args, **kwargs, out_val=result))
     if factor := _FACTORISATIONS.get(family):
         n, m = sorted(args[0].shape[-2:])
-        return round(math.prod(args[0].shape[:-2]) * factor * n * n * (m - n / 3))
+        return int(math.prod(args[0].shape[:-2]) * factor * n * n * (3 * m - n) / 3)
     return int(result.numel() * args[0].shape[-1]) if family is _aten.linalg_solve_triangular else 0
 
 
