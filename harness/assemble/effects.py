@@ -7,7 +7,8 @@ it reports an effect, since a needless one costs a little speed and a missed one
 import ast
 import re
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -102,20 +103,20 @@ def read_footprint(module: PythonText) -> Footprint:
     calls = dict(reader.library_calls_on_import(nodes))
     discarded = {node.value for node in nodes if isinstance(node, ast.Expr)}
     guesses = {
-        Effect("library", origin, reader.value_of(call), f"calls {origin} as it is imported")
+        Effect("library", origin, reader.cause(call, origin), f"calls {origin} as it is imported")
         for call, origin in calls.items()
         if call in discarded
     }
     if runs_text := any(getattr(node, "id", "") in ("eval", "exec") for node in nodes):
         guesses.add(Effect("process", "", None, "runs code with `exec` or `eval` that could not be watched"))
     return Footprint(
-        effects=frozenset(effects),
+        effects=reader.valued(effects),
         libraries=frozenset(reader.origins.packages - sys.stdlib_module_names),
         reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
         reads_variables="environ" in module.text or "getenv" in module.text,
         builds="cpp_extension" in module.text or "torch.library" in module.text,
         called_on_import=frozenset(map(package_of, calls.values())) | ({"torch"} if runs_text else set()),
-        guesses=frozenset(guesses),
+        guesses=reader.valued(guesses),
     )
 
 
@@ -134,6 +135,8 @@ def variable_effect(name: str, value: str | None) -> Iterator[Effect]:
 class _Reader:
     def __init__(self, module: PythonText) -> None:
         self.origins, self._slices = Origins(module), Slices(module)
+        self._causes: dict[str, set[ast.stmt]] = defaultdict(set)
+        self._patched: set[str] = set()  # the attributes that it assigns
         self._parents = {
             child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
         }
@@ -151,16 +154,23 @@ class _Reader:
             if is_opaque_library(package_of(origin)) and self._slices.statement_of[call] in on_import:
                 yield call, origin
 
-    def value_of(self, node: ast.AST, target: str = "") -> str | None:
-        """None if doing it twice may differ from doing it once, as when a patch wraps what it replaces."""
-        statements = self._slices.of([self._slices.statement_of[node]])
-        loads = (
-            inner
-            for top in statements
-            for inner in ast.walk(top)
-            if isinstance(getattr(inner, "ctx", None), ast.Load)
+    def cause(self, node: ast.AST, subject: str) -> str:
+        """A stand-in for the effect's value, which `valued` works out once for all that touch the subject."""
+        self._causes[f"<{subject}>"].add(self._slices.statement_of[node])
+        return f"<{subject}>"
+
+    def valued(self, effects: Iterable[Effect]) -> frozenset[Effect]:
+        values = {key: self._value(key[1:-1], seeds) for key, seeds in self._causes.items()}
+        return frozenset(
+            effect._replace(value=values.get(effect.value or "", effect.value)) for effect in effects
         )
-        wraps = bool(target) and any(self.origins.of(load) == target for load in loads)
+
+    def _value(self, subject: str, seeds: set[ast.stmt]) -> str | None:
+        """None if doing it twice may differ from doing it once, as when a patch wraps what it replaces."""
+        statements = self._slices.of(seeds)
+        nodes = (node for top in statements for node in ast.walk(top) if subject in self._patched)
+        loads = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load))
+        wraps = any(self.origins.of(load) == subject for load in loads)
         return None if wraps or self._slices.keeps_state(statements) else fingerprint(statements)
 
     def _of_change(self, node: ast.AST, origin: str) -> Iterator[Effect]:
@@ -176,7 +186,9 @@ class _Reader:
             f"{origin}.{node.attr}" if isinstance(node, ast.Attribute) else f"{origin}.{method}".rstrip(".")
         )
         repeats = method in ("append", "extend") or isinstance(self._parents[node], ast.AugAssign)
-        value = self.value_of(node, target if isinstance(node, ast.Attribute) else "")
+        if isinstance(node, ast.Attribute):
+            self._patched.add(target)
+        value = self.cause(node, target)
         yield from self._on(target, None if repeats and origin != "sys.path" else value, f"changes {target}")
 
     def _of_call(self, call: ast.Call) -> Iterator[Effect]:
@@ -191,12 +203,12 @@ class _Reader:
                 "process", "", None, f"enters {ast.unparse(call.func)[:-10]:.60} and stays within it"
             )
         elif _WRITERS.fullmatch(origin) or name in _WRITING_METHODS or _mode_of(call) not in (None, "r"):
-            value = None if _mode_of(call) == "a" else self.value_of(call)
+            value = None if _mode_of(call) == "a" else self.cause(call, "files")
             yield Effect("file", "", value, "runs programs" if "subprocess" in origin else "writes files")
         elif origin and _SETTER.fullmatch(origin.rpartition(".")[2]):
             is_scoped = isinstance(parent, ast.withitem) or call in getattr(parent, "decorator_list", ())
             if (not is_scoped or "register" in origin) and package_of(origin) not in KERNEL_LANGUAGES:
-                yield from self._on(origin, self.value_of(call), f"calls {origin}")
+                yield from self._on(origin, self.cause(call, origin), f"calls {origin}")
 
     def _on(self, target: str, value: str | None, words: str) -> Iterator[Effect]:
         package = package_of(target)
@@ -223,7 +235,7 @@ class _Reader:
         for name, given in pairs:
             text = name.value if isinstance(name, ast.Constant) and isinstance(name.value, str) else "?"
             is_constant = is_certain and text != "?" and isinstance(given, ast.Constant)
-            yield text, ast.unparse(given) if given and is_constant else self.value_of(node)
+            yield text, ast.unparse(given) if given and is_constant else self.cause(node, f"${text}")
 
 
 def _mode_of(node: ast.AST) -> str | None:

@@ -1,7 +1,8 @@
 """Which of a module's top-level statements can bear on one of them. Equal slices do equal things."""
 
 import ast
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from harness.records import digest
@@ -25,35 +26,35 @@ class Slices:
 
         Without `every_caller`, a call counts only if it can pass arguments.
         """
-        found = pending = set(seeds)
-        while pending:
-            functions = {
-                name
-                for top in pending
-                if isinstance(top, ast.FunctionDef | ast.ClassDef) and (every_caller or _takes_arguments(top))
-                for name in [top.name]
-            }
-            pending = {top for top in self.statements if self._reads[top] & functions} - found
-            found = found | pending
-        pending = found
-        while pending:
-            names = {name for top in pending for name in self._reads[top]}
-            pending = {top for top in self.statements if self._writes[top] & names} - found
-            found = found | pending
-        return [top for top in self.statements if top in found]
+
+        def callers(top: ast.stmt) -> Iterable[str]:
+            is_called = isinstance(top, ast.FunctionDef | ast.ClassDef) and (
+                every_caller or _takes_arguments(top)
+            )
+            return [getattr(top, "name", "")] if is_called else []
+
+        found = _closure(_closure(seeds, callers, self._readers), self._reads.__getitem__, self._writers)
+        return sorted(found, key=lambda top: (top.lineno, top.col_offset))
 
     def on_import(self) -> set[ast.stmt]:
         """The statements that may run as the module is imported, and the functions that those name."""
-        found = pending = {top for top in self.statements if not isinstance(top, ast.FunctionDef)}
-        while pending:
-            names = {name for top in pending for name in self._reads[top]}
-            pending = {top for top in self.statements if getattr(top, "name", None) in names} - found
-            found = found | pending
-        return found
+        seeds = (top for top in self.statements if not isinstance(top, ast.FunctionDef))
+        definitions = _by_name(
+            {top: {top.name} for top in self.statements if isinstance(top, ast.FunctionDef)}
+        )
+        return _closure(seeds, self._reads.__getitem__, definitions)
 
     def keeps_state(self, statements: Iterable[ast.stmt]) -> bool:
         """Whether one of these functions changes a global, of which each part has its own."""
         return any(isinstance(top, ast.FunctionDef) and self._writes[top] - {top.name} for top in statements)
+
+    @cached_property
+    def _readers(self) -> dict[str, list[ast.stmt]]:
+        return _by_name(self._reads)
+
+    @cached_property
+    def _writers(self) -> dict[str, list[ast.stmt]]:
+        return _by_name(self._writes)
 
     @cached_property
     def _reads(self) -> dict[ast.stmt, set[str]]:
@@ -76,6 +77,29 @@ class Slices:
                 if (name := self._globals.get(changed)) and name not in imported:
                     writes[top].add(name)
         return writes
+
+
+def _by_name(names_of: Mapping[ast.stmt, set[str]]) -> dict[str, list[ast.stmt]]:
+    found = defaultdict(list)
+    for top, names in names_of.items():
+        for name in names:
+            found[name].append(top)
+    return found
+
+
+def _closure(
+    seeds: Iterable[ast.stmt],
+    names_of: Callable[[ast.stmt], Iterable[str]],
+    by_name: Mapping[str, list[ast.stmt]],
+) -> set[ast.stmt]:
+    """Each name is followed once, so the time is linear in the size of the file."""
+    found, followed = set(seeds), set[str]()
+    pending = list(found)
+    while pending:
+        followed |= (names := set(names_of(pending.pop())) - followed)
+        pending += (new := {top for name in names for top in by_name.get(name, ())} - found)
+        found |= new
+    return found
 
 
 def changed_object(node: ast.AST) -> ast.expr | None:
