@@ -20,6 +20,7 @@ LOADER, TORCH_FLAGS = (
     for name in ("source/part_loader.py", "worker/verify/torch_flags.py")
 )
 _INDENT = "    "
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.expr)
 _MAY_SET_FLAGS = re.compile(r"\bbackends\b|matmul_precision|globalContext")
 _IMPORT = 'run_{label} = import_part("{label}")'
 _CONTAINED = f"""\
@@ -90,16 +91,27 @@ def _dispatcher(routes: Sequence[Route], arguments: Mapping[str, str]) -> str:
 
 def _indented(module: PythonText) -> str:
     """Every line, within strings too, so that taking the margin off gives the text back."""
-    only_at_top = [*futures(module), *_declarations(module.tree)]
+    needed = [node for node, block in _declarations(module.tree) if not _can_hide(node, block)]
+    module = module.edited([module.replace(node, "pass") for node in needed])
+    only_at_top = [*futures(module), *(node for node, _ in _declarations(module.tree))]
     hidden = {line for node in only_at_top for line in range(node.lineno, (node.end_lineno or 0) + 1)}
-    lines = enumerate(module.text.rstrip("\n").split("\n"), 1)
-    return "\n".join(line and ("#   " if number in hidden else _INDENT) + line for number, line in lines)
+    return "\n".join(  # a form feed cancels the indentation before it
+        line and re.sub(r"^\f*", r"\g<0>" + ("#   " if number in hidden else _INDENT), line)
+        for number, line in enumerate(module.text.rstrip("\n").split("\n"), 1)
+    )
 
 
-def _declarations(node: ast.AST) -> Iterator[ast.Global]:
+def _declarations(node: ast.AST) -> Iterator[tuple[ast.Global, list[ast.stmt]]]:
     """Outside a function, `global x` does nothing, but Python refuses it once an earlier part has used x."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.Global):
-            yield child
-        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
-            yield from _declarations(child)
+    for _, block in ast.iter_fields(node):
+        for child in block if isinstance(block, list) else ():
+            if isinstance(child, ast.Global):
+                yield child, block
+            elif isinstance(child, ast.AST) and not isinstance(child, _SCOPES):
+                yield from _declarations(child)
+
+
+def _can_hide(node: ast.Global, block: list[ast.stmt]) -> bool:
+    """Whether the block stands without its line."""
+    others = [other for other in block if not isinstance(other, ast.Global)]
+    return bool(others) and all(node.lineno not in (other.lineno, other.end_lineno) for other in others)

@@ -4,7 +4,6 @@ import atexit
 import importlib.util
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,16 +20,21 @@ current_part: str | None = None
 
 
 def part_sources(text: str) -> dict[str, str]:
-    """A line that is not allowed within an `if` has `#` in its margin."""
-    blocks = re.findall(r'(?m)^if PART == "(\w+)":\n((?:[ #].*\n|\n)*)', text)
-    return {label: re.sub(r"(?m)^[ #]   ", "", block) for label, block in blocks}
+    """A line that is not allowed within an `if` has `#` in its margin. The margin follows any form feed."""
+    blocks = re.findall(r'(?m)^if PART == "(\w+)":\n((?:[ #\f].*\n|\n)*)', text)
+    return {label: re.sub(r"(?m)^(\f*)[ #]   ", r"\1", block) for label, block in blocks}
 
 
 def import_part(label: str) -> Callable[[Any], Any]:
-    path = Path(tempfile.mkdtemp(), f"submission_{label}.py")
-    atexit.register(shutil.rmtree, path.parent, ignore_errors=True)
-    path.write_text(part_sources(Path(__file__).read_text("utf-8"))[label], "utf-8")
+    source, here = part_sources(Path(__file__).read_text("utf-8"))[label], Path(__file__).absolute().parent
+    # A part that looks beside itself must find the problem's files.
+    folder = here if "__file__" in source and os.access(here, os.W_OK) else None
+    descriptor, path = tempfile.mkstemp(".py", f"submission_{label}-", folder)
+    with open(descriptor, "w", encoding="utf-8") as file:
+        file.write(source)
     spec: Any = importlib.util.spec_from_file_location(f"{__name__}_{label}", path)
+    for made in (path, spec.cached):
+        atexit.register(Path(made).unlink, missing_ok=True)
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     use_settings_of(label)
     try:

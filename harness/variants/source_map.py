@@ -32,7 +32,7 @@ _COMPILED = re.compile(r"(kernels\.hip|kernels\.cu|hip\.hip|cuda\.cu|main\.cpp)(
 _QUOTED = re.compile(rf"{_COMPILED.pattern}(?:(?::\d+: .*\n +\d+ \|)|(?:: (?:error|warning).*\n)|:) +(.*)")
 _POINTED_AT = re.compile(r"^(?: *(\d+) \|)?(.*\S.*)\n[ \t|~]*\^[~^ ]*$", re.MULTILINE)
 _FRAME = re.compile(r"line (\d+) of the rendered file")
-_JUDGES_FRAME = re.compile(r'File "[^"\n]*\b(submission\w*)\.py", line (\d+)(?=, in \S+\n *(.*))')
+_JUDGES_FRAME = re.compile(r'File "[^"\n]*\b(submission\w*)(?:-\w+)?\.py", line (\d+)(?=, in \S+\n *(.*))')
 _STORED_FRAME = re.compile(r"^  (?:line |(.+):)(\d+)(?: of the rendered file)?, in \S+: (.*)", re.MULTILINE)
 
 

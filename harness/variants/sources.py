@@ -56,6 +56,7 @@ class Sources:
         self.reads: dict[Path, list[Path]] = {}  # the files that each module reads as text
         self.hashes: dict[str, str] = {}  # of every file that was read
         self.probes: dict[str, bool] = {}  # every file that was looked for, and whether it was there
+        self.missing: dict[Path, UserError] = {}  # that it reads, and that only the problem may yet provide
         self._marked: dict[Path, str] = {}
         self._includes = self._inlined_size = 0
 
@@ -92,7 +93,7 @@ class Sources:
                     cause = (
                         f"it reads {path.name}, which is not in {path.parent}; fix the name or add the file"
                     )
-                    raise module.error(cause, read.node)
+                    self.missing.setdefault(path, module.error(cause, read.node))
                 continue  # perhaps a file that it writes for itself
             file = SourceText(self.marked(path, "c" if is_c else None), path)
             file = file.edited([*self._includes_in(file.text, path, {path})] if is_c else [])

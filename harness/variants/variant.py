@@ -245,6 +245,9 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
         flat = flatten(path, sources)
     except RecursionError:
         raise UserError("its code, imports or includes are nested too deeply", path) from None
+    for file, error in sources.missing.items():
+        if file.parent != path.parent or file.name not in problem.files:
+            raise error
     if not _defines_kernel(flat):
         raise NotAVariantError(
             "defines no `custom_kernel(data)`; if it is a helper, start its name with `_`", path

@@ -4,6 +4,7 @@ import ast
 import importlib.util
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 from textwrap import dedent
@@ -72,6 +73,14 @@ CLASHES = {
         "PART = import_part = run_s1 = 1\ndef custom_kernel(data): return PART",
         "X = 2\nclass custom_kernel:\n    def __new__(cls, data): return X",
     ),
+    "a declaration that is a whole block": (
+        "X = Y = Z = 1\ndef custom_kernel(data): return X",
+        "if 1: global X\nelse:\n    global Y; Y = 0\nif 1:\n    global Z\nX = 2\ncustom_kernel = lambda _: X",
+    ),
+    "form feeds": (
+        "T = '''\n\f'''\n\f\n\fdef custom_kernel(data):\n\f    return T.index('\\f')",
+        "\fX = 2\ncustom_kernel = lambda _: X",
+    ),
     "what only a whole file may have": (
         '"""Doc."""\nfrom __future__ import annotations\ndef custom_kernel(data: absent): return 1',
         "def custom_kernel(data): return 2\nif __name__ == '__main__':\n    raise SystemExit",
@@ -96,6 +105,14 @@ def test_the_parts_keep_their_text_and_only_the_header_has_directives() -> None:
         part.format(1),
     ]
     assert client_directives(source) == {"leaderboard": ["toy"]}
+
+
+def test_a_part_finds_the_problems_files_beside_itself_and_leaves_none(tmp_path: Path) -> None:
+    part = "import os\ncustom_kernel = lambda _: open(os.path.dirname(__file__) + '/table.txt').read()"
+    (tmp_path / "table.txt").write_text("42")
+    (file := tmp_path / "merged.py").write_text(f"{merged(part, part)}print(custom_kernel(1))")
+    assert subprocess.check_output([sys.executable, file], text=True) == "42\n"
+    assert {path.name for path in tmp_path.rglob("*.*")} == {"table.txt", "merged.py"}
 
 
 # Each defines `get()`, which gives N. Two of a kind use the same names for different values.

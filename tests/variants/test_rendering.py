@@ -345,3 +345,9 @@ def test_errors_give_the_line_as_it_was_written(tmp_path, line, siblings, place,
     error = refusal(lambda: load(tmp_path, READ + line + KERNEL, {"k.cu": "int a;\n" * 9, **siblings}))
     assert f"{place}: " in str(error)
     assert words in error.cause
+
+
+def test_a_read_of_the_problems_own_file_is_left_as_it_is(tmp_path):
+    text = "from pathlib import Path\nTEXT = Path(__file__).with_name('task.py').read_text()\n"
+    assert load(tmp_path, text).source.startswith(text)
+    assert "tusk.py" in str(refusal(lambda: load(tmp_path, text.replace("task", "tusk"))))

@@ -76,7 +76,7 @@ def test_the_parts_of_an_assembled_file_are_told_apart_though_they_are_near_copi
 def test_the_judges_traceback_of_a_part_names_the_users_file(tmp_path):
     parts = [load(tmp_path, "from _helper import wait\n", SIBLINGS)]
     line = parts[0].text.split("\n").index("    return tile") + 1
-    frame = f'  File "/tmp/x/submission_s0.py", line {line}, in wait\n    '
+    frame = f'  File "/tmp/submission_s0-k3_x9q1z.py", line {line}, in wait\n    '
     translated = SourceMap.of(assembled(parts), parts).translated
     assert translated(f"{frame}return tile") == '  File "_helper.py", line 7, in wait\n    return tile'
     assert translated(f"{frame}import os") == f"{frame}import os"

@@ -17,7 +17,7 @@ from harness.worker.verify.isolation import Isolation
 
 _DEEPEST = 4
 _MOST_ITEMS = 10_000
-_NO_EFFECT = re.compile(r"^/dev/|/__pycache__/|/submission_\w+\.py$")  # the last is an assembled file's part
+_NO_EFFECT = re.compile(r"^/dev/|/__pycache__/|/submission_[\w-]+\.py$")  # the last is an assembled part
 
 
 class EffectLog:
