@@ -56,6 +56,9 @@ _NATIVE_SETTINGS = re.compile(
     r"\b(?:(?:cuda|hip)(?:DeviceSet(?:Limit|CacheConfig|SharedMemConfig)|SetDeviceFlags)|cuCtxSet\w+|setenv"
     r"|omp_set_\w+|fesetround|_mm_setcsr|_MM_SET_\w+|RTLD_GLOBAL|globalContext\(\)\s*\.\s*set(?!AllowTF32|Float32)\w+)\b"
 )
+_REPLACES_OPERATOR = re.compile(
+    r"""\b(?:Library|TORCH_LIBRARY_IMPL)\(\s*["']?(?:aten|prims|_)\b|\b(?:impl|register_\w+)\(\s*["']aten::"""
+)
 
 
 class Effect(NamedTuple):
@@ -100,6 +103,8 @@ def read_footprint(module: PythonText) -> Footprint:
     effects |= {Effect("builds", "", None, words) for words in build_hazards(module)}
     for name in _NATIVE_SETTINGS.findall(module.text):
         effects.add(Effect("process", name, None, f"uses {name}"))
+    if _REPLACES_OPERATOR.search(module.text):
+        effects.add(Effect("process", "aten", None, "replaces one of torch's operators"))
     calls = dict(reader.library_calls_on_import(nodes))
     discarded = {node.value for node in nodes if isinstance(node, ast.Expr)}
     guesses = {
@@ -114,7 +119,7 @@ def read_footprint(module: PythonText) -> Footprint:
         libraries=frozenset(reader.origins.packages - sys.stdlib_module_names),
         reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
         reads_variables="environ" in module.text or "getenv" in module.text,
-        builds="cpp_extension" in module.text or "torch.library" in module.text,
+        builds=bool(re.search(r"cpp_extension|torch\.library|\blibrary\.\w", module.text)),
         called_on_import=frozenset(map(package_of, calls.values())) | ({"torch"} if runs_text else set()),
         guesses=reader.valued(guesses),
     )

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness.assemble.origins import Origins
 from harness.assemble.slices import Slices, fingerprint
 from harness.source.text import PYTHON_TOKEN, Edit, PythonText, embedded_c, skeleton
 
@@ -34,10 +35,9 @@ _NAMESPACE = re.compile(
     r"""\bTORCH_LIBRARY(?:_FRAGMENT)?\(\s*(\w+)|\bLibrary\(\s*["'](\w+)["'],\s*["'](?:DEF|FRAGMENT)"""
     r"""|\b(?:custom_op|triton_op|define)\(\s*["'](\w+)::"""
 )
-_REACHES_OPERATORS = re.compile(r"\btorch\.ops\s*[,)]|= *torch\.ops\b(?!\.)|\bimport\b.*\bops as\b")
 _HIDES_EXTENSION = re.compile(r"(?:=|(?<!import)\()[\w.]*\bload_inline\b(?![(.])|_get_build_directory")
 _HIDES_BINDING = re.compile(r"PYBIND11_MODULE\((?!\s*(?:\w+|\{\w+\})\s*,)")
-_BEFORE_NAMESPACE = r"""\bTORCH_LIBRARY\w*\(\s*|\bLibrary\(\s*["']|\bops\.|["'](?=\w+::)"""
+_BEFORE_NAMESPACE = r"""\bTORCH_LIBRARY\w*\(\s*|\bLibrary\(\s*["']|\bops\s*\.\s*|["'](?=\w+::)"""
 
 
 def separate_extensions(
@@ -100,10 +100,22 @@ def build_hazards(module: PythonText) -> Iterator[str]:
             yield "hides the arguments of its build"
     if len(_REGISTERS.findall(module.text)) > len(_NAMESPACE.findall(module.text)):
         yield "computes the namespace of its operators"
-    if _NAMESPACE.search(module.text) and _REACHES_OPERATORS.search(module.text):
+    if _NAMESPACE.search(module.text) and _escapes_renaming(module):
         yield "reaches its operators by a computed name"
     if _HIDES_EXTENSION.search(skeleton(module)) or _HIDES_BINDING.search(module.text):
         yield "reaches its extension by a computed name"
+
+
+def _escapes_renaming(module: PythonText) -> bool:
+    """Whether `torch.ops` is used other than as `ops.name`, which alone gets the suffix."""
+    origins, nodes = Origins(module), list(ast.walk(module.tree))
+    plain = {
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Attribute) and not node.attr.startswith("__")
+        if "ops" in (getattr(node.value, "id", ""), getattr(node.value, "attr", ""))
+    }
+    return any(origins.of(node) == "torch.ops" and node not in plain for node in nodes)
 
 
 def _known_name(call: ast.Call) -> str | None:

@@ -12,11 +12,15 @@ from harness.assemble.footprints import Footprints
 
 TORCH, AITER = "import torch\ndef f(x): return x.mm(x)", "import aiter\ndef f(x): return aiter.gemm(x)"
 BUILD = "from torch.utils.cpp_extension import load_inline\nload_inline('k', '')"
+OPERATORS = "from torch import library\nlibrary.Library('a', 'DEF')"
 CLASHES = {
     "a setting that is no flag": ("import torch\ntorch.backends.cudnn.benchmark_limit = 1", TORCH),
     "a default, through a star": ("from torch import *\nset_default_dtype(float64)", TORCH),
     "a default, through text": ("import torch\nexec('torch.set_default_dtype(torch.float64)')", TORCH),
-    "operators by a computed name": (f"{BUILD}\nS = 'TORCH_LIBRARY(a, m)'\ngetattr(torch.ops, 'a')", BUILD),
+    "operators by a computed name": (f"import torch\n{OPERATORS}\ngetattr(torch.ops, 'a')", BUILD),
+    "operators through an import": (f"from torch import ops\n{OPERATORS}\ngetattr(ops, 'a')", OPERATORS),
+    "operators through an alias": (f"{OPERATORS}\nimport torch as t\nspace = t.ops\nspace.a.f", OPERATORS),
+    "torch's own operator": ("import torch\ntorch.library.Library('aten', 'IMPL').impl('mm', f)", TORCH),
     "a build under another name": (f"{BUILD}\nbuild = partial(load_inline, 'k')", BUILD),
     "a binding that is put together": (f"{BUILD}\nS = 'PYBIND11_MODULE(%s, m)' % 'k'", BUILD),
     "a default": ("import torch as t\nt.set_default_dtype(t.float64)", TORCH),
@@ -40,6 +44,7 @@ NEIGHBOURS = {
     "a star": ("from math import *\nTILE = floor(pi)", TORCH),
     "text that sets its own name": ("exec('TILE = 1')", TORCH),
     "two builds": (BUILD.replace("import load_inline", "import (load_inline, load)"), BUILD),
+    "operators by their names": (f"import torch\n{OPERATORS}\ntorch.ops.a.f", OPERATORS),
     "the same file": ("import aiter\nopen('/tmp/a.csv', 'w').write('1')",) * 2,
     "a library that the other does not use": ("import aiter\naiter.ops.config = 1", TORCH),
     "a compiler": ("import os\nos.environ['CXX'] = 'clang++'", TORCH),
