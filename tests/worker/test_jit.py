@@ -66,3 +66,34 @@ def test_a_failure_of_torch_compile_that_the_file_catches_is_its_failure(toy: To
     toy.add("hiding", python_kernel(body))
     (case,) = toy.run("check", "hiding", "--shape", "S1", "--target", "cpu", "--json").json["cases"]
     assert case["status"] == "compile_error" and "ZeroDivisionError" in case["message"]
+
+
+@pytest.mark.parametrize(("sizes", "status"), [([300], "compile_error"), ([300, 100], "ok")])
+def test_a_triton_kernel_that_does_not_fit_is_not_hidden_by_a_fallback(toy: Toy, sizes, status) -> None:
+    pytest.importorskip("triton")
+    top = """# Requires: cpu
+from unittest import mock
+from triton.compiler import compiler
+
+def launch(shared):  # Triton's own loading, on a mock of a card with 200 bytes of shared memory
+    kernel = object.__new__(compiler.CompiledKernel)
+    metadata = mock.Mock(shared=shared, tmem_size=None, num_warps=1)
+    vars(kernel).update(name="axpy", module=None, _run=None, src=None, kernel=None, metadata=metadata)
+    kernel.hash = kernel.metadata_group = kernel.function = None
+    card = mock.Mock()
+    card.active.utils.load_binary.return_value = 1, 1, 1, 0, 1024
+    card.active.get_current_target().warp_size = 32
+    with mock.patch.multiple(compiler, driver=card, max_shared_mem=lambda _: 200):
+        kernel[1, 1, 1], kernel.run
+"""
+    body = f"""
+        for shared in {sizes}:
+            try:
+                launch(shared)
+            except compiler.OutOfResources:
+                pass
+        return 2 * x + y
+    """
+    toy.add("hiding", python_kernel(body, top))
+    (case,) = toy.run("check", "hiding", "--shape", "S1", "--target", "cpu", "--json").json["cases"]
+    assert case["status"] == status and ("out of resource" in case["message"]) == (status != "ok"), case

@@ -8,18 +8,20 @@ import functools
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from harness.languages import LANGUAGES
 from harness.worker.effects.hooks import ImportHook
 from harness.worker.effects.own_code import is_own_frame
 
+_TRITON_LOADS = "CompiledKernel._init_handles"  # where a kernel that has compiled may not fit the card
 # Where they start up, compile and use their disk caches, usually within a kernel's first call.
 JIT_COMPILERS = {
     "torch._dynamo.output_graph": ("OutputGraph.call_user_compiler",),  # it wraps the errors of the next
     "torch._inductor.compile_fx": ("compile_fx",),
     "torch.utils.cpp_extension": ("_jit_compile",),
+    "triton.compiler.compiler": (_TRITON_LOADS,),
     **{module: places for language in LANGUAGES.values() for module, places in language.compilers.items()},
 }
 CAUGHT = "The file caught this error, and went on without that build."
@@ -38,14 +40,18 @@ class JitWatch:
 
     @contextmanager
     def compiling(self, compiler: str, *names: Hashable) -> Iterator[None]:
+        with self._noting(compiler, *names), self._building():
+            yield
+
+    @contextmanager
+    def _noting(self, compiler: str, *names: Hashable) -> Iterator[None]:
         """A success makes good a failure of this compiler that shares one of the names, or is among them."""
         # Tracebacks hold tensors, and an autotuner may meet many failures.
         self._failures = dict(
             item for item in list(self._failures.items()) if self._built.isdisjoint(item[1])
         )
         try:
-            with self._building():
-                yield
+            yield
         except Exception as error:
             self._failures[error] = {(compiler, name) for name in (*names, error)}
             raise
@@ -77,7 +83,18 @@ class JitWatch:
             holder, _, name = place.rpartition(".")
             owner = getattr(module, holder, None) if holder else module
             if hasattr(owner, name):  # another version may lack it, and then compiles on the clock
-                setattr(owner, name, self._as_build(getattr(owner, name), place))
+                wrap = self._as_load if place == _TRITON_LOADS else self._as_build
+                setattr(owner, name, wrap(getattr(owner, name), place))
+
+    def _as_load(self, method: Callable[[Any], None], place: str) -> Callable[..., Any]:
+        """It needs the device, and every launch calls it, so the watch ends once the kernel is loaded."""
+
+        def load(kernel: Any) -> None:
+            with self._noting(place, kernel.name):
+                method(kernel)
+            setattr(kernel, method.__name__, MethodType(method, kernel))
+
+        return load
 
     def _as_build(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
         @functools.wraps(function)
