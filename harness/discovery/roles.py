@@ -133,7 +133,7 @@ CHOICE = Role("one of the autotuner's configurations, fixed so that the judge do
 
 # These are about the numbers' format wherever they stand, even as the name of a parameter further on.
 _FORMAT = r"scal(?:e|es|ing)|quant\w*|(?:mx|nv)?fp\d+|mx|bf16|int\d+|tf32|e\d|sf|dtype|prec\w*|approx\w*|math"
-_FORMAT += r"|b?float(?:16|8)|half\d?"
+_FORMAT += r"|b?float(?:16|8)|half\d?|ieee"
 _NOT_TUNED = (
     rf"\b(?:{_FORMAT}|round\w*|mask|eps\w*|[ar]?tol\w*|bins?|rank|vocab|topk|strides?|off|offsets?|ids?|idx|index"
     r"|bits?|bytes?|shift|align\w*|pad\w*|w?mma|mfma|pages?|world|seed|debug|verbose|profil\w*|tim(?:er|ing)"

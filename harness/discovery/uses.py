@@ -19,7 +19,7 @@ _TRANSPORT = (
 _NAMES_TRANSPORT = re.compile(rf"(?:(?:use|enable) )?(?:{_TRANSPORT})(?: (?:{_TRANSPORT}|loads?|stores?))*")
 _MOVES_DATA = re.compile(rf"\b(?:{_TRANSPORT}|load|store|copy|syncthreads|if|for|range|sizeof)\b")
 _MOST_MODES = 16
-_OPERATION = re.compile(r"(\w+)\s*+(\(?)")
+_OPERATION = re.compile(r"(\w++(?:=\w++)?)\s*+(\(?)")  # a keyword's value is part of it
 
 
 class Use(NamedTuple):
@@ -37,8 +37,10 @@ def switch_role(name: str, default: object, uses: Sequence[Use]) -> Role:
     """Its name must say that it is about how data moves, and so must each call that only one arm makes."""
     if default not in (0, 1) or {use.kind for use in uses} != {"test"}:
         return roles.MODE
-    differing = (words_of(call) for use in uses for call in _calls(use.arms[0]) ^ _calls(use.arms[1]))
-    is_for_speed = _NAMES_TRANSPORT.fullmatch(words_of(name)) and all(map(_MOVES_DATA.search, differing))
+    differing = (call for use in uses for call in _calls(use.arms[0]) ^ _calls(use.arms[1]))
+    is_for_speed = _NAMES_TRANSPORT.fullmatch(words_of(name)) and all(
+        _MOVES_DATA.search(words_of(call)) and not names_a_format(call) for call in differing
+    )
     return roles.SWITCH if is_for_speed else roles.MODE
 
 
