@@ -221,6 +221,13 @@ def test_a_header_is_left_out_only_if_it_is_known_to_exist(toy, header, status):
 
 
 @needs_clang
+def test_a_misspelt_built_in_is_the_files_fault(toy):
+    toy.add("v1", hip_kernel().replace("threadIdx", "thraedIdx"))
+    (case,) = check(toy, "--shape", "S1", "--json").json["cases"]
+    assert case["status"] == "compile_error" and "thraedIdx" in case["message"]
+
+
+@needs_clang
 def test_a_name_of_torchs_that_the_stand_in_lacks_is_not_the_files_fault(toy):
     text = ORDINARY.replace("BUILD", f"module = {BUILD}").replace("TAIL", "")
     toy.add("v1", text.replace("  return out;", "  return torch::relu(out).neg();"))

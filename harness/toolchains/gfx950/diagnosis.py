@@ -50,7 +50,9 @@ def diagnose(log: str, lacking: Sequence[str] = ()) -> Rejected | NotEmulated:
     if _OF_THE_COMPILER.search(first[2]):
         return NotEmulated(f"clang fails where ROCm's own compiler may not\n{first[0]}")
     is_in_header = (first[1] or "").startswith("/") and "static assertion" not in first[2]
-    if is_in_header or (not is_syntax and _STAND_IN_FELL_SHORT.search(with_notes)):
+    # A note on a misspelt name only shows where the right one is declared.
+    is_sure = is_syntax or (first[2].startswith("use of undeclared") and "::" not in first[2])
+    if is_in_header or (not is_sure and _STAND_IN_FELL_SHORT.search(with_notes)):
         return NotEmulated(f"it may need more of ROCm's or torch's headers than our stand-in has\n{first[0]}")
     said = "\n".join(log[first.start() :].strip().splitlines()[:_SHOWN_LINES])
     return Rejected(said, on_any_gpu=bool(_ON_ANY_GPU.match(first[2])))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 from unittest import mock
 
 import torch
@@ -64,14 +64,18 @@ class AsOnTheCard(Elsewhere):
         return super().__torch_function__(function, types, args, kwargs)
 
 
-@contextlib.contextmanager
-def pretending(arch: str) -> Iterator[None]:
-    """Answers what a file asks of `torch.cuda`."""
+class _Refused:
+    """A class, since what it stands for is also given to `isinstance`, and stands in annotations."""
 
-    def refuse(*_: object, **__: object) -> NoReturn:
+    def __init__(self, *_: object, **__: object) -> None:
         raise NotEmulated(
             "cannot emulate torch's own GPU features, such as graphs, events and further queues"
         )
+
+
+@contextlib.contextmanager
+def pretending(arch: str) -> Iterator[None]:
+    """Answers what a file asks of `torch.cuda`."""
 
     card, is_amd = CARDS[arch], arch.startswith("gfx")
     values = {
@@ -80,7 +84,6 @@ def pretending(arch: str) -> Iterator[None]:
         "current_device": 0,
         "set_device": None,
         "empty_cache": None,
-        "device": contextlib.nullcontext(),
         "synchronize": None,
         "current_stream": _QUEUE,
         "get_device_name": card.name,
@@ -88,9 +91,14 @@ def pretending(arch: str) -> Iterator[None]:
         "get_device_capability": (card.major, card.minor),
     }
     answers: dict[str, Any] = {name: mock.Mock(return_value=value) for name, value in values.items()}
-    answers |= dict.fromkeys(("_lazy_init", "CUDAGraph", "Event", "Stream"), refuse)
+    answers |= dict.fromkeys(("_lazy_init", "CUDAGraph", "Event", "Stream"), _Refused)
+    answers |= dict.fromkeys(("device", "stream"), contextlib.nullcontext)
     versions = {"hip": "7.1", "cuda": None} if is_amd else {"hip": None, "cuda": "13.0"}
-    with mock.patch.multiple(torch.cuda, **answers), mock.patch.multiple(torch.version, **versions):  # type: ignore[call-overload]
+    with (
+        mock.patch.multiple(torch.cuda, **answers),
+        mock.patch.multiple(torch.version, **versions),  # type: ignore[call-overload]
+        mock.patch.object(Tensor, "record_stream", lambda *_: None),
+    ):
         yield
 
 

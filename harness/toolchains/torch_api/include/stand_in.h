@@ -49,23 +49,24 @@ using OptionalHIPGuardMasqueradingAsCUDA = CUDAGuard;
 namespace hip = cuda;
 #endif
 
-inline Device device_of(const Tensor& tensor) { return tensor.device(); }
-
 }  // namespace stand_in::api
 
 namespace c10 { using namespace stand_in::api; }
-namespace at { using namespace stand_in::api; }
+namespace at { using namespace stand_in::aten; }
 namespace pybind11 { using namespace stand_in::python; }
 namespace py = pybind11;
 namespace stand_in::spellings {
-using namespace api;
+using namespace aten;
 constexpr ScalarType kUInt8 = kByte, kInt8 = kChar, kInt16 = kShort, kInt32 = kInt, kInt64 = kLong;
 constexpr ScalarType kFloat16 = kHalf, kFloat32 = kFloat, kFloat64 = kDouble;
 constexpr ScalarType kU8 = kByte, kI8 = kChar, kI16 = kShort, kI32 = kInt, kI64 = kLong;
 constexpr ScalarType kF16 = kHalf, kF32 = kFloat, kF64 = kDouble;
 }  // namespace stand_in::spellings
 #ifdef STAND_IN_TORCH
-namespace torch { using namespace stand_in::spellings; }
+namespace torch {
+using namespace stand_in::spellings;
+namespace cuda {}  // torch has its own, which hides the streams and guards
+}
 #endif
 
 #define TORCH_CHECK(condition, ...)                                              \

@@ -14,6 +14,13 @@ struct Scalar {
   Object value;
 };
 
+}  // namespace stand_in::api
+
+// What `at` has and `c10` lacks.
+namespace stand_in::aten {
+
+using namespace api;
+
 class Tensor {
  public:
   Tensor() = default;
@@ -130,27 +137,28 @@ class Tensor {
   int64_t numel_ = 0;
 };
 
-}  // namespace stand_in::api
+}  // namespace stand_in::aten
 
 namespace stand_in {
 
 template <>
-struct Convert<api::Tensor> {
+struct Convert<aten::Tensor> {
   static constexpr const char* schema = "Tensor";
-  static api::Tensor from(const Object& object) { return api::Tensor(call("require_tensor", {object})); }
-  static Object to(const api::Tensor& tensor) { return tensor.object(); }
+  static aten::Tensor from(const Object& object) { return aten::Tensor(call("require_tensor", {object})); }
+  static Object to(const aten::Tensor& tensor) { return tensor.object(); }
 };
 
-inline api::Tensor make(const char* function, std::initializer_list<Object> arguments,
+inline aten::Tensor make(const char* function, std::initializer_list<Object> arguments,
                         const api::TensorOptions& options) {
-  return api::Tensor(call("make", {function, Object::tuple(arguments), options.given_dtype, options.given_device}));
+  return aten::Tensor(call("make", {function, Object::tuple(arguments), options.given_dtype, options.given_device}));
 }
 
 }  // namespace stand_in
 
-namespace stand_in::api {
+namespace stand_in::aten {
 
 using TensorList = ArrayRef<Tensor>;
+inline Device device_of(const Tensor& tensor) { return tensor.device(); }
 
 #define STAND_IN_FACTORY(name)                                                                                \
   inline Tensor name(IntArrayRef sizes, TensorOptions options = {}) { return make(#name, {sizes}, options); } \
@@ -173,4 +181,4 @@ inline Tensor from_blob(void* data, IntArrayRef sizes, TensorOptions options = {
 }
 inline Tensor cat(TensorList parts, int64_t dim = 0) { return make("cat", {parts, dim}, {}); }
 
-}  // namespace stand_in::api
+}  // namespace stand_in::aten
