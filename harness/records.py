@@ -174,6 +174,7 @@ class Job:
     # Screening always runs the first `required_tests` of the tests, and the rest if it beats `leader_us`.
     required_tests: int = 0
     leader_us: float | None = None
+    is_traced: bool = False  # screening then notes which statements its import and first calls ran
     due_s: float = math.inf  # after which its search would wait only for it, so a slow build may be given up
 
 

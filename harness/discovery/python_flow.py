@@ -56,17 +56,17 @@ class Flow:
                 self.functions[node.name] = node
         for node in self.nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                self._loads.setdefault(self._variable(node.id, node), []).append(node)
+                self._loads.setdefault(self.variable(node.id, node), []).append(node)
 
     def is_among(self, node: ast.AST, siblings: Sequence[ast.AST]) -> bool:
         """As `in`, in constant time."""
         return node in siblings[(place := self.places.get(node, 0)) : place + 1]
 
     def loads(self, name: str, at: ast.AST) -> list[ast.Name]:
-        return self._loads.get(self._variable(name, at), [])
+        return self._loads.get(self.variable(name, at), [])
 
     def bindings(self, name: str, at: ast.AST) -> list[ast.AST]:
-        return self._bindings.get(self._variable(name, at), [])
+        return self._bindings.get(self.variable(name, at), [])
 
     def definition(self, name: str, at: ast.AST) -> ast.expr | None:
         """The value of a name that is assigned once."""
@@ -130,7 +130,7 @@ class Flow:
                 if isinstance(step, ast.AST):
                     pending.append((step, route))
 
-    def _variable(self, name: str, at: ast.AST) -> tuple[Function | None, str]:
+    def variable(self, name: str, at: ast.AST) -> tuple[Function | None, str]:
         scope = self.scopes[at]
         while scope and (scope, name) not in self._bindings:
             scope = self.scopes[scope]

@@ -9,7 +9,7 @@ from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Shapes
 from harness.variants.flatten import is_main_guard
 
-_ONLY_BUILD_A_VALUE = ("dict", "Config", "get", "constexpr", "min", "max")
+ONLY_BUILD_A_VALUE = ("dict", "Config", "get", "constexpr", "min", "max")
 
 
 class Reach:
@@ -36,7 +36,7 @@ class Reach:
             self._found[key] = self._rules.all  # what a cycle finds
             if (parent := self._flow.parents.get(node)) is not None:
                 shapes = self._allowed_by(parent, node, is_data)
-                acts = isinstance(parent, ast.Call) and callee(parent) not in _ONLY_BUILD_A_VALUE
+                acts = isinstance(parent, ast.Call) and callee(parent) not in ONLY_BUILD_A_VALUE
                 self._found[key] = shapes and shapes & self.of(parent, is_data and not acts)
         return self._found[key]
 
@@ -64,7 +64,7 @@ class Reach:
                 return self._rows(parent, [key])[0]
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if is_data:
                 return self._of_uses(name, parent, is_data=True)
-            case ast.FunctionDef(name) if not _is_called_unseen(parent):
+            case ast.FunctionDef(name) if not is_called_unseen(parent):
                 return shapes & self._of_uses(name, parent, is_data=False)
         return shapes
 
@@ -118,7 +118,7 @@ def _key(node: ast.expr | None) -> object:
     return None
 
 
-def _is_called_unseen(function: Function) -> bool:
+def is_called_unseen(function: Function) -> bool:
     """A decorator other than a compiler's or a cache may register it somewhere."""
     known = ("jit", "autotune", "heuristics", "cache")
     return any(

@@ -18,6 +18,7 @@ from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
 from harness.search.sampler.study import Study
 from harness.search.screening import Screening
+from harness.variants.space import Space
 from harness.variants.variant import Variant
 
 _CONTENDERS = 3
@@ -42,7 +43,7 @@ class ShapeSearch:
     device: str
     shape: Shape
     variants: Sequence[Variant]
-    make_study: Callable[[Variant], Study]
+    make_study: Callable[[Space], Study]
     admit_candidate: Callable[[Candidate, Shape], Admission]
     exhausted: bool = False
     admissions: dict[Slot, Admission] = field(default_factory=dict)

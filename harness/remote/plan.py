@@ -29,7 +29,7 @@ from harness.search.selection import runnable, serving
 from harness.search.tuning import Search
 from harness.submit.submission import choose_judge_device
 from harness.targets.recorder import Observer
-from harness.variants.variant import Variant
+from harness.variants.space import Space
 
 UNTESTED = "The judge runs no tests in benchmark mode, so run `harness submit` to test the file."
 
@@ -97,8 +97,8 @@ def plan_uploads(
         # The evaluator runs every shape, so one that nobody asked for needs a variant all the same.
         variants = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
 
-        def study(variant: Variant) -> Study:
-            return Study(variant.space(shape), search.sampler, search.seed, JUDGE_NOISE)
+        def study(space: Space) -> Study:
+            return Study(space, search.sampler, search.seed, JUDGE_NOISE)
 
         return ShapeSearch(index, gpu, shape, by_promise(index, variants, shape), study, admit)
 

@@ -1,10 +1,11 @@
 """Whom a search enters in its race. Its lowest figure is partly luck, so fresh figures decide."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from harness.records import Config
 from harness.results.ranking import of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
@@ -39,9 +40,16 @@ def reach(a: Result, b: Result) -> float:
 
 class Finalists:
     def __init__(
-        self, confirmer: Confirmer, chosen: Sequence[Variant], final: Final, clock: Deadline, job_s: float
+        self,
+        confirmer: Confirmer,
+        chosen: Sequence[Variant],
+        final: Final,
+        clock: Deadline,
+        job_s: float,
+        held: Mapping[str, Config] | None = None,
     ) -> None:
-        """`job_s` is a first guess at how long one job takes."""
+        """`job_s` is a first guess at how long one job takes. `held` is as `Screening` gives it."""
+        self._held = held or {}
         self._confirmer, self._final, self._clock, self._job_s = confirmer, final, clock, job_s
         self._index, self._device, self._shape = confirmer.index, confirmer.device, confirmer.shape
         self._names = [variant.name for variant in chosen]
@@ -147,7 +155,14 @@ class Finalists:
         return filter(self._is_new, self._ranking(able))
 
     def _ranking(self, names: Sequence[str]) -> Iterator[Result]:
-        return ranking(self._index, self._device, self._shape, "screen", names, self._is_chosen)
+        """A trial that started before the plan was made may have changed a value that never ran."""
+        seen = set()
+        for result in ranking(self._index, self._device, self._shape, "screen", names, self._is_chosen):
+            result = replace(result, config={**result.config, **self._held.get(result.variant.label, {})})
+            is_barred = self._index.blocking_failure(result.variant, self._shape, result.config, self._device)
+            if not is_barred and (key := self._key(result)) not in seen:
+                seen.add(key)
+                yield result
 
     def _as_written(self, finalist: Result) -> Result | None:
         variant, config = finalist.variant, finalist.variant.complete(self._shape, {})

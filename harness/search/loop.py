@@ -76,7 +76,7 @@ def _screen(
         device.name,
         shape,
         chosen,
-        lambda variant: Study(variant.space(shape), search.sampler, search.seed),
+        lambda space: Study(space, search.sampler, search.seed),
         lambda row: is_settled(row, device, limits),
     )
     result.resumed = screening.resumed
@@ -85,10 +85,11 @@ def _screen(
 
     def next_job() -> Job | None:
         nonlocal started
-        if result.exhausted or not clock.allows_trial(started, len(result.trials)):
+        if not clock.allows_trial(started, len(result.trials)):
             return None
-        if (job := screening.propose()) is None:
-            result.exhausted = True
+        job = screening.propose()
+        result.exhausted = job is None and not screening.gave_up
+        if job is None:
             return None
         started += 1
         return replace(job, due_s=clock.screening_left_s)
@@ -97,12 +98,14 @@ def _screen(
     for job, row in recorder.run(OnDemand(next_job)):
         result.trials.append(row)
         result.screening_s = clock.elapsed_s
-        if not row.lacked_memory:  # another program may hold it, so there is nothing to learn
-            screening.tell(job, row)
+        screening.tell(job, row)
+        for line in screening.plans():
+            recorder.observer.note(line)
     if short := sum(row.lacked_memory for row in result.trials):
         result.exhausted = False
         recorder.observer.note(f"{short} ran out of memory even alone, and the next run tries them again")
-    for line in screening.findings():
+    result.held = screening.held
+    for line in (*screening.plans(), *screening.findings()):
         recorder.observer.note(line)
 
 
@@ -131,7 +134,8 @@ def _confirm(
     while True:
         try:
             confirmer = Confirmer(project, recorder, shape, result.variants)
-            standings = Finalists(confirmer, chosen, search.final, clock, job_s).race(rivals, search.stopping)
+            finalists = Finalists(confirmer, chosen, search.final, clock, job_s, result.held)
+            standings = finalists.race(rivals, search.stopping)
             break
         except CardLost as loss:
             index.store.start_run()  # a run's confirmations are averaged, so it must have only one card

@@ -7,33 +7,94 @@ from harness.records import Config, Job, Shape, canonical_json, fresh_seed
 from harness.results.index import ResultsIndex, config_of
 from harness.results.rows import Row
 from harness.search.budget import HOPELESS, promise
+from harness.search.reached import unreached_knobs
+from harness.search.sampler.knob_model import listed
 from harness.search.sampler.study import Study
+from harness.search.unmendable import CommonFailure
 from harness.search.warm_start import builds_elsewhere, leads
+from harness.variants.space import Space
 from harness.variants.variant import Variant
 
 
 class _Arm:
-    def __init__(self, variant: Variant, study: Study) -> None:
-        self.variant, self.study = variant, study
+    def __init__(self, variant: Variant, shape: Shape, make_study: Callable[[Space], Study]) -> None:
+        self.variant, self._shape, self._make_study = variant, shape, make_study
+        self._space = variant.space(shape)
+        self.study, self.common_failure = make_study(self._space), CommonFailure(self._space)
         self.best_us = math.inf
-        self.measured = 0  # in any run
-        self.asked = 0  # in this one
+        self.asked = 0  # in this run
         self.failed_tests: set[str] = set()  # by key. Every later trial must pass these
         self.failure_as_written: Row | None = None
+        self.is_unmendable = False
+        self.needs_trace = bool(self._space.domains)
+        self.held: Config = {}  # the knobs that the shape does not reach. The study does not have them
+        self._was_traced = False
+        self._told: list[tuple[Config, Row | None]] = []
+        self._builds: Sequence[tuple[Config, bool]] = ()
+        self._leads: Sequence[Config] = ()
+
+    @property
+    def measured(self) -> int:
+        """In any run."""
+        return len(self._told)
+
+    def start(self, builds: Sequence[tuple[Config, bool]], leads: Sequence[Config]) -> None:
+        self._builds, self._leads = builds, leads
+        for config, compiled in builds:
+            self.study.tell_build(self._searched(config), compiled)
+        for config in leads:
+            self.study.suggest(self._searched(config))
+
+    def ask(self) -> Config | None:
+        if self.common_failure.is_suspect(self.asked):
+            probes = self.common_failure.probes()
+            self.is_unmendable = not probes and self.measured < self._space.grid_size
+            config = next((probe for probe in probes if self.study.ask_for(self._searched(probe))), None)
+        else:
+            config = self.study.ask()
+        return None if config is None else {**config, **self.held}
 
     def tell(self, config: Config, row: Row | None) -> None:
         """Without a row, it was refused before it ran."""
         details = row.details if row else {}
-        failed_test = canonical_json(details["failed_case"]) if "failed_case" in details else ""
-        passed = map(canonical_json, details.get("tests", ()) if row and row.status == "ok" else ())
-        latency_us = row.latency_us if row else None
-        self.study.tell(config, latency_us, passed, failed_test)
-        self.best_us = min(self.best_us, latency_us or math.inf)
-        self.measured += 1
-        if row and failed_test and not row.ran_short:
-            self.failed_tests.add(failed_test)
+        self._told.append((config, row))
+        self._tell_study(config, row)
+        self.common_failure.tell(config, row)
+        self.best_us = min(self.best_us, (row and row.latency_us) or math.inf)
+        if row and "failed_case" in details and not row.ran_short:
+            self.failed_tests.add(canonical_json(details["failed_case"]))
             if details.get("edits") == []:
                 self.failure_as_written = row
+        if "ran" in details and not self._was_traced:
+            self._was_traced, self.needs_trace = True, False
+            self._hold(unreached_knobs(self.variant, self._shape, details["ran"]))
+
+    def trace_again(self) -> None:
+        self.needs_trace = not self._was_traced
+
+    def _hold(self, unreached: set[str]) -> None:
+        """The study starts again without these knobs. A trial that changed them counts as if it had not."""
+        space = self._space
+        unreached = unreached.difference(*(rule.knobs for rule in space.rules if len(rule.knobs) > 1))
+        if not unreached or (allowed := space.default_or_any()) is None:
+            return
+        refused = {name for rule in space.rules if not rule.holds(space.default) for name in rule.knobs}
+        self.held = {name: (allowed if name in refused else space.default)[name] for name in unreached}
+        domains = {name: values for name, values in space.domains.items() if name not in unreached}
+        rules = tuple(rule for rule in space.rules if not rule.knobs & unreached)
+        self.study = self._make_study(Space(domains, self._searched(space.default), rules))
+        for config, row in self._told:
+            self._tell_study(config, row)
+        self.start(self._builds, self._leads)
+
+    def _tell_study(self, config: Config, row: Row | None) -> None:
+        details = row.details if row else {}
+        failed_test = canonical_json(details["failed_case"]) if "failed_case" in details else ""
+        passed = map(canonical_json, details.get("tests", ()) if row and row.status == "ok" else ())
+        self.study.tell(self._searched(config), row.latency_us if row else None, passed, failed_test)
+
+    def _searched(self, config: Config) -> Config:
+        return {name: value for name, value in config.items() if name not in self.held}
 
 
 class Screening:
@@ -43,12 +104,12 @@ class Screening:
         device: str,
         shape: Shape,
         variants: Sequence[Variant],
-        make_study: Callable[[Variant], Study],
+        make_study: Callable[[Space], Study],
         is_settled: Callable[[Row], bool],
     ) -> None:
         """`is_settled` is false of a failure that deserves another try."""
         self.shape, self._tests = shape, index.problem.tests
-        self._arms = {variant.label: _Arm(variant, make_study(variant)) for variant in variants}
+        self._arms = {variant.label: _Arm(variant, shape, make_study) for variant in variants}
         for arm in self._arms.values():
             rows = index.in_scope(device, shape).get(arm.variant.name, ())
             latest = {row.code: row for row in rows if row.stage in ("screen", "judge") and is_settled(row)}
@@ -59,11 +120,9 @@ class Screening:
                     barred = index.blocking_failure(arm.variant, shape, config, device)
                     if barred is None or is_settled(barred):
                         arm.tell(config, barred or row)
-            for config, compiled in builds_elsewhere(index, arm.variant, shape, device):
-                arm.study.tell_build(config, compiled)
-            for config in (arm.variant.complete(shape, {}), *leads(index, arm.variant, shape, device)):
-                arm.study.suggest(config)
-        self._open = list(self._arms.values())
+            first = [arm.variant.complete(shape, {}), *leads(index, arm.variant, shape, device)]
+            arm.start(builds_elsewhere(index, arm.variant, shape, device), first)
+        self._open, self._announced = list(self._arms.values()), set[str]()
         self.resumed = sum(arm.measured for arm in self._open)
 
     def count_earlier_turns(self) -> None:
@@ -75,24 +134,49 @@ class Screening:
         self._open.remove(self._arms[variant])
 
     def propose(self) -> Job | None:
-        """None once every variant's space is exhausted."""
-        while self._open:
-            best_us = min(arm.best_us for arm in self._arms.values())
-            arm = min(self._open, key=lambda arm: _turn(arm, best_us))
-            if (config := arm.study.ask()) is None:
+        """None if no variant has a configuration to try, unless a trial under way changes that."""
+        best_us = min((arm.best_us for arm in self._arms.values()), default=math.inf)
+        for arm in sorted(self._open, key=lambda arm: _turn(arm, best_us)):
+            if (config := arm.ask()) is not None:
+                arm.asked += 1
+                return self._job(arm, config, best_us)
+            if not arm.common_failure.is_suspect(arm.asked):  # or else a probe under way may pass
                 self._open.remove(arm)
-                continue
-            arm.asked += 1
-            return self._job(arm, config, best_us)
         return None
 
     def tell(self, job: Job, row: Row | None) -> None:
-        self._arms[job.candidate.label].tell(job.candidate.config, row)
+        arm = self._arms[job.candidate.label]
+        if not (row and row.lacked_memory):  # another program may hold it, so there is nothing to learn
+            arm.tell(job.candidate.config, row)
+        if job.is_traced:
+            arm.trace_again()
+
+    @property
+    def held(self) -> dict[str, Config]:
+        """By each variant's label, the values of the knobs that the shape does not reach."""
+        return {label: arm.held for label, arm in self._arms.items()}
+
+    @property
+    def gave_up(self) -> bool:
+        return any(arm.is_unmendable for arm in self._arms.values())
+
+    def plans(self) -> Iterator[str]:
+        """A line for each variant with knobs that the shape does not reach, if it has not been given yet."""
+        for label, arm in self._arms.items():
+            if arm.held and label not in self._announced:
+                self._announced.add(label)
+                names = list(arm.variant.knobs_for(self.shape))
+                varied = listed([name for name in names if name not in arm.held]) or "nothing"
+                held = listed([name for name in names if name in arm.held])
+                yield f"Plan for {label} on {self.shape.name}: vary {varied}. It never reaches {held}."
 
     def findings(self) -> Iterator[str]:
         """A line for each variant of which something was learnt."""
         for label, arm in self._arms.items():
-            if row := arm.failure_as_written:
+            if arm.is_unmendable and (first := arm.common_failure.first):
+                cause = first.message.partition("\nIt printed:")[0]
+                yield f"Stopped searching {label} on {self.shape.name}, since no knob changes this: {cause}"
+            elif row := arm.failure_as_written:
                 test = next((case for case in self._tests if case.args == row.case), "of an earlier task.yml")
                 yield (
                     f"{label} as written fails the test {test}, and no setting that does can be a best. "
@@ -102,6 +186,7 @@ class Screening:
                 yield f"Learnt of {label} on {self.shape.name}: {summary}."
 
     def _job(self, arm: _Arm, config: Config, best_us: float) -> Job:
+        is_traced, arm.needs_trace = arm.needs_trace, False
         served = [test for test in self._tests if arm.variant.serves(test, config)]
         return Job(
             arm.variant.render(self.shape, config),
@@ -112,6 +197,7 @@ class Screening:
             tests=tuple(sorted(served, key=lambda test: test.key not in arm.failed_tests)),
             required_tests=sum(test.key in arm.failed_tests for test in served),
             leader_us=best_us if math.isfinite(best_us) else None,
+            is_traced=is_traced,
         )
 
 

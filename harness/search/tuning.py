@@ -45,6 +45,7 @@ class ShapeProgress:
     resumed: int = 0
     screening_s: float = 0.0
     exhausted: bool = False
+    held: dict[str, Config] = field(default_factory=dict)  # unreached knobs, by each variant's label
     screened: Sequence[Result] = ()
     confirmed: Sequence[Result] = ()  # in this run, fastest first
     cut_short: bool = False

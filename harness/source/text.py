@@ -220,6 +220,12 @@ def statements_within(node: ast.AST) -> Iterator[ast.stmt]:
             pending += reversed(getattr(child, field, ()))
 
 
+def does_something(statement: ast.stmt) -> bool:
+    """A docstring or a `global` has no code, and so is never seen to run."""
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return not (is_text or isinstance(statement, ast.Global))
+
+
 def string_prefix(token: re.Match[str]) -> str:
     """The letters before a string's opening quote, in lower case."""
     found = re.search(r"\b[rbuft]{1,2}\Z", token.string[max(token.start() - 3, 0) : token.start()].lower())

@@ -144,7 +144,7 @@ class JobRunner:
         is_brief = job.stage == "screen" and self._setup.is_light
         mode = partial(check_without_card, emulation=self._emulation) if self._emulation else MODES[job.stage]
         try:
-            kernel = self._import()
+            kernel = self._import(trial)
             if self._lease.build_s > 1:
                 trial.extra["import_s"] = round(self._lease.build_s, 1)
             self._warm_up(is_brief)
@@ -199,7 +199,7 @@ class JobRunner:
             return "compile_error", said
         return "runtime_error", self._describe(error)
 
-    def _import(self) -> Kernel:
+    def _import(self, trial: Trial) -> Kernel:
         source, path = self._job.candidate.source, self._folder / "submission.py"
         path.write_text(source, encoding="utf-8")
         os.chdir(self._folder)
@@ -222,7 +222,7 @@ class JobRunner:
                 stack.enter_context(self._emulation.importing(vars(module)))
             if red_zones:  # a workspace may be made here
                 stack.enter_context(red_zones.watching())
-            isolation.call(spec.loader.exec_module, module)
+            isolation.call(trial.trace.around(spec.loader.exec_module), module)
         if self._effects:
             self._effects.end_import()
         kernel: Kernel = module.custom_kernel

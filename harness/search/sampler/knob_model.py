@@ -118,7 +118,7 @@ class KnobModel:
             "fails with": [" and ".join(map(self._words, cause)) for cause in sorted(causes, key=len)],
             "little effect from": [names[knob] for knob in self.idle],
         }
-        return "; ".join(f"{label} {_listed(items)}" for label, items in found.items() if items)
+        return "; ".join(f"{label} {listed(items)}" for label, items in found.items() if items)
 
     @cached_property
     def _models(self) -> list[FailureModel]:
@@ -149,6 +149,6 @@ class KnobModel:
         return f"{name}{condition.relation}{self._axes[condition.knob].values[condition.value]}"
 
 
-def _listed(items: list[str]) -> str:
+def listed(items: list[str]) -> str:
     more = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
     return ", ".join(items[:_MOST_NAMED]) + more

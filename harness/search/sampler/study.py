@@ -44,7 +44,7 @@ class Study:
         self._distributions = distributions(self._lattice)
         self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed, self.knob_model))
         self._rng = random.Random(seed)
-        self._suggested: deque[Point] = deque()
+        self._suggested: deque[Config] = deque()
         self._pending: dict[Point, optuna.Trial] = {}
         self._told: dict[Point, Outcome] = {}
         self._builds: dict[Point, bool] = {}
@@ -54,8 +54,8 @@ class Study:
     def ask(self) -> Config | None:
         """A valid configuration never asked or told before, or None if a bounded search finds none."""
         while self._suggested:
-            if self._lattice.is_open(point := self._suggested.popleft()):
-                return self._start_at(point)
+            if (config := self.ask_for(self._suggested.popleft())) is not None:
+                return config
         for _ in range(_PROPOSALS_PER_ASK):
             trial = self._study.ask()
             try:
@@ -71,6 +71,11 @@ class Study:
                 self._study.tell(trial, self._told.get(point, Outcome(math.inf)).latency_us)
         fallback = self._lattice.random_open(self._rng)
         return None if fallback is None else self._start_at(fallback)
+
+    def ask_for(self, config: Config) -> Config | None:
+        """This very configuration, if it is valid and new."""
+        point = self._lattice.point(config)
+        return self._start_at(point) if point is not None and self._lattice.is_open(point) else None
 
     def tell(
         self,
@@ -110,8 +115,7 @@ class Study:
 
     def suggest(self, config: Config) -> None:
         """Try this before the sampler's own choices, unless it is outside the space or seen by then."""
-        if (point := self._lattice.point(config)) is not None:
-            self._suggested.append(point)
+        self._suggested.append(config)
 
     def _params(self, point: Point) -> dict[str, int]:
         return dict(zip(self._lattice.axes, point, strict=True))

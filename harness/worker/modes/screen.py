@@ -21,7 +21,9 @@ _TRIES_TO_HIDE_THE_LAUNCH = 3
 
 
 def screen(trial: Trial, kernel: Kernel) -> Verifier:
-    verifier = first_calls(trial, kernel)
+    verifier = first_calls(trial, trial.trace.around(kernel))
+    verifier.kernel = kernel
+    trial.extra |= trial.trace.extra
     trial.instruments.before_timing()
     with trial.instruments.isolation.timing():
         _time(trial, verifier)

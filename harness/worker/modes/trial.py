@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.records import Job, Shape, Timing
+from harness.worker.modes.line_trace import LineTrace
 from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Instruments, Kernel, Verifier
 
@@ -32,6 +33,7 @@ class Trial:
         # case's own seed as the judge's public run does; the rest goes far off, like its secret run.
         self.near_offsets = itertools.count(job.seed % _PUBLIC_OFFSETS, _SEED_STEP)
         self.far_offsets = itertools.count(job.seed, _SEED_STEP)
+        self.trace = LineTrace(job.candidate.source, job.is_traced)
         self.protocol = ""
         self.reference_s: float | None = None  # to make an input and check an output
         self.checked_call_s = 0.0  # the same, and the call between them

@@ -146,7 +146,9 @@ class Reference:
         expected = tensors(self._expected(data))
         for path, got in tensors(output).items():
             want = expected.get(path)
-            if want is None or want.shape != got.shape or got.is_complex() or not got.numel():
+            if want is not None and want.shape != got.shape:
+                return f"output{path} has the shape {(*got.shape,)}, but ref_kernel's has {(*want.shape,)}"
+            if want is None or got.is_complex() or not got.numel():
                 continue
             got, want = got.to(want.device).double(), want.double()
             errors = (got - want).abs().nan_to_num(nan=torch.inf)

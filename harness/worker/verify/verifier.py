@@ -43,7 +43,7 @@ class Verifier:
     """Every call of one kernel on one case goes through here."""
 
     def __init__(self, kernel: Kernel, case: Shape, instruments: Instruments) -> None:
-        self._kernel, self._case = kernel, case
+        self.kernel, self._case = kernel, case
         self._reference, self._backend = instruments.reference, instruments.backend
         self._lease, self._isolation = instruments.lease, instruments.isolation
         self._red_zones = instruments.red_zones
@@ -71,7 +71,7 @@ class Verifier:
 
         def between_red_zones() -> Any:
             with self._red_zones.watching() if self._red_zones else contextlib.nullcontext():
-                return self._kernel(self._buffers)
+                return self.kernel(self._buffers)
 
         self.calls += 1
         with self._backend.poisoning_new_memory():
@@ -123,12 +123,12 @@ class Verifier:
 
     def _call(self, data: Any, before: Callable[[], None], clock: Clock | None = None) -> Sample:
         self.calls += 1
-        return self._timed(lambda: self._kernel(data), before, clock)
+        return self._timed(lambda: self.kernel(data), before, clock)
 
     def _call_each(self, inputs: list[Any], before: Callable[[], None], clock: Clock | None) -> list[Sample]:
         """Times the calls as one, and gives each its share."""
         self.calls += len(inputs)
-        whole = self._timed(lambda: list(map(self._kernel, inputs)), before, clock)
+        whole = self._timed(lambda: list(map(self.kernel, inputs)), before, clock)
         return [
             Sample(whole.latency_us / len(inputs), output, snapshot, whole.launch_was_hidden)
             for output, snapshot in zip(whole.output, whole.snapshot, strict=True)
