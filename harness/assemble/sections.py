@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -130,7 +130,9 @@ class Arranger:
             return None
         shapes = {part.shape.name for part in group if part.shape}
         tied = {knob.shape for knob in variant.knobs}
-        if any(not part.shape or part.shape.name not in tied for part in group) and _has_tied_global(variant):
+        if any(not part.shape or part.shape.name not in tied for part in group) and _may_reach_others(
+            variant
+        ):
             return None  # a case without knobs of its own may well read another's
         values = dict(group[0].values)
         for part in group:
@@ -163,13 +165,39 @@ def recorded_build_s(index: ResultsIndex, variant: Variant) -> float:
 
 
 @functools.cache
-def _has_tied_global(variant: Variant) -> bool:
-    """Whether a tied knob is a plain constant, and not an entry in a table or a line in a branch."""
+def _may_reach_others(variant: Variant) -> bool:
+    """Whether a tied knob is a plain constant, serves a range, or is in a table that lends its entries."""
     module = PythonText(variant.source, variant.path)
-    constants = [
-        module.replace(node, "")
-        for node in module.tree.body
-        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant | ast.UnaryOp)
-    ]
-    places = (start for start, knob in variant.knob_positions if knob.shape)
-    return any(span.start <= start < span.end for start in places for span in constants)
+    lenders = {name for node in ast.walk(module.tree) for name in _lending_tables(node)}
+    places = [start for start, knob in variant.knob_positions if knob.shape]
+    spans = [module.replace(node, "") for top in module.tree.body for node in _open_to_all(top, lenders)]
+    return any(span.start <= start < span.end for start in places for span in spans)
+
+
+def _open_to_all(top: ast.stmt, lenders: set[str]) -> Iterator[ast.stmt]:
+    if isinstance(top, ast.Assign | ast.AnnAssign) and isinstance(top.value, ast.Constant | ast.UnaryOp):
+        yield top
+    for node in ast.walk(top):
+        match node:
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if name in lenders:
+                yield node
+            case ast.If(test, body, orelse):
+                yield from body if _is_range(test) else ()
+                yield from (statement for statement in orelse if not isinstance(statement, ast.If))
+
+
+def _lending_tables(node: ast.AST) -> Iterator[str]:
+    """Those that are searched for a near entry, or of which one entry is the default."""
+    searched: list[ast.expr] = []
+    match node:
+        case ast.Call(ast.Name("min" | "max"), [table]) | ast.Call(ast.Name("next"), [table, *_]):
+            searched = [table]
+        case ast.For(iter=table, body=[ast.If(test), *_]) if _is_range(test):
+            searched = [table]
+        case ast.Call(ast.Attribute(attr="get"), [_, default]) | ast.BoolOp(ast.Or(), [_, default]):
+            searched = [default]
+    return (name.id for part in searched for name in ast.walk(part) if isinstance(name, ast.Name))
+
+
+def _is_range(test: ast.expr) -> bool:
+    return any(isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.Mod) for node in ast.walk(test))
