@@ -1,8 +1,10 @@
 """Code that the user has retired. Each retirement has a small file, so that git merges them."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from harness.variants.copies import made_from, original_name
 from harness.variants.outline import Outline
 from harness.variants.registry import Registry
 from harness.variants.variant import Variant
+
+_PART_TITLE = re.compile(r"# ======== [^:\n]+: ([^@\n]+)(?:@\w+)? \((\w+)\) ========")
 
 
 class Retired(NamedTuple):
@@ -54,13 +58,22 @@ class Retirements:
         ) not in self._found:
             codes = [variant.normalised, *([variant.normalised_at(shape, config or {})] if shape else [])]
             causes = (retired for retired in self.files.values() if self._withdraws(retired, variant, codes))
-            self._found[key] = next(causes, None)
+            self._found[key] = next(chain(causes, self._of_parts(variant)), None)
         return self._found[key]
+
+    def _of_parts(self, variant: Variant) -> Iterator[Retired]:
+        """An assembled file holds the variants that its titles name."""
+        for name, source in _PART_TITLE.findall(variant.source):
+            name = self._renames.get(name, name)
+            yield from (retired for retired in self.files.values() if retired[:2] == (name, ""))
+            if (part := self._registry.version(name, source)) and (retired := self.covers(part)):
+                yield retired
 
     def covers_outline(self, name: str, outline: Outline) -> bool:
         """Of a large folder, it reads only the files that resemble retired code."""
         signs = {name, outline.family, outline.pattern}
-        is_suspect = self.files and (made_from(outline.header) or not signs.isdisjoint(self._signs))
+        is_made = made_from(outline.header) or "harness assemble" in outline.preamble
+        is_suspect = self.files and (is_made or not signs.isdisjoint(self._signs))
         return bool(is_suspect and (variant := self._registry.get(name)) and self.covers(variant))
 
     @cached_property
