@@ -144,6 +144,7 @@ class Session:
 
         The last four arguments are for `kernelbot`.
         """
+        from harness.assemble.signatures import known_lookalikes
         from harness.search.budget import Budget
         from harness.search.loop import tune
         from harness.search.tuning import Search
@@ -159,7 +160,7 @@ class Session:
             from harness.remote.tuner import tune_remotely
 
             return self._ended(tune_remotely(project, search, remote, self._observer))
-        return self._ended(tune(project, search, self._target, self._observer))
+        return self._ended(tune(project, search, self._target, self._observer, known_lookalikes))
 
     def try_(
         self,

@@ -18,7 +18,7 @@ from harness.records import Problem, Shape
 _LONGEST_S = 300
 
 
-def find_dispatch(project: Project) -> Dispatch:
+def find_dispatch(project: Project, may_generate: bool = True) -> Dispatch:
     """From harness.yml; else from recorded trials; else by running `generate_input`."""
     problem = project.problem
     cases = (*problem.shapes, *problem.tests)
@@ -29,7 +29,7 @@ def find_dispatch(project: Project) -> Dispatch:
     for row in project.index.rows:
         if row.reference == problem.reference and '"signatures"' in row.extra:
             known |= {case: dict(facts) for case, facts in row.details["signatures"].items()}
-    if missing := [case for case in cases if case.key not in known]:
+    if may_generate and (missing := [case for case in cases if case.key not in known]):
         found, fault = _generate(problem, missing)
         known |= found
         if found:
@@ -41,6 +41,12 @@ def find_dispatch(project: Project) -> Dispatch:
             )
             raise UserError(f"cannot tell what the input of {unknown[0]} looks like ({fault}); {remedy}")
     return Dispatch.by_signatures({case.name: known[case.key] for case in cases if case.key in known}, cases)
+
+
+def known_lookalikes(project: Project, shape: Shape) -> list[Shape]:
+    """The shapes that will share its kernel, as far as the trials so far show."""
+    dispatch = find_dispatch(project, may_generate=False)
+    return dispatch.alike(shape, project.problem.shapes) if shape.name in dispatch.conditions else []
 
 
 def _generate(problem: Problem, cases: Sequence[Shape]) -> tuple[dict[str, Signature], str]:

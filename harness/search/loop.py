@@ -17,6 +17,7 @@ from harness.search.budget import Deadline
 from harness.search.confirming import Confirmer
 from harness.search.finalists import Finalists
 from harness.search.floors import measure_floors
+from harness.search.lookalikes import Alike, try_on_lookalikes
 from harness.search.sampler.study import Study
 from harness.search.screening import Screening
 from harness.search.selection import baseline_of, runnable, serving, shapes_to_tune
@@ -27,7 +28,9 @@ from harness.targets.target import CardLost, OnDemand, TargetLost
 from harness.variants.variant import Variant
 
 
-def tune(project: Project, search: Search, held: HeldTarget, observer: Observer) -> TuneResult:
+def tune(
+    project: Project, search: Search, held: HeldTarget, observer: Observer, alike: Alike = lambda *_: ()
+) -> TuneResult:
     searched, interrupted, error = list[ShapeProgress](), False, None
     shapes = shapes_to_tune(project.problem, search.shapes, observer.note)
     with held.use(project) as target:
@@ -50,6 +53,7 @@ def tune(project: Project, search: Search, held: HeldTarget, observer: Observer)
                     clock = search.budget.start()
                     _screen(recorder, result, chosen, search, held.options.limits, clock)
                     _confirm(project, recorder, result, chosen, baseline, search, clock)
+            try_on_lookalikes(project, recorder, searched, alike)
         except KeyboardInterrupt:
             interrupted = True
         except TargetLost as loss:

@@ -88,6 +88,47 @@ def test_a_table_of_shapes_is_shared_where_its_copies_would_clash(toy: Toy, effe
     assert assemble(toy.project(), "H100").source.count("    1024: ") == copies
 
 
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        "return T[min(T, key=lambda size: abs(size - n))]",
+        "return T.get(n, T[1024])",
+        "for size in T:\n        if n <= size:\n            return T[size]",
+        "if n <= 2048:\n        u = 1  # tune S1 u: 1, 2\n        return u\n    return 1",
+    ],
+)
+def test_a_shared_table_lends_no_tuned_value_to_another_input(toy: Toy, lookup: str) -> None:
+    table = "T = {\n    1024: 1,  # tune S1 t: 1, 2\n    4096: 1,\n}\n"
+    writing = "if not data:\n        open('table', 'w').write(open('x').read() + str(T))"
+    toy.add("v1", f"{table}def custom_kernel(data):\n    {writing}\n    n = data[0].shape[0]\n    {lookup}\n")
+    measure(toy, "v1", 1, 5.0, {"t": 2, "u": 2} if "u =" in lookup else {"t": 2})
+    assert answers(toy, "H100", 1000) == [1]
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_retired_code_is_not_sent_within_an_assembled_variant(toy: Toy, whole: bool) -> None:
+    add(toy, "v1")
+    add(toy, "v2")
+    measure(toy, "v1", 1, 5.0, {"TILE": 2})
+    toy.add("merged", assemble(toy.project(), "H100").source)
+    measure(toy, "merged", 1, 1.0)
+    assert assemble(toy.project(), "H100").origins[0].variant == "merged"
+    version = "" if whole else f"@{toy.project().registry.find('v1').source_hash}"
+    assert toy.run("retire", f"v1{version}", "--json").json["copies"] == ["merged"]
+    assert answers(toy, "H100", 1024) == [("v2", 1)]
+
+
+def test_tuning_shapes_that_look_alike_runs_each_ones_best_on_the_other(toy: Toy, fake) -> None:
+    task = re.sub(r"seed: ([123])", r"spread: 1, seed: \1", TASK).replace("n: 4096,", "n: 1024, spread: 9,")
+    (toy.problem / "task.yml").write_text(f"{task}ranking_by: geom\n")
+    toy.add("v1", python_kernel(top="TILE = 1  # tune: 1..40"))
+    fake.outcome = lambda job: 100.0 - job.candidate.config["TILE"] * (job.shape.name == "S2")
+    toy.tune("--trials", "1")
+    best = toy.tune("--trials", "5", "--json", shape="S2").json["shapes"]["S2"]["best"]["config"]
+    assert best != {"TILE": 1}
+    assert [origin.config for origin in assemble(toy.project(), "Fake CPU").origins] == [best, best]
+
+
 def test_local_and_judge_rows_both_count_and_are_never_compared(toy: Toy) -> None:
     add(toy, "v1")
     measure(toy, "v1", 1, 9.0, {"TILE": 2})
