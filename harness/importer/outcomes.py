@@ -30,7 +30,9 @@ _FAILURES: dict[Status, str] = {  # of several, the first is the cause
 _ANY_FAILURE = r"fail\w*|invalid|broken?|buggy|garbage|disqualified|hacked"
 _FAILURE = re.compile(rf"\b(?:{'|'.join(_FAILURES.values())}|{_ANY_FAILURE})\b")
 _SUSPECT = re.compile(
-    rf"{_FAILURE.pattern}|\b(?:bugs?|flaky|unstable|diverge[sd]|races?|racy|do not use)\b|\werror\b"
+    rf"{_FAILURE.pattern}|\b(?:bugs?|flaky|unstable|diverge[sd]|races?|racy)\b|\werror\b"
+    r"|\b(?:dnf|cheat\w*|all zeros|rejected by)\b"
+    r"|\b(?:do not|don.t) (?:use|submit)\b|\b(?:exceed\w*|out(?:side| of)|over) (?:the )?[ar]?tol"
 )
 _PASS = r"(?:ok(?:ay)?|pass\w*|succe\w+|correct|valid(?:ated)?|verified|accurate|match(?:e[sd])?|work\w*)"
 # These say what became of an experiment, and nothing against its answers.

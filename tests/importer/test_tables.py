@@ -158,6 +158,10 @@ def test_other_words_cost_no_more_than_they_say(toy, take, heading, sound, cell,
         ("error", "", "CUDA said 700"),
         ("notes", "", "mends the crash of v1"),
         ("promoted", "✓", "✗"),
+        ("notes", "within tolerance", "exceeds tolerance"),
+        ("notes", "", "rejected by the judge"),
+        ("notes", "", "don't submit"),
+        ("result", "", "DNF"),
     ],
 )
 def test_a_cell_that_may_mean_failure_is_named_and_gives_no_best(toy, take, heading, sound, cell):
