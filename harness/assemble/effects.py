@@ -20,6 +20,7 @@ from harness.variants.requirements import KERNEL_LANGUAGES, is_opaque_library, i
 
 Kind = Literal["process", "variable", "library", "file", "builds"]
 
+_SCOPED = (ast.FunctionDef, ast.ClassDef, ast.With)
 _SETTER = re.compile(
     r"_*(?:set|use|enable|disable|register|patch|config(?:ure)?|override|reset|install|preferred)(?:_\w+)?"
     r"|cache_clear|chdir|putenv|unsetenv|set(?:profile|trace|switchinterval|rlimit|dlopenflags)"
@@ -114,9 +115,10 @@ def read_footprint(module: PythonText) -> Footprint:
     }
     if runs_text := any(getattr(node, "id", "") in ("eval", "exec") for node in nodes):
         guesses.add(Effect("process", "", None, "runs code with `exec` or `eval` that could not be watched"))
+    changed = {package_of(effect.subject) for effect in effects if effect.kind == "library"}
     return Footprint(
         effects=reader.valued(effects),
-        libraries=frozenset(reader.origins.packages - sys.stdlib_module_names),
+        libraries=frozenset((reader.origins.packages | changed) - sys.stdlib_module_names),
         reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
         reads_variables="environ" in module.text or "getenv" in module.text,
         builds=bool(re.search(r"cpp_extension|torch\.library|\blibrary\.\w", module.text)),
@@ -203,6 +205,8 @@ class _Reader:
         if is_builtin and name in ("setattr", "delattr") and call.args:
             if owner := self.origins.of(call.args[0]):
                 yield from self._on(owner, None, f"changes {owner}")
+        elif name == "enter_context" and not isinstance(self._slices.statement_of[call], _SCOPED):
+            yield Effect("process", "", None, "enters a context and stays within it")
         elif name == "__enter__" and isinstance(parent, ast.Expr):
             yield Effect(
                 "process", "", None, f"enters {ast.unparse(call.func)[:-10]:.60} and stays within it"

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from harness.assemble.origins import Origins
 from harness.assemble.slices import Slices, fingerprint
-from harness.source.text import PYTHON_TOKEN, Edit, PythonText, embedded_c, skeleton
+from harness.discovery.c_tree import CTree, embedded_trees, text_of
+from harness.source.text import PYTHON_TOKEN, Edit, PythonText, skeleton
 
 # Only a build reads these, so the merged file can give each part its own.
 BUILD_VARIABLES = frozenset(
@@ -22,12 +23,8 @@ BUILD_VARIABLES = frozenset(
 # g++ gives the statics of templates and inline functions one copy for the whole process, unless told not to.
 _OWN_STATICS = {"extra_cflags": "-fno-gnu-unique", "extra_cuda_cflags": "-Xcompiler=-fno-gnu-unique"}
 _MAY_HAVE_STATICS = re.compile(r"\bstatic\b|\binline\b[^(;]*+(?:;|=)|\btemplate\b")
-# A variable that outlives a call: a static, or one at the margin and so at file scope.
-_KEEPS_STATE = re.compile(
-    r"(?:\bstatic\s++|^)(?!\s|#|constexpr|const\b|using|typedef|namespace|struct|class|enum|return|extern)"
-    r"\w[\w:<>*&, ]*[ *&]\w++\s*+(?:\[[^\]]*+\]\s*+)?(?:=|;|\{)|\bstatic\s++const\b[^(;]*+[={]",
-    re.MULTILINE,
-)
+_STATIC_VARIABLE = re.compile(r"\b(?:static|thread_local)\s++(?!constexpr)[^(;={]*+[;={]")
+_HOLDS_NOTHING = re.compile(r"[^=]*?\bconstexpr\b|[^=*(]*\bconst\b[^=*(]*=[^(]*$|extern\b[^=]*$")
 _REGISTERS = re.compile(
     r"\bTORCH_LIBRARY(?:_FRAGMENT)?\(|\bLibrary\(|\b(?:custom_op|triton_op|library\.define)\("
 )
@@ -74,7 +71,7 @@ def build_key(source: str) -> str | None:
         return None
     module = PythonText(source, Path())
     registers_in_python = re.search(r"\bLibrary\(|custom_op|triton_op", source)
-    if registers_in_python or any(_KEEPS_STATE.search(string["body"]) for string in embedded_c(source)):
+    if registers_in_python or any(map(_keeps_state, embedded_trees(source, Path()))):
         return None
     slices = Slices(module)
     seeds = [slices.statement_of[call] for call in _builds(module)]
@@ -84,6 +81,17 @@ def build_key(source: str) -> str | None:
         if any(name in module.segment(top) for name in BUILD_VARIABLES - {"CC"})
     ]
     return fingerprint(slices.of(seeds, every_caller=False))
+
+
+def _keeps_state(tree: CTree) -> bool:
+    """Whether it has a variable that outlives a call."""
+    bodies = tree.find("function_definition")
+    local = {node for body in bodies for node in tree.find("declaration", within=body)}
+    return bool(_STATIC_VARIABLE.search(text_of(tree.root))) or any(
+        not tree.find("function_declarator", within=node) and not _HOLDS_NOTHING.match(text_of(node))
+        for node in tree.find("declaration")
+        if node not in local
+    )
 
 
 def build_hazards(module: PythonText) -> Iterator[str]:

@@ -27,6 +27,8 @@ CLASHES = {
     "a default, set in the call": ("import torch\ndef f(): torch.set_num_threads(1)", TORCH),
     "an imported setter": ("from torch import set_grad_enabled as s\ns(False)", TORCH),
     "a mode left open": ("import torch\ntorch.inference_mode().__enter__()", TORCH),
+    "a mode left on a stack": ("import torch\nSTACK.enter_context(torch.no_grad())", TORCH),
+    "a module of its own making": tuple(f"import sys\nsys.modules['cfg'].TILE = {n}" for n in (1, 2)),
     "a patch": ("import aiter\naiter.ops.config = lambda *_: 1", AITER),
     "a patch through an alias": ("import aiter.ops\nm = aiter.ops\nsetattr(m, 'f', 1)", AITER),
     "a library's table": ("from aiter.ops import TABLE\nTABLE[4] = 16", AITER),

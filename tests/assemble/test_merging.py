@@ -275,11 +275,22 @@ def test_each_part_is_built_and_called_with_its_own_compiler(tmp_path: Path) -> 
     assert [kernel(part) for part in (1, 0, 2, 1)] == [("b", "b"), ("a", "a"), (None, None), ("b", "b")]
 
 
-def test_parts_with_the_same_build_share_its_name_unless_it_keeps_state() -> None:
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        ("int f() { int n = 1; return n; }", 1),
+        ("constexpr int A = 1; const int B = 2; int g(int); static int f() { return 1; }", 1),
+        ("int f() { static int n = 0; return n++; }", 2),
+        ("    int n = 0; int f() { return n++; }", 2),
+        ("namespace { int n; } int f() { return n++; }", 2),
+        ("struct S { int n; } s; int f() { return s.n++; }", 2),
+        ("const float* kept; int f() { return 1; }", 2),
+    ],
+)
+def test_parts_with_the_same_build_share_its_name_unless_it_keeps_state(code: str, names: int) -> None:
     part = 'from torch.utils.cpp_extension import load_inline\nload_inline("k", "{}")\ncustom_kernel = {}'
-    for code, names in (("int f() { return 1; }", 1), ("int f() { static int n = 0; return n++; }", 2)):
-        source = merged(part.format(code, 0), part.format(code, 1))
-        assert len(set(re.findall(r'load_inline\("(\w+)', source))) == names
+    source = merged(part.format(code, 0), part.format(code, 1))
+    assert len(set(re.findall(r'load_inline\("(\w+)', source))) == names
 
 
 @pytest.mark.parametrize("contain", [False, True])
