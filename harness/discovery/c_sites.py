@@ -21,7 +21,8 @@ from harness.discovery.python_sites import CEILING_DIVISION
 from harness.discovery.roles import Role, role_of
 from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Shapes, Site
-from harness.discovery.uses import Use, c_use, is_switch, only_counts, switch_role
+from harness.discovery.tried import Varied
+from harness.discovery.uses import Use, c_use, is_switch, only_counts, role_by_use, switch_role
 from harness.variants.literals import Setting
 
 _INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"
@@ -29,13 +30,13 @@ _WHOLE_VALUE = re.compile(rf"\(?\s*(?:{_INTEGER}|(?P<boolean>true|false))\s*\)?\
 _UNROLL = re.compile(rf"unroll\s*\(?{_INTEGER}\)?\s*(?://.*)?", re.DOTALL)
 _INSTRUCTION = re.compile(r"mfma\w*?_(\d+)x(\d+)x(\d+)|\.m(\d+)n(\d+)k(\d+)")
 _CLAMP = re.compile(r"if\s*\(\s*([^\W\d]\w*)\s*[<>]=?\s*(\d+)\s*\)[\s{]*\1\s*=\s*\2\s*;")
+_WHOLE_RANGE = re.compile(r"for\s*\([^;]*=\s*0\s*;\s*\w+\s*<\s*[^\d\s;][^;]*;\s*\w+\s*\+=\s*\w+\s*\)")
 _WHOLE_WARPS = re.compile(r"(?i)\d+\s*\*\s*(?:32|64|k?(?:warp|wave)_?(?:size|sz))")
-_SMALL = 8
 
 
 class CSites:
-    def __init__(self, program: CProgram, rules: ShapeRules) -> None:
-        self._program, self._rules = program, rules
+    def __init__(self, program: CProgram, rules: ShapeRules, varied: Varied) -> None:
+        self._program, self._rules, self._varied = program, rules, varied
         self._known_uses: dict[str, list[Use]] = {}
         self._used = set[str]().union(*program.mentions.values()) | self._words_in_signatures()
 
@@ -68,6 +69,8 @@ class CSites:
         start = tree.offset + node.start_byte + padding + found.start(found.lastgroup or 0)
         scope = declared_name(function_of(node))
         site = Site(name, role, default, tree.path, "c", start, self._shapes(node), scope)
+        if role is roles.VARIED:
+            site.values = [*self._varied.get((name, int(found["literal"] or 0)), ())]
         site.only_counts = only_counts(role, uses or ())
         site.braces = next((block.start_byte for block in ancestors(node, "compound_statement")), 0)
         users = (user for user in self._program.functions if name in self._program.mentions[user])
@@ -103,18 +106,35 @@ class CSites:
     def _role(self, name: str, scope: str, value: Node, is_global_constant: bool) -> Role | None:
         """What the launches do with a name says more than the name does."""
         role = role_of(name)
-        if role is roles.FIXED or self._rules.is_argument(name):
+        if (role is roles.FIXED and roles.is_ruled_out(name)) or self._rules.is_argument(name):
             return None
-        if launches := self._launches_sized_by(name, scope, roles.THREADS):
+        if role is not roles.FIXED and (launches := self._launches_sized_by(name, scope, roles.THREADS)):
             if len(launches[0].block) == 1:
                 return roles.THREADS
             return role if role in (roles.WARPS, roles.THREADS) else roles.BLOCK_SIDE
-        if role or not is_global_constant:
+        if role not in (None, roles.FIXED):
             return role
-        if name in self._grid_divisors:
-            found = _WHOLE_VALUE.fullmatch(text_of(value).strip())
-            return roles.WORK if found and int(found["literal"] or 0) <= _SMALL else roles.TILE
-        return None
+        found = _WHOLE_VALUE.fullmatch(text_of(value).strip())
+        if not (
+            is_global_constant
+            and found
+            and found["literal"]
+            and value.parent
+            and len(_choices(value.parent)) < 2
+        ):
+            return None
+        default, divides, steps = int(found["literal"]), name in self._grid_divisors, name in self._loop_steps
+        return role_by_use(name, default, self._uses(name), divides, steps, (name, default) in self._varied)
+
+    @cached_property
+    def _loop_steps(self) -> set[str]:
+        """The NB of `for (j = 0; j < n; j += NB)`, also if a local variable stands for it."""
+        return {
+            text_of(local_value(tree, parts_of(step)[-1]))
+            for tree in self._program.trees
+            for loop in tree.find("for_statement")
+            if (step := loop.child_by_field_name("update")) and _WHOLE_RANGE.match(text_of(loop)[:200])
+        }
 
     def _is_instruction_size(self, name: str, value: Node) -> bool:
         """A tile that is one matrix instruction wide cannot change, unless some code counts how many fit."""

@@ -19,7 +19,7 @@ from harness.discovery.python_reach import Reach
 from harness.discovery.python_sites import PythonSites
 from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Site
-from harness.discovery.tried import Tried, tried_values
+from harness.discovery.tried import Tried, Varied, literals_of_relatives, tried_values, varied_numbers
 from harness.discovery.triton_sites import triton_sites
 from harness.errors import UserError
 from harness.files import line_at, read_text
@@ -78,7 +78,8 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
     trees = [CTree(file.text, path) for path, file in files.items() if path.suffix in C_SUFFIXES]
     trees += [tree for module in modules for tree in embedded_trees(module.text, module.path)]
     program = CProgram(trees)
-    sites = _sites(variant, modules, program, ShapeRules(problem, shapes))
+    literals = literals_of_relatives(variant, relatives) if relatives else {}
+    sites = _sites(variant, modules, program, ShapeRules(problem, shapes), varied_numbers(literals))
     free = (site for site in sites if not is_fixed(site, problem, variant.source))
     found, unmarked = [], []
     has_mark = {(knob.path, knob.start) for knob in variant.knobs}
@@ -110,7 +111,7 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
 
     clauses, texts, marked = mark(knobs)
     keys = [(knob.site.path, _line(knob.site, files), knob.name) for knob in knobs]
-    if tried := tried_values(marked, relatives) if relatives else {}:
+    if tried := tried_values(marked, literals) if literals else {}:
         clauses, texts, marked = mark(list(map(_widened, knobs, (tried.get(key, []) for key in keys))))
     reasons = {key: _reason(knob.site, files) for key, knob in zip(keys, knobs, strict=True)}
     constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
@@ -137,16 +138,16 @@ def _may_serve(variant: Variant, shape: Shape) -> bool:
 
 
 def _sites(
-    variant: Variant, modules: Sequence[PythonText], program: CProgram, rules: ShapeRules
+    variant: Variant, modules: Sequence[PythonText], program: CProgram, rules: ShapeRules, varied: Varied
 ) -> Iterator[Site]:
     is_for_amd = any(word.startswith(("rocm", "gfx")) for word in variant.requirements.devices)
-    c_sites = CSites(program, rules)
+    c_sites = CSites(program, rules, varied)
     for tree in program.trees:
         yield from c_sites.of(tree)
     for module in modules:
         flow = Flow(module, program.parameters)
         others = (other.text for other in modules if other is not module)
-        python = PythonSites(flow, Reach(flow, rules, set(re.findall(r"\w+", " ".join(others)))))
+        python = PythonSites(flow, Reach(flow, rules, set(re.findall(r"\w+", " ".join(others)))), varied)
         yield from triton_sites(flow, python, is_for_amd)
         yield from (site for site in python.literals() if not rules.is_argument(site.name))
 

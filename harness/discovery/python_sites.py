@@ -10,7 +10,8 @@ from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.python_reach import Reach
 from harness.discovery.roles import Role, names_a_format, role_of, words_of
 from harness.discovery.sites import Site
-from harness.discovery.uses import is_switch, only_counts, python_uses, switch_role
+from harness.discovery.tried import Varied
+from harness.discovery.uses import is_a_loop, is_switch, only_counts, python_uses, role_by_use, switch_role
 from harness.variants.additions import autotune_list
 from harness.variants.literals import Setting
 
@@ -19,8 +20,8 @@ _NUMBER_IN_STRING = re.compile(r"(?:-D(?P<macro>\w+)=)?(?P<number>[1-9]\d{0,5})"
 
 
 class PythonSites:
-    def __init__(self, flow: Flow, reach: Reach) -> None:
-        self._flow, self._reach = flow, reach
+    def __init__(self, flow: Flow, reach: Reach, varied: Varied) -> None:
+        self._flow, self._reach, self._varied = flow, reach, varied
         self._seen: dict[ast.AST, frozenset[str]] = {}
 
     def literals(self) -> Iterator[Site]:
@@ -67,14 +68,21 @@ class PythonSites:
         is_assigned = isinstance(self._flow.parents[node], ast.Assign | ast.AnnAssign)
         is_global = is_assigned and not self._flow.scopes[node]
         is_setting = first and (is_global or first.isupper() or words_of(first).startswith("use "))
-        uses = python_uses(self._flow, node) if role or is_setting else []
-        if is_switch(first, value, uses):
+        uses = python_uses(self._flow, node) if role or first else []
+        if is_switch(first, value, uses if role or is_setting else []):
             is_state = is_assigned and len(self._flow.bindings(first, node)) > 1
             role = switch_role(first, value, uses) if self._is_constant(node) else roles.MODE
             return self.site(node, first, role, value) if is_setting and not is_state else None
-        if not role or role is roles.FIXED or any(names_a_format(name) for name, is_own in names if is_own):
+        own = [name for name, is_own in names if is_own]
+        if role in (None, roles.FIXED) and first and not any(map(roles.is_ruled_out, own)):
+            divides = first.isupper() and not self._grid_divisors.isdisjoint(own)
+            is_varied = bool(is_setting) and (first, value) in self._varied
+            name, role = first, role_by_use(first, value, uses, divides, self._steps_a_loop(node), is_varied)
+        if not role or role is roles.FIXED or any(map(names_a_format, own)):
             return None
         site = self.site(node, name, role, value)
+        if role is roles.VARIED and isinstance(value, int):
+            site.values = [*self._varied[name, value]]
         site.only_counts = only_counts(role, uses)
         if in_string:  # a compiler's flag, or an environment variable
             numbers = role.values(int(in_string["number"]), name)
@@ -87,8 +95,6 @@ class PythonSites:
         for name in own:
             if role := role_of(name):
                 return own[0] if self._is_named_here(node) else name, role
-        if own and own[0].isupper() and not self._grid_divisors.isdisjoint(own):
-            return own[0], roles.TILE
         whole, is_own = names[0]
         if not is_own and whole == "block_sizes":  # Helion's, in which 1 is a size like any other
             return "block_size", roles.LOOP_TILE
@@ -111,12 +117,28 @@ class PythonSites:
 
     @cached_property
     def _grid_divisors(self) -> set[str]:
-        return {
-            word
-            for node in self._flow.nodes
-            if (division := _ceiling_division(node)) and self._sizes_a_grid(node)
-            for word in re.findall(r"\w+", ast.unparse(division[1]))
-        }
+        divisions = (_ceiling_division(node) for node in self._flow.nodes)
+        pending = [
+            parts[1] for parts in divisions if parts and self._sizes_a_grid(self._flow.parents[parts[1]])
+        ]
+        found: set[str] = set()
+        while pending:
+            divisor = pending.pop()
+            for name in set(re.findall(r"\w+", ast.unparse(divisor))) - found:
+                found.add(name)
+                match self._flow.definition(name, divisor):
+                    case ast.BinOp(op=ast.Mult()) as product:
+                        pending.append(product)
+        return found
+
+    def _steps_a_loop(self, literal: ast.expr) -> bool:
+        """Over a size that is not written out."""
+        for place in self._flow.destinations(literal):
+            match self._flow.parents[place]:
+                case ast.Call(_, [_, stop, step]) as call if is_a_loop(call) and step is place:
+                    if not isinstance(stop, ast.Constant):
+                        return True
+        return False
 
     def _in_grid(self, node: ast.Constant, value: int) -> Site | None:
         """A size that is written out in a launch: the grid itself, or the divisor that gives it."""

@@ -103,6 +103,7 @@ STAGES = Role(
 )
 STEPS = Role("steps in one pass of a loop", 2, _dividing(_MOST_SPLITS), most=64)
 WORK = Role("work for each thread or block: trades reuse against parallelism", 2, _count, most=65_536)
+PANEL = Role("the width of a loop's steps: trades passes against the work in each", 0, _count, 2, 65_536)
 GRID = Role("blocks in the grid: how evenly they fill the device", 1, _grid, 8)
 UNROLL = Role("unrolling: fewer branches, but more registers", 3, _fixed(1, 2, 4, 8, 16), most=64)
 PREFETCH = Role(
@@ -126,6 +127,7 @@ CACHE = Role(
 )
 EVICTION = Role("a cache hint", 4, choices=(("", "evict_first", "evict_last"),))
 SWITCH = Role("switches between two ways of moving the data", 5, _fixed(0, 1), 0, 1)
+VARIED = Role("other versions of the file vary it", 3)
 # These two are listed for the user to judge, and never marked.
 MODE = Role("a switch, which may change the answer", 9)
 COUNT = Role("only counts a loop's passes, so it may change the answer", 9)
@@ -138,7 +140,7 @@ _NOT_TUNED = (
     rf"\b(?:{_FORMAT}|round\w*|mask|eps\w*|[ar]?tol\w*|bins?|rank|vocab|topk|strides?|off|offsets?|ids?|idx|index"
     r"|bits?|bytes?|shift|align\w*|pad\w*|w?mma|mfma|pages?|world|seed|debug|verbose|profil\w*|tim(?:er|ing)"
     r"|log|logging|check|verify|ref|reference|max|min|threshold|limit|total|xcds?|cus?|current|last|start|end"
-    r"|hits?|calls?|iters?|sum|cache|cached|causal|bias|wavefront|wavesize|warpsize)\b"
+    r"|hits?|calls?|sum|cache|cached|causal|bias|wavefront|wavesize|warpsize)\b"
     r"|\b(?:warp|wave) (?:size|sz)|(?:threads|lanes) per (?:warp|wave)|split.*(?:block|size|\bbs\b)|per split"
     r"|\b(?:head|hidden|model) dim|^(?:num|n) (?:kv )?heads|per (?:head|token|expert|group|row|tile|step)"
 )
@@ -162,7 +164,7 @@ _BY_NAME = [
         (r"^mma tiler", TILE),
         (r"^(?:threads|lanes) per (?!warp|wave|block|cta|wg)|^cta (?:rows|cols|columns)$", WORK),
         (_NOT_TUNED, FIXED),
-        (r"^(?:use|enable) ", FIXED),
+        (r"^(?:use|enable) |\biters?\b", FIXED),
         (r"\b[kn]?splits\b|\b[kn]?split[kn]?(?: (?:[kmn]v?|factor|count))?$", SPLIT),
         (r"(?<!\d )\bn?stages\b|^num .*stage$|pipe\w* depth|^num buf\w*$", STAGES),
         (rf"\b(?:warps|waves) {_AXIS}$|^(?:num )?{_AXIS} (?:warps|waves)$", WARPS_ON_AXIS),
@@ -200,6 +202,11 @@ def words_of(name: str) -> str:
 @lru_cache(4_096)
 def role_of(name: str) -> Role | None:
     return next((role for pattern, role in _BY_NAME if pattern.search(words_of(name))), None)
+
+
+def is_ruled_out(name: str) -> bool:
+    """Whatever the code does with it. A name that only speaks of a count, such as `ITERS`, is not."""
+    return bool(re.search(_NOT_TUNED, words_of(name)))
 
 
 def names_a_format(name: str) -> bool:

@@ -12,23 +12,42 @@ from harness.variants.registry import Registry
 from harness.variants.variant import Variant
 
 Tried = dict[tuple[Path, int, str], list[Setting]]  # by each knob's file, line and name
+Literals = dict[tuple[tuple[str, ...], int], list[str]]  # by place. The variant's own comes first
+Varied = dict[tuple[str, int], list[int]]  # by a constant's name and written value
 
 
-def tried_values(marked: Variant, registry: Registry) -> Tried:
+def literals_of_relatives(variant: Variant, registry: Registry) -> Literals:
     """Those that a file much like it has under the same name, and in the same row of a table."""
-    code, knobs_at, offset = marked.normalised, {}, 0
+    code = variant.normalised
+    found = {key: [text] for key, _, text in _literals(code)}
+    for other in filter(alike(code), _codes(registry, variant.name)):
+        for key, _, text in _literals(other):
+            if key in found and text not in found[key]:
+                found[key].append(text)
+    return {key: texts for key, texts in found.items() if len(texts) > 1}
+
+
+def varied_numbers(literals: Literals) -> Varied:
+    return {
+        (place[-1], int(texts[0])): sorted({int(text) for text in texts if text.isdecimal()})
+        for (place, _), texts in literals.items()
+        if place and texts[0].isdecimal()
+    }
+
+
+def tried_values(marked: Variant, literals: Literals) -> Tried:
+    knobs_at, offset = {}, 0
     for part, knob in marked.normalised_parts():
         if knob and not knob.formula and not knob.frame:
             knobs_at[offset] = knob
         offset += len(part)
-    wanted = {key: knobs_at[start] for key, start, _ in _literals(code) if start in knobs_at}
     tried: Tried = {}
-    relatives = filter(alike(code), _codes(registry, marked.name)) if wanted else ()
-    for key, _, text in (literal for other in relatives for literal in _literals(other)):
-        with contextlib.suppress(ValueError):  # such as C's `64u`
-            if (knob := wanted.get(key)) and _is_another(value := parse_literal(text), knob):
-                values = tried.setdefault((knob.path, knob.line, knob.name), [])
-                values += [value] * (value not in values)
+    for key, start, _ in _literals(marked.normalised):
+        for text in literals.get(key, ()):
+            with contextlib.suppress(ValueError):  # such as C's `64u`
+                if (knob := knobs_at.get(start)) and _is_another(value := parse_literal(text), knob):
+                    values = tried.setdefault((knob.path, knob.line, knob.name), [])
+                    values += [value] * (value not in values)
     return tried
 
 

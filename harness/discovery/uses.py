@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tree_sitter import Node
 
 from harness.discovery import roles
-from harness.discovery.c_tree import parts_of, text_of
+from harness.discovery.c_tree import ancestors, parts_of, text_of
 from harness.discovery.python_flow import Flow, callee
 from harness.discovery.roles import Role, names_a_format, words_of
 
@@ -18,12 +18,17 @@ _TRANSPORT = (
 )
 _NAMES_TRANSPORT = re.compile(rf"(?:(?:use|enable) )?(?:{_TRANSPORT})(?: (?:{_TRANSPORT}|loads?|stores?))*")
 _MOVES_DATA = re.compile(rf"\b(?:{_TRANSPORT}|load|store|copy|syncthreads|if|for|range|sizeof)\b")
+_NAMES_EFFORT = re.compile(
+    r"\b(?:iter|step|pass|sweep|term|order|degree|sample|refine|repeat|rank|level|depth|top|keep|skip|digit)"
+)
 _MOST_MODES = 16
 _OPERATION = re.compile(r"(\w++(?:=\w++)?)\s*+(\(?)")  # a keyword's value is part of it
+_SMALL = 8
 
 
 class Use(NamedTuple):
-    kind: Literal["test", "bound", "other"]  # a bound is that of a loop
+    # A bound ends a loop. A limit has any other part in a loop's header, a comparison or a slice.
+    kind: Literal["test", "bound", "limit", "other"]
     arms: tuple[str, str] = ("", "")  # the code that a test chooses between
 
 
@@ -49,6 +54,20 @@ def only_counts(role: Role | None, uses: Sequence[Use]) -> bool:
     return role is not roles.UNROLL and {use.kind for use in uses} - {"test"} == {"bound"}
 
 
+def role_by_use(
+    name: str, default: object, uses: Sequence[Use], divides_a_grid: bool, steps_a_loop: bool, is_varied: bool
+) -> Role | None:
+    """Of a constant whose name gives it no role."""
+    if type(default) is not int or roles.is_ruled_out(name):
+        return None
+    if divides_a_grid:
+        return roles.WORK if default <= _SMALL else roles.TILE
+    if steps_a_loop and len(uses) > 1:  # a step that has no other use skips work, and divides none
+        return roles.PANEL
+    may_count = roles.role_of(name) or _NAMES_EFFORT.search(words_of(name))
+    return roles.VARIED if is_varied and not may_count and {use.kind for use in uses} == {"other"} else None
+
+
 def _calls(code: str) -> set[str]:
     """With the formats that it names, since a cast or a declaration converts without a call."""
     words = _OPERATION.findall(code.replace(" @ ", " matmul("))
@@ -69,13 +88,21 @@ def _python_use(flow: Flow, node: ast.AST) -> Use:
             return Use("test", (" ".join(map(ast.unparse, body)), " ".join(map(ast.unparse, orelse))))
         case ast.IfExp(test, body, orelse) if test is node:
             return Use("test", (ast.unparse(body), ast.unparse(orelse)))
-        case ast.Call(_, [*_, last] as limits) if callee(parent) in ("range", "static_range"):
-            return Use("bound" if last is node and len(limits) < 3 else "other")
+        case ast.Call(_, [*_, last] as limits) if is_a_loop(parent):
+            return Use("bound" if last is node and len(limits) < 3 else "limit")
         case ast.Compare(comparators=[limit]) if limit is node and isinstance(
             flow.parents[parent], ast.While
         ):
             return Use("bound")
-    return Use("other")
+    limits = (
+        isinstance(above, ast.Compare | ast.Slice) or (isinstance(above, ast.Call) and is_a_loop(above))
+        for above in flow.ancestors(node)
+    )
+    return Use("limit" if any(limits) else "other")
+
+
+def is_a_loop(call: ast.Call) -> bool:
+    return callee(call) in ("range", "static_range")
 
 
 def c_use(node: Node) -> Use:
@@ -86,7 +113,12 @@ def c_use(node: Node) -> Use:
         taken = [part for part in parts_of(parent) if part not in (node, field("alternative"))]
         return Use("test", (" ".join(map(text_of, taken)), text_of(field("alternative"))))
     if operator in ("<", "<=") and node == field("right") and parent.parent:
-        return Use("bound" if parent.parent.type == "for_statement" else "other")
+        return Use("bound" if parent.parent.type == "for_statement" else "limit")
     is_comparison = operator in ("==", "!=", "<", "<=", ">", ">=") and text_of(field("right")).isdecimal()
     is_wrapper = parent.type in ("parenthesized_expression", "condition_clause")
-    return c_use(parent) if is_comparison or is_wrapper or operator in ("!", "&&", "||") else Use("other")
+    if is_comparison or is_wrapper or operator in ("!", "&&", "||"):
+        return c_use(parent)
+    bodies = (
+        loop.child_by_field_name("body") for loop in ancestors(node, "for_statement", "while_statement")
+    )
+    return Use("limit" if any(body and node.end_byte <= body.start_byte for body in bodies) else "other")

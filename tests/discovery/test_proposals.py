@@ -146,6 +146,47 @@ def test_a_solvers_count_is_no_size(tmp_path, name):
     assert marked(tmp_path, kernel(f"return solve(data, {name})", f"{name} = 4")).knobs == ()
 
 
+@pytest.mark.parametrize("name", ["ITERS", "REPEAT", "NUM_CHUNKS", "Q"])
+def test_a_factor_of_a_grids_divisor_is_a_knob_whatever_its_name(tmp_path, name):
+    top = f"{TRITON}WIDE = 512\n{name} = 1\nSPAN = WIDE * {name}"
+    body = f"add[(triton.cdiv(len(data), SPAN),)](data, {name}, WIDE, **options)"
+    offered, _ = offered_and_listed(tmp_path, kernel(body, top))
+    assert offered == {"WIDE": [128, 256, 512, 1024, 2048], name: [1, 2, 3, 4]}
+    source = f"#define {name} 2\n#define S (64 * {name})\nvoid f(int n) {{ g<<<(n + S - 1) / S, t>>>(); }}"
+    assert offered_and_listed(tmp_path, cuda(source))[0] == {name: [1, 2, 3, 4, 8]}
+
+
+def test_a_panels_width_is_a_knob_and_a_sampling_step_is_not(tmp_path):
+    top = "def factor(a, nb):\n  for j in range(0, len(a), nb):\n    f(a[j : j + nb])\nEVERY = 16\n"
+    body = "factor(data, 16)\nreturn max(data[i] for i in range(0, len(data), EVERY))"
+    assert offered_and_listed(tmp_path, kernel(body, top))[0] == {"nb": [4, 8, 16, 32, 64]}
+    source = (
+        "#define NB 32\nvoid f(int n) { int nb = NB; for (int j = 0; j < n; j += nb) g<<<1, 32>>>(j, NB); }"
+    )
+    offered, _ = offered_and_listed(tmp_path, cuda(source))
+    assert (offered["NB"], offered["threads"][0]) == ([8, 16, 32, 64, 128], 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "values"),
+    [
+        ("FAN", "return f(data, X)", [2, 4, 7]),
+        ("FAN", "for _ in range(X, 0, -1):\n  data = f(data, X)", None),
+        ("FAN", "return data[:X].sum() / X", None),
+        ("FAN", "return f(data) if X == 4 else g(data)", None),
+        ("NEWTON_STEPS", "return solve(data, X)", None),
+        ("ITERS", "return solve(data, X)", None),
+        ("SCALE_GROUP", "return f(data, X)", None),
+    ],
+)
+def test_what_other_versions_vary_is_a_knob_unless_it_may_change_the_answer(toy, name, body, values):
+    shared = "".join(f"def helper_{letter}(a, b):\n    return a + b\n" for letter in "abcdefgh")
+    for value in (2, 7, 4):
+        toy.add(f"v{value}", kernel(body.replace("X", name), f"{shared}{name} = {value}\nSAME = 3\nf(SAME)"))
+    knobs = toy.run("knobs", "v4", "--json").json["knobs"]
+    assert {knob["name"]: knob["values"] for knob in knobs} == ({name: values} if values else {})
+
+
 def test_a_switch_that_only_moves_data_is_varied(tmp_path):
     source = "#define USE_LDG 1\nfloat f(float* x) { return USE_LDG ? __ldg(x) : *x; }"
     text = "USE_TMA = True\nUSE_KAHAN = True  # tune: False\n_READY = False\n_READY = True\n" + cuda(
