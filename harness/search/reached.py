@@ -25,7 +25,7 @@ def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
     """`ran` has a digit for each statement of the file, as the worker's `LineTrace` gives them."""
     module = PythonText(variant.source, variant.path)
     flow, statements = Flow(module, {}), list(filter(does_something, module.statements()))
-    if len(ran) != len(statements) or any(map(_hides_uses, flow.nodes)):
+    if len(ran) != len(statements):
         return set()
     openings = ([*getattr(statement, "decorator_list", ()), statement][0] for statement in statements)
     starts = [module.offset(node.lineno, node.col_offset) for node in openings]
@@ -38,6 +38,8 @@ def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
             knobs_in.setdefault(statements[bisect_right(starts, start) - 1], set()).update(names)
     did_run = {statement for statement, digit in zip(statements, ran, strict=True) if digit == "1"}
     needed = _Walk(flow, did_run, set(knobs_in)).needed()
+    if any(_hides_uses(node) for statement in needed for node in _own_nodes(statement)):
+        return set()
     return set(variant.knobs_for(shape)).difference(*(knobs_in[place] for place in knobs_in.keys() & needed))
 
 
@@ -105,8 +107,9 @@ class _Walk:
                 self._called_anew.add(key)
         for target in _written(node):
             # What a function leaves behind may differ in a later call than those that were watched.
-            is_local = isinstance(target, ast.Name) and self._flow.variable(target.id, statement)[0] is scope
-            if (key := self._key(target, statement)) and (varies or (scope and not is_local)):
+            is_outer = isinstance(target, ast.Name) and self._flow.variable(target.id, statement)[0] != scope
+            is_kept = scope and (is_outer or isinstance(target, ast.Attribute | ast.Constant))
+            if (key := self._key(target, statement)) and (varies or is_kept):
                 self._varying.add(key)
 
     def _any_varies(self, nodes: Iterable[ast.AST], statement: ast.stmt) -> bool:
@@ -193,6 +196,8 @@ def _hides_uses(node: ast.AST) -> bool:
     match node:
         case ast.Name("globals" | "locals" | "vars" | "eval" | "exec") | ast.Nonlocal():
             return True
-        case ast.Attribute(attr="modules" | "f_globals" | "__globals__") | ast.alias("submission"):
+        case ast.Attribute(attr="f_globals" | "__globals__") | ast.alias("submission"):
+            return True
+        case ast.Subscript(slice=ast.Name("__name__") | ast.Constant("submission")):  # in `sys.modules`
             return True
     return False

@@ -48,6 +48,8 @@ def unreached(folder, body, top=""):
         ("return f(A)", "def f(B):\n    return B", "B"),
         ("if A > 1:\n    pass\nif n > 9:\n    return B", "", "B"),
         ("try:\n    x = n\nexcept ValueError:\n    x = B\nreturn A + x", "", "B"),
+        ("if n > 9:\n    return globals()['B']\nreturn A", "", "B"),
+        ("import os\nif os.sep == 'x':\n    return B\nreturn A", "", "B"),
         ("return A", "if __name__ == '__main__':\n    print(B)", "B"),
     ],
 )
@@ -79,6 +81,7 @@ def test_a_knob_that_only_dead_code_reads_is_unreached(tmp_path, body, top, expe
         ("global calls\ncalls += A\nif calls > 5:\n    return B", "calls = 0"),
         ("global calls\ncalls += 1\nif calls > 5:\n    return B\nreturn A", "calls = 0"),
         ("return A, globals()['B']", ""),
+        ("return A", "import sys\nif A > 1:\n    print(sys.modules[__name__].B)"),
         (
             "return A, kernel",
             "jit = id\n@jit\ndef kernel():\n    if False:\n        return B",
