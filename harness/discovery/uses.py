@@ -94,11 +94,11 @@ def _python_use(flow: Flow, node: ast.AST) -> Use:
             flow.parents[parent], ast.While
         ):
             return Use("bound")
-    limits = (
+    is_limiting = (
         isinstance(above, ast.Compare | ast.Slice) or (isinstance(above, ast.Call) and is_a_loop(above))
         for above in flow.ancestors(node)
     )
-    return Use("limit" if any(limits) else "other")
+    return Use("limit" if any(is_limiting) else "other")
 
 
 def is_a_loop(call: ast.Call) -> bool:

@@ -142,6 +142,8 @@ class _Walk:
             case ast.FunctionDef(name, body=body):
                 is_inert = not is_called_unseen(statement) and self._did_run.isdisjoint(body)
             case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                if statement in self._with_knobs and not self._flow.loads(name, statement):
+                    return False  # it was marked for a reader that the text does not show
                 acting = (node for node in ast.walk(statement) if isinstance(node, ast.Call | ast.NamedExpr))
                 is_inert = all(
                     isinstance(node, ast.Call) and callee(node) in ONLY_BUILD_A_VALUE for node in acting

@@ -35,7 +35,7 @@ def unreached(folder, body, top=""):
 @pytest.mark.parametrize(
     ("body", "top", "expected"),
     [
-        ("return A", "", "B"),
+        ("return A", "def unused():\n    return B", "B"),
         ("if n > 9:\n    return B\nreturn A", "", "B"),
         ("if n < 9:\n    return A\nreturn B", "", "B"),
         ("return A", "C = {'x': 2 * B}\ndef unused(c=C):\n    return c", "B"),
@@ -45,10 +45,10 @@ def unreached(folder, body, top=""):
             "if len('x') > 1:\n    def f():\n        return B\nelse:\n    def f():\n        return A",
             "B",
         ),
-        ("return f(A)", "def f(B):\n    return B", "B"),
+        ("return f(A)", "def f(B):\n    return B\nC = B", "B"),
         ("if A > 1:\n    pass\nif n > 9:\n    return B", "", "B"),
         ("try:\n    x = n\nexcept ValueError:\n    x = B\nreturn A + x", "", "B"),
-        ("if n > 9:\n    return globals()['B']\nreturn A", "", "B"),
+        ("if n > 9:\n    return globals(), B\nreturn A", "", "B"),
         ("import os\nif os.sep == 'x':\n    return B\nreturn A", "", "B"),
         ("return A", "if __name__ == '__main__':\n    print(B)", "B"),
     ],
@@ -60,6 +60,7 @@ def test_a_knob_that_only_dead_code_reads_is_unreached(tmp_path, body, top, expe
 @pytest.mark.parametrize(
     ("body", "top"),
     [
+        ("return A", ""),
         ("if A > 1:\n    return B", ""),
         ("if A == 1:\n    return 0\nreturn B", ""),
         ("mode = 0\nif A > 1:\n    mode = 1\nif mode:\n    return B", ""),
@@ -80,15 +81,15 @@ def test_a_knob_that_only_dead_code_reads_is_unreached(tmp_path, body, top, expe
         ("match A:\n    case 2:\n        return B", ""),
         ("global calls\ncalls += A\nif calls > 5:\n    return B", "calls = 0"),
         ("global calls\ncalls += 1\nif calls > 5:\n    return B\nreturn A", "calls = 0"),
-        ("return A, globals()['B']", ""),
-        ("return A", "import sys\nif A > 1:\n    print(sys.modules[__name__].B)"),
+        ("return A, globals()['B']", "C = B"),
+        ("return A", "import sys\nif A > 1:\n    print(sys.modules[__name__].B)\nC = B"),
         (
             "return A, kernel",
             "jit = id\n@jit\ndef kernel():\n    if False:\n        return B",
         ),  # as in Triton
         ("return A", "SOURCE = f'int b = {B};'\nlibrary = len(SOURCE)"),
         ("return A", "registered = id\n@registered\ndef f():\n    return B"),
-        ("import torch\ntorch.compile(abs, backend='eager')\nreturn A", ""),
+        ("import torch\ntorch.compile(abs, backend='eager')\nreturn A", "C = B"),
     ],
 )
 def test_a_knob_that_may_run_stays_in(tmp_path, body, top):
@@ -97,7 +98,7 @@ def test_a_knob_that_may_run_stays_in(tmp_path, body, top):
 
 def test_knobs_in_c_and_those_that_others_follow_are_reached(tmp_path):
     top = 'SOURCE = """\n#define C 4  // tune: 4, 8\n"""\nUNUSED = """\n#define D 4  // tune: 4, 8\n"""\n'
-    assert unreached(tmp_path, "return SOURCE, E", f"{top}E = 2  # tune: = 2 * B") == "AD"
+    assert unreached(tmp_path, "return SOURCE, E", f"{top}E = 2  # tune: = 2 * B\nF = A, B, UNUSED") == "AD"
 
 
 def random_block(rng, depth, calls):
@@ -169,7 +170,7 @@ def test_a_trial_that_started_before_the_plan_ships_no_unreached_value(toy, fake
     monkeypatch.setattr(fake, "evaluate", three_at_once)
     toy.add(
         "k",
-        "A = 1  # tune: 1..3\nB = 1  # tune: 1..9\nC = 0\nD = 0\ndef custom_kernel(data):\n    return A\n",
+        "A = 1  # tune: 1..3\nB = 1  # tune: 1..9\nC = 0\nD = B\ndef custom_kernel(data):\n    return A\n",
     )
     best = toy.tune("--json").json["shapes"]["S1"]["best"]
     assert max(fake.values("B")[:3]) > 1
