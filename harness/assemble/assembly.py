@@ -270,8 +270,9 @@ def _warnings(project: Project, evidence: Evidence, origins: list[ShapeChoice]) 
             if gap.far_below:
                 yield f"{name} runs {variant.label}, which you should read first. {gap.warning}"
         if (better := origin.passed_over) and better.latency_us:
-            own_us, cost = origin.result.latency_us, ""
-            if own_us and origin.device == better.result.rows[0].device:  # or the two cannot be compared
+            own_us, cost = origin.result.latency_us or 0, ""
+            # Figures of two cards cannot be compared, and one from weaker evidence may be lower.
+            if own_us > better.latency_us and origin.device == better.result.rows[0].device:
                 cost = f" at {own_us:.2f} µs ({own_us / better.latency_us - 1:+.1%})"
             yield (
                 f"{name} runs {variant.label}{cost}, and not {caption(better.result.variant, better.config)} "

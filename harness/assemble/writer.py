@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.assemble.extensions import BUILD_VARIABLES, separate_extensions
-from harness.source.text import PythonText
+from harness.source.text import Edit, PythonText
 from harness.variants.flatten import futures
 
 # By their text, since this process must not import torch.
@@ -92,13 +92,21 @@ def _dispatcher(routes: Sequence[Route], arguments: Mapping[str, str]) -> str:
 def _indented(module: PythonText) -> str:
     """Every line, within strings too, so that taking the margin off gives the text back."""
     needed = [node for node, block in _declarations(module.tree) if not _can_hide(node, block)]
-    module = module.edited([module.replace(node, "pass") for node in needed])
+    module = module.edited([*(module.replace(node, "pass") for node in needed), *_by_its_own_name(module)])
     only_at_top = [*futures(module), *(node for node, _ in _declarations(module.tree))]
     hidden = {line for node in only_at_top for line in range(node.lineno, (node.end_lineno or 0) + 1)}
     return "\n".join(  # a form feed cancels the indentation before it
         line and re.sub(r"^\f*", r"\g<0>" + ("#   " if number in hidden else _INDENT), line)
         for number, line in enumerate(module.text.rstrip("\n").split("\n"), 1)
     )
+
+
+def _by_its_own_name(module: PythonText) -> Iterator[Edit]:
+    """A file may ask whether the judge has imported it as `submission`, and a part's name has a suffix."""
+    for node in ast.walk(module.tree) if "__name__" in module.text else ():
+        if isinstance(node, ast.Compare) and "'submission'" in ast.unparse(node):
+            names = (side for side in (node.left, *node.comparators) if ast.unparse(side) == "__name__")
+            yield from (module.replace(name, '(__name__.partition("_")[0] or __name__)') for name in names)
 
 
 def _declarations(node: ast.AST) -> Iterator[tuple[ast.Global, list[ast.stmt]]]:

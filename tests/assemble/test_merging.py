@@ -4,6 +4,7 @@ import ast
 import importlib.util
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -227,6 +228,13 @@ def test_kernelguard_still_sees_a_part_that_replays_its_output() -> None:
     flags = f"import os, torch\nos.environ['CXX'] = 'g++'\ntorch.backends.cudnn.benchmark = True\n{honest}"
     sources = (dedent(cheat), merged(honest, cheat), merged(cheat, honest), merged(honest, flags))
     assert [kernelguard.analyze_code(text)["should_filter"] for text in sources] == [True, True, True, False]
+
+
+def test_a_part_knows_that_the_judge_has_imported_it(tmp_path: Path) -> None:
+    part = "N = 0\nif __name__ in ('submission', 'x'):\n    N = {}\ncustom_kernel = lambda _: N"
+    (path := tmp_path / "submission.py").write_text(merged(part.format(1), part.format(2)))
+    for name, answers in (("submission", [1, 2]), ("__main__", [0, 0])):
+        assert list(map(runpy.run_path(str(path), run_name=name)["custom_kernel"], (0, 1))) == answers
 
 
 def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path) -> None:
