@@ -125,10 +125,8 @@ def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:
     problem, index = project.problem, project.index
     destination, dispatch = find_destination(project, gpu), find_dispatch(project)
-    arranger, evidence = (
-        Arranger(index, is_for_judge=bool(destination.gpu)),
-        Evidence(index, destination, dispatch),
-    )
+    arranger = Arranger(index, is_for_judge=bool(destination.gpu))
+    evidence = Evidence(index, destination, dispatch)
     router = Router(evidence, arranger)
     parts = _choose(evidence, arranger, router)
     sections = arranger.arrange(parts)

@@ -25,7 +25,7 @@ from harness.worker.cardless.check import check_without_card
 from harness.worker.cardless.emulation import Emulation
 from harness.worker.effects.dependencies import DependencyWatch
 from harness.worker.effects.log import EffectLog
-from harness.worker.effects.own_code import is_own_file
+from harness.worker.effects.own_code import MODULE, is_own_file
 from harness.worker.modes.check import check
 from harness.worker.modes.confirm import confirm
 from harness.worker.modes.floor import floor
@@ -157,7 +157,7 @@ class JobRunner:
                         traceback.clear_frames(link.__traceback__)
                     raise
                 finally:
-                    kernel = sys.modules["submission"] = None  # type: ignore[assignment]
+                    kernel = sys.modules[MODULE] = None  # type: ignore[assignment]
                     backend.release(unless_under=_KEPT_UNTIL_THE_END * is_brief)
         except BaseException as error:
             return self._verdict(error)
@@ -203,10 +203,10 @@ class JobRunner:
         source, path = self._job.candidate.source, self._folder / "submission.py"
         path.write_text(source, encoding="utf-8")
         os.chdir(self._folder)
-        spec = importlib.util.spec_from_file_location("submission", path)
+        spec = importlib.util.spec_from_file_location(MODULE, path)
         assert spec and spec.loader
         module: Any = importlib.util.module_from_spec(spec)
-        sys.modules["submission"] = module
+        sys.modules[MODULE] = module
         # Redirecting slows each of torch's functions, so nothing that is timed has it.
         redirects = self._job.stage == "check" and self._setup.device.kind == "cpu" and "cuda" in source
         isolation, red_zones = self._instruments.isolation, self._instruments.red_zones

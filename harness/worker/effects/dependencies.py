@@ -39,7 +39,7 @@ class DependencyWatch:
     def __init__(
         self, report: OnDependency, before_overwriting: Callable[[], None], ours: Iterable[Path]
     ) -> None:
-        """`ours` are the harness's own folders, the first of which holds the candidate."""
+        """`ours` are the harness's own folders."""
         self._report, self._before_overwriting = report, before_overwriting
         self._ours = _prefixes([*ours, Path(__file__).parents[2]])
         self._installed = _prefixes([*_installed_folders(), *_SYSTEM, *_CHANGING])

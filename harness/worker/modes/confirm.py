@@ -29,7 +29,7 @@ def confirm(trial: Trial, kernel: Kernel) -> Verifier:
     stress_and_test(trial, kernel, verifier)
     if job.stress and not reference.problem.dispatch:
         # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.
-        cases = (case for case in (job.shape, *job.tests) if case not in trial.slow_tests)
+        cases = (job.shape, *(test for test in job.tests if not trial.is_known_to_be_slow(test)))
         found = {case.key: signature(reference, case) for case in cases}
         trial.extra["signatures"] = {key: list(facts.items()) for key, facts in found.items()}
     return verifier

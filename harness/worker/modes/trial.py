@@ -38,7 +38,6 @@ class Trial:
         self.reference_s: float | None = None  # to make an input and check an output
         self.checked_call_s = 0.0  # the same, and the call between them
         self.samples_us: tuple[float, ...] = ()
-        self.slow_tests: list[Shape] = []
         self.extra: dict[str, Any] = {}
 
     def verifier(self, kernel: Kernel, case: Shape) -> Verifier:
@@ -47,12 +46,15 @@ class Trial:
 
     def test(self, kernel: Kernel, case: Shape, seeds: int) -> None:
         """On one seed alone, if its input is slow to make."""
-        verifier, kept = self.verifier(kernel, case), self.instruments.slow_inputs
+        verifier = self.verifier(kernel, case)
         for offset in itertools.islice(self.far_offsets, seeds):
-            verifier.verify(offset, kept)
-            if verifier.making_input_s > SLOW_S or (kept and case.key in kept.cases):
-                self.slow_tests.append(case)
+            verifier.verify(offset, self.instruments.slow_inputs)
+            if verifier.making_input_s > SLOW_S or self.is_known_to_be_slow(case):
                 break
+
+    def is_known_to_be_slow(self, test: Shape) -> bool:
+        inputs = self.instruments.slow_inputs
+        return inputs is not None and test.key in inputs.cases
 
     def while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline, lease = time.monotonic() + seconds, self.instruments.lease
