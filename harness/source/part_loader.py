@@ -1,7 +1,10 @@
 """How an assembled file runs its parts. All below this docstring is written into each such file."""
 
 import atexit
+import importlib.abc
 import importlib.util
+import io
+import linecache
 import os
 import re
 import sys
@@ -11,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 # Each `if PART == ...` block holds a whole submission. It does not run in place: `import_part` makes it
-# a module with a file of its own, so the parts share no names and each sees itself as it was measured.
+# a module of its own, so the parts share no names and each sees itself as it was measured.
 PART = None
 # A getter and a setter for each setting of the process of which every part has its own value.
 SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = []
@@ -25,16 +28,32 @@ def part_sources(text: str) -> dict[str, str]:
     return {label: re.sub(r"(?m)^(\f*)[ #]   ", r"\1", block) for label, block in blocks}
 
 
+class PartLoader(importlib.abc.SourceLoader):
+    """It writes no file unless the part asks for its own, since a process that is killed would leave it."""
+
+    def __init__(self, label: str) -> None:
+        whole = Path(__file__).absolute()
+        self.source = part_sources(whole.read_text("utf-8"))[label]
+        self.path = str(whole / f"submission_{label}.py")  # as within an archive
+        if "__file__" in self.source:
+            # A part that looks beside itself must find the problem's files.
+            folder = whole.parent if os.access(whole.parent, os.W_OK) else None
+            descriptor, self.path = tempfile.mkstemp(".py", f"submission_{label}-", folder)
+            atexit.register(Path(self.path).unlink, missing_ok=True)
+            with open(descriptor, "w", encoding="utf-8") as file:
+                file.write(self.source)
+        # Tracebacks, `inspect` and so Triton read it from here.
+        linecache.cache[self.path] = len(self.source), None, list(io.StringIO(self.source)), self.path
+
+    def get_filename(self, fullname: str) -> str:
+        return self.path
+
+    def get_data(self, path: str) -> bytes:
+        return self.source.encode()
+
+
 def import_part(label: str) -> Callable[[Any], Any]:
-    source, here = part_sources(Path(__file__).read_text("utf-8"))[label], Path(__file__).absolute().parent
-    # A part that looks beside itself must find the problem's files.
-    folder = here if "__file__" in source and os.access(here, os.W_OK) else None
-    descriptor, path = tempfile.mkstemp(".py", f"submission_{label}-", folder)
-    with open(descriptor, "w", encoding="utf-8") as file:
-        file.write(source)
-    spec: Any = importlib.util.spec_from_file_location(f"{__name__}_{label}", path)
-    for made in (path, spec.cached):
-        atexit.register(Path(made).unlink, missing_ok=True)
+    spec: Any = importlib.util.spec_from_loader(f"{__name__}_{label}", PartLoader(label))
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     use_settings_of(label)
     try:

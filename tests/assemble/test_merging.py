@@ -116,6 +116,15 @@ def test_a_part_finds_the_problems_files_beside_itself_and_leaves_none(tmp_path:
     assert {path.name for path in tmp_path.rglob("*.*")} == {"table.txt", "merged.py"}
 
 
+def test_a_process_that_is_killed_leaves_no_file_of_a_part(tmp_path: Path) -> None:
+    part = "import inspect\ndef custom_kernel(data): return inspect.getsource(custom_kernel)\n"
+    ending = "print(custom_kernel(1), end='', flush=True)\nos.kill(os.getpid(), 9)"
+    (file := tmp_path / "merged.py").write_text(merged(part, part) + ending)
+    done = subprocess.run([sys.executable, file], env={"TMPDIR": tmp_path}, capture_output=True, text=True)
+    assert done.stdout == part.partition("\n")[2]
+    assert list(tmp_path.iterdir()) == [file]
+
+
 # Each defines `get()`, which gives N. Two of a kind use the same names for different values.
 AWKWARD = {
     "template": "GAIN = N\nTEXT = '%(GAIN)d' % locals()\ndef get(): return int(TEXT)",

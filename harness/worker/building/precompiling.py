@@ -1,9 +1,9 @@
 """What the judge's way of building changes for a file that names no architecture."""
 
+import linecache
 import os
 import traceback
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,5 +25,5 @@ def choose_the_judges_architecture(arch: str, arguments: Mapping[str, Any]) -> N
     )
     is_kept = arguments.get("is_python_module", True) and not arguments.get("extra_ldflags")
     is_ahead = arch == "sm_90" and is_kept and not torch.cuda.is_initialized()
-    if is_ahead and file and _SETTING not in Path(file).read_text("utf-8"):
+    if is_ahead and file and _SETTING not in "".join(linecache.getlines(file)):
         os.environ[_SETTING] = "9.0a"
