@@ -17,6 +17,7 @@ _BUSY, _ATTAINABLE = 0.6, 0.9  # of a unit's peak
 _NEAR_THE_FLOOR = 1.3
 _USUAL_LAUNCH_US = 3.0  # an empty kernel between two events, for want of a floor
 _RAMP_US = 2.5  # in which even a full grid leaves SMs idle, as it starts and drains
+_ATOMICS_QUEUE = 1 / 3  # of its peak. Atomics on one address wait for each other, so their unit has gaps
 _SECTOR = 32
 
 _MORE_IN_FLIGHT = "Have more loads in flight: issue them all before the first use, widen them, or prefetch."
@@ -175,6 +176,14 @@ def _waste(profile: Profile, kernel: Kernel, counters: Counters) -> Iterator[Adv
     # Mending an access leaves the arithmetic, and the bytes that had to come from DRAM anyway.
     unavoidable = max(counters.sm, counters.dram * min(needed * _SECTOR / (counters.dram_bytes or 1), 1))
     room_us = kernel.duration_us * max(1 - unavoidable / _ATTAINABLE, 0)
+    if (queued := min(counters.atomic_unit / _ATOMICS_QUEUE, 1)) > 1 / 4:
+        yield Advice(
+            "atomics",
+            "Make fewer atomics on one address: add up in registers, shared memory or private copies first.",
+            f"Global atomics queue in one slice of L2, whose atomic unit is {counters.atomic_unit:.0%} busy.",
+            min(kernel.duration_us * queued, room_us),
+            lines=worst(counters.lines, "atomics", 2),
+        )
     if counters.excess_sectors:
         yield Advice(
             "uncoalesced",

@@ -64,6 +64,7 @@ def _counters(launch: Mapping[str, Any], values: Mapping[str, float], source_map
         excess_wavefronts=_excess(total, "wavefronts"),
         stalls={name: count / samples for name, count in _waiting(total)},
         lines=_lines(launch, source_map, samples),
+        atomic_unit=values["atomic_unit"] / 100,
     )
 
 
@@ -100,10 +101,11 @@ def _lines(launch: Mapping[str, Any], source_map: SourceMap, samples: int) -> li
             excess_sectors=_excess(counts, "sectors"),
             excess_wavefronts=_excess(counts, "wavefronts"),
             local_sectors=counts["local_sectors"],
+            atomics=counts["atomics"],
         )
         for line, counts in by_line.items()
     ]
-    measures = ("share", "excess_sectors", "excess_wavefronts", "local_sectors")
+    measures = ("share", "excess_sectors", "excess_wavefronts", "local_sectors", "atomics")
     kept = dict.fromkeys(line for measure in measures for line in worst(lines, measure, _LINES_KEPT))
     return sorted(kept, key=lambda line: -line.share)
 

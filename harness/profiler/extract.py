@@ -14,6 +14,7 @@ STALL = "smsp__pcsamp_warps_issue_stalled_"
 _PEAK = ".avg.pct_of_peak_sustained_elapsed"
 _PARTS_OF_AN_SM = f"breakdown:sm__throughput{_PEAK}"
 _TENSOR_V2 = f"sm__pipe_tensor_cycles_active_v2{_PEAK}"  # where a card has it, the older one reads half
+_GLOBAL_ATOMIC = re.compile(r"(?<![\w.])(ATOM|RED)G?\.")
 _OCCUPANCY_LIMITS = ("registers", "shared_mem", "warps", "blocks")
 _OF_A_LAUNCH = {
     "ns": "gpu__time_duration.sum",
@@ -24,6 +25,8 @@ _OF_A_LAUNCH = {
     "l1_while_active": "l1tex__throughput.avg.pct_of_peak_sustained_active",
     "l2": f"lts__throughput{_PEAK}",
     "dram": f"gpu__dram_throughput{_PEAK}",
+    # Of the busiest slice, since one address belongs to one slice. SpeedOfLight collects it.
+    "atomic_unit": "lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed",
     "bus_bits": "device__attribute_global_memory_bus_width",
     "memory_khz": "device__attribute_memory_clock_rate",
     "multiprocessors": "device__attribute_multiprocessor_count",
@@ -60,6 +63,8 @@ def _launch(action: Any) -> dict[str, Any]:
                     by_address.setdefault(addresses.as_uint64(index), Counter())[key] += count
     runs: list[dict[str, Any]] = []  # of instructions from one line, in the order of the machine code
     for address, counts in sorted(by_address.items()):
+        if _GLOBAL_ATOMIC.search(action.sass_by_pc(address) or ""):
+            counts["atomics"] = counts["instructions"]
         source = action.source_info(address)
         place = [source.file_name(), source.line()] if source else None
         if not runs or runs[-1]["place"] != place:

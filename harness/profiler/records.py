@@ -21,6 +21,7 @@ class Line:
     excess_sectors: int = 0
     excess_wavefronts: int = 0
     local_sectors: int = 0
+    atomics: int = 0  # a warp's instructions, on global memory
     inlined: str = ""  # a library's file, if they are from that. The line is then only the nearest before
 
     @property
@@ -50,6 +51,7 @@ class Counters:
     excess_wavefronts: int  # of those, what bank conflicts add
     stalls: dict[str, float]  # the share of the samples, by ncu's name for the reason, largest first
     lines: list[Line]  # the hottest first
+    atomic_unit: float = 0.0  # of its peak, in the slice of L2 where it is busiest
 
     @property
     def memory(self) -> float:

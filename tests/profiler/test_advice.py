@@ -71,6 +71,8 @@ QUIET = {"sm": 0.1, "l1": 0.1, "l2": 0.2, "dram": 0.15, "sms_active": 0.95}
         (altered("clean", 60, QUIET | {"achieved_occupancy": 0.06}), "occupancy", "latency"),
         (altered("clean", 60, QUIET | {"sms_active": 0.3}), "imbalance", "latency"),
         (altered("clean", 60, QUIET | {"sm": 0.9}), "instructions", "arithmetic"),
+        (altered("uncoalesced", 900, QUIET | {"atomic_unit": 0.5}), "atomics", "latency"),
+        (altered("clean", 60, QUIET | {"atomic_unit": 0.02}), "stall_long_scoreboard", "latency"),
         (altered("clean", 60, {"sectors": 2**23}), "rereads", "memory"),
         (replace(altered("clean", 16), latency_us=200, launch_counted=True), "host", "host"),
         (altered("spills", 24, None, stack_bytes=184), "spills", "unknown"),

@@ -111,3 +111,28 @@ def test_the_tensor_cores_are_read_by_the_newer_metric_where_there_is_one(readin
     action.__getitem__ = lambda _, name: mock.Mock(value=lambda: metrics[name])
     launch = _launch(action)
     assert (launch["values"]["tensor"], launch["sm_limit"]) == (busy, "pipe_tensor")
+
+
+@pytest.mark.parametrize(
+    ("machine_code", "atomics"),
+    [
+        ("@P0  REDG.E.ADD.64.STRONG.GPU desc[UR4][R2.64], R4", 7),
+        ("     RED.E.ADD.F32.FTZ.RN.STRONG.GPU [R2.64], R5", 7),
+        ("     ATOMG.E.ADD.STRONG.GPU PT, R3, desc[UR4][R2.64], R7", 7),
+        ("     ATOMS.ADD R3, [R2], R7", 0),
+        ("     REDUX.SUM UR4, R0", 0),
+        ("     BAR.RED.POPC.DEFER_BLOCKING 0x0, P0", 0),
+    ],
+)
+def test_a_line_has_its_global_atomics_even_on_a_card_without_their_metric(machine_code, atomics):
+    metrics = {
+        "gpc__cycles_elapsed.max": mock.Mock(value=lambda: 9),
+        **dict.fromkeys(
+            ("inst_executed", f"{STALL}wait"), mock.Mock(num_instances=lambda: 1, as_uint64=lambda _: 7)
+        ),
+    }
+    action = mock.MagicMock(metric_names=lambda: metrics, sass_by_pc=lambda _: machine_code)
+    action.__getitem__ = lambda _, name: metrics[name]
+    action.source_info.return_value = mock.Mock(file_name=lambda: "submission.py", line=lambda: 1)
+    counters = kernel_of(_launch(action), source_map("add(x)", {"v.py": "add(x)"})).counters
+    assert (counters.atomic_unit, counters.lines[0].atomics) == (0, atomics)
