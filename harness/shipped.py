@@ -1,5 +1,6 @@
 """The problems, variants, history and manual that come with the package."""
 
+from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -22,3 +23,15 @@ def workspace_files() -> dict[Path, Path]:
         for place, path in files.items()
         if not any(part.startswith(".") or part == "__pycache__" for part in place.parts)
     }
+
+
+@cache
+def shipped_variants(problem: str) -> dict[str, Path]:
+    folder, files = Path("submissions", problem), workspace_files()
+    ours = (place for place in files if place.suffix == ".py" and place.is_relative_to(folder))
+    return {place.relative_to(folder).with_suffix("").as_posix(): files[place] for place in ours}
+
+
+@cache
+def shipped_runs() -> set[str]:
+    return {place.name.rpartition("-")[0] for place in workspace_files() if place.suffix == ".parquet"}

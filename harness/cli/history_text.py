@@ -8,7 +8,6 @@ from textwrap import indent
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, minute, text, versioned
 from harness.floors.card import published_card
 from harness.floors.headroom import summary
-from harness.history.claims import with_plain_units
 from harness.history.detail import FailureKind, Version
 from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
 from harness.history.lineage import Position, lineage
@@ -20,7 +19,7 @@ from harness.history.trends import best_over_time
 _RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
 _STYLES = {"holder": "bold green", "failed": "red", "untried": "dim"}
 _FEWEST_FOLDED = 3
-_MOST_NAMED = 3  # constants or claims, in a line of the table
+_MOST_NAMED = 3  # constants, in a line of the table
 _MOST_FAILURES, _MOST_MESSAGE_LINES, _MOST_CONSTANTS = 10, 12, 20
 
 
@@ -46,7 +45,8 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
     ]
     output.table(("variant", *(f">{name}" for name in overview.columns), "technique"), lines, wrap=False)
     for entry in history.variants if searched else ():
-        _show_matches(output, entry, with_plain_units(search).split())
+        if entry.hypothesis:
+            output.line(f"{entry.name}: {entry.hypothesis}")
     for noted in history.tries:
         standing = f"the best of {', '.join(noted.holds)}" if noted.holds else "no best"
         output.line(f"{noted.variant}@{noted.version} ({standing}): {noted.note}")
@@ -83,8 +83,8 @@ def _footnotes(history: History, lines: list[list[Cell]], folded: int) -> Iterat
         yield "Nothing was timed; `harness tune` measures, and the import command reads old logs."
     if any(entry.base_inferred for entry in history.variants):
         yield "An inferred base is the earlier file that a variant is most like."
-    if any(entry.claims for entry in history.variants):
-        yield "A claim is a time that its author quotes. It is no evidence."
+    if any(entry.outcome == "undecided" for entry in history.variants):
+        yield "An undecided variant has too few runs to be shown slower; `harness compare --run` adds some."
     if folded:
         yield f"--all also lists {folded:,} untried copies that differ only in constants."
 
@@ -110,14 +110,6 @@ def _show_floors(output: Output, overview: Overview) -> None:
         output.line("\n".join([*summary(floors), ""]))
     if overview.bests.keys() - floors.keys() and (floors or published_card(overview.device)):
         output.line("`harness history --floors` works out the floors that are missing.", "dim")
-
-
-def _show_matches(output: Output, entry: VariantSummary, words: list[str]) -> None:
-    if hypothesis := entry.hypothesis:
-        output.line(f"{entry.name}: {hypothesis}")
-    for claim in entry.claims:
-        if any(word in f"claim {with_plain_units(claim.text)}" for word in words):
-            output.line(f"{entry.name} claims: {claim.text}")
 
 
 def _untried_copies(overview: Overview) -> set[str]:
@@ -154,8 +146,6 @@ def _lines(
         cell += " below floor" * bool(figure and overview.is_below_floor(column, figure))
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
-    if claimed := entry.notes.claimed(_MOST_NAMED):
-        remarks.append(claimed)
     about = f"[{'; '.join(remarks)}] {entry.technique}" if remarks else entry.technique
     folder = entry.title[: entry.title.rfind("/") + 1]
     is_beside = not flat and (place.parent or "").startswith(folder)
@@ -209,10 +199,6 @@ def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
     for group in (group for group in overview.copies if entry.name in (group.original, *group.copies)):
         among = f"{group.original} and {len(group.copies):,} more"
         output.line(f"Copies ({among}): {group.describe(_MOST_CONSTANTS)}")
-    if entry.claims:
-        output.line("\nIts author's claims, which are no evidence", "bold")
-    for claim in entry.claims:
-        output.line(f"{claim.source}: {claim.text}")
     if diffs and entry.diff:
         _show_diff(output, f"{entry.base} -> {entry.name}", entry.diff)
     if figures := list(_figure_lines(overview, entry)):

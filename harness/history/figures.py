@@ -42,6 +42,7 @@ class Figure(NamedTuple):
     config: Config
     rows: tuple[Row, ...]  # none for a score, or if it comes from a tally
     version: str = ""  # of a best that is not today's text
+    code: str = ""  # of its rows, if it comes from a tally
 
 
 class Change(NamedTuple):

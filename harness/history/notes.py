@@ -13,8 +13,8 @@ import numpy as np
 
 from harness.errors import UserError
 from harness.files import read_text
-from harness.history.claims import Claim, claims_in
 from harness.results.archive import Archive
+from harness.variants.bases import written_base
 from harness.variants.header import Header, docstring_of, parse_header
 from harness.variants.outline import Outline, outline_of
 from harness.variants.variant import Variant
@@ -43,32 +43,22 @@ class Notes:
             return os.path.getmtime(self.path or "")
         return 0.0
 
-    @cached_property
-    def claims(self) -> list[Claim]:
-        """From the comments and docstring at its top, and from the `.md` of its name."""
-        found = claims_in(self.outline.preamble if self.outline else self.docstring, "header")
-        if self.path and os.path.isfile(note := f"{str(self.path).removesuffix('.py')}.md"):
-            with contextlib.suppress(UserError):
-                found += claims_in(read_text(Path(note)), "note")
-        return found
-
-    def claimed(self, most: int) -> str:
-        """A remark with the first few times, if it quotes any."""
-        times = list(dict.fromkeys(time for claim in self.claims for time in claim.times))
-        return f"claims {', '.join(times[:most])}{', …' * (len(times) > most)}" if times else ""
-
 
 def all_notes(archive: Archive, wanted: str | None) -> dict[str, Notes]:
-    """Of every variant that has a file or a row. The registry's come in its order, and the rest after."""
+    """Of every variant that has a file, a row or a child. The registry's come first, in its order."""
     registry = archive.registry
     outlines, with_rows = registry.outlines, {*archive.names, *([wanted] if wanted else [])}
     names = [name for name in registry.paths if name not in outlines.helpers or name in with_rows]
-    return {
+    notes = {
         name: _of_outline(archive, name, outline, registry.paths[name])
         if (outline := outlines.readable.get(name))
         else _without_outline(archive, name)
         for name in (*names, *sorted(with_rows - registry.paths.keys()))
     }
+    # A marked copy comes from a file outside the folder, which may never have been measured itself.
+    files = dict.fromkeys(f"{base}.py" for note in notes.values() if (base := written_base(note.header)))
+    unlisted = (file for file in files if file not in notes and file.removesuffix(".py") not in notes)
+    return notes | {file: _without_outline(archive, file) for file in unlisted if registry.has(file)}
 
 
 def notes_of(archive: Archive, variant: Variant) -> Notes:

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 
 from harness.history.lineage import cycles
@@ -11,11 +10,9 @@ from harness.history.notes import Notes
 from harness.records import STARTER
 from harness.results.archive import Archive
 from harness.results.table import Mask
-from harness.shipped import workspace_files
+from harness.shipped import shipped_runs, shipped_variants
 from harness.variants.bases import find_base
 from harness.variants.likeness import infer_bases, moments_of, order_of_writing
-
-_shipped = cache(workspace_files)
 
 
 class Origins(NamedTuple):
@@ -50,19 +47,14 @@ def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
 
 def own_rows(archive: Archive) -> Mask:
     """All but those of the history that comes with the package."""
-    runs = {place.name.rpartition("-")[0] for place in _shipped() if place.suffix == ".parquet"}
-    return ~archive.table.labels("run").among(runs)
+    return ~archive.table.labels("run").among(shipped_runs())
 
 
 def last_worked_on(archive: Archive, notes: Mapping[str, Notes]) -> dict[str, int]:
     """For each variant that the user wrote, edited or measured, a number that grows with when that was."""
     times = _seconds(archive, archive.variants.last_places(own_rows(archive)))
     problem = archive.problem
-    ours = {
-        "/".join(place.parts[2:]).removesuffix(".py"): path
-        for place, path in _shipped().items()
-        if place.parts[:2] == ("submissions", problem.name)
-    } | ({STARTER: problem.starter} if problem.starter else {})
+    ours = shipped_variants(problem.name) | ({STARTER: problem.starter} if problem.starter else {})
     for name, note in notes.items():
         if note.outline and note.path:
             is_ours = (

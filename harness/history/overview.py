@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from harness.floors.headroom import Headroom
-from harness.history.claims import Claim, with_plain_units
+from harness.history.dead_ends import dead_ends
 from harness.history.figures import Basis, Change, Figure, Figures, changes, labels_for, scores_of
 from harness.history.kept import tallies_and_bests
 from harness.history.latencies import Latencies, latencies
@@ -28,7 +28,9 @@ from harness.variants.variant import Variant
 _MOST_RECENT = 3
 SCORE = "score"  # stands beside the shapes' names
 _FILE_REMARKS = {"unreadable": "unreadable", "deleted": "deleted", "unlinked": "linked to no variant"}
-Fate = Literal["holder", "ancestor", "duplicate", "dead end", "failed", "scored", "tested", "untried"]
+Fate = Literal[
+    "holder", "ancestor", "duplicate", "dead end", "undecided", "failed", "scored", "tested", "untried"
+]
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,6 @@ class VariantSummary(Record):
     file = computed[str](lambda self: self.notes.file)
     technique = computed[str](lambda self: self.notes.technique)
     hypothesis = computed[str](lambda self: self.notes.header.get("hypothesis"))
-    claims = computed[list[Claim]](lambda self: self.notes.claims)
     retired = computed[bool](lambda self: self.notes.is_retired)
     generation = computed[int](lambda self: self.place.generation)
     base_inferred = computed[bool](lambda self: self.likeness is not None)
@@ -95,7 +96,6 @@ class VariantSummary(Record):
     def searchable(self) -> str:
         written = [field.value for field in self.notes.header.fields]
         failures = (f"{count.status} {count.message}" for count in self.failure_counts)
-        claims = (f"claim {claim.text}" for claim in self.notes.claims)
         parts = [
             self.name,
             self.outcome,
@@ -104,10 +104,9 @@ class VariantSummary(Record):
             *written,
             self.notes.docstring,
             *failures,
-            *claims,
             *(constant.name for constant in (self.edit and self.edit.constants) or ()),
         ]
-        return with_plain_units("\n".join(parts))
+        return "\n".join(parts)
 
 
 @dataclass(frozen=True)
@@ -199,12 +198,14 @@ def overview(
         for best in bests.values()
     )
     best_families, entries = {text.family for text in texts if text}, []
+    fruitless = {name: bases[name] for name in notes if name not in fruitful}
+    beaten = dead_ends(archive, device, shapes, period, fruitless, figures, bests)
     for place in places:
         name, base, own = place.name, bases[place.name], found[place.name]
         outcome: Fate = "holder" if name in held else "ancestor"
         if name not in fruitful:
             is_duplicate = (outline := notes[name].outline) and outline.family in best_families
-            timed: Fate = "duplicate" if is_duplicate else "dead end"
+            timed: Fate = "duplicate" if is_duplicate else "dead end" if name in beaten else "undecided"
             outcome = timed if any(own.by_shape.values()) else own.untimed
         against = (
             {column: changes(figures[name][column], old) for column, old in figures[base].items()}

@@ -10,7 +10,6 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.files import write_output
 from harness.floors.headroom import Headroom, floors_of, headroom
-from harness.history.claims import with_plain_units
 from harness.history.detail import FailureKind, Version, failure_groups, versions
 from harness.history.devices import named_device, usual_device
 from harness.history.export import figures_csv, trials_csv
@@ -102,11 +101,11 @@ class ReportResult(Record):
 def history(project: Project, filters: Filters, search: str = "", csv: Path | None = None) -> History:
     """Of the variants that mention every word of `search`."""
     found = read_history(project, filters)
-    if words := with_plain_units(search).split():
+    if words := search.casefold().split():
         former = former_words(project.archive)
 
         def matches(entry: VariantSummary) -> bool:
-            text = f"{entry.searchable}\n{with_plain_units(former.get(entry.name, ''))}"
+            text = f"{entry.searchable}\n{former.get(entry.name, '')}".casefold()
             return all(word in text for word in words)
 
         entries = list(filter(matches, found.variants))
@@ -120,7 +119,7 @@ def _noted_tries(found: Overview, words: list[str]) -> list[NotedTry]:
     table = found.archive.table
 
     def matches(note: str) -> bool:
-        return all(word in with_plain_units(json.loads(f'"{note}"')) for word in words)
+        return all(word in json.loads(f'"{note}"').casefold() for word in words)
 
     wanted = table.labels("note").where(matches) & found.period.covers(table)
     wanted &= found.archive.on(found.device, found.shapes)

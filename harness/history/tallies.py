@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from harness.history.detail import failure_groups
-from harness.history.figures import Basis, Figure, Figures, figures_of, ranked_scores, scores_of
+from harness.history.figures import Basis, Figures, figures_of, ranked_scores, scores_of
 from harness.history.period import PeriodIndex
 from harness.records import Shape
 from harness.results.rows import Row
@@ -55,7 +55,9 @@ def tally(
 def _light(figures: Figures) -> Figures:
     """Without their rows, since thousands of tallies are held at once."""
     light = (
-        Figure(figure.latency_us, _basis(*basis), figure.current, _config(json.dumps(figure.config)), ())
+        figure._replace(
+            basis=_basis(*basis), config=_config(json.dumps(figure.config)), rows=(), code=figure.rows[0].code
+        )
         for basis, figure in figures.items()
     )
     return {figure.basis: figure for figure in light}

@@ -25,7 +25,7 @@ def find_base(name: str, header: Header, sorted_names: Sequence[str]) -> str | N
         parts = written.split("/")[-20:]
         guesses += [beside + written, *("/".join(parts[start:]) for start in range(len(parts)))]
         guesses.append(beside + parts[-1])
-    for guess in (_first(header), *guesses):
+    for guess in (_first(header), *guesses, f"{base}.py"):  # a file outside the folder keeps its suffix
         index = bisect.bisect_left(sorted_names, guess)
         if guess in sorted_names[index : index + 1] and guess != name:
             return guess

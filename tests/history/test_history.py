@@ -43,7 +43,7 @@ def test_it_shows_changes_scores_and_bests(toy, family):
     }
     assert found["tiled"]["shapes"]["S1"]["change"] == pytest.approx(-0.2)
     assert found["tiled"]["score"]["latency_us"] == 22.0  # the toy is ranked by its last shape
-    assert [found[name]["outcome"] for name in ("tiled", "unrolled")] == ["holder", "dead end"]
+    assert [found[name]["outcome"] for name in ("tiled", "unrolled")] == ["holder", "undecided"]
     shown = toy.run("history")
     assert "best 8.00" in shown.out and "-20.0%" in shown.out and "is: confirmed, confirm/fake" in shown.out
     assert f"showing {DEVICE.name}" in shown.err
@@ -88,10 +88,37 @@ def test_a_long_chain_is_not_indented():
     assert max(place.indent for place in places) == 1
 
 
-def test_search_finds_dead_ends_by_their_notes_and_failures(toy, family):
+def test_a_dead_end_is_shown_to_be_slower_wherever_it_was_timed(toy, past):
+    runs = {
+        "best": (100, 106, 96, 102),
+        "close": (105, 97, 108, 101),
+        "slow": (300, 306, 296, 302),
+        "once": [300],
+    }
+    for name, figures in runs.items():
+        past.write(name, "# Base: none")
+        for figure in figures:
+            (toy.folder / "t.csv").write_text(f"variant,S1 (us)\n{name},{figure}.00\n")
+            toy.run("import", str(toy.folder / "t.csv"), "--gpu", "B200")
+    outcomes = {name: found["outcome"] for name, found in variants(toy).items()}
+    assert outcomes == {"best": "holder", "close": "undecided", "slow": "dead end", "once": "undecided"}
+    (toy.folder / "t.csv").write_text("variant,S2 (us)\nbest,10.0\nslow,10.1\n")
+    toy.run("import", str(toy.folder / "t.csv"), "--gpu", "B200")
+    assert variants(toy)["slow"]["outcome"] == "undecided"
+    assert variants(toy, "--shape", "S1")["slow"]["outcome"] == "dead end"
+
+
+@pytest.mark.parametrize("written", ["mine", "mine.py", "mine.py@0123456789abcdef"])
+def test_a_base_may_lie_outside_the_folder(toy, past, written):
+    (toy.root / "mine.py").write_text(python_kernel())
+    past.write("copy", f"# Base: {written}")
+    assert variants(toy)["copy"]["base"] == "mine.py" and "not found" not in toy.run("history").out
+
+
+def test_search_finds_variants_by_their_notes_and_failures(toy, family):
     family.add("tiled", "compile_error", A=2, message="too much shared memory")
     assert list(variants(toy, "--search", "LOOP cost")) == ["unrolled"]
-    assert list(variants(toy, "--search", "dead end")) == ["unrolled"]
+    assert list(variants(toy, "--search", "undecided")) == ["unrolled"]
     assert list(variants(toy, "--search", "shared memory")) == ["tiled"]
     assert "No variant matches" in toy.run("history", "--search", "absent").out
 

@@ -1,4 +1,4 @@
-"""A pile of hand-made copies: its lineage, its claims, and its place ahead of what we ship."""
+"""A pile of hand-made copies: its lineage, and its place ahead of what we ship."""
 
 import os
 
@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from past import Past
 
 import harness
-from harness.history.claims import claims_in
 from harness.variants.constants import constants_of, pattern_of
 from harness.variants.likeness import order_of_writing
 
@@ -87,19 +86,11 @@ def test_the_order_is_by_time_then_size_and_a_series_keeps_its_numbers():
     assert order_of_writing(times, sizes) == ["short", "gemm_v9", "long", "late", "gemm_v10"]
 
 
-def test_a_claim_is_shown_and_searchable_but_is_no_evidence(toy):
-    toy.add("v1", table(top='# got 9.7 \u03bcs once\n"""Tiles."""'))
-    (toy.variants / "v1.md").write_text("# Notes\n\n| shape | time |\n|---|---|\n| S1 | 6,5µs |\n")
+def test_a_time_in_a_docstring_is_only_text(toy):
+    toy.add("v1", table(top='"""Tiles.\n\nIt took 9.7 \u03bcs once."""'))
     toy.add("v2", STRANGER)
-    document = toy.run("history", "--json").json
-    found = variants(toy)["v1"]
-    assert [(one["source"], one["times"]) for one in found["claims"]] == [
-        ("header", ["9.7 \u03bcs"]),
-        ("note", ["6,5µs"]),
-    ]
-    assert (document["holders"], found["outcome"], found["shapes"]["S1"]) == ({}, "untried", None)
-    assert list(variants(toy, "--search", "9.7us")) == list(variants(toy, "--search", "claim")) == ["v1"]
-    assert "claims 9.7 \u03bcs, 6,5µs" in toy.run("history").out
+    assert variants(toy)["v1"]["outcome"] == "untried" and "9.7" not in toy.run("history").out
+    assert list(variants(toy, "--search", "9.7 \u00b5s")) == ["v1"]
 
 
 def test_the_device_and_variants_last_worked_on_come_first(toy):
@@ -125,10 +116,11 @@ def test_an_imported_pile_leads_what_we_ship(tmp_path):
     assert session.history(device="h100").holders
 
 
-def test_an_empty_workspace_has_our_problems_alone(tmp_path):
+def test_an_empty_workspace_has_our_problems_and_baselines_alone(tmp_path):
     root = harness.init(tmp_path / "work", empty=True).root
     found = harness.Session(root).history()
-    assert (found.problem, found.variants, found.holders) == ("amd-mxfp4-mm", [], {})
+    assert (found.problem, found.holders) == ("amd-mxfp4-mm", {})
+    assert [variant.name for variant in found.variants] == ["v001_torch"]
     assert not (root / "results").exists()
 
 
@@ -149,5 +141,4 @@ def test_a_constant_is_named_by_its_place(code, names):
 @given(st.text('ab1 2.,="{}[]():\n#µus', max_size=40))
 def test_any_text_can_be_scanned(text):
     assert all(text[one.start :].startswith(one.text) for one in constants_of(text))
-    assert all(time in text for claim in claims_in(text, "note") for time in claim.times)
     assert pattern_of(f"x=1\n{text}") == pattern_of(f"x=250\n{text}")

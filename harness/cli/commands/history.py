@@ -15,7 +15,7 @@ from harness.project import Project
 
 def add_arguments(parser: Parser) -> None:
     parser.add("variant V", "show this one's hypothesis, knobs, edits and failures", nargs="?")
-    parser.add("--search WORDS", "only variants whose notes, claims or failures hold them all", default="")
+    parser.add("--search WORDS", "only variants whose notes or failures hold them all", default="")
     parser.add("--diff", "with V, print its diff against its base, and each edit")
     parser.add("--all", "list untried copies too, which are otherwise folded")
     parser.add("--floors", "first run the reference here, for the floors that are missing")

@@ -5,7 +5,6 @@ const columns = document.querySelectorAll("#lineage th.number").length;
 const FEW = 40, LONGEST_STRETCH = 12, ENDS = 4, PAGE = 200, LANE = 16;
 const HEADINGS = {
   notes: "Notes",
-  claims: "Its author's claims, which are no evidence",
   constants: "Only these constants changed",
   copies: "Its copies read as one variant with these knobs",
   knobs: "Best knobs",
@@ -153,13 +152,13 @@ function gapRow(hidden) {
   return row;
 }
 
-const plain = (text) => text.toLowerCase().replace(/[µμ]/g, "u").replace(/(\d)\s([unm]s\b)/g, "$1$2");
+const plain = (text) => text.toLowerCase();
 
 function matchingRows(words) {
   const matches = lines.filter((line) => {
-    const { notes, claims, constants, failures } = line.details ?? {};
+    const { notes, constants, failures } = line.details ?? {};
     const parts = [line.name, line.outcome, line.fate, line.technique, notes, constants, failures];
-    const text = plain([...parts, claims && `claim ${claims}`].join("\n"));
+    const text = plain(parts.join("\n"));
     return words.every((word) => text.includes(word));
   });
   const rows = matches.slice(0, matchesShown).flatMap((line) => rowsOf(line, true));

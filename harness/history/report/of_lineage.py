@@ -30,7 +30,7 @@ def lines(overview: Overview) -> list[dict[str, Any]]:
             "indent": place.indent,
             "forks": place.forks,
             "outcome": entry.outcome,
-            "fate": "; ".join(filter(None, [entry.fate, *entry.remarks, entry.notes.claimed(3)])),
+            "fate": "; ".join([entry.fate, *entry.remarks]),
             "recent": entry.name in overview.recent,
             "inferred": entry.likeness and f"{entry.likeness:.0%}",
             "technique": _cut(entry.notes.technique, _LINE),
@@ -74,7 +74,6 @@ def packed_details(overview: Overview) -> str:
         constants = entry.edit.constants if entry.edit else None
         texts = {
             "notes": entry.notes.header.get("hypothesis") or entry.notes.docstring,
-            "claims": "\n".join(f"{claim.source}: {claim.text}" for claim in entry.notes.claims),
             "constants": "\n".join(
                 f"{constant.name}: {constant.old} → {constant.new}" for constant in constants or ()
             ),
