@@ -106,7 +106,7 @@ class Session:
         self, name: str, base: VariantName, technique: str = "", hypothesis: str = ""
     ) -> editing.NewVariant:
         """Starts the next numbered variant as a copy of `base`."""
-        return editing.new(self._project(), name, _name(base), technique, hypothesis)
+        return editing.new(self._project(_name(base)), name, _name(base), technique, hypothesis)
 
     def list(self) -> "ListResult":
         """The variants, their knobs, and why any cannot run on this machine."""
@@ -123,7 +123,7 @@ class Session:
 
     def retire(self, variant: VariantName, *, undo: bool = False) -> editing.Retirement:
         """Keeps a variant, or one version of it, from being a best."""
-        return editing.retire(self._project(), _name(variant), undo)
+        return editing.retire(self._project(_name(variant)), _name(variant), undo)
 
     def tune(
         self,
@@ -257,7 +257,7 @@ class Session:
         if not run and (gpu or max_submissions is not None):
             raise UserError("--gpu and --max-submissions are for --run; --device picks stored results")
         remote = self._remote(gpu, max_submissions, force, yes, time)
-        comparer = Comparer(self._project(), (_name(a), _name(b)), _listed(shapes), diff)
+        comparer = Comparer(self._project(*_names(a, b)), (_name(a), _name(b)), _listed(shapes), diff)
         if not run:
             return comparer.from_store(device)
         if remote:
@@ -308,7 +308,7 @@ class Session:
 
         filters, path = reading.Filters.of(device, _listed(shapes), since, until), Path(csv) if csv else None
         if variant:
-            return reading.detail(self._project(), _name(variant), filters, path)
+            return reading.detail(self._project(_name(variant)), _name(variant), filters, path)
         return reading.history(self._project(), filters, search, path)
 
     def report(
@@ -382,7 +382,7 @@ class Session:
 
         request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
         path = submitting.checked_output(output, request.wanted, dry_run)
-        project = self._project(*_names(variant), leaderboard=leaderboard)
+        project = self._project(*_names(variant), board=leaderboard, to_send=True)
         capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
         submission = with_capture(project.problem, pack(project, request), capture, shape)
         if not dry_run:
@@ -510,13 +510,12 @@ class Session:
         for hint in hints(self._project(*names), names, options):
             self._observer.note(hint)
 
-    def _project(self, *names: str, leaderboard: str | None = None) -> Project:
-        """A file that is given by its path is for the problem that its folder or its directive names."""
-        problem, file = self._problem, next(filter(os.path.isfile, names), None)
-        if not problem and (file or leaderboard):
-            from harness.submit.submission import implied_problem
+    def _project(self, *names: str, board: str | None = None, to_send: bool = False) -> Project:
+        problem, file = self._problem, next(map(Path, filter(os.path.isfile, names)), None)
+        if not problem and (file or board):
+            from harness.api.which_problem import implied_problem
 
-            problem = implied_problem(self._workspace, file, leaderboard)
+            problem = implied_problem(self._workspace, file, board, to_send)
         return Project(self._workspace, find_problem(self._workspace, problem))
 
 

@@ -13,6 +13,7 @@ from harness.assemble.destination import (
     defaults,
     find_destination,
     measured,
+    own_code_first,
     unlisted_bests,
 )
 from harness.assemble.evidence import Evidence
@@ -124,7 +125,7 @@ def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
 
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:
     problem, index = project.problem, project.index
-    destination, dispatch = find_destination(project, gpu), find_dispatch(project)
+    destination, dispatch = own_code_first(index, find_destination(project, gpu)), find_dispatch(project)
     arranger = Arranger(index, is_for_judge=bool(destination.gpu))
     evidence = Evidence(index, destination, dispatch)
     router = Router(evidence, arranger)

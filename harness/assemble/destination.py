@@ -1,7 +1,7 @@
 """Who should serve each shape on a kind of GPU: the measured best, else the likeliest default."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from harness.errors import UserError
@@ -17,6 +17,7 @@ from harness.results.ranking import best, never_builds, ranking
 from harness.results.result import STRENGTH, Result
 from harness.results.rows import Row
 from harness.search.selection import refusal
+from harness.shipped import shipped_runs, shipped_variants
 from harness.variants.registry import natural_order
 from harness.variants.variant import Variant
 
@@ -29,6 +30,7 @@ class Destination:
     histories: tuple[str, ...]  # the devices whose rows speak for it. Their figures are never compared
     gpu: str = ""  # KernelBot's name for it
     is_here: bool = False  # it is this very machine, so what is not installed cannot be used
+    giving_way: Mapping[str, Collection[str]] = field(default_factory=dict)  # variants, by a shape's key
 
     @property
     def has_gcc(self) -> bool:
@@ -70,12 +72,32 @@ def find_destination(project: Project, wanted: str | None) -> Destination:
     raise UserError(f"no GPU is called {wanted!r}; choose from: {choices}")
 
 
+def own_code_first(index: ResultsIndex, destination: Destination) -> Destination:
+    """The variants that come with the package give way, on each shape that one of the user's can serve.
+
+    They compete like any other once the user has timed one of them on that GPU.
+    """
+    ours = shipped_variants(index.problem.name)
+    timed = (row for name in ours for row in index.of_variant(name) if row.latency_us)
+    if not ours or any(
+        row.device in destination.histories and row.run not in shipped_runs() for row in timed
+    ):
+        return destination
+    own = [
+        variant for variant in (*index.registry.current(), *unlisted_bests(index)) if variant.name not in ours
+    ]
+    served = (shape for shape in index.problem.shapes if any(defaults(index, destination, shape, own)))
+    return replace(destination, giving_way={shape.key: ours for shape in served})
+
+
 def measured(
     index: ResultsIndex, destination: Destination, shape: Shape, accept: Callable[[Result], bool]
 ) -> Iterator[Result]:
     """Lazily, best first: every measured candidate that has not failed there."""
 
     def is_able(result: Result) -> bool:
+        if result.variant.name in destination.giving_way.get(shape.key, ()):
+            return False
         return (
             accept(result) and not result.by_stand_in and not is_barred(index, destination, result, [shape])
         )
@@ -114,6 +136,7 @@ def defaults(
         result = Result(variant, variant.complete(shape, {}))
         if (
             variant.serves(shape, {})
+            and variant.name not in destination.giving_way.get(shape.key, ())
             and not index.retirements.covers(variant)
             and not any(never_builds(index, device, variant) for device in destination.histories)
             and not destination.skip_reason(index, variant)

@@ -19,7 +19,6 @@ from harness.shipped import manual_page, workspace_files
 from harness.workspace import Workspace
 
 _DEFAULT_PROBLEM = Path("configs", "harness.yml")
-_KEEPS_FOLDER = Path("submissions", ".gitkeep")  # that folder marks a workspace, and git drops an empty one
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,16 @@ class Initialised(Record):
 def init(folder: str | os.PathLike[str], *, empty: bool = False) -> Initialised:
     """Makes a workspace. It adds only what is missing, so running it again finishes an interrupted run.
 
-    `empty` leaves out our variants and their results, and keeps the problems.
+    `empty` keeps the problems and their baselines, and leaves out our other variants and all results.
     """
     result = Initialised(Path(os.path.abspath(folder)))
-    files: dict[Path, Path | None] = dict(workspace_files())
-    root = result.root
+    files, root = workspace_files(), result.root
     if not files:
         raise UserError("this copy of kernel-harness lacks its built-in problems; install it again")
     if empty:
-        files = {place: path for place, path in files.items() if place.parts[0] == "configs"}
-        files[_KEEPS_FOLDER] = None
+        problems = (load_problem(path.parent) for path in files.values() if path.name == "task.yml")
+        baselines = {Path("submissions", problem.name, f"{problem.baseline}.py") for problem in problems}
+        files = {place: files[place] for place in files if place.parts[0] == "configs" or place in baselines}
     files[Path("AGENTS.md")] = Path(__file__).with_name("agents.md")
     if any(task.relative_to(root) not in files for task in root.glob("configs/*/task.yml")):
         files.pop(_DEFAULT_PROBLEM, None)  # it would turn commands away from the user's own problem
@@ -53,7 +52,7 @@ def init(folder: str | os.PathLike[str], *, empty: bool = False) -> Initialised:
         if os.path.lexists(parent) and not parent.is_dir():
             raise UserError("is not a folder, and a workspace needs one there; move it away", parent)
     for place, shipped in files.items():
-        path, content = root / place, shipped.read_bytes() if shipped else b""
+        path, content = root / place, shipped.read_bytes()
         if not os.path.lexists(path):
             write_atomically(path, content)
             result.created.append(place)

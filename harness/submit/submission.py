@@ -17,7 +17,6 @@ from harness.records import Device, Shape
 from harness.results.result import Result
 from harness.results.rows import UNLINKED, valid_text
 from harness.variants.variant import Variant
-from harness.workspace import Workspace
 
 ASSEMBLED = f"{UNLINKED}assembled"
 
@@ -61,16 +60,6 @@ class Submission:
 
     def save(self, path: Path) -> None:
         write_output(path, self.upload.source, files_to_keep(self.parts))
-
-
-def implied_problem(workspace: Workspace, file: str | None, leaderboard: str | None) -> str | None:
-    """The one that the file's folder or the leaderboard is named after, if the workspace has it."""
-    names = [leaderboard] if leaderboard else []
-    if file:
-        path, folder = Path(file).resolve(), workspace.root / "submissions"
-        names[:0] = path.relative_to(folder).parts[:1] if path.is_relative_to(folder) else ()
-        names += client_directives(read_text(path)).get("leaderboard", [])[:1]
-    return next((name for name in names if os.path.isfile(workspace.configs / name / "task.yml")), None)
 
 
 def pack(project: Project, request: SubmitRequest) -> Submission:

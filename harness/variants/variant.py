@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.records import Candidate, Config, Device, Problem, Shape, Value, digest
+from harness.source.scopes import binds, global_nodes
 from harness.source.text import Edit, PythonText, apply_edits, normalised_source, skeleton
 from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
@@ -294,7 +295,11 @@ def _normalised(literal: str) -> str:
 
 def _defines_kernel(module: PythonText) -> bool:
     lines = skeleton(module).split("\n")
-    return any(_BINDS_KERNEL.search(line[:500]) for line in lines if "custom_kernel" in line)
+    binding = [line for line in lines if "custom_kernel" in line and _BINDS_KERNEL.search(line[:500])]
+    if not binding or not all(line.startswith("\t") for line in binding):
+        return bool(binding)  # nearly every file, which is spared a tree
+    # A script that times submissions binds the name too, but inside a function.
+    return any(name == "custom_kernel" and binds(node) for name, node in global_nodes(module))
 
 
 def _check_shapes(knobs: tuple[Knob, ...], problem: Problem) -> None:

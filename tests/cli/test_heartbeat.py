@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 import threading
+from types import SimpleNamespace
 
 import pytest
 from fake_target import with_knobs
@@ -68,3 +70,20 @@ def test_on_a_terminal_a_beat_fits_one_line_and_is_erased(beaten):
     heartbeat.stop()
     _, *beats, last = terminal.getvalue().split("\r\x1b[2K")
     assert ({len(beat) for beat in beats}, last) == ({19}, "")
+
+
+def test_in_a_log_a_beat_is_repeated_ever_more_rarely(monkeypatch):
+    now = [0.0]
+
+    class Stopped:
+        def wait(self, seconds):
+            now[0] += seconds
+            return now[0] > 800
+
+        def is_set(self):
+            return False
+
+    monkeypatch.setattr("harness.cli.heartbeat.time", SimpleNamespace(monotonic=lambda: now[0]))
+    Heartbeat(log := io.StringIO(), width=None)._run(Stopped())
+    assert re.findall(r"\d+", log.getvalue())[:7] == ["4", "8", "16", "32", "64", "128", "256"]
+    assert log.getvalue().count("\n") == 9

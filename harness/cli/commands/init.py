@@ -11,7 +11,7 @@ from harness.cli.output import Output, counted
 
 def add_arguments(parser: Parser) -> None:
     parser.add("folder DIR", "new or existing; no file is overwritten", type=Path)
-    parser.add("--empty", "leave out our variants and their results")
+    parser.add("--empty", "leave out our results, and our variants but for the baselines")
 
 
 def run(args: Namespace, output: Output) -> int:
