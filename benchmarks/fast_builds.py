@@ -14,7 +14,7 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from harness.files import read_text
-from harness.toolchains.cuda.build import Builder, Compiled
+from harness.toolchains.cuda.build import Builder, Compiled, Headers
 from harness.toolchains.cuda.nvcc import find_nvcc
 from harness.toolchains.errors import BuildFailed, Rejected
 from harness.toolchains.extension import Extension
@@ -44,17 +44,15 @@ def cuda_extensions(folders: list[Path]) -> dict[Extension, Path]:
     return found
 
 
-def timed_build(cache: Path, extension: Extension, with_real_headers: bool) -> tuple[Compiled, float]:
+def timed_build(cache: Path, extension: Extension, headers: Headers) -> tuple[Compiled, float]:
     arch = "sm_100" if "_100" in " ".join(extension.device_flags) else "sm_90"
     started = time.monotonic()
-    return Builder(find_nvcc(), cache, arch).build(
-        extension, "", with_real_headers
-    ), time.monotonic() - started
+    return Builder(find_nvcc(), cache, arch).build(extension, "", headers), time.monotonic() - started
 
 
 def builds_with_real_headers(cache: Path, extension: Extension) -> bool:
     try:
-        return bool(timed_build(cache, extension, with_real_headers=True))
+        return bool(timed_build(cache, extension, "all"))
     except (BuildFailed, Rejected):
         return False
 
@@ -64,7 +62,7 @@ def main(args: argparse.Namespace, cache: Path) -> bool:
     different = broken = 0
     for extension, path in extensions.items():
         try:
-            light, seconds = timed_build(cache, extension, with_real_headers=False)
+            light, seconds = timed_build(cache, extension, "stand-in")
         except (BuildFailed, Rejected) as error:
             broken += (is_broken := not builds_with_real_headers(cache, extension))
             outcome = "does not build either way" if is_broken else "needs the real headers"
@@ -73,7 +71,7 @@ def main(args: argparse.Namespace, cache: Path) -> bool:
         light_s.append(seconds)
         said = f"{path}: {seconds:.1f} s"
         if len(real_s) < args.compare:
-            real, seconds = timed_build(cache, extension, with_real_headers=True)
+            real, seconds = timed_build(cache, extension, "all")
             real_s.append(seconds)
             is_same = machine_code(light.cubin) == machine_code(real.cubin) != []
             different += not is_same

@@ -51,7 +51,7 @@ class Result:
 
     @property
     def by_stand_in(self) -> bool:
-        """It was built with the stand-in for torch's headers, and may not build with the real ones."""
+        """It was built with less than all of torch's headers, and may not build with all of them."""
         return bool(self.rows) and all("stand_in" in row.details for row in self.rows)
 
     @property

@@ -99,7 +99,7 @@ class JobRunner:
         status, message = self._attempt(trial)
         self._watch.finish()
         extra = trial.extra | self._builds.extra | (self._emulation.extra if self._emulation else {})
-        if "stand_in" in extra and (
+        if self._builds.with_stand_in and (
             self._on_cpu or "launch_counted" in extra or trial.timing.clock == "host"
         ):
             extra["stand_in_timed"] = True

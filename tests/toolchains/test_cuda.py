@@ -1,7 +1,5 @@
 """Compiling CUDA without the card: what it reports, whom it blames, and the stand-in's machine code."""
 
-from pathlib import Path
-
 import pytest
 from emulated import needs_nvcc, shared_cache
 
@@ -103,6 +101,6 @@ def test_the_stand_in_gives_the_machine_code_of_torchs_own_headers():
           mix<at::BFloat16><<<1, 64>>>(x.data_ptr<at::BFloat16>(), out.data_ptr<at::BFloat16>(), 2, 1);
           return out;
         }"""
-    built = extension(source, extra_include_paths=[Path(__file__).with_name("cpp") / "fewer"])
-    light, real = (machine_code(builder().build(built, "", one).cubin) for one in (False, True))
+    built = extension(source)
+    light, real = (machine_code(builder().build(built, "", kind).cubin) for kind in ("stand-in", "fewer"))
     assert len(set(real)) == 5 and light == real

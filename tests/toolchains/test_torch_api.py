@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.utils.cpp_extension import load_inline
 
 from harness.toolchains.torch_api import bridge
-from harness.toolchains.torch_api.sources import fails_with_any_headers, with_stand_in
+from harness.toolchains.torch_api.sources import fails_with_any_headers, with_fewer_headers, with_stand_in
 
 CPP = Path(__file__).with_name("cpp")
 SOURCE = (CPP / "torch_api.cpp").read_text()
@@ -77,12 +77,8 @@ def test_it_gives_what_torchs_own_headers_do(tmp_path):
     subprocess.run(["c++", *flags, "light.cpp", "-o", "light.so"], cwd=tmp_path, check=True)
     ours = outcomes(bridge.bind_library(str(tmp_path / "light.so"), "light"), torch.ops.light)
     assert ours[0] == described(2 * torch.arange(12.0) + 1)
-    real = load_inline(
-        "real",
-        SOURCE.replace("NAMESPACE", "real"),
-        build_directory=str(tmp_path),
-        extra_include_paths=[str(CPP / "no_nn")],
-    )
+    source = with_fewer_headers(SOURCE.replace("NAMESPACE", "real"))
+    real = load_inline("real", source, build_directory=str(tmp_path), no_implicit_headers=True)
     assert ours == outcomes(real, torch.ops.real)
 
 

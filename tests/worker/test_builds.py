@@ -134,7 +134,7 @@ def custom_kernel(data):
 '''
 # The real headers take a minute, so the compiler only says that it was asked for them.
 REFUSE_THE_REAL_HEADERS = """for word; do
-  case $word in *.cpp) grep -q '<torch/' "$word" && echo "error: the real headers" && exit 1; esac
+  case $word in *.cpp) grep -q '<torch/extension' "$word" && echo "error: the real headers" && exit 1; esac
 done"""
 
 
@@ -148,10 +148,28 @@ def test_screening_does_without_torchs_headers_and_confirming_has_them(toy):
     assert set(toy.rows(stage="confirm").message) == {"error: the real headers"}
 
 
+@pytest.mark.slow
+def test_an_operator_that_the_stand_in_lacks_is_screened_with_its_own_header_alone(toy):
+    toy.add(
+        "typed", WITH_TORCHS_TYPES.replace("  return out;", "  return -torch::neg(out).clamp_min_(-1e30);")
+    )
+    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.tune("--trials", "1")
+    [screened] = toy.rows(stage="screen").itertuples()
+    assert screened.status == "ok", screened.message
+    assert '"stand_in"' in screened.extra and "stand_in_timed" not in screened.extra
+
+
+REFUSE_FEWER_HEADERS = """for word; do
+  case $word in *.cpp) grep -q 'tensor_only' "$word" && echo "error: fewer headers" && exit 1; esac
+done
+"""
+
+
 @pytest.mark.parametrize("beyond", ["out = torch::matmul(x, y);", "void absent(at::Tensor); absent(x);"])
 def test_screening_falls_back_to_the_real_headers(toy, beyond):
     toy.add("typed", WITH_TORCHS_TYPES.replace("  return out;", f"  {beyond} return out;"))
-    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.wrap_compiler(REFUSE_FEWER_HEADERS + REFUSE_THE_REAL_HEADERS)
     toy.tune("--trials", "1")
     assert list(toy.rows(stage="screen").message) == ["error: the real headers"]
 
@@ -199,7 +217,7 @@ def test_a_cuda_source_is_screened_with_the_stand_in(toy):
 
 def test_a_failure_with_the_stand_in_is_checked_without_it_until_the_variant_has_passed(toy):
     toy.add("typed", WITH_TORCHS_TYPES.replace("  return out;", "  TORCH_CHECK(false); return out;"))
-    toy.wrap_compiler(REFUSE_THE_REAL_HEADERS)
+    toy.wrap_compiler(REFUSE_FEWER_HEADERS + REFUSE_THE_REAL_HEADERS)
     toy.tune("--trials", "1")
     assert list(toy.rows(stage="screen").message) == ["error: the real headers"]
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal, get_args
 
 from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
@@ -22,9 +23,11 @@ from harness.toolchains.torch_api.sources import (
     Language,
     fails_with_any_headers,
     misspelt_header,
+    with_fewer_headers,
     with_stand_in,
 )
 
+Headers = Literal["stand-in", "fewer", "all"]  # of torch, the quickest first
 SOURCE_NAME = "kernels.cu"
 _SHOWN_LINES = 30
 _ERROR = re.compile(r"^.*(?:\berror\b|\bfatal\b|undefined reference).*", re.MULTILINE)
@@ -68,23 +71,22 @@ class Builder:
         self._is_the_judges_version = is_the_judges_version
 
     def compile(self, extension: Extension, arch_list: str = "") -> Compiled:
-        """What fails with the stand-in for torch is judged with torch's own headers."""
-        try:
+        """Only what fails with the quicker headers is judged with all of torch's."""
+        for headers in get_args(Headers):
             try:
-                return self.build(extension, arch_list, with_real_headers=False)
+                return self.build(extension, arch_list, headers)
             except BuildFailed as failure:
-                if fails_with_any_headers(str(failure)):
-                    raise
-                return self.build(extension, arch_list, with_real_headers=True)
-        except BuildFailed as failure:
-            raise self._diagnose(str(failure)) from None
+                log = str(failure)
+            if fails_with_any_headers(log):
+                break
+        raise self._diagnose(log)
 
-    def build(self, extension: Extension, arch_list: str, with_real_headers: bool) -> Compiled:
+    def build(self, extension: Extension, arch_list: str, headers: Headers) -> Compiled:
         flags = [*COMMON_NVCC_FLAGS, *with_one_nvidia_flag(extension.device_flags, arch_list, self._arch)]
         as_named = with_all_nvidia_flags(extension.device_flags, arch_list)
         host_flags = extension.host_preprocessor_flags
         common = ["-w", "-Xcompiler=-fPIC", f"-isystem={sysconfig.get_path('include')}"]
-        if with_real_headers:
+        if headers != "stand-in":
             # A torch without CUDA has the headers, but not the one that its build would have written.
             common += [
                 *(f"-isystem={path}" for path in include_paths()),
@@ -97,7 +99,7 @@ class Builder:
                 ("main.cpp", extension.host_source, "c++", host_flags),
             )
             for file, source, language, own in sources:
-                text = _prepared(source, language, extension.has_torch_headers, with_real_headers)
+                text = _prepared(source, language, extension.has_torch_headers, headers)
                 (bench / file).write_text(text, encoding="utf-8")
                 standard = [] if any(re.match(r"--?std", flag) for flag in own) else ["-std=c++20"]
                 commands.append([*common, *standard, *own, file])
@@ -150,11 +152,12 @@ class Builder:
         return Rejected(log, on_any_gpu=bool(_ON_ANY_GPU.search(first)))
 
 
-def _prepared(source: str, language: Language, has_torch_headers: bool, with_real_headers: bool) -> str:
+def _prepared(source: str, language: Language, has_torch_headers: bool, headers: Headers) -> str:
     if not source.strip():
         return ""
     implicit = ("cuda.h", "cuda_runtime.h") if language == "cuda" and has_torch_headers else ()
-    if with_real_headers:
-        torch = "torch/types.h" if language == "cuda" else "torch/extension.h"
-        return below(source, *[torch] * has_torch_headers, *implicit)
-    return below(with_stand_in(source, language, always=has_torch_headers), *implicit)
+    if headers == "stand-in":
+        return below(with_stand_in(source, language, always=has_torch_headers), *implicit)
+    torch = "torch/types.h" if language == "cuda" else "torch/extension.h"
+    whole = below(source, *[torch] * has_torch_headers, *implicit)
+    return whole if headers == "all" else with_fewer_headers(whole)

@@ -1,5 +1,6 @@
-"""Pointing a C++ source at the stand-in, and telling whether a failed build may be the stand-in's fault."""
+"""Two quicker ways to build a C++ source that includes torch: with a stand-in, or with fewer headers."""
 
+import functools
 import importlib.util
 import re
 from pathlib import Path
@@ -53,6 +54,16 @@ _OF_THE_GPU: dict[Language, dict[str, str]] = {
     "cuda": {"cuda_fp16.h": _HALF, "cuda_bf16.h": _BFLOAT16},
     "hip": {"hip/hip_fp16.h": _HALF, "hip/hip_bf16.h": _BFLOAT16},
 }
+_ALL_OF_TORCH = re.compile(
+    r'^[ \t]*#[ \t]*include[ \t]*[<"](?:torch/(?:extension|types|torch|all)|ATen/ATen)\.h[>"]', re.MULTILINE
+)
+_PARTS_OF_TORCH = {
+    "torch/csrc/Exceptions.h": r"PYBIND11_|\bpy(?:bind11)?::",
+    "torch/library.h": r"TORCH_LIBRARY",
+    "ATen/TensorIndexing.h": r"indexing",
+    "ATen/DeviceGuard.h": r"device_of|DeviceGuard",
+    "ATen/Context.h": r"globalContext",
+}
 # No change to the headers mends these, and they are what a bad value of a knob causes.
 _OF_A_VALUE = re.compile(
     r"static.assert(?!.*stand-in)|ptxas|size of an array|array size|zero-(?:size|length)|"
@@ -78,10 +89,32 @@ def with_stand_in(source: str, language: Language, always: bool = False) -> str:
     return f"{rest[:place]}{parts}{includes}#line {line}\n{rest[place:]}"
 
 
-def _exists(header: str, language: Language) -> bool:
+def with_fewer_headers(source: str) -> str:
+    """Torch's own tensor and the operators that it names, in place of all of torch. No line moves."""
+    if not (first := _ALL_OF_TORCH.search(source)):
+        return source
+    called = set(re.findall(r"(?<![.\w])(\w+?)(?:_out|_)?\s*\(", source))
+    operators = (f"ATen/ops/{name}.h" for name in sorted(called))
+    needed = _STANDARD | _PARTS_OF_TORCH
+    headers = [
+        INCLUDE / "tensor_only.h",
+        *(header for header in operators if (_torchs_headers() / header).is_file()),
+        *(header for header, sign in needed.items() if re.search(sign, source)),
+    ]
+    above, rest = source[: first.start()], _ALL_OF_TORCH.sub("", source[first.start() :])
+    line = above.rpartition("#line 1\n")[2].count("\n") + 1
+    return above + "".join(f"#include <{header}>\n" for header in headers) + f"#line {line}\n{rest}"
+
+
+@functools.cache
+def _torchs_headers() -> Path:
     spec = importlib.util.find_spec("torch")
     assert spec and spec.origin
-    include = Path(spec.origin).with_name("include")
+    return Path(spec.origin).with_name("include")
+
+
+def _exists(header: str, language: Language) -> bool:
+    include = _torchs_headers()
     # Only a ROCm build of torch has the translations of its CUDA headers.
     names = {
         header,

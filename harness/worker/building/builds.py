@@ -22,7 +22,12 @@ from harness.files import write_atomically
 from harness.records import Job, digest
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.torch_api import bridge
-from harness.toolchains.torch_api.sources import Language, fails_with_any_headers, with_stand_in
+from harness.toolchains.torch_api.sources import (
+    Language,
+    fails_with_any_headers,
+    with_fewer_headers,
+    with_stand_in,
+)
 from harness.worker.building.compiler_cache import CompileError, CompilerCache
 from harness.worker.building.jit import JitWatch
 from harness.worker.building.precompiling import choose_the_judges_architecture
@@ -51,12 +56,13 @@ class Builds:
         emulation: Emulation | None,
     ) -> None:
         self._folder, self._kept_sources = folder, setup.cache / "builds" if is_wrapped(job) else None
-        self._may_skip_headers = (job.stage == "screen" or is_wrapped(job)) and not setup.with_real_headers
+        self._may_skip_headers = job.stage == "screen" or is_wrapped(job)
+        self._may_stand_in = not setup.with_real_headers
         self._jit, self._watch, self._emulation = jit, watch, emulation
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
         self._cache = CompilerCache(setup.cache / "builds", setup.device.environment)
-        self._with_stand_in: set[str] = set()  # folders
+        self.with_stand_in: set[str] = set()  # folders
         self._aliases: dict[str, str] = {}
         self._arch = setup.device.arch
         self._real_load_inline: Callable[..., Any] = cpp_extension.load_inline
@@ -118,35 +124,41 @@ class Builds:
             raise NotEmulated("only an extension that `load_inline` builds can be checked without the card")
         folder = Path(build_directory)
         try:
-            if not self._may_skip_headers or not self._build_with_stand_in(folder):
+            if not self._may_skip_headers or not self._build_lightly(folder):
                 self._cache.build(folder, quickly=self._may_skip_headers)
         finally:
             self._watch.built_from(self._cache.files_read)
         if self._cache.torch_header_s > _NOTABLE_HEADER_S:
             self.extra["torch_header_s"] = round(self._cache.torch_header_s, 1)
 
-    def _build_with_stand_in(self, folder: Path) -> bool:
-        """Torch's headers cost most of a minute in each source. Returns whether it did without them."""
+    def _build_lightly(self, folder: Path) -> bool:
+        """Torch's headers cost most of a minute in each source. Returns whether it did without most."""
         paths = [folder / name for name in _SOURCES if folder.parent == self._folder]
         written = {path: path.read_text(encoding="utf-8") for path in paths if path.exists()}
-        lighter = {path: with_stand_in(text, _SOURCES[path.name]) for path, text in written.items()}
-        if lighter == written:
-            return False
-        _write(lighter)
+        by_stand_in = {path: with_stand_in(text, _SOURCES[path.name]) for path, text in written.items()}
+        if self._may_stand_in and by_stand_in != written and self._builds(folder, by_stand_in):
+            self.with_stand_in.add(str(folder))
+            return True
+        with_fewer = {path: with_fewer_headers(text) for path, text in written.items()}
+        if with_fewer != written and self._builds(folder, with_fewer):
+            return True
+        _write(written)
+        return False
+
+    def _builds(self, folder: Path, sources: dict[Path, str]) -> bool:
+        _write(sources)
         try:
             self._cache.build(folder, quickly=True)
             bridge.open_library(str(next(folder.glob("*.so"))))
         except (CompileError, OSError) as error:
             if fails_with_any_headers(str(error)):
                 raise
-            _write(written)
             return False
-        self._with_stand_in.add(str(folder))
         self.extra["stand_in"] = True
         return True
 
     def _import(self, name: str, folder: str, is_python_module: bool) -> Any:
-        if folder in self._with_stand_in:
+        if folder in self.with_stand_in:
             module = bridge.bind_library(os.path.join(folder, f"{name}.so"), name)
             if module and is_python_module:
                 return module

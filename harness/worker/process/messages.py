@@ -21,7 +21,7 @@ class Setup:
     cache: Path
     limits: Limits
     is_light: bool = False  # making and checking an input is known to be too brief to disturb screening
-    with_real_headers: bool = False  # even while screening
+    with_real_headers: bool = False  # and not the stand-in, even while screening
     workers: int = 1  # that may be on the device at once
 
 

@@ -57,10 +57,7 @@ namespace pybind11 { using namespace stand_in::python; }
 namespace py = pybind11;
 namespace stand_in::spellings {
 using namespace aten;
-constexpr ScalarType kUInt8 = kByte, kInt8 = kChar, kInt16 = kShort, kInt32 = kInt, kInt64 = kLong;
-constexpr ScalarType kFloat16 = kHalf, kFloat32 = kFloat, kFloat64 = kDouble;
-constexpr ScalarType kU8 = kByte, kI8 = kChar, kI16 = kShort, kI32 = kInt, kI64 = kLong;
-constexpr ScalarType kF16 = kHalf, kF32 = kFloat, kF64 = kDouble;
+#include "short_names.h"
 }  // namespace stand_in::spellings
 #ifdef STAND_IN_TORCH
 namespace torch {
