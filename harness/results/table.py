@@ -1,7 +1,7 @@
 """A problem's rows as columns. A million fit in memory this way, and only those asked for become `Row`s.
 
 Most of Arrow's conversions from and to Python import pandas, which would slow every command's start by a
-third. So columns are compared in NumPy, and cross over as bare buffers.
+third. So columns are compared in NumPy, and cross over as bare buffers. DuckDB or Polars would slow it too.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -30,7 +30,7 @@ def session(toy):
 @pytest.mark.slow
 def test_the_manuals_example_runs(toy, monkeypatch):
     monkeypatch.chdir(toy.root)
-    example = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/api.md").read_text(), re.DOTALL)[0]
+    example = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/reference.md").read_text(), re.DOTALL)[0]
     with mock.patch.dict(os.environ, toy.env):
         exec(example, scope := {"source_text": TUNABLE})
     best = scope["best"]

@@ -7,16 +7,10 @@ import sys
 
 import pytest
 from fake_target import with_knobs
+from reference_page import documented_keys
 from toy import REPOSITORY, SETTINGS, finish, python_kernel
 
 pytestmark = pytest.mark.slow
-
-MANUAL = (REPOSITORY / "docs" / "json.md").read_text(encoding="utf-8")
-
-
-def documented_keys(command: str) -> set[str]:
-    (cell,) = re.findall(rf"^\| `{command}` \| (.*) \|$", MANUAL, re.MULTILINE)
-    return set(re.findall(r"`(\w+)`", cell))
 
 
 def keys_of(document: dict, *lists: str) -> set[str]:
@@ -76,7 +70,7 @@ def test_list(toy):
     toy.add("tiled", with_knobs("# Technique: tiles\n# Constraint: TILE * n <= 2048", TILE="1, 2, 4"))
     result = toy.run("list", "--target", "cpu", "--json")
     assert result.status == 0
-    assert keys_of(result.json, "variants", "skipped") == documented_keys("list")
+    assert keys_of(result.json, "variants", "skipped") == documented_keys("list", "variants", "skipped")
     for_amd, huge, tiled = result.json["variants"]
     assert (for_amd["runnable"], for_amd["reason"]) == (False, "needs gfx950; the target is cpu")
     assert huge["spaces"]["S1"] == {"size": 10**9, "exact": False}
@@ -102,7 +96,7 @@ def test_check_covers_the_file_as_written_and_its_tuned_best(toy, fake):
     toy.tune()
     before = len(toy.rows())
     result = toy.run("check", "tiled", "--json")
-    assert keys_of(result.json, "cases") == documented_keys("check")
+    assert keys_of(result.json, "cases") == documented_keys("check", "cases")
     assert (result.status, result.json["passed"], result.json["not_served"]) == (0, True, ["T2"])
     cases = [(case["case"], case["config"]["A"]) for case in result.json["cases"]]
     assert cases == [("T1", 1), ("S1", 1), ("S1", 2), ("S2", 1)]
@@ -121,7 +115,7 @@ def test_doctor_names_the_remedy_and_still_succeeds(toy):
     toy.env["CXX"] = "/nonexistent"
     result = finish(toy.start("doctor", "--json"))
     assert result.status == 0
-    assert keys_of(result.json, "findings") == documented_keys("doctor")
+    assert keys_of(result.json, "findings") == documented_keys("doctor", "findings")
     remedies = {finding["subject"]: finding["remedy"] for finding in result.json["findings"]}
     assert "install g++" in remedies["c++"]
     assert remedies["torch"] == ""

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md that no test of a single parser covers."""
+"""The manual's limits that no test of a single parser covers."""
 
 import ast
 import json
@@ -108,4 +108,4 @@ def test_a_variant_that_loads_renders_to_python(tmp_path, literal):
 
 
 def test_the_limit_on_a_reply_is_the_documented_one():
-    assert f"A reply may hold {MAX_REPLY_MIB} MiB" in (REPOSITORY / "docs" / "limits.md").read_text("utf-8")
+    assert f"reply over {MAX_REPLY_MIB} MiB" in (REPOSITORY / "docs" / "submitting.md").read_text("utf-8")

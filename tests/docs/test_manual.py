@@ -1,7 +1,8 @@
-"""The manual's links lead somewhere, and the tutorial's commands run as they are printed."""
+"""The manual's links lead somewhere, its reference is current, and the tutorial runs as it is printed."""
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,11 +12,14 @@ import yaml
 from fake_kernelbot import Board
 from toy import REPOSITORY
 
+from harness.problems.folder import load_problem
+
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))  # a comment is no heading
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
@@ -24,6 +28,27 @@ def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"^\| \[\w+\]\(docs/(.*?)\)", PAGES[0].read_text(encoding="utf-8"), re.MULTILINE))
+    assert listed == {page.name for page in (REPOSITORY / "docs").glob("*.md")}
+
+
+def test_the_reference_is_current():
+    generator = runpy.run_path(str(REPOSITORY / "docs/generate.py"))
+    page = generator["PAGE"].read_text(encoding="utf-8")
+    emptied = re.sub(r"(?s)(<!-- generated:\w+ -->\n).*?(<!-- end -->)", r"\1\2", page)
+    assert generator["generated"](emptied) == page, "run `python docs/generate.py`, and commit the page"
+
+
+def test_the_example_of_a_problem_folder_loads(tmp_path):
+    page = (REPOSITORY / "docs/problems.md").read_text(encoding="utf-8")
+    for name, start in (("task.yml", "tests:"), ("harness.yml", "leaderboard:")):
+        (tmp_path / name).write_text(re.search(rf"(?s)```yaml\n({start}.*?)```", page)[1], encoding="utf-8")
+    (tmp_path / "reference.py").touch()
+    problem = load_problem(tmp_path)
+    assert (problem.ranking_by, problem.baseline, len(problem.shapes)) == ("geom", "v001_torch", 1)
 
 
 @pytest.mark.slow

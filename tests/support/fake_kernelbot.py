@@ -1,5 +1,8 @@
 """KernelBot's API on loopback, with a judge that is a callback and faults on request.
 
+It follows gpu-mode/kernelbot at commit 4bdd839, against which the client has run. The route for a narrowed
+profile follows the source at commit 904cf57.
+
 kernelbot.measure = lambda source, case: "wrong" if "BUG" in source else case["n"] / 100
 kernelbot.fail("POST", "reset_after")
 kernelbot.boards["toy"].per_hour["test"] = 6

@@ -236,7 +236,7 @@ def test_a_trial_ends_with_its_link_even_if_dask_is_too_slow_to_close(toy):
 
 
 def make_key(path):
-    """As docs/cluster.md does."""
+    """As docs/machines.md does."""
     words = "openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=harness"
     subprocess.run([*words.split(), "-keyout", path, "-out", path], check=True, capture_output=True)
 

@@ -1,6 +1,7 @@
 """The ROCm target, through torch's real hipify and `load_inline`, on the stand-ins in rocm/.
 
-They show that the right files are built with the right flags, and nothing about a real card.
+They show that the right files are built with the right flags, and nothing about a real card. The target
+follows the source of torch 2.10.0, of HIP's runtime (not at release 7.1), and of aiter at f3be04a12a0c.
 """
 
 import json

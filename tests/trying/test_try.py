@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 from fake_target import measurement, with_knobs
-from toy import REPOSITORY, TASK
+from reference_page import documented_keys
+from toy import TASK
 
 from harness import Observer, Session
 from harness.floors.floor import Floor
@@ -55,9 +56,7 @@ def tried(toy, fake):
 def test_the_first_try_is_confirmed_and_has_the_manuals_keys(toy, tried):
     assert (tried.status, verdicts(tried)) == (0, {"S1": ("first", True), "S2": ("first", True)})
     assert tried.json["score"] == pytest.approx({"before_us": None, "after_us": 10, "tried_us": 10})
-    [cell] = re.findall(r"(?m)^\| `try` \| (.*) \|$", (REPOSITORY / "docs" / "json.md").read_text())
-    keys = {*tried.json, *tried.json["score"]}
-    assert keys <= set(re.findall(r"`(\w+)`", cell))
+    assert {*tried.json, *tried.json["score"]} == documented_keys("try", "score")
 
 
 def test_a_gain_on_one_shape_is_kept_though_the_score_is_worse(toy, fake, tried):

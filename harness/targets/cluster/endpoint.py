@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import UserError
 from harness.shipped import manual_page
 
-_MANUAL = manual_page("cluster.md")
+_MANUAL = manual_page("machines.md")
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8786
