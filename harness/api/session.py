@@ -114,12 +114,16 @@ class Session:
 
         return catalogue(self._project(), self._target.options.target)
 
-    def knobs(self, variant: VariantName, *, write: bool = False) -> "KnobsResult":
-        """The knobs that it has or could have. `write` saves a marked copy, unless it has one."""
-        from harness.discovery.knobs import knobs
+    def knobs(self, variant: VariantName, *, write: bool = False, gpu: str | None = None) -> "KnobsResult":
+        """The knobs that it has or could have. `write` saves a marked copy, unless it has one.
 
-        name = _name(variant)
-        return knobs(self._project(name), name, write)
+        With `gpu`, the file runs without the card, and the knobs that no shape reaches there are left out.
+        """
+        from harness.discovery.knobs import knobs
+        from harness.submit.without_card import knob_watch
+
+        project = self._project(name := _name(variant))
+        return knobs(project, name, write, knob_watch(project, gpu, self._observer.note) if gpu else None)
 
     def retire(self, variant: VariantName, *, undo: bool = False) -> editing.Retirement:
         """Keeps a variant, or one version of it, from being a best."""

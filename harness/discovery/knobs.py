@@ -1,8 +1,9 @@
 """The knobs that a variant has or could have, and the marked copy that `--discover` tunes."""
 
 import contextlib
+import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,15 +54,27 @@ class KnobsResult(Record):
     unmarked: list[Unmarked]
 
 
-def knobs(project: Project, wanted: str, write: bool) -> KnobsResult:
+def knobs(
+    project: Project,
+    wanted: str,
+    write: bool,
+    watch: Callable[[Variant], Mapping[str, set[str]]] | None = None,
+) -> KnobsResult:
+    """`watch` gives the knobs that each shape cannot reach. A marked copy has those too, for other cards."""
     variant = project.variant(wanted)
     proposal = _proposal(project, variant)
     by_mark: dict[object, list[Knob]] = {}
+    unreached = watch(proposal.marked) if watch and proposal.marked.knobs else {}
     for knob in proposal.marked.knobs:
+        names = [knob.shape] if knob.shape else [shape.name for shape in project.problem.shapes]
+        if all(knob.name in unreached.get(name, ()) for name in names):
+            continue
         by_mark.setdefault((knob.path, knob.line, knob.name, knob.start, knob.values), []).append(knob)
     found = [_found(same, proposal) for same in by_mark.values()]
     copy = _existing_copy(project, variant) or (_new_copy(project, proposal) if write else None)
-    constraints = [*(rule.text for rule in variant.constraints), *proposal.constraints]
+    left_out = {knob.name for knob in proposal.marked.knobs} - {knob.name for knob in found}
+    gained = (text for text in proposal.constraints if left_out.isdisjoint(re.findall(r"\w+", text)))
+    constraints = [*(rule.text for rule in variant.constraints), *gained]
     return KnobsResult(variant.label, variant.path, found, constraints, copy, list(proposal.unmarked))
 
 

@@ -1,5 +1,6 @@
 """From a variant to the knobs that it could have, and its files with those knobs marked."""
 
+import ast
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from harness.discovery import roles
 from harness.discovery.agreement import leaders
 from harness.discovery.c_limits import limits
 from harness.discovery.c_program import CProgram
+from harness.discovery.c_reach import CReach
 from harness.discovery.c_sites import CSites
 from harness.discovery.c_tree import CTree, embedded_trees
 from harness.discovery.fixed import is_fixed
@@ -142,8 +144,9 @@ def _sites(
 ) -> Iterator[Site]:
     is_for_amd = any(word.startswith(("rocm", "gfx")) for word in variant.requirements.devices)
     c_sites = CSites(program, rules, varied)
+    c_reach = CReach(program.trees, ((module, ast.walk(module.tree)) for module in modules if program.trees))
     for tree in program.trees:
-        yield from c_sites.of(tree)
+        yield from (site for site in c_sites.of(tree) if c_reach.reaches(site.path, site.start))
     for module in modules:
         flow = Flow(module, program.parameters)
         others = (other.text for other in modules if other is not module)

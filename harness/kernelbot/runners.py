@@ -21,6 +21,7 @@ _REMOVED_IN = {  # from the standard library. Only those that a submission might
 class Runner:
     python: tuple[int, int]
     modules: frozenset[str]
+    packages: tuple[str, ...]  # those of the modules that are installed there
     headers: tuple[str, ...]
     paths: tuple[str, ...]
     triton: str  # its version
@@ -49,7 +50,13 @@ def runner_for(gpu: str, problem: Problem) -> Runner | None:
     )
     known = {*modules, *provided, "reference", "task", "utils", *(sys.stdlib_module_names - removed)}
     return Runner(
-        (major, minor), frozenset(known), (*headers, *problem.files), paths, own["triton"], own["toolkit"]
+        (major, minor),
+        frozenset(known),
+        modules,
+        (*headers, *problem.files),
+        paths,
+        own["triton"],
+        own["toolkit"],
     )
 
 

@@ -45,12 +45,15 @@ class ShapeSearch:
     variants: Sequence[Variant]
     make_study: Callable[[Space], Study]
     admit_candidate: Callable[[Candidate, Shape], Admission]
+    unreached: Callable[[Variant], set[str]] = lambda _: set()
     exhausted: bool = False
     admissions: dict[Slot, Admission] = field(default_factory=dict)
 
     def screening(self) -> Screening:
         screening = Screening(self.index, self.device, self.shape, self.variants, self.make_study, is_settled)
         screening.count_earlier_turns()
+        for variant in self.variants:
+            screening.hold(variant.label, self.unreached(variant))
         return screening
 
     def has_tried_everything(self) -> bool:

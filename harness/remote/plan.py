@@ -1,5 +1,6 @@
 """What tuning through the judge would do, worked out and checked before any quota is spent."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,8 +29,10 @@ from harness.search.sampler.study import Study
 from harness.search.selection import runnable, serving
 from harness.search.tuning import Search
 from harness.submit.submission import choose_judge_device
+from harness.submit.without_card import applies, unreached_without_card
 from harness.targets.recorder import Observer
 from harness.variants.space import Space
+from harness.variants.variant import Variant
 
 UNTESTED = "The judge runs no tests in benchmark mode, so run `harness submit` to test the file."
 
@@ -76,6 +79,7 @@ def plan_uploads(
         if not index.retirements.covers(variant) and not skip_reason(variant)
     ]
     dispatch, searches, told = find_dispatch(project), [], set[str]()
+    watched: dict[str, dict[str, set[str]]] = {}
 
     def admit(candidate: Candidate, shape: Shape) -> Admission:
         variant = project.variant(candidate.label)
@@ -93,6 +97,14 @@ def plan_uploads(
             warn(f"{verb} {whom}: {admission.reason}")
         return admission
 
+    def unreached(shape: Shape, variant: Variant) -> set[str]:
+        if variant.label not in watched:
+            watched[variant.label] = {}
+            if variant.knobs and applies(gpu, variant.source):
+                with contextlib.suppress(UserError):  # no torch, or a reference that needs the card
+                    watched[variant.label] = unreached_without_card(project, variant, cases, gpu)
+        return watched[variant.label].get(shape.name, set())
+
     def shape_search(shape: Shape) -> ShapeSearch:
         # The evaluator runs every shape, so one that nobody asked for needs a variant all the same.
         variants = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
@@ -100,7 +112,8 @@ def plan_uploads(
         def study(space: Space) -> Study:
             return Study(space, search.sampler, search.seed, JUDGE_NOISE)
 
-        return ShapeSearch(index, gpu, shape, by_promise(index, variants, shape), study, admit)
+        ordered = by_promise(index, variants, shape)
+        return ShapeSearch(index, gpu, shape, ordered, study, admit, partial(unreached, shape))
 
     for case in cases:
         if (twins := dispatch.alike(case, cases))[0] == case:
@@ -134,9 +147,11 @@ def approve(plan: Plan, remote: Remote, observer: Observer) -> bool:
     for tuned in plan.searches:
         role = "tuning" if tuned.shape.key in plan.chosen else "tuned too, since the judge runs every shape"
         lines.append(f"  {tuned.shape}, {role}: {', '.join(variant.name for variant in tuned.variants)}")
-        if measured := tuned.screening().resumed:
+        screening = tuned.screening()
+        if measured := screening.resumed:
             lines[-1] += f"; {measured:,} trial{'s' * (measured != 1)} from earlier runs"
             lines[-1] += ", and the space is exhausted" if tuned.has_tried_everything() else ""
+        lines += (f"    {line}" for line in screening.plans())
     observer.note("\n".join(lines))
     return remote.yes or not plan.most_submissions or observer.confirm(f"Spend up to {uploads}?")
 

@@ -9,6 +9,8 @@ import ast
 from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
 
+from harness.discovery.c_reach import CReach
+from harness.discovery.c_tree import embedded_trees
 from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.python_reach import ONLY_BUILD_A_VALUE, is_called_unseen
 from harness.records import Shape
@@ -29,23 +31,30 @@ def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
         return set()
     openings = ([*getattr(statement, "decorator_list", ()), statement][0] for statement in statements)
     starts = [module.offset(node.lineno, node.col_offset) for node in openings]
-    knobs_in: dict[ast.stmt, set[str]] = {}
+    places: list[tuple[ast.stmt, int, Iterable[str]]] = []
     for start, knob in variant.knob_positions:
         if knob.shape in (None, shape.name):
             names = (
                 Constraint.parse(knob.formula, knob.path, knob.line).names if knob.formula else {knob.name}
             )
-            knobs_in.setdefault(statements[bisect_right(starts, start) - 1], set()).update(names)
-    did_run = {statement for statement, digit in zip(statements, ran, strict=True) if digit == "1"}
-    needed = _Walk(flow, did_run, set(knobs_in)).needed()
-    if any(_hides_uses(node) for statement in needed for node in _own_nodes(statement)):
+            places.append((statements[bisect_right(starts, start) - 1], start, names))
+    did_run = {statement for statement, digit in zip(statements, ran, strict=True) if digit != "0"}
+    in_doubt = {statement for statement, digit in zip(statements, ran, strict=True) if digit == "2"}
+    needed = _Walk(flow, did_run, {statement for statement, _, _ in places}, in_doubt).needed()
+    nodes = [node for statement in needed for node in _own_nodes(statement)]
+    if any(map(_hides_uses, nodes)):
         return set()
-    return set(variant.knobs_for(shape)).difference(*(knobs_in[place] for place in knobs_in.keys() & needed))
+    c_reach = CReach(list(embedded_trees(module.text, module.path)), [(module, nodes)])
+    reached = (names for owner, at, names in places if owner in needed and c_reach.reaches(module.path, at))
+    return set(variant.knobs_for(shape)).difference(*reached)
 
 
 class _Walk:
-    def __init__(self, flow: Flow, did_run: set[ast.stmt], with_knobs: set[ast.stmt]) -> None:
-        self._flow, self._did_run, self._with_knobs = flow, did_run, with_knobs
+    def __init__(
+        self, flow: Flow, did_run: set[ast.stmt], with_knobs: set[ast.stmt], in_doubt: set[ast.stmt]
+    ) -> None:
+        """A statement is in doubt if it raised, and might not with the card."""
+        self._flow, self._did_run, self._with_knobs, self._in_doubt = flow, did_run, with_knobs, in_doubt
         self._needed: set[ast.stmt] = set()
         self._read: set[Hashable] = {(None, "custom_kernel")}
         self._varying: set[Hashable] = set()  # the statements, variables and members that a knob may change
@@ -58,7 +67,7 @@ class _Walk:
             self._block(self._flow.module.tree.body, may_arrive=False, is_steered=False)
             if sum(map(len, found)) == before:
                 return self._needed
-        return self._with_knobs
+        return set(self._flow.module.statements())
 
     def _block(self, block: Sequence[ast.stmt], may_arrive: bool, is_steered: bool) -> bool:
         """Whether control left it early, and may not at another configuration."""
@@ -67,7 +76,7 @@ class _Walk:
             did_run = statement in self._did_run
             may_go_on |= may_have_raised and not did_run
             if (did_run or may_arrive or may_go_on) and not self._is_unused(statement):
-                may_go_on |= self._statement(statement, is_steered)
+                may_go_on |= self._statement(statement, is_steered) or statement in self._in_doubt
             is_plain = not (isinstance(statement, _JUMPS) or any(_blocks(statement)))
             may_have_raised = did_run and is_plain and statement in self._varying
         return may_go_on
@@ -75,7 +84,9 @@ class _Walk:
     def _statement(self, statement: ast.stmt, is_steered: bool) -> bool:
         self._needed.add(statement)
         nodes, inner = list(_own_nodes(statement)), list(statements_within(statement))
-        is_given = statement not in self._did_run or statement in self._with_knobs
+        is_given = (
+            statement not in self._did_run or statement in self._with_knobs or statement in self._in_doubt
+        )
         varies = is_given or self._any_varies(nodes, statement)
         if _catches(statement) or (
             isinstance(statement, ast.For | ast.While) and any(isinstance(part, _JUMPS) for part in inner)

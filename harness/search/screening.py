@@ -67,12 +67,12 @@ class _Arm:
                 self.failure_as_written = row
         if "ran" in details and not self._was_traced:
             self._was_traced, self.needs_trace = True, False
-            self._hold(unreached_knobs(self.variant, self._shape, details["ran"]))
+            self.hold(unreached_knobs(self.variant, self._shape, details["ran"]))
 
     def trace_again(self) -> None:
         self.needs_trace = not self._was_traced
 
-    def _hold(self, unreached: set[str]) -> None:
+    def hold(self, unreached: set[str]) -> None:
         """The study starts again without these knobs. A trial that changed them counts as if it had not."""
         space = self._space
         unreached = unreached.difference(*(rule.knobs for rule in space.rules if len(rule.knobs) > 1))
@@ -129,6 +129,10 @@ class Screening:
         """Share the trials over all runs. Otherwise runs of one trial would give each to the leader."""
         for arm in self._arms.values():
             arm.asked = arm.measured
+
+    def hold(self, variant: str, unreached: set[str]) -> None:
+        """For a search whose trials cannot be watched."""
+        self._arms[variant].hold(unreached)
 
     def withdraw(self, variant: str) -> None:
         self._open.remove(self._arms[variant])

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from harness.disk_cache import DiskCache
@@ -15,7 +15,8 @@ from harness.languages import LANGUAGES
 from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
 from harness.results.score import ranked_shapes
-from harness.targets.emulated import EMULATE, UNCHECKED, kernels, notes, status_of
+from harness.search.reached import unreached_knobs
+from harness.targets.emulated import EMULATE, UNCHECKED, emulated_device, kernels, notes, status_of
 from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.build import build_folder
 from harness.toolchains.gfx950.toolchain import find_clang
@@ -23,13 +24,19 @@ from harness.toolchains.libraries import equivalents_file
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
-_SIGNS = ["__global__", *(language.sign for language in LANGUAGES.values() if language.sign)]
+_SIGNS = [
+    "__global__",
+    r"cuda\.get_device_",
+    *(language.sign for language in LANGUAGES.values() if language.sign),
+]
 _HAS_KERNELS = re.compile("|".join(_SIGNS), re.MULTILINE)
 _OVERRIDE = "If this check is mistaken, HARNESS_EMULATE=0 turns it off."
 _EVERY_CARD = (
     "the judge's torch compiles for every card that it knows, and fails on a builtin that one of them lacks; "
     'set os.environ["PYTORCH_ROCM_ARCH"] = "gfx950" before load_inline'
 )
+
+Unreached = dict[str, set[str]]
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,29 @@ def check_without_card(
             if result.status == "ok":
                 saved.put([*setting, case.name, case.key], asdict(result))
     return list(filter(None, found.values()))
+
+
+def unreached_without_card(
+    project: Project, variant: Variant, shapes: Sequence[Shape], gpu: str
+) -> Unreached:
+    """By shape, the knobs that it cannot reach on that GPU. A shape that could not be watched is left out."""
+    jobs = [Job(variant.render(shape, {}), shape, "check", fresh_seed(), is_traced=True) for shape in shapes]
+    with open_target(project, TargetOptions(EMULATE, gpu=gpu)) as target:
+        traces = [(done.job.shape, done.extra.get("ran")) for done in target.evaluate(jobs)]
+    return {shape.name: unreached_knobs(variant, shape, ran) for shape, ran in traces if ran}
+
+
+def knob_watch(project: Project, gpu: str, note: Callable[[str], None]) -> Callable[[Variant], Unreached]:
+    emulated_device(gpu, project.problem)  # a mistyped name is refused even if there is no knob
+
+    def watch(variant: Variant) -> Unreached:
+        shapes = project.problem.shapes
+        found = unreached_without_card(project, variant, shapes, gpu)
+        if missed := ", ".join(shape.name for shape in shapes if shape.name not in found):
+            note(f"No knob is left out for {missed}, since the file cannot be followed without the card.")
+        return found
+
+    return watch
 
 
 def _saved_passes(project: Project) -> DiskCache:

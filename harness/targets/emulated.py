@@ -26,11 +26,8 @@ def emulated_device(gpu: str | None, problem: Problem) -> Device:
         raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(GPUS)}")
     find_aiter()  # a mistaken setting is said now, and not as a part of the file's verdict
     runner = runner_for(judges.name, problem)
-    facts = (
-        {"triton": runner.triton, "toolkit": runner.toolkit, "folders": " ".join(runner.paths)}
-        if runner
-        else {}
-    )
+    facts = {"triton": runner.triton, "toolkit": runner.toolkit} if runner else {}
+    facts |= {"folders": " ".join(runner.paths), "packages": " ".join(runner.packages)} if runner else {}
     versions = {f"judge's {name}": fact for name, fact in facts.items()} | (
         {"stands for": judges.name} if gpu else {}
     )

@@ -89,7 +89,7 @@ class JobRunner:
             self._builds = Builds(setup, job, self._folder, self._jit, self._watch, self._emulation)
             self._on_cpu = setup.device.kind in ("cpu", "emulate")
             if self._emulation:
-                self._emulation.install(job.candidate.source)
+                self._emulation.install(job.candidate.source, job.is_traced)
             self._reference = Reference(setup.problem, scratch / "problem", self._on_cpu)
 
     def run(self) -> Measurement:
@@ -220,6 +220,7 @@ class JobRunner:
                 stack.enter_context(redirected())
             if self._emulation:
                 stack.enter_context(self._emulation.importing(vars(module)))
+                trial.trace.doubts_errors = True
             if red_zones:  # a workspace may be made here
                 stack.enter_context(red_zones.watching())
             isolation.call(trial.trace.around(spec.loader.exec_module), module)

@@ -317,7 +317,9 @@ def test_c_knobs(tmp_path):
 )
 def test_python_agrees_with_the_c_that_it_launches(tmp_path, python):
     source = "#define BLOCK 256\n__global__ void twice(float* x) { x[blockIdx.x * BLOCK] = 2; }\n"
-    variant = marked(tmp_path, cuda(f"{source}void run(float* x, int threads) {{}}", python))
+    variant = marked(
+        tmp_path, cuda(f"{source}void run(float* x, int threads) {{ start(twice, x); }}", python)
+    )
     assert ties(variant) == [("BLOCK", 256, "")]
     assert code_of(load(tmp_path, variant.render(S1, {"BLOCK": 128}).source)) == code_of(variant).replace(
         "256", "128"

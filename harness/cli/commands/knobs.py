@@ -13,6 +13,7 @@ from harness.discovery.knobs import BY_HAND, IF_SAFE, FoundKnob, KnobsResult
 def add_arguments(parser: Parser) -> None:
     parser.add("variant V", "a variant, or the path of any file")
     parser.add("--write", "save a marked copy, to edit before tuning")
+    parser.add("--gpu G", "run it without the card, and leave out the knobs that this GPU never reaches")
 
 
 def run(args: Namespace, output: Output) -> int:

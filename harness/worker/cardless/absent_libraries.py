@@ -12,16 +12,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from harness.languages import LANGUAGES
+from harness.records import Device
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.libraries import SETTING, find_aiter
 from harness.worker.cardless.equivalents import Equivalents
-from harness.worker.cardless.findings import Findings
+from harness.worker.cardless.findings import EXTENSION, Findings
 from harness.worker.cardless.pretend_gpu import CARDS
 from harness.worker.effects.hooks import run_within
+from harness.worker.effects.own_code import is_own_frame
 from harness.worker.verify.tensors import tensors
 
 # These launch kernels of their own, which nothing here can run; `csrc` is a part of aiter. pip would change
@@ -93,13 +95,14 @@ class Absent(metaclass=_AnyAttribute):
 def why_absent(name: str) -> str:
     if name.startswith("aiter") and not find_aiter():
         return f"needs the card, or a checkout of aiter in {SETTING}"
-    return "needs the card"
+    return "needs the card" if name.startswith((*_ALWAYS_ABSENT, EXTENSION)) else "is not installed here"
 
 
 class AbsentLibraries:
     """An import hook. It serves the problem's own files too."""
 
-    def __init__(self, arch: str, equivalents: Equivalents, scratch: Path, findings: Findings) -> None:
+    def __init__(self, device: Device, equivalents: Equivalents, scratch: Path, findings: Findings) -> None:
+        arch, self._judges = device.arch, device.environment.get("judge's packages", "").split()
         self._equivalents, self._scratch, self._findings = equivalents, scratch, findings
         self._absent = {*_ALWAYS_ABSENT, *(name for name in LANGUAGES if not importlib.util.find_spec(name))}
         self._answers: dict[str, Any] = {
@@ -110,7 +113,11 @@ class AbsentLibraries:
         self.imported: list[str] = []
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if (package := name.partition(".")[0]) not in self._absent or _is_torchs_own_import():
+        package, importer = name.partition(".")[0], _importer()
+        if name in self._judges and is_own_frame(importer) and not PathFinder.find_spec(name):
+            self._absent.add(name)  # the file may only import it
+        # Torch tries some of these libraries, and would believe that it had them.
+        if package not in self._absent or importer.f_globals.get("__name__", "").startswith("torch."):
             return None
         self.imported.append(package)
         if package != "aiter" or name.startswith("aiter.jit") or not self._aiter:
@@ -153,9 +160,8 @@ class AbsentLibraries:
         return shutil.copytree(checkout / "aiter", self._scratch / "checkout" / "aiter", ignore=built).parent
 
 
-def _is_torchs_own_import() -> bool:
-    """Torch tries some of these libraries, and would believe that it had them."""
+def _importer() -> FrameType:
     frame = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("importlib"):
         frame = frame.f_back
-    return bool(frame.f_globals.get("__name__", "").startswith("torch."))
+    return frame

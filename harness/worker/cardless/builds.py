@@ -61,7 +61,7 @@ class CardlessBuilds:
         if extension.is_built_by_cxx and not self.is_amd and "nvcc" not in os.environ.get("CXX", ""):
             self._findings.remarks.append(_NO_CXX)
         try:
-            emulated = self.build(extension)
+            emulated = None if self._findings.only_watches else self.build(extension)
         except Rejected as rejection:
             raise CompileError(str(rejection)) from None
         except NotEmulated as lack:

@@ -1,10 +1,13 @@
 """The `check` mode without the card. Inputs too large for a quick run on the CPU serve only to compile."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from harness.errors import UserError
 from harness.toolchains.errors import NotEmulated
@@ -25,6 +28,10 @@ _KEEPS_INPUTS = (
 
 def check_without_card(trial: Trial, kernel: Kernel, emulation: Emulation) -> Verifier:
     outline, size = _without_values(trial, emulation)
+    if trial.job.is_traced:
+        if outline is None and size <= _MOST_INPUT_BYTES:
+            outline = trial.instruments.reference.generate(trial.job.shape, 0)
+        _watch(trial, kernel, emulation, tree_map_only(Tensor, lambda tensor: tensor.to("meta"), outline))
     if size > _MOST_INPUT_BYTES:
         emulation.place = "meta"
         emulation.findings.skip(f"an input of {size / 2**20:,.0f} MiB")
@@ -37,6 +44,17 @@ def check_without_card(trial: Trial, kernel: Kernel, emulation: Emulation) -> Ve
         if not (emulation.stands_for_the_judge and emulation.is_past_first_call):
             raise
         return _with_new_tensors(trial, kernel, emulation)
+
+
+def _watch(trial: Trial, kernel: Kernel, emulation: Emulation, outline: Any) -> NoReturn:
+    """Notes which statements run. The tensors have no values, so a branch on one raises, and is in doubt."""
+    emulation.place = "meta"
+    for _ in range(0 if outline is None else 2):
+        with contextlib.suppress(Exception, NotEmulated):
+            trial.trace.around(kernel)(outline)
+    if not emulation.findings.unanswered:
+        trial.extra |= trial.trace.extra
+    raise NotEmulated("it was only watched")
 
 
 def _with_new_tensors(trial: Trial, kernel: Kernel, emulation: Emulation) -> Verifier:

@@ -67,7 +67,7 @@ class Emulation(CpuBackend):
         self.place = "cpu"  # or `meta`, for inputs that are too large to make
         equivalents = Equivalents(equivalents_file(setup.problem), self.findings)
         self._builds = CardlessBuilds(setup.device, setup.cache, equivalents, self.findings)
-        self.libraries = AbsentLibraries(setup.device.arch, equivalents, scratch, self.findings)
+        self.libraries = AbsentLibraries(setup.device, equivalents, scratch, self.findings)
         self._machine = JudgesMachine(
             setup.device.environment.get("judge's folders", "").split(), self.findings
         )
@@ -82,11 +82,11 @@ class Emulation(CpuBackend):
         if emulator := self._builds.emulator:
             self.findings.on_skip = emulator.stop
 
-    def install(self, source: str) -> None:
+    def install(self, source: str, only_watches: bool = False) -> None:
         """Changes the process for good, so it is for a worker alone."""
-        self._source = source
+        self._source, self.findings.only_watches = source, only_watches
         self.findings.unanswered += [
-            name for name, sign in _UNLIKE_THE_CPU.items() if re.search(sign, source)
+            name for name, sign in _UNLIKE_THE_CPU.items() if re.search(sign, source) and not only_watches
         ]
         if checkout := find_aiter():
             os.environ[SETTING] = str(checkout)
@@ -150,7 +150,7 @@ class Emulation(CpuBackend):
                 last = said.rpartition("\n")[2]
                 found.remarks.append(f"it goes on without a kernel or configuration that fails: {last}")
         with self._building(), contextlib.suppress(SyntaxError):  # the judge's Python may be newer
-            for module in own_modules(self._source, self._namespace):
+            for module in () if found.only_watches else own_modules(self._source, self._namespace):
                 for compiler in self._compilers:
                     compiler.compile_unreached(module)
         self.extra = {

@@ -27,6 +27,7 @@ class Findings:
     stood_in: list[str] = field(default_factory=list)  # calls that the problem's equivalents answered
     with_unchecked_settings: list[str] = field(default_factory=list)  # those of them that were also compiled
     remarks: list[str] = field(default_factory=list)
+    only_watches: bool = False  # which lines run, so nothing is compiled
     is_in_the_file: bool = False  # and not in the problem's code, or in ours
     skipped_earlier: int = 0  # how much of `not_run` came before the current call
     on_skip: Callable[[], None] = lambda: None

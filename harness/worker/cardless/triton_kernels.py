@@ -36,7 +36,7 @@ class CardlessTriton:
         if self._is_guessing:
             return build()
         self._findings.skip(f"Triton's {kernel.__name__}")
-        if not self._findings.is_in_the_file:  # the reference's own launches need no compiling
+        if self._findings.only_watches or not self._findings.is_in_the_file:  # the reference's own
             return None
         self._launched.append(kernel)
         for value in (*arguments, *self._used_by(kernel)):

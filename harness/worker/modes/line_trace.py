@@ -1,6 +1,7 @@
 """Which statements of a candidate run, in its import and its first calls. Nothing that is timed is traced."""
 
 import sys
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FrameType
@@ -21,6 +22,8 @@ class LineTrace:
         self._is_whole = is_wanted and not part_sources(source)  # a part runs as a module of its own
         self._code: dict[int, CodeType] = {}
         self._lines: set[int] = set()
+        self._raising_lines: set[int] = set()
+        self.doubts_errors = False  # without the card, an error may come from its absence
         self._events = 0
         self._compile = torch.compile.__code__
 
@@ -42,12 +45,18 @@ class LineTrace:
 
     @property
     def extra(self) -> dict[str, str]:
-        """A digit for each statement, since comments move lines but leave the code the same."""
+        """A digit for each statement, since comments move lines but leave the code the same.
+
+        It is 1 if the statement ran, and 2 if it raised an error that is in doubt.
+        """
         if not self._is_whole:
             return {"ran": ""} if self._is_wanted else {}
-        statements = filter(does_something, PythonText(self._source, Path()).statements())
+        statements = list(filter(does_something, PythonText(self._source, Path()).statements()))
         spans = (range(statement.lineno, (statement.end_lineno or 0) + 1) for statement in statements)
-        return {"ran": "".join("0" if self._lines.isdisjoint(span) else "1" for span in spans)}
+        digits = ["0" if self._lines.isdisjoint(span) else "1" for span in spans]
+        for line in self._raising_lines:
+            digits[bisect_right(statements, line, key=lambda statement: statement.lineno) - 1] = "2"
+        return {"ran": "".join(digits)}
 
     def _on_call(self, frame: FrameType, *_: object) -> Any:
         code = frame.f_code
@@ -58,8 +67,10 @@ class LineTrace:
             sys.settrace(None)
         return self._on_line if id(code) in self._code else None
 
-    def _on_line(self, frame: FrameType, *_: object) -> Any:
+    def _on_line(self, frame: FrameType, event: str, _: object) -> Any:
         self._lines.add(frame.f_lineno)
+        if event == "exception" and self.doubts_errors:
+            self._raising_lines.add(frame.f_lineno)
         self._events += 1
         if self._events > _MOST_EVENTS:
             sys.settrace(None)
