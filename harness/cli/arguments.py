@@ -48,7 +48,7 @@ def add_common_arguments(parser: Parser, inherited: bool = False) -> None:
     """They may come before the command or after it, so a command's copies must not reset them."""
     add = partial(parser.add, default=argparse.SUPPRESS if inherited else None)
     add("--workspace DIR", "default: the nearest folder with submissions/", type=Path)
-    add("--problem NAME|PATH", "default: the only one, or the configured one")
+    add("--problem NAME|PATH", "default: the file's, else the configured or only one")
     add("--json", "print one JSON document on stdout")
 
 
@@ -77,7 +77,7 @@ def add_tls_argument(parser: Parser) -> None:
 
 
 def add_limit_arguments(parser: Parser) -> None:
-    parser.add("--jobs N", "candidates to build at once; default: one for each core", type=at_least(1))
+    parser.add("--jobs N", "candidates to build at once; default: about one a core", type=at_least(1))
     parser.add("--timeout 60s", "limit on running one candidate", type=duration)
     parser.add("--build-timeout 15m", "limit on building one candidate", type=duration)
 
@@ -87,7 +87,7 @@ def add_shapes_argument(parser: Parser, default: str) -> None:
 
 
 def add_filter_arguments(parser: Parser) -> None:
-    parser.add("--device NAME", "any part of its name; default: this machine's, else the last used")
+    parser.add("--device NAME", "any part of its name; default: the one that you last worked on")
     add_shapes_argument(parser, "all")
     parser.add("--since WHEN", "2026-03-01, 2026-03-01T14:00 (UTC), or an age: 12h, 3d", type=_start)
     parser.add("--until WHEN", "likewise; a date includes its whole day", type=_end)
