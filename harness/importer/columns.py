@@ -11,7 +11,7 @@ from harness.importer.rows import SCORE
 from harness.records import Problem, Shape
 
 _ROLES = {
-    "variant": "variant|variant name|file|file name|filename|submission|kernel|name|version|experiment",
+    "variant": "variant|variant name|file|file name|filename|submission|kernel|name|version|experiment|id",
     "shape": "shape|case|spec|size",
     "device": "device|gpu",
     "date": "date|timestamp",
@@ -48,13 +48,13 @@ class Layout(NamedTuple):
         return len(self.roles) + len(self.arguments) + len(self.times) + len(self.doubts)
 
 
-def layout_of(headings: Sequence[str], problem: Problem) -> Layout:
+def layout_of(headings: Sequence[str], problem: Problem, usual_power: int | None = None) -> Layout:
     layout, arguments = Layout({}, {}, [], {}, []), {name.lower(): name for name in problem.shapes[0].args}
     for number, heading in enumerate(headings):
         lowered = heading.lower()
         words = " ".join(re.findall(r"[^\W_]+", lowered))
         unit = _UNIT.search(lowered)
-        power, is_ranked = power_of(unit[1]) if unit else None, bool(_RANKED.search(words))
+        power, is_ranked = power_of(unit[1]) if unit else usual_power, bool(_RANKED.search(words))
         subject = _TIME.sub("", _UNIT.sub("", lowered).replace("_", " ")).strip(" ()[]/,")
         if lowered in arguments:
             layout.arguments[arguments[lowered]] = number
@@ -95,4 +95,6 @@ def shapes_called(text: str, problem: Problem) -> list[Shape]:
             fitting.setdefault(shape.key, shape)
         elif written.total() > 1 and written < sizes:
             partly.setdefault(shape.key, shape)
-    return list((fitting or partly).values())
+    # Sizes alone mean the plain case, and not those with a further argument, such as `case: mixed`.
+    fewest = min((len(shape.args) for shape in partly.values()), default=0)
+    return list(fitting.values()) or [shape for shape in partly.values() if len(shape.args) == fewest]

@@ -14,12 +14,22 @@ _DURATION = re.compile(
     rf"\s*+(?:(?:±|\+/-)\s*+[0-9.,]++\s*+)?(?P<unit>{UNIT})?"
 )
 _MAY_BE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_STATED = re.compile(
+    rf"\b(?:tim(?:e|ing)s|latenc(?:y|ies)|results|numbers|values|figures|units?)"
+    rf"\W{{0,3}}(?:are )?(?:in |\(|: )({UNIT})\b"
+)
 _OTHER = {".": ",", ",": "."}
 
 
 def power_of(unit: str) -> int:
     """Of ten, from that unit to microseconds."""
     return _POWERS[re.sub(r"s(?:ec(?:ond)?s?)?$", "", unit.casefold())]
+
+
+def stated_power(text: str) -> int | None:
+    """Of the unit that it gives for all its times, as in `All timings in µs`, if it gives just one."""
+    powers = set(map(power_of, _STATED.findall(text.lower())))
+    return powers.pop() if len(powers) == 1 else None
 
 
 def looks_like_duration(cell: str) -> bool:
@@ -39,7 +49,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 def read_duration(cell: str, power: int | None, marks: set[str], dot_is_decimal: bool) -> tuple[float, float]:
     """As `in_microseconds` gives it. `power` is that of the heading's unit."""
     if not (found := _DURATION.fullmatch(cell.lower())) or not looks_like_duration(cell):
-        raise UserError(f"{cell!r:.40} is not a time; write it like 12.5 µs")
+        raise UserError(f"{cell[:40]!r} is not a time; write it like 12.5 µs")
     if (power := power_of(found["unit"]) if found["unit"] else power) is None:
         raise UserError(f"{cell!r} has no unit; add one to it or to its heading, as in `time (µs)`")
     number, mark = re.sub(_GAP, "", found["number"]), _certain_mark(found)

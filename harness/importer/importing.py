@@ -1,5 +1,7 @@
 """An import from start to end: the variants first, so that the logs can be linked to them."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +22,8 @@ from harness.project import Project
 from harness.public import Record, computed
 from harness.variants.variant import NotAVariantError, Variant
 
-_MOST_FLAWS_LISTED = 20
+_MOST_LISTED = 20
+_QUOTED = re.compile(r"""(?<!\w)([`'"]).*?\1(?!\w)""")
 _LOG_SUFFIXES = (".txt", ".log", ".out", ".md", ".json", ".jsonl", *CSV_SUFFIXES)
 
 
@@ -132,7 +135,7 @@ def _take_tables(importer: TableImporter, found: Found, text: str, summary: Impo
     for table, reports in importer.take(found, text):
         summary.reports.extend(reports)
         # Notes in a folder are full of tables, and one is a table of results only if it names a variant.
-        is_meant = found.named or found.path.suffix.lower() in CSV_SUFFIXES or reports
+        is_meant = found.named or found.path.suffix.lower() in CSV_SUFFIXES or table.names_variant
         for flaw in sorted(table.flaws, key=lambda flaw: flaw.line or 0):
             (flaws if is_meant and not isinstance(flaw, NoResultsError) else others).append(flaw)
     if found.named and not flaws and len(summary.reports) == taken and not may_hold_results(text):
@@ -142,10 +145,17 @@ def _take_tables(importer: TableImporter, found: Found, text: str, summary: Impo
 
 
 def _list_flaws(flaws: list[UserError], path: Path, summary: ImportResult) -> None:
-    flaws = list({str(flaw): flaw for flaw in flaws}.values())  # each cell of a row may have the same
-    summary.errors.extend(flaws[:_MOST_FLAWS_LISTED])
-    if len(flaws) > _MOST_FLAWS_LISTED:
-        summary.errors.append(UserError(f"has {len(flaws) - _MOST_FLAWS_LISTED:,} more such lines", path))
+    """Each cause once, with the other lines that have it."""
+    kinds: dict[str, dict[int | None, UserError]] = defaultdict(dict)
+    for flaw in flaws:
+        kinds[_QUOTED.sub("", flaw.cause)].setdefault(flaw.line, flaw)
+    for first, *rest in (kind.values() for kind in list(kinds.values())[:_MOST_LISTED]):
+        lines = ", ".join(str(flaw.line) for flaw in rest[:_MOST_LISTED])
+        more = f" and {len(rest) - _MOST_LISTED:,} more" if rest[_MOST_LISTED:] else ""
+        likewise = f". Likewise line{'s' * (len(rest) > 1)} {lines}{more}" if rest else ""
+        summary.errors.append(type(first)(first.cause + likewise, path, first.line))
+    if len(kinds) > _MOST_LISTED:
+        summary.errors.append(UserError(f"has {len(kinds) - _MOST_LISTED:,} more kinds of fault", path))
 
 
 def _take_reports(
@@ -167,13 +177,14 @@ def _take_reports(
             UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it", path)
         )
         return
-    _list_flaws([UserError(flaw.cause, path, flaw.line) for flaw in flaws], path, summary)
+    errors = [UserError(flaw.cause, path, flaw.line) for flaw in flaws]
     for report in reports:
         try:
             summary.reports.append(importer.take(found, report, alone=len(reports) == 1))
         except UserError as error:
             if not (report.is_empty and (is_code or len(reports) > 1)):  # a stray heading
-                summary.errors.append(error)
+                errors.append(error)
+    _list_flaws(errors, path, summary)
     if reports or flaws or is_code or has_tables:
         return
     if "//!POPCORN" in text and path.suffix in (".cu", ".cuh", ".cpp"):

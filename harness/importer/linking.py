@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
@@ -10,7 +11,7 @@ from harness.errors import UserError
 from harness.files import read_bytes
 from harness.importer.files import Found
 from harness.importer.variants import TakenVariant
-from harness.variants.registry import Registry
+from harness.variants.registry import Registry, short_names
 from harness.variants.variant import Variant
 
 _ENDING = re.compile(
@@ -26,11 +27,20 @@ class Link(NamedTuple):
     doubt: str = ""  # why there is no variant
 
 
-def _prefixes(name: str) -> Iterator[str]:
-    """Whole words only, since `v1` in a table is not v10. `v1_fused/submission` goes by its folder."""
-    starts = [0, *(slash.end() for slash in re.finditer("/", name))]
-    for end in re.finditer(rf"[\W_](?=[^/]*(?:/{_ANY_SUBMISSION})?$)", name):
-        yield from (name[start : end.start()] for start in starts if start < end.start())
+def _plain(name: str) -> str:
+    return re.sub(r"[-_. ]+", "_", name.lower())
+
+
+def _abbreviations(path: str) -> Iterator[tuple[int, str]]:
+    """Each with its rank: the file's name, its first words, its folder's name, and that one's first words.
+
+    Whole words only, since `v1` in a table is not v10. Folders may stand before any of them.
+    """
+    starts = [0, *(slash.end() for slash in re.finditer("/", path))]
+    for end in re.finditer(r"[\W_](?=[^/]*(?:/[^/]*)?$)|$", path):
+        if end.start() >= starts[-2:][0]:
+            rank = 2 * (end.start() < starts[-1]) + (end[0] not in ("", "/"))
+            yield from ((rank, path[start : end.start()]) for start in starts if start < end.start())
 
 
 def _grouped(pairs: Iterable[tuple[T, str]]) -> dict[T, set[str]]:
@@ -45,13 +55,20 @@ class Linker:
         self._registry, self.chosen = registry, chosen
         self._by_path = {file.path: file.name for file in taken}
         self._owners = _grouped((path, file.name) for file in taken for path in (file.path, *file.reads))
-        places = *registry.paths.items(), *((file.name, file.path) for file in taken)
-        self._origins = _grouped((name, path.with_suffix("").as_posix().lower()) for name, path in places)
-        stems = {name: name.rpartition("/")[2] for name in registry.names}
-        self._by_lower_case = _grouped((word.lower(), name) for name in stems for word in (name, stems[name]))
-        self._by_prefix = _grouped((prefix, name) for name in stems for prefix in _prefixes(name.lower()))
-        imported = _grouped((file.path.stem, file.name) for file in taken)  # which the logs then speak of
-        self._by_stem = _grouped((stem, name) for name, stem in stems.items()) | imported
+        names = short_names(registry.names).items()
+        own = _grouped((word, name) for name, short in names for word in (short, name.rpartition("/")[2]))
+        self._by_stem = own | _grouped(
+            (file.path.stem, file.name) for file in taken
+        )  # which the logs speak of
+
+    @cached_property
+    def _by_abbreviation(self) -> dict[tuple[int, str], set[str]]:
+        paths = self._by_path | {path: name for name, path in self._registry.paths.items()}
+        places = ((_plain(str(path).removesuffix(".py")), name) for path, name in paths.items())
+        keys = ((key, name) for place, name in places for key in _abbreviations(place))
+        return _grouped(
+            (key, name) for key, name in keys if key[0] < 2 or "/" in name
+        )  # in a folder of its own
 
     def link(self, log: Found, file_name: str) -> Link:
         owners = self._owners.get(log.path, set())
@@ -61,24 +78,27 @@ class Linker:
             return self._only(owners, "source")
         held = self._called(file_name.replace("\\", "/").removesuffix(".py"), log.path.parent)
         shared = self._sharing_name_of(log.path)
+        if not (held or shared) and log.path.parent != log.root:  # as with a folder for each version
+            shared = self._called(log.path.parent.name, log.path.parent.parent)
         if held or shared:
             return self._only(held & shared or held | shared, "file_name" if held else "log_name")
         return Link(None, doubt=f"it names {file_name}, which identifies no variant" if file_name else "")
 
-    def named(self, written: str, folder: Path) -> Variant:
-        """The one that a cell of a table in that folder gives by its name, its file or a prefix."""
+    def meant_by(self, written: str, folder: Path) -> list[str]:
+        """Those that a cell of a table in that folder may give by their name, their file or a prefix."""
         name = written.replace("\\", "/").removeprefix("#").removesuffix(".py")
-        if name in self._registry.paths and folder / f"{name}.py" not in self._by_path:
-            return self._registry.find(name)
-        whole = self._called(name, folder) or self._by_lower_case.get(name.lower(), set())
-        if "/" in name:  # a table of several problems may name another's file of the same name
-            ends = f"/{name.removeprefix('./')}".lower()
-            whole = {match for match in whole if any(path.endswith(ends) for path in self._origins[match])}
-        if not (names := sorted(whole or self._by_prefix.get(name.lower(), set()))):
-            raise UserError(f"{written!r:.60} is no variant; import its file too, or correct the name")
+        if exact := self._by_path.get(folder / f"{name}.py", name if name in self._registry.paths else ""):
+            return [exact]
+        ranked = (self._by_abbreviation.get((rank, _plain(name.removeprefix("./")))) for rank in range(4))
+        found = next(filter(None, ranked), set[str]())
+        just_taken = found & self._by_stem.get(name, set())
+        return sorted(just_taken or found)
+
+    def named(self, written: str, folder: Path) -> Variant:
+        if not (names := self.meant_by(written, folder)):
+            raise UserError(f"{written[:60]!r} is no variant; import its file too, or correct the name")
         if len(names) > 1:
-            remedy = "write its folder too" if whole else "write more of the name"
-            raise UserError(f"{written!r} could be any of {', '.join(names[:5])}; {remedy}")
+            raise UserError(f"{written!r} could be any of {', '.join(names[:5])}; write more of its path")
         return self._registry.find(names[0])
 
     def _sharing_name_of(self, log: Path) -> set[str]:

@@ -29,6 +29,11 @@ class Finding(NamedTuple):
     extra: Mapping[str, Any]
     evidence: str = ""  # a hash of the part of the report that it comes from
 
+    @property
+    def time_us(self) -> float | None:
+        """Its latency, or its score."""
+        return self.latency_us or self.extra.get("score_us")
+
 
 @dataclass(frozen=True)
 class Attribution:

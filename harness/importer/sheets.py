@@ -30,6 +30,7 @@ class Sheet(NamedTuple):
     rows: dict[int, list[str]]  # by line
     dot_is_decimal: bool = True  # where semicolons part the cells, dots may group thousands
     title: str = ""
+    context: str = ""  # its text, with the title and the prose next to it
 
     def column(self, number: int) -> list[str]:
         return [text for row in self.rows.values() for text in row[number : number + 1] if text]
@@ -47,7 +48,7 @@ def csv_sheets(text: str, path: Path, recognised: Callable[[Sequence[str]], int]
     _, delimiter, first, headings = max(choices, key=lambda choice: choice[0])
     # The headings come again where two files are joined.
     rows = {line: row for line, row in _csv_rows(text, path, delimiter) if line > first and row != headings}
-    return [Sheet(first, headings, rows, dot_is_decimal=delimiter != ";")]
+    return [Sheet(first, headings, rows, dot_is_decimal=delimiter != ";", context=text)]
 
 
 def _csv_rows(text: str, path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -64,21 +65,22 @@ def _csv_rows(text: str, path: Path, delimiter: str) -> Iterator[tuple[int, list
 def markdown_sheets(text: str) -> Iterator[Sheet]:
     rows: dict[int, list[str]] = {}
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(text) if _HAS_TABLE.search(text) else []
-    title, lines = "", text.split("\n")
+    title, lines, start = "", text.split("\n"), 0
     for token, following in zip(tokens, [*tokens[1:], *tokens[:1]], strict=True):
         if token.type == "tr_open" and token.map:
             written, row = lines[token.map[0]], rows.setdefault(token.map[0] + 1, [])
         elif token.type == "tr_close":  # the parser drops cells that have no heading
             row.extend(filter(failure_in, escapedSplit(written.strip(" \t|>"))[len(row) :]))
-        elif token.type == "heading_open":
-            title = _words(following)
+        elif token.type == "heading_open" and token.map:
+            title, start = _words(following), token.map[0]
         elif token.type == "inline" and rows:
             row.append(_words(token))
         elif token.type == "table_close":
             first, headings = next(iter(rows.items()))
             body = {line: row for line, row in rows.items() if any(row) and row != headings}
-            yield Sheet(first, headings, body, title=title)
-            rows = {}
+            end = following.map[1] if following.type == "paragraph_open" and following.map else max(rows) + 1
+            yield Sheet(first, headings, body, title=title, context="\n".join(lines[start:end]))
+            rows, start = {}, end
 
 
 def _words(cell: Token) -> str:

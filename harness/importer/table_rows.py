@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from harness.errors import UserError
@@ -35,16 +36,20 @@ class TableImporter:
 
     def take(self, file: Found, text: str) -> Iterator[tuple[Table, list[TakenReport]]]:
         needs_variant = not (self._reports.linker.chosen and file.named)
-        for table in read_tables(text, file.path, self._index.problem, needs_variant):
+        meant_by = partial(self._reports.linker.meant_by, folder=file.path.parent)
+        for table in read_tables(text, file.path, self._index.problem, needs_variant, meant_by):
             yield table, list(self._take(file, table))
 
     def _take(self, file: Found, table: Table) -> Iterator[TakenReport]:
         """One report for each variant and device in it."""
         groups: dict[tuple[str, str], _Group] = {}
         repeats: Counter[str] = Counter()
+        # `v3 (tiled)` is v3, unless the table has another v3 that the remark tells it from.
+        written = {figure.fields.get("variant", "") for figure in table.figures}
+        uses = Counter(name.partition(" (")[0] for name in written)
         for figure in _without_derived_scores(table.figures):
             with table.flaws_at(figure.line):
-                variant, notes = self._variant(file, figure), list[str]()
+                variant, notes = self._variant(file, figure, uses), list[str]()
                 row = self._row(file, figure, variant, notes)
                 group = groups.setdefault((row.variant, row.device), _Group(variant, [], [], {}))
                 group.notes.update(dict.fromkeys(notes))
@@ -68,12 +73,15 @@ class TableImporter:
         slack = row.details.get("rounding_us", 0) + _figure(row) * 1e-6
         return bool(figures and min(figures) - slack <= _figure(row) <= max(figures) + slack)
 
-    def _variant(self, file: Found, figure: TableFigure) -> Variant | None:
+    def _variant(self, file: Found, figure: TableFigure, uses: Counter[str]) -> Variant | None:
         if (written := figure.fields.get("variant")) is None:
             return self._reports.linker.chosen
         if not written:
             raise UserError("names no variant")
-        return None if written.startswith(UNLINKED) else self._reports.linker.named(written, file.path.parent)
+        linker, folder, bare = self._reports.linker, file.path.parent, written.partition(" (")[0]
+        if uses[bare] == 1 and "=" not in written and not linker.meant_by(written, folder):
+            written = bare
+        return None if written.startswith(UNLINKED) else linker.named(written, folder)
 
     def _row(self, file: Found, figure: TableFigure, variant: Variant | None, notes: list[str]) -> Row:
         fields, finding = {role: text for role, text in figure.fields.items() if text}, figure.finding
@@ -89,7 +97,7 @@ class TableImporter:
         code = _code(fields, variant, finding.shape)
         is_screened = fields.get("evidence", fields.get("stage", "")).lower().startswith("screen")
         subject = self._index.problem.name, code.columns["variant"], code.columns.get("config"), device
-        result = finding.protocol, finding.status, finding.extra.get("score_us", finding.latency_us)
+        result = finding.protocol, finding.status, finding.time_us
         log = self._reports.short(file.path)
         message = finding.message and f"{log}:{figure.line} says {finding.message:.200}"
         return row_of(

@@ -1,6 +1,8 @@
 """The figures in a user's own table: for each a variant, a shape or the score, and a time."""
 
-from collections.abc import Iterator
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +10,13 @@ from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.importer.columns import Layout, TimeColumn, layout_of, shapes_called
-from harness.importer.durations import decimal_marks, has_unit, looks_like_duration, read_duration
+from harness.importer.durations import (
+    decimal_marks,
+    has_unit,
+    looks_like_duration,
+    read_duration,
+    stated_power,
+)
 from harness.importer.outcomes import NOTHING, Remark, failure_in, status_of
 from harness.importer.rows import SCORE, Finding
 from harness.importer.sheets import (
@@ -21,6 +29,8 @@ from harness.importer.sheets import (
 )
 from harness.kernelbot.replies import parse_time
 from harness.records import Problem, Shape, Status
+
+_OTHER_UNIT = 200  # times lower than the rows above, where a thousand is the step between units
 
 
 class NoResultsError(UserError):
@@ -38,6 +48,7 @@ class Table:
     path: Path
     figures: list[TableFigure] = field(default_factory=list)
     flaws: list[UserError] = field(default_factory=list)
+    names_variant: bool = False
 
     @contextmanager
     def flaws_at(self, line: int) -> Iterator[None]:
@@ -48,7 +59,9 @@ class Table:
             self.flaws.append(type(error)(error.cause, self.path, line))
 
 
-def read_tables(text: str, path: Path, problem: Problem, needs_variant: bool) -> list[Table]:
+def read_tables(
+    text: str, path: Path, problem: Problem, needs_variant: bool, is_variant: Callable[[str], object] = bool
+) -> list[Table]:
     """A doubt about a column leaves its table without figures, and one about a cell costs only that cell."""
     sheets, tables = [], []
     if path.suffix.lower() in CSV_SUFFIXES:
@@ -63,29 +76,38 @@ def read_tables(text: str, path: Path, problem: Problem, needs_variant: bool) ->
             Table(path, flaws=[NoResultsError(cause, path, line)]) for line in stray_rules(text, sheets)
         ]
     for sheet in sheets:
-        tables.append(table := Table(path))
+        layout = layout_of(sheet.headings, problem, stated_power(sheet.context))
+        tables.append(table := Table(path, names_variant=_choose_names(sheet, layout, is_variant)))
         with table.flaws_at(sheet.line):
-            _SheetReader(sheet, _checked_layout(sheet, problem, needs_variant), problem).read_into(table)
+            _check_layout(sheet, layout, needs_variant)
+            _SheetReader(sheet, layout, problem).read_into(table)
     return tables
 
 
-def _checked_layout(sheet: Sheet, problem: Problem, needs_variant: bool) -> Layout:
-    headings = sheet.headings
-    layout, listed = layout_of(headings, problem), ", ".join(filter(None, headings))[:200]
+def _choose_names(sheet: Sheet, layout: Layout, is_variant: Callable[[str], object]) -> bool:
+    """Of several columns such as `ID` and `Experiment`, keeps the one that names most. False if none does."""
+    ranks = {}
+    for number in layout.roles.get("variant", ()):
+        heading, count = sheet.headings[number].lower(), len(list(filter(is_variant, sheet.column(number))))
+        ranks[number] = heading == "variant", count, heading != "id"
+    if ranks:
+        layout.roles["variant"] = [number for number in ranks if ranks[number] == max(ranks.values())]
+    return any(count for _, count, _ in ranks.values())
+
+
+def _check_layout(sheet: Sheet, layout: Layout, needs_variant: bool) -> None:
+    headings, listed = sheet.headings, ", ".join(filter(None, sheet.headings))[:200]
     # `time` may as well hold dates, as it does in our own export.
     for column in list(layout.times):
         written = sheet.column(column.number)
         if written and all(parse_time(text) and not looks_like_duration(text) for text in written):
             layout.times.remove(column)
             layout.roles.setdefault("date", []).append(column.number)
-    if len(names := layout.roles.get("variant", [])) > 1:  # the plainest word wins
-        names = [number for number in names if headings[number].lower() == "variant"] or names
-        layout.roles["variant"] = names
     if layout.doubts:
         raise UserError(f"the column {layout.doubts[0]}")
     if not layout.times:
         raise NoResultsError(f"has no column of times, such as `time (µs)` or `score (µs)`; it has: {listed}")
-    if needs_variant and not names:
+    if needs_variant and "variant" not in layout.roles:
         raise NoResultsError(f"has no column `variant`; add one, or pass --variant. It has: {listed}")
     if not ("shape" in layout.roles or layout.arguments):
         if not (placed := [column for column in layout.times if column.shape]):
@@ -106,17 +128,15 @@ def _checked_layout(sheet: Sheet, problem: Problem, needs_variant: bool) -> Layo
     for column in layout.times:
         figures = list(filter(looks_like_duration, sheet.column(column.number)))
         if column.power is None and figures and not any(map(has_unit, figures)):
-            example = f"`{column.heading} (µs)`"
-            raise UserError(
-                f"the column `{column.heading}` has no unit; write it like {example}, with ns, µs, ms or s"
-            )
-    return layout
+            remedy = f"write it like `{column.heading} (µs)`, or write `Times in µs` above the table"
+            raise UserError(f"the column `{column.heading}` has no unit; {remedy}")
 
 
 class _SheetReader:
     def __init__(self, sheet: Sheet, layout: Layout, problem: Problem) -> None:
         self._sheet, self._layout, self._problem = sheet, layout, problem
         self._marks = decimal_marks(text for column in layout.times for text in sheet.column(column.number))
+        self._above: dict[tuple[str, str], list[float]] = defaultdict(list)  # times, by shape and device
 
     def read_into(self, table: Table) -> None:
         width = len(self._sheet.headings)
@@ -127,13 +147,33 @@ class _SheetReader:
                     raise UserError(f"has more cells than the {width} headings; {remedy}")
                 cells = written + [""] * (width - len(written))
                 fields = {role: cells[numbers[0]] for role, numbers in self._layout.roles.items()}
-                outcome = self._outcome(cells, fields)
+                outcome, findings = self._outcome(cells, fields), []
                 for column in self._layout.times:
                     with table.flaws_at(line):
-                        findings = self._findings(cells, fields, column, *outcome)
-                        table.figures += [TableFigure(line, finding, fields) for finding in findings]
+                        findings += self._findings(cells, fields, column, *outcome)
+                if outcome[0] != "ok":  # which each column of times has said again
+                    findings = list({found.shape.key: found for found in reversed(findings)}.values())[::-1]
+                self._check_unit(cells, fields, findings)
+                table.figures += [TableFigure(line, finding, fields) for finding in findings]
         if not (table.figures or table.flaws):
             raise NoResultsError("has no time under its headings")
+
+    def _check_unit(self, cells: list[str], fields: dict[str, str], findings: list[Finding]) -> None:
+        """A log that goes over from µs to ms half way down would make its later rows the bests."""
+        timed = [
+            (self._above[found.shape.key, fields.get("device", "")], found.time_us)
+            for found in findings
+            if found.time_us
+        ]
+        drops = [statistics.median(above[-5:]) / time_us for above, time_us in timed if len(above) > 1]
+        is_sure = "protocol" in fields or any(has_unit(cells[column.number]) for column in self._layout.times)
+        if drops and min(drops) > _OTHER_UNIT and not is_sure:
+            raise UserError(
+                "is hundreds of times lower than the rows above, as if in another unit; "
+                "write the unit in its cells, as in `4.26 ms`"
+            )
+        for above, time_us in timed:
+            above.append(time_us)
 
     def _outcome(self, cells: list[str], fields: dict[str, str]) -> tuple[Status, str]:
         sheet, layout = self._sheet, self._layout
@@ -187,4 +227,4 @@ class _SheetReader:
         if shapes:
             raise UserError(f"the shape {written!r} could be {' or '.join(map(str, shapes))}; write its name")
         known = ", ".join(map(str, problem.shapes))
-        raise UserError(f"{written!r:.80} is no shape of {problem.name}; it has {known}")
+        raise UserError(f"{written[:80]!r} is no shape of {problem.name}; it has {known}")

@@ -13,8 +13,10 @@ from harness.files import read_bytes, read_text, write_atomically
 from harness.importer.companions import companions_of
 from harness.importer.files import Found
 from harness.kernelbot.rules import client_directives
+from harness.problems.unpacking import inputs_given, inputs_of
 from harness.project import Project
 from harness.records import digest
+from harness.source.text import PythonText
 from harness.variants.variant import NotAVariantError, Variant, load_variant
 
 _HIDDEN = ("_", ".")
@@ -35,6 +37,7 @@ class VariantImporter:
         self.project, self.folder = project, project.registry.folder
         self._provided = {*project.problem.files, "eval.py", "task.py", "reference.py"}
         self._names_by_source: dict[str, list[str]] | None = None
+        self._inputs = len(inputs_given(project.problem))
         self._added: set[str] = set()
 
     def take(self, found: Found) -> TakenVariant:
@@ -82,7 +85,9 @@ class VariantImporter:
         problem, text = self.project.problem, read_text(path)
         board = client_directives(text).get("leaderboard", [problem.leaderboard])[0]
         if board.lower() != problem.leaderboard.lower():
-            raise UserError(f"is for the leaderboard {board}, not {problem.leaderboard}", path)
+            raise UserError(
+                f"is for the leaderboard {board}, not {problem.leaderboard}; pass --problem", path
+            )
         if path.name in self._provided:
             raise NotAVariantError("is one of the judge's own files", path)
         try:
@@ -91,6 +96,10 @@ class VariantImporter:
             raise NotAVariantError("defines no `custom_kernel(data)`", path) from None
         except UserError as error:
             raise error if error.path == path else UserError(f"needs {error}", path) from None
+        taken = [] if "!POPCORN leaderboard" in text else inputs_of(PythonText(text, path))
+        if taken and self._inputs and len(taken) != self._inputs:
+            cause = f"unpacks {len(taken)} inputs, but {problem.name} has {self._inputs}; pass --problem"
+            raise UserError(cause, path)
         if hidden := [part for part in relative.parts if part.startswith(_HIDDEN)]:
             remedy = "rename it" if hidden[0] == path.name else "import that folder by itself"
             raise NotAVariantError(f"the name {hidden[0]} marks a helper, not a variant; {remedy}", path)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from harness.disk_cache import Memo
 from harness.records import digest
-from harness.variants.registry import natural_order
+from harness.variants.registry import natural_order, short_names
 
 LEAST_LIKENESS = 0.2
 _CLOSE_LIKENESS = 0.5
@@ -34,11 +34,15 @@ def order_of_writing(times: Mapping[str, float], sizes: Mapping[str, int]) -> li
     """
     moments = moments_of(times)
     by_name = sorted(times, key=natural_order)
-    series: dict[tuple[str, str], list[str]] = {}
+    series: dict[str, list[str]] = {}
+    series_of = {
+        name: name.rpartition(own)[0] + _FROM_NUMBER_ON.sub("", own)
+        for name, own in short_names(times).items()
+    }
     for name in reversed(by_name):
-        series.setdefault(_series_of(name), []).append(name)
+        series.setdefault(series_of[name], []).append(name)
     places = sorted(by_name, key=lambda name: (moments[name], sizes[name]))
-    return [series[_series_of(name)].pop() for name in places]
+    return [series[series_of[name]].pop() for name in places]
 
 
 def moments_of(times: Mapping[str, float]) -> dict[str, int]:
@@ -49,11 +53,6 @@ def moments_of(times: Mapping[str, float]) -> dict[str, int]:
         moment += times[name] - before > _SAME_MOMENT_S
         moments[name], before = moment, times[name]
     return moments
-
-
-def _series_of(name: str) -> tuple[str, str]:
-    folder, _, own = name.rpartition("/")
-    return folder, _FROM_NUMBER_ON.sub("", own)
 
 
 def infer_bases(

@@ -4,7 +4,8 @@ import difflib
 import gc
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -27,6 +28,17 @@ _HIDDEN = ("_", ".")
 def natural_order(name: str) -> list[str | int]:
     """Sorts v9 before v10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def short_names(names: Collection[str]) -> dict[str, str]:
+    """The part of each that tells it from the rest: its file's name, or its folder's if others share that."""
+    stems = Counter(name.rpartition("/")[2] for name in names)
+    short = {}
+    for name in names:
+        *folders, stem = name.split("/")
+        short[name] = folders[-1] if folders and (stems[stem] > 1 or stem == "submission") else stem
+    counts = Counter(short.values())
+    return {name: part if counts[part] == 1 else name for name, part in short.items()}
 
 
 class Registry:
@@ -148,11 +160,13 @@ class Registry:
         typed, wanted = wanted, wanted.removesuffix(".py")
         if wanted in names:
             return wanted
-        # An import leaves names deep in folders, so the file's own name serves too.
-        starts = {name: name for name in names if name.startswith(wanted)} or {
-            name: own for name in names if (own := name.rpartition("/")[2]).startswith(wanted)
-        }
-        matches = [name for name in starts if starts[name] == wanted] or list(starts)
+        # An import leaves names deep in folders, so the file's own name serves too, and then its folder's.
+        for depth in (0, 1, 2):
+            ends = {name: "/".join(name.split("/")[-depth:]) for name in names}
+            if starts := {name: end for name, end in ends.items() if end.startswith(wanted)}:
+                break
+        exact = [name for name, end in starts.items() if end.removesuffix("/submission") == wanted]
+        matches = exact or list(starts)
         # `v1` means v1_fused, even beside v10_split.
         whole_word = [name for name in matches if not starts[name][len(wanted) :][:1].isalnum()]
         if len(matches := whole_word or matches) == 1:

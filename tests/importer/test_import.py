@@ -83,6 +83,33 @@ def test_what_is_no_variant_is_listed_and_the_rest_goes_in(toy: Toy) -> None:
     assert [Path(path).name for path in document["ignored"]] == ["README.md"]
 
 
+def test_a_folder_for_each_version(toy: Toy) -> None:
+    reference = toy.problem / "reference.py"
+    reference.write_text(
+        reference.read_text().replace("return 2 * data[0] + data[1]", "x, y = data\n    return 2 * x + y")
+    )
+    calls = "def main():\n    import submission\n    custom_kernel = submission.custom_kernel\n"
+    files: dict[str, str | bytes] = {
+        "v1_plain/submission.py": kernel(1),
+        "v1_plain/out.txt": rows("11.0"),
+        "v2_guarded/submission.py": "if True:\n    from fast import custom_kernel\n",
+        "v2_guarded.log": rows("12.0"),
+        "driver.py": calls,
+        "bench.py": calls + "    print(custom_kernel)\n",
+        "moe.py": "def custom_kernel(data):\n    a, b, c, d, e, f, g = data\n",
+        "notes.md": "variant|S1\n-|-\nv1|5\n",
+    }
+    shown = toy.run("import", str(folder(toy, files)), "--gpu", "B200").out
+    assert shown.count("defines no") == 1 and "likewise driver.py" in shown
+    assert "unpacks 7 inputs" in shown and "has no unit" in shown
+    assert toy.project().registry.names == ["v1_plain/submission", "v2_guarded/submission"]
+    table = toy.rows(shape="S1")
+    assert dict(zip(table.latency_us, table.variant, strict=True)) == {
+        11: "v1_plain/submission",
+        12: "v2_guarded/submission",
+    }
+
+
 def test_an_assembled_file_is_an_ordinary_variant(toy: Toy) -> None:
     toy.add("v1", kernel(1))
     (toy.problem / "harness.yml").write_text("dispatch: {n: 'data[0].shape[0]'}")

@@ -72,6 +72,7 @@ def test_every_form_gives_the_same_rows_once(toy, take, name):
         ("variant,shape,time (us)\nv1,S1,12,5\n", 2, "more cells than the 3 headings"),
         ("variant,shape,time (us)\nv1,S9,1\n", 2, "'S9' is no shape"),
         ("variant,S1 (us),S2 (us)\nv,1,2\n", 2, "'v' is no variant"),
+        ("variant,shape,time (us)\ntoy,S1,1\n", 2, "'toy' is no variant"),
         ("variant,shape,time (us)\nmoe/v1_plain.py,S1,1\n", 2, "'moe/v1_plain.py' is no variant"),
         ("variant,shape,time (us)\nv1,S1,~12\n", 2, "'~12' is not a time"),
         ("variant,shape,time (us)\nv1,S1,0\n", 2, "cannot be a kernel's time"),
@@ -206,11 +207,56 @@ def test_a_heading_needs_only_enough_sizes_to_tell(toy):
     assert "could be S2" in read("(640,512)").flaws[0].cause
 
 
-def test_a_first_word_names_a_submission_by_its_folder(toy, take):
-    (toy.variants / "v9_blocked").mkdir()
-    toy.add("v9_blocked/submission", with_knobs(B="1, 2"))
-    take("variant,S1 (us)\nV9,5\n")
-    assert stored(toy) == {("v9_blocked/submission", "S1", 5)}
+def test_sizes_alone_mean_the_plain_case(toy):
+    shapes = [
+        Shape("S1", {"b": 640, "n": 512, "cond": 2, "case": "mixed"}),
+        Shape("S2", {"b": 640, "n": 512, "cond": 2}),
+    ]
+    problem = replace(toy.project().problem, shapes=shapes)
+    (table,) = read_tables("variant;(640,512) us\nv1;5", toy.folder / "t.csv", problem, True)
+    assert [figure.finding.shape.name for figure in table.figures] == ["S2"]
+
+
+@pytest.mark.parametrize("file", ["submission", "kernel"])
+@pytest.mark.parametrize("written", ["V9", "v9-blocked", "v9_blocked_wy", "v9 (second try)"])
+def test_a_first_word_names_a_variant_by_its_folder(toy, take, file, written):
+    for folder in ("v9_blocked_wy", "v90_other"):
+        (toy.variants / "old" / folder).mkdir(parents=True)
+        toy.add(f"old/{folder}/{file}", with_knobs(f"NAME = {folder!r}"))
+    assert take(f"variant,S1 (us)\n{written},5\n")["skipped"] == []
+    assert stored(toy) == {(f"old/v9_blocked_wy/{file}", "S1", 5)}
+    assert toy.project().variant("v9").name == f"old/v9_blocked_wy/{file}"
+
+
+@pytest.mark.parametrize("names", [["v1 (old)", "v1 (new)"], ["v1 (A=4)"]])
+def test_a_remark_that_may_mean_other_code_is_not_dropped(toy, take, names):
+    (skipped,) = take("variant,S1 (us)\n" + "".join(f"{name},5\n" for name in names))["skipped"]
+    assert "is no variant" in skipped["reason"] and not stored(toy)
+
+
+def test_an_experiment_log_goes_in_as_it_is_kept(toy, take):
+    rows = ["V1|plain|9000|70000|all timings in µs", "V1|again|9100|71000|", "V2|tiles|8000|60000|"]
+    rows += ["V2|in ms now|7.1|52.5|", "V2|still|7.0|52.0|", "V2|said so|6.9 ms|51 ms|"]
+    (skipped,) = take("\n".join(["ID|Experiment|S1|S2|notes", "-|-|-|-|-", *rows]), "log.md")["skipped"]
+    assert (
+        "another unit" in skipped["reason"]
+        and "Likewise line 7" in skipped["reason"]
+        and skipped["line"] == 6
+    )
+    assert sorted(us for _, shape, us in stored(toy) if shape == "S1") == [6900, 8000, 9000, 9100]
+
+
+@pytest.mark.parametrize(
+    "layout", ["## Results (ms)\n\n{}", "Times are in ms.\n\n{}", "{}\nAll times in ms."]
+)
+def test_the_unit_may_be_given_beside_the_table(toy, take, layout):
+    take("# Other\n\nLatencies in ns.\n\n# Ours\n\n" + layout.format("variant|S1\n-|-\nv1|2\n"), "t.md")
+    assert stored(toy) == {("v1_plain", "S1", 2000)}
+
+
+def test_a_cause_is_given_once(take):
+    (skipped,) = take("variant,S1 (us),S2 (us)\n" + "".join(f"w{n},1,2\n" for n in range(30)))["skipped"]
+    assert "Likewise lines 3, 4, " in skipped["reason"] and skipped["reason"].endswith("22 and 9 more")
 
 
 def test_a_broken_markdown_table_is_named(take):

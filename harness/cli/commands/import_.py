@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
 
 from harness.cli.arguments import Parser
@@ -11,6 +12,7 @@ from harness.cli.progress import Progress
 from harness.importer.importing import ImportResult
 from harness.importer.reports import TakenReport
 
+_MOST_NAMED = 5
 _LINKED_BY = {
     "option": "--variant",
     "source": "lying in its source",
@@ -49,22 +51,33 @@ def _show(output: Output, summary: ImportResult) -> None:
             output.line(f"duplicate {os.path.relpath(taken.path)}: the same as {taken.name}")
         for note in taken.notes:
             output.line(f"  {note}", "yellow")
+    said: set[tuple[Path, str]] = set()
     for report in summary.reports:
         if report.outcome != "present" or added:  # a new copy's rows may have stayed with its base
             output.line(_describe(report))
             for note in report.notes:
-                output.line(f"  {note}", "yellow")
+                if (report.path, note) not in said:  # each row of a table has the same
+                    said.add((report.path, note))
+                    output.line(f"  {note}", "yellow")
     _show_submissions(output, summary)
     fetched = sum(taken.is_new_variant for taken in summary.submissions)
+    alike = defaultdict(list)
     for error in summary.errors:
-        output.line(f"skipped {error}", "yellow")
+        alike[error.cause].append(error)
+    for first, *rest in alike.values():
+        output.line(f"skipped {first}", "yellow")
+        if names := [error.path.name for error in rest if error.path]:
+            more = (
+                f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if names[_MOST_NAMED:] else ""
+            )
+            output.line(f"  likewise {', '.join(names[:_MOST_NAMED])}{more}", "yellow")
     present = len(summary.variants) - added + sum(report.outcome == "present" for report in summary.reports)
     new = f"Added {counted(added + fetched, 'variant')} and {counted(summary.rows_added, 'saved result')}"
     output.line(f"{new}.", "bold")
     others = counted(len(summary.ignored), "other file")
     rest = {
-        f"{present:,} variants and reports were here already.": present,
-        f"{counted(len(summary.skipped), 'item')} could not be read, for the reasons above.": summary.skipped,
+        f"Variants and reports that were here already: {present:,}.": present,
+        f"Skipped {counted(len(summary.skipped), 'item')}, for the reasons above.": summary.skipped,
         f"{others} held no code and no results; --json lists them.": summary.ignored,
     }
     for sentence in filter(rest.get, rest):
