@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.problems.folder import find_problem
+from harness.problems.solution import unpack
 from harness.records import Problem
 from harness.results.archive import Archive
 from harness.results.index import ResultsIndex
@@ -23,7 +24,7 @@ class Project:
 
     @classmethod
     def open(cls, workspace: Path | None, problem: str | None, fallback: Path | None = None) -> "Project":
-        found = Workspace.find(workspace, fallback)
+        found = Workspace.find(workspace, fallback, problem)
         return cls(found, find_problem(found, problem))
 
     @cached_property
@@ -40,12 +41,13 @@ class Project:
 
     def variant(self, wanted: str) -> Variant:
         """By its name, a unique prefix or the path of any file. `V@HASH` is a stored version of V."""
+        wanted = self._unpacked(wanted)
         version = self.name_and_version(wanted)[1] if self._names_a_version(wanted) else None
         return version or self.registry.find(wanted)
 
     def name_and_version(self, wanted: str) -> tuple[str, Variant | None]:
         """The name may be that of a deleted variant."""
-        former = self.archive.names
+        wanted, former = self._unpacked(wanted), self.archive.names
         if not self._names_a_version(wanted):
             return self.registry.resolve(wanted, former), None
         written, _, start = wanted.rpartition("@")
@@ -61,6 +63,14 @@ class Project:
             cause = f"is missing or damaged, so {name}@{start} cannot be read; restore it from git"
             raise UserError(cause, index.store.sources / f"{matches[0]}.py")
         return name, version
+
+    def _unpacked(self, wanted: str) -> str:
+        """A solution in JSON stands for the variant that it holds."""
+        if not (wanted.endswith(".json") and Path(wanted).is_file()):
+            return wanted
+        path = unpack(Path(wanted), self.problem, self.registry.folder)
+        self.registry.paths[path.stem] = path
+        return path.stem
 
     def _names_a_version(self, wanted: str) -> bool:
         return bool(re.search(r".@\w+$", wanted)) and not self.registry.has(wanted)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import random
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -21,6 +22,7 @@ CLUSTER, SSH, MODAL = ELSEWHERE = ("cluster", "ssh", "modal")  # the targets who
 RENTAL_S = 1800.0  # the most that a GPU is rented for, unless the user says otherwise
 TIMEOUT_KEYS = {"test": "test_timeout", "benchmark": "benchmark_timeout", "leaderboard": "ranked_timeout"}
 USUAL_TIMEOUT_S = 180.0  # of one evaluation on the judge
+PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
 STARTER = "starter"  # the name of the variant that comes with a problem
 
 
@@ -47,7 +49,7 @@ class Shape:
 
     def __str__(self) -> str:
         sizes = " ".join(f"{name}={value}" for name, value in self.args.items() if name != "seed")
-        return f"{self.name} ({sizes})"
+        return f"{self.name} ({sizes})" if sizes else self.name
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,29 @@ class FloorSettings:
 
 
 @dataclass(frozen=True)
+class Entry:
+    """What a variant defines, and how it is called."""
+
+    name: str = "custom_kernel"
+    adapter: str = ""  # the class of `problems.adapters` that a worker wraps around reference.py, if any
+    parameters: tuple[str, ...] | None = (
+        "data",
+    )  # None for a class, which is built before any input is seen
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for the adapter
+    returning: str = ""  # code for `returning(function)`, if a variant may take its outputs as arguments
+
+    def __str__(self) -> str:
+        return self.name if self.parameters is None else f"{self.name}({', '.join(self.parameters)})"
+
+
+@dataclass(frozen=True)
 class Problem:
     name: str
     files: Mapping[str, str]  # the judge's flat folder, less the submission: name -> text
     reference: str  # hash of the code that decides what is right
     tests: tuple[Shape, ...]
     shapes: tuple[Shape, ...]
-    leaderboard: str
+    leaderboard: str  # empty if it has none, and then no rule of the judge applies
     gpus: tuple[str, ...]
     timing: Timing
     baseline: str | None  # the variant that speed-ups are quoted against
@@ -116,6 +134,7 @@ class Problem:
     cpu_tolerance: float = 0.0  # relative, where the checker wants a GPU library's last bit
     deadline: datetime | None = None  # the board's, for checks made without the network
     evaluator: Evaluator | None = None
+    entry: Entry = Entry()
     starter: Path | None = field(default=None, compare=False)  # a variant that comes with the problem
     floor: FloorSettings = field(default_factory=FloorSettings, compare=False)  # no worker reads it
 

@@ -18,10 +18,16 @@ class Workspace:
     root: Path
 
     @classmethod
-    def find(cls, given: Path | None = None, fallback: Path | None = None) -> "Workspace":
-        """The given folder, else the nearest one up that has submissions/, else the fallback."""
+    def find(
+        cls, given: Path | None = None, fallback: Path | None = None, problem: str | None = None
+    ) -> "Workspace":
+        """The given folder, else the nearest one up that has submissions/, else the fallback.
+
+        For a problem that is named by its path, any folder will do, and by default this one.
+        """
+        is_path = bool(problem and (os.path.exists(problem) or problem.endswith((".py", ".json"))))
         if given is not None:
-            if not (given / "submissions").is_dir():
+            if not (given if is_path else given / "submissions").is_dir():
                 raise UserError(
                     "is not a workspace: it has no submissions/ folder; `harness init` makes one", given
                 )
@@ -29,6 +35,8 @@ class Workspace:
         for folder in (Path.cwd(), *Path.cwd().parents, *([fallback] if fallback else [])):
             if (folder / "submissions").is_dir():
                 return cls(folder.resolve())
+        if is_path:
+            return cls(Path.cwd())
         raise UserError(
             "no folder here or above has submissions/; "
             "make a workspace with `harness init DIR`, or name one with --workspace DIR"

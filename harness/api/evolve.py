@@ -29,7 +29,7 @@ def evaluator(
     """
     from openevolve.evaluation_result import EvaluationResult
 
-    found = Workspace.find(Path(workspace) if workspace else None)
+    found = Workspace.find(Path(workspace) if workspace else None, problem=problem)
     sessions: dict[int, Session] = {}  # OpenEvolve forks, and a session's workers belong to one process
 
     def evaluate(program_path: str) -> Any:

@@ -59,7 +59,7 @@ class Session:
     def __init__(
         self,
         workspace: StrPath | None = None,
-        problem: str | None = None,
+        problem: StrPath | None = None,
         target: str = "auto",
         *,
         jobs: int | None = None,
@@ -76,8 +76,8 @@ class Session:
         standby: bool = False,
         observer: Observer | None = None,
     ) -> None:
-        self._workspace = Workspace.find(Path(workspace) if workspace else None)
-        self._problem, self._observer = problem, observer or Observer()
+        self._problem, self._observer = os.fspath(problem) if problem else None, observer or Observer()
+        self._workspace = Workspace.find(Path(workspace) if workspace else None, problem=self._problem)
         where = tuple(map(str, devices)), scheduler, Path(tls) if tls else None
         if gpu and target != MODAL:
             raise UserError("a session's `gpu` is the one to rent; add target='modal'")

@@ -22,7 +22,7 @@ from harness.assemble.sections import Arranger, Part, Section
 from harness.assemble.signatures import find_dispatch
 from harness.assemble.writer import write_assembly
 from harness.errors import UserError
-from harness.files import read_text, write_output
+from harness.files import read_text
 from harness.floors.headroom import floors_of, headroom
 from harness.project import Project
 from harness.public import Record, computed
@@ -109,9 +109,6 @@ class Assembly:
     def parts(self) -> list[Variant]:
         return list(dict.fromkeys(choice.result.variant for choice in (*self.origins, *self.fallbacks)))
 
-    def save(self, path: Path) -> None:
-        write_output(path, self.source, files_to_keep(self.parts))
-
 
 def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
     """All that went into them, but for an earlier assembly as it was written, which is in the store."""
@@ -147,6 +144,7 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
         routes(branches, sections),
         dispatch.arguments,
         with_gcc=destination.has_gcc,
+        entry=problem.entry,
     )
     reached = {section.source for section in sections if set(section.parts) & set(serving.values())}
     untested = [origin.shape.name for origin in origins if origin.source not in reached]
@@ -168,7 +166,9 @@ def _choose(evidence: Evidence, arranger: Arranger, router: Router) -> list[Part
 
     def unmeasured(shape: Shape) -> Iterator[Result]:
         # Another shape's best has at least run, unlike the folder's other variants.
-        for lender in () if shape in ranked_shapes(problem) else ranked_shapes(problem):
+        for lender in (
+            () if problem.leaderboard and shape in ranked_shapes(problem) else ranked_shapes(problem)
+        ):
             for best in islice(evidence.bests(lender), 1):
                 yield arranger.part(best, lender).on(shape)
                 yield from defaults(index, destination, shape, [best.variant])

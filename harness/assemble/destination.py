@@ -54,6 +54,11 @@ class Destination:
 
 def find_destination(project: Project, wanted: str | None) -> Destination:
     """KernelBot's name for a GPU, `cpu`, or a device in the store. By default, this machine's."""
+    found = _destination(project, wanted)
+    return found if project.problem.leaderboard else replace(found, gpu="")
+
+
+def _destination(project: Project, wanted: str | None) -> Destination:
     known = devices_of(project.index.rows)
     if wanted is None or wanted.strip().lower() == "cpu":
         here = local_devices("cpu" if wanted else "auto", project.workspace.cache())[0]

@@ -54,6 +54,21 @@ class Dispatch:
 
         return cls(arguments, {case.name: condition(signatures[case.name]) for case in cases})
 
+    @classmethod
+    def by_keys(cls, signatures: Mapping[str, Signature]) -> "Dispatch":
+        """Each condition is `key == values`, over all that is known of the input."""
+
+        def condition(own: Signature) -> str:
+            pairs = [
+                (place[4:-1], value)
+                if place.startswith("str(")
+                else (place, repr(tuple(value) if isinstance(value, list) else value))
+                for place, value in own.items()
+            ]
+            return " == ".join(f"({', '.join(side)},)" for side in zip(*pairs, strict=True))
+
+        return cls({}, {name: condition(own) for name, own in signatures.items()})
+
     def alike(self, case: Shape, among: Sequence[Shape]) -> list[Shape]:
         """Those that take the case's branch."""
         return [other for other in among if self.conditions.get(other.name) == self.conditions[case.name]]

@@ -28,7 +28,9 @@ class Branch:
 
 
 def directives(leaderboard: str, gpu: str) -> list[str]:
-    return [f"#!POPCORN leaderboard {leaderboard}", *([f"#!POPCORN gpu {gpu}"] if gpu else [])]
+    return [
+        f"#!POPCORN {key} {value}" for key, value in (("leaderboard", leaderboard), ("gpu", gpu)) if value
+    ]
 
 
 def caption(variant: Variant, config: Config) -> str:
@@ -38,12 +40,14 @@ def caption(variant: Variant, config: Config) -> str:
     return " ".join(" ".join([name, *(f"{knob}={value}" for knob, value in config.items())]).split())
 
 
-def universal(index: ResultsIndex, destination: Destination) -> Iterator[Result]:
-    """The variants that claim every input, as written. The baseline comes first."""
+def universal(
+    index: ResultsIndex, destination: Destination, among: Sequence[Variant] | None = None
+) -> Iterator[Result]:
+    """The variants that claim every input, as written. By default the baseline, and then all the others."""
     shapes, baseline = index.problem.shapes, baseline_of(index.registry, lambda _: None)
-    every = index.registry.variants()
+    every = index.registry.variants() if among is None else among
     for variants in (
-        [baseline] if baseline else [],
+        [baseline] if baseline and among is None else [],
         [variant for variant in every if variant is not baseline],
     ):
         unlimited = [
@@ -76,6 +80,13 @@ class Router:
                 if not (helper := self._first_to_fit(found, able)):
                     return None
                 found.append(helper)
+        if "True" in self._dispatch.conditions.values() and not self._problem.leaderboard:
+            return found
+        if not self._problem.leaderboard:  # its user calls it on any input, and expects their own kernel
+            own = [part.variant for part in parts if part.variant.name != self._problem.baseline]
+            if not any(self._claims_all(part) and part.variant in own for part in found):
+                written = universal(self._index, self._destination, own)
+                found += filter(None, [self._first_to_fit(found, written)])
         if not any(map(self._claims_all, found)):
             found += filter(None, [self._first_to_fit(found, universal(self._index, self._destination))])
         if not any(map(self._claims_all, found)):
@@ -110,7 +121,10 @@ class Router:
         }
         if anyone := min(
             filter(self._claims_all, parts),
-            key=lambda part: part.result.evidence != "confirmed",
+            key=lambda part: (
+                not self._problem.leaderboard and part.variant.name == self._problem.baseline,
+                part.result.evidence != "confirmed",
+            ),
             default=None,
         ):
             serving = {test.name: serving.get(test.name, anyone) for test in self._problem.tests}

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.assemble.assembly import Choice, ShapeChoice, assemble
+from harness.assemble.assembly import Choice, ShapeChoice, assemble, files_to_keep
 from harness.assemble.validation import FailedCase, Validation, validate
+from harness.files import write_output
+from harness.problems.solution import packed
 from harness.project import Project
 from harness.public import Record
 from harness.targets.recorder import Observer
@@ -31,7 +33,10 @@ def assemble_file(
 ) -> AssembleResult:
     """Without `options`, the file is not run."""
     assembly = assemble(project, gpu)
-    assembly.save(output)
+    problem, text = project.problem, assembly.source
+    if output.suffix == ".json":
+        text = packed(problem, text, {name for part in assembly.parts for name in part.requirements.modules})
+    write_output(output, text, [*problem.paths.values(), *files_to_keep(assembly.parts)])
     for warning in assembly.warnings:
         observer.note(f"warning: {warning}")
     unasked = Validation(skipped="--no-verify was given")

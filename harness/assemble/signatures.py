@@ -22,7 +22,7 @@ def find_dispatch(project: Project, may_generate: bool = True) -> Dispatch:
     """From harness.yml; else from recorded trials; else by running `generate_input`."""
     problem = project.problem
     cases = (*problem.shapes, *problem.tests)
-    if problem.dispatch:
+    if problem.dispatch or problem.entry.parameters is None:
         return Dispatch.by_arguments(problem.dispatch, cases)
     saved = DiskCache(project.workspace.cache() / "signatures")
     known: dict[str, Signature] = saved.get(problem.reference, dict) or {}
@@ -39,8 +39,12 @@ def find_dispatch(project: Project, may_generate: bool = True) -> Dispatch:
             remedy = (
                 f'say in harness.yml where the arguments show: `dispatch: {{{example}: "data[0].shape[0]"}}`'
             )
-            raise UserError(f"cannot tell what the input of {unknown[0]} looks like ({fault}); {remedy}")
-    return Dispatch.by_signatures({case.name: known[case.key] for case in cases if case.key in known}, cases)
+            raise UserError(
+                f"cannot tell what the input of {unknown[0]} looks like ({fault})"
+                + f"; {remedy}" * bool(problem.leaderboard)
+            )
+    by_name = {case.name: known[case.key] for case in cases if case.key in known}
+    return Dispatch.by_keys(by_name) if problem.entry.adapter else Dispatch.by_signatures(by_name, cases)
 
 
 def known_lookalikes(project: Project, shape: Shape) -> list[Shape]:

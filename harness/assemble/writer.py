@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.assemble.extensions import BUILD_VARIABLES, separate_extensions
+from harness.records import Entry
 from harness.source.text import Edit, PythonText
 from harness.variants.flatten import futures
 
@@ -19,9 +20,10 @@ LOADER, TORCH_FLAGS = (
     Path(__file__).parents[1].joinpath(name).read_text(encoding="utf-8").partition('"""\n\n')[2].rstrip()
     for name in ("source/part_loader.py", "worker/verify/torch_flags.py")
 )
-_INDENT = "    "
+_INDENT, _KERNELBOTS = "    ", Entry()
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.expr)
 _MAY_SET_FLAGS = re.compile(r"\bbackends\b|matmul_precision|globalContext")
+_NOBODY_SERVES = 'raise ValueError("no part of this file serves such an input")'
 _IMPORT = 'run_{label} = import_part("{label}")'
 _CONTAINED = f"""\
 try:
@@ -30,6 +32,22 @@ except Exception as error:  # it fails when it is called, so that the other part
 
     def run_{{label}}(data, error=error):
         raise error"""
+
+
+_BY_POSITION = """\
+def {name}(*data, **named):
+    for name in {parameters}[len(data) :] if named else ():
+        if name not in named:
+            break
+        data += (named.pop(name),)
+    run = {other}
+    if named:
+        return run(*data, **named)"""
+_BY_KEY = """\
+    try:
+        run = BEST_{number}.get({key}, run)
+    except (AttributeError, LookupError, TypeError):  # an input of another form
+        pass"""
 
 
 @dataclass(frozen=True)
@@ -48,8 +66,11 @@ def write_assembly(
     arguments: Mapping[str, str],
     contain: bool = False,
     with_gcc: bool = False,
+    entry: Entry = _KERNELBOTS,
 ) -> str:
     """With `contain`, a part that cannot be built leaves the others working."""
+    if entry.parameters is None:
+        return "\n".join([*header, "", routes[0].source])
     first = {route.label: route for route in reversed(routes)}
     owners = [route for route in routes if first[route.label] is route]
     labels = [route.label for route in owners]
@@ -57,13 +78,17 @@ def write_assembly(
         [PythonText(route.source, route.path) for route in owners], labels, with_gcc
     )
     # The dispatcher comes first, so that no other comment passes for the file's header.
-    blocks = ["\n".join(header), _dispatcher(routes, arguments), LOADER]
+    dispatcher, tables = _look_up(routes, entry) if entry.adapter else (_dispatcher(routes, arguments), "")
+    blocks = ["\n".join(header), dispatcher, LOADER, entry.returning]
     blocks += _settings([module.text for module in modules]) if len(modules) > 1 else []
     for route, module in zip(owners, modules, strict=True):
         importing = (_CONTAINED if contain else _IMPORT).format(label=route.label)
+        if entry.adapter:
+            importing = importing.replace('")', f'", "{entry.name}")')
+            importing += f"\nrun_{route.label} = returning(run_{route.label})" * bool(entry.returning)
         opening = f'# ======== {route.title} ========\nif PART == "{route.label}":'
         blocks.append(f"{opening}\n{_indented(module)}\n{importing}")
-    return PythonText("\n\n\n".join(blocks) + "\n", Path("assembled.py")).text
+    return PythonText("\n\n\n".join(filter(None, [*blocks, tables])) + "\n", Path("assembled.py")).text
 
 
 def _settings(sources: Sequence[str]) -> Iterator[str]:
@@ -85,8 +110,23 @@ def _dispatcher(routes: Sequence[Route], arguments: Mapping[str, str]) -> str:
             break
         lines += [f"if {route.condition}:  # {route.remark}", _INDENT + call]
     else:
-        lines.append('raise ValueError("no part of this file serves such an input")')
+        lines.append(_NOBODY_SERVES)
     return "\n".join(["def custom_kernel(data):", *(_INDENT + line for line in lines)])
+
+
+def _look_up(routes: Sequence[Route], entry: Entry) -> tuple[str, str]:
+    """The function and its tables. No judge reads this file, and an if-chain is slow for many shapes."""
+    tables: dict[str, list[str]] = {}
+    for route in routes:
+        key, found, values = route.condition.partition(" == ")
+        if found:
+            tables.setdefault(key, []).append(f"    {values}: run_{route.label},  # {route.remark}\n")
+    other = f"run_{routes[-1].label}" if routes[-1].condition == "True" else "refuse"
+    function = [_BY_POSITION.format(name=entry.name, parameters=entry.parameters, other=other)]
+    function += [_BY_KEY.format(number=number, key=key) for number, key in enumerate(tables, 1)]
+    filled = [f"BEST_{number} = {{\n{''.join(rows)}}}" for number, rows in enumerate(tables.values(), 1)]
+    filled += [f"def refuse(*data, **named):\n    {_NOBODY_SERVES}"] if other == "refuse" else []
+    return "\n".join([*function, "    return run(*data)"]), "\n\n".join(["import torch", *filled])
 
 
 def _indented(module: PythonText) -> str:

@@ -11,10 +11,10 @@ from harness.files import write_atomically
 from harness.kernelbot.account import load_account
 from harness.kernelbot.client import Client
 from harness.kernelbot.replies import Json
-from harness.problems.folder import PLAIN_NAME, load_problem
+from harness.problems.folder import load_problem
 from harness.problems.from_board import folder_files, starter_text
 from harness.public import Record
-from harness.records import STARTER
+from harness.records import PLAIN_NAME, STARTER
 from harness.shipped import manual_page, workspace_files
 from harness.workspace import Workspace
 

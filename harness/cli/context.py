@@ -17,7 +17,7 @@ from harness.workspace import Workspace
 
 def session_of(args: Namespace, observer: Observer | None = None) -> Session:
     options = flags_for(Session, args)
-    options["workspace"] = Workspace.find(args.workspace, args.default_workspace).root
+    options["workspace"] = Workspace.find(args.workspace, args.default_workspace, args.problem).root
     if options.get("target") != MODAL:  # they are then the judge's, and go to the method
         options |= {"gpu": None, "yes": False}
     return Session(**options, observer=observer)

@@ -150,7 +150,9 @@ def _sites(
     for module in modules:
         flow = Flow(module, program.parameters)
         others = (other.text for other in modules if other is not module)
-        python = PythonSites(flow, Reach(flow, rules, set(re.findall(r"\w+", " ".join(others)))), varied)
+        python = PythonSites(
+            flow, Reach(flow, rules, {variant.entry, *re.findall(r"\w+", " ".join(others))}), varied
+        )
         yield from triton_sites(flow, python, is_for_amd)
         yield from (site for site in python.literals() if not rules.is_argument(site.name))
 

@@ -14,7 +14,7 @@ ONLY_BUILD_A_VALUE = ("dict", "Config", "get", "constexpr", "min", "max")
 
 class Reach:
     def __init__(self, flow: Flow, rules: ShapeRules, elsewhere: Collection[str]) -> None:
-        """`elsewhere` holds the words of the variant's other Python files, which may use this one's names."""
+        """`elsewhere` holds the names that others may use: the entry point, and its other files' words."""
         self._flow, self._rules, self._elsewhere = flow, rules, elsewhere
         self._found: dict[tuple[ast.AST, bool], Shapes] = {}
         self._tables: dict[ast.AST, list[Shapes]] = {}
@@ -70,7 +70,7 @@ class Reach:
 
     def _of_uses(self, name: str, binding: ast.AST, is_data: bool) -> Shapes:
         is_member = isinstance(self._flow.parents[binding], ast.ClassDef)
-        if name == "custom_kernel" or name in self._elsewhere or is_member or self._hides_uses:
+        if name in self._elsewhere or is_member or self._hides_uses:
             return self._rules.all
         return frozenset().union(*(self.of(use, is_data) for use in self._flow.loads(name, binding)))
 

@@ -93,7 +93,7 @@ class VariantImporter:
         try:
             variant = load_variant(relative.as_posix().removesuffix(".py"), path, problem)
         except NotAVariantError:
-            raise NotAVariantError("defines no `custom_kernel(data)`", path) from None
+            raise NotAVariantError(f"defines no `{problem.entry}`", path) from None
         except UserError as error:
             raise error if error.path == path else UserError(f"needs {error}", path) from None
         taken = [] if "!POPCORN leaderboard" in text else inputs_of(PythonText(text, path))

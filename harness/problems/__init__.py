@@ -1,1 +1,1 @@
-"""Loading a problem folder."""
+"""Reading each form of problem into the one `Problem`."""

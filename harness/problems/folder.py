@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text
+from harness.problems.definition import load_definition
 from harness.problems.floor_settings import floor_settings
 from harness.problems.judging import (
     find_evaluator,
@@ -18,12 +19,13 @@ from harness.problems.judging import (
     timeouts_s,
 )
 from harness.problems.problem_set import find_listing
+from harness.problems.python_file import load_python_file
 from harness.problems.yaml_file import YamlValue, read_yaml
-from harness.records import STARTER, Problem, Shape, Timing, canonical_json, digest
+from harness.records import PLAIN_NAME, STARTER, Problem, Shape, Timing, canonical_json, digest
 from harness.source.text import PythonText, normalised_source
 from harness.workspace import Workspace
 
-PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
+_READERS = {".py": load_python_file, ".json": load_definition}
 _SETTINGS = (
     "leaderboard",
     "gpus",
@@ -54,11 +56,16 @@ def find_problem(workspace: Workspace, wanted: str | None) -> Problem:
             remedy = "pass --problem NAME, or write `problem: NAME` in configs/harness.yml"
             raise UserError(f"there are several problems ({', '.join(names)}); {remedy}")
         wanted = names[0]
-    for folder in (workspace.configs / wanted, base / wanted):
-        if os.path.isfile(folder / "task.yml"):
-            return load_problem(folder)
+    for place in (workspace.configs / wanted, base / wanted):
+        if os.path.isfile(place / "task.yml"):
+            return load_problem(place)
+        for path in (Path(os.path.abspath(place)), Path(os.path.abspath(place / "definition.json"))):
+            if path.suffix in _READERS and os.path.isfile(path):
+                return _READERS[path.suffix](path, workspace.cache)
     others = f"one of: {', '.join(names)}" if names else "add a board with `harness pull`"
-    raise UserError(f"no problem {wanted!r}; name a folder with a task.yml, or {others}")
+    raise UserError(
+        f"no problem {wanted!r}; name a .py file, a folder with a task.yml or definition.json, or {others}"
+    )
 
 
 def load_problem(folder: Path) -> Problem:

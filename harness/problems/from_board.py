@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from harness.errors import UserError
-from harness.problems.folder import PLAIN_NAME
+from harness.records import PLAIN_NAME
 
 # Only these are kept, so a seed of the secret run is left out under any name.
 _TASK_KEYS = (

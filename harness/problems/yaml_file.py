@@ -28,6 +28,7 @@ class YamlValue:
     value: Any
     keys: tuple[str | int, ...] = ()
     is_written: bool = True
+    first_line: int = 1
 
     def __getitem__(self, key: str) -> "YamlValue":
         mapping = self.get(dict, {})
@@ -89,7 +90,7 @@ class YamlValue:
 
     def error(self, cause: str) -> UserError:
         """At the line of the deepest of its keys that exists."""
-        node, line = self.root, 1
+        node, line = self.root, self.first_line
         for key in self.keys:
             if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
                 node = node.value[key]

@@ -32,7 +32,7 @@ def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result
     )
     # The judge times the ranked shapes in order, in one process.
     ranked = ranked_shapes(problem)
-    before = ranked[: ranked.index(shape)] if shape in ranked else ()
+    before = ranked[: ranked.index(shape)] if shape in ranked and problem.leaderboard else ()
     preceding = tuple(other for other in before if variant.serves(other, entrant.config))
     job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, preceding=preceding, round=round)
     earlier = index.in_scope(device, shape).get(variant.name, ())

@@ -40,7 +40,7 @@ def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
             places.append((statements[bisect_right(starts, start) - 1], start, names))
     did_run = {statement for statement, digit in zip(statements, ran, strict=True) if digit != "0"}
     in_doubt = {statement for statement, digit in zip(statements, ran, strict=True) if digit == "2"}
-    needed = _Walk(flow, did_run, {statement for statement, _, _ in places}, in_doubt).needed()
+    needed = _Walk(flow, did_run, {statement for statement, _, _ in places}, in_doubt).needed(variant.entry)
     nodes = [node for statement in needed for node in _own_nodes(statement)]
     if any(map(_hides_uses, nodes)):
         return set()
@@ -56,11 +56,12 @@ class _Walk:
         """A statement is in doubt if it raised, and might not with the card."""
         self._flow, self._did_run, self._with_knobs, self._in_doubt = flow, did_run, with_knobs, in_doubt
         self._needed: set[ast.stmt] = set()
-        self._read: set[Hashable] = {(None, "custom_kernel")}
+        self._read: set[Hashable] = set()
         self._varying: set[Hashable] = set()  # the statements, variables and members that a knob may change
         self._called_anew: set[Hashable] = set()  # functions that may get other arguments than they did
 
-    def needed(self) -> set[ast.stmt]:
+    def needed(self, entry: str) -> set[ast.stmt]:
+        self._read.add((None, entry))
         found: tuple[Sized, ...] = self._needed, self._read, self._varying, self._called_anew
         for _ in range(_MOST_PASSES):
             before = sum(map(len, found))

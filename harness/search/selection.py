@@ -54,7 +54,9 @@ def runnable(
     }
     blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
     if len(blocked) == len(reasons):
-        nothing = UserError("holds no variant (a Python file that defines `custom_kernel`)", registry.folder)
+        nothing = UserError(
+            f"holds no variant (a Python file that defines `{project.problem.entry.name}`)", registry.folder
+        )
         raise _one_error("no variant can run here", broken + blocked or [nothing])
     # That a CUDA variant cannot run on the CPU is no news. That a compiler is missing is.
     mendable = [

@@ -1,6 +1,7 @@
 """How an assembled file runs its parts. All below this docstring is written into each such file."""
 
 import atexit
+import functools
 import importlib.abc
 import importlib.util
 import io
@@ -52,7 +53,7 @@ class PartLoader(importlib.abc.SourceLoader):
         return self.source.encode()
 
 
-def import_part(label: str) -> Callable[[Any], Any]:
+def import_part(label: str, name: str = "custom_kernel") -> Callable[..., Any]:
     spec: Any = importlib.util.spec_from_loader(f"{__name__}_{label}", PartLoader(label))
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     use_settings_of(label)
@@ -60,12 +61,13 @@ def import_part(label: str) -> Callable[[Any], Any]:
         spec.loader.exec_module(sys.modules[spec.name])
     finally:
         use_settings_of(None)
-    kernel: Callable[[Any], Any] = sys.modules[spec.name].custom_kernel
+    kernel: Callable[..., Any] = vars(sys.modules[spec.name])[name]
 
-    def with_own_settings(data: Any) -> Any:
+    @functools.wraps(kernel)
+    def with_own_settings(*data: Any, **named: Any) -> Any:
         if current_part != label:
             use_settings_of(label)
-        return kernel(data)
+        return kernel(*data, **named)
 
     return with_own_settings if SETTINGS else kernel
 

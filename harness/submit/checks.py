@@ -39,6 +39,8 @@ def quick_checks(
     `parts` are the variants that it was made from, in whose files the lines are named. `board` is
     the server's word, which a dry run lacks. An upload without a GPU is spared the checks that need one.
     """
+    if not upload.board:
+        return []
     known = board or remembered_board(project.problem, upload.board)
     return [
         *_of_text(project.problem, upload, parts),

@@ -57,7 +57,10 @@ class Registry:
         self._plain_order = sorted(paths)
         self._loaded: dict[str, Variant | UserError] = {}
         self._versions: dict[tuple[str, str], Variant | None] = {}
-        facts = [(shape.name, list(shape.args)) for shape in problem.shapes], list(problem.files)
+        facts = (
+            [(shape.name, list(shape.args)) for shape in problem.shapes],
+            [*problem.files, str(problem.entry)],
+        )
         self._cache = DiskCache(memo_folder(workspace.cache, len(paths)), facts)  # parsing depends on these
 
     @property

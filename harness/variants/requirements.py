@@ -23,7 +23,6 @@ _TORCH_ON_GPU = (".cuda()", '.to("cuda', 'device="cuda', 'device("cuda')
 _SM = re.compile(r"sm_(?<!\wsm_)[0-9]{2,3}a?\b")
 _GFX = re.compile(r"gfx(?<!\wgfx)[0-9]{2,}[0-9a-f]\b")
 _CUDA_SOURCES = re.compile(r'cuda_sources=(?!None|\[\]|""[,)])')
-_KERNEL = re.compile(r"def custom_kernel\(")
 _INSTALL = {
     "c++": "a C++ compiler; install g++ or point CXX at one",
     "nvcc": "nvcc; install the CUDA toolkit or point CUDA_HOME at it",
@@ -72,12 +71,17 @@ class Requirements:
 
 
 def find_requirements(
-    header: Header, module: PythonText, code: str, provided: Collection[str], exists: Callable[[Path], bool]
+    header: Header,
+    module: PythonText,
+    code: str,
+    provided: Collection[str],
+    exists: Callable[[Path], bool],
+    entry: str,
 ) -> Requirements:
     """`code` is the module without comments; `provided` names the problem's own modules."""
     words = [word for field in header.all("requires") for word in _words(field, module.path)]
     if not words:
-        words = [name for name in _imports(module) if name not in provided]
+        words = [name for name in _imports(module, entry) if name not in provided]
         words += _inferred_devices(code, words)
     words = list(dict.fromkeys(words))
     modules = [word for word in words if not _DEVICE.fullmatch(word)]
@@ -118,9 +122,11 @@ def _words(field: Field, path: Path) -> Iterator[str]:
             yield word.partition(".")[0]
 
 
-def _imports(module: PythonText) -> list[str]:
-    """Third-party modules that the file or its `custom_kernel` imports outside any `try` or `if`."""
-    packages = (name for name, under in imports(module) if all(map(_KERNEL.match, under)))
+def _imports(module: PythonText, entry: str) -> list[str]:
+    """Third-party modules that the file or its entry point imports outside any `try` or `if`."""
+    packages = (
+        name for name, under in imports(module) if all(line.startswith(f"def {entry}(") for line in under)
+    )
     # The `cuda` package would be read as the device of that name, which it implies anyway.
     return [name for name in packages if name not in sys.stdlib_module_names and name != "torch"]
 

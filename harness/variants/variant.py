@@ -26,9 +26,9 @@ MAX_KNOBS = 500
 MAX_CONSTRAINT_TEXT = 20_000  # in all, since every configuration that is looked at pays for it
 MAX_SPACE_DIGITS = 300  # so that a float can hold the size of any space
 # In a skeleton. A judge's eval.py imports the name from `submission`, and is no variant.
-_BINDS_KERNEL = re.compile(
-    r"(?:^|[\t;:])(?:(?:def|class) custom_kernel\b|(?:\w++=)*custom_kernel(?:=(?!=)|:)"
-    r"|from\b(?! submission ).*\bcustom_kernel\b(?! as))"
+_BINDS = (
+    r"(?:^|[\t;:])(?:(?:def|class) {name}\b|(?:\w++=)*{name}(?:=(?!=)|:)"
+    r"|from\b(?! submission ).*\b{name}\b(?! as))"
 )
 _LITERAL = rf"(?:\(-(?:{NUMBER})\)|-?(?:{NUMBER})|{STRING}|{BOOLEAN}|None|{TUPLE})"
 # What can stand in a knob's place: a literal, or else an added argument, an added slice or nothing.
@@ -39,7 +39,7 @@ _VALUES = [
 
 
 class NotAVariantError(UserError):
-    """A Python file that defines no `custom_kernel`."""
+    """A Python file that does not define what its problem calls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,7 @@ class Variant:
     knob_positions: tuple[tuple[int, Knob], ...]  # where knobs stand in `source`
     _normalised_source: tuple[str, ...]  # without comments: text, knob number, text, ...
     _marked: tuple[Knob, ...]  # by number: the knobs, and the literals that follow them
+    entry: str  # the name that its problem calls
     version: str = ""  # its hash, if it is a stored text or the marked copy of one, and not today's
 
     @property
@@ -249,9 +250,9 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
     for file, error in sources.missing.items():
         if file.parent != path.parent or file.name not in problem.files:
             raise error
-    if not _defines_kernel(flat):
+    if not _defines(flat, problem.entry.name):
         raise NotAVariantError(
-            "defines no `custom_kernel(data)`; if it is a helper, start its name with `_`", path
+            f"defines no `{problem.entry}`; if it is a helper, start its name with `_`", path
         )
     marked, header = tuple(sources.knobs), parse_header(sources.marked(path, "python"))
     knobs = tuple(knob for knob in marked if not knob.formula)
@@ -263,7 +264,7 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
     _check_names(constraints, knobs, problem)
     code = normalised_source(flat)
     provided = [file.removesuffix(".py") for file in problem.files]
-    requirements = find_requirements(header, flat, code, provided, sources.exists)
+    requirements = find_requirements(header, flat, code, provided, sources.exists, problem.entry.name)
     at_place: dict[object, list[Knob]] = {}
     for knob in marked:
         at_place.setdefault(knob.place, []).append(knob)
@@ -285,6 +286,7 @@ def load_variant(name: str, path: Path, problem: Problem, sources: Sources | Non
         tuple(knob_positions),
         parts,
         marked,
+        problem.entry.name,
     )
 
 
@@ -293,13 +295,13 @@ def _normalised(literal: str) -> str:
     return literal.replace("'", '"').replace(", ", ",")
 
 
-def _defines_kernel(module: PythonText) -> bool:
+def _defines(module: PythonText, name: str) -> bool:
     lines = skeleton(module).split("\n")
-    binding = [line for line in lines if "custom_kernel" in line and _BINDS_KERNEL.search(line[:500])]
+    binding = [line for line in lines if name in line and re.search(_BINDS.format(name=name), line[:500])]
     if not binding or not all(line.startswith("\t") for line in binding):
         return bool(binding)  # nearly every file, which is spared a tree
     # A script that times submissions binds the name too, but inside a function.
-    return any(name == "custom_kernel" and binds(node) for name, node in global_nodes(module))
+    return any(found == name and binds(node) for found, node in global_nodes(module))
 
 
 def _check_shapes(knobs: tuple[Knob, ...], problem: Problem) -> None:

@@ -224,9 +224,9 @@ class JobRunner:
             if red_zones:  # a workspace may be made here
                 stack.enter_context(red_zones.watching())
             isolation.call(trial.trace.around(spec.loader.exec_module), module)
+            kernel = isolation.call(trial.trace.around(self._reference.kernel_of), module)
         if self._effects:
             self._effects.end_import()
-        kernel: Kernel = module.custom_kernel
         kernel = redirected()(kernel) if redirects else kernel
         return self._emulation.watched(kernel) if self._emulation else kernel
 

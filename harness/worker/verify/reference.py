@@ -5,6 +5,7 @@ import copy
 import importlib
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,7 @@ from torch import Tensor
 from harness.errors import UserError
 from harness.kernelbot.log import as_passed
 from harness.memory import lack_of_memory
+from harness.problems import adapters
 from harness.records import Problem, Shape
 from harness.worker.verify.redirect import redirected
 from harness.worker.verify.tensors import clone, differing, outline, poison, tensors
@@ -25,6 +27,7 @@ class Reference:
         """`on_cpu` redirects whatever the problem's code asks of the GPU."""
         self.problem, self._folder = problem, folder
         self._placed = redirected if on_cpu else contextlib.nullcontext
+        self._device = "cpu" if on_cpu else "cuda"
         self._tolerance = problem.cpu_tolerance * on_cpu
         self._dtypes: dict[str, dict[str, torch.dtype]] = {}  # of ref_kernel's output, by case and path
         self._buffers: set[object] = set()  # the forms of output buffers that have another dtype
@@ -34,7 +37,9 @@ class Reference:
         sys.path.insert(0, str(folder))
         try:
             with self._placed():
-                self._module = importlib.import_module("reference")
+                self._module: Any = importlib.import_module("reference")
+            if problem.entry.adapter:
+                self._module = getattr(adapters, problem.entry.adapter)(self._module, problem.entry)
             self._generate, self._check = self._module.generate_input, self._module.check_implementation
         except (Exception, SystemExit) as error:
             raise self._fault("cannot be imported", error) from None
@@ -42,8 +47,15 @@ class Reference:
     @property
     def modules(self) -> list[ModuleType]:
         """Those of the problem's files that are imported."""
-        names = (name.removesuffix(".py") for name in self.problem.files)
+        names = [name.removesuffix(".py") for name in self.problem.files]
+        names += [adapters.__name__] if self.problem.entry.adapter else []
         return [sys.modules[name] for name in names if name in sys.modules]
+
+    def kernel_of(self, variant: ModuleType) -> Callable[[Any], Any]:
+        """Its entry point, as a function of one input."""
+        entry = self.problem.entry
+        found: Callable[[Any], Any] = getattr(variant, entry.name)
+        return self._module.as_kernel(found, self._device) if entry.adapter else found
 
     @property
     def as_written(self) -> "Reference":

@@ -25,6 +25,8 @@ def signature(reference: Reference, case: Shape) -> dict[str, Any]:
     first, *others = (dict(_facts(reference.generate(case, offset), "data", 0)) for offset in _SEED_OFFSETS)
     stable = {}
     for place, value in first.items():
+        if place.endswith(".is_contiguous()") and reference.problem.leaderboard:
+            continue  # a judge's inputs never differ in that
         if all(other.get(place) == value for other in others):
             stable[place] = value
         elif isinstance(value, list) and all(len(other.get(place, ())) == len(value) for other in others):
@@ -42,6 +44,7 @@ def _facts(value: Any, place: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, torch.Tensor):
         yield f"{place}.shape", list(value.shape)
         yield f"str({place}.dtype)", str(value.dtype)
+        yield f"{place}.is_contiguous()", value.is_contiguous()
     elif type(value) in (bool, int, str, type(None)) or (type(value) is float and math.isfinite(value)):
         yield place, value
     elif depth < _DEEPEST:

@@ -1,0 +1,166 @@
+"""A problem in one Python file, and the module that is assembled for it."""
+
+import importlib.util
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from toy import REPOSITORY
+
+from harness import Session
+from harness.cli import main
+from harness.errors import UserError
+from harness.problems.adapters import Function
+from harness.project import Project
+from harness.records import Entry
+
+SCALE = """\
+import torch
+
+SHAPES = [dict(n=8), dict(n=16)]
+
+def inputs(n):
+    return torch.randn(n, 4), 2.0
+
+def scale(x, by):
+    return x * by
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """It was never initialised."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def problem_of(text, name="scale.py"):
+    Path(name).write_text(text)
+    return Project.open(None, name).problem
+
+
+def imported(path):
+    spec = importlib.util.spec_from_file_location("tuned", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+@pytest.mark.slow
+def test_the_readmes_two_commands_give_a_tuned_function(folder, three_rounds):
+    readme = (REPOSITORY / "README.md").read_text()
+    assert (REPOSITORY / "examples/rmsnorm.py").read_text() in readme
+    shutil.copytree(REPOSITORY / "examples", folder / "examples")
+    tune, assemble = (line for line in readme.split("\n") if "--problem examples/rmsnorm.py" in line)
+    assert main([*shlex.split(tune)[1:], "--target", "cpu", "--trials", "2"]) == 0
+    assert main([*shlex.split(assemble)[1:], "--gpu", "cpu", "--no-verify"]) == 0
+
+    rows = Project.open(None, "examples/rmsnorm.py").index.rows
+    tried = {(row.shape, row.knobs["BLOCK_ROWS"]) for row in rows if row.stage == "screen"}
+    assert sorted(shape for shape, _ in tried) == ["S1", "S1", "S2", "S2"]
+    assert "POPCORN" not in (folder / "assembled.py").read_text()
+    tuned = imported(folder / "assembled.py").rmsnorm
+    for x in (torch.randn(64, 8192), torch.randn(3, 5)):
+        weight = torch.randn(x.shape[1])
+        torch.testing.assert_close(tuned(x, weight), torch.rms_norm(x, weight.shape, weight, 1e-6))
+
+
+def test_each_tuned_shape_runs_its_best_and_other_inputs_the_file_as_written(folder, fake):
+    problem_of(SCALE)
+    Path("mine.py").write_text(
+        "# A stream.\nT = 1  # tune: 1, 2, 3\ndef scale(x, by, more=0):\n    return T\n"
+    )
+    best = {8: 2, 16: 3}
+    fake.outcome = lambda job: 1.0 if job.candidate.config.get("T") == best[job.shape.args["n"]] else 9.0
+    with Session(problem=folder / "scale.py") as session:
+        session.tune("mine.py", "S1")
+        assert session.assemble("Fake CPU", verify=False).shapes["S2"].config == {"T": 1}
+        assert list(session.tune("mine.py").shapes) == ["S1", "S2"]
+        session.assemble("Fake CPU", verify=False)
+        with pytest.raises(UserError, match="is a source"):
+            session.assemble("cpu", "scale.py", verify=False)
+        with pytest.raises(UserError, match="scale has no leaderboard"):
+            session.submit("mine.py", gpu="H100", dry_run=True)
+    scale, x = imported(folder / "assembled.py").scale, torch.zeros(8, 4)
+    assert (scale(x, 2.0), scale(torch.zeros(16, 4), 2.0), scale(by=2.0, x=x)) == (2, 3, 2)
+    others = [
+        (torch.zeros(9, 4), 2.0),
+        (x.half(), 2.0),
+        (torch.zeros(4, 8).T, 2.0),
+        (x, 3.0),
+        (None, []),
+        (x, 2.0, 1),
+    ]
+    assert [scale(*other) for other in others] == [1] * len(others)
+    assert scale(x, 2.0, more=1) == 1
+
+
+@pytest.mark.slow
+def test_check_finds_a_wrong_answer_and_applies_no_rule_of_the_judge():
+    problem_of(SCALE)
+    Path("right.py").write_text("def scale(x, by):\n    stream = x + x\n    return stream\n")
+    Path("wrong.py").write_text("def scale(x, by):\n    return x * 2.01\n")
+    with Session(problem="scale.py", target="cpu") as session:
+        right, wrong = session.check("right.py", "S1"), session.check("wrong.py", "S1")
+    assert right.passed and not right.objections
+    assert wrong.cases[0].status == "wrong" and "rtol=0.0001" in wrong.cases[0].message
+
+
+def test_shapes_are_worked_out_without_running_the_rest():
+    Path("sizes.py").write_text("WIDE = 2**5\n")
+    listing = (
+        "import a_library_that_is_absent\nfrom sizes import WIDE\nROWS = [1]\nROWS.append(2)\n"
+        "SHAPES = [dict(n=n * WIDE) for n in ROWS]\nfor n in (64, 7):\n    SHAPES += [{'n': n}]"
+    )
+    problem = problem_of(SCALE.replace("SHAPES = [dict(n=8), dict(n=16)]", listing))
+    assert [shape.args for shape in problem.shapes] == [{"n": 32}, {"n": 64}, {"n": 7}]
+    assert "sizes.py" in problem.files and "sizes" not in sys.modules
+
+
+def test_a_new_shape_keeps_the_results_and_a_new_reference_does_not():
+    first = problem_of(SCALE).reference
+    assert problem_of(SCALE.replace("n=16", "n=32") + "# A remark.\n").reference == first
+    assert problem_of(SCALE.replace("x * by", "x / by")).reference != first
+    assert problem_of(SCALE + "RTOL = 0.5\n").reference != first
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("def scale", "def other", "scale.py: defines no `scale`"),
+        ("def inputs", "def input", "scale.py: defines no `inputs`"),
+        ("n=16", "n=BIG", "scale.py:3: `SHAPES` cannot be worked out: NameError"),
+        ("dict(n=16)", "(16, 4)", "scale.py:3: `SHAPES` must list the arguments"),
+        ("n=16", "n=print", "scale.py:3: .* is not a number"),
+        ("x * by", "x *", "scale.py:9: "),
+    ],
+)
+def test_a_faulty_file_is_refused_at_its_line(old, new, said):
+    with pytest.raises(UserError, match=said):
+        problem_of(SCALE.replace(old, new))
+
+
+def complaint(expected, got, **names):
+    module = type("module", (), {"f": staticmethod(lambda: expected), **names})
+    return Function(module, Entry("f")).check_implementation((), got)
+
+
+def test_the_tolerance_follows_the_dtype_and_the_size_of_the_values():
+    small = torch.linspace(1e-7, 2e-7, 99)
+    assert not complaint(small, small * 1.00001)
+    assert complaint(small, small * 1.001) and complaint(small, small * 0 + 1e-7)
+    assert not complaint(small, small * 1.001, RTOL=0.01) and not complaint(small, small * 2, ATOL=1e-6)
+    assert not complaint(small.bfloat16(), (small * 1.01).bfloat16())
+    assert complaint(torch.tensor([2**60]), torch.tensor([2**60 + 1]))
+    masked = torch.tensor([1.0, -torch.inf])
+    assert not complaint(masked, masked.clone())
+    assert complaint(masked, torch.tensor([1.0, -1e30])) and complaint(masked, masked * torch.nan)
+
+
+def test_every_output_must_be_there_in_its_own_form():
+    x = torch.ones(3)
+    assert not complaint(x.sort(), (x, torch.arange(3)))
+    assert "the reference returns output[0], output[1]" in complaint((x, x), x)
+    assert "of shape (1, 3)" in complaint(x, x[None])
