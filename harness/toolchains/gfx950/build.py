@@ -32,6 +32,7 @@ _HIP = (
 _DEVICE = (*_HIP, "--cuda-device-only")
 _LIBRARY = ("-shared", "-fPIC", "-fuse-ld=lld")
 _NO_PASSES = ("-O1", "-Xclang", "-disable-llvm-passes")
+_AS_IR = (*_NO_PASSES, "-DHIP_EMULATED", "-gline-tables-only", "-emit-llvm")
 _OTHER_PRODUCTS = re.compile(r"--?save-temps.*|-fgpu-rdc")
 _UNKNOWN_OPTION = re.compile(r"Unknown command line argument '([^']+)'")
 # Headers that ROCm is known to have. Any other name may be misspelt.
@@ -40,7 +41,7 @@ _MISSING_HEADER = re.compile(
     r"cooperative_groups)\.h|(hipblas|hipblaslt|hipsolver|rocblas|rocsolver)/\2(?:-types)?\.h|"
     r"(rocwmma|rocprim|hipcub)/\3\.hpp|hipblaslt/hipblaslt-ext\.hpp)' file not found"
 )
-_ASSEMBLY, _RESOURCES, _EMULATED = "kernels.s", "resources.json", "kernels.so"
+_ASSEMBLY, _IR, _RESOURCES, _EMULATED = "kernels.s", "device.ll", "resources.json", "kernels.so"
 
 
 @dataclass(frozen=True)
@@ -93,30 +94,19 @@ class Builder:
             self._compile(bench, *_DEVICE, *flags, "-E", SOURCE_NAME, "-o", "expanded")
             key = digest(canonical_json([source, (bench / "expanded").read_text(errors="replace"), flags]))
             compiled = Compiled(source, flags, self._cache / key)
-            with making(
-                compiled.folder / _RESOURCES, compiled.isa, compiled.folder / "device.ll"
-            ) as is_missing:
+            with making(compiled.folder / _RESOURCES, compiled.isa, compiled.folder / _IR) as is_missing:
                 if is_missing:
                     self._compile_for_card(bench, compiled)
         return compiled
 
     def _compile_for_card(self, bench: Path, compiled: Compiled) -> None:
         device = (*_DEVICE, *compiled.flags, SOURCE_NAME, "-S")
-        as_ir = (
-            *device,
-            *_NO_PASSES,
-            "-DHIP_EMULATED",
-            "-gline-tables-only",
-            "-emit-llvm",
-            "-o",
-            "device.ll",
-        )
-        with _meanwhile(lambda: self._compile(bench, *as_ir)):
+        with _meanwhile(lambda: self._compile(bench, *device, *_AS_IR, "-o", _IR)):
             remarks = self._compile(bench, *device, "-Rpass-analysis=kernel-resource-usage", "-o", _ASSEMBLY)
             # Only the linker notices a function that was declared and never defined.
             self._compile(bench, "--target=amdgcn-amd-amdhsa", f"-mcpu={self._arch}", "-nogpulib", _ASSEMBLY)
-        names = {entry.symbol: entry.name for entry in find_entries((bench / "device.ll").read_text())}
-        for name in (_ASSEMBLY, "device.ll"):
+        names = {entry.symbol: entry.name for entry in find_entries((bench / _IR).read_text())}
+        for name in (_ASSEMBLY, _IR):
             write_atomically(compiled.folder / name, (bench / name).read_bytes())
         resources = [asdict(usage) for usage in read_resources(remarks, names)]
         write_atomically(compiled.folder / _RESOURCES, json.dumps(resources).encode())
@@ -162,7 +152,7 @@ class Builder:
         return library
 
     def _translate(self, bench: Path, compiled: Compiled) -> None:
-        device_ir = (compiled.folder / "device.ll").read_text()
+        device_ir = (compiled.folder / _IR).read_text()
         (bench / "plain.ll").write_text(retarget(device_ir))
         self._run_our_step(bench, "-O1", "-fPIC", "-S", "-emit-llvm", "plain.ll", "-o", "optimised.ll")
         static_lds = {kernel.symbol: kernel.lds_bytes for kernel in compiled.kernels}
