@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +9,6 @@ from harness.disk_cache import DiskCache
 from harness.errors import UserError
 from harness.files import read_text
 from harness.records import Problem, digest
-from harness.variants.constraints import Constraint
 from harness.variants.sources import Sources
 from harness.variants.variant import load_variant
 
@@ -37,15 +35,12 @@ class Parsed(NamedTuple):
 
 def parse(name: str, path: Path, problem: Problem, cache: DiskCache) -> Parsed:
     if (saved := cache.get([name, path], Parsed._make)) and saved.is_fresh():
-        fields = saved.result.header.all("constraint")
-        constraints = tuple(Constraint.parse(field.value, path, field.line) for field in fields)
-        return saved._replace(result=replace(saved.result, constraints=constraints))
+        return saved
     sources = Sources()
     try:
         variant = load_variant(name, path, problem, sources)
     except UserError as error:
         culprit = str(error.path or path)
         return Parsed(error, {culprit: text_hash(culprit), **sources.hashes}, sources.probes)
-    # A constraint holds a function, which cannot be saved.
-    cache.put([name, path], Parsed(replace(variant, constraints=()), sources.hashes, sources.probes))
-    return Parsed(variant, sources.hashes, sources.probes)
+    cache.put([name, path], parsed := Parsed(variant, sources.hashes, sources.probes))
+    return parsed

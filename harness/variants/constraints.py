@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,11 @@ class Constraint:
     path: Path
     line: int
     names: frozenset[str]
-    expression: Expression
+
+    @property
+    def expression(self) -> Expression:
+        """No field, since the cache of variants cannot hold its code."""
+        return _condition(self.text)
 
     @classmethod
     def parse(cls, text: str, path: Path = Path(), line: int = 0) -> "Constraint":
@@ -28,7 +32,7 @@ class Constraint:
         except ValueError as error:
             remedy = "write a Python condition, such as `m <= 16 and k % TILE == 0`"
             raise UserError(f"malformed constraint `{text[:200]}`: {error}; {remedy}", path, line) from None
-        return cls(text, path, line, frozenset(expression.names), expression)
+        return cls(text, path, line, frozenset(expression.names))
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         try:
@@ -47,7 +51,7 @@ class Constraint:
             raise UserError(f"cannot evaluate `= {self.text}`: {error}", self.path, self.line) from None
 
 
-@lru_cache(1_024)  # copies of a variant share their constraints
+@cache  # copies of a variant share their constraints
 def _condition(text: str) -> Expression:
     if isinstance((expression := Expression(text, _decoded)).tree, ast.Tuple | ast.List | ast.Set):
         raise ValueError("a list is always true, so join its parts with `and`")

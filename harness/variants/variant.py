@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -57,6 +57,9 @@ class Variant:
     _marked: tuple[Knob, ...]  # by number: the knobs, and the literals that follow them
     entry: str  # the name that its problem calls
     version: str = ""  # its hash, if it is a stored text or the marked copy of one, and not today's
+    _in_force_by_shape: dict[str, list[Knob | None]] = field(default_factory=dict, init=False)
+    # A history asks for the same few again and again, and each hashes the whole file.
+    _codes: dict[tuple[str, ...], str] = field(default_factory=dict, init=False)
 
     @property
     def label(self) -> str:
@@ -222,15 +225,6 @@ class Variant:
             self._in_force_by_shape[shape.name] = [own.get(knob.place) for knob in self._marked]
         return self._in_force_by_shape[shape.name]
 
-    @cached_property
-    def _in_force_by_shape(self) -> dict[str, list[Knob | None]]:
-        return {}
-
-    @cached_property
-    def _codes(self) -> dict[tuple[str, ...], str]:
-        """A history asks for the same few again and again, and each hashes the whole file."""
-        return {}
-
     def render(self, shape: Shape, config: Config) -> Candidate:
         config = self.complete(shape, config)
         source = apply_edits(self.source, [*self.edits(shape, config), *self._unmarking])
@@ -355,12 +349,12 @@ def _check_space_sizes(knobs: tuple[Knob, ...], problem: Problem) -> None:
 
 def _constraints(header: Header, path: Path) -> tuple[Constraint, ...]:
     constraints, length = [], 0
-    for field in header.all("constraint"):
-        constraints.append(Constraint.parse(field.value, path, field.line))
-        length += len(field.value)
+    for written in header.all("constraint"):
+        constraints.append(Constraint.parse(written.value, path, written.line))
+        length += len(written.value)
         if length > MAX_CONSTRAINT_TEXT:
             cause = f"its constraints pass the limit of {MAX_CONSTRAINT_TEXT:,} characters; simplify them"
-            raise UserError(cause, path, field.line)
+            raise UserError(cause, path, written.line)
     return tuple(constraints)
 
 
