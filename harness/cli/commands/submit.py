@@ -1,14 +1,13 @@
 """`harness submit`, which is also `python submit.py`."""
 
 from argparse import Namespace
-from contextlib import closing
 from pathlib import Path
 
 from harness.api.session import Session
 from harness.cli.arguments import Parser, at_least, duration
 from harness.cli.context import flags_for, session_of
 from harness.cli.coverage import coverage
-from harness.cli.output import Output, text
+from harness.cli.output import Output
 from harness.cli.progress import Progress
 from harness.cli.verdict import show_untested, show_verdict
 from harness.errors import UserError
@@ -31,7 +30,7 @@ def add_arguments(parser: Parser) -> None:
     add("--logs", "stay connected, to get each run's output and ranked per-shape times")
     add("--wait 30m", "then leave it in the queue, and exit 1", type=duration)
     add("--resume", "finish what earlier commands left in the queue")
-    add("--no-tui", "print progress as plain lines, even on a terminal")
+    add("--no-tui", "for popcorn-cli's scripts; progress is always plain lines")
     add = parser.section("with --profile")
     add("--shape S2", "the one shape to profile; default: all")
     add("--benchmark-index N", "likewise, by its place on the board, from 0", type=at_least(0))
@@ -43,9 +42,8 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace, output: Output) -> int:
     if args.resume and (args.variant or args.dry_run):
         raise UserError("--resume sends what is already queued, so it takes no file and no --dry-run")
-    with closing(_Progress(output, plain=args.no_tui or args.resume)) as progress:
-        session = session_of(args, progress)
-        result = _resume(args, output, session) if args.resume else _submit(args, output, session)
+    session = session_of(args, Progress(output))
+    result = _resume(args, output, session) if args.resume else _submit(args, output, session)
     output.result(result, _show)
     return 0 if result.passed else 1
 
@@ -97,22 +95,3 @@ def _resume(args: Namespace, output: Output, session: Session) -> ResumeResult:
     if not result.submissions:
         output.note("Nothing was left in the queue.", "")
     return result
-
-
-class _Progress(Progress):
-    """While the judge works: a spinner on a terminal, and otherwise a line for each change."""
-
-    def __init__(self, output: Output, plain: bool) -> None:
-        super().__init__(output)
-        self._waiting = output.err.status("") if output.err.is_terminal and not plain else None
-
-    def waiting(self, news: str) -> None:
-        if self._waiting:
-            self._waiting.update(text(news))
-            self._waiting.start()
-        else:
-            super().waiting(news)
-
-    def close(self) -> None:
-        if self._waiting:
-            self._waiting.stop()
