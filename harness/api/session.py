@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from harness.api.arguments import checked
 from harness.authoring import editing
@@ -270,31 +270,6 @@ class Session:
             return self._ended(compare_remotely(comparer, COMPARE, remote, self._observer))
         rule = replace(COMPARE, seconds=time or COMPARE.seconds)
         return self._ended(comparer.by_racing(rule, self._target, self._observer))
-
-    @overload
-    def history(
-        self,
-        variant: None = None,
-        shapes: Shapes = None,
-        *,
-        search: str = "",
-        device: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        csv: StrPath | None = None,
-    ) -> "History": ...
-
-    @overload
-    def history(
-        self,
-        variant: VariantName,
-        shapes: Shapes = None,
-        *,
-        device: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        csv: StrPath | None = None,
-    ) -> "VariantHistory": ...
 
     def history(
         self,

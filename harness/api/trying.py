@@ -1,8 +1,7 @@
 """One try: the checks of the judge's rules, beside the race here or on the judge."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
@@ -44,16 +43,11 @@ def try_file(
     return try_result(project, variant, request.note, attempt, objections, source_map)
 
 
-@contextmanager
-def _alone(project: Project, observer: Observer) -> Iterator[None]:
+def _alone(project: Project, observer: Observer) -> AbstractContextManager[object]:
     """Of two tries at once, each would race a best that the other is about to replace."""
     lock = FileLock(project.workspace.cache() / f"try-{digest(project.problem.name)}.lock")
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         observer.begin("waiting for another try of this problem")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()

@@ -2,13 +2,13 @@
 
 import os
 import re
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
 from harness.errors import UserError
+from harness.files import write_atomically
 from harness.problems.yaml_file import read_yaml
 
 DEFAULT_URL = "https://site--bot--dxfjds728w5v.code.run"
@@ -62,15 +62,5 @@ def read_id(path: Path) -> str:
 
 
 def save_id(path: Path, cli_id: str) -> None:
-    """A crash leaves the old file or the new one, and nobody else can read the new one at any moment."""
-    real = Path(os.path.realpath(path))  # a link into someone's dotfiles stays a link
-    try:
-        with tempfile.TemporaryDirectory(prefix=".popcorn-", dir=real.parent) as private:
-            (draft := Path(private, real.name)).touch(mode=0o600)
-            with draft.open("w") as file:
-                yaml.safe_dump({"cli_id": cli_id}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(real)
-    except OSError as error:
-        raise UserError(f"cannot be written: {error.strerror}", path) from None
+    """A link into someone's dotfiles stays a link."""
+    write_atomically(Path(os.path.realpath(path)), yaml.safe_dump({"cli_id": cli_id}).encode(), mode=0o600)

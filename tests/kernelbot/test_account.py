@@ -104,7 +104,8 @@ def test_a_broken_file_behind_a_link_is_replaced_in_its_place(run, kernelbot, lo
 
 
 def test_no_link_is_shown_if_the_login_could_not_be_saved(run, monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path / "missing"))
+    (tmp_path / "no folder").touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "no folder"))
     result = run("reregister", "github")
     assert result.status == 2 and "cannot be written" in result.err and "https://" not in result.err
 
