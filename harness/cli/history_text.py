@@ -1,6 +1,6 @@
 """What `harness history` prints: the lineage as a table, and one variant's details."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import zip_longest
 from textwrap import indent
@@ -9,7 +9,7 @@ from harness.cli.output import Cell, Output, change, counted, knobs, latency, mi
 from harness.floors.card import published_card
 from harness.floors.headroom import summary
 from harness.history.detail import FailureKind, Version
-from harness.history.figures import Basis, Change, Figure, strongest, timed_by_basis
+from harness.history.figures import microseconds, strongest, timed_by_basis
 from harness.history.lineage import Position, lineage
 from harness.history.overview import SCORE, Overview, VariantSummary, display_name
 from harness.history.reading import History, VariantHistory
@@ -142,38 +142,28 @@ def _lines(
         figure, holds = strongest(entry.figures[column]), column in entry.holds
         if figure and (entry.retired or entry.file == "unlinked"):
             figure = figure._replace(current=True)  # its remark says why the figure does not count
-        cell = f"{'best ' * holds}{_short(figure, overview.labels)}" if figure else "-"
-        cell += " below floor" * bool(figure and overview.is_below_floor(column, figure))
+        cell = (
+            f"{'best ' * holds}{microseconds(figure.latency_us)} {overview.caveats(figure, column)}".strip()
+            if figure
+            else "-"
+        )
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
     about = f"[{'; '.join(remarks)}] {entry.technique}" if remarks else entry.technique
-    folder = entry.title[: entry.title.rfind("/") + 1]
-    is_beside = not flat and (place.parent or "").startswith(folder)
-    name = f"{trunk}{'●' if place.parent else '○'} {entry.title.removeprefix(folder * is_beside)}"
+    name = f"{trunk}{'●' if place.parent else '○'} {overview.titles[entry.name]}"
     yield [text(name, _STYLES.get(entry.outcome, "")), *cells, about]
 
-    changes = [next(iter(entry.changes.get(column, {}).values()), None) for column in overview.columns]
+    changes = list(map(entry.change_in, overview.columns))
     trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
     if entry.base:
-        base = entry.base.removeprefix(folder)
+        base = overview.titles[entry.base]
         edit = entry.edit.describe(_MOST_NAMED) if entry.edit else ""
-        sizes = (change(by.fraction) + _words(by, overview.labels) if by else "" for by in changes)
+        sizes = (f"{change(by.fraction)} {overview.caveats(by)}".strip() if by else "" for by in changes)
         line = (f"{trunk} vs {base}", *sizes, edit if entry.likeness is None else f"[inferred] {edit}")
         yield [text(cell, "dim") for cell in line]
     if group and len(group.copies) >= _FEWEST_FOLDED:
         knobs_of_group = text(group.describe(_MOST_NAMED), "cyan")
         yield [text(f"{trunk} + {len(group.copies):,} copies", "cyan"), *[""] * len(changes), knobs_of_group]
-
-
-def _short(figure: Figure, labels: Mapping[Basis, str]) -> str:
-    digits = 2 if figure.latency_us < 100 else 1 if figure.latency_us < 1000 else 0
-    return f"{figure.latency_us:.{digits}f}{_words(figure, labels)}"
-
-
-def _words(figure: Figure | Change, labels: Mapping[Basis, str]) -> str:
-    """The strongest evidence in the table goes without saying."""
-    evidence = "" if figure.basis == next(iter(labels)) else f" {labels[figure.basis]}"
-    return evidence + ("" if figure.current else " outdated")
 
 
 def _show_other_devices(output: Output, history: History | VariantHistory) -> None:
@@ -183,7 +173,9 @@ def _show_other_devices(output: Output, history: History | VariantHistory) -> No
 
 def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
     overview = entry.overview
-    output.line(f"{entry.title} on {overview.device}: {'; '.join([entry.fate, *entry.remarks])}", "bold")
+    output.line(
+        f"{display_name(entry.name)} on {overview.device}: {'; '.join([entry.fate, *entry.remarks])}", "bold"
+    )
     about = {
         "Technique": entry.notes.header.get("technique"),
         "Hypothesis": entry.hypothesis or entry.docstring,
@@ -226,7 +218,7 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Ce
             against, holds = entry.changes.get(column, {}).get(basis), figure is overview.bests.get(column)
             label = f"{basis}{'; the best' if holds else '' if figure.current else '; outdated'}"
             label += "; far below the floor" * overview.is_below_floor(column, figure)
-            size = change(against.fraction) + _words(against, {against.basis: ""}) if against else ""
+            size = change(against.fraction) + " outdated" * (not against.current) if against else ""
             cells = (column, latency(figure.latency_us), size, label, knobs(figure.config))
             yield [text(cell, "green" if holds else "") for cell in cells]
 

@@ -54,6 +54,10 @@ class Change(NamedTuple):
 Figures = Mapping[Basis, Figure]  # the strongest first
 
 
+def microseconds(figure: float) -> str:
+    return f"{figure:,.{2 if figure < 100 else 1 if figure < 1000 else 0}f}"
+
+
 def strongest(figures: Figures) -> Figure | None:
     return next(iter(figures.values()), None)
 

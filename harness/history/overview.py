@@ -23,6 +23,7 @@ from harness.results.rows import UNLINKED, Row
 from harness.results.score import ranked_shapes
 from harness.results.table import Mask
 from harness.variants.bases import written_base
+from harness.variants.registry import short_names
 from harness.variants.variant import Variant
 
 _MOST_RECENT = 3
@@ -64,9 +65,9 @@ class VariantSummary(Record):
         names = (name for name in self.figures if name != SCORE)
         return {name: latencies(self.figures[name], self.changes.get(name, {})) for name in names}
 
-    @property
-    def title(self) -> str:
-        return display_name(self.name)
+    def change_in(self, column: str) -> Change | None:
+        """By the strongest evidence that it shares with its base."""
+        return next(iter(self.changes.get(column, {}).values()), None)
 
     @property
     def fate(self) -> str:
@@ -150,6 +151,19 @@ class Overview:
     def labels(self) -> dict[Basis, str]:
         shown = {basis for entry in self.entries for figures in entry.figures.values() for basis in figures}
         return labels_for(shown | {figure.basis for figure in self.bests.values()})
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """For each variant, no more of its name than tells it from the others."""
+        short = short_names([entry.name for entry in self.entries])
+        return {name: display_name(name) if name.startswith(UNLINKED) else short[name] for name in short}
+
+    def caveats(self, shown: Figure | Change, column: str = "") -> str:
+        """The words to put after it. The strongest evidence on show goes without saying."""
+        words = [self.labels[shown.basis]] if shown.basis != next(iter(self.labels)) else []
+        words += [] if shown.current else ["outdated"]
+        words += ["below floor"] if isinstance(shown, Figure) and self.is_below_floor(column, shown) else []
+        return " ".join(words)
 
     @property
     def score(self) -> Figure | None:

@@ -10,6 +10,7 @@ import subprocess
 from html.parser import HTMLParser
 
 import pytest
+import yaml
 from past import HOSTILE, Past
 from toy import python_kernel
 
@@ -66,7 +67,7 @@ def past(toy):
 
 def test_it_has_every_chart_and_keeps_unlike_figures_apart(toy, past):
     charts = report(toy).charts
-    assert len(charts) == 5 and all(charts.values())
+    assert len(charts) == 4 and all(charts.values())
     confirmed, screened = charts["Best over time"]
     assert confirmed["data"][0]["y"] == [30, 12.5, 12.5]
     assert screened["data"][0]["y"] == [*range(19, 11, -1), 12]
@@ -76,16 +77,14 @@ def test_a_slow_variant_with_the_only_score_is_not_drawn_as_the_best(toy, past):
     with (toy.problem / "task.yml").open("a") as task:
         task.write("ranking_by: mean\n")
     past.add("plain", 20.0)
-    current_best_of_s2, plain = sorted(
-        report(toy).charts["Variants by shape"][0]["data"][0]["z"], key=lambda z: z[2]
-    )
-    assert current_best_of_s2[0] is None and plain[0] > 0.5
+    ratios = re.findall(r"--ratio: ([0-9.]+)", report(toy).source)
+    assert sorted(map(float, ratios)) == [1, 1, pytest.approx(50 / 32.5, abs=0.001), 2.4]
 
 
 def test_a_wrong_kernel_sets_no_record(toy, past):
     past.add(NAME, "wrong", A=8)
     charts = report(toy).charts
-    assert charts["Best over time"][0]["data"][0]["y"] == [30, 30]
+    assert [chart["data"][0]["y"][-1] for chart in charts["Best over time"]] == [13]
     assert min(charts["Convergence"][0]["data"][0]["y"]) == 13
 
 
@@ -99,7 +98,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(toy, past):
 
 
 def test_an_empty_workspace_gets_a_page_that_says_so(toy):
-    assert "Nothing was timed." in report(toy).texts
+    assert "Nothing was timed." in " ".join(report(toy).texts)
 
 
 def test_an_idle_knob_gets_no_credit_for_moving_with_another(past):
@@ -139,6 +138,7 @@ def drawn(toy, script=""):
     path = toy.folder / "my report.html"
     path.write_text(report(toy).source.replace("</body>", f"<script>{script}</script></body>"), "utf-8")
     flags = ["--headless", "--disable-background-networking", "--virtual-time-budget=5000", "--dump-dom"]
+    flags += ["--window-size=1280,900", "--disable-component-update", "--no-first-run"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)  # it does not start as root otherwise
     command = ["chromium", *flags, f"--user-data-dir={toy.folder / 'profile'}", path.as_uri()]
     return Page(subprocess.run(command, capture_output=True, text=True, timeout=120).stdout)
@@ -154,7 +154,53 @@ def test_a_browser_draws_every_view_and_folds_a_long_lineage(toy, past):
     for number in range(60):
         toy.add(f"v{number}", python_kernel(top=f"# Base: v{number - 1}\nSTEP = {number}"))
     page = drawn(toy)
-    assert count(page, "js-plotly-plot") == 5
+    assert count(page, "js-plotly-plot") == 4
     assert 2 < count(page, "variant") < 20 and count(page, "gap") == 1
     assert HOSTILE in page.texts and NAME in page.texts and "img" not in [tag for tag, _ in page.tags]
     assert count(drawn(toy, 'document.getElementById("unfold").click()'), "variant") == 62
+
+
+# Each name that is drawn whole within the window, and each cell whose text spills out of it.
+MEASURE = """
+document.getElementById("unfold").click();
+function box(node) {
+  const range = new Range();
+  range.selectNodeContents(node);
+  return range.getBoundingClientRect();
+}
+const fits = (node, cell) => {
+  const text = box(node), room = cell.getBoundingClientRect();
+  return text.width > 0 && text.left >= room.left && text.right <= Math.min(room.right + 1, 1280);
+};
+const names = (table) => [...document.querySelectorAll(`#${table} td.name b`)]
+  .map((name) => (fits(name, name.closest("td")) ? name.innerText : null));
+const numbers = [...document.querySelectorAll("td.number")].filter((cell) => cell.innerText.trim());
+const spills = numbers.filter((cell) => !fits(cell, cell)).length;
+const seen = { heat: names("heat"), lineage: names("lineage"), numbers: numbers.length, spills };
+document.body.dataset.seen = JSON.stringify(seen);
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_with_twelve_shapes_every_row_has_a_visible_name_of_its_own(toy):
+    task = yaml.safe_load((toy.problem / "task.yml").read_text())
+    task |= {"benchmarks": [{"n": 64 * n, "seed": n} for n in range(1, 13)], "ranking_by": "geom"}
+    (toy.problem / "task.yml").write_text(yaml.safe_dump(task))
+    folders = [
+        f"v{number}_cholqr2048_medium_fusion_merge_with_a_long_tail_{number % 2}" for number in range(8)
+    ]
+    names = [*(f"solutions/{folder}/submission" for folder in folders), "a/v9/kernel", "b/v9/kernel"]
+    lines = ["variant," + ",".join(f"S{shape} (us)" for shape in range(1, 13))]
+    for number, name in enumerate(names):
+        (toy.variants / name).parent.mkdir(parents=True)
+        toy.add(name, python_kernel(top=f"STEP = {number}"))
+        lines.append(",".join([name, *(str(87_654 * shape + 999 * number) for shape in range(1, 13))]))
+    (toy.folder / "times.csv").write_text("\n".join(lines))
+    assert toy.run("import", str(toy.folder / "times.csv"), "--gpu", "B200").status == 0
+    page = drawn(toy, MEASURE)
+    seen = json.loads(dict(page.tags)["body"]["data-seen"])
+    assert set(seen["heat"]) == set(seen["lineage"]) == {*folders, *names[-2:]}
+    assert (len(seen["heat"]), len(seen["lineage"])) == (10, 10)
+    assert (seen["numbers"], seen["spills"]) == (12 + 2 * 10 * 13, 0)
+    assert count(page, "js-plotly-plot") == 0  # a table without dates is one instant

@@ -41,30 +41,18 @@ def latency_axis(figures: Sequence[float]) -> dict[str, Any]:
 
 
 def named_axis(names: Sequence[str]) -> dict[str, Any]:
-    """For positions 0, 1, 2... from the top. Categories would merge two names that are cut alike."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [plain(_short(name), 32) for name in names]}
+    """For positions 0, 1, 2... from the top. A long name is wrapped, as its end may tell it apart."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [tooltip(name, width=32) for name in names]}
     return {**ticks, "range": [len(names) - 0.5, -0.5], "showgrid": False, "ticklabelstandoff": 6}
 
 
-def _short(name: str) -> str:
-    """Names in a deep folder would all be cut to the same start."""
-    return f"…/{name.rpartition('/')[2]}" if len(name) > 32 and "/" in name else name
-
-
-def plain(text: str, width: int = 300) -> str:
+def plain(text: str) -> str:
     """plotly.js reads some tags in every label, links among them, so users' text must come through here."""
-    return html.escape(text if len(text) <= width else f"{text[: width - 1]}…", quote=False)
+    return html.escape(text, quote=False)
 
 
-def tooltip(*lines: str) -> str:
-    wrapped = (
-        part for line in lines if line for part in (textwrap.wrap(line[:400]) if line[70:] else [line])
-    )
-    return "<br>".join(map(plain, wrapped))
-
-
-def microseconds(figure: float) -> str:
-    return f"{figure:,.{2 if figure < 100 else 1 if figure < 1000 else 0}f}"
+def tooltip(*lines: str, width: int = 70) -> str:
+    return "<br>".join(plain(part) for line in lines for part in textwrap.wrap(line[:400], width))
 
 
 def settings(config: Config) -> str:

@@ -50,40 +50,36 @@ const trunks = (count) => Array.from({ length: count }, (_, lane) => mark("trunk
 
 function firstCell(line, isFlat) {
   const lane = isFlat ? 0 : line.indent, cell = element("td", "name"), kind = line.inferred ? "inferred" : "";
+  const outcome = line.outcome.replace(" ", "-");
   cell.style.paddingLeft = `${24 + lane * LANE}px`;
   if (!isFlat) {
     cell.append(...trunks(lane));
     if (line.parent) cell.append(line.forks ? mark(`fork ${kind}`, lane - 1) : mark(`up ${kind}`, lane));
     if (line.below && (line.isOpen || !canFold(line))) cell.append(mark("down", lane));
   }
-  const folder = line.name.slice(0, line.name.lastIndexOf("/") + 1);
-  const name = element("b", "", line.parent?.startsWith(folder) ? line.name.slice(folder.length) : line.name);
-  const title = element("div", "title", element("span", "", name));
+  const title = element("div", "title", element("b", "", line.title));
   if (!isFlat && canFold(line)) {
     const toggle = button(`${line.isOpen ? "▾" : "▸"} ${line.below}`, () => (line.isOpen = !line.isOpen));
     toggle.setAttribute("aria-expanded", Boolean(line.isOpen));
     title.append(toggle);
   }
   const remarks = [line.recent && "worked on last", line.fate, line.copies > 1 && `${line.copies} copies`];
-  cell.title = line.name;
-  cell.append(mark(`dot ${line.outcome.replace(" ", "-")}`, lane), title);
-  cell.append(element("small", "", remarks.filter(Boolean).join("; ")));
+  title.append(element("small", `fate ${outcome}`, remarks.filter(Boolean).join("; ")));
+  const base = line.parent && `from ${byName.get(line.parent).title}${line.inferred ? " (inferred)" : ""}`;
+  const step = [base, line.edit].filter(Boolean).join(": ");
+  cell.title = [line.name, line.technique, step].filter(Boolean).join("\n");
+  cell.append(mark(`dot ${outcome}`, lane), title, element("div", "about", line.technique));
+  cell.append(element("small", "about", step));
   return cell;
 }
 
 function rowsOf(line, isFlat) {
   const row = element("tr", line.isShown ? "variant shown" : "variant", firstCell(line, isFlat));
   for (let column = 0; column < columns; column++) {
-    const [figure, words, change] = line.cells?.[column] ?? [];
-    const style = words === "best" ? "number holds" : "number";
-    const value = element("div", "", figure, words && " ", words && element("span", "words", words));
-    row.append(element("td", style, value, element("small", "", change)));
+    const [figure, words, change, holds] = line.cells?.[column] ?? [];
+    const parts = [element("div", "", figure), element("small", "", words), element("small", "", change)];
+    row.append(element("td", holds ? "number holds" : "number", ...parts));
   }
-  const base = line.parent && `from ${line.parent.split("/").pop()}${line.inferred ? " (inferred)" : ""}`;
-  const step = [base, line.edit].filter(Boolean).join(": ");
-  const about = element("td", "", element("div", "", line.technique), element("small", "", step));
-  about.title = `${line.technique ?? ""}\n${step}`;
-  row.append(about);
   row.tabIndex = 0;
   row.onclick = () => ((line.isShown = !line.isShown), draw());
   row.onkeydown = (event) => event.key === "Enter" && event.target === row && row.click();
@@ -91,7 +87,7 @@ function rowsOf(line, isFlat) {
 }
 
 function wideRow(className, ...children) {
-  return element("tr", className, Object.assign(element("td", "", ...children), { colSpan: columns + 2 }));
+  return element("tr", className, Object.assign(element("td", "", ...children), { colSpan: columns + 1 }));
 }
 
 function detailsOf(line) {
@@ -100,12 +96,12 @@ function detailsOf(line) {
     if (!text) return [];
     const kinds = key === "diff" ? { "+": "added", "-": "removed", "@": "hunk" } : {};
     const block = element("pre", "");
-    for (const one of text.split("\n")) block.append(element("div", kinds[one[0]] ?? "", one || " "));
+    for (const row of text.split("\n")) block.append(element("div", kinds[row[0]] ?? "", row || " "));
     const cut = text.endsWith("…") && element("small", "", "Cut short; harness history --diff has the rest.");
     return [element("h3", "", HEADINGS[key]), block, cut];
   });
   const how = line.inferred ? `, which is inferred: the two are ${line.inferred} alike` : "";
-  const origin = line.parent ? `Its base is ${line.parent}${how}.` : "It has no base.";
+  const origin = line.parent ? `${line.name} comes from ${line.parent}${how}.` : `${line.name} has no base.`;
   return wideRow("details", element("p", "", origin), ...parts);
 }
 
@@ -174,7 +170,7 @@ function draw() {
 }
 
 async function unpackDetails() {
-  const bytes = Uint8Array.from(atob(document.getElementById("details").textContent), (one) => one.charCodeAt(0));
+  const bytes = Uint8Array.from(atob(document.getElementById("details").textContent), (byte) => byte.charCodeAt(0));
   const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   (await new Response(unpacked).json()).forEach((details, index) => (lines[index].details = details));
   draw();

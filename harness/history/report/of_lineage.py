@@ -3,13 +3,12 @@
 import base64
 import gzip
 import json
-from collections.abc import Sequence
 from typing import Any
 
-from harness.history.figures import strongest
+from harness.history.figures import microseconds, strongest
 from harness.history.notes import text_of
 from harness.history.overview import Overview, VariantSummary
-from harness.history.report.chart import microseconds, settings
+from harness.history.report.chart import settings
 from harness.history.steps import unified_diff
 
 MOST_DETAIL_BYTES = 5_000_000  # once packed
@@ -18,14 +17,15 @@ _LINE = 120
 _MOST_FAILURES = 5
 
 
-def lines(overview: Overview) -> list[dict[str, Any]]:
+def lines(overview: Overview, columns: list[str]) -> list[dict[str, Any]]:
     """One for each variant, in the lineage's order. Keys without a value are left out."""
     groups = {group.original: group for group in overview.copies}
     found = []
     for entry in overview.entries:
         place, group = entry.place, groups.get(entry.name)
         line = {
-            "name": entry.title,
+            "name": entry.name,
+            "title": overview.titles[entry.name],
             "parent": place.parent,
             "indent": place.indent,
             "forks": place.forks,
@@ -36,28 +36,24 @@ def lines(overview: Overview) -> list[dict[str, Any]]:
             "technique": _cut(entry.notes.technique, _LINE),
             "edit": entry.edit and _cut(entry.edit.describe(3), _LINE),
             "copies": group and len(group.copies),
-            "cells": any(entry.figures.values())
-            and [_cell(overview, entry, column) for column in overview.columns],
+            "cells": any(entry.figures.values()) and [_cell(overview, entry, column) for column in columns],
         }
         found.append({key: value for key, value in line.items() if value})
     return found
 
 
-def _cell(overview: Overview, entry: VariantSummary, column: str) -> Sequence[object]:
-    """Its figure, the words after that, and its change. The strongest evidence goes without saying."""
+def _cell(overview: Overview, entry: VariantSummary, column: str) -> list[object]:
+    """Its figure, the words after that, its change, and whether it is the best."""
     if not (figure := strongest(entry.figures[column])):
-        return ()
-    usual, change = next(iter(overview.labels)), next(iter(entry.changes.get(column, {}).values()), None)
-    words, change_words = (
-        " ".join(
-            [*[overview.labels[shown.basis]] * (shown.basis != usual), *["outdated"] * (not shown.current)]
-        )
-        for shown in (figure, change or figure)
-    )
-    if overview.is_below_floor(column, figure):
-        words = f"{words} below floor".strip()
-    against = f"{change.fraction:+.1%} {change_words}".strip() if change else ""
-    return microseconds(figure.latency_us), "best" if column in entry.holds and not words else words, against
+        return []
+    change, words = entry.change_in(column), overview.caveats(figure, column)
+    against = f"{change.fraction:+.1%} {overview.caveats(change)}" if change else ""
+    return [
+        microseconds(figure.latency_us),
+        words,
+        against.removesuffix(words).strip(),
+        column in entry.holds,
+    ]
 
 
 def packed_details(overview: Overview) -> str:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
-from harness.history.figures import Basis, timed_by_basis
+from harness.history.figures import Basis, microseconds, timed_by_basis
 from harness.history.overview import Overview
 from harness.history.report.chart import (
     COLOURS,
@@ -12,7 +13,6 @@ from harness.history.report.chart import (
     Trace,
     chart,
     latency_axis,
-    microseconds,
     named_axis,
     plain,
     settings,
@@ -44,7 +44,11 @@ def progress(overview: Overview) -> Iterator[Chart]:
         score = score_over_time(overview.problem, steps[basis])
         lines = {**({"score": score} if score else {}), **steps[basis]}
         moments = [step.time for line in lines.values() for step in line]
-        end = max(moments) + (max(moments) - min(moments)) / 10  # room for the last step to show
+        span = max(moments) - min(moments)
+        # A table without dates has the time of its file, and a clone writes its files within moments.
+        if span <= timedelta(minutes=basis.stage == "imported"):
+            continue
+        end = max(moments) + span / 10  # room for the last step to show
         traces = []
         for name, line in lines.items():
             times = [f"{time:%Y-%m-%d %H:%M:%S}" for time in (*(step.time for step in line), end)]
@@ -59,7 +63,7 @@ def progress(overview: Overview) -> Iterator[Chart]:
 
 
 def convergence(overview: Overview) -> Iterator[Chart]:
-    """A line for each run. The latest have colours, and the rest are one grey trace."""
+    """A line for each run. The latest have colours, and the rest are grey."""
     for shape in overview.shapes:
         trials = list(filter(_may_be_searching, _trials(overview, shape)))
         for basis in timed_by_basis(trials):
@@ -77,24 +81,13 @@ def convergence(overview: Overview) -> Iterator[Chart]:
             ][-_MOST_SEARCHES:]
             if not runs:
                 continue
-            earlier, latest = [_search(run) for run in runs[: -len(COLOURS)]], runs[-len(COLOURS) :]
-            traces = [_search(run) for run in latest]
-            for trace, colour in zip(traces, COLOURS, strict=False):
+            traces, latest = list(map(_search, runs)), runs[-1]
+            for trace in traces[: -len(COLOURS)]:
+                trace |= {"mode": "lines", "opacity": 0.6, "showlegend": False}
+                trace["line"] |= {"color": GREY, "width": 0.5}
+            for trace, colour in zip(traces[-len(COLOURS) :], COLOURS, strict=False):
                 trace["line"]["color"] = trace["marker"]["color"] = colour
-            if earlier:
-                joined = {
-                    key: [v for trace in earlier for v in (*trace[key], None)]
-                    for key in ("x", "y", "hovertext")
-                }
-                faint = {
-                    "line": {"color": GREY, "width": 0.5, "shape": "hv"},
-                    "mode": "lines",
-                    "opacity": 0.6,
-                }
-                traces.insert(
-                    0, {**joined, **faint, "hoverinfo": "text", "name": f"{len(earlier):,} earlier"}
-                )
-            traces.append(_closer_trials(latest[-1], traces[-1]["line"]["color"]))
+            traces.append(_closer_trials(latest, traces[-1]["line"]["color"]))
             down = latency_axis([figure for trace in traces for figure in trace["y"] if figure])
             across = {"title": {"text": "trial"}, "rangemode": "tozero"}
             yield chart(f"{shape.name}: {basis.protocol}", traces, across, down, showlegend=True)
@@ -188,7 +181,9 @@ def importance(overview: Overview) -> Iterator[Chart]:
             "zmax": 1,
             "showscale": False,
         }
-        yield chart(entry.name, [trace], {"side": "top", "showgrid": False}, named_axis(knobs))
+        yield chart(
+            overview.titles[entry.name], [trace], {"side": "top", "showgrid": False}, named_axis(knobs)
+        )
 
 
 def _effects(rows: Sequence[Row]) -> tuple[int, dict[str, KnobEffect]]:

@@ -4,27 +4,24 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from harness.history.figures import Basis, Figure, figures_of, strongest
 from harness.history.overview import SCORE, Overview, VariantSummary
-from harness.history.report.chart import (
-    Chart,
-    Trace,
-    chart,
-    microseconds,
-    named_axis,
-    settings,
-    tooltip,
-)
+from harness.history.report.chart import Chart, Trace, chart, named_axis
 from harness.records import Shape
 from harness.results.score import score_us
 
-_ROWS_PER_PAGE, _MOST_PAGES, _MOST_BOXES, _MOST_SAMPLES = 16, 20, 8, 500
-_HEAT = [[0, "#7cc7a6"], [0.15, "#d8efe2"], [0.4, "#fdf3d7"], [1, "#eb9a6b"]]
+_MOST_ROWS, _MOST_BOXES, _MOST_SAMPLES = 320, 8, 500
 
 
-def heat_maps(overview: Overview) -> Iterator[Chart]:
-    """In pages, with the bests first and then the variants that came closest."""
+class Heat(NamedTuple):
+    figure: Figure
+    ratio: float  # to the lowest of its column and basis
+
+
+def heat_map(overview: Overview) -> list[tuple[VariantSummary, dict[str, Heat]]]:
+    """Each timed variant's cells, by column: the bests first, and then those that came closest."""
     lowest: dict[tuple[str, Basis], float] = {}
     for entry in overview.entries:
         for column, figures in entry.figures.items():
@@ -34,59 +31,17 @@ def heat_maps(overview: Overview) -> Iterator[Chart]:
         parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
         if together := score_us(overview.problem, parts):
             lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
-
-    def ratios(entry: VariantSummary) -> list[float | None]:
-        figures = ((column, strongest(entry.figures[column])) for column in overview.columns)
-        return [
-            latency.latency_us / lowest[column, latency.basis] if latency else None
-            for column, latency in figures
-        ]
-
-    timed = [entry for entry in overview.entries if any(ratios(entry))]
-    timed.sort(key=lambda entry: (not entry.holds, statistics.geometric_mean(filter(None, ratios(entry)))))
-    for start in range(0, min(len(timed), _MOST_PAGES * _ROWS_PER_PAGE), _ROWS_PER_PAGE):
-        page = timed[start : start + _ROWS_PER_PAGE]
-        cells = [
-            [_cell(overview, entry, *pair) for pair in zip(overview.columns, ratios(entry), strict=True)]
-            for entry in page
-        ]
-        trace = {
-            "type": "heatmap",
-            "x": overview.columns,
-            "z": [[ratio and round(math.log2(ratio), 3) for ratio in ratios(entry)] for entry in page],
-            "text": [[label for label, _ in row] for row in cells],
-            "hovertext": [[hover for _, hover in row] for row in cells],
-            "texttemplate": "%{text}",
-            "textfont": {"size": 11},
-            "hoverinfo": "text",
-            "hoverongaps": False,
-            "colorscale": _HEAT,
-            "zmin": 0,
-            "zmax": 1,
-            "xgap": 2,
-            "ygap": 2,
-            "showscale": False,
-        }
-        yield chart(
-            f"{start + 1} to {start + len(page)} of {len(timed):,}",
-            [trace],
-            {"side": "top", "showgrid": False},
-            named_axis([entry.title for entry in page]),
-            height=50 + 22 * len(page),
+    rows = []
+    for entry in overview.entries:
+        found = (
+            (column, figure) for column in overview.columns if (figure := strongest(entry.figures[column]))
         )
-
-
-def _cell(overview: Overview, entry: VariantSummary, column: str, ratio: float | None) -> tuple[str, str]:
-    if (figure := strongest(entry.figures[column])) is None:
-        return "", ""
-    number, is_usual = microseconds(figure.latency_us), figure.basis == next(iter(overview.labels))
-    hover = tooltip(
-        f"{entry.name}, {column}: {number} µs{'' if figure.current else ', outdated'}",
-        f"{ratio:.2f}× the lowest that is {figure.basis}",
-        settings(figure.config),
+        if cells := {column: Heat(own, own.latency_us / lowest[column, own.basis]) for column, own in found}:
+            rows.append((entry, cells))
+    rows.sort(
+        key=lambda row: (not row[0].holds, statistics.geometric_mean(cell.ratio for cell in row[1].values()))
     )
-    label = number if is_usual and figure.current else f"{number}*"
-    return f"<b>{label}</b>" if column in entry.holds else label, hover
+    return rows[:_MOST_ROWS]
 
 
 def distributions(overview: Overview) -> Iterator[Chart]:
@@ -107,7 +62,7 @@ def distributions(overview: Overview) -> Iterator[Chart]:
             leaders = [_with_rows(overview, name, shape, basis) for name in close]
             samples = overview.archive.store.samples([row for leader in leaders for row in leader.rows])
             sampled = {
-                leader.rows[0].variant + ("" if leader.current else " (outdated)"): own
+                overview.titles[leader.rows[0].variant] + ("" if leader.current else " (outdated)"): own
                 for leader in leaders
                 if (own := sorted(sample for row in leader.rows for sample in samples.get(row.id, ())))
             }

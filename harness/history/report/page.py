@@ -10,10 +10,11 @@ from plotly.offline import get_plotlyjs
 
 from harness.files import write_output
 from harness.floors.headroom import summary
+from harness.history.figures import microseconds
 from harness.history.overview import Overview
 from harness.history.reading import Filters, ReportResult, read_history
 from harness.history.report import of_lineage, of_searches, of_variants
-from harness.history.report.chart import Chart, microseconds, settings
+from harness.history.report.chart import Chart, settings
 from harness.history.trends import FEWEST_TRIALS
 from harness.project import Project
 
@@ -22,16 +23,15 @@ class View(NamedTuple):
     title: str
     caption: str
     draw: Callable[[Overview], Iterator[Chart]]
-    if_empty: str = "Nothing was timed."
+    if_empty: str
 
 
 VIEWS = (
-    View("Best over time", "The best known for each shape, and their score.", of_searches.progress),
     View(
-        "Variants by shape",
-        "µs. Green is the lowest of its kind, and orange twice that or more. "
-        "The bests are bold. A * marks weaker evidence or an outdated figure.",
-        of_variants.heat_maps,
+        "Best over time",
+        "The best known for each shape, and their score.",
+        of_searches.progress,
+        "All the bests date from one moment.",
     ),
     View(
         "Convergence",
@@ -59,6 +59,9 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     templates.filters.update(us=microseconds, settings=settings)
     charts = [[chart._asdict() for chart in view.draw(overview)] for view in VIEWS]
+    columns = [
+        column for column in overview.columns if any(entry.figures[column] for entry in overview.entries)
+    ]
     here = overview.archive.on(overview.device, overview.shapes)
     return templates.from_string(_packaged("page.html")).render(
         overview=overview,
@@ -66,7 +69,9 @@ def page(overview: Overview, other_devices: Sequence[str]) -> str:
         period=overview.period,
         measurements=int((here & overview.period.covers(overview.archive.table)).sum()),
         about_floors=summary(overview.floors),
-        lines=of_lineage.lines(overview),
+        columns=columns,
+        heat_map=of_variants.heat_map(overview),
+        lines=of_lineage.lines(overview, columns),
         details=of_lineage.packed_details(overview),
         lineage_script=_packaged("lineage.js"),
         other_devices=other_devices,
