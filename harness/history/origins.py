@@ -1,9 +1,8 @@
 """Where each variant came from, and which of them the user worked on last."""
 
+import filecmp
 import math
-import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from harness.history.lineage import cycles
 from harness.history.notes import Notes
@@ -15,13 +14,10 @@ from harness.variants.bases import find_base
 from harness.variants.likeness import infer_bases, moments_of, order_of_writing
 
 
-class Origins(NamedTuple):
-    bases: dict[str, str | None]
-    likeness: dict[str, float]  # of each variant whose base is inferred
-
-
-def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
-    """A `Base` line decides, even if it says `none`. Without one, it is the earlier file most like it."""
+def origins_of(
+    archive: Archive, notes: Mapping[str, Notes]
+) -> tuple[dict[str, str | None], dict[str, float]]:
+    """Each base, and the likeness of the inferred ones. A `Base` line decides, even if it says `none`."""
     registry, sorted_names = archive.registry, sorted(notes)
     bases = {name: find_base(name, note.header, sorted_names) for name, note in notes.items()}
     outlines = {name: note.outline for name, note in notes.items() if note.outline}
@@ -42,7 +38,7 @@ def origins_of(archive: Archive, notes: Mapping[str, Notes]) -> Origins:
         if guessed := next((name for name in cycle if name in inferred), None):
             bases[guessed] = None
             del inferred[guessed]
-    return Origins(bases, {name: guess.share for name, guess in inferred.items()})
+    return bases, {name: guess.share for name, guess in inferred.items()}
 
 
 def own_rows(archive: Archive) -> Mask:
@@ -56,14 +52,12 @@ def last_worked_on(archive: Archive, notes: Mapping[str, Notes]) -> dict[str, in
     problem = archive.problem
     ours = shipped_variants(problem.name) | ({STARTER: problem.starter} if problem.starter else {})
     for name, note in notes.items():
-        if note.outline and note.path:
-            is_ours = (
-                name in ours
-                and os.path.isfile(note.path)
-                and ours[name].read_bytes() == note.path.read_bytes()
-            )
-            if not is_ours:
-                times[name] = max(note.saved, times.get(name, 0.0))
+        if (
+            note.outline
+            and note.path
+            and not (name in ours and filecmp.cmp(ours[name], note.path, shallow=False))
+        ):
+            times[name] = max(note.saved, times.get(name, 0.0))
     return moments_of({name: time for name, time in times.items() if name in notes})
 
 

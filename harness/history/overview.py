@@ -269,13 +269,10 @@ def _figures(
         others = {basis: latency for basis, latency in by_shape[shape].items() if basis != current_best.basis}
         by_shape[shape] = {current_best.basis: current_best, **others}
     together = scores_of(problem, by_shape) if held else own.together
-    return {SCORE: _strongest_first({**own.ranked, **together}) if with_score else together, **by_shape}
+    scores = {**own.ranked, **together} if with_score else together
+    order = sorted(scores, key=lambda basis: (not scores[basis].current, basis.rank))
+    return {SCORE: {basis: scores[basis] for basis in order}, **by_shape}
 
 
 def _covers_score(problem: Problem, shapes: Sequence[Shape]) -> bool:
     return all(shape in shapes for shape in ranked_shapes(problem))
-
-
-def _strongest_first(figures: Figures) -> Figures:
-    order = sorted(figures, key=lambda basis: (not figures[basis].current, basis.rank))
-    return {basis: figures[basis] for basis in order}

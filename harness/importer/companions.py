@@ -3,7 +3,6 @@
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.files import read_text
@@ -13,13 +12,11 @@ from harness.variants.variant import Variant, source_files
 _QUOTED_SOURCE = re.compile(r"""["']/?(\w[\w./-]{0,200}\.(?:cu|cuh|hip|c|cc|cpp|h|hpp|inc|s|ptx|csv))["']""")
 
 
-class Companions(NamedTuple):
-    inlined: list[Path]  # rendering writes these into the variant
-    loose: list[Path]  # it uses these in a way that rendering cannot follow
+def companions_of(variant: Variant, provided: set[str]) -> tuple[list[Path], list[Path]]:
+    """Those that rendering writes into it, and those that it uses in a way that rendering cannot follow.
 
-
-def companions_of(variant: Variant, provided: set[str]) -> Companions:
-    """`provided` names the files that the judge puts beside every submission."""
+    `provided` names the files that the judge puts beside every submission.
+    """
     inlined = source_files([variant])
     seen, pending, loose = set(inlined), list(inlined), []
     while pending:
@@ -28,7 +25,7 @@ def companions_of(variant: Variant, provided: set[str]) -> Companions:
                 seen.add(path)
                 pending.append(path)
                 loose.append(path)
-    return Companions([path for path in inlined if path != variant.path], loose)
+    return [path for path in inlined if path != variant.path], loose
 
 
 def _mentioned(path: Path) -> list[Path]:

@@ -24,7 +24,7 @@ from harness.results.rows import UNLINKED, Row, valid_text
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 
-FOLDER = "kernelbot"  # among the variants, for code that the user has no file of
+_FOLDER = "kernelbot"  # among the variants, for code that the user has no file of
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class SubmissionImporter:
         if measured := self._measured_as(text):
             return measured
         stem = re.sub(r"[^\w.-]+", "_", file_name.removesuffix(".py"))[:100]
-        names = (f"{FOLDER}/{number}_{stem}{f'_{copy}' * (copy > 1)}" for copy in count(1))
+        names = (f"{_FOLDER}/{number}_{stem}{f'_{copy}' * (copy > 1)}" for copy in count(1))
         name = next(name for name in names if not os.path.lexists(registry.folder / f"{name}.py"))
         path = registry.folder / f"{name}.py"
         try:

@@ -46,13 +46,10 @@ def named_axis(names: Sequence[str]) -> dict[str, Any]:
     return {**ticks, "range": [len(names) - 0.5, -0.5], "showgrid": False, "ticklabelstandoff": 6}
 
 
-def plain(text: str) -> str:
-    """plotly.js reads some tags in every label, links among them, so users' text must come through here."""
-    return html.escape(text, quote=False)
-
-
 def tooltip(*lines: str, width: int = 70) -> str:
-    return "<br>".join(plain(part) for line in lines for part in textwrap.wrap(line[:400], width))
+    """plotly.js reads some tags in every label, links among them, so users' text must come through here."""
+    parts = (part for line in lines for part in textwrap.wrap(line[:400], width))
+    return "<br>".join(html.escape(part, quote=False) for part in parts)
 
 
 def settings(config: Config) -> str:

@@ -148,13 +148,11 @@ function gapRow(hidden) {
   return row;
 }
 
-const plain = (text) => text.toLowerCase();
-
 function matchingRows(words) {
   const matches = lines.filter((line) => {
     const { notes, constants, failures } = line.details ?? {};
     const parts = [line.name, line.outcome, line.fate, line.technique, notes, constants, failures];
-    const text = plain(parts.join("\n"));
+    const text = parts.join("\n").toLowerCase();
     return words.every((word) => text.includes(word));
   });
   const rows = matches.slice(0, matchesShown).flatMap((line) => rowsOf(line, true));
@@ -164,7 +162,7 @@ function matchingRows(words) {
 }
 
 function draw() {
-  const words = plain(search.value).split(/\s+/).filter(Boolean), rows = document.createDocumentFragment();
+  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean), rows = document.createDocumentFragment();
   for (const row of words.length ? matchingRows(words) : treeRows()) rows.append(row);
   body.replaceChildren(rows);
 }

@@ -59,9 +59,9 @@ def _cell(overview: Overview, entry: VariantSummary, column: str) -> list[object
 def packed_details(overview: Overview) -> str:
     """What opens under each line, as gzip in base64. Long texts are cut until the whole fits."""
     archive, groups = overview.archive, {group.original: group for group in overview.copies}
-    entries = {entry.name: entry for entry in overview.entries}
     details = []
-    for entry in map(entries.__getitem__, archive.registry.sparingly(entries)):
+    for entry in overview.entries:
+        archive.registry.make_room()
         before = text_of(archive, entry.base) if entry.base else ""
         after = before and text_of(archive, entry.name)
         kinds = entry.failure_counts[:_MOST_FAILURES]

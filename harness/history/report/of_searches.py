@@ -14,7 +14,6 @@ from harness.history.report.chart import (
     chart,
     latency_axis,
     named_axis,
-    plain,
     settings,
     tooltip,
 )
@@ -165,7 +164,7 @@ def importance(overview: Overview) -> Iterator[Chart]:
         grid = [[effects.get(knob) for _, effects in columns.values()] for knob in knobs]
         trace = {
             "type": "heatmap",
-            "x": [plain(f"{shape} (n={count:,})") for shape, (count, _) in columns.items()],
+            "x": [tooltip(f"{shape} (n={count:,})") for shape, (count, _) in columns.items()],
             "z": [[effect and round(effect.share, 3) for effect in row] for row in grid],
             "text": [[f"{effect.share:.0%}" if effect else "" for effect in row] for row in grid],
             "hovertext": [
