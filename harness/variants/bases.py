@@ -20,11 +20,11 @@ def find_base(name: str, header: Header, sorted_names: Sequence[str]) -> str | N
     if (base := written_base(header)) is None:
         return None
     beside = name[: name.rfind("/") + 1]
-    guesses = []
+    above, guesses = beside[: beside.rfind("/", 0, -1) + 1], []  # where each version has a folder
     for written in (_first(header), base, re.split(r"[\s,;:]", base)[0]):
         parts = written.split("/")[-20:]
         guesses += [beside + written, *("/".join(parts[start:]) for start in range(len(parts)))]
-        guesses.append(beside + parts[-1])
+        guesses += [beside + parts[-1], above + written, f"{above}{written}/{name.removeprefix(beside)}"]
     for guess in (_first(header), *guesses, f"{base}.py"):  # a file outside the folder keeps its suffix
         index = bisect.bisect_left(sorted_names, guess)
         if guess in sorted_names[index : index + 1] and guess != name:

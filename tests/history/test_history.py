@@ -115,6 +115,14 @@ def test_a_base_may_lie_outside_the_folder(toy, past, written):
     assert variants(toy)["copy"]["base"] == "mine.py" and "not found" not in toy.run("history").out
 
 
+def test_a_version_in_a_folder_of_its_own_names_its_base_by_that(toy, past):
+    for folder, base in {"v1_plain": "none", "v2": "v1", "v3": "v2"}.items():
+        (toy.variants / "old" / folder).mkdir(parents=True)
+        past.write(f"old/{folder}/submission", f"# Base: {base}")
+    bases = [found["base"] for found in variants(toy).values()]
+    assert bases == [None, "old/v1_plain/submission", "old/v2/submission"]
+
+
 def test_search_finds_variants_by_their_notes_and_failures(toy, family):
     family.add("tiled", "compile_error", A=2, message="too much shared memory")
     assert list(variants(toy, "--search", "LOOP cost")) == ["unrolled"]

@@ -64,9 +64,9 @@ def _show(output: Output, summary: ImportResult) -> None:
     alike = defaultdict(list)
     for error in summary.errors:
         alike[error.cause].append(error)
-    for first, *rest in alike.values():
+    for first, *repeats in alike.values():
         output.line(f"skipped {first}", "yellow")
-        if names := [error.path.name for error in rest if error.path]:
+        if names := [error.path.name for error in repeats if error.path]:
             more = (
                 f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if names[_MOST_NAMED:] else ""
             )

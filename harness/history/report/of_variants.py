@@ -33,10 +33,10 @@ def heat_map(overview: Overview) -> list[tuple[VariantSummary, dict[str, Heat]]]
             lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
     rows = []
     for entry in overview.entries:
-        found = (
-            (column, figure) for column in overview.columns if (figure := strongest(entry.figures[column]))
-        )
-        if cells := {column: Heat(own, own.latency_us / lowest[column, own.basis]) for column, own in found}:
+        found = {column: own for column in overview.columns if (own := strongest(entry.figures[column]))}
+        if cells := {
+            column: Heat(own, own.latency_us / lowest[column, own.basis]) for column, own in found.items()
+        }:
             rows.append((entry, cells))
     rows.sort(
         key=lambda row: (not row[0].holds, statistics.geometric_mean(cell.ratio for cell in row[1].values()))
