@@ -75,7 +75,8 @@ def _lines(launch: Mapping[str, Any], source_map: SourceMap, samples: int) -> li
     @functools.cache
     def own_line(file: str, number: int) -> Line | None:
         compiled, exact = texts.get(file, {}), None
-        if (module := PurePath(file).name.removesuffix(".py")) in above:  # Triton's: the path may be gone
+        module = PurePath(file).stem.partition("-")[0]
+        if file.endswith(".py") and module in above:  # Triton's: the path may be gone
             compiled, number = whole, above[module] + number
             exact = source_map.place(number)
         places = [exact] if exact else source_map.recognise(compiled, number)

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ PART = None
 SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = []
 settings_of: dict[str | None, list[Any]] = {}
 current_part: str | None = None
+ONLY_ITS_FOLDER = r"dirname\((?:[\w.]+\()*__file__|__file__\)(?:\.\w+\(\))*\.(?:parent|with_name)"
 
 
 def part_sources(text: str) -> dict[str, str]:
@@ -30,14 +32,14 @@ def part_sources(text: str) -> dict[str, str]:
 
 
 class PartLoader(importlib.abc.SourceLoader):
-    """It writes no file unless the part asks for its own, since a process that is killed would leave it."""
+    """It writes no file unless the part may read its own, since a process that is killed would leave it."""
 
     def __init__(self, label: str) -> None:
         whole = Path(__file__).absolute()
         self.source = part_sources(whole.read_text("utf-8"))[label]
-        self.path = str(whole / f"submission_{label}.py")  # as within an archive
-        if "__file__" in self.source:
-            # A part that looks beside itself must find the problem's files.
+        # A part that looks beside itself must find the problem's files.
+        self.path = str(whole.with_name(f"submission_{label}-{zlib.crc32(self.source.encode()):x}.py"))
+        if "__file__" in re.sub(ONLY_ITS_FOLDER, "", self.source):
             folder = whole.parent if os.access(whole.parent, os.W_OK) else None
             descriptor, self.path = tempfile.mkstemp(".py", f"submission_{label}-", folder)
             atexit.register(Path(self.path).unlink, missing_ok=True)

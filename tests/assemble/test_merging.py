@@ -116,8 +116,12 @@ def test_a_part_finds_the_problems_files_beside_itself_and_leaves_none(tmp_path:
     assert {path.name for path in tmp_path.rglob("*.*")} == {"table.txt", "merged.py"}
 
 
-def test_a_process_that_is_killed_leaves_no_file_of_a_part(tmp_path: Path) -> None:
-    part = "import inspect\ndef custom_kernel(data): return inspect.getsource(custom_kernel)\n"
+@pytest.mark.parametrize(
+    "folder", ["0", "os.path.dirname(os.path.abspath(__file__))", "pathlib.Path(__file__).resolve().parent"]
+)
+def test_a_process_that_is_killed_leaves_no_file_of_a_part(folder: str, tmp_path: Path) -> None:
+    part = f"import inspect, os, pathlib; HERE = {folder}\n"
+    part += "def custom_kernel(data): return inspect.getsource(custom_kernel)\n"
     ending = "print(custom_kernel(1), end='', flush=True)\nos.kill(os.getpid(), 9)"
     (file := tmp_path / "merged.py").write_text(merged(part, part) + ending)
     done = subprocess.run([sys.executable, file], env={"TMPDIR": tmp_path}, capture_output=True, text=True)
