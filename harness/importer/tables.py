@@ -87,9 +87,10 @@ def read_tables(
 def _choose_names(sheet: Sheet, layout: Layout, is_variant: Callable[[str], object]) -> bool:
     """Of several columns such as `ID` and `Experiment`, keeps the one that names most. False if none does."""
     ranks = {}
-    for number in layout.roles.get("variant", ()):
+    for number in layout.roles.pop("variant", ()):
         heading, count = sheet.headings[number].lower(), len(list(filter(is_variant, sheet.column(number))))
-        ranks[number] = heading == "variant", count, heading != "id"
+        if count or heading != "id":  # which may as well number the runs
+            ranks[number] = heading == "variant", count, heading != "id"
     if ranks:
         layout.roles["variant"] = [number for number in ranks if ranks[number] == max(ranks.values())]
     return any(count for _, count, _ in ranks.values())
@@ -147,33 +148,29 @@ class _SheetReader:
                     raise UserError(f"has more cells than the {width} headings; {remedy}")
                 cells = written + [""] * (width - len(written))
                 fields = {role: cells[numbers[0]] for role, numbers in self._layout.roles.items()}
-                outcome, findings = self._outcome(cells, fields), []
+                outcome, findings, bare = self._outcome(cells, fields), [], []
                 for column in self._layout.times:
                     with table.flaws_at(line):
-                        findings += self._findings(cells, fields, column, *outcome)
+                        findings += (own := self._findings(cells, fields, column, *outcome))
+                        bare += [] if has_unit(cells[column.number]) or "protocol" in fields else own
                 if outcome[0] != "ok":  # which each column of times has said again
                     findings = list({found.shape.key: found for found in reversed(findings)}.values())[::-1]
-                self._check_unit(cells, fields, findings)
+                self._check_unit(fields.get("device", ""), findings, bare)
                 table.figures += [TableFigure(line, finding, fields) for finding in findings]
         if not (table.figures or table.flaws):
             raise NoResultsError("has no time under its headings")
 
-    def _check_unit(self, cells: list[str], fields: dict[str, str], findings: list[Finding]) -> None:
+    def _check_unit(self, device: str, findings: list[Finding], bare: list[Finding]) -> None:
         """A log that goes over from µs to ms half way down would make its later rows the bests."""
-        timed = [
-            (self._above[found.shape.key, fields.get("device", "")], found.time_us)
-            for found in findings
-            if found.time_us
-        ]
-        drops = [statistics.median(above[-5:]) / time_us for above, time_us in timed if len(above) > 1]
-        is_sure = "protocol" in fields or any(has_unit(cells[column.number]) for column in self._layout.times)
-        if drops and min(drops) > _OTHER_UNIT and not is_sure:
+        pairs = ((self._above[found.shape.key, device], found.time_us) for found in bare)
+        drops = [statistics.median(above[-5:]) / time_us for above, time_us in pairs if time_us and above[1:]]
+        if drops and min(drops) > _OTHER_UNIT:
             raise UserError(
                 "is hundreds of times lower than the rows above, as if in another unit; "
                 "write the unit in its cells, as in `4.26 ms`"
             )
-        for above, time_us in timed:
-            above.append(time_us)
+        for found in findings:
+            self._above[found.shape.key, device] += [found.time_us] if found.time_us else []
 
     def _outcome(self, cells: list[str], fields: dict[str, str]) -> tuple[Status, str]:
         sheet, layout = self._sheet, self._layout

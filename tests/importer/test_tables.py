@@ -254,6 +254,16 @@ def test_the_unit_may_be_given_beside_the_table(toy, take, layout):
     assert stored(toy) == {("v1_plain", "S1", 2000)}
 
 
+def test_a_column_of_run_numbers_names_no_variant(toy, take):
+    assert take("id,S1 (us)\n596238,5\n", "t.csv", "--variant", "v1")["skipped"] == []
+    assert stored(toy) == {("v1_plain", "S1", 5)}
+
+
+def test_each_cell_of_a_row_in_another_unit_must_say_so(toy, take):
+    (skipped,) = take("variant,S1 (us),S2 (us)\nv1,9000,70000\nv1,9100,71000\nv2,7 ms,52\n")["skipped"]
+    assert "another unit" in skipped["reason"] and holders(toy) == ["v1", "v1"]
+
+
 def test_a_cause_is_given_once(take):
     (skipped,) = take("variant,S1 (us),S2 (us)\n" + "".join(f"w{n},1,2\n" for n in range(30)))["skipped"]
     assert "Likewise lines 3, 4, " in skipped["reason"] and skipped["reason"].endswith("22 and 9 more")
