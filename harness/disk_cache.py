@@ -202,8 +202,8 @@ def _remove(build: _Build) -> int:
     with contextlib.ExitStack() as held:
         for lock in place.glob("*.lock") if is_folder else [place.with_suffix(".lock")]:
             held.enter_context(FileLock(lock).acquire(timeout=0))
-        named = [place.with_suffix(suffix) for suffix in (".json", ".o", ".so", ".used", ".lock")]
-        files = list(place.glob("*")) if is_folder else [path for path in named if path.exists()]
+        own = place.glob("*") if is_folder else place.parent.glob(f"{place.name}.*")
+        files = sorted(own, key=lambda path: (path.suffix != ".json", path.suffix == ".lock"))
         if any(path.stat().st_mtime > build.used for path in files if path.suffix != ".lock"):
             return 0  # it was used just now
         if is_folder:

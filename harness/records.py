@@ -193,7 +193,9 @@ class Job:
     # Screening always runs the first `required_tests` of the tests, and the rest if it beats `leader_us`.
     required_tests: int = 0
     leader_us: float | None = None
-    is_traced: bool = False  # screening then notes which statements its import and first calls ran
+    is_traced: bool = False  # screening then notes which statements ran, and what the problem's code cost
+    times_kernels: bool = False  # screening then notes each kernel's time
+    is_ahead: bool = False  # a check that only fills the caches for a search's confirming
     due_s: float = math.inf  # after which its search would wait only for it, so a slow build may be given up
 
 

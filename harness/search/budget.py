@@ -8,6 +8,7 @@ DEFAULT_SECONDS = 120.0
 DEFAULT_SUBMISSIONS = 6  # an hour's quota on most boards
 HOPELESS = 1.25  # times the best so far, beyond which a trial takes few samples
 _SCREENING_SHARE = 0.65  # the rest is for confirming
+_LEAST_SCREENING_SHARE = 0.5  # if confirming is known to be slow
 _OVERTIME = 0.25  # of the time, for a race that is still open
 _LEAST_PROMISE = 0.02
 
@@ -46,13 +47,14 @@ class Deadline:
     def screening_left_s(self) -> float:
         return self.seconds * _SCREENING_SHARE - self.elapsed_s
 
-    def allows_trial(self, started: int, finished: int) -> bool:
+    def allows_trial(self, started: int, finished: int, confirming_s: float = 0.0) -> bool:
         """Trials under way take turns on the device, so a new one starts only after their time too.
 
         Early on, that time is overestimated, so a refusal holds only until the next trial finishes.
         """
         due_s = self.elapsed_s * (started / finished if finished else 1)
-        in_time = not started or due_s < self.seconds * _SCREENING_SHARE
+        share = min(_SCREENING_SHARE, max(1 - confirming_s / self.seconds, _LEAST_SCREENING_SHARE))
+        in_time = not started or due_s < self.seconds * share
         return in_time and (self.trials is None or started < self.trials)
 
 

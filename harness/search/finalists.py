@@ -10,6 +10,7 @@ from harness.results.ranking import of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
 from harness.results.verdict import NOISY
+from harness.search.ahead import Ahead
 from harness.search.budget import Deadline
 from harness.search.confirming import Confirmer
 from harness.search.race import Entrant, Round, Standings, race
@@ -56,6 +57,7 @@ class Finalists:
         self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
         self._own_best = next(iter(confirmer.incumbents[1:]), None)
         self._standings = Standings([], [])
+        self._by_stand_in: set[tuple[str, str]] = set()  # whose real builds are yet to come
 
     def race(self, others: Sequence[Result], rule: StoppingRule) -> Standings:
         """`others` are measured for comparison, if any finalist exists."""
@@ -75,6 +77,7 @@ class Finalists:
         for result in (*finalists, *filter(None, map(self._as_written, finalists)), *others):
             entrant = Entrant.of(result, self._shape, is_guest=result.variant.name not in self._names)
             entrants.setdefault(entrant.key, entrant)
+        self._by_stand_in = {self._key(result) for result in finalists if result.by_stand_in}
         confirmer, rule = self._confirmer, replace(rule, seconds=self._clock.left_with_overtime_s)
         self._standings = race(
             [*entrants.values()], confirmer.incumbents, self._measure, rule, confirmer.recorder
@@ -85,21 +88,33 @@ class Finalists:
         least, most = self._final.job_s
         # Half of a job's time goes on starting and verifying, and five rounds are kept in hand.
         seconds = min(max(self._clock.left_s / (2 * 5 * len(round.entrants)), least), most)
-        jobs = (self._confirmer.job(entrant, round.number, seconds) for entrant in self._affordable(round))
-        return self._confirmer.measure(jobs)
+        racers, needed = round.entrants[:: -1 if round.number % 2 else 1], self._needed(round.entrants)
 
-    def _affordable(self, round: Round) -> Iterator[Entrant]:
+        def measured(entrants: Iterable[Entrant]) -> Iterator[Row]:
+            return self._confirmer.measure(self._confirmer.job(it, round.number, seconds) for it in entrants)
+
+        first = [racer for racer in racers if racer.key in needed and not racer.attempts]
+        if first:  # they show what the tests and the sweep take, while the others build
+            for racer in racers:
+                if racer.key in self._by_stand_in - needed and not racer.attempts:
+                    Ahead(self._confirmer.recorder.target, racer.candidate, self._shape)
+            started_s, build_s = self._clock.elapsed_s, 0.0
+            for row in measured(first):
+                build_s = max(build_s, row.build_s or 0)
+                yield row
+            self._job_s = max(self._job_s, (self._clock.elapsed_s - started_s - build_s) / len(first))
+        rest = [racer for racer in racers if racer not in first]
+        yield from measured(self._affordable(rest, needed, round.due, len(first)))
+
+    def _affordable(
+        self, racers: list[Entrant], needed: set[tuple[str, str]], rounds: int, done: int
+    ) -> Iterator[Entrant]:
         """Those that a verdict needs, and as many others as there is time for in the rounds to come."""
-        racers, needed, started_s = round.entrants, self._needed(round.entrants), self._clock.elapsed_s
-        if any(not racer.attempts for racer in racers):  # these go first, and show what a job takes
-            racers = sorted(racers, key=lambda racer: racer.key not in needed)
-        elif round.number % 2:
-            racers = racers[::-1]
-        field, started = len(needed), 0
+        field, started, started_s = len(needed), 0, self._clock.elapsed_s
         for racer in racers:
             if racer.key not in needed:
                 job_s = max(self._job_s, (self._clock.elapsed_s - started_s) / max(started, 1))
-                if job_s * ((field + 1) * round.due - started) > self._clock.left_with_overtime_s:
+                if job_s * ((field + 1) * rounds - done - started) > self._clock.left_with_overtime_s:
                     continue
                 field += 1
             started += 1

@@ -5,6 +5,7 @@ the row, and tell the study, which learns what is fast, what fails and what chan
 are in flight at once. Confirming races the leaders.
 """
 
+import math
 from dataclasses import replace
 from itertools import islice
 
@@ -13,6 +14,7 @@ from harness.records import Job, Limits
 from harness.results.ranking import best, of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
+from harness.search.ahead import Ahead
 from harness.search.budget import Deadline
 from harness.search.confirming import Confirmer
 from harness.search.finalists import Finalists
@@ -85,11 +87,12 @@ def _screen(
     )
     result.resumed = screening.resumed
 
-    started = 0
+    started, ahead = 0, dict[str, Ahead]()
 
     def next_job() -> Job | None:
         nonlocal started
-        if not clock.allows_trial(started, len(result.trials)):
+        confirming_s = max((work.seconds for work in ahead.values()), default=0)
+        if not clock.allows_trial(started, len(result.trials), confirming_s):
             return None
         job = screening.propose()
         result.exhausted = job is None and not screening.gave_up
@@ -103,6 +106,12 @@ def _screen(
         result.trials.append(row)
         result.screening_s = clock.elapsed_s
         screening.tell(job, row)
+        label, leads = job.candidate.label, (row.latency_us or math.inf) < (job.leader_us or math.inf)
+        if leads and label not in ahead and search.budget.trials is None:
+            untried = job.tests[len(row.details.get("tests", ())) :]
+            if untried or "stand_in" in row.details:
+                written = next(variant for variant in chosen if variant.label == label).render(shape, {})
+                ahead[label] = Ahead(recorder.target, written, shape, untried)
         for line in screening.plans():
             recorder.observer.note(line)
     if short := sum(row.lacked_memory for row in result.trials):

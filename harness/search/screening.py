@@ -7,8 +7,8 @@ from harness.records import Config, Job, Shape, canonical_json, fresh_seed
 from harness.results.index import ResultsIndex, config_of
 from harness.results.rows import Row
 from harness.search.budget import HOPELESS, promise
+from harness.search.first_run import has_kernels_to_tune_apart, plan_text
 from harness.search.reached import unreached_knobs
-from harness.search.sampler.knob_model import listed
 from harness.search.sampler.study import Study
 from harness.search.unmendable import CommonFailure
 from harness.search.warm_start import builds_elsewhere, leads
@@ -28,6 +28,7 @@ class _Arm:
         self.is_unmendable = False
         self.needs_trace = bool(self._space.domains)
         self.held: Config = {}  # the knobs that the shape does not reach. The study does not have them
+        self.first_run: Row | None = None  # that passed, with a trace
         self._was_traced = False
         self._told: list[tuple[Config, Row | None]] = []
         self._builds: Sequence[tuple[Config, bool]] = ()
@@ -65,6 +66,8 @@ class _Arm:
             self.failed_tests.add(canonical_json(details["failed_case"]))
             if details.get("edits") == []:
                 self.failure_as_written = row
+        if "check_s" in details and row and row.status == "ok":
+            self.first_run = self.first_run or row
         if "ran" in details and not self._was_traced:
             self._was_traced, self.needs_trace = True, False
             self.hold(unreached_knobs(self.variant, self._shape, details["ran"]))
@@ -91,7 +94,9 @@ class _Arm:
         details = row.details if row else {}
         failed_test = canonical_json(details["failed_case"]) if "failed_case" in details else ""
         passed = map(canonical_json, details.get("tests", ()) if row and row.status == "ok" else ())
-        self.study.tell(self._searched(config), row.latency_us if row else None, passed, failed_test)
+        latency_us = row.latency_us if row else None
+        kernels_us = details.get("kernels_us") if latency_us else None
+        self.study.tell(self._searched(config), latency_us, passed, failed_test, kernels_us)
 
     def _searched(self, config: Config) -> Config:
         return {name: value for name, value in config.items() if name not in self.held}
@@ -165,14 +170,11 @@ class Screening:
         return any(arm.is_unmendable for arm in self._arms.values())
 
     def plans(self) -> Iterator[str]:
-        """A line for each variant with knobs that the shape does not reach, if it has not been given yet."""
+        """What each variant's first run showed, if that is worth telling and has not been told yet."""
         for label, arm in self._arms.items():
-            if arm.held and label not in self._announced:
+            if label not in self._announced and (arm.held or (arm.first_run and len(self._arms) == 1)):
                 self._announced.add(label)
-                names = list(arm.variant.knobs_for(self.shape))
-                varied = listed([name for name in names if name not in arm.held]) or "nothing"
-                held = listed([name for name in names if name in arm.held])
-                yield f"Plan for {label} on {self.shape.name}: vary {varied}. It never reaches {held}."
+                yield plan_text(arm.variant, self.shape, arm.held, arm.first_run)
 
     def findings(self) -> Iterator[str]:
         """A line for each variant of which something was learnt."""
@@ -202,6 +204,7 @@ class Screening:
             required_tests=sum(test.key in arm.failed_tests for test in served),
             leader_us=best_us if math.isfinite(best_us) else None,
             is_traced=is_traced,
+            times_kernels=is_traced or has_kernels_to_tune_apart(arm.first_run, arm.study.knobs),
         )
 
 

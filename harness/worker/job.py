@@ -126,7 +126,7 @@ class JobRunner:
         isolation = Isolation(self._reference.modules)
         kept = (
             None
-            if job.stage == "check"
+            if job.stage == "check" and not job.is_ahead
             else SlowInputs(self._reference, self._setup.cache, self._setup.device)
         )
         self._instruments = Instruments(
@@ -168,6 +168,9 @@ class JobRunner:
         backend = self._instruments.backend
         with self._lease.using_device("shared" if self._on_cpu else "background"):
             backend.start()
+            if self._job.stage != "screen" and self._instruments.slow_inputs and self._job.tests:
+                self._instruments.slow_inputs.prepare(self._job.tests, self._job.seed)
+                backend.release()
         if not self._on_cpu:
             with self._lease.using_device("background" if is_brief else "shared"):
                 with within_its_share(self._setup.workers):

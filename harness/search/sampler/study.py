@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 
 from harness.errors import UserError
 from harness.records import Config
+from harness.search.sampler.by_kernel import KernelTimes, best_of_each
 from harness.search.sampler.knob_model import LOCAL_NOISE, KnobModel, Outcome
 from harness.search.sampler.lattice import Lattice, Point
 from harness.search.sampler.samplers import (
@@ -30,6 +31,7 @@ _FACTORIES: dict[str, Callable[[Lattice, int, Callable[[], KnobModel]], BaseSamp
 }
 SAMPLERS: tuple[str, ...] = tuple(_FACTORIES)
 
+_TRIALS_PER_COMBINATION = 4
 _PROPOSALS_PER_ASK = 10  # only TPE needs more than one: it knows neither the rules nor what was tried
 
 
@@ -41,6 +43,7 @@ class Study:
             raise UserError(f"unknown sampler {sampler!r}: choose from {', '.join(SAMPLERS)}")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._lattice = Lattice(space)
+        self.knobs = len(self._lattice.axes)
         self._distributions = distributions(self._lattice)
         self._study = optuna.create_study(sampler=_FACTORIES[sampler](self._lattice, seed, self.knob_model))
         self._rng = random.Random(seed)
@@ -48,11 +51,16 @@ class Study:
         self._pending: dict[Point, optuna.Trial] = {}
         self._told: dict[Point, Outcome] = {}
         self._builds: dict[Point, bool] = {}
+        self._traced: list[tuple[Config, KernelTimes]] = []
+        self._combined_at = 1  # how many were traced then
         self._noise = noise
         self._knob_model: KnobModel | None = None
 
     def ask(self) -> Config | None:
         """A valid configuration never asked or told before, or None if a bounded search finds none."""
+        if len(self._traced) >= self._combined_at + _TRIALS_PER_COMBINATION:
+            self._combined_at = len(self._traced)
+            self.suggest(best_of_each(self._traced))
         while self._suggested:
             if (config := self.ask_for(self._suggested.popleft())) is not None:
                 return config
@@ -83,6 +91,7 @@ class Study:
         latency_us: float | None,
         passed_tests: Iterable[str] = (),
         failed_test: str = "",
+        kernels_us: KernelTimes | None = None,
     ) -> None:
         """None means that it failed. It need not have been asked; outside the domains, it is ignored.
 
@@ -92,6 +101,8 @@ class Study:
         if point is None:
             return
         value = math.inf if latency_us is None or math.isnan(latency_us) else latency_us
+        if kernels_us:
+            self._traced.append((config, kernels_us))
         self._lattice.take(point)
         self._told[point], self._knob_model = Outcome(value, frozenset(passed_tests), failed_test), None
         if point in self._pending:

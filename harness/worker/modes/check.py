@@ -45,5 +45,5 @@ def stress_and_test(trial: Trial, kernel: Kernel, verifier: Verifier) -> None:
         verifier.repeat(lambda: None)
     verifier.drop_tensors()
     for test in job.tests:
-        trial.test(kernel, test, TEST_SEEDS)
+        trial.test(kernel, test, 1 if job.is_ahead else TEST_SEEDS)
     trial.instruments.lease.start_case(job.shape)

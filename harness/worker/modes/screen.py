@@ -3,11 +3,15 @@
 import math
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable
+
+import torch
 
 from harness.records import Timing
 from harness.worker.modes.check import first_calls
-from harness.worker.modes.trial import Trial
+from harness.worker.modes.kernel_trace import traced_call
+from harness.worker.modes.trial import FEWEST_SAMPLES, Trial
 from harness.worker.timing.backend import Sample
 from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Kernel, Verifier
@@ -18,6 +22,9 @@ _SAMPLES_BEFORE_GIVING_UP = 7
 _SAMPLES_BETWEEN_LOOKS = 32
 _PRECISE = 0.006  # a standard error. Two processes differ by about as much
 _TRIES_TO_HIDE_THE_LAUNCH = 3
+_LONG_BATCH_US = 2000  # beyond which more calls in a sample no longer change their share
+_LONG_CALL_US = 30  # a shorter one has no parts that are worth the time of a trace
+_MOST_KERNELS, _NAME_CHARACTERS = 12, 80
 
 
 def screen(trial: Trial, kernel: Kernel) -> Verifier:
@@ -27,10 +34,29 @@ def screen(trial: Trial, kernel: Kernel) -> Verifier:
     trial.instruments.before_timing()
     with trial.instruments.isolation.timing():
         _time(trial, verifier)
+    if trial.instruments.backend.device_type == "cuda":
+        _note_kernels(trial, verifier)
+    if trial.job.is_traced:
+        trial.extra |= {
+            "input_s": round(verifier.making_input_s, 3),
+            "check_s": round(verifier.checking_s, 3),
+        }
     if trial.job.tests:
         verifier.drop_tensors()
         _run_tests(trial, kernel)
     return verifier
+
+
+def _note_kernels(trial: Trial, verifier: Verifier) -> None:
+    job = trial.job
+    if job.is_traced:
+        trial.extra["peak_bytes"] = torch.cuda.max_memory_allocated()
+    if job.times_kernels and min(trial.samples_us) > _LONG_CALL_US:
+        started, kernels = time.monotonic(), Counter[str]()
+        for step in traced_call(trial, verifier, FEWEST_SAMPLES)["steps"]:
+            kernels[step["name"][:_NAME_CHARACTERS]] += step["duration_us"]
+        trial.extra["kernels_us"] = {name: round(us, 2) for name, us in kernels.most_common(_MOST_KERNELS)}
+        trial.extra["trace_s"] = round(time.monotonic() - started, 2)
 
 
 def _run_tests(trial: Trial, kernel: Kernel) -> None:
@@ -53,9 +79,12 @@ def _time(trial: Trial, verifier: Verifier) -> None:
     trial.protocol += f"+{timing.clock}" if timing.clock != Timing.clock else ""
     trial.protocol += f"+batch{timing.batch}" if timing.batch != Timing.batch else ""
 
+    if (batch := timing.batch) > 1:
+        batch = min(batch, math.ceil(_LONG_BATCH_US / verifier.repeat(flush, 1, clock).latency_us))
+
     def on_the_same_buffers(may_lengthen: bool = True) -> Sample:
         while True:
-            sample = verifier.repeat(flush, timing.batch, clock)
+            sample = verifier.repeat(flush, batch, clock)
             if sample.launch_was_hidden or not (may_lengthen and flush.lengthen()):
                 return sample
 
@@ -64,7 +93,7 @@ def _time(trial: Trial, verifier: Verifier) -> None:
 
     # The first pass through either loop is a warm-up, and is not kept.
     launch_overhead_counts = not (
-        verifier.repeat(flush, timing.batch, clock).launch_was_hidden
+        verifier.repeat(flush, batch, clock).launch_was_hidden
         or any(on_the_same_buffers().launch_was_hidden for _ in range(_TRIES_TO_HIDE_THE_LAUNCH))
     )
     if launch_overhead_counts:

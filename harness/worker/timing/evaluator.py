@@ -4,6 +4,7 @@ An evaluator hands the submission to a pool of one process. Here that process is
 so the lock, the build cache and the limits still hold, and a crash is a crash: a pool would hang.
 """
 
+import contextlib
 import copy
 import gc
 import inspect
@@ -76,11 +77,18 @@ def judge(shape: Shape, tests: Sequence[Shape], instruments: Instruments, most_s
             result = _passed(evaluate(problem, "leaderboard", [shape], most_samples), "benchmark")
         for test in tests:
             lease.start_case(test)
-            with isolation.inside():  # as at the judge, where the variant's flags reach the checker
+            # As at the judge, the variant's flags reach the checker.
+            with _given_if_slow(test, instruments), isolation.inside():
                 log = evaluate(problem, "test", [test])
             _passed(log, "test")
         lease.start_case(shape)
     return result
+
+
+def _given_if_slow(test: Shape, instruments: Instruments) -> contextlib.AbstractContextManager[object]:
+    if (values := instruments.slow_inputs and instruments.slow_inputs.kept(test)) is None:
+        return contextlib.nullcontext()
+    return mock.patch("reference.generate_input", lambda **_: values)
 
 
 def _passed(log: dict[str, str], kind: Literal["test", "benchmark"]) -> CaseResult:

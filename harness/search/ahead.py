@@ -1,0 +1,34 @@
+"""Starting now what confirming will need, beside other work. Only the caches keep anything of it."""
+
+import contextlib
+import threading
+import time
+
+from harness.records import Candidate, Job, Shape, fresh_seed
+from harness.targets.target import Target
+
+
+class Ahead(threading.Thread):
+    """Builds with all of torch's headers, makes the slow inputs of the tests, and compiles for them."""
+
+    def __init__(
+        self, target: Target, candidate: Candidate, shape: Shape, tests: tuple[Shape, ...] = ()
+    ) -> None:
+        super().__init__(daemon=True)
+        self._pool, self._job = (
+            target,
+            Job(candidate, shape, "check", fresh_seed(), tests=tests, is_ahead=True),
+        )
+        self._began = time.monotonic()
+        self._ended: float | None = None
+        self.start()
+
+    @property
+    def seconds(self) -> float:
+        """That it has taken so far. A finalist's first round will take about as long."""
+        return (self._ended or time.monotonic()) - self._began
+
+    def run(self) -> None:
+        with contextlib.suppress(Exception):  # confirming meets any real fault
+            list(self._pool.evaluate([self._job]))
+        self._ended = time.monotonic()
