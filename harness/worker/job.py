@@ -124,11 +124,10 @@ class JobRunner:
         backend = self._emulation or open_backend(self._setup.device, timing)
         red_zones = None if self._emulation else RedZones(backend.device_type)
         isolation = Isolation(self._reference.modules)
-        kept = (
-            None
-            if job.stage == "check" and not job.is_ahead
-            else SlowInputs(self._reference, self._setup.cache, self._setup.device)
-        )
+        screened = job.shape if job.stage == "screen" else None
+        is_in_a_search = job.stage != "check" or job.is_ahead
+        cache, device = self._setup.cache, self._setup.device
+        kept = SlowInputs(self._reference, cache, device, screened) if is_in_a_search else None
         self._instruments = Instruments(
             self._reference, backend, self._lease, isolation, red_zones, self._before_timing, kept
         )
@@ -165,16 +164,16 @@ class JobRunner:
 
     def _warm_up(self, is_brief: bool) -> None:
         """Does what a new process must do once, without having the device to itself."""
-        backend = self._instruments.backend
+        job, backend, kept = self._job, self._instruments.backend, self._instruments.slow_inputs
         with self._lease.using_device("shared" if self._on_cpu else "background"):
             backend.start()
-            if self._job.stage != "screen" and self._instruments.slow_inputs and self._job.tests:
-                self._instruments.slow_inputs.prepare(self._job.tests, self._job.seed)
-                backend.release()
-        if not self._on_cpu:
+            if kept and (tests := job.tests[: job.required_tests] if job.stage == "screen" else job.tests):
+                kept.prepare(tests)
+                backend.release(unless_under=_KEPT_WHILE_WAITING)
+        if not self._on_cpu and not (kept and kept.is_slow(job.shape)):
             with self._lease.using_device("background" if is_brief else "shared"):
                 with within_its_share(self._setup.workers):
-                    self._reference.warm_up(self._job.shape)
+                    self._reference.warm_up(job.shape)
                 backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
 
     def _verdict(self, error: BaseException | None) -> tuple[Status, str]:

@@ -1,13 +1,7 @@
 """Which seeds a kernel's inputs come from. Here each input carries its seed, and the kernel notes it."""
 
-from types import SimpleNamespace
-
 import pytest
-import torch
 from toy import REFERENCE, python_kernel
-
-from harness.records import Device, Shape
-from harness.worker.verify.slow_inputs import SlowInputs
 
 pytestmark = pytest.mark.slow
 
@@ -57,25 +51,3 @@ def test_a_test_whose_input_is_slow_to_make_gets_one_seed(seeded):
     seeded.add("noting", python_kernel(NOTING))
     assert seeded.tune().status == 0
     assert (len(set(seeds(seeded, 512))), len(set(seeds(seeded, 1001)))) == (1 + 3, 1 + 1)  # screening, too
-
-
-def test_a_slow_input_is_made_twice_and_then_shared_as_a_copy(tmp_path, monkeypatch):
-    made, clock = [], [0.0]
-
-    def generate(case, offset):
-        made.append(case.name)
-        clock[0] += case.args["seconds"]
-        return torch.full((2, 3), offset).T, {"n": 3}
-
-    monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr("time.time", lambda: 0.0)
-    reference = SimpleNamespace(generate=generate, problem=SimpleNamespace(reference="r"))
-    seen = {"slow": [], "quick": []}
-    for offset in range(4):
-        inputs = SlowInputs(reference, tmp_path, Device("cpu", "CPU", "x86_64", "cpu", {}))
-        for case in (Shape("slow", {"seconds": 2}), Shape("quick", {"seconds": 0})):
-            tensor, settings = inputs.generate(case, offset)
-            assert (tensor.stride(), settings) == ((1, 3), {"n": 3})
-            seen[case.name].append(tensor[0, 0].item())
-            tensor.fill_(-1)
-    assert seen == {"slow": [0, 1, 1, 1], "quick": [0, 1, 2, 3]} and made.count("slow") == 2

@@ -6,6 +6,7 @@ import time
 import torch
 
 from harness.worker.modes.trial import Trial
+from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Kernel, Verifier
 
 TEST_SEEDS = 3
@@ -30,11 +31,16 @@ def first_calls(trial: Trial, kernel: Kernel) -> Verifier:
     for case in job.earlier:
         trial.verifier(kernel, case).verify(next(trial.far_offsets))
     verifier = trial.verifier(kernel, job.shape)
-    for offset in itertools.islice(trial.near_offsets if job.stage == "screen" else trial.far_offsets, 2):
+    shared = trial.instruments.slow_inputs if job.stage == "screen" else None
+    offsets = trial.offsets(job.shape, trial.near_offsets) if job.stage == "screen" else trial.far_offsets
+    for offset in itertools.islice(offsets, 2):
         started = time.monotonic()
-        verifier.verify(offset)
+        verifier.verify(offset, shared)
         trial.checked_call_s = time.monotonic() - started
     trial.reference_s = verifier.making_input_s + verifier.checking_s
+    if shared:
+        shared.note(job.shape, trial.reference_s)
+        trial.reference_s += SLOW_S * shared.is_slow(job.shape)  # however quickly it was loaded
     return verifier
 
 

@@ -98,7 +98,7 @@ def _time(trial: Trial, verifier: Verifier) -> None:
     )
     if launch_overhead_counts:
         flush.shorten_to_the_judges()
-    is_quick = verifier.making_input_s + verifier.checking_s <= SLOW_S
+    is_quick = (trial.reference_s or 0) <= SLOW_S
     if launch_overhead_counts and timing.batch == 1 and is_quick:
         # The host's time depends on what it did just before, and its spikes are part of the score.
         with trial.instruments.lease.using_device("alone"):

@@ -13,6 +13,7 @@ from harness.worker.verify.verifier import Instruments, Kernel, Verifier
 STRESS_CALLS = 400  # a fault in one call of fifty survives this 3 times in 10,000
 EMULATED_STRESS_CALLS = 2  # the emulator chooses the order of waves, and need not wait for a rare one
 FEWEST_SAMPLES = 3
+_HEAVY_TEST_S = 0.1  # to check an answer
 _SEED_STEP = 13  # the judge's
 _PUBLIC_OFFSETS = 100 * _SEED_STEP  # how far the judge's public run moves a seed
 
@@ -45,16 +46,21 @@ class Trial:
         return Verifier(kernel, case, self.instruments)
 
     def test(self, kernel: Kernel, case: Shape, seeds: int) -> None:
-        """On one seed alone, if its input is slow to make."""
-        verifier = self.verifier(kernel, case)
-        for offset in itertools.islice(self.far_offsets, seeds):
-            verifier.verify(offset, self.instruments.slow_inputs)
-            if verifier.making_input_s > SLOW_S or self.is_known_to_be_slow(case):
+        """On one seed alone if its input is slow to make, or in a search if it is heavy."""
+        verifier, shared = self.verifier(kernel, case), self.instruments.slow_inputs
+        for offset in itertools.islice(self.offsets(case, self.far_offsets), seeds):
+            verifier.verify(offset, shared)
+            if shared:
+                shared.note(case, verifier.making_input_s)
+            is_heavy = shared and (shared.is_slow(case) or verifier.checking_s > _HEAVY_TEST_S)
+            if verifier.making_input_s > SLOW_S or is_heavy:
                 break
 
-    def is_known_to_be_slow(self, test: Shape) -> bool:
-        inputs = self.instruments.slow_inputs
-        return inputs is not None and test.key in inputs.cases
+    def offsets(self, case: Shape, fresh: Iterator[int]) -> Iterator[int]:
+        return self.instruments.slow_inputs.offsets(case, fresh) if self.instruments.slow_inputs else fresh
+
+    def is_known_to_be_slow(self, case: Shape) -> bool:
+        return bool(self.instruments.slow_inputs and self.instruments.slow_inputs.is_slow(case))
 
     def while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline, lease = time.monotonic() + seconds, self.instruments.lease

@@ -5,10 +5,11 @@ import copy
 import importlib
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ from harness.memory import lack_of_memory
 from harness.problems import adapters
 from harness.records import Problem, Shape
 from harness.worker.verify.redirect import redirected
-from harness.worker.verify.tensors import clone, differing, outline, poison, tensors
+from harness.worker.verify.tensors import alike, clone, differing, outline, poison, tensors
 
 
 class Reference:
@@ -31,6 +32,7 @@ class Reference:
         self._tolerance = problem.cpu_tolerance * on_cpu
         self._dtypes: dict[str, dict[str, torch.dtype]] = {}  # of ref_kernel's output, by case and path
         self._buffers: set[object] = set()  # the forms of output buffers that have another dtype
+        self._known: list[tuple[Any, Any]] = []  # inputs, each with ref_kernel's answer
         folder.mkdir()
         for name, text in problem.files.items():
             (folder / name).write_text(text, encoding="utf-8")
@@ -98,6 +100,34 @@ class Reference:
             poison(expected)
         differing(data, clone(data))
 
+    def pure_answer(self, data: Any) -> Any:
+        """None if `ref_kernel` also writes to its input, so that its answer cannot stand for it."""
+        with contextlib.suppress(Exception), self._placed():
+            answer = self._module.ref_kernel(given := clone(data))
+            return None if differing(data, given) else answer
+
+    def remember(self, data: Any, answer: Any) -> None:
+        """The checker then gets this from `ref_kernel`, for an equal input. A kernel never does."""
+        self._known.append((data, answer))
+
+    @contextlib.contextmanager
+    def _recalling(self) -> Iterator[None]:
+        def recall(*args: Any, **kwargs: Any) -> Any:
+            for data, answer in self._known if not kwargs else ():
+                if alike((data,), args) and not differing((data,), args):
+                    return clone(answer)
+            return real(*args, **kwargs)
+
+        with contextlib.ExitStack() as undo:
+            if self._known:
+                real = self._module.ref_kernel
+                undo.enter_context(mock.patch.object(self._module, "ref_kernel", recall))
+                for cell in getattr(self._check, "__closure__", None) or ():  # as `make_match_reference` has
+                    if cell.cell_contents is real:
+                        cell.cell_contents = recall
+                        undo.callback(setattr, cell, "cell_contents", real)
+            yield
+
     def wrong_dtype(self, case: Shape, data: Any, output: Any) -> str | None:
         """Most checkers convert the output first, so a narrower type would pass, and be quicker to write."""
         if case.key not in self._dtypes:
@@ -129,7 +159,7 @@ class Reference:
     def complaint(self, data: Any, output: Any) -> str | None:
         """Why the output is wrong, if it is. The checker may write to `data`."""
         try:
-            with self._placed():
+            with self._placed(), self._recalling():
                 verdict = self._check(data, output)
         except Exception as error:
             if lack_of_memory(error):
@@ -176,7 +206,7 @@ class Reference:
     def _expected(self, data: Any) -> Any:
         """None where the problem has no usable `ref_kernel`, which the judge does not require."""
         try:
-            with self._placed():
+            with self._placed(), self._recalling():
                 return self._module.ref_kernel(clone(data))
         except Exception as error:
             if lack_of_memory(error):
