@@ -24,6 +24,9 @@ TIMEOUT_KEYS = {"test": "test_timeout", "benchmark": "benchmark_timeout", "leade
 USUAL_TIMEOUT_S = 180.0  # of one evaluation on the judge
 PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")  # of a file or folder: it cannot lead outside its parent
 STARTER = "starter"  # the name of the variant that comes with a problem
+# Beside a generator's arguments, these name one input: how far its seed is moved, and a factor on its values.
+DRAW, SCALE = "@draw", "@scale"
+EDGE = 0.5  # the share of a tolerance beyond which a kernel is near its edge
 
 
 def digest(text: str) -> str:
@@ -46,6 +49,14 @@ class Shape:
     def key(self) -> str:
         """The shape's identity, which survives a reordering of task.yml."""
         return canonical_json(self.args)
+
+    def with_args(self, args: Arguments) -> "Shape":
+        return Shape(self.name, {**self.args, **args})
+
+    @property
+    def family(self) -> "Shape":
+        """The same case, on any seed."""
+        return Shape(self.name, {name: value for name, value in self.args.items() if name != DRAW})
 
     def __str__(self) -> str:
         sizes = " ".join(f"{name}={value}" for name, value in self.args.items() if name != "seed")
@@ -175,6 +186,17 @@ def fresh_seed() -> int:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """Further inputs at a job's own sizes. They come in families, which differ in the other arguments."""
+
+    seconds: float = math.inf
+    seeds: int | None = None  # of each family; by default as many as are quick
+    is_wide: bool = True  # or else it has the job's own family alone
+    inputs: tuple[Shape, ...] = ()  # on which other configurations were wrong
+    skipped: tuple[str, ...] = ()  # the keys of families that ended an earlier worker
+
+
+@dataclass(frozen=True)
 class Job:
     """What a target is asked to do with a candidate."""
 
@@ -196,6 +218,7 @@ class Job:
     is_traced: bool = False  # screening then notes which statements ran, and what the problem's code cost
     times_kernels: bool = False  # screening then notes each kernel's time
     is_ahead: bool = False  # a check that only fills the caches for a search's confirming
+    sweep: Sweep | None = None
     due_s: float = math.inf  # after which its search would wait only for it, so a slow build may be given up
 
 

@@ -224,15 +224,17 @@ class Session:
         config: Mapping[str, Setting] | None = None,
         *,
         gpu: str | None = None,
+        seeds: int | None = None,
     ) -> "CheckResult":
         """Verifies it on the tests and shapes: with `config`, or else as written and at its tuned best.
 
-        With `gpu`, it does all that this machine can for that GPU of the judge's.
+        With `gpu`, it does all that this machine can for that GPU of the judge's. `seeds` is the number of
+        inputs of each family.
         """
         from harness.checking.check import check
 
         name = _name(variant)
-        return check(self._project(name), name, self._target, _listed(shapes), _values(config), gpu)
+        return check(self._project(name), name, self._target, _listed(shapes), _values(config), gpu, seeds)
 
     def compare(
         self,

@@ -13,9 +13,22 @@ from harness.machine import local_devices
 from harness.problems.folder import select_cases
 from harness.project import Project
 from harness.public import Record
-from harness.records import MODAL, Arguments, Config, Device, Job, Measurement, Problem, Shape, fresh_seed
+from harness.records import (
+    MODAL,
+    Arguments,
+    Config,
+    Device,
+    Job,
+    Measurement,
+    Problem,
+    Shape,
+    Sweep,
+    fresh_seed,
+)
 from harness.results.ranking import best_of
-from harness.search.selection import breach, cannot_run, refusal
+from harness.results.result import Result
+from harness.search.selection import baseline_of, breach, cannot_run, refusal
+from harness.search.sweeping import Accuracy, Referee, refused, repeat_command
 from harness.submit.checks import quick_checks
 from harness.targets import emulated
 from harness.targets.held import HeldTarget
@@ -25,6 +38,8 @@ from harness.variants.settings import read_config
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
+_SWEEP_S = 20.0  # for each case, unless the number of seeds is given
+
 
 @dataclass(frozen=True)
 class CheckedCase:
@@ -33,6 +48,9 @@ class CheckedCase:
     config: Config
     status: str
     message: str
+    repeat: str | None  # the command that repeats a failure
+    tolerance_used: float | None  # on its own family of inputs; 0.5 is half of what the checker allows
+    accuracy: Accuracy
     # The rest is filled in only without the card.
     kernels: list[dict[str, Any]]  # what each takes of the GPU
     notes: list[str]  # what was not compiled, and the like
@@ -58,9 +76,11 @@ def check(
     shapes: str | None,
     given: Mapping[str, object],
     gpu: str | None = None,
+    seeds: int | None = None,
 ) -> CheckResult:
     variant, problem = project.variant(wanted), project.problem
     cases, chosen = select_cases(problem, shapes), read_config(variant, given)
+    listed = {case.name: case for case in (*problem.tests, *problem.shapes)}
     measurements, not_served = [], list[str]()
     gpu = gpu and spell_gpu(gpu)
     with _target_for(gpu, project, held) as target:
@@ -71,9 +91,10 @@ def check(
             if chosen:
                 configs = list(filter(variant.space(case).allows, [variant.complete(case, chosen)]))
             else:
-                configs = list(_configs(project, variant, case, target.device.name))
+                configs = list(_configs(project, variant, case, listed[case.name], target.device.name))
+            sweep = _sweep(problem, case, target.device, seeds)
             jobs += [
-                Job(variant.render(case, config), case, "check", fresh_seed(), stress=True)
+                Job(variant.render(case, config), case, "check", fresh_seed(), stress=True, sweep=sweep)
                 for config in configs
             ]
             not_served += [] if configs else [case.name]
@@ -83,19 +104,41 @@ def check(
                 breach(variant, case, variant.complete(case, chosen)) if chosen else refusal(variant, case)
             )
             raise error or UserError("serves no case", variant.path)
-        for measurement in target.evaluate(jobs):
-            measurements.append(measurement)
-            if measurement.status == "wrong":  # so that it can never become a best
-                project.index.record(measurement, target.name, target.device)
+        referee, baseline = Referee(target), baseline_of(project.registry, lambda _: None)
+        is_control = baseline and baseline.name != variant.name and not baseline.skip_reason(target.device)
+        for done in target.evaluate(jobs):
+            case = listed[done.job.shape.name]
+            controls = [Result(baseline, baseline.complete(case, {}))] if baseline and is_control else []
+            done = referee.review(done, variant, wanted, controls, case)
+            failures = Accuracy.of(case, done.extra).failures
+            measurements.append(done := refused(done, failures[0]) if failures else done)
+            # So that it cannot become a best. A failure on other arguments than task.yml's is for a race.
+            last = Shape(case.name, done.extra.get("input", done.job.shape.args))
+            if done.status == "wrong" and last.family == case:
+                project.index.record(
+                    replace(done, job=replace(done.job, shape=case)), target.name, target.device
+                )
     measurements.sort(key=lambda measurement: cases.index(measurement.job.shape))
     upload = Upload(problem.leaderboard, gpu or "", "leaderboard", variant.text, variant.path.name)
     diagnostics = quick_checks(project, upload, [variant])
     found = [found for found in diagnostics if found.rule != "gpu"]  # any GPU may be asked about
-    checked = [_checked(measured, measurements, variant, target.device) for measured in measurements]
+    checked = [
+        _checked(done, measurements, variant, wanted, listed[done.job.shape.name], target.device)
+        for done in measurements
+    ]
     statuses = {case.status for case in checked}
     failed = any(objection.blocks for objection in found) or bool(statuses - {"ok", *emulated.UNCHECKED})
     passed = statuses == {"ok"} and not failed
     return CheckResult(variant.label, target.device.name, passed, failed, checked, not_served, found)
+
+
+def _sweep(problem: Problem, case: Shape, device: Device, seeds: int | None) -> Sweep:
+    """Only a benchmark gets other families, and nothing does on the emulator, which is slow."""
+    is_emulated = device.kind == emulated.EMULATE
+    is_wide = case in problem.shapes and not is_emulated
+    return (
+        Sweep(seeds=seeds, is_wide=is_wide) if seeds else Sweep(_SWEEP_S, 1 if is_emulated else None, is_wide)
+    )
 
 
 def _target_for(gpu: str | None, project: Project, held: HeldTarget) -> AbstractContextManager[Target]:
@@ -114,16 +157,25 @@ def _target_for(gpu: str | None, project: Project, held: HeldTarget) -> Abstract
 
 
 def _checked(
-    measured: Measurement, others: list[Measurement], variant: Variant, device: Device
+    measured: Measurement,
+    others: list[Measurement],
+    variant: Variant,
+    name: str,
+    listed: Shape,
+    device: Device,
 ) -> CheckedCase:
     job, extra = measured.job, measured.extra
     translated = SourceMap.of(job.candidate.source, [variant]).translated
+    accuracy, args = Accuracy.of(job.shape, extra), extra.get("input", job.shape.args)
     return CheckedCase(
         case=job.shape.name,
         args=job.shape.args,
         config=job.candidate.config,
         status=emulated.status_of(measured) if device.kind == emulated.EMULATE else measured.status,
         message=translated(measured.message),
+        repeat=repeat_command(name, listed, job.candidate.config, args) if "input" in extra else None,
+        tolerance_used=accuracy.families[0].tolerance_used if accuracy.families else None,
+        accuracy=accuracy,
         kernels=list(emulated.kernels(measured)),
         notes=[translated(note) for note in emulated.notes(measured, others)],
         stood_in=list(extra.get("stood_in", ())),
@@ -139,9 +191,10 @@ def _skip_reason(variant: Variant, problem: Problem, device: Device) -> str | No
     return variant.skip_reason(device)
 
 
-def _configs(project: Project, variant: Variant, case: Shape, device: str) -> Iterator[Config]:
+def _configs(project: Project, variant: Variant, case: Shape, listed: Shape, device: str) -> Iterator[Config]:
     """The file as written, or any configuration that serves the case; and its tuned best there."""
     if (first := variant.space(case).default_or_any()) is not None:
         yield first
-    if (tuned := best_of(project.index, device, case, variant)) and tuned.config != first:
+    tuned = best_of(project.index, device, listed, variant)
+    if tuned and tuned.config != first and variant.serves(case, tuned.config):
         yield tuned.config

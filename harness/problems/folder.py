@@ -1,11 +1,13 @@
 """A problem folder in KernelBot's form (task.yml), with our optional harness.yml beside it."""
 
+import json
 import math
 import os
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from harness.errors import UserError
 from harness.files import read_text
@@ -21,11 +23,12 @@ from harness.problems.judging import (
 from harness.problems.problem_set import find_listing
 from harness.problems.python_file import load_python_file
 from harness.problems.yaml_file import YamlValue, read_yaml
-from harness.records import PLAIN_NAME, STARTER, Problem, Shape, Timing, canonical_json, digest
+from harness.records import PLAIN_NAME, STARTER, Arguments, Problem, Shape, Timing, canonical_json, digest
 from harness.source.text import PythonText, normalised_source
 from harness.workspace import Workspace
 
 _READERS = {".py": load_python_file, ".json": load_definition}
+_ITEM = re.compile(r'(?:"(?:\\.|[^"\\])*"|\[[^]]*\]|[^,])+')  # a comma in a list or in quotes ends none
 _SETTINGS = (
     "leaderboard",
     "gpus",
@@ -133,8 +136,34 @@ def select_shapes(problem: Problem, wanted: str | None) -> list[Shape]:
 
 
 def select_cases(problem: Problem, wanted: str | None) -> list[Shape]:
-    """Likewise, of the tests and the shapes: `T1,S2`."""
-    return _select(problem, (*problem.tests, *problem.shapes), wanted)
+    """Likewise, of the tests and the shapes: `T1,S2`. `S2,n=33` changes arguments, by default S1's."""
+    names, given = [], {}
+    for item in _ITEM.findall(wanted or ""):
+        name, is_argument, value = map(str.strip, item.partition("="))
+        if not is_argument:
+            names.append(name)
+        elif name and value:
+            given[name] = _argument(value)
+        else:
+            raise UserError(f"--shape cannot read `{item}`; write `name=value`, as in `batch=3,n=33`")
+    named = ",".join(filter(None, names)) or problem.shapes[0].name if given else wanted
+    return [case.with_args(given) for case in _select(problem, (*problem.tests, *problem.shapes), named)]
+
+
+def spell_case(shape: Shape, args: Arguments) -> str:
+    """What `select_cases` reads as these arguments."""
+    changed = {name: value for name, value in args.items() if shape.args.get(name) != value}
+    plain = (name for name, value in changed.items() if str(value).isidentifier())
+    spelt = {name: json.dumps(value, separators=(",", ":")) for name, value in changed.items()}
+    spelt |= {name: changed[name] for name in plain if _argument(str(changed[name])) == changed[name]}
+    return ",".join([shape.name, *(f"{name}={value}" for name, value in spelt.items())])
+
+
+def _argument(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text
 
 
 def _select(problem: Problem, cases: tuple[Shape, ...], wanted: str | None) -> list[Shape]:

@@ -224,5 +224,7 @@ class ResultsIndex:
             self._by_scope[row.device, row.shape_args][row.variant].append(row)
             if row.status == "ok":
                 self._passes[row.code, row.device, row.shape_args].append(row)
+                if row.code in self._failures and "forced" in row.details:
+                    self._failures[row.code] = [it for it in self._failures[row.code] if not it.was_refused]
             elif not row.ran_short:
                 self._failures[row.code].append(row)

@@ -83,8 +83,9 @@ class Row(NamedTuple):
 
     @property
     def case(self) -> Arguments:
-        """What it ran on when it ended: its shape, or the test that it failed."""
-        case: Arguments = self.details.get("failed_case") or json.loads(self.shape_args)
+        """What it ran on when it ended: its shape, or the test or the input that it failed."""
+        details = self.details
+        case: Arguments = details.get("failed_case") or details.get("input") or json.loads(self.shape_args)
         return case
 
     @property
@@ -92,6 +93,11 @@ class Row(NamedTuple):
         """What a whole submission was ranked at, if it was."""
         details = {} if self.shape else self.details
         return details.get("score_us") if details.get("ranked") else None
+
+    @property
+    def was_refused(self) -> bool:
+        """By a sweep, which `try --force` overrules."""
+        return "refused" in self.details
 
     @property
     def ran_short(self) -> bool:

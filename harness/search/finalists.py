@@ -15,6 +15,7 @@ from harness.search.budget import Deadline
 from harness.search.confirming import Confirmer
 from harness.search.race import Entrant, Round, Standings, race
 from harness.search.stopping import StoppingRule
+from harness.search.suspicion import Suspicion
 from harness.variants.variant import Variant
 
 
@@ -54,6 +55,7 @@ class Finalists:
         self._confirmer, self._final, self._clock, self._job_s = confirmer, final, clock, job_s
         self._index, self._device, self._shape = confirmer.index, confirmer.device, confirmer.shape
         self._names = [variant.name for variant in chosen]
+        self._chosen = chosen
         self._is_chosen = of_versions(chosen)  # and not another version of a chosen variant
         self._own_best = next(iter(confirmer.incumbents[1:]), None)
         self._standings = Standings([], [])
@@ -162,12 +164,19 @@ class Finalists:
         return list(islice(within, self._final.second_chances))
 
     def _screened(self, names: Iterable[str]) -> Iterator[Result]:
-        """Without a variant whose finalists all failed to build, or it would fill every draw."""
+        """Without a suspect value, or a variant whose finalists all failed to build: they fill every draw."""
         rows = [row for entrant in self._standings.entrants for row in entrant.attempts]
         failures = Counter(row.variant for row in rows if row.status == "compile_error")
         built = {row.variant for row in rows if row.status == "ok"}
         able = [name for name in names if name in built or failures[name] < self._final.leaders]
-        return filter(self._is_new, self._ranking(able))
+        scope = self._index.in_scope(self._device, self._shape)
+        suspects = {
+            variant.name: Suspicion(self._shape, scope.get(variant.name, ()), variant.source_hash).values()
+            - variant.complete(self._shape, {}).items()
+            for variant in self._chosen
+        }
+        new = filter(self._is_new, self._ranking(able))
+        return (result for result in new if not result.config.items() & suspects[result.variant.name])
 
     def _ranking(self, names: Sequence[str]) -> Iterator[Result]:
         """A trial that started before the plan was made may have changed a value that never ran."""

@@ -10,6 +10,7 @@ from harness.search.budget import HOPELESS, promise
 from harness.search.first_run import has_kernels_to_tune_apart, plan_text
 from harness.search.reached import unreached_knobs
 from harness.search.sampler.study import Study
+from harness.search.suspicion import Suspicion
 from harness.search.unmendable import CommonFailure
 from harness.search.warm_start import builds_elsewhere, leads
 from harness.variants.space import Space
@@ -25,6 +26,7 @@ class _Arm:
         self.asked = 0  # in this run
         self.failed_tests: set[str] = set()  # by key. Every later trial must pass these
         self.failure_as_written: Row | None = None
+        self.suspicion = Suspicion(shape)
         self.is_unmendable = False
         self.needs_trace = bool(self._space.domains)
         self.held: Config = {}  # the knobs that the shape does not reach. The study does not have them
@@ -61,6 +63,8 @@ class _Arm:
         self._told.append((config, row))
         self._tell_study(config, row)
         self.common_failure.tell(config, row)
+        if row:
+            self.suspicion.tell(row)
         self.best_us = min(self.best_us, (row and row.latency_us) or math.inf)
         if row and "failed_case" in details and not row.ran_short:
             self.failed_tests.add(canonical_json(details["failed_case"]))
@@ -194,14 +198,15 @@ class Screening:
     def _job(self, arm: _Arm, config: Config, best_us: float) -> Job:
         is_traced, arm.needs_trace = arm.needs_trace, False
         served = [test for test in self._tests if arm.variant.serves(test, config)]
+        replays = arm.suspicion.inputs()
         return Job(
             arm.variant.render(self.shape, config),
             self.shape,
             "screen",
             fresh_seed(),
             hopeless_us=HOPELESS * best_us if math.isfinite(best_us) else None,
-            tests=tuple(sorted(served, key=lambda test: test.key not in arm.failed_tests)),
-            required_tests=sum(test.key in arm.failed_tests for test in served),
+            tests=(*replays, *sorted(served, key=lambda test: test.key not in arm.failed_tests)),
+            required_tests=len(replays) + sum(test.key in arm.failed_tests for test in served),
             leader_us=best_us if math.isfinite(best_us) else None,
             is_traced=is_traced,
             times_kernels=is_traced or has_kernels_to_tune_apart(arm.first_run, arm.study.knobs),

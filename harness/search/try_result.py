@@ -13,6 +13,7 @@ from harness.results.ranking import best
 from harness.results.result import Result
 from harness.results.rows import Row
 from harness.results.score import score_us
+from harness.search.sweeping import Accuracy, pinned_name, repeat_command, stored_accuracy
 from harness.search.trying import Attempt, ShapeAttempt
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
@@ -39,6 +40,7 @@ class TriedShape:
     latency_us: float | None
     against: Best | None  # with its figure from the same rounds
     floor: Headroom | None  # of the shape's best, after this try
+    accuracy: Accuracy | None  # if this code has been swept, as whatever may become a best is
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Failure:
     message: str
     file: Path | None
     line: int | None
+    repeat: str | None  # the command that repeats a wrong answer
+    gives_way_to_force: bool
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,8 @@ def try_result(
         is_kept = (
             bool(holder and tried.is_served and holder.rows[0].code == tried.code) and not tried.is_the_best
         )
-        shapes[name] = _shape(tried, is_kept, gaps.get(name), bool(failed))
+        accuracy = stored_accuracy(project.index, attempt.device, tried.shape, tried.edit)
+        shapes[name] = _shape(tried, is_kept, gaps.get(name), bool(failed), accuracy)
     return TryResult(
         problem=problem.name,
         device=attempt.device,
@@ -111,7 +116,7 @@ def try_result(
         version=variant.source_hash,
         note=note or None,
         tried_before=earlier and _earlier_try(earlier),
-        failure=failed and _failure(failed, source_map),
+        failure=failed and _failure(failed, source_map, problem, variant),
         objections=objections,
         shapes=shapes,
         score=_score(problem, attempt, shapes, verified),
@@ -122,12 +127,17 @@ def _earlier_try(row: Row) -> EarlierTry:
     return EarlierTry(row.variant, row.details.get("source"), row.time, row.details.get("note"))
 
 
-def _failure(row: Row, source_map: SourceMap) -> Failure:
+def _failure(row: Row, source_map: SourceMap, problem: Problem, variant: Variant) -> Failure:
     file, line = source_map.culprit(row.message) or (None, None)
-    return Failure(row.shape, row.status, row.knobs, row.message, file, line)
+    listed = {case.name: case for case in (*problem.tests, *problem.shapes)}.get(row.shape)
+    args = row.details.get("input")
+    repeat = repeat_command(pinned_name(variant), listed, row.knobs, args) if listed and args else None
+    return Failure(row.shape, row.status, row.knobs, row.message, file, line, repeat, row.was_refused)
 
 
-def _shape(attempt: ShapeAttempt, is_kept: bool, floor: Headroom | None, has_failed: bool) -> TriedShape:
+def _shape(
+    attempt: ShapeAttempt, is_kept: bool, floor: Headroom | None, has_failed: bool, accuracy: Accuracy | None
+) -> TriedShape:
     evidence, rival = attempt.evidence, attempt.rival
     return TriedShape(
         verdict=_verdict(attempt, is_kept, has_failed),
@@ -141,6 +151,7 @@ def _shape(attempt: ShapeAttempt, is_kept: bool, floor: Headroom | None, has_fai
         latency_us=evidence.b_us,
         against=_best(rival, evidence.a_us) if rival else None,
         floor=floor,
+        accuracy=accuracy,
     )
 
 

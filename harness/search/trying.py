@@ -47,7 +47,7 @@ class Request:
     trials: int = DEFAULT_TRIALS
     stopping: StoppingRule = TRY  # of the race on each shape
     note: str = ""
-    force: bool = False  # keep a gain even if the judge would refuse the file
+    force: bool = False  # keep a gain even if the judge would refuse the file, or the sweep
 
 
 @dataclass
@@ -91,6 +91,7 @@ class Attempt:
         shapes: Sequence[Shape],
         device: str,
         skip_reason: SkipReason,
+        force: bool = False,
     ) -> Self:
         attempts, earlier = [], []
         for shape in shapes:
@@ -100,7 +101,7 @@ class Attempt:
                 continue
             written = space.default if space.allows(space.default) else start
             known = index.blocking_failure(variant, shape, written, device)
-            failure = known if known and is_final(known) else None
+            failure = known if known and is_final(known) and not (force and known.was_refused) else None
             attempts.append(ShapeAttempt(shape, Result(variant, start), written, rival, failure=failure))
             code, scope = variant.code(shape, written), index.in_scope(device, shape)
             rows = (row for own in scope.values() for row in own if row.code == code)
@@ -144,7 +145,9 @@ class _LocalTry:
         self._skip_reason = partial(Variant.skip_reason, device=recorder.target.device)
 
     def run(self, shapes: Sequence[Shape], may_keep: Callable[[], bool]) -> Attempt:
-        attempt = Attempt.line_up(self._index, self._variant, shapes, self._device, self._skip_reason)
+        attempt = Attempt.line_up(
+            self._index, self._variant, shapes, self._device, self._skip_reason, self._request.force
+        )
         if failed := next((shape for shape in attempt.served if shape.failure), None):
             self._put_on_record(failed)
             return attempt
@@ -180,10 +183,10 @@ class _LocalTry:
             failures = self._race(attempt)
             if attempt.edit.evidence == "confirmed" and all(row.ran_short for row in failures):
                 return
-            own = (row for row in failures if row.code == attempt.code)
-            if failure := next((row for row in own if row.code == written or row.ran_short), None):
-                attempt.failure = failure
-                return
+            for row in (row for row in failures if row.code == attempt.code):
+                if row.code == written or row.ran_short or row.details.get("refused") == "file":
+                    attempt.failure = row
+                    return
             screened = [*screened, *failures]
 
     def _screen(self, attempts: list[ShapeAttempt]) -> list[Row]:
@@ -273,7 +276,8 @@ class _LocalTry:
     def _race(self, attempt: ShapeAttempt) -> list[Row]:
         """Returns the failures."""
         sides = [side for side in (attempt.rival, attempt.edit) if side]
-        confirmer = Confirmer(self._project, self._recorder, attempt.shape, [self._variant.name])
+        forced = self._variant.source_hash * self._request.force
+        confirmer = Confirmer(self._project, self._recorder, attempt.shape, [self._variant.name], forced)
         standings = confirmer.race_briefly(sides, self._request.stopping)
         *rivals, edit = standings.entrants
         if edit.rows:

@@ -18,6 +18,7 @@ from harness.results.verdict import NOISY
 from harness.search.budget import Budget
 from harness.search.finalists import Final
 from harness.search.stopping import TUNE, StoppingRule
+from harness.search.sweeping import Accuracy, stored_accuracy
 from harness.variants.literals import Setting
 
 LEADERS_SHOWN = 5
@@ -94,6 +95,7 @@ class TunedShape:
     baseline: Measured | None
     confirmed: list[Measured]
     screened: list[Measured]
+    accuracy: Accuracy | None  # of the best
     floor: Headroom | None  # against the best of all the variants
     shape: Shape = field(repr=False)
     is_served: bool = field(repr=False)
@@ -167,6 +169,7 @@ def _tuned_shape(
         baseline=measured(found.baseline) if found.baseline else None,
         confirmed=list(map(measured, found.confirmed)),
         screened=list(map(measured, found.screened)),
+        accuracy=stored_accuracy(index, device, shape, found.best) if found.best else None,
         floor=gaps.get(shape.name),
         shape=shape,
         is_served=bool(found.variants),

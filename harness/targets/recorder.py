@@ -1,10 +1,10 @@
 """Recording what comes back from a target, and telling whoever is watching."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from harness.errors import UserError
-from harness.records import Job, Shape
+from harness.records import Job, Measurement, Shape
 from harness.results.index import ResultsIndex
 from harness.results.rows import Row
 from harness.targets.target import Target
@@ -45,9 +45,11 @@ class Recorder:
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
         return ((job, self.store(row)) for job, row in self.evaluate(jobs))
 
-    def evaluate(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
+    def evaluate(
+        self, jobs: Iterable[Job], review: Callable[[Measurement], Measurement] = lambda done: done
+    ) -> Iterator[tuple[Job, Row]]:
         """For a caller that adds to each row, and then stores it."""
-        for done in self.target.evaluate(jobs):
+        for done in map(review, self.target.evaluate(jobs)):
             if note := self.notes.get(done.job.candidate.label):
                 done = replace(done, extra={**done.extra, "note": note})
             yield done.job, self.index.row_of(done, self.target.name, self.target.device)

@@ -159,6 +159,8 @@ class JobRunner:
                     kernel = sys.modules[MODULE] = None  # type: ignore[assignment]
                     backend.release(unless_under=_KEPT_UNTIL_THE_END * is_brief)
         except BaseException as error:
+            if isinstance(error, WrongAnswer) and error.input:
+                trial.extra["input"] = error.input
             return self._verdict(error)
         return self._verdict(None)
 

@@ -3,12 +3,14 @@
 from argparse import Namespace
 
 from harness.checking.check import CheckedCase, CheckResult
-from harness.cli.arguments import Parser, add_target_arguments, knob_setting
+from harness.cli.accuracy import share, show_families, show_remarks
+from harness.cli.arguments import Parser, add_target_arguments, at_least, knob_setting
 from harness.cli.context import session_of
 from harness.cli.coverage import coverage
 from harness.cli.output import Cell, Output, knobs, names_by, text
 from harness.cli.progress import Progress
 from harness.records import Shape
+from harness.search.sweeping import Accuracy, Family
 from harness.targets.emulated import UNCHECKED
 from harness.targets.table import TARGETS
 
@@ -33,7 +35,11 @@ _COSTLY = ("vgpr_spills", "scratch_bytes", "spill_bytes", "stack_bytes")
 
 def add_arguments(parser: Parser) -> None:
     parser.add("variant V", "a name, a unique prefix or a path")
-    parser.add("--shape S2,T1", "default: every test and benchmark", dest="shapes")
+    cases = "or any of the generator's arguments, such as batch=3,n=33; default: every test and benchmark"
+    parser.add("--shape S2,T1", cases, dest="shapes")
+    parser.add(
+        "--seeds N", "inputs for each case and family; default: as many as are quick", type=at_least(1)
+    )
     settings = "check this configuration, with the other knobs as written; may be repeated"
     parser.add("--set KNOB=VALUE", settings, type=knob_setting, action="append", default=[])
     add_target_arguments(parser, list(TARGETS))
@@ -42,7 +48,7 @@ def add_arguments(parser: Parser) -> None:
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = session.check(args.variant, args.shapes, dict(args.set), gpu=args.gpu)
+        result = session.check(args.variant, args.shapes, dict(args.set), gpu=args.gpu, seeds=args.seeds)
     output.result(result, _show)
     return 0 if result.passed or (args.gpu and not result.failed) else 1
 
@@ -54,12 +60,14 @@ def _show(output: Output, result: CheckResult) -> None:
         (
             str(Shape(case.case, case.args)),
             text(case.status, styles.get(case.status, "red")),
+            share(case.tolerance_used),
             knobs(case.config),
         )
         for case in result.cases
     ]
-    rows += [(case, text("not served"), "") for case in result.not_served]
-    output.table(("case", "result", "knobs"), rows)
+    rows += [(case, text("not served"), "", "") for case in result.not_served]
+    output.table(("case", "result", ">tolerance used", "knobs"), rows)
+    show_families(output, [case.accuracy for case in result.cases])
     _show_resources(output, result.cases)
     remarks = (
         (remark, case.case)
@@ -69,6 +77,9 @@ def _show(output: Output, result: CheckResult) -> None:
     )
     for remark, names in names_by(remarks).items():
         output.line(f"\n{names}: {remark}")
+    for case in (case for case in result.cases if case.repeat):
+        output.line(f"To repeat {case.case}: {case.repeat}")
+    show_remarks(output, [case.accuracy for case in result.cases], _is_news)
     output.objections(result.objections)
     if any(case.stood_in or case.status in UNCHECKED for case in result.cases):
         output.line("\n".join(["", *coverage(result.cases)]))
@@ -77,6 +88,10 @@ def _show(output: Output, result: CheckResult) -> None:
     else:
         cause = "nothing failed, but not every answer can be checked without the card"
         output.line(f"Not verified: {cause}.", "bold yellow")
+
+
+def _is_news(sweep: Accuracy, family: Family) -> bool:
+    return not family.excused_by and family not in sweep.failures[:1]
 
 
 def _show_resources(output: Output, cases: list[CheckedCase]) -> None:

@@ -4,6 +4,7 @@ import shlex
 from argparse import Namespace
 
 from harness.api.session import Session
+from harness.cli.accuracy import show_accuracy
 from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, at_least, duration
 from harness.cli.context import flags_for, session_of
 from harness.cli.output import Cell, Output, busy_machine, change, knobs, latency, minute, text
@@ -27,7 +28,7 @@ def add_arguments(parser: Parser) -> None:
     trials = f"nearby configurations to screen on each shape; default: {DEFAULT_TRIALS}"
     add("--trials N", trials, type=at_least(0))
     add("--time 1m", "limit on confirming each shape; on the judge, for all", type=duration)
-    add("--force", "keep a gain even if a local check says that the judge would refuse it")
+    add("--force", "keep a gain even if the judge would refuse it, or it fails where the best does not")
     add_target_arguments(parser, (*TIMING_TARGETS, JUDGE))
     add = parser.section("with --target kernelbot")
     add("--max-submissions N", f"uploads; default: {DEFAULT_SUBMISSIONS}", type=at_least(0))
@@ -70,6 +71,10 @@ def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
         cause = UserError(f"{failure.status} while trying {where}", failure.file, failure.line)
         output.line(str(cause), "bold red")
         output.line(failure.message)
+        if failure.repeat:
+            output.line(f"To repeat it: {failure.repeat}")
+        if failure.gives_way_to_force:
+            output.line("It is kept from being a best; --force keeps it all the same.")
         if not any(shape.kept for shape in result.shapes.values()):
             return
     headings = ("shape", ">best", ">this", ">floor", ">change", ">95% interval", "verdict", "from", "knobs")
@@ -78,6 +83,7 @@ def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
         for warning in (shape.floor.warning if shape.floor else None, busy_machine(shape.noise)):
             if warning:
                 output.line(f"{name}: {warning}", "yellow")
+    show_accuracy(output, [shape.accuracy for shape in result.shapes.values() if shape.accuracy])
     kept, score = [name for name, shape in result.shapes.items() if shape.kept], result.score
     outcome = f"Kept as the best of {', '.join(kept)}." if kept else "Nothing was kept."
     if kept and score.before_us and score.after_us:

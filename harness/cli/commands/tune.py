@@ -4,6 +4,7 @@ import math
 from argparse import Namespace
 from collections.abc import Iterator
 
+from harness.cli.accuracy import show_accuracy
 from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, at_least, duration
 from harness.cli.context import call
 from harness.cli.output import Output, busy_machine, change, counted, knobs, latency, text, versioned
@@ -45,6 +46,7 @@ def run(args: Namespace, output: Output) -> int:
 def _show(output: Output, result: TuneResult) -> None:
     for tuned in result.shapes.values():
         _show_shape(output, result, tuned)
+    show_accuracy(output, [tuned.accuracy for tuned in result.shapes.values() if tuned.accuracy])
     if lines := summary(result.floors):
         output.line("\n".join(["", *lines]))
 

@@ -5,6 +5,7 @@ import time
 
 import torch
 
+from harness.worker.modes.sweep import Sweeper
 from harness.worker.modes.trial import Trial
 from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Kernel, Verifier
@@ -52,4 +53,6 @@ def stress_and_test(trial: Trial, kernel: Kernel, verifier: Verifier) -> None:
     verifier.drop_tensors()
     for test in job.tests:
         trial.test(kernel, test, 1 if job.is_ahead else TEST_SEEDS)
+    if job.sweep:
+        trial.extra |= Sweeper(trial, kernel, job.sweep).run()
     trial.instruments.lease.start_case(job.shape)

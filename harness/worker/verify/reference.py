@@ -18,9 +18,9 @@ from harness.errors import UserError
 from harness.kernelbot.log import as_passed
 from harness.memory import lack_of_memory
 from harness.problems import adapters
-from harness.records import Problem, Shape
+from harness.records import DRAW, SCALE, Problem, Shape
 from harness.worker.verify.redirect import redirected
-from harness.worker.verify.tensors import alike, clone, differing, outline, poison, tensors
+from harness.worker.verify.tensors import alike, clone, differing, outline, poison, scale, tensors
 
 
 class Reference:
@@ -78,6 +78,7 @@ class Reference:
         args = {
             name: as_passed(value) if self.problem.evaluator else value for name, value in case.args.items()
         }
+        offset, factor = args.pop(DRAW, offset), args.pop(SCALE, 1)
         if isinstance(args.get("seed"), int):
             args["seed"] += offset
         # For generators that draw from the global ones. torch.manual_seed also formats a traceback for each
@@ -87,7 +88,10 @@ class Reference:
             torch.cuda.manual_seed(offset)
         try:
             with self._placed():
-                return self._generate(**args)
+                data = self._generate(**args)
+            if factor != 1:
+                scale(data, factor)
+            return data
         except Exception as error:
             raise self._fault(f"cannot make the input of {case}", error) from None
 

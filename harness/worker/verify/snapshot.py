@@ -24,7 +24,7 @@ _dtype = vars(TensorBase)["dtype"].__get__
 
 
 class WrongAnswer(Exception):
-    pass
+    input: dict[str, Any] | None = None  # the arguments that make it again
 
 
 def take_snapshot(output: Any, known: Collection[type] = ()) -> tuple[Any, Any]:

@@ -35,6 +35,18 @@ def tensors(nest: Any) -> dict[str, Tensor]:
     return {path: leaf for path, leaf in leaves(nest) if isinstance(leaf, Tensor)}
 
 
+def has_fractions(tensor: Tensor) -> bool:
+    """Not so integers, nor the floating-point formats of one byte, which are packed or come with scales."""
+    return tensor.is_floating_point() and tensor.element_size() > 1
+
+
+def scale(nest: Any, factor: float) -> None:
+    """The first tensor that can be scaled, and those of its shape. The rest may be weights or masks."""
+    scalable = [tensor for tensor in tensors(nest).values() if has_fractions(tensor)]
+    for tensor in {it.data_ptr(): it for it in scalable if it.shape == scalable[0].shape}.values():
+        tensor.data.mul_(factor)
+
+
 def outline(value: Any) -> str:
     if isinstance(value, Tensor):
         return f"{value.dtype} of shape {tuple(value.shape)} on {value.device}"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from harness.records import Shape
+from harness.records import DRAW, Shape
 from harness.worker.process.lease import DeviceLease
 from harness.worker.timing.backend import Backend, Call, Clock, Sample
 from harness.worker.verify.isolation import Isolation
@@ -20,7 +20,16 @@ from harness.worker.verify.redzones import RedZones
 from harness.worker.verify.reference import Reference
 from harness.worker.verify.slow_inputs import SlowInputs
 from harness.worker.verify.snapshot import WrongAnswer
-from harness.worker.verify.tensors import alike, clone, differing, overwrite, poison, shares_memory, tensors
+from harness.worker.verify.tensors import (
+    alike,
+    clone,
+    differing,
+    has_fractions,
+    overwrite,
+    poison,
+    shares_memory,
+    tensors,
+)
 
 Kernel = Callable[[Any], Any]
 _SETTLE_S = 0.2
@@ -52,11 +61,13 @@ class Verifier:
         self._buffers: Any = None
         self._further_buffers: list[Any] = []  # for the other calls of a batch
         self.calls = 0
+        self.latest: tuple[Any, Any] | None = None  # the input and the output of `verify`, right or wrong
         self.making_input_s = self.checking_s = 0.0  # in the last `verify`
 
     def verify(self, offset: int, inputs: SlowInputs | None = None) -> None:
         """One call on new values, with every check."""
         del self._values[:-1], self._answers[:-1]  # before more are made, since one may take gigabytes
+        self.latest = None
         started = time.monotonic()
         values = (inputs or self._reference).generate(self._case, offset)
         self.making_input_s = time.monotonic() - started
@@ -79,7 +90,8 @@ class Verifier:
         if self._red_zones:
             self._red_zones.check()
         started = time.monotonic()
-        checkers_copy = self._check(values, sample)
+        self.latest = values, sample.snapshot
+        checkers_copy = self._check(values, sample, offset)
         self.checking_s = time.monotonic() - started
         self._refuse_changed_inputs(values, checkers_copy, sample)
         poison(sample.output)
@@ -111,13 +123,14 @@ class Verifier:
     def drop_tensors(self) -> None:
         """Other cases need the room, and `ranked` needs its tensors in the same pages as the judge's."""
         self._values, self._answers, self._buffers, self._further_buffers = [], [], None, []
+        self.latest = None
 
     def ranked(self, offset: int, flush: Callable[[], None], clock: Clock | None = None) -> Sample:
         """One call as the judge's ranked mode makes it: new tensors, kept as long, and the full check."""
         self._buffers = self._reference.generate(self._case, offset)
         self._values = [clone(self._buffers)]
         sample = self._call(self._buffers, flush, clock)
-        self._check(self._values[0], sample)
+        self._check(self._values[0], sample, offset)
         poison(sample.output)
         return sample
 
@@ -151,8 +164,8 @@ class Verifier:
             finally:
                 isolation.leave()
 
-    def _check(self, values: Any, sample: Sample) -> Any:
-        """Returns the copy of the input that the checker had."""
+    def _check(self, values: Any, sample: Sample, offset: int | None = None) -> Any:
+        """Returns the copy of the input that the checker had. `offset` is that of new values."""
         if complaint := self._reference.wrong_dtype(self._case, values, sample.snapshot):
             raise WrongAnswer(complaint)
         copy = clone(values)
@@ -174,8 +187,10 @@ class Verifier:
             )
         if self.calls > 1:
             complaint += f"\nThis was call {self.calls}, and the earlier ones were right: look for a race, "
-            complaint += "or for state that is kept between calls."
-        raise WrongAnswer(complaint)
+            complaint += "for state that is kept between calls, or for values that it cannot handle."
+        error = WrongAnswer(complaint)
+        error.input = None if offset is None else {DRAW: offset, **self._case.args}
+        raise error
 
     def _refuse_changed_inputs(self, values: Any, checkers_copy: Any, sample: Sample) -> None:
         """An input may be written only if it is the problem's output buffer."""
@@ -197,4 +212,4 @@ def _refilled(buffers: Any, values: Any) -> Any:
 
 def _holds_poison(tensor: Any) -> bool:
     """Any NaN counts, since a GPU's arithmetic does not keep the poison's bits."""
-    return bool(tensor.is_floating_point() and tensor.element_size() > 1 and tensor.isnan().any())
+    return bool(has_fractions(tensor) and tensor.isnan().any())

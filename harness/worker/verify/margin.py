@@ -1,0 +1,105 @@
+"""How near an output is to `ref_kernel`'s answer, by the checker's measure and at the answer's own scale.
+
+A checker only says yes or no, so it is shown outputs that no kernel wrote.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from harness.worker.verify.tensors import differing, has_fractions, tensors
+
+LEAST_USED = 2**-10
+_PRECISION = 1.03
+_SHARE_OF_A_DECOY = 0.25  # of its distance from the answer, that a kernel's error may be
+_ROUNDING = 1e-4  # relative. A long sum in float32 may be this far off, whatever the spread of the answer
+
+
+class Margin:
+    def __init__(self, output: Any, expected: Any, accepts: Callable[[Any], bool]) -> None:
+        self._output, self._accepts, wanted = output, accepts, tensors(expected)
+        self._tensors = tensors(output)
+        self.expected = {
+            path: _widened(wanted[path].to(got.device))
+            for path, got in self._tensors.items()
+            if has_fractions(got) and got.numel() and path in wanted and wanted[path].shape == got.shape
+        }
+        self._errors = {path: _finite(self._tensors[path] - want) for path, want in self.expected.items()}
+        self._others_differ = not self._tensors or bool({*differing(output, expected)} - {*self.expected})
+        shares = (error.abs().max() / _size(self.expected[path]) for path, error in self._errors.items())
+        self.relative_error = max(map(float, shares), default=0.0)
+
+    def tolerance_used(self, at_least: float = LEAST_USED) -> float | None:
+        """The error is stretched until the checker refuses it. At twice its size, half was used.
+
+        None if the checker refuses half the error. Then the output is another right answer, as where the
+        signs of a factorisation are free.
+        """
+        if not self.relative_error:
+            return None if self._others_differ else 0.0
+        low, high = at_least, 1.0
+        if self._accepts(self.stretched(1 / low)):
+            return low
+        if not self._accepts(self.stretched(0.5)):
+            return None
+        while high > low * _PRECISION:
+            middle = math.sqrt(low * high)
+            low, high = (low, middle) if self._accepts(self.stretched(1 / middle)) else (middle, high)
+        return high
+
+    def accepted_decoys(self, other: dict[str, Tensor], all_of_them: bool) -> Iterator[tuple[str, str]]:
+        """Each wrong answer that the checker accepts, and a complaint if the output is hardly better.
+
+        `other` is another input's `expected`. Unless `all_of_them`, only those with a complaint are tried.
+        """
+        for path, want in self.expected.items() if all_of_them or self.relative_error else ():
+            rounding = _finite(want).abs() * max(2 * torch.finfo(self._tensors[path].dtype).eps, _ROUNDING)
+            error = _norms(self._errors[path], rounding)
+            decoys = {"zeros": want.new_zeros(()), "a constant": _finite(want).mean()}
+            if path in other and other[path].shape == want.shape:
+                decoys["another input's answer"] = other[path]
+            for name, decoy in decoys.items():
+                distance = _norms(_finite(decoy - want), rounding)
+                share = float((error / distance).max()) if distance.all() else None
+                if share is None or not (all_of_them or share > _SHARE_OF_A_DECOY):
+                    continue
+                # Halfway between two right answers lies a wrong one, so this tells them from a loose checker.
+                blends = (self._with({path: want + part * _finite(decoy - want)}) for part in (1, 0.5))
+                if all(map(self._accepts, blends)):
+                    complaint = (
+                        f"the checker accepts {name}, so it cannot judge output{path}, whose error is "
+                        f"{share:.0%} of that answer's; at most {_SHARE_OF_A_DECOY:.0%} is allowed"
+                    )
+                    yield name, complaint * (share > _SHARE_OF_A_DECOY)
+
+    def stretched(self, factor: float) -> Any:
+        return self._with({path: want + factor * self._errors[path] for path, want in self.expected.items()})
+
+    def _with(self, values: dict[str, Tensor]) -> Any:
+        """The output, with these in place of its tensors."""
+        old = self._tensors
+        new = {id(old[path]): value.to(old[path].dtype) for path, value in values.items()}
+        return tree_map(lambda leaf: new.get(id(leaf), leaf), self._output)
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.detach() if tensor.dtype == torch.float64 else tensor.detach().float()
+
+
+def _finite(tensor: Tensor) -> Tensor:
+    """Infinities and NaN are left to the checker."""
+    return tensor.nan_to_num(0.0, 0.0, 0.0)
+
+
+def _size(tensor: Tensor) -> Tensor:
+    return _finite(tensor).abs().max().clamp(min=1e-30)
+
+
+def _norms(difference: Tensor, rounding: Tensor) -> Tensor:
+    """A few bad elements show in the largest, and a slight error everywhere in the mean."""
+    excess = (difference.abs() - rounding).clamp_(min=0)
+    return torch.stack([excess.max(), excess.mean()])
