@@ -54,6 +54,7 @@ class CheckedCase:
     # The rest is filled in only without the card.
     kernels: list[dict[str, Any]]  # what each takes of the GPU
     notes: list[str]  # what was not compiled, and the like
+    unseen: list[str]  # the kernels that no case compiled
     stood_in: list[str]  # the calls that the problem's equivalents answered
     printed: str  # by the kernels
 
@@ -128,7 +129,7 @@ def check(
     ]
     statuses = {case.status for case in checked}
     failed = any(objection.blocks for objection in found) or bool(statuses - {"ok", *emulated.UNCHECKED})
-    passed = statuses == {"ok"} and not failed
+    passed = statuses == {"ok"} and not failed and not any(case.unseen for case in checked)
     return CheckResult(variant.label, target.device.name, passed, failed, checked, not_served, found)
 
 
@@ -178,6 +179,7 @@ def _checked(
         accuracy=accuracy,
         kernels=list(emulated.kernels(measured)),
         notes=[translated(note) for note in emulated.notes(measured, others)],
+        unseen=emulated.unseen(measured, others),
         stood_in=list(extra.get("stood_in", ())),
         printed=extra.get("printed", ""),
     )

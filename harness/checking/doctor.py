@@ -1,5 +1,6 @@
 """What this machine can do, and how to mend what it lacks."""
 
+import importlib.metadata
 import os
 import shutil
 import sys
@@ -11,12 +12,13 @@ from pathlib import Path
 from harness.checking.self_test import SelfTest
 from harness.errors import UserError
 from harness.kernelbot.runners import aiter_commit, triton_versions
+from harness.languages import LANGUAGES, Language
 from harness.machine import AMD_DRIVER, default_jobs, local_devices, search_path
 from harness.profiler.ncu import find_ncu
 from harness.public import Record
 from harness.toolchains.cuda.nvcc import find_nvcc
 from harness.toolchains.gfx950.toolchain import find_clang
-from harness.toolchains.libraries import SETTING, find_aiter
+from harness.toolchains.libraries import CUTLASS_REMEDY, SETTING, find_aiter, find_cutlass
 
 _LITTLE_SPACE_GIB = 2
 
@@ -71,15 +73,27 @@ def _without_the_card(triton: str | None) -> Iterator[Finding]:
         "HIP without the card": lambda: find_clang().version,
         "CUDA without the card": lambda: f"nvcc {find_nvcc().version}",
         "aiter without the card": find_aiter,
+        "CUTLASS's headers": find_cutlass,
     }
     clone = f"clone github.com/ROCm/aiter at commit {aiter_commit()}, and set {SETTING} to it"
     for subject, find in finders.items():
         try:
-            yield _tool(subject, find(), clone)
+            yield _tool(subject, find(), clone if find is find_aiter else CUTLASS_REMEDY)
         except UserError as error:
             yield _tool(subject, None, error.cause)
     wanted = ", or ".join(f"triton=={version} for the {gpu}" for gpu, version in triton_versions().items())
     yield _tool("Triton without the card", triton, f"pip install {wanted}")
+    yield from (_language(language) for language in LANGUAGES.values() if language.extra)
+
+
+def _language(language: Language) -> Finding:
+    try:
+        version = importlib.metadata.version(language.distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return _tool(language.name, None, language.remedy)
+    if version.startswith(language.judges_version):
+        return Finding(language.name, version)
+    return Finding(language.name, f"{version}, but the judge has {language.judges_version}", language.remedy)
 
 
 def _tool(name: str, found: object, remedy: str) -> Finding:

@@ -16,4 +16,6 @@ _WORDS = {
 def coverage(cases: Sequence[CheckedCase] | Sequence[CardlessResult]) -> list[str]:
     reached = [(words, tried.case) for key, words in _WORDS.items() for tried in cases if tried.status == key]
     calls = [(f"Plain torch stood in for {call}", tried.case) for tried in cases for call in tried.stood_in]
-    return [f"{words}: {names}." for words, names in names_by(reached + calls).items()]
+    unseen = {name: None for tried in cases if tried.status in _WORDS for name in tried.unseen}
+    lines = [f"{words}: {names}." for words, names in names_by(reached + calls).items()]
+    return lines + [f"Never compiled: {', '.join(unseen)}."] * bool(unseen)

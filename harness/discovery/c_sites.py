@@ -28,6 +28,8 @@ from harness.variants.literals import Setting
 _INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"
 _WHOLE_VALUE = re.compile(rf"\(?\s*(?:{_INTEGER}|(?P<boolean>true|false))\s*\)?\s*(?://.*)?", re.DOTALL)
 _UNROLL = re.compile(rf"unroll\s*\(?{_INTEGER}\)?\s*(?://.*)?", re.DOTALL)
+_SIDE = re.compile(r"_?(?P<literal>[1-9]\d{0,3})")
+_SHAPE_OF = re.compile(r"cluster|warp|tile|block")
 _INSTRUCTION = re.compile(r"mfma\w*?_(\d+)x(\d+)x(\d+)|\.m(\d+)n(\d+)k(\d+)")
 _CLAMP = re.compile(r"if\s*\(\s*([^\W\d]\w*)\s*[<>]=?\s*(\d+)\s*\)[\s{]*\1\s*=\s*\2\s*;")
 _WHOLE_RANGE = re.compile(r"for\s*\([^;]*=\s*0\s*;\s*\w+\s*<\s*[^\d\s;][^;]*;\s*\w+\s*\+=\s*\w+\s*\)")
@@ -45,6 +47,7 @@ class CSites:
         for launch in self._program.launches:
             found += self._of_launch(launch) if launch.tree is tree else ()
         found += [*self._launch_bounds(tree), *self._in_grids(tree), *self._clamps(tree)]
+        found += self._cutlass_shapes(tree)
         return list({site.start: site for site in reversed(found)}.values())
 
     def _site(
@@ -217,6 +220,22 @@ class CSites:
                         # A type that holds one of something is used as if it could hold no more.
                         is_type = node.parent is not None and node.parent.type == "template_type"
                         yield from [] if is_type and site.default == 1 else [site]
+
+    def _cutlass_shapes(self, tree: CTree) -> Iterator[Site]:
+        """As in `using TileShape = Shape<_128, _128, _64>`, or with a `GemmShape`."""
+        for alias in tree.find("alias_declaration"):
+            kind = _SHAPE_OF.search(roles.words_of(declared_name(alias)))
+            shape = alias.child_by_field_name("type")
+            nodes = (
+                tree.find("number_literal", "type_identifier", "identifier", within=shape) if shape else []
+            )
+            sides = [node for node in nodes if _SIDE.fullmatch(text_of(node))]
+            if kind and len(sides) == 3 and "Shape<" in (text := "".join(text_of(shape).split())):
+                role, axes = (roles.CLUSTER, "mn") if kind[0] == "cluster" else (roles.CUTLASS_TILE, "mnk")
+                for axis, side in zip(axes, sides, strict=False):
+                    for site in self._site(tree, side, f"{kind[0]}_{axis}", role, _SIDE):
+                        site.twins = text
+                        yield site
 
     def _unrolling(self, tree: CTree) -> Iterator[Site]:
         for pragma in tree.find("preproc_call"):

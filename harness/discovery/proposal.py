@@ -16,6 +16,7 @@ from harness.discovery.c_sites import CSites
 from harness.discovery.c_tree import CTree, embedded_trees
 from harness.discovery.fixed import is_fixed
 from harness.discovery.marking import MarkableText, NewMark, listed
+from harness.discovery.options import option_sites
 from harness.discovery.python_flow import Flow
 from harness.discovery.python_reach import Reach
 from harness.discovery.python_sites import PythonSites
@@ -154,6 +155,7 @@ def _sites(
             flow, Reach(flow, rules, {variant.entry, *re.findall(r"\w+", " ".join(others))}), varied
         )
         yield from triton_sites(flow, python, is_for_amd)
+        yield from option_sites(flow, python)
         yield from (site for site in python.literals() if not rules.is_argument(site.name))
 
 
@@ -166,7 +168,9 @@ def _can_vary(site: Site, files: Mapping[Path, MarkableText], shapes: Sequence[S
         if not files[follower.path].line_of(follower):
             follower.name = "same"  # its line may give its name to another literal
     members = [site, *(follower for follower, _ in site.followers)]
-    return len(site.values) > 1 and all(files[member.path].line_of(member) for member in members)
+    return len(site.values) + site.is_added > 1 and all(
+        files[member.path].line_of(member) for member in members
+    )
 
 
 def _most_promising(sites: Sequence[Site], variant: Variant, shapes: Sequence[Shape]) -> list[Site]:

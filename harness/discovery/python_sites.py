@@ -43,6 +43,13 @@ class PythonSites:
         place = flow.module.path, "python", start, shapes, scope.name if scope else ""
         return Site(name, role, default, *place, self.words(scope) if scope else frozenset())  # type: ignore[arg-type]
 
+    def added(self, call: ast.Call, name: str, role: Role, values: list[Setting]) -> Site:
+        """For an argument that the call leaves out. A `Config` matters only to the shapes that use it."""
+        site = self.site(call, name, role, None, is_data=callee(call) == "Config")
+        site.start, site.values = self._flow.module.replace(call.func, "").end, values
+        site.is_added = site.is_for_a_library = True
+        return site
+
     def words(self, function: Function) -> frozenset[str]:
         if function not in self._seen:
             self._seen[function] = frozenset(re.findall(r"\w+", self._flow.module.segment(function)))
@@ -98,6 +105,8 @@ class PythonSites:
         whole, is_own = names[0]
         if not is_own and whole == "block_sizes":  # Helion's, in which 1 is a size like any other
             return "block_size", roles.LOOP_TILE
+        if not is_own and role_of(whole) is roles.CLUSTER:  # whose third side must stay 1
+            return whole, roles.CLUSTER if self._flow.places.get(node, 0) < 2 else None
         if not is_own and node.value != 1 and role_of(whole) in (roles.TILE, roles.THREADS):
             return whole, role_of(whole)  # as in `block = (256, 1, 1)`
         return "", None

@@ -127,6 +127,9 @@ CACHE = Role(
 )
 EVICTION = Role("a cache hint", 4, choices=(("", "evict_first", "evict_last"),))
 SWITCH = Role("switches between two ways of moving the data", 5, _fixed(0, 1), 0, 1)
+OPTION = Role("an option of its language, which changes how the code is generated", 1)
+CLUSTER = Role("blocks in a cluster, which share their loads", 2, _fixed(1, 2, 4), most=8)
+CUTLASS_TILE = Role(TILE.reason, 0, lambda written, *_: [written // 2, 2 * written], 16, 256)
 VARIED = Role("other versions of the file vary it", 3)
 # These two are listed for the user to judge, and never marked.
 MODE = Role("a switch, which may change the answer", 9)
@@ -162,6 +165,7 @@ _BY_NAME = [
         (r"(?:blocks|ctas) per (?:sm|cu|mp)|^min (?:blocks|ctas)|^occupancy$", RESIDENT),
         (r"log2.*split", LOG_SPLIT),
         (r"^mma tiler", TILE),
+        (r"^cluster shape", CLUSTER),
         (r"^(?:threads|lanes) per (?!warp|wave|block|cta|wg)|^cta (?:rows|cols|columns)$", WORK),
         (_NOT_TUNED, FIXED),
         (r"^(?:use|enable) |\biters?\b", FIXED),

@@ -21,19 +21,13 @@ _DEEPEST = 6
 
 
 def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[Site]:
-    def added(call: ast.Call, name: str, role: Role, values: list[Setting]) -> Site:
-        site = sites.site(call, name, role, None, is_data=False)
-        site.start, site.values, site.is_added = flow.module.replace(call.func, "").end, values, True
-        site.is_for_a_library = True
-        return site
-
     for call in (node for node in flow.nodes if isinstance(node, ast.Call)):
         if configs := autotune_list(call):
             count = len(_items(configs, flow, _DEEPEST))
-            found = [added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
+            found = [sites.added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
         elif isinstance(call.func, ast.Subscript) and (kernel := flow.functions.get(callee(call))):
             options = _left_out(call, kernel, sites.words(kernel), is_for_amd)
-            found = [added(call, *option) for option in options]
+            found = [sites.added(call, *option) for option in options]
         else:
             continue
         if marked_call(flow.module, call.func.end_lineno or call.lineno) is call:

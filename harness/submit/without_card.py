@@ -16,7 +16,7 @@ from harness.project import Project
 from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
 from harness.results.score import ranked_shapes
 from harness.search.reached import unreached_knobs
-from harness.targets.emulated import EMULATE, UNCHECKED, emulated_device, kernels, notes, status_of
+from harness.targets.emulated import EMULATE, UNCHECKED, emulated_device, kernels, notes, status_of, unseen
 from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.build import build_folder
 from harness.toolchains.gfx950.toolchain import find_clang
@@ -27,7 +27,7 @@ from harness.variants.variant import Variant
 _SIGNS = [
     "__global__",
     r"cuda\.get_device_",
-    *(language.sign for language in LANGUAGES.values() if language.sign),
+    *(language.sign for language in LANGUAGES.values()),
 ]
 _HAS_KERNELS = re.compile("|".join(_SIGNS), re.MULTILINE)
 _OVERRIDE = "If this check is mistaken, HARNESS_EMULATE=0 turns it off."
@@ -49,6 +49,7 @@ class CardlessResult:
     notes: Sequence[str] = ()
     stood_in: Sequence[str] = ()
     spilling: Sequence[str] = ()  # kernels
+    unseen: Sequence[str] = ()  # the kernels that no case compiled
 
     @property
     def failed(self) -> bool:
@@ -80,7 +81,7 @@ def check_without_card(
         for measurement in measurements:
             case = measurement.job.shape
             result = found[case.name] = _result(measurement, measurements)
-            if result.status == "ok":
+            if result.status == "ok" and not result.unseen:
                 saved.put([*setting, case.name, case.key], asdict(result))
     return list(filter(None, found.values()))
 
@@ -121,6 +122,7 @@ def _result(measured: Measurement, of_all_cases: Sequence[Measurement]) -> Cardl
         status=status_of(measured),
         message=measured.message,
         notes=notes(measured, of_all_cases),
+        unseen=unseen(measured, of_all_cases),
         stood_in=measured.extra.get("stood_in", ()),
         spilling=list(dict.fromkeys(kernel["kernel"] for kernel in kernels(measured) if kernel["spills"])),
     )

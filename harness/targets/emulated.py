@@ -61,14 +61,27 @@ def kernels(measurement: Measurement) -> Iterator[dict[str, Any]]:
 
 
 def notes(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> list[str]:
-    """What was not compiled, and the like. A Triton kernel that another case launched needs no word."""
-    launched = {kernel["kernel"] for result in of_all_cases for kernel in kernels(result)}
+    """What was not compiled, and the like."""
+    unlaunched = _unlaunched(measurement, of_all_cases)
+    guesses = {True: "compiles", False: "does not compile, which proves nothing"}
     return [
         *measurement.extra.get("notes", ()),
         *(
-            f"no case launched {name}, so its arguments were guessed; with them it "
-            + ("compiles" if compiles else "does not compile, which proves nothing")
-            for name, compiles in measurement.extra.get("unlaunched", {}).items()
-            if name not in launched
+            f"no case launched {name}, so its arguments were guessed; with them it {guesses[compiles]}"
+            for name, compiles in unlaunched.items()
+            if compiles is not None
         ),
     ]
+
+
+def unseen(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> list[str]:
+    """The file's kernels that no case compiled. While there is one, nothing may say that it passes."""
+    return [name for name, compiles in _unlaunched(measurement, of_all_cases).items() if not compiles]
+
+
+def _unlaunched(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> dict[str, bool | None]:
+    seen = {kernel["kernel"] for result in of_all_cases for kernel in kernels(result)}
+    seen = seen.union(*(result.extra.get("built", ()) for result in of_all_cases))
+    return {
+        name: found for name, found in measurement.extra.get("unlaunched", {}).items() if name not in seen
+    }

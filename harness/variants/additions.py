@@ -4,6 +4,7 @@ import ast
 import re
 from typing import NamedTuple
 
+from harness.languages import OPTIONS
 from harness.source.text import PYTHON_TOKEN, PythonText
 from harness.variants.literals import NONE, plain_name
 
@@ -28,15 +29,17 @@ def autotune_list(call: ast.Call) -> ast.expr | None:
     return None
 
 
-def marked_call(module: PythonText, line: int) -> ast.Call | None:
-    """Of the calls that open on this line: a launch or an autotuner, or else the outermost."""
+def marked_call(module: PythonText, line: int, name: str = "") -> ast.Call | None:
+    """Of the calls that open on this line: a launch, an autotuner, the `Config` that takes this name,
+    or else the outermost."""
     calls = module.calls_by_line.get(line, [])
     likely = (call for call in calls if isinstance(call.func, ast.Subscript) or autotune_list(call))
-    return next(likely, calls[0] if calls else None)
+    configs = [call for call in calls if getattr(call.func, "attr", getattr(call.func, "id", "")) == "Config"]
+    return next(likely, next(iter(configs * (name in OPTIONS["helion.Config"]) + calls), None))
 
 
 def find_addition(module: PythonText, line: int, name: str) -> Addition:
-    if (call := marked_call(module, line)) is None:
+    if (call := marked_call(module, line, plain_name(name))) is None:
         raise ValueError(f"`+{name}` adds an argument, but no call opens on this line")
     argument = plain_name(name)
     if argument == CHOICE and (configs := autotune_list(call)):

@@ -28,6 +28,7 @@ _LITERAL = re.compile(
     rf"(?<![\w.])(?:(?P<text>{STRING}|{BOOLEAN})|(?P<number>{NUMBER})[uUlLfF]{{0,3}}(?![\w.]))"
 )
 _LITERAL_OR_NONE = re.compile(_LITERAL.pattern.replace("(?P<text>", r"(?P<text>None\b|"))
+_CUTE_INTEGER = re.compile(r"\b_(?P<number>\d+)\b")  # as in `Shape<_128, _64>`
 _PART = rf"\s*+(?:{STRING}|{BOOLEAN}|None\b|-?(?:{NUMBER}))\s*+"
 TUPLE = rf"[(\[{{](?:{_PART},)++(?:{_PART})?\s*+[)\]}}]"
 _TUPLE_OR_STRING = re.compile(rf"(?P<tuple>{TUPLE})|{STRING}")
@@ -105,7 +106,7 @@ def marked_literal(
 
     `listed` says whether to look for a tuple, and whether a `None` on the line is likely to be meant.
     """
-    tuples = [found.span() for found in _TUPLE_OR_STRING.finditer(code) if found["tuple"]]
+    tuples = _tuples(code)
     if tuples and any(isinstance(setting, tuple) for setting in listed):
         return _choose(code, tuples, name, nth, language)
     # The written value need not be listed, so it may be of a kind that no listed value is.
@@ -120,7 +121,8 @@ def marked_literal(
 
 def number_of(code: str, column: int, name: str, language: Language) -> int | None:
     """The N with which `tune NAME@N` means the literal at this column, if there is one."""
-    starts = [start for start, _ in _candidates(name, code, _scalars(code, language))]
+    literals = _tuples(code) if code[column : column + 1] == "[" else _scalars(code, language)
+    starts = [start for start, _ in _candidates(name, code, literals)]
     return starts.index(column) + 1 if column in starts else None
 
 
@@ -129,7 +131,13 @@ def sets(code: str, name: str) -> bool:
 
 
 def _scalars(code: str, language: Language) -> list[Span]:
-    return _spans(code, _LITERAL_OR_NONE if language == "python" else _LITERAL)
+    if language == "python":
+        return _spans(code, _LITERAL_OR_NONE)
+    return _spans(code, _LITERAL) or _spans(code, _CUTE_INTEGER)
+
+
+def _tuples(code: str) -> list[Span]:
+    return [found.span() for found in _TUPLE_OR_STRING.finditer(code) if found["tuple"]]
 
 
 @lru_cache(16)  # a long line may have a hundred clauses

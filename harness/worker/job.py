@@ -17,6 +17,7 @@ from typing import Any
 from harness.errors import UserError
 from harness.memory import chain, lack_of_memory
 from harness.records import Device, Job, Measurement, Status
+from harness.toolchains.libraries import offer_cutlass
 from harness.variants.source_map import lines_above
 from harness.worker.building.builds import Builds
 from harness.worker.building.compiler_cache import CompileError
@@ -258,6 +259,7 @@ def _prepare_environment(device: Device, scratch: Path) -> None:
     # Apart from our own files, since a candidate may clear it.
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch / _TEMPORARY)
     (scratch / _TEMPORARY).mkdir(exist_ok=True)
+    offer_cutlass()
     os.environ["TORCH_EXTENSIONS_DIR"] = str(scratch / "extensions")
     if device.kind == "cuda":
         _show_only(device.index, "CUDA_VISIBLE_DEVICES")

@@ -79,7 +79,7 @@ def test_what_cannot_be_emulated_is_neither_wrong_nor_a_pass(toy):
     [
         ({"header": "from aiter import gemm", "python": "gemm(out)"}, "aiter.gemm cannot run"),
         ({"header": "from aiter import dtypes", "python": "out.view(dtypes.fp4x2)"}, "aiter.dtypes.fp4x2"),
-        ({"header": "import helion\n@helion.kernel\ndef add(): ...", "python": "add(out)"}, "helion.kernel"),
+        ({"header": "import flydsl\n@flydsl.kernel\ndef add(): ...", "python": "add(out)"}, "flydsl.kernel"),
         ({"python": "torch.cuda.CUDAGraph()"}, "graphs"),
         ({"python": "try: torch.cuda.Event()\n    except: out += 1"}, "events"),
         (

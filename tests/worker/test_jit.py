@@ -21,9 +21,7 @@ def build_module(fails):
 """
 
 
-@pytest.mark.parametrize(
-    "module", [name for name in JIT_COMPILERS if name.startswith(("triton", "tilelang"))]
-)
+@pytest.mark.parametrize("module", [name for name in JIT_COMPILERS if not name.startswith(("aiter", "tvm"))])
 def test_the_installed_compilers_have_the_watched_functions(module: str) -> None:
     pytest.importorskip(module.partition(".")[0])
     for place in JIT_COMPILERS[module]:

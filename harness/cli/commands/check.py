@@ -81,12 +81,13 @@ def _show(output: Output, result: CheckResult) -> None:
         output.line(f"To repeat {case.case}: {case.repeat}")
     show_remarks(output, [case.accuracy for case in result.cases], _is_news)
     output.objections(result.objections)
-    if any(case.stood_in or case.status in UNCHECKED for case in result.cases):
+    if any(case.stood_in or case.unseen or case.status in UNCHECKED for case in result.cases):
         output.line("\n".join(["", *coverage(result.cases)]))
     if result.passed or result.failed:
         output.line(*(("Passed.", "bold green") if result.passed else ("Failed.", "bold red")))
     else:
-        cause = "nothing failed, but not every answer can be checked without the card"
+        what = "answer" if any(case.status in UNCHECKED for case in result.cases) else "kernel"
+        cause = f"nothing failed, but not every {what} can be checked without the card"
         output.line(f"Not verified: {cause}.", "bold yellow")
 
 

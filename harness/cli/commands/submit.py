@@ -62,6 +62,8 @@ def _show_dry_run(output: Output, result: SubmitResult) -> None:
             output.line(line)
     if unchecked := [case.case for case in result.checked if case.status != "ok" and result.passed]:
         outcome = f"nothing failed, but the answer could not be checked on {', '.join(unchecked)}"
+    elif result.passed and any(case.unseen for case in result.checked):
+        outcome = "nothing failed, but not every kernel was compiled"
     else:
         outcome = f"the checks {'pass' if result.passed else 'fail'}"
     output.line(f"Dry run: {outcome}. Nothing was sent.", "bold")

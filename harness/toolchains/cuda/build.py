@@ -19,6 +19,7 @@ from harness.toolchains.cuda.nvcc import Nvcc
 from harness.toolchains.cuda.resources import Resources, read_resources
 from harness.toolchains.errors import BuildFailed, NotEmulated, Rejected
 from harness.toolchains.extension import Extension, below
+from harness.toolchains.libraries import CUTLASS_REMEDY
 from harness.toolchains.torch_api.sources import (
     Language,
     fails_with_any_headers,
@@ -79,7 +80,7 @@ class Builder:
                 log = str(failure)
             if fails_with_any_headers(log):
                 break
-        raise self._diagnose(log)
+        raise diagnose(log, f"nvcc {self._nvcc.version}", self._is_the_judges_version)
 
     def build(self, extension: Extension, arch_list: str, headers: Headers) -> Compiled:
         flags = [*COMMON_NVCC_FLAGS, *with_one_nvidia_flag(extension.device_flags, arch_list, self._arch)]
@@ -141,15 +142,18 @@ class Builder:
             raise BuildFailed("\n".join(line for line in lines[:_SHOWN_LINES] if line.strip()))
         return done.stdout
 
-    def _diagnose(self, log: str) -> Rejected | NotEmulated:
-        first = log.partition("\n")[0]
-        if (header := _MISSING_HEADER.search(first)) and not misspelt_header(first, "cuda"):
-            return NotEmulated(f"the header {header[1] or header[2]} is not on this machine")
-        if re.search(r"Unsupported gpu architecture '\w+_(?:[3-6]\d|7[02])'", first):
-            return Rejected(f"{first}\nThe judge has CUDA 13, which builds for nothing older than sm_75.")
-        if _OF_THE_VERSION.search(first) or (not self._is_the_judges_version and _NEWER.search(first)):
-            return NotEmulated(f"nvcc {self._nvcc.version} fails where the judge's compiler may not\n{first}")
-        return Rejected(log, on_any_gpu=bool(_ON_ANY_GPU.search(first)))
+
+def diagnose(log: str, compiler: str, is_the_judges_version: bool) -> Rejected | NotEmulated:
+    first = error[0] if (error := _ERROR.search(log)) else log.partition("\n")[0]
+    if (header := _MISSING_HEADER.search(first)) and not misspelt_header(first, "cuda"):
+        name = header[1] or header[2]
+        remedy = f"; {CUTLASS_REMEDY}" if name.startswith(("cutlass/", "cute/")) else ""
+        return NotEmulated(f"the header {name} is not on this machine{remedy}")
+    if re.search(r"Unsupported gpu architecture '\w+_(?:[3-6]\d|7[02])'", first):
+        return Rejected(f"{first}\nThe judge has CUDA 13, which builds for nothing older than sm_75.")
+    if _OF_THE_VERSION.search(first) or (not is_the_judges_version and _NEWER.search(first)):
+        return NotEmulated(f"{compiler} fails where the judge's compiler may not\n{first}")
+    return Rejected(log, on_any_gpu=bool(_ON_ANY_GPU.search(first)))
 
 
 def _prepared(source: str, language: Language, has_torch_headers: bool, headers: Headers) -> str:

@@ -30,6 +30,10 @@ class Nvcc:
             errors="replace",
         )
 
+    def header_folders(self) -> list[str]:
+        """It may be a script that starts a toolkit elsewhere."""
+        return re.findall(r'INCLUDES="-I([^"]+)"', self.run("--dryrun", "-E", "any.cu", folder=Path()).stdout)
+
 
 def find_nvcc() -> Nvcc:
     wheels = importlib.util.find_spec("nvidia")

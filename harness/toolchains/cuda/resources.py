@@ -60,12 +60,14 @@ def read_resources(log: str, arch: str) -> list[Resources]:
             for label in ("registers", "bytes smem", "bytes spill stores", "bytes stack frame")
         )
         found.append(
-            Resources(_name(symbol), symbol, registers, shared, spilled, stack, occupancy(arch, registers))
+            Resources(
+                function_name(symbol), symbol, registers, shared, spilled, stack, occupancy(arch, registers)
+            )
         )
     return found
 
 
-def _name(symbol: str) -> str:
+def function_name(symbol: str) -> str:
     """A mangled function starts with its namespaces and its name, each after its length."""
     name, place = symbol, len(prefix[0]) if (prefix := re.match(r"_Z[NL]*", symbol)) else len(symbol)
     while length := re.match(r"L?(\d+)", symbol[place:]):

@@ -16,6 +16,7 @@ from harness.worker.effects.hooks import ImportHook
 from harness.worker.effects.own_code import is_own_frame
 
 _TRITON_LOADS = "CompiledKernel._init_handles"  # where a kernel that has compiled may not fit the card
+_NVRTC = "nvrtcCompileProgram"
 # Where they start up, compile and use their disk caches, usually within a kernel's first call.
 JIT_COMPILERS = {
     "torch._dynamo.output_graph": ("OutputGraph.call_user_compiler",),  # it wraps the errors of the next
@@ -64,12 +65,9 @@ class JitWatch:
     def raise_what_was_caught(self) -> None:
         """A failure that the file itself caught and has not made good. A traceback starts where it ended."""
         for error, names in self._failures.items():
-            if (
-                error.__traceback__
-                and is_own_frame(error.__traceback__.tb_frame)
-                and self._built.isdisjoint(names)
-            ):
-                error.add_note(CAUGHT)
+            is_the_files = not error.__traceback__ or is_own_frame(error.__traceback__.tb_frame)
+            if is_the_files and self._built.isdisjoint(names):
+                error.add_note(CAUGHT if error.__traceback__ else "NVRTC returned this to the file.")
                 raise error
 
     @contextmanager
@@ -83,7 +81,7 @@ class JitWatch:
             holder, _, name = place.rpartition(".")
             owner = getattr(module, holder, None) if holder else module
             if hasattr(owner, name):  # another version may lack it, and then compiles on the clock
-                wrap = self._as_load if place == _TRITON_LOADS else self._as_build
+                wrap: Any = {_TRITON_LOADS: self._as_load, _NVRTC: self._as_nvrtc}.get(place, self._as_build)
                 setattr(owner, name, wrap(getattr(owner, name), place))
 
     def _as_load(self, method: Callable[[Any], None], place: str) -> Callable[..., Any]:
@@ -96,12 +94,39 @@ class JitWatch:
 
         return load
 
+    def _as_nvrtc(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
+        """It returns a status, which the file may ignore. The next success makes a failure good."""
+
+        def build(program: Any, *args: Any, **kwargs: Any) -> Any:
+            with self._building():
+                answer = function(program, *args, **kwargs)
+            self._failures = {error: names for error, names in self._failures.items() if place not in names}
+            if answer[0]:
+                self._failures[RuntimeError(nvrtc_log(program) or answer[0].name)] = {place}
+            return answer
+
+        return build
+
     def _as_build(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
         @functools.wraps(function)
         def build(*args: Any, **kwargs: Any) -> Any:
-            subject = args[0] if args else ""  # a kernel, or the name of a module
-            name = subject if isinstance(subject, str) else getattr(subject, "__name__", "")
-            with self.compiling(place, name):
+            with self.compiling(place, next(filter(None, map(_name_of, args[:2])), "")):
                 return function(*args, **kwargs)
 
         return build
+
+
+def nvrtc_log(program: Any) -> str:
+    nvrtc = sys.modules["cuda.bindings.nvrtc"]
+    log = bytes(
+        nvrtc.nvrtcGetProgramLogSize(program)[1] + 1
+    )  # Python shares the shortest, and this is written
+    nvrtc.nvrtcGetProgramLog(program, log)
+    return log.decode(errors="replace").strip("\0\n")
+
+
+def _name_of(subject: object) -> str:
+    """Of a kernel, or a source or the name of a module."""
+    return (
+        subject if isinstance(subject, str) else getattr(getattr(subject, "pyfunc", subject), "__name__", "")
+    )

@@ -6,7 +6,7 @@ With a checkout of aiter, its Python is the real one, and only what it would bui
 
 import contextlib
 import functools
-import importlib.util
+import importlib
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -28,10 +28,7 @@ from harness.worker.verify.tensors import tensors
 
 # These launch kernels of their own, which nothing here can run; `csrc` is a part of aiter. pip would change
 # the user's own machine.
-_ALWAYS_ABSENT = (
-    *(package for package, language in LANGUAGES.items() if not language.works_without_card),
-    *("csrc", "cuda", "hip", "cupy", "numba", "pip"),
-)
+_ABSENT = (*(package.partition(".")[0] for package in LANGUAGES), "csrc", "hip", "cupy", "pip")
 
 
 class _AnyAttribute(type):
@@ -54,7 +51,7 @@ class Absent(metaclass=_AnyAttribute):
 
     def __call__(self, *args: object, **kwargs: object) -> "Absent":
         if len(args) == 1 and isinstance(function := args[0], FunctionType):  # as a decorator
-            is_the_librarys = function.__module__.partition(".")[0] in _ALWAYS_ABSENT
+            is_the_librarys = function.__module__.partition(".")[0] in _ABSENT
             return (
                 Absent(f"{function.__module__}.{function.__name__}", self._findings)
                 if is_the_librarys
@@ -62,7 +59,7 @@ class Absent(metaclass=_AnyAttribute):
             )
         if tensors((args, kwargs)):
             self._findings.skip(self._name)
-        elif not sys._getframe(1).f_globals["__name__"].startswith(_ALWAYS_ABSENT):
+        elif not sys._getframe(1).f_globals["__name__"].startswith(_ABSENT):
             self._findings.unanswered.append(self._name)
         return self
 
@@ -92,10 +89,24 @@ class Absent(metaclass=_AnyAttribute):
         next((value for value in given if isinstance(value, cls)), cls("a GPU library", Findings()))._refuse()
 
 
+class Skipped(Absent):
+    """Something that was compiled. To call it, or any part of it, is to launch it."""
+
+    def __getattr__(self, attribute: str) -> "Absent":
+        return super().__getattr__(attribute) if attribute.startswith("__") else self
+
+    def __call__(self, *args: object, **kwargs: object) -> "Absent":
+        self._findings.skip(self._name)
+        return self
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return True
+
+
 def why_absent(name: str) -> str:
     if name.startswith("aiter") and not find_aiter():
         return f"needs the card, or a checkout of aiter in {SETTING}"
-    return "needs the card" if name.startswith((*_ALWAYS_ABSENT, EXTENSION)) else "is not installed here"
+    return "needs the card" if name.startswith((*_ABSENT, EXTENSION)) else "is not installed here"
 
 
 class AbsentLibraries:
@@ -104,7 +115,8 @@ class AbsentLibraries:
     def __init__(self, device: Device, equivalents: Equivalents, scratch: Path, findings: Findings) -> None:
         arch, self._judges = device.arch, device.environment.get("judge's packages", "").split()
         self._equivalents, self._scratch, self._findings = equivalents, scratch, findings
-        self._absent = {*_ALWAYS_ABSENT, *(name for name in LANGUAGES if not importlib.util.find_spec(name))}
+        self._absent = set(_ABSENT)
+        self.present: list[str] = []  # the languages that have been made to work here
         self._answers: dict[str, Any] = {
             "aiter.jit.utils.torch_guard.torch_compile_guard": lambda *_, **__: lambda function: function,
             "aiter.jit.utils.chip_info.get_gfx": lambda: arch,
@@ -116,10 +128,13 @@ class AbsentLibraries:
         package, importer = name.partition(".")[0], _importer()
         if name in self._judges and is_own_frame(importer) and not PathFinder.find_spec(name):
             self._absent.add(name)  # the file may only import it
-        # Torch tries some of these libraries, and would believe that it had them.
-        if package not in self._absent or importer.f_globals.get("__name__", "").startswith("torch."):
+        # Torch tries some of these libraries, and would believe that it had them. One that it has is whole.
+        trusted = "torch", *(real.partition(".")[0] for real in self.present), *{package} - {*self.imported}
+        is_tried = importer.f_globals.get("__name__", "").partition(".")[0] in trusted
+        is_present = any(f"{name}.".startswith(f"{real}.") for real in self.present)
+        if package not in self._absent or is_tried or is_present:
             return None
-        self.imported.append(package)
+        self.imported.append(name)
         if package != "aiter" or name.startswith("aiter.jit") or not self._aiter:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         spec = PathFinder.find_spec(name, path or [str(self._aiter)])

@@ -31,20 +31,21 @@ from harness.worker.cardless.findings import EXTENSION, Findings
 from harness.worker.cardless.unreached_sources import unreached_extensions
 from harness.worker.effects.own_code import OwnModule, is_own_frame
 
+_KERNEL = re.compile(r"__global__.*?(\w+)\s*\([^()]*\)\s*\{", re.DOTALL)
 # Its AMD machines have clang++ for CXX.
 _NO_CXX = "its kernel is in `cpp_sources`, which the judge gives to g++ unless the file sets CXX"
 
 
 class CardlessBuilds:
     def __init__(self, device: Device, cache: Path, equivalents: Equivalents, findings: Findings) -> None:
-        self._device, self._cache, self._findings = device, cache, findings
+        self._device, self.cache, self._findings = device, cache, findings
         self.is_amd = device.arch.startswith("gfx")
         self.emulator: Emulator | None = None
         with contextlib.suppress(UserError):  # a build says what is missing, and Triton needs none of it
             self.emulator = (
                 Emulator(self._hip.runtime(), equivalents.run_machine_code) if self.is_amd else None
             )
-        self._attempted: list[Extension] = []
+        self.attempted: list[Extension] = []
         self._lines_run: set[tuple[str, int]] = set()  # by module, on the way to a build
 
     def load_inline(
@@ -81,27 +82,31 @@ class CardlessBuilds:
         """Builds the sources that the run did not. Those may be meant for another GPU."""
         lines_run = {line for name, line in self._lines_run if name == module.name}
         for extension in unreached_extensions(module.source, module.namespace, lines_run):
-            if any(_holds(built, extension) for built in self._attempted):
-                continue
-            try:
-                self.build(extension, to_run=False)
-            except (Rejected, NotEmulated) as error:
-                if extension.name and isinstance(error, Rejected) and error.on_any_gpu:
-                    self._findings.rejections.append(str(error))
-                else:
-                    self._findings.remarks.append(
-                        f"a source that this run did not reach is not compiled: {error}"
-                    )
+            if not any(_holds(built, extension) for built in self.attempted):
+                self.compile_if_it_can_be(extension)
+
+    def compile_if_it_can_be(self, extension: Extension) -> None:
+        """A failure counts only if no other GPU or compiler would take the source."""
+        try:
+            self.build(extension, to_run=False)
+        except (Rejected, NotEmulated) as error:
+            if extension.name and isinstance(error, Rejected) and error.on_any_gpu:
+                self._findings.rejections.append(str(error))
+            else:
+                self._findings.remarks.append(
+                    f"a source that this run did not reach is not compiled: {error}"
+                )
+                self._findings.unlaunched |= dict.fromkeys(_KERNEL.findall(extension.device_source))
 
     def build(self, extension: Extension, to_run: bool = True) -> Path | None:
         """Returns a library for the emulator, if there can be one."""
-        self._attempted.append(extension)
+        self.attempted.append(extension)
         try:
             if self.is_amd:
                 return self._build_hip(extension, to_run)
             nvcc = find_nvcc()
             is_the_judges = nvcc.version == self._device.environment.get("judge's toolkit")
-            builder = cuda.Builder(nvcc, self._cache, self._device.arch, is_the_judges)
+            builder = cuda.Builder(nvcc, self.cache, self._device.arch, is_the_judges)
         except UserError as error:  # there is no compiler
             raise NotEmulated(error.cause) from None
         compiled = builder.compile(extension, os.environ.get("TORCH_CUDA_ARCH_LIST", ""))
@@ -111,7 +116,7 @@ class CardlessBuilds:
 
     @functools.cached_property
     def _hip(self) -> hip.Builder:
-        return hip.Builder(find_clang(), self._cache, self._device.arch)
+        return hip.Builder(find_clang(), self.cache, self._device.arch)
 
     def _build_hip(self, extension: Extension, to_run: bool) -> Path | None:
         # On ROCm torch gives hipcc the host's flags too.
@@ -130,5 +135,5 @@ class CardlessBuilds:
 def _holds(built: Extension, other: Extension) -> bool:
     """A text without a name may be only a piece of a source, or the pattern that one is made from."""
     texts = built.device_source + built.host_source
-    names = re.findall(r"__global__.*?(\w+)\s*\([^()]*\)\s*\{", other.device_source, re.DOTALL)
+    names = _KERNEL.findall(other.device_source)
     return other.device_source in texts or (not other.name and all(name in texts for name in names))

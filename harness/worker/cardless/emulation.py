@@ -5,7 +5,7 @@ Any other launch is skipped, and the answer is then not checked.
 """
 
 import contextlib
-import importlib.util
+import importlib
 import os
 import re
 import sys
@@ -13,24 +13,27 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from torch import Tensor, UntypedStorage
 
+from harness.languages import LANGUAGES, Language
 from harness.records import Status
 from harness.toolchains.errors import Fault, NotEmulated
 from harness.toolchains.gfx950.emulator import describe_schedule
 from harness.toolchains.libraries import SETTING, equivalents_file, find_aiter
 from harness.worker.building.compiler_cache import CompileError
+from harness.worker.building.jit import CAUGHT
 from harness.worker.cardless.absent_libraries import AbsentLibraries
 from harness.worker.cardless.builds import CardlessBuilds
 from harness.worker.cardless.equivalents import Equivalents, may_patch
 from harness.worker.cardless.findings import Findings
 from harness.worker.cardless.judges_machine import JudgesMachine
+from harness.worker.cardless.languages.base import Compiler
 from harness.worker.cardless.pretend_gpu import AsOnTheCard, pretending
-from harness.worker.cardless.triton_kernels import CardlessTriton
+from harness.worker.cardless.unreached_sources import decorated_kernels
 from harness.worker.cardless.verdict import why_unchecked
-from harness.worker.effects.own_code import OwnModule, own_modules
+from harness.worker.effects.own_code import own_modules
 from harness.worker.process.messages import Setup
 from harness.worker.timing.backend import CpuBackend
 from harness.worker.verify.snapshot import WrongAnswer
@@ -41,17 +44,6 @@ _UNLIKE_THE_CPU = {
     "torch's autocast for the card": r"autocast",
     "the card's alignment": r"(?:data_ptr|intptr_t)[^;\n]*(?:% *(?:128|256|512)|& *(?:127|255|511))\b",
 }
-
-
-class Compiler(Protocol):
-    """Once it is made, it compiles its language's launches, skips them, and tells the `Findings` of both."""
-
-    def compile_unreached(self, module: OwnModule) -> None:
-        """At the end of the job."""
-
-
-# By the language's package, with the words by which a file or a problem may come to use it.
-_COMPILERS = {"triton": ("triton|aiter", CardlessTriton)}
 
 
 class Emulation(CpuBackend):
@@ -71,7 +63,7 @@ class Emulation(CpuBackend):
         self._machine = JudgesMachine(
             setup.device.environment.get("judge's folders", "").split(), self.findings
         )
-        self._compilers: list[Compiler] = [self._builds]
+        self._compilers: list[Compiler | CardlessBuilds] = [self._builds]
         self._exposed: set[int] = set()
         self._in_use: list[UntypedStorage] = []
         self._input_names: dict[int, str] = {}
@@ -95,11 +87,22 @@ class Emulation(CpuBackend):
         os.environ.update(HOME=str(self._home), TRITON_CACHE_DIR=str(self._triton_cache))
         for name in ("TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "TRITON_INTERPRET"):
             os.environ.pop(name, None)  # the user's own, which the judge does not have
-        for package, (sign, compiler) in _COMPILERS.items():
-            if re.search(sign, source + self._problem_text) and importlib.util.find_spec(package):
-                self._compilers.append(compiler(self._device, self.findings, self._building))
+        for package, language in LANGUAGES.items():
+            sign = "|".join((language.sign, re.escape(package), *language.serves))
+            is_for_the_card = language.needs != "cuda" or not self._builds.is_amd
+            if language.without_card and is_for_the_card and re.search(sign, source + self._problem_text):
+                self._install_language(package, language)
         sys.meta_path.insert(0, self.libraries)
         self._machine.install()
+
+    def _install_language(self, package: str, language: Language) -> None:
+        module = importlib.import_module(f"harness.worker.cardless.languages.{language.without_card}")
+        compiler = module.Compiler(language, self._device, self.findings, self._building, self._builds)
+        # Another version may lack what is replaced.
+        with contextlib.suppress(ImportError, AttributeError):
+            compiler.install()
+            self._compilers.append(compiler)
+            self.libraries.present.append(package)
 
     def load_inline(self, given: dict[str, Any], library: Path) -> Any:
         return self._builds.load_inline(given, library, lambda: AsOnTheCard(self._expose, self.place))
@@ -143,9 +146,12 @@ class Emulation(CpuBackend):
         found = self.findings
         unchecked = error and why_unchecked(error, found, self.libraries.imported)
         refusal = None
-        for failure, said in found.refused.items():
-            if failure is error:
-                refusal = said
+        went_on = isinstance(error, NotEmulated | WrongAnswer | None) or CAUGHT in getattr(
+            error, "__notes__", ()
+        )
+        for failure, (said, kernel) in found.refused.items():
+            if failure is error or (kernel and kernel not in found.built):
+                refusal = f"{said}\n{CAUGHT}" if went_on else said
             else:
                 last = said.rpartition("\n")[2]
                 found.remarks.append(f"it goes on without a kernel or configuration that fails: {last}")
@@ -153,10 +159,12 @@ class Emulation(CpuBackend):
             for module in () if found.only_watches else own_modules(self._source, self._namespace):
                 for compiler in self._compilers:
                     compiler.compile_unreached(module)
+                found.unlaunched |= dict.fromkeys(decorated_kernels(module.source))
         self.extra = {
             "kernels": found.kernels,
             "notes": list(dict.fromkeys([*found.not_compiled, *found.remarks])),
             "unlaunched": found.unlaunched,
+            "built": sorted(found.built & found.unlaunched.keys()),
             "stood_in": list(dict.fromkeys(found.stood_in)),
             "printed": self._printed,
         }
@@ -167,12 +175,15 @@ class Emulation(CpuBackend):
         if refusal:
             return "compile_error", refusal
         if unchecked:
+            has_compiled = found.kernels or found.built or any(found.unlaunched.values())
             self.extra["unchecked"] = (
-                "compiled"
-                if (found.kernels or any(found.unlaunched.values())) and not found.not_compiled
-                else "not_emulated"
+                "compiled" if has_compiled and not found.not_compiled else "not_emulated"
             )
-            return "runtime_error", found.not_compiled[0] if found.not_compiled else unchecked
+            lacking = (LANGUAGES[name] for name in LANGUAGES if name in self.libraries.imported)
+            remedies = (
+                f". To compile {kind.name} here, run `{kind.remedy}`" for kind in lacking if kind.extra
+            )
+            return "runtime_error", (found.not_compiled or [unchecked])[0] + "".join(remedies)
         if isinstance(error, Fault):
             return "runtime_error", str(error)
         if isinstance(error, WrongAnswer) and self.is_past_first_call and self._has_launched:

@@ -17,10 +17,10 @@ _SHOWN = 3
 class Findings:
     kernels: list[dict[str, Any]] = field(default_factory=list)
     rejections: list[str] = field(default_factory=list)  # of sources that the run did not reach
-    refused: dict[BaseException, str] = field(
-        default_factory=dict
-    )  # compilers' errors that the file was given
-    unlaunched: dict[str, bool] = field(default_factory=dict)  # whether each compiles, with guessed arguments
+    refused: dict[BaseException, tuple[str, str]] = field(default_factory=dict)
+    built: set[str] = field(default_factory=set)  # kernels, by the file's names, and NVRTC's sources
+    # Whether each compiles with guessed arguments. None, if it was not tried.
+    unlaunched: dict[str, bool | None] = field(default_factory=dict)
     not_compiled: list[str] = field(default_factory=list)  # why, for each source that it asked for
     not_run: list[str] = field(default_factory=list)  # work that was skipped, on which an answer may rest
     unanswered: list[str] = field(default_factory=list)  # asked of what is not here, which may steer the file
@@ -37,6 +37,10 @@ class Findings:
         entry = {**asdict(kernel), "spills": kernel.spills, "isa": str(isa)}
         if entry not in self.kernels:
             self.kernels.append(entry)
+
+    def refuse(self, error: BaseException, said: str, kernel: str = "") -> None:
+        """An error that the file is given. If its kernel is never built, it counts even if caught."""
+        self.refused[error] = said, kernel
 
     def skip(self, work: str) -> None:
         self.not_run.append(work)

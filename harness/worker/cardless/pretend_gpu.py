@@ -14,10 +14,10 @@ from torch import Tensor
 from harness.toolchains.errors import NotEmulated, StandIn
 from harness.worker.verify.redirect import Elsewhere
 
-_GPU = torch.device("cuda", 0)
+GPU = torch.device("cuda", 0)
 _QUEUE = StandIn(cuda_stream=0, synchronize=lambda: None)
 # Torch has no type for such errors. Python names a stand-in's type where it wanted the real thing.
-_NO_CARD = re.compile(r"CUDA|NVIDIA driver|No \w+ GPUs|\b(?:StandIn|Absent)\b")
+_NO_CARD = re.compile(r"CUDA|NVIDIA driver|expected device cuda|No \w+ GPUs|\b(?:StandIn|Absent)\b")
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ class AsOnTheCard(Elsewhere):
         if function in (Tensor.data_ptr, Tensor.untyped_storage):
             self._expose(args[0])
         elif function is Tensor.get_device:
-            return _GPU.index
+            return GPU.index
         elif (attribute := getattr(function, "__self__", None)) is Tensor.device:
-            return _GPU
+            return GPU
         elif attribute is Tensor.is_cuda:
             return True
         return super().__torch_function__(function, types, args, kwargs)
@@ -86,6 +86,7 @@ def pretending(arch: str) -> Iterator[None]:
         "empty_cache": None,
         "synchronize": None,
         "current_stream": _QUEUE,
+        "default_stream": _QUEUE,
         "get_device_name": card.name,
         "get_device_properties": card,
         "get_device_capability": (card.major, card.minor),

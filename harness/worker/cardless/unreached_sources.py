@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter
@@ -14,6 +15,7 @@ from harness.toolchains.extension import Extension, extension_of
 
 _SIGNATURE = inspect.signature(load_inline)
 _DECIDING = ("cpp_sources", "cuda_sources", "functions", "extra_cflags", "extra_cuda_cflags")
+_KERNEL_DECORATOR = re.compile(r"\b(?:kernel|prim_func|(?:helion|tilelang|cuda)\.jit)$")
 _PLAIN = (str, int, float, list, tuple, dict)
 _METHODS_OF_TEXT = ("format", "join", "replace", "strip", "split", "encode")
 
@@ -44,6 +46,14 @@ def unreached_extensions(
     for text in dict.fromkeys(text for text in texts if isinstance(text, str) and "__global__" in text):
         if text != namespace.get("__doc__"):
             yield Extension("", text, "")
+
+
+def decorated_kernels(source: str) -> Iterator[str]:
+    """Those of the languages that can compile a kernel only for a call."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.FunctionDef):
+            decorators = (ast.unparse(getattr(part, "func", part)) for part in node.decorator_list)
+            yield from [node.name] * any(map(_KERNEL_DECORATOR.search, decorators))
 
 
 def _is_unreached_build(call: ast.Call, lines_run: Collection[int]) -> bool:

@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any, Literal, NamedTuple
 
@@ -126,7 +126,7 @@ class ImportHook:
 
 
 def run_within(spec: ModuleSpec, around: AroundImport) -> ModuleSpec:
-    if isinstance(spec.loader, SourceFileLoader):  # other kinds may serve many modules
+    if isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader):  # other kinds may serve many modules
         execute = spec.loader.exec_module
 
         def execute_within(module: ModuleType) -> None:

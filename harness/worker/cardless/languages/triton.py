@@ -3,11 +3,9 @@
 import importlib
 import symtable
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from harness.records import Device
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.triton_guesses import guessed_arguments
 from harness.toolchains.triton_launches import (
@@ -18,43 +16,40 @@ from harness.toolchains.triton_launches import (
     undefined_name,
 )
 from harness.worker.cardless.absent_libraries import Absent, why_absent
-from harness.worker.cardless.findings import Findings
+from harness.worker.cardless.languages import base
 from harness.worker.effects.own_code import OwnModule
 
 
-class CardlessTriton:
-    def __init__(
-        self, device: Device, findings: Findings, building: Callable[[], AbstractContextManager[None]]
-    ) -> None:
-        self._device, self._findings, self._building = device, findings, building
+class Compiler(base.Compiler):
+    def install(self) -> None:
         self._triton = importlib.import_module("triton")
         self._launched: list[Any] = []
         self._is_guessing = False
-        compile_instead_of_launching(device.arch, self._launch, self._report)
+        compile_instead_of_launching(self.device.arch, self._launch, self._report)
 
     def _launch(self, kernel: Any, arguments: list[Any], build: Callable[[], Any]) -> Any:
         if self._is_guessing:
             return build()
-        self._findings.skip(f"Triton's {kernel.__name__}")
-        if self._findings.only_watches or not self._findings.is_in_the_file:  # the reference's own
+        self.findings.skip(f"Triton's {kernel.__name__}")
+        if self.findings.only_watches or not self.findings.is_in_the_file:  # the reference's own
             return None
         self._launched.append(kernel)
         for value in (*arguments, *self._used_by(kernel)):
             if isinstance(value, Absent):
-                self._findings.not_compiled.append(
+                self.findings.not_compiled.append(
                     f"{kernel.__name__} uses {value!r}, which {why_absent(repr(value))}"
                 )
                 return None
         try:
-            with self._building():
+            with self.building():
                 return build()
         except Exception as error:
-            with self._findings.unrecorded():  # the file goes on, so that its other kernels are compiled
-                found = diagnose(error, kernel.__name__, self._device.environment.get("judge's triton", ""))
+            with self.findings.unrecorded():  # the file goes on, so that its other kernels are compiled
+                found = diagnose(error, kernel.__name__, self.device.environment.get("judge's triton", ""))
             if isinstance(found, NotEmulated):
-                self._findings.not_compiled.append(str(found))
+                self.findings.not_compiled.append(str(found))
                 return None
-            self._findings.refused[error] = str(found)
+            self.findings.refuse(error, str(found))
             raise  # as it is, since an autotuner catches some kinds
 
     def _used_by(self, kernel: Any, seen: frozenset[int] = frozenset()) -> Iterator[Any]:
@@ -83,7 +78,7 @@ class CardlessTriton:
         used = [value for kernel, _ in own for value in self._used_by(kernel)]
         reached = set(map(id, (*self._launched, *used)))
         self._is_guessing, bound = True, _bound_names(symtable.symtable(source, "submission.py", "exec"))
-        self._findings.unlaunched |= {
+        self.findings.unlaunched |= {
             kernel.__name__: self._compiles(kernel, {**namespace, **_first_configuration(outer)}, bound)
             for kernel, outer in own
             if id(kernel) not in reached and "program_id" in kernel.src  # the others are unused helpers
@@ -99,13 +94,13 @@ class CardlessTriton:
             except Exception as error:
                 # No choice of arguments mends a name that nothing in the file defines.
                 if (name := undefined_name(error)) and name not in bound:
-                    self._findings.rejections.append(describe_failure(error))
+                    self.findings.rejections.append(describe_failure(error))
                     break
         return False
 
     def _report(self, kernel: Resources, isa: Path) -> None:
         if not self._is_guessing:  # such figures would mislead
-            self._findings.compiled(kernel, isa)
+            self.findings.compiled(kernel, isa)
 
 
 def _bound_names(table: symtable.SymbolTable) -> set[str]:

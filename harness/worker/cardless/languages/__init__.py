@@ -1,0 +1,1 @@
+"""A file for each language that compiles without the card. Its entry in `harness.languages` names it."""
