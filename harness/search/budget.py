@@ -11,6 +11,7 @@ _SCREENING_SHARE = 0.65  # the rest is for confirming
 _LEAST_SCREENING_SHARE = 0.5  # if confirming is known to be slow
 _OVERTIME = 0.25  # of the time, for a race that is still open
 _LEAST_PROMISE = 0.02
+_LEAST_PATIENCE, _PATIENCE_PER_KNOB = 24, 5
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Budget:
 
     trials: int | None = None
     seconds: float | None = None
+    patience: float = math.inf  # trials in a row that gain nothing
+
+    @classmethod
+    def until_it_stalls(cls, knobs: int) -> "Budget":
+        return cls(patience=max(_LEAST_PATIENCE, _PATIENCE_PER_KNOB * knobs))
 
     def start(self) -> "Deadline":
         unset = DEFAULT_SECONDS if self.trials is None else math.inf

@@ -14,8 +14,9 @@ from harness.records import Job, Limits
 from harness.results.ranking import best, of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
+from harness.results.verdict import MARGIN
 from harness.search.ahead import Ahead
-from harness.search.budget import Deadline
+from harness.search.budget import Budget, Deadline
 from harness.search.confirming import Confirmer
 from harness.search.finalists import Finalists
 from harness.search.floors import measure_floors
@@ -41,6 +42,9 @@ def tune(
             project, search.variants, device, lambda variant: variant.skip_reason(device), observer.note
         )
         plan = serving(variants, shapes, observer.note)
+        if not project.problem.leaderboard and search.budget == Budget():  # the last percent wins nothing
+            budget = Budget.until_it_stalls(sum(len(variant.knobs) for variant in variants))
+            search = replace(search, budget=budget, final=replace(search.final, leaders=2))
         for name, changed in project.index.changed_dependencies(variant.name for variant in variants).items():
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
         baseline = baseline_of(project.registry, observer.note)
@@ -88,11 +92,13 @@ def _screen(
     result.resumed = screening.resumed
 
     started, ahead = 0, dict[str, Ahead]()
+    best_us, gained_at = math.inf, 0
 
     def next_job() -> Job | None:
         nonlocal started
         confirming_s = max((work.seconds for work in ahead.values()), default=0)
-        if not clock.allows_trial(started, len(result.trials), confirming_s):
+        has_stalled = best_us < math.inf and started - gained_at >= search.budget.patience
+        if has_stalled or not clock.allows_trial(started, len(result.trials), confirming_s):
             return None
         job = screening.propose()
         result.exhausted = job is None and not screening.gave_up
@@ -106,6 +112,8 @@ def _screen(
         result.trials.append(row)
         result.screening_s = clock.elapsed_s
         screening.tell(job, row)
+        if row.latency_us and row.latency_us < best_us * (1 - MARGIN):
+            best_us, gained_at = row.latency_us, len(result.trials)
         label, leads = job.candidate.label, (row.latency_us or math.inf) < (job.leader_us or math.inf)
         if leads and label not in ahead and search.budget.trials is None:
             untried = job.tests[len(row.details.get("tests", ())) :]

@@ -97,6 +97,14 @@ def test_each_tuned_shape_runs_its_best_and_other_inputs_the_file_as_written(fol
     assert scale(x, 2.0, more=1) == 1
 
 
+def test_a_search_ends_once_it_stalls_unless_it_has_a_budget(fake):
+    problem_of(SCALE)
+    Path("mine.py").write_text("T = 1  # tune: 1..60\ndef scale(x, by):\n    return T\n")
+    with Session(problem="scale.py") as session:
+        assert session.tune("mine.py", "S1").shapes["S1"].trials == 1 + 24
+        assert session.tune("mine.py", "S2", time=60).shapes["S2"].trials == 60
+
+
 @pytest.mark.slow
 def test_check_finds_a_wrong_answer_and_applies_no_rule_of_the_judge():
     problem_of(SCALE)
