@@ -2,9 +2,10 @@
 
     python benchmarks/own_kernels.py sol autotune --sol SOL-ExecBench
 
-`sol` checks the PyTorch and Triton example solutions, tunes one and writes it back. `autotune` has both
-tuners search the same values from cold caches, and then times their picks and `torch.compile` in one
-process. `--device cpu` rehearses both on tiny shapes with Triton's interpreter, which needs numpy<2.4.
+`sol` checks the PyTorch and Triton example solutions, tunes one and writes it back. `kernelbench` checks
+two models. `autotune` has both tuners search the same values from cold caches, and then times their picks
+and `torch.compile` in one process. `--device cpu` rehearses both on tiny shapes with Triton's interpreter,
+which needs numpy<2.4.
 """
 
 import argparse
@@ -194,6 +195,16 @@ def sol(args: argparse.Namespace, scratch: Path) -> None:
         subprocess.run([sys.executable, "-c", READ_BACK, written], env=environment, check=True, timeout=30)
 
 
+def kernelbench(args: argparse.Namespace, scratch: Path) -> None:
+    root = args.kernelbench.absolute()
+    prompts = root / "src/kernelbench/prompts"
+    pairs = [(root / "KernelBench/level3/4_LeNet5.py", "starter")]
+    pairs += [(prompts / "model_ex_add.py", prompts / "model_new_ex_add_triton.py")] * (args.device == "cuda")
+    for problem, solution in pairs:
+        with step(f"check {problem.name}"):
+            print("passed:", harness(scratch, "check", solution, "--problem", problem, seconds=60)["passed"])
+
+
 def write_files(folder: Path, name: str, sizes: list[Any], values: dict[str, Any]) -> None:
     shapes = [dict(zip(AXES[name], size, strict=True)) for size in sizes]
     (folder / f"{name}.py").write_text(f"import torch\n\nSHAPES = {shapes}\n{PROBLEMS[name]}")
@@ -354,10 +365,11 @@ def race(args: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    steps = {"sol": sol, "autotune": race}
+    steps = {"sol": sol, "kernelbench": kernelbench, "autotune": race}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="+", choices=steps)
     parser.add_argument("--sol", type=Path, help="a checkout of SOL-ExecBench")
+    parser.add_argument("--kernelbench", type=Path, help="a checkout of KernelBench")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the written solution")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--time", default="15s", help="ours for each shape of the matmul; '' for the default")

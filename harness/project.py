@@ -39,6 +39,13 @@ class Project:
     def archive(self) -> Archive:
         return Archive(Store(self.workspace.results, self.workspace.cache), self.registry)
 
+    def board(self) -> str:
+        if not self.problem.leaderboard:
+            raise UserError(
+                f"{self.problem.name} has no leaderboard; `harness assemble` writes a file to use"
+            )
+        return self.problem.leaderboard
+
     def variant(self, wanted: str) -> Variant:
         """By its name, a unique prefix or the path of any file. `V@HASH` is a stored version of V."""
         wanted = self._unpacked(wanted)

@@ -453,6 +453,8 @@ class Session:
         if (options := self._target.options).target == JUDGE:
             from harness.remote.plan import Remote
 
+            if self._problem:
+                self._project().board()
             return Remote(gpu, max_submissions, force, yes, time or math.inf)
         if gpu not in (None, options.gpu) or max_submissions is not None:
             raise UserError("--gpu and --max-submissions are for the judge; add --target kernelbot")

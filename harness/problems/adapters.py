@@ -191,7 +191,7 @@ def _by_name(name: str, description: str, normal: Tensor) -> Tensor:
         return (normal > 0).to(normal.dtype)
     if is_named("(cos|sin)(_cached)?|rope_(cos|sin)"):
         return (torch.cos if "cos" in name else torch.sin)(normal.clamp(-math.pi, math.pi))
-    if is_named(r"(.*_)?(r?std|var|variance)\d*"):
+    if is_named(r"(.*_)?(r?std|var)\d*|variance\d*|.*_variance"):
         return normal.abs() + 0.1
     if bounds := {"A_cumsum": (-0.1, 0), "A_log": (-5, -1), "A": (-1, -0.001), "g": (-5, 0)}.get(name):
         decay = normal.uniform_(*bounds)

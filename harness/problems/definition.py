@@ -64,9 +64,12 @@ def load_definition(path: Path, cache: Callable[[], Path]) -> Problem:
     starter = write_starter(cache, name, text := definition["reference"].get(str))
     reference = PythonText(text, starter)
     inputs, outputs = (_tensors(definition, key) for key in ("inputs", "outputs"))
-    cases = [_case(definition, line) for line in _workloads(path)]
+    _check_parameters(reference, list(inputs), definition)
+    formulas = _formulas(definition["axes"])
+    variables = [axis for axis in definition["axes"].entries() if axis not in formulas]
+    cases = [_case(definition, variables, line) for line in _workloads(path)]
     settings = {
-        "axes": _formulas(definition["axes"]),
+        "axes": formulas,
         "inputs": inputs,
         "outputs": outputs,
         "maker": definition["custom_inputs_entrypoint"].value,
@@ -76,6 +79,17 @@ def load_definition(path: Path, cache: Callable[[], Path]) -> Problem:
     )
     entry = Entry("run", "Definition", tuple(inputs), {**settings, "cases": cases}, _returning(settings))
     return standalone(name, reference, {}, code, [args for args, _ in cases], entry, starter)
+
+
+def _check_parameters(reference: PythonText, inputs: list[str], definition: YamlValue) -> None:
+    """Inputs are passed by position, so a tool that sorts the keys would swap them."""
+    for top in reference.tree.body:
+        if isinstance(top, ast.FunctionDef) and top.name == "run":
+            names = [argument.arg for argument in top.args.args]
+            if names != inputs and sorted(names) == sorted(inputs):
+                raise definition["inputs"].error(f"`inputs` must be in the order of run({', '.join(names)})")
+            return
+    raise definition["reference"].error("`reference` defines no function `run`")
 
 
 def _workloads(definition: Path) -> Iterator[YamlValue]:
@@ -127,12 +141,11 @@ def _tensors(definition: YamlValue, key: str) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _case(definition: YamlValue, line: YamlValue) -> tuple[Arguments, dict[str, Any]]:
+def _case(definition: YamlValue, variables: list[str], line: YamlValue) -> tuple[Arguments, dict[str, Any]]:
     """A shape's arguments, and the rules by which its inputs are made and its outputs judged."""
     is_trace = "workload" in line.value  # FlashInfer-Bench wraps each workload in one
     workload = line["workload"] if is_trace else line
-    axes = definition["axes"].entries().items()
-    args = {name: workload["axes"][name].get(int) for name, axis in axes if axis["type"].value == "var"}
+    args = {name: workload["axes"][name].get(int) for name in variables}
     custom = []
     for name, spec in definition["inputs"].entries().items():
         given = workload["inputs"][name]

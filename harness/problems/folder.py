@@ -54,7 +54,9 @@ def find_problem(workspace: Workspace, wanted: str | None) -> Problem:
         wanted, base = settings["problem"].get(str, "") or None, workspace.root
     if wanted is None:
         if not names:
-            raise UserError("holds no problem folder (one with a task.yml)", workspace.configs)
+            raise UserError(
+                "holds no problem folder (one with a task.yml); pass --problem", workspace.configs
+            )
         if len(names) > 1:
             remedy = "pass --problem NAME, or write `problem: NAME` in configs/harness.yml"
             raise UserError(f"there are several problems ({', '.join(names)}); {remedy}")

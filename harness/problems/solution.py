@@ -38,7 +38,7 @@ def unpack(path: Path, problem: Problem, folder: Path) -> Path:
             f"solutions in several files are not supported; merge {others[0]} into {file}"
         )
     text = sources[file] + f"\n\n{problem.entry.name} = {function}\n" * (function != problem.entry.name)
-    name = re.sub(r"\W+", "_", solution["name"].get(str)).strip("_")[:100] or "solution"
+    name = re.sub(r"(?a)\W+", "_", solution["name"].get(str)).strip("_")[:100] or "solution"
     if not (variant := folder / f"{name}_{digest(text)[:6]}.py").exists():
         write_atomically(variant, text.encode())
     return variant

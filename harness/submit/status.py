@@ -61,7 +61,7 @@ def status(
     project: Project, leaderboard: str | None, gpu: str | None, limit: int, tell: Callable[[str], None]
 ) -> StatusResult:
     """Also stores any result that arrived after its command was cut short. It never uploads."""
-    board = remembered_board(project.problem, leaderboard or project.problem.leaderboard)
+    board = remembered_board(project.problem, leaderboard or project.board())
     listed, error, rankings = None, None, {}
     with open_submitter(project, tell, login_needed=False) as submitter:
         try:

@@ -109,7 +109,6 @@ def _upload(project: Project, request: SubmitRequest, source: str, path: Path) -
 
 def choose_judge_device(project: Project, wanted: str | None) -> Device:
     """Choosing among variants takes the architecture, so the GPU must be a known one."""
-    _board(project, None)
     if device := judge_device(gpu := _choose_gpu(wanted, project.problem.gpus)):
         return device
     raise UserError(f"KernelBot has no GPU {gpu!r}; choose from: {', '.join(project.problem.gpus or GPUS)}")
@@ -123,8 +122,7 @@ def _choose_gpu(wanted: str | None, gpus: Sequence[str]) -> str:
 
 def _board(project: Project, wanted: str | None) -> str:
     """popcorn-cli, too, writes it in lower case."""
-    if not (own := project.problem.leaderboard) and not wanted:
-        raise UserError(f"{project.problem.name} has no leaderboard; `harness assemble` writes a file to use")
+    own = project.problem.leaderboard if wanted else project.board()
     return own if not wanted or wanted.lower() == own.lower() else wanted.lower()
 
 

@@ -83,6 +83,10 @@ def test_each_tuned_shape_runs_its_best_and_other_inputs_the_file_as_written(fol
             session.assemble("cpu", "scale.py", verify=False)
         with pytest.raises(UserError, match="scale has no leaderboard"):
             session.submit("mine.py", gpu="H100", dry_run=True)
+        with pytest.raises(UserError, match="scale has no leaderboard"):
+            session.status()
+    with pytest.raises(UserError, match="scale has no leaderboard"):
+        Session(problem="scale.py", target="kernelbot").tune("mine.py", gpu="H100")
     scale, x = imported(folder / "assembled.py").scale, torch.zeros(8, 4)
     assert (scale(x, 2.0), scale(torch.zeros(16, 4), 2.0), scale(by=2.0, x=x)) == (2, 3, 2)
     others = [

@@ -161,6 +161,7 @@ def test_a_trace_set_keeps_its_workloads_in_another_folder():
             "safetensors inputs are not",
         ),
         ({"definition": {**DEFINITION, "name": "../up"}}, "definition.json:2: `name` must be a plain"),
+        ({"definition": json.loads(json.dumps(DEFINITION, sort_keys=True))}, "in the order of run.x, by"),
         ({"definition": {**DEFINITION, "op_type": "sampling"}}, "needs an evaluator of its own"),
         ({"definition": {**DEFINITION, "axes": {"a b": {}}}}, "definition.json:[0-9]+: "),
         ({"solution": {**SOLUTION, "definition": "other"}}, "is a solution of 'other'"),
