@@ -126,7 +126,7 @@ VALUES = {
     },
 }
 # Every size is a multiple of 16, so that Triton compiles a configuration once for all the shapes.
-SIZES = {
+SIZES: dict[str, list[Any]] = {
     "rmsnorm": [(4096, 1024), (4096, 4096), (16384, 768), (1024, 8192), (64, 16384)],
     "matmul": [
         (4096, 4096, 4096),
@@ -137,7 +137,7 @@ SIZES = {
     ],
 }
 AXES = {"rmsnorm": ("rows", "cols"), "matmul": ("m", "n", "k")}
-TINY = {"rmsnorm": [(2, 64), (3, 32)], "matmul": [(16, 32, 48), (80, 16, 16)]}
+TINY: dict[str, list[Any]] = {"rmsnorm": [(2, 64), (3, 32)], "matmul": [(16, 32, 48), (80, 16, 16)]}
 READ_BACK = """
 import sys
 from sol_execbench.core.data import Solution

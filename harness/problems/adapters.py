@@ -126,7 +126,6 @@ class Definition(Function):
         super().__init__(module, entry)
         self._settings = entry.settings
         self._formulas = {axis: Expression(text) for axis, text in entry.settings["axes"].items()}
-        self._rules = entry.settings["cases"][0][1]  # of the workload whose input was made last
 
     def as_kernel(self, function: Any, device: str) -> Callable[[Any], Any]:
         names: dict[str, Any] = {}
@@ -134,9 +133,7 @@ class Definition(Function):
         return super().as_kernel(names["returning"](function), device)
 
     def _inputs(self, args: Mapping[str, Any]) -> Any:
-        cases = self._settings["cases"]
-        self._rules = rules = next((rules for own, rules in cases if own == args), cases[0][1])
-        values = dict(args)
+        rules, values = self._rules(args), dict(args)
         for axis, formula in self._formulas.items():
             values[axis] = formula.number(values)
         custom = getattr(self._module, self._settings["maker"])(values, _device()) if rules["custom"] else {}
@@ -153,7 +150,22 @@ class Definition(Function):
         return [made(name, spec) for name, spec in self._settings["inputs"].items()]
 
     def _tolerance(self, data: Any) -> Mapping[str, Any]:
-        return dict(self._rules["tolerance"])
+        shown: dict[str, Any] = {}
+        for (name, spec), value in zip(self._settings["inputs"].items(), data, strict=True):
+            shown.update(
+                zip(spec["shape"] or (), value.shape, strict=False)
+                if isinstance(value, Tensor)
+                else {name: value}
+            )
+        return dict(self._rules(shown)["tolerance"])
+
+    def _rules(self, known: Mapping[str, Any]) -> Any:
+        """Of the workload with these sizes and scalars, or else of the first."""
+        cases = self._settings["cases"]
+        fitting = (
+            rules for args, rules in cases if all(known.get(name, args[name]) == args[name] for name in args)
+        )
+        return next(fitting, cases[0][1])
 
     def _outputs(self, output: Any) -> dict[str, Tensor]:
         names = list(self._settings["outputs"])

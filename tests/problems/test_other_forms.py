@@ -117,7 +117,7 @@ def test_workloads_become_shapes_and_each_has_its_own_tolerance():
     problem = write(workloads=[WORKLOAD, WORKLOAD, loose]).problem
     assert [shape.args for shape in problem.shapes] == [{"rows": 2, "by": 1e-05}, {"rows": 3, "by": 1}]
     for shape, passes in enumerate((False, True)):
-        adapter, data = adapted(problem, shape)
+        adapter, data = adapted(problem)[0], adapted(problem, shape)[1]  # an input may come from the disk
         assert (not adapter.check_implementation(data, {"y": adapter.ref_kernel(data) + 0.4})) == passes
 
 
