@@ -31,14 +31,15 @@ def outcome(path: Path, problem: Path, gpu: str, workspace: str) -> tuple[str, s
     options = ["--gpu", gpu, "--target", "emulate", "--shape", "T1", "--workspace", workspace, "--json"]
     command = [sys.executable, "-m", "harness", "check", str(path), "--problem", str(problem), *options]
     done = subprocess.run(command, capture_output=True, text=True)
-    if not (cases := json.loads(done.stdout or "{}").get("cases")):
+    if not (cases := (result := json.loads(done.stdout or "{}")).get("cases")):
         return "error", done.stderr.strip()[-300:]
     case = cases[0]
     if case["status"] not in ("ok", "compiled", "not_emulated"):
         return "blocked", case["message"]
     names = _KERNELS.findall(path.read_text(encoding="utf-8"))
     if any(kernel["kernel"].removeprefix("_helion_") in names for kernel in case["kernels"]):
-        return "compiled", ""
+        rules = {objection["rule"] for objection in result["objections"] if objection["blocks"]}
+        return "compiled", f"(the judge's own rules refuse it: {', '.join(sorted(rules))})" if rules else ""
     return "not compiled", case["message"] or f"the first test never calls {', '.join(case['unseen'])}"
 
 
