@@ -168,13 +168,14 @@ def _checked(
     job, extra = measured.job, measured.extra
     translated = SourceMap.of(job.candidate.source, [variant]).translated
     accuracy, args = Accuracy.of(job.shape, extra), extra.get("input", job.shape.args)
+    is_repeatable = "input" in extra and "unchecked" not in extra
     return CheckedCase(
         case=job.shape.name,
         args=job.shape.args,
         config=job.candidate.config,
         status=emulated.status_of(measured) if device.kind == emulated.EMULATE else measured.status,
         message=translated(measured.message),
-        repeat=repeat_command(name, listed, job.candidate.config, args) if "input" in extra else None,
+        repeat=repeat_command(name, listed, job.candidate.config, args) if is_repeatable else None,
         tolerance_used=accuracy.families[0].tolerance_used if accuracy.families else None,
         accuracy=accuracy,
         kernels=list(emulated.kernels(measured)),

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,7 @@ from harness.search.sampler.study import Study
 from harness.search.selection import runnable, serving
 from harness.search.tuning import Search
 from harness.submit.submission import choose_judge_device
-from harness.submit.without_card import applies, unreached_without_card
+from harness.submit.without_card import ASKS_FOR_THE_CARD, applies, unreached_without_card
 from harness.targets.recorder import Observer
 from harness.variants.space import Space
 from harness.variants.variant import Variant
@@ -100,7 +101,9 @@ def plan_uploads(
     def unreached(shape: Shape, variant: Variant) -> set[str]:
         if variant.label not in watched:
             watched[variant.label] = {}
-            if variant.knobs and applies(gpu, variant.source):
+            # It takes seconds for each variant, and the question has not been asked yet.
+            is_worth_it = search.variants or re.search(ASKS_FOR_THE_CARD, variant.source)
+            if is_worth_it and variant.knobs and applies(gpu, variant.source):
                 with contextlib.suppress(UserError):  # no torch, or a reference that needs the card
                     watched[variant.label] = unreached_without_card(project, variant, cases, gpu)
         return watched[variant.label].get(shape.name, set())

@@ -24,9 +24,10 @@ from harness.toolchains.libraries import equivalents_file
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
+ASKS_FOR_THE_CARD = r"cuda\.get_device_|version\.hip|get_current_target|get_gfx"
 _SIGNS = [
     "__global__",
-    r"cuda\.get_device_",
+    ASKS_FOR_THE_CARD,
     *(language.sign for language in LANGUAGES.values()),
 ]
 _HAS_KERNELS = re.compile("|".join(_SIGNS), re.MULTILINE)

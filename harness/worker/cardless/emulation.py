@@ -98,8 +98,7 @@ class Emulation(CpuBackend):
     def _install_language(self, package: str, language: Language) -> None:
         module = importlib.import_module(f"harness.worker.cardless.languages.{language.without_card}")
         compiler = module.Compiler(language, self._device, self.findings, self._building, self._builds)
-        # Another version may lack what is replaced.
-        with contextlib.suppress(ImportError, AttributeError):
+        with contextlib.suppress(Exception):  # it is missing, or of a version that does not fit
             compiler.install()
             self._compilers.append(compiler)
             self.libraries.present.append(package)

@@ -19,7 +19,9 @@ from harness.worker.cardless.findings import Findings
 from harness.worker.cardless.pretend_gpu import wants_the_card
 from harness.worker.effects.own_code import OwnModule
 
-_OF_THE_VERSION = re.compile(r"has no attribute|unexpected keyword|[Uu]nsupported|not supported|Internal|ICE")
+_OF_THE_VERSION = re.compile(
+    r"no attribute|(?:keyword|positional) argument|[Uu]nsupported|not supported|Internal|ICE"
+)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -32,7 +34,7 @@ class Compiler:
     builds: CardlessBuilds
 
     def install(self) -> None:
-        """Changes its library for good. An `ImportError` leaves the library absent."""
+        """Changes its library for good. An error leaves the library absent."""
         raise NotImplementedError
 
     def compile_unreached(self, module: OwnModule) -> None:
