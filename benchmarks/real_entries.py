@@ -31,13 +31,14 @@ class Entry(NamedTuple):
 
 TRIMUL = "davidberard98-gpumode-trimul/impl.py"
 CHOLESKY = "robobryce-gpumode/problems/linalg/cholesky_py/submissions/triton_cholesky32.py"
+VECTORADD = "NitishNaineni-gpumode/pmpp_v2/vectoradd_py/submission.py"  # by its build_submission.py H100
 NEW_NAME = ("tl._experimental_make_tensor_descriptor", "tl.make_tensor_descriptor")
 ENTRIES = {
     "qr": Entry("binga-gpumode-qrv2/submission.py", "linalg/qr_v2", "S3", 240),
     "trimul": Entry(TRIMUL, "bioml/trimul", "S1", 180, NEW_NAME),
     "trimul-broken": Entry(TRIMUL, "bioml/trimul", "S1", 180),
     "cholesky": Entry(CHOLESKY, "linalg/cholesky_py", "S1", 40),
-    "grayscale": Entry("andrewhinh-gpu-mode/leaderboard/grayscale/h100.py", "pmpp/grayscale_py", "S4", 90),
+    "vectoradd": Entry(VECTORADD, "pmpp_v2/vectoradd_py", "S5", 90),
     "other-trimul": Entry("arseniivanov-trimul/triton_h100.py", "bioml/trimul", "S6", 120),
 }
 
