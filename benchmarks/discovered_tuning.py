@@ -1,15 +1,11 @@
 """How well does `tune --discover` do on a file that has no marks? It exits with 1 if a check fails.
 
-`stripped` takes the marks and constraints out of a shipped variant, and writes into it the slowest values
+It takes the marks and constraints out of a shipped variant, and writes into it the slowest values
 that were ever measured for it. That must be at least 1.5 times as slow as the marked best. After discovering
 and 3 minutes of tuning, it must be within 5% of the marked best. The slowest and the best values come from
 results/, or if it has none, from first tuning the marked variant. The search is interrupted once a trial
 screens within 3% of the marked best's stored figure. `compare --run` then measures the two anew, and the
 search resumes with the time that is left if they are over 5% apart.
-
-`real` tunes other people's files unedited, and then compares each with its tuned copy. None may end slower.
-Its rate is the trials that passed, over the time of screening, and again from the end of the first trial.
-It RUNS the files, so read them first.
 """
 
 import argparse
@@ -22,10 +18,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from common import PROBLEM, ROOT, harness, scratch_workspace
-from real_files import folders_by_board, problem_folder, problem_in, submissions
 
 from harness import Observer, Session
 from harness.cli.arguments import duration
@@ -48,20 +42,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    modes = parser.add_subparsers(required=True)
-    stripped, real = modes.add_parser("stripped"), modes.add_parser("real")
-    stripped.add_argument("cases", nargs="*", default=CASES, metavar="VARIANT:SHAPE")
-    stripped.add_argument("--dry-run", action="store_true", help="only see that the best values are offered")
-    real.add_argument("paths", type=Path, nargs="+", metavar="FOLDER|FILE")
-    real.add_argument("--problems", type=Path, metavar="DIR", help="task.yml files for the files' boards")
-    real.add_argument("--shape", metavar="S2", help="default: the problem's last")
-    for mode, run, seconds in ((stripped, _stripped_cases, "3m"), (real, _real_files, "1m")):
-        mode.add_argument("--time", type=duration, default=seconds, help=f"for each file; default: {seconds}")
-        mode.add_argument("--compare-time", default="10s")
-        mode.add_argument("--target", default="auto")
-        mode.set_defaults(run=run)
-    args = parser.parse_args()
-    passes = list(args.run(args))
+    parser.add_argument("cases", nargs="*", default=CASES, metavar="VARIANT:SHAPE")
+    parser.add_argument("--dry-run", action="store_true", help="only see that the best values are offered")
+    parser.add_argument("--time", type=duration, default="3m", help="for each file; default: 3m")
+    parser.add_argument("--target", default="auto")
+    passes = list(_stripped_cases(parser.parse_args()))
     print(f"{sum(passes)} of {len(passes)} passed.")
     sys.exit(not passes or not all(passes))
 
@@ -183,67 +168,6 @@ def _write_plain(variant: Variant, name: str, config: Config) -> None:
     text = with_fields(plain(variant.path), [], dropped=("constraint", "base"))
     for path, content in with_own_sources(variant, variant.path.with_stem(name), text, plain).items():
         path.write_text(content, encoding="utf-8")
-
-
-def _real_files(args: argparse.Namespace) -> Iterator[bool]:
-    boards = folders_by_board(args.problems)
-    for path, board in (found for given in args.paths for found in submissions(given)):
-        folder = problem_folder(path, board, boards)
-        shape = args.shape or problem_in(folder).shapes[-1].name
-        where = "--problem", str(folder), "--shape", shape, "--target", args.target
-        with scratch_workspace() as workspace:
-            if not harness(workspace, "knobs", path, "--problem", folder)["knobs"]:
-                print(f"{path}: no knobs, so it is left out")
-                continue
-            try:
-                tuning = harness(
-                    workspace, "tune", "--variant", path, "--discover", "--time", args.time, *where
-                )
-                tuned = tuning["shapes"][shape]
-                verdict, outcome = _outcome(workspace, path, tuned, args, where)
-            except SystemExit as failure:
-                print(f"{path}: {failure}", flush=True)
-                yield False
-                continue
-            ends = [
-                row.time for row in Project.open(workspace, str(folder)).index.rows if row.stage == "screen"
-            ]
-        verified, seconds = tuned["statuses"].get("ok", 0), tuned["screening_s"]
-        later_s = (ends[-1] - ends[0]).total_seconds() or math.inf
-        print(
-            f"{path} on {shape} of {folder.name}, {tuning['device']}: {outcome}\n"
-            f"  {tuned['statuses']} in {seconds:.1f} s: {60 * verified / seconds:.0f} verified a minute, "
-            f"or {60 * (verified - 1) / later_s:.0f} after the first",
-            flush=True,
-        )
-        yield verdict != "slower"
-
-
-def _outcome(
-    workspace: Path, path: Path, tuned: Any, args: argparse.Namespace, where: tuple[str, ...]
-) -> tuple[str, str]:
-    """The verdict on the tuned copy against the original, and the figures."""
-    best = tuned["best"]
-    if best == tuned["as_written"]:  # the same code, which `compare` would not run
-        return "same", f"stays as written, at {best['latency_us']:.2f} µs"
-    found = _compared(workspace, str(path), best["variant"], args, where)
-    return found["verdict"], (
-        f"{found['a']['latency_us']:.2f} µs to {found['b']['latency_us']:.2f} µs "
-        f"({_ratio(found) - 1:+.1%}, {found['verdict']}) at {found['b']['config']}"
-    )
-
-
-def _compared(workspace: Path, a: str, b: str, args: argparse.Namespace, where: tuple[str, ...]) -> Any:
-    [shape] = harness(workspace, "compare", a, b, "--run", "--time", args.compare_time, *where)[
-        "shapes"
-    ].values()
-    if not (shape["a"]["latency_us"] and shape["b"]["latency_us"]):
-        sys.exit(f"{a} and {b} could not be compared: {shape['missing']}")
-    return shape
-
-
-def _ratio(compared: Any) -> float:
-    return float(compared["b"]["latency_us"] / compared["a"]["latency_us"])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ ENTRIES = {
     "qr": Entry("binga-gpumode-qrv2/submission.py", "linalg/qr_v2", "S3", 240),
     "trimul": Entry(TRIMUL, "bioml/trimul", "S1", 180, NEW_NAME),
     "trimul-broken": Entry(TRIMUL, "bioml/trimul", "S1", 180),
-    "cholesky": Entry(CHOLESKY, "linalg/cholesky_py", "S1", 40),
+    "cholesky": Entry(CHOLESKY, "linalg/cholesky_py", "S1", 60),
     "vectoradd": Entry(VECTORADD, "pmpp_v2/vectoradd_py", "S5", 90),
     "other-trimul": Entry("arseniivanov-trimul/triton_h100.py", "bioml/trimul", "S6", 120),
 }

@@ -117,7 +117,8 @@ def _propose(variant: Variant, problem: Problem, relatives: Registry | None) -> 
     if tried := tried_values(marked, literals) if literals else {}:
         clauses, texts, marked = mark(list(map(_widened, knobs, (tried.get(key, []) for key in keys))))
     reasons = {key: _reason(knob.site, files) for key, knob in zip(keys, knobs, strict=True)}
-    constraints = [f"{knob.name} is not None" for knob in knobs if knob.site.role is roles.CHOICE]
+    choices = (knob for knob in knobs if knob.site.role is roles.CHOICE and not knob.site.is_conditional)
+    constraints = [f"{knob.name} is not None" for knob in choices]
     if not variant.knobs:  # or else the user has said what is valid
         constraints += limits(program, _tuned_constants(clauses), marked.knobs)
     return Proposal(variant, marked, texts, reasons, list(dict.fromkeys(constraints)), tried, unmarked)

@@ -23,6 +23,7 @@ class Site:
     sees: frozenset[str] = frozenset()  # the names that the code which uses it can reach
     values: list[Setting] = field(default_factory=list)  # if they do not follow from its role
     is_added: bool = False  # an argument that the call leaves out
+    is_conditional: bool = False  # an autotuner under an `if`, which may be for another card
     is_wired_in: bool = False  # a launch's size, which its kernel never reads
     is_for_a_library: bool = False  # in Python, and so no C literal has to agree with it
     only_counts: bool = False  # the passes of a loop

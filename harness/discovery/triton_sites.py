@@ -25,6 +25,8 @@ def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[S
         if configs := autotune_list(call):
             count = len(_items(configs, flow, _DEEPEST))
             found = [sites.added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
+            for site in found:
+                site.is_conditional = any(isinstance(above, ast.If) for above in flow.ancestors(call))
         elif isinstance(call.func, ast.Subscript) and (kernel := flow.functions.get(callee(call))):
             options = _left_out(call, kernel, sites.words(kernel), is_for_amd)
             found = [sites.added(call, *option) for option in options]

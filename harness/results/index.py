@@ -26,7 +26,7 @@ def gives_code(variant: Variant, row: Row, shape: Shape) -> bool:
 def config_of(variant: Variant, row: Row, shape: Shape) -> Config | None:
     """The configuration at which this text is the code that the row measured, if it allows one."""
     config = variant.complete(shape, row.knobs)
-    return config if variant.code(shape, config) == row.code and variant.serves(shape, config) else None
+    return config if variant.code(shape, config) == row.code and variant.allows(shape, config) else None
 
 
 def _clears(passed: Row, failure: Row) -> bool:

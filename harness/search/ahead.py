@@ -5,7 +5,9 @@ import threading
 import time
 
 from harness.records import Candidate, Job, Shape, fresh_seed
+from harness.results.rows import Row
 from harness.targets.target import Target
+from harness.variants.variant import Variant
 
 
 class Ahead(threading.Thread):
@@ -32,3 +34,12 @@ class Ahead(threading.Thread):
         with contextlib.suppress(Exception):  # confirming meets any real fault
             list(self._pool.evaluate([self._job]))
         self._ended = time.monotonic()
+
+
+def file_ahead(target: Target, variant: Variant, job: Job, row: Row) -> Ahead | None:
+    """Starts on the file as written, if this leading trial of it shows that confirming will be slow."""
+    has_a_list = not variant.allows(job.shape, {})  # an autotuner's, all of which it then compiles
+    untried = () if has_a_list else job.tests[len(row.details.get("tests", ())) :]
+    if variant.serves(job.shape, {}) and (has_a_list or untried or "stand_in" in row.details):
+        return Ahead(target, variant.render(job.shape, {}), job.shape, untried)
+    return None

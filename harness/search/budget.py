@@ -26,9 +26,11 @@ class Budget:
     def until_it_stalls(cls, knobs: int) -> "Budget":
         return cls(patience=max(_LEAST_PATIENCE, _PATIENCE_PER_KNOB * knobs))
 
-    def start(self) -> "Deadline":
+    def start(self, spent_s: float = 0.0) -> "Deadline":
+        """What was spent on starting up takes at most half of the time."""
         unset = DEFAULT_SECONDS if self.trials is None else math.inf
-        return Deadline(time.monotonic(), unset if self.seconds is None else self.seconds, self.trials)
+        seconds = unset if self.seconds is None else self.seconds
+        return Deadline(time.monotonic(), max(seconds - spent_s, seconds / 2), self.trials)
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,22 @@ class Deadline:
     def left_with_overtime_s(self) -> float:
         return self.seconds * (1 + _OVERTIME) - self.elapsed_s
 
-    @property
-    def screening_left_s(self) -> float:
-        return self.seconds * _SCREENING_SHARE - self.elapsed_s
+    def screening_s(self, confirming_s: float) -> float:
+        """When screening ends, given what a first round of confirming is thought to take."""
+        least, most = self.seconds * _LEAST_SCREENING_SHARE, self.seconds * _SCREENING_SHARE
+        return min(max(self.seconds - confirming_s, least), most)
 
-    def allows_trial(self, started: int, finished: int, confirming_s: float = 0.0) -> bool:
+    def allows_trial(
+        self, started: int, finished: int, confirming_s: float = 0.0, first_s: float = 0.0
+    ) -> bool:
         """Trials under way take turns on the device, so a new one starts only after their time too.
 
         Early on, that time is overestimated, so a refusal holds only until the next trial finishes.
+        `first_s` is what the first trial took if it ran alone, which says nothing of the pace.
         """
-        due_s = self.elapsed_s * (started / finished if finished else 1)
-        share = min(_SCREENING_SHARE, max(1 - confirming_s / self.seconds, _LEAST_SCREENING_SHARE))
-        in_time = not started or due_s < self.seconds * share
+        begun, done = (count - bool(first_s) for count in (started, finished))
+        due_s = first_s + (self.elapsed_s - first_s) * (begun / done if done else 1)
+        in_time = not started or due_s < self.screening_s(confirming_s)
         return in_time and (self.trials is None or started < self.trials)
 
 

@@ -77,7 +77,8 @@ class Finalists:
     def _enter(self, finalists: Sequence[Result], others: Sequence[Result], rule: StoppingRule) -> None:
         entrants = {entrant.key: entrant for entrant in self._standings.entrants}
         for result in (*finalists, *filter(None, map(self._as_written, finalists)), *others):
-            entrant = Entrant.of(result, self._shape, is_guest=result.variant.name not in self._names)
+            may_win = result.variant.name in self._names and result.variant.allows(self._shape, result.config)
+            entrant = Entrant.of(result, self._shape, is_guest=not may_win)
             entrants.setdefault(entrant.key, entrant)
         self._by_stand_in = {self._key(result) for result in finalists if result.by_stand_in}
         confirmer, rule = self._confirmer, replace(rule, seconds=self._clock.left_with_overtime_s)

@@ -9,14 +9,12 @@ from harness.search.sampler.knob_model import listed
 from harness.variants.variant import Variant
 
 _FEW_KNOBS = 5  # whose product a search covers well enough
-_CHEAP_TRACE = 0.05  # of a build, during which the device would have been idle
 
 
 def has_kernels_to_tune_apart(first_run: Row | None, knobs: int) -> bool:
     """Whether it pays to time each kernel in every trial."""
-    if not first_run or knobs <= _FEW_KNOBS or len(worth_tuning(first_run.details.get("kernels_us", {}))) < 2:
-        return False
-    return bool(first_run.details["trace_s"] < _CHEAP_TRACE * (first_run.build_s or 0))
+    times = first_run.details.get("kernels_us", {}) if first_run else {}
+    return knobs > _FEW_KNOBS and len(worth_tuning(times)) > 1
 
 
 def plan_text(variant: Variant, shape: Shape, held: Config, first_run: Row | None) -> str:

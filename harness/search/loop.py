@@ -6,6 +6,7 @@ are in flight at once. Confirming races the leaders.
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
@@ -15,7 +16,7 @@ from harness.results.ranking import best, of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
 from harness.results.verdict import MARGIN
-from harness.search.ahead import Ahead
+from harness.search.ahead import Ahead, file_ahead
 from harness.search.budget import Budget, Deadline
 from harness.search.confirming import Confirmer
 from harness.search.finalists import Finalists
@@ -34,6 +35,7 @@ from harness.variants.variant import Variant
 def tune(
     project: Project, search: Search, held: HeldTarget, observer: Observer, alike: Alike = lambda *_: ()
 ) -> TuneResult:
+    starting = Budget().start()
     searched, interrupted, error = list[ShapeProgress](), False, None
     shapes = shapes_to_tune(project.problem, search.shapes, observer.note)
     with held.use(project) as target:
@@ -51,13 +53,16 @@ def tune(
         recorder = Recorder(target, project.index, observer)
         run = project.index.store.run
         try:
-            measure_floors(project, target, [shape for shape in shapes if shape.name in plan], observer.note)
+            # Counting imports much of torch, and so it goes on beside the first builds.
+            served = [shape for shape in shapes if shape.name in plan]
+            floors = ThreadPoolExecutor(1).submit(measure_floors, project, target, served, observer.note)
             for shape in shapes:
                 chosen = plan.get(shape.name, [])
                 searched.append(result := ShapeProgress(shape, [variant.name for variant in chosen]))
                 if chosen:
-                    clock = search.budget.start()
+                    clock = search.budget.start(starting.elapsed_s if shape is served[0] else 0)
                     _screen(recorder, result, chosen, search, held.options.limits, clock)
+                    floors.result()
                     _confirm(project, recorder, result, chosen, baseline, search, clock)
             try_on_lookalikes(project, recorder, searched, alike)
         except KeyboardInterrupt:
@@ -88,38 +93,39 @@ def _screen(
         chosen,
         lambda space: Study(space, search.sampler, search.seed),
         lambda row: is_settled(row, device, limits),
+        watches=True,
     )
     result.resumed = screening.resumed
 
-    started, ahead = 0, dict[str, Ahead]()
+    started, first_s, ahead = 0, 0.0, dict[str, Ahead]()
     best_us, gained_at = math.inf, 0
 
     def next_job() -> Job | None:
         nonlocal started
         confirming_s = max((work.seconds for work in ahead.values()), default=0)
         has_stalled = best_us < math.inf and started - gained_at >= search.budget.patience
-        if has_stalled or not clock.allows_trial(started, len(result.trials), confirming_s):
+        if has_stalled or not clock.allows_trial(started, len(result.trials), confirming_s, first_s):
             return None
         job = screening.propose()
-        result.exhausted = job is None and not screening.gave_up
+        result.exhausted = job is None and not (screening.gave_up or screening.awaits_a_plan)
         if job is None:
             return None
         started += 1
-        return replace(job, due_s=clock.screening_left_s)
+        return replace(job, due_s=clock.screening_s(confirming_s) - clock.elapsed_s)
 
     recorder.observer.begin("screening", shape)
     for job, row in recorder.run(OnDemand(next_job)):
         result.trials.append(row)
         result.screening_s = clock.elapsed_s
+        first_s = clock.elapsed_s if screening.awaits_a_plan else first_s
         screening.tell(job, row)
         if row.latency_us and row.latency_us < best_us * (1 - MARGIN):
             best_us, gained_at = row.latency_us, len(result.trials)
         label, leads = job.candidate.label, (row.latency_us or math.inf) < (job.leader_us or math.inf)
         if leads and label not in ahead and search.budget.trials is None:
-            untried = job.tests[len(row.details.get("tests", ())) :]
-            if untried or "stand_in" in row.details:
-                written = next(variant for variant in chosen if variant.label == label).render(shape, {})
-                ahead[label] = Ahead(recorder.target, written, shape, untried)
+            variant = next(variant for variant in chosen if variant.label == label)
+            if work := file_ahead(recorder.target, variant, job, row):
+                ahead[label] = work
         for line in screening.plans():
             recorder.observer.note(line)
     if short := sum(row.lacked_memory for row in result.trials):
@@ -162,14 +168,14 @@ def _confirm(
             index.store.start_run()  # a run's confirmations are averaged, so it must have only one card
             recorder.observer.note(f"{loss}; they start again on another, as run {index.store.run}")
     if clock.left_with_overtime_s < 0:
-        took = f"{shape.name} took {clock.elapsed_s:.0f} s, though --time is {clock.seconds:g} s"
+        took = f"{shape.name} took {clock.elapsed_s:.0f} s, though it had {clock.seconds:.0f} s of --time"
         recorder.observer.note(
             f"{took}: trials under way finish, and a best needs three rounds of confirming"
         )
     result.confirmed = sorted(standings.order, key=lambda entrant: mean_latency(entrant.rows))
     result.cut_short = standings.cut_short
     if any(map(of_versions(chosen), standings.order)):
-        result.best = next(entrant for entrant in standings.order if not entrant.is_guest)
+        result.best = next((entrant for entrant in standings.order if not entrant.is_guest), None)
     files = [entry for entry in chosen if result.best and entry.name == result.best.variant.name]
     result.as_written = next(
         (entry for entry in filter(of_versions(files), result.confirmed) if entry.is_as_written), None

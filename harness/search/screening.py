@@ -54,7 +54,7 @@ class _Arm:
             self.is_unmendable = not probes and self.measured < self._space.grid_size
             config = next((probe for probe in probes if self.study.ask_for(self._searched(probe))), None)
         else:
-            config = self.study.ask()
+            self.is_unmendable, config = False, self.study.ask()
         return None if config is None else {**config, **self.held}
 
     def tell(self, config: Config, row: Row | None) -> None:
@@ -115,8 +115,14 @@ class Screening:
         variants: Sequence[Variant],
         make_study: Callable[[Space], Study],
         is_settled: Callable[[Row], bool],
+        watches: bool = False,
     ) -> None:
-        """`is_settled` is false of a failure that deserves another try."""
+        """`is_settled` is false of a failure that deserves another try.
+
+        If it `watches` first runs, a lone variant's other trials wait for the plan that comes of one.
+        """
+        self._watches = watches
+        self.awaits_a_plan = False
         self.shape, self._tests = shape, index.problem.tests
         self._arms = {variant.label: _Arm(variant, shape, make_study) for variant in variants}
         for arm in self._arms.values():
@@ -129,7 +135,10 @@ class Screening:
                     barred = index.blocking_failure(arm.variant, shape, config, device)
                     if barred is None or is_settled(barred):
                         arm.tell(config, barred or row)
-            first = [arm.variant.complete(shape, {}), *leads(index, arm.variant, shape, device)]
+            first = [
+                arm.variant.space(shape).default_or_any() or {},
+                *leads(index, arm.variant, shape, device),
+            ]
             arm.start(builds_elsewhere(index, arm.variant, shape, device), first)
         self._open, self._announced = list(self._arms.values()), set[str]()
         self.resumed = sum(arm.measured for arm in self._open)
@@ -148,17 +157,22 @@ class Screening:
 
     def propose(self) -> Job | None:
         """None if no variant has a configuration to try, unless a trial under way changes that."""
+        if self.awaits_a_plan:
+            return None
         best_us = min((arm.best_us for arm in self._arms.values()), default=math.inf)
         for arm in sorted(self._open, key=lambda arm: _turn(arm, best_us)):
             if (config := arm.ask()) is not None:
                 arm.asked += 1
-                return self._job(arm, config, best_us)
+                job = self._job(arm, config, best_us)
+                is_first = job.is_traced and len(self._arms) == arm.asked == 1
+                self.awaits_a_plan = is_first and self._watches
+                return job
             if not arm.common_failure.is_suspect(arm.asked):  # or else a probe under way may pass
                 self._open.remove(arm)
         return None
 
     def tell(self, job: Job, row: Row | None) -> None:
-        arm = self._arms[job.candidate.label]
+        arm, self.awaits_a_plan = self._arms[job.candidate.label], False
         if not (row and row.lacked_memory):  # another program may hold it, so there is nothing to learn
             arm.tell(job.candidate.config, row)
         if job.is_traced:

@@ -1,9 +1,10 @@
 """Telling a failure that no knob can mend: it stays the same while every knob goes through its range."""
 
 import re
+from collections.abc import Sequence
 from itertools import cycle
 
-from harness.records import Config
+from harness.records import Config, Value
 from harness.results.rows import Row
 from harness.variants.space import Space
 
@@ -32,8 +33,9 @@ class CommonFailure:
             self._failed.append(config)
 
     def is_suspect(self, trials_in_this_run: int) -> bool:
-        is_mistake = any(_MISTAKE.search(cause or "") for cause in self._causes)
-        return self._is_common and (is_mistake or min(trials_in_this_run, len(self._failed)) >= _PATIENCE)
+        return self._is_common and (
+            self._is_mistake or min(trials_in_this_run, len(self._failed)) >= _PATIENCE
+        )
 
     def probes(self) -> list[Config]:
         """Those that have yet to fail."""
@@ -41,14 +43,26 @@ class CommonFailure:
         for places in _PROBES:
             config = space.default_or_any() or {}
             for (name, values), place in zip(space.domains.items(), cycle(places)):
+                if self._is_mistake and 0 < place < 1 and _are_sizes(values):
+                    continue  # the ends have shown any threshold, and odd pairs of sizes are slow to compile
                 moved = {**config, name: values[round(place * (len(values) - 1))]}
                 config = moved if space.allows(moved) else config
             probes.append(config)
         return [probe for probe in probes if probe not in self._failed]
 
     @property
+    def _is_mistake(self) -> bool:
+        return any(_MISTAKE.search(cause or "") for cause in self._causes)
+
+    @property
     def _is_common(self) -> bool:
         return len(self._causes) == 1 and None not in self._causes
+
+
+def _are_sizes(values: Sequence[Value]) -> bool:
+    return not isinstance(values, range) and all(
+        type(size) is int and size.bit_count() == 1 for size in values
+    )
 
 
 def _cause(row: Row | None) -> str | None:

@@ -56,8 +56,15 @@ class Space:
         return None
 
     def default_or_any(self) -> Config | None:
-        """The default if the rules allow it, and else a valid configuration that is the same every time."""
-        return self.default if self.allows(self.default) else self.sample(random.Random(0))
+        """The default, with other values only where a rule forces them. It is the same every time."""
+        if self.allows(self.default):
+            return self.default
+        broken = {name for rule in self.rules if not rule.holds(self.default) for name in rule.knobs}
+        near = {
+            name: values if name in broken else [self.default[name]] for name, values in self.domains.items()
+        }
+        found = Space(near, self.default, self.rules).sample(random.Random(0))
+        return self.sample(random.Random(0)) if found is None else found
 
     def count(self, limit: int = 50_000) -> int | None:
         """The number of valid configurations, or None if finding out means trying over `limit`."""

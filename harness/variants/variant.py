@@ -10,13 +10,14 @@ from harness.errors import UserError
 from harness.records import Candidate, Config, Device, Problem, Shape, Value, digest
 from harness.source.scopes import binds, global_nodes
 from harness.source.text import Edit, PythonText, apply_edits, normalised_source, skeleton
+from harness.variants.additions import SLICE
 from harness.variants.bases import written_base
 from harness.variants.constraints import Constraint
 from harness.variants.copies import unmarking
 from harness.variants.flatten import flatten
 from harness.variants.header import Header, parse_header
 from harness.variants.knobs import Knob
-from harness.variants.literals import BOOLEAN, NUMBER, STRING, TUPLE, Setting
+from harness.variants.literals import BOOLEAN, NONE, NUMBER, STRING, TUPLE, Setting
 from harness.variants.marks import written_marks
 from harness.variants.requirements import Requirements, find_requirements
 from harness.variants.sources import PLACEHOLDER, Sources
@@ -156,11 +157,18 @@ class Variant:
         return [constraint for constraint in self.constraints if constraint.names <= known]
 
     def serves(self, case: Shape, config: Config) -> bool:
-        """Whether the file, rendered at this configuration, claims to be right on the case."""
+        """Whether the file, rendered at this configuration, claims to be right on the case.
+
+        It does with an autotuner's whole list, though a constraint may keep that from being a best.
+        """
+        lists = (knob.name for knob in self.knobs if knob.frame == SLICE)
+        return self.allows(case, config, {name for name in lists if config.get(name, NONE) == NONE})
+
+    def allows(self, case: Shape, config: Config, ignored: Collection[str] = ()) -> bool:
+        """Whether the constraints hold, but for those on the `ignored` knobs."""
         values = {**case.args, **self.complete(case, {}), **config}
-        return all(
-            constraint.holds(values) for constraint in self.constraints if constraint.names <= values.keys()
-        )
+        known = values.keys() - ignored
+        return all(constraint.holds(values) for constraint in self.constraints if constraint.names <= known)
 
     def skip_reason(self, device: Device) -> str | None:
         """Why it cannot run on this device, if it cannot."""

@@ -50,13 +50,13 @@ def test_slow_confirmations_make_for_fewer_finalists(toy, fake, spent_s, seconds
     assert spent_s() <= 1.25 * seconds
     assert [one["rounds"] for one in shape["confirmed"]].count(3) == finalists
     assert (shape["best"]["config"], shape["gain"]["verdict"]) == ({"A": max(fake.values("A"))}, "faster")
-    assert "though --time" not in result.err
+    assert "of --time" not in result.err
 
 
 def test_a_time_that_cannot_be_kept_is_owned_up_to(toy, fake, spent_s):
     result = toy.tune("--variant", "tiled", "--time", "20s", "--sampler", "grid")
     assert result.status == 0
-    assert "S1 took 73 s, though --time is 20 s" in result.err
+    assert "S1 took 73 s, though it had 20 s of --time" in result.err
 
 
 def test_trials_under_way_count_against_the_time(monkeypatch):

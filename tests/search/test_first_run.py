@@ -172,9 +172,10 @@ def test_a_trial_that_started_before_the_plan_ships_no_unreached_value(toy, fake
         "k",
         "A = 1  # tune: 1..3\nB = 1  # tune: 1..9\nC = 0\nD = B\ndef custom_kernel(data):\n    return A\n",
     )
+    toy.add("other", with_knobs(A="0", B="0"))  # a lone variant's trials would wait for its plan
     best = toy.tune("--json").json["shapes"]["S1"]["best"]
     assert max(fake.values("B")[:3]) > 1
-    assert [job.is_traced for job in fake.staged("screen")].count(True) == 1
+    assert [job.is_traced for job in fake.staged("screen")].count(True) == 2
     assert (best["config"], set(fake.values("B", "confirm"))) == ({"A": 3, "B": 1}, {1})
 
 

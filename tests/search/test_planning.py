@@ -1,16 +1,18 @@
 """What a search does with its first run: the plan that it prints, and the work that it starts early."""
 
+import itertools
 import threading
 import time
 from dataclasses import replace
 
 import pytest
 from fake_target import measurement, with_knobs
+from toy import python_kernel
 
-from harness.search.budget import Deadline
+from harness.search.budget import Budget, Deadline
 from harness.search.sampler.by_kernel import best_of_each
 
-FIRST_RUN = {"ran": "", "input_s": 0.25, "check_s": 1.5, "peak_bytes": 3 * 2**30, "trace_s": 0.1}
+FIRST_RUN = {"ran": "", "input_s": 0.25, "check_s": 1.5, "peak_bytes": 3 * 2**30}
 
 
 def kernels_us(config):
@@ -34,14 +36,14 @@ def test_each_kernel_gets_the_knobs_of_its_own_fastest_trial():
     }
 
 
-@pytest.mark.parametrize(("build_s", "times_each"), [(10.0, True), (0.5, False)])
-def test_the_plan_is_printed_and_kernels_are_timed_if_builds_leave_time(toy, fake, build_s, times_each):
+@pytest.mark.parametrize(("knobs", "times_each"), [("ABCDEF", True), ("ABCD", False)])
+def test_the_plan_is_printed_and_kernels_are_timed_if_the_knobs_are_many(toy, fake, knobs, times_each):
     def outcome(job):
         times = kernels_us(job.candidate.config)
         extra = {**FIRST_RUN, "kernels_us": times} if job.times_kernels else {}
-        return replace(measurement(job, sum(times.values())), extra=extra, build_s=build_s)
+        return replace(measurement(job, sum(times.values())), extra=extra)
 
-    toy.add("k", with_knobs(**dict.fromkeys("ABCDEF", "1..5")))
+    toy.add("k", with_knobs(**dict.fromkeys(knobs, "1..5")))
     fake.outcome = outcome
     said = " ".join(toy.tune("--trials", "6").err.split())
     assert "to make an input and 1.5 s to check an answer, with 3 GiB at its peak" in said
@@ -72,3 +74,46 @@ def test_screening_leaves_more_time_to_slow_confirming(confirming_s, ends_s):
         return Deadline(time.monotonic() - elapsed_s, 100, None).allows_trial(5, 5, confirming_s)
 
     assert allows_at(ends_s - 2) and not allows_at(ends_s + 1)
+
+
+def test_starting_up_counts_towards_the_time_but_takes_at_most_half():
+    clocks = [Budget(seconds=100).start(spent_s) for spent_s in (10, 500)]
+    assert [round(clock.left_s) for clock in clocks] == [90, 50]
+
+
+def test_other_trials_wait_for_the_first_run(toy, fake):
+    waves = []
+
+    def twenty_at_once(jobs):
+        jobs = iter(jobs)
+        while wave := list(itertools.islice(jobs, 20)):
+            waves.append(len(wave))
+            yield from (replace(measurement(job, 10.0), extra={"ran": ""}) for job in wave)
+
+    toy.add("k", with_knobs(A="1..50"))
+    fake.evaluate = twenty_at_once
+    assert toy.tune("--trials", "30").status == 0
+    assert waves[:3] == [1, 20, 9]
+
+
+AUTOTUNED = python_kernel(
+    top="""
+    # Constraint: config is not None
+    A = 3  # tune: 1..9
+    B = 3  # tune: 1..9
+    autotune = lambda configs, key: lambda function: function
+    @autotune([1, 2, 3], key=[])  # tune +config: 0..2
+    def kernel(): pass
+    """
+)
+
+
+@pytest.mark.parametrize(("whole_list_us", "verdict"), [(200.0, "faster"), (50.0, "slower")])
+def test_an_autotuned_file_is_raced_as_written_but_one_entry_is_kept(toy, fake, whole_list_us, verdict):
+    toy.add("k", AUTOTUNED)
+    fake.outcome = lambda job: whole_list_us if job.candidate.config["config"] == "None" else 100.0
+    shape = toy.tune("--trials", "5", "--json").json["shapes"]["S1"]
+    assert (fake.configs()[0]["A"], fake.configs()[0]["B"]) == (3, 3)
+    assert (shape["gain"]["verdict"], shape["as_written"]["latency_us"]) == (verdict, whole_list_us)
+    assembled = toy.run("assemble", "--gpu", "Fake CPU", "--no-verify", "--json").json["shapes"]["S1"]
+    assert assembled["config"] == shape["best"]["config"] and assembled["config"]["config"] is not None

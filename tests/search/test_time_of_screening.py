@@ -15,7 +15,7 @@ from harness.targets.local import LocalHost
 from harness.targets.pool import Pool
 
 
-@pytest.mark.parametrize(("device_s", "fewest", "most"), [(0.15, 100, 175), (2.0, 20, 20)])
+@pytest.mark.parametrize(("device_s", "fewest", "most"), [(0.15, 100, 175), (2.0, 21, 21)])
 def test_the_first_wave_of_twenty_trials_does_not_end_it(toy, fake, monkeypatch, device_s, fewest, most):
     """Builds take 3 s side by side, and then the trials take turns on the device. Screening has 26 s."""
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
@@ -36,7 +36,7 @@ def test_the_first_wave_of_twenty_trials_does_not_end_it(toy, fake, monkeypatch,
     toy.add("tiled", with_knobs(A="1..500"))
     shape = toy.tune("--time", "40s", "--sampler", "grid", "--json").json["shapes"]["S1"]
     assert fewest <= shape["trials"] <= most
-    assert shape["screening_s"] <= max(26 + 3, 3 + 20 * device_s)
+    assert shape["screening_s"] <= max(26 + 3, 2 * 3 + 21 * device_s)
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ class Lattice:
         self._verdicts: dict[Point, bool] = {}
         # Unlike iter(space), this reports its dead ends, so the work between two finds can be bounded.
         self._walk = space._descend({}, lambda values: values)
-        self.written = self.point(space.default) if space.allows(space.default) else None
+        self.written = None if (start := space.default_or_any()) is None else self.point(start)
 
     def config(self, point: Point) -> Config:
         return {name: axis.values[i] for (name, axis), i in zip(self.axes.items(), point, strict=True)}

@@ -18,12 +18,12 @@ from harness.worker.verify.verifier import Kernel, Verifier
 
 SCREEN_S = 0.3
 _TESTS_S = 2.0  # after which a new leader starts no more tests, and confirming runs the rest
+_SLOW_BUILD_S = 4.0
 _SAMPLES_BEFORE_GIVING_UP = 7
 _SAMPLES_BETWEEN_LOOKS = 32
 _PRECISE = 0.006  # a standard error. Two processes differ by about as much
 _TRIES_TO_HIDE_THE_LAUNCH = 3
 _LONG_BATCH_US = 2000  # beyond which more calls in a sample no longer change their share
-_LONG_CALL_US = 30  # a shorter one has no parts that are worth the time of a trace
 _MOST_KERNELS, _NAME_CHARACTERS = 12, 80
 
 
@@ -38,8 +38,8 @@ def screen(trial: Trial, kernel: Kernel) -> Verifier:
         _note_kernels(trial, verifier)
     if trial.job.is_traced:
         trial.extra |= {
-            "input_s": round(verifier.making_input_s, 3),
-            "check_s": round(verifier.checking_s, 3),
+            "input_s": round(verifier.making_input_s, 5),
+            "check_s": round(verifier.checking_s, 5),
         }
     if trial.job.tests:
         verifier.drop_tensors()
@@ -51,18 +51,19 @@ def _note_kernels(trial: Trial, verifier: Verifier) -> None:
     job = trial.job
     if job.is_traced:
         trial.extra["peak_bytes"] = torch.cuda.max_memory_allocated()
-    if job.times_kernels and min(trial.samples_us) > _LONG_CALL_US:
-        started, kernels = time.monotonic(), Counter[str]()
+    if job.times_kernels:
+        kernels = Counter[str]()
         for step in traced_call(trial, verifier, FEWEST_SAMPLES)["steps"]:
             kernels[step["name"][:_NAME_CHARACTERS]] += step["duration_us"]
         trial.extra["kernels_us"] = {name: round(us, 2) for name, us in kernels.most_common(_MOST_KERNELS)}
-        trial.extra["trace_s"] = round(time.monotonic() - started, 2)
 
 
 def _run_tests(trial: Trial, kernel: Kernel) -> None:
     """Otherwise a value that is fast because it is wrong on other sizes would lead the whole search."""
     job, deadline = trial.job, time.monotonic() + _TESTS_S
     leads = job.leader_us is None or statistics.fmean(trial.samples_us) < job.leader_us
+    if job.is_traced and trial.instruments.lease.build_s > _SLOW_BUILD_S:
+        leads = False  # a test may compile for as long again, and the search is waiting for this run
     trial.extra["tests"] = passed = []
     for number, test in enumerate(job.tests):
         if number >= job.required_tests and (not leads or time.monotonic() > deadline):
