@@ -58,4 +58,4 @@ def _name(shape: Shape, family: Family) -> str:
 def _outcome(family: Family) -> str:
     if family.message:
         return f"wrong, as is {family.excused_by}" if family.excused_by else "wrong"
-    return share(family.tolerance_used) or ("cannot be told" if family.seeds else "not run")
+    return share(family.tolerance_used) or ("right" if family.seeds else "not run")

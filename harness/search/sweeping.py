@@ -49,7 +49,7 @@ class Accuracy:
     @classmethod
     def of(cls, shape: Shape, extra: Mapping[str, Any]) -> "Accuracy":
         families = [Family(**family) for family in extra.get("sweep", ())]
-        figures = [it.tolerance_used for it in families if it.tolerance_used is not None and not it.is_scaled]
+        figures = [it.tolerance_used for it in families if it.tolerance_used is not None]
         return cls(max(figures, default=None), extra.get("checker_accepts"), families, shape)
 
 
@@ -106,7 +106,7 @@ class Referee:
     def moved_to_the_edge(self, done: Measurement, written: Result) -> Family | None:
         """Tuned values may use up to half of the room that the file as written leaves."""
         for family in Accuracy.of(done.job.shape, done.extra).families:
-            if not family.is_scaled and (used := family.tolerance_used or 0) > EDGE:
+            if (used := family.tolerance_used or 0) > EDGE:
                 control = self.replay(
                     written, done.job, _case(done.job, family.args).family.args, family.seeds
                 )

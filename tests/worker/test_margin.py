@@ -45,6 +45,20 @@ def test_equal_integers_use_nothing_and_unequal_ones_cannot_be_told():
     assert Margin(counts.flip(0), counts, lambda _: True).tolerance_used() is None
 
 
+@pytest.mark.parametrize("as_number", [False, True])
+def test_the_margin_of_another_right_answer_is_read_from_the_checkers_own_bounds(as_number):
+    matrix = normal(8, 8)
+    q, r = torch.linalg.qr(matrix)
+
+    def accepts(factors):
+        residual, size = (factors[0] @ factors[1] - matrix).norm(), matrix.norm()
+        if as_number:
+            return not (residual.item() > (size / 100).item()) and size.item() > 0.99 * size.item()
+        return bool(size > 0.99 * size and residual <= size / 100)
+
+    assert Margin((-q, -1.003 * r), (q, r), accepts).tolerance_used() == pytest.approx(0.3, rel=0.01)
+
+
 def test_another_right_answer_has_no_margin_and_is_no_decoy():
     matrix = normal(8, 8)
     q, r = torch.linalg.qr(matrix)

@@ -46,6 +46,7 @@ class Sweeper:
         self._reference, self._lease = trial.instruments.reference, trial.instruments.lease
         self._deadline = time.monotonic() + sweep.seconds
         self._own = _Family(self._shape, Verifier(kernel, self._shape, trial.instruments))
+        self._others: list[_Family] = []
         self._last_answer: dict[str, torch.Tensor] = {}  # in the own family
         self._dimensions: set[int] = set()  # of its inputs
         self._can_be_scaled = False
@@ -58,8 +59,8 @@ class Sweeper:
         crossed = [*map(self._family, self._crossed())] if sweep.is_wide else []
         factors = FACTORS if sweep.is_wide and self._can_be_scaled else ()
         scaled = [self._family(self._shape.with_args({SCALE: factor})) for factor in factors]
-        others = [*map(self._family, sweep.inputs), *crossed, *scaled]
-        self._rounds(others, 1, self._deadline)
+        self._others = [*map(self._family, sweep.inputs), *crossed, *scaled]
+        self._rounds(self._others, 1, self._deadline)
         if sweep.seeds:
             self._rounds([own, *crossed], sweep.seeds, self._deadline)
         else:
@@ -74,7 +75,7 @@ class Sweeper:
                 "tolerance_used": family.used and round(family.used, 3),
                 "message": family.message,
             }
-            for family in (own, *others)
+            for family in (own, *self._others)
             if family.seeds or family.is_open  # or else the problem itself cannot do it
         ]
         return {"sweep": found, "checker_accepts": self._checker_accepts}
@@ -152,8 +153,11 @@ class Sweeper:
                 return complaint
         self._last_answer = margin.expected if is_own else self._last_answer
         family.errors.append(margin.relative_error)
+        if factor != 1 and not is_own:
+            return ""
         # Short of time, one check tells whether it is near the edge.
-        is_hurried = family.verifier.checking_s * _CHECKS_PER_MARGIN > (self._deadline - time.monotonic()) / 4
+        spare_s = (self._deadline - time.monotonic()) / (4 + sum(not it.seeds for it in self._others))
+        is_hurried = family.verifier.checking_s * _CHECKS_PER_MARGIN > spare_s
         used = margin.tolerance_used(max(family.used or LEAST_USED, EDGE * is_hurried))
         if used is not None and not (is_hurried and used == EDGE) and used > (family.used or -1):
             family.used, family.worst = used, case
@@ -172,7 +176,7 @@ class Sweeper:
         values = [case.args[name] for case in cases if name in case.args]
         if all(isinstance(value, bool | str | float) for value in values):
             return False
-        if not all(isinstance(value, int | float) for value in values):
+        if not all(isinstance(value, int | float) for value in values) or time.monotonic() > self._deadline:
             return True
         if (value := self._shape.args.get(name)) in self._dimensions and value >= _PLAINLY_A_SIZE:
             return True

@@ -4,17 +4,21 @@ A checker only says yes or no, so it is shown outputs that no kernel wrote.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
+from harness.records import EDGE
 from harness.worker.verify.tensors import differing, has_fractions, tensors
 
 LEAST_USED = 2**-10
 _PRECISION = 1.03
+_ORDERS = ("lt", "le", "gt", "ge")
 _SHARE_OF_A_DECOY = 0.25  # of its distance from the answer, that a kernel's error may be
 _ROUNDING = 1e-4  # relative. A long sum in float32 may be this far off, whatever the spread of the answer
 
@@ -36,8 +40,8 @@ class Margin:
     def tolerance_used(self, at_least: float = LEAST_USED) -> float | None:
         """The error is stretched until the checker refuses it. At twice its size, half was used.
 
-        None if the checker refuses half the error. Then the output is another right answer, as where the
-        signs of a factorisation are free.
+        If the checker refuses half the error, the output is another right answer, as where the signs of a
+        factorisation are free. Such a checker compares residuals with bounds, so it is watched doing that.
         """
         if not self.relative_error:
             return None if self._others_differ else 0.0
@@ -45,7 +49,9 @@ class Margin:
         if self._accepts(self.stretched(1 / low)):
             return low
         if not self._accepts(self.stretched(0.5)):
-            return None
+            pairs = zip(self._ratios(self._output), self._ratios(self.stretched(0)), strict=False)
+            # A bound on the error is one that the reference keeps well within, and by another amount.
+            return max((ratio for ratio, usual in pairs if ratio != usual < EDGE), default=None)
         while high > low * _PRECISION:
             middle = math.sqrt(low * high)
             low, high = (low, middle) if self._accepts(self.stretched(1 / middle)) else (middle, high)
@@ -79,11 +85,48 @@ class Margin:
     def stretched(self, factor: float) -> Any:
         return self._with({path: want + factor * self._errors[path] for path, want in self.expected.items()})
 
+    def _ratios(self, output: Any) -> list[float]:
+        with _Comparisons() as seen:
+            return seen.ratios if self._accepts(output) else []
+
     def _with(self, values: dict[str, Tensor]) -> Any:
         """The output, with these in place of its tensors."""
         old = self._tensors
         new = {id(old[path]): value.to(old[path].dtype) for path, value in values.items()}
         return tree_map(lambda leaf: new.get(id(leaf), leaf), self._output)
+
+
+class _Comparisons(TorchFunctionMode):
+    """Notes how near the two sides of each comparison are, as the smaller over the larger."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ratios: list[float] = []
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result, name = function(*args, **kwargs or {}), getattr(function, "__name__", "").strip("_")
+        if name in _ORDERS and len(args) == 2:
+            self._note(*args)
+        if name != "item" or type(result) is not float:
+            return result
+
+        def noting(order: str) -> Callable[[float, Any], Any]:
+            def compare(_: float, other: Any) -> Any:
+                self._note(result, other)
+                return getattr(operator, order)(result, +other)  # with `+`, it is no longer watched
+
+            return compare
+
+        return type("Watched", (float,), {f"__{order}__": noting(order) for order in _ORDERS})(result)
+
+    def _note(self, *sides: Any) -> None:
+        with torch._C.DisableTorchFunction():
+            left, right = (torch.as_tensor(side).double() for side in sides)
+            small, large = (left, right) if (left <= right).all() else (right, left)
+            is_bound = small.numel() and large.numel() and ((small >= 0) & (small <= large)).all()
+            self.ratios.append(float(_finite(small / large).max()) if is_bound else 0.0)
 
 
 def _widened(tensor: Tensor) -> Tensor:
