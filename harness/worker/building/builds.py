@@ -4,6 +4,7 @@ Torch still writes the sources and the commands. Each call gets a private folder
 candidates share a lock file or a library however they name their extensions.
 """
 
+import contextlib
 import ctypes
 import importlib.util
 import inspect
@@ -21,6 +22,7 @@ from torch.utils import cpp_extension
 from harness.files import write_atomically
 from harness.records import Job, digest
 from harness.toolchains.errors import NotEmulated
+from harness.toolchains.host_values import with_host_values_apart
 from harness.toolchains.torch_api import bridge
 from harness.toolchains.torch_api.sources import (
     Language,
@@ -140,9 +142,19 @@ class Builds:
             self.with_stand_in.add(str(folder))
             return True
         with_fewer = {path: with_fewer_headers(text) for path, text in written.items()}
-        if with_fewer != written and self._builds(folder, with_fewer):
+        if with_fewer != written and (
+            self._builds_for_any_host_values(folder, with_fewer) or self._builds(folder, with_fewer)
+        ):
             return True
         _write(written)
+        return False
+
+    def _builds_for_any_host_values(self, folder: Path, sources: dict[Path, str]) -> bool:
+        text, values = with_host_values_apart(sources.get(path := folder / "cuda.cu", ""))
+        for name, value in values.items():
+            os.putenv(name, value)
+        with contextlib.suppress(CompileError):  # only the source with its own numbers can be blamed
+            return bool(values) and self._builds(folder, {**sources, path: text})
         return False
 
     def _builds(self, folder: Path, sources: dict[Path, str]) -> bool:

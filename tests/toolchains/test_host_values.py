@@ -1,0 +1,48 @@
+"""A number that only host code reads leaves the source, so that two values of it share one build."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness.toolchains.host_values import with_host_values_apart
+
+KERNEL = "__global__ void k(int n) { int own = 7; use(READ, own); }\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "is_apart"),
+    [
+        ("void f() { int threads = 64; k<<<n, threads>>>(2); }", True),
+        ("void f(int n) { const int t = 64; const int blocks = n / t; k<<<blocks, t>>>(2); }", True),
+        ("#define THREADS 64 // a block\nvoid f() { k<<<n, THREADS>>>(2); }", True),
+        ("static const int kThreads = 64;\nvoid f() { k<<<n, kThreads>>>(2); }", True),
+        ("void f(int n) { k<<<n, 64>>>(2); }", True),
+        ("#define READ 64\nvoid f() { k<<<n, READ>>>(2); }", False),
+        ("#define T 64\n#define READ (2 * T)", False),
+        ("const int t = 64;\nconst int READ = t / 2;", False),
+        ("void f() { const int t = 64; const int warps = t / 32; g<warps><<<n, t>>>(); }", False),
+        ("void f() { constexpr int t = 64; k<<<n, t>>>(2); }", False),
+        ("void f() { const int t = 64; float sums[t]; }", False),
+        ("#define T 64\n#if T > 32\n#endif", False),
+        ("#define T 64\n__global__ __launch_bounds__(T) void g() {}", False),
+        ("__device__ int limit = 64;", False),
+    ],
+)
+def test_two_values_give_one_source_only_if_the_host_alone_reads_them(source, is_apart):
+    (first, values), (second, _) = (
+        with_host_values_apart(f"{source}\n{KERNEL}".replace("64", number)) for number in ("64", "1024")
+    )
+    assert (first == second, list(values.values())) == (is_apart, ["64"] * is_apart)
+    assert first.endswith(KERNEL)
+
+
+def test_the_program_gets_its_values_and_keeps_its_line_numbers(tmp_path):
+    source = """// µ
+    #define A 40
+    static const int b = 3;
+    int main() { int c = 20; return A + b + c + __LINE__; }"""
+    text, values = with_host_values_apart(source)
+    assert len(values) == 3
+    subprocess.run(["c++", "-xc++", "-", "-o", tmp_path / "sum"], input=text.encode(), check=True)
+    assert subprocess.run([tmp_path / "sum"], env={**os.environ, **values}).returncode == 67
