@@ -18,7 +18,7 @@ import zipfile
 from pathlib import Path
 
 PREFIX = "@kernel-harness "  # of each message, since login scripts print too
-_NEEDED = ("filelock", "ninja", "numpy", "psutil", "setuptools")
+_NEEDED = ("filelock", "ninja", "numpy", "psutil", "setuptools", "tree_sitter", "tree_sitter_cuda")
 PATIENCE_S = 600  # for installing
 
 

@@ -8,7 +8,7 @@ from typing import Any
 # Modal's names. The `!` keeps it from giving an H200 for an H100.
 GPUS = {"T4": "T4", "L4": "L4", "A100": "A100-80GB", "H100": "H100!", "B200": "B200"}
 _BASE, _PYTHON = "nvidia/cuda:13.3.0-devel-ubuntu24.04", "3.13"
-_OURS = ("filelock", "psutil", "setuptools")
+_OURS = ("filelock", "psutil", "setuptools", "tree-sitter", "tree-sitter-cuda")
 _PACKAGES = (
     ("ninja~=1.11", "numpy~=2.3", "PyYAML", "requests", "wheel", "tinygrad~=0.10", "helion", *_OURS),
     (
