@@ -42,6 +42,7 @@ extern "C" __global__ void add(
   }
 }
 """
+torch.zeros(1, device="cuda")  # loading a module needs a context
 add = torch.cuda._compile_kernel(SOURCE, "add", nvcc_options=[f"-DITEMS={ITEMS_PER_THREAD}"])
 
 
