@@ -7,6 +7,7 @@ from typing import Any
 
 from torch._dynamo.utils import get_torch_function_mode_stack, set_torch_function_mode_stack
 from torch._inductor.runtime import hints
+from torch._subclasses import fake_tensor
 
 from harness.worker.cardless.languages import base
 from harness.worker.cardless.pretend_gpu import CARDS, GPU
@@ -30,6 +31,9 @@ class Compiler(base.Compiler):
             card.warp_size,
         )
         base.replace(hints.DeviceProperties, "create", lambda *_: hints.DeviceProperties(*facts))
+        # A build of torch for CUDA would start the driver for its first fake tensor.
+        base.replace(fake_tensor, "init_gpu_context", lambda *_: None)
+        fake_tensor.FakeTensorMode.avoid_device_init = True  # type: ignore[method-assign]
         runtime = importlib.import_module("helion.runtime.kernel")
         base.replace(runtime, "_find_device", lambda *_: GPU)
         base.replace(runtime.CompileEnvironment, "_to_fake_tensor", _on_the_card)
