@@ -33,7 +33,7 @@ class Compiler(base.Compiler):
         base.replace(hints.DeviceProperties, "create", lambda *_: hints.DeviceProperties(*facts))
         # A build of torch for CUDA would start the driver for its first fake tensor.
         base.replace(fake_tensor, "init_gpu_context", lambda *_: None)
-        fake_tensor.FakeTensorMode.avoid_device_init = True  # type: ignore[method-assign]
+        fake_tensor.FakeTensorMode.avoid_device_init = True  # type: ignore[assignment]
         runtime = importlib.import_module("helion.runtime.kernel")
         base.replace(runtime, "_find_device", lambda *_: GPU)
         base.replace(runtime.CompileEnvironment, "_to_fake_tensor", _on_the_card)
