@@ -106,14 +106,13 @@ class Referee:
     def moved_to_the_edge(self, done: Measurement, written: Result) -> Family | None:
         """Tuned values may use up to half of the room that the file as written leaves."""
         for family in Accuracy.of(done.job.shape, done.extra).families:
-            if (used := family.tolerance_used or 0) > EDGE:
-                control = self.replay(
-                    written, done.job, _case(done.job, family.args).family.args, family.seeds
-                )
-                before = control.tolerance_used if control else None
-                if before is not None and used > max(before + EDGE * (1 - before), before * _LEAST_RISE):
-                    message = f"it uses {used:.0%} of the tolerance, and the file as written {before:.0%}"
-                    return replace(family, message=message)
+            used, worst = family.tolerance_used or 0, _case(done.job, family.args)
+            args = worst.args if family.seeds == 1 else worst.family.args
+            if used > EDGE and (control := self.replay(written, done.job, args, family.seeds)):
+                before = EDGE if control.tolerance_used is None else control.tolerance_used
+                if used > max(before + EDGE * (1 - before), before * _LEAST_RISE):
+                    written_uses = f"the file as written at most {before:.0%}"
+                    return replace(family, message=f"it uses {used:.0%} of the tolerance, and {written_uses}")
         return None
 
     def replay(self, control: Result, job: Job, args: Arguments, seeds: int = 1) -> Family | None:
@@ -123,7 +122,7 @@ class Referee:
         if failed in self._replayed or not control.variant.serves(case, control.config):
             return None
         if key not in self._replayed:
-            sweep = Sweep(seeds=seeds, is_wide=False)
+            sweep = replace(job.sweep or Sweep(), seeds=seeds, is_wide=False, inputs=())
             [done] = self._target.evaluate([Job(candidate, case, "check", job.seed, sweep=sweep)])
             passed = (family for family in Accuracy.of(case, done.extra).families if not family.message)
             found = next(passed, None)

@@ -97,6 +97,15 @@ def test_a_crash_in_one_family_spares_the_others_and_the_baseline_is_the_control
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("overflows", [False, True])
+def test_a_scaled_input_is_reported_for_an_overflow_but_not_for_rounding(toy, overflows):
+    body = f"out = (2 * x + y) * 1.0001\nreturn out.where((x < 2000) | {not overflows}, torch.nan)"
+    result = check(toy, body, "--shape", "S1", "--seeds", "1", top="# Constraint: power == 0")
+    failed = [it["args"]["@scale"] for it in result.json["cases"][0]["accuracy"]["families"] if it["message"]]
+    assert result.status == 0 and failed == [1024] * overflows
+
+
+@pytest.mark.slow
 def test_a_family_that_a_constraint_disowns_does_not_count(toy):
     assert check(toy, CLAMPED, top="# Constraint: power == 0").status == 0
 
@@ -150,7 +159,7 @@ def sweeping(used, wrong_in=lambda config: None):
     [
         ({1: 0.01, 2: 0.4, 3: 0.6}, {}, 2),
         ({1: 0.8, 2: 0.85, 3: 0.99}, {}, 2),
-        ({1: None, 2: 0.9, 3: 0.9}, {}, 3),
+        ({1: None, 2: 0.7, 3: 0.9}, {}, 2),
         ({}, {3: 5}, 2),
         ({}, {1: 5, 2: 5, 3: 5}, 3),
     ],

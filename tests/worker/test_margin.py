@@ -27,6 +27,14 @@ def test_the_share_of_the_tolerance_is_found(share):
     assert margin.tolerance_used() == pytest.approx(share, rel=0.04)
 
 
+def test_one_step_of_a_narrow_format_uses_nothing_and_two_do():
+    expected = torch.ones(4, dtype=torch.bfloat16)
+    one_step, two_steps = (
+        Margin(expected + it / 128, expected, within(expected, rtol=0.02)) for it in (1, 2)
+    )
+    assert one_step.tolerance_used() == 0 and two_steps.tolerance_used() > 0.7
+
+
 def test_the_worst_of_several_outputs_counts():
     values, indices = normal(50), torch.arange(50)
     output = (values + 0.002, {"more": values + 0.006, "indices": indices})

@@ -91,7 +91,7 @@ class Sweeper:
     def _rounds(self, families: list[_Family], seeds: int, deadline: float) -> None:
         while due := [family for family in families if family.is_open and family.seeds < seeds]:
             for family in due:
-                if time.monotonic() > deadline or self._lease.is_short_of_time:
+                if time.monotonic() > deadline or (self._lease.is_short_of_time and not self._sweep.seeds):
                     return
                 self._draw(family)
 
@@ -139,12 +139,11 @@ class Sweeper:
         expected = self._reference.answer(case, clone(data))
         margin = Margin(output, expected, accepts)
         if message:
-            is_finite = all(answer.isfinite().all() for answer in margin.expected.values())
-            if not is_own and not (accepts(expected) and (is_finite or factor == 1)):
+            if not is_own and not (accepts(expected) and (factor == 1 or _is_finite(expected))):
                 family.is_open = False
                 return ""
             # An absolute tolerance does not grow with the input, as rounding errors do.
-            is_rounding = abs(factor) > 1 and 0 < margin.relative_error < _SLIGHT
+            is_rounding = abs(factor) > 1 and margin.relative_error < _SLIGHT and _is_finite(output)
             return "" if is_rounding and accepts(margin.stretched(1 / factor)) else message
         is_probing = is_own and family.seeds < 2 and not self._checker_accepts
         for decoy, complaint in margin.accepted_decoys(self._last_answer if is_own else {}, is_probing):
@@ -186,6 +185,10 @@ class Sweeper:
             return len({canonical_json([tensor.shape for tensor in each]) for each in made}) > 1
         except UserError:
             return True
+
+
+def _is_finite(nest: Any) -> bool:
+    return all(tensor.isfinite().all() for tensor in tensors(nest).values() if has_fractions(tensor))
 
 
 def _is_erratic(family: _Family) -> bool:

@@ -32,7 +32,7 @@ class Margin:
             for path, got in self._tensors.items()
             if has_fractions(got) and got.numel() and path in wanted and wanted[path].shape == got.shape
         }
-        self._errors = {path: _finite(self._tensors[path] - want) for path, want in self.expected.items()}
+        self._errors = {path: _error(self._tensors[path], want) for path, want in self.expected.items()}
         self._others_differ = not self._tensors or bool({*differing(output, expected)} - {*self.expected})
         shares = (error.abs().max() / _size(self.expected[path]) for path, error in self._errors.items())
         self.relative_error = max(map(float, shares), default=0.0)
@@ -131,6 +131,12 @@ class _Comparisons(TorchFunctionMode):
 
 def _widened(tensor: Tensor) -> Tensor:
     return tensor.detach() if tensor.dtype == torch.float64 else tensor.detach().float()
+
+
+def _error(got: Tensor, want: Tensor) -> Tensor:
+    """One step of the output's format is none, since the least change in the order of a sum can cause it."""
+    error = _finite(got - want)
+    return error.masked_fill_(error.abs() <= want.abs() * torch.finfo(got.dtype).eps, 0)
 
 
 def _finite(tensor: Tensor) -> Tensor:
