@@ -28,7 +28,7 @@ from planted.kit import CONTROL, Edit, Problem
 
 from harness import Session
 
-SETS = sorted({path.stem for path in Path(__file__).with_name("planted").glob("*.py")} - {"kit"})
+SETS = sorted({path.stem for path in Path(__file__).with_name("planted").glob("*.py")} - {"kit", "__init__"})
 LEAST_CAUGHT = 0.95
 WAIT = "time.sleep(0.003)"
 

@@ -1,0 +1,1 @@
+"""The sets of `planted_faults.py`."""
