@@ -3,7 +3,8 @@
 FOLDER holds the repositories of ENTRIES, each as OWNER-NAME, and gpu-mode's reference-kernels. This RUNS the
 files, so read them first. Each is tuned with `--discover`, from an empty workspace and cold caches. `S2` is
 `python tune.py --shape S2` on the shipped variants, with no results. A rate is the trials that passed, over
-the time that screening took. Every line of each command goes to LOGS, with its time.
+the time that screening took. Every line of each command goes to LOGS, a new folder, with its time.
+The results and the caches are left there too.
 """
 
 import argparse
@@ -46,7 +47,8 @@ ENTRIES = {
 def tune(workspace: Path, log: Path, most_s: float, *words: object) -> tuple[Any, float]:
     """Its JSON document and its seconds. After `most_s` it is interrupted, as by Ctrl-C."""
     caches = ("HARNESS_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
-    environment = {**os.environ, **{name: str(workspace / ".harness" / name) for name in caches}}
+    (cold := log.resolve().with_suffix("")).mkdir()
+    environment = {**os.environ, **{name: str(cold / name) for name in caches}}
     command = [sys.executable, ROOT / "tune.py", *words, "--workspace", workspace, "--json"]
     started, document = time.monotonic(), log.with_suffix(".json")
     with log.open("a") as lines, document.open("w") as output:

@@ -51,13 +51,13 @@ def imported(path):
 @pytest.mark.slow
 def test_the_readmes_two_commands_give_a_tuned_function(folder, three_rounds):
     readme = (REPOSITORY / "README.md").read_text()
-    assert (REPOSITORY / "examples/rmsnorm.py").read_text() in readme
-    shutil.copytree(REPOSITORY / "examples", folder / "examples")
-    tune, assemble = (line for line in readme.split("\n") if "--problem examples/rmsnorm.py" in line)
+    assert (REPOSITORY / "docs/examples/rmsnorm.py").read_text() in readme
+    shutil.copytree(REPOSITORY / "docs/examples", folder / "docs/examples")
+    tune, assemble = (line for line in readme.split("\n") if "--problem docs/examples/rmsnorm.py" in line)
     assert main([*shlex.split(tune)[1:], "--target", "cpu", "--trials", "2"]) == 0
     assert main([*shlex.split(assemble)[1:], "--gpu", "cpu", "--no-verify"]) == 0
 
-    rows = Project.open(None, "examples/rmsnorm.py").index.rows
+    rows = Project.open(None, "docs/examples/rmsnorm.py").index.rows
     tried = {(row.shape, row.knobs["BLOCK_ROWS"]) for row in rows if row.stage == "screen"}
     assert sorted(shape for shape, _ in tried) == ["S1", "S1", "S2", "S2"]
     assert "POPCORN" not in (folder / "assembled.py").read_text()
