@@ -32,6 +32,7 @@ class Final:
 
 # Screening can misjudge one variant against another by this much: through its flush, or its busy host.
 _WITHIN_REACH, _WITHIN_REACH_ON_THE_HOST = 1.10, 3.0
+_LATER_ROUND = 0.7  # of the time of a first, which has the tests and the sweep
 
 
 def reach(a: Result, b: Result) -> float:
@@ -81,7 +82,8 @@ class Finalists:
             entrant = Entrant.of(result, self._shape, is_guest=not may_win)
             entrants.setdefault(entrant.key, entrant)
         self._by_stand_in = {self._key(result) for result in finalists if result.by_stand_in}
-        confirmer, rule = self._confirmer, replace(rule, seconds=self._clock.left_with_overtime_s)
+        confirmer = self._confirmer
+        rule = replace(rule, seconds=self._clock.left_with_overtime_s, admits_late=False)
         self._standings = race(
             [*entrants.values()], confirmer.incumbents, self._measure, rule, confirmer.recorder
         )
@@ -96,28 +98,30 @@ class Finalists:
         def measured(entrants: Iterable[Entrant]) -> Iterator[Row]:
             return self._confirmer.measure(self._confirmer.job(it, round.number, seconds) for it in entrants)
 
-        first = [racer for racer in racers if racer.key in needed and not racer.attempts]
-        if first:  # they show what the tests and the sweep take, while the others build
-            for racer in racers:
-                if racer.key in self._by_stand_in - needed and not racer.attempts:
-                    Ahead(self._confirmer.recorder.target, racer.candidate, self._shape)
-            started_s, build_s = self._clock.elapsed_s, 0.0
-            for row in measured(first):
-                build_s = max(build_s, row.build_s or 0)
-                yield row
-            self._job_s = max(self._job_s, (self._clock.elapsed_s - started_s - build_s) / len(first))
-        rest = [racer for racer in racers if racer not in first]
-        yield from measured(self._affordable(rest, needed, round.due, len(first)))
+        if not (new := [racer for racer in racers if not racer.attempts]):
+            yield from measured(self._affordable(racers, needed, round.due))
+            return
+        # Those that a verdict needs show what the tests and the sweep take, while the others build.
+        for racer in new:
+            if racer.key in self._by_stand_in - needed:
+                Ahead(self._confirmer.recorder.target, racer.candidate, self._shape)
+        started_s, build_s = self._clock.elapsed_s, 0.0
+        for row in measured(first := [racer for racer in racers if racer.key in needed]):
+            build_s = max(build_s, row.build_s or 0)
+            yield row
+        entry_s = max(self._job_s, (self._clock.elapsed_s - started_s - build_s) / max(len(first), 1))
+        others = [racer for racer in racers if racer.key not in needed]
+        later_s = entry_s * _LATER_ROUND * (round.due - 1)
+        spare_s = self._clock.left_with_overtime_s - later_s * len(first)
+        yield from measured(others[: int(min(max(spare_s / (entry_s + later_s + 1e-9), 0), len(others)))])
 
-    def _affordable(
-        self, racers: list[Entrant], needed: set[tuple[str, str]], rounds: int, done: int
-    ) -> Iterator[Entrant]:
+    def _affordable(self, racers: list[Entrant], needed: set[tuple[str, str]], due: int) -> Iterator[Entrant]:
         """Those that a verdict needs, and as many others as there is time for in the rounds to come."""
         field, started, started_s = len(needed), 0, self._clock.elapsed_s
         for racer in racers:
             if racer.key not in needed:
                 job_s = max(self._job_s, (self._clock.elapsed_s - started_s) / max(started, 1))
-                if job_s * ((field + 1) * rounds - done - started) > self._clock.left_with_overtime_s:
+                if job_s * ((field + 1) * due - started) > self._clock.left_with_overtime_s:
                     continue
                 field += 1
             started += 1

@@ -92,6 +92,8 @@ def race(
         if not rows or any(map(rule.ends_at, rows)):
             break
         job_s = (clock.elapsed_s - started_s) / len(rows)
+        if not rule.admits_late:
+            standings = replace(standings, entrants=[it for it in standings.entrants if it.attempts])
     return standings
 
 

@@ -21,6 +21,7 @@ class StoppingRule:
     most_rounds: float = 20  # for one pair of entrants, while the machine is quiet
     fewest_noisy_rounds: int = 0  # for a rival whose few rounds agree, and so may all have been disturbed
     most_noisy_rounds: float = 20  # the same, once it is not. `is_too_long` bounds the whole race
+    admits_late: bool = True  # one that the first round had no time for
     ends_at: Callable[[Row], bool] = lambda row: False  # by default, whoever fails is merely out
 
     def is_open(self, leader: Result, rival: Result, noise: float) -> bool:

@@ -64,3 +64,15 @@ def test_trials_under_way_count_against_the_time(monkeypatch):
     clock = Deadline(started=0, seconds=100, trials=None)
     assert clock.allows_trial(started=20, finished=10)
     assert not clock.allows_trial(started=25, finished=10)
+
+
+def test_one_that_the_first_round_had_no_time_for_does_not_join_later(toy, fake, spent_s, monkeypatch):
+    def now():
+        return sum(1.0 if job.stage == "screen" else 25.0 if job.stress else 2.0 for job in fake.jobs)
+
+    monkeypatch.setattr("harness.search.budget.time", SimpleNamespace(monotonic=now))
+    shape = toy.tune("--variant", "tiled", "--time", "150s", "--sampler", "grid", "--json").json["shapes"][
+        "S1"
+    ]
+    assert [finalist["rounds"] for finalist in shape["confirmed"]] == [3, 3]
+    assert shape["gain"]["verdict"] == "faster" and now() < 160

@@ -23,6 +23,7 @@ _SAMPLES_BEFORE_GIVING_UP = 7
 _SAMPLES_BETWEEN_LOOKS = 32
 _PRECISE = 0.006  # a standard error. Two processes differ by about as much
 _TRIES_TO_HIDE_THE_LAUNCH = 3
+_LONG_SERIES_US = 20_000  # after which each sample is worth a look
 _LONG_BATCH_US = 2000  # beyond which more calls in a sample no longer change their share
 _MOST_KERNELS, _NAME_CHARACTERS = 12, 80
 
@@ -61,12 +62,14 @@ def _note_kernels(trial: Trial, verifier: Verifier) -> None:
 def _run_tests(trial: Trial, kernel: Kernel) -> None:
     """Otherwise a value that is fast because it is wrong on other sizes would lead the whole search."""
     job, deadline = trial.job, time.monotonic() + _TESTS_S
-    leads = job.leader_us is None or statistics.fmean(trial.samples_us) < job.leader_us
+    latency_us = statistics.fmean(trial.samples_us)
+    leads = latency_us < (job.leader_us or math.inf) * (1 - _PRECISE)
+    required = job.required_tests if latency_us < (job.hopeless_us or math.inf) else 0
     if job.is_traced and trial.instruments.lease.build_s > _SLOW_BUILD_S:
         leads = False  # a test may compile for as long again, and the search is waiting for this run
     trial.extra["tests"] = passed = []
     for number, test in enumerate(job.tests):
-        if number >= job.required_tests and (not leads or time.monotonic() > deadline):
+        if number >= required and (not leads or time.monotonic() > deadline):
             break
         trial.test(kernel, test, seeds=1)
         passed.append(test.args)
@@ -124,7 +127,8 @@ def _samples_us(trial: Trial, take_sample: Callable[[], Sample]) -> list[float]:
         if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
             trial.extra["stopped_early"] = True
             break
-        if len(samples) % _SAMPLES_BETWEEN_LOOKS == 0 and _is_precise(samples):
+        is_long = len(samples) >= _SAMPLES_BEFORE_GIVING_UP and sum(samples) > _LONG_SERIES_US
+        if (is_long or len(samples) % _SAMPLES_BETWEEN_LOOKS == 0) and _is_precise(samples):
             break
     return samples
 

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
+import numpy
 import torch
 from torch import Tensor
 
@@ -200,7 +201,8 @@ class Reference:
             errors = (got - want).abs().nan_to_num(nan=torch.inf)
             errors[(got == want) | (got.isnan() & want.isnan())] = 0
             if count := int(errors.count_nonzero()):
-                worst = tuple(int(index) for index in torch.unravel_index(errors.argmax(), got.shape))
+                # Torch's own `unravel_index` imports sympy, which holds the device for up to three seconds.
+                worst = tuple(map(int, numpy.unravel_index(int(errors.argmax()), got.shape)))
                 return (
                     f"{count} of {got.numel()} elements of output{path} differ from ref_kernel's; "
                     f"the worst is at {worst}: got {got[worst]:g}, expected {want[worst]:g}"
