@@ -20,7 +20,7 @@ from harness.worker.verify.tensors import clone, has_fractions, tensors
 from harness.worker.verify.verifier import Kernel, Verifier
 
 FACTORS = (1024, 1 / 1024, -1)  # each is exact
-_SEEDS, _SEEDS_S = 200, 0.4  # of each family, and the time for all
+_SEEDS, _SEEDS_S = 200, 0.2  # of each family, and the time for all
 # An error that varies this much with the seed, as a sum's does, has its worst far out. So more are drawn.
 _ERRATIC, _ERRATIC_SEEDS, _ERRATIC_S = 4, 1000, 2.0
 _SLIGHT = 0.02  # of the tolerance, or of the largest value of an answer
