@@ -14,7 +14,9 @@ from harness.problems.folder import select_cases
 from harness.project import Project
 from harness.public import Record
 from harness.records import (
+    DRAW,
     MODAL,
+    SCALE,
     Arguments,
     Config,
     Device,
@@ -127,6 +129,8 @@ def check(
         _checked(done, measurements, variant, wanted, listed[done.job.shape.name], target.device)
         for done in measurements
     ]
+    if gpu:
+        checked = [replace(it, repeat=it.repeat and f"{it.repeat} --gpu {gpu}") for it in checked]
     statuses = {case.status for case in checked}
     failed = any(objection.blocks for objection in found) or bool(statuses - {"ok", *emulated.UNCHECKED})
     passed = statuses == {"ok"} and not failed and not any(case.unseen for case in checked)
@@ -134,9 +138,12 @@ def check(
 
 
 def _sweep(problem: Problem, case: Shape, device: Device, seeds: int | None) -> Sweep:
-    """Only a benchmark gets other families, and nothing does on the emulator, which is slow."""
+    """A benchmark gets other families at any size, unless one was asked for. The emulator is too slow."""
     is_emulated = device.kind == emulated.EMULATE
-    is_wide = case in problem.shapes and not is_emulated
+    benchmark = next((shape for shape in problem.shapes if shape.name == case.name), None)
+    changed = {name: it for name, it in case.args.items() if benchmark and benchmark.args.get(name) != it}
+    is_sized = all(type(it) in (int, list) and name not in (DRAW, SCALE) for name, it in changed.items())
+    is_wide = bool(benchmark) and is_sized and not is_emulated
     return (
         Sweep(seeds=seeds, is_wide=is_wide) if seeds else Sweep(_SWEEP_S, 1 if is_emulated else None, is_wide)
     )

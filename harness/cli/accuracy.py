@@ -39,9 +39,9 @@ def show_remarks(output: Output, sweeps: list[Accuracy], is_news: Callable[[Accu
         for family in (family for family in sweep.families if family.message and is_news(sweep, family)):
             cause = family.message.partition("\n")[0]
             output.line(f"With {_name(sweep.shape, family)}, {name} is {_outcome(family)}: {cause}", "yellow")
-            output.line(f"To repeat it: {family.repeat}", "dim")
+            output.line(f"To repeat it: `{family.repeat}`", "dim")
         if missed := sum(not family.seeds for family in sweep.families):
-            advice = f"`harness check` with `--shape {name} --seeds 1` runs them all"
+            advice = "`harness check` with `--seeds 1` runs them all"
             output.line(
                 f"{name}: time ran out before {missed} of its families of inputs; {advice}.", "yellow"
             )

@@ -23,7 +23,18 @@ from harness.problems.judging import (
 from harness.problems.problem_set import find_listing
 from harness.problems.python_file import load_python_file
 from harness.problems.yaml_file import YamlValue, read_yaml
-from harness.records import PLAIN_NAME, STARTER, Arguments, Problem, Shape, Timing, canonical_json, digest
+from harness.records import (
+    DRAW,
+    PLAIN_NAME,
+    SCALE,
+    STARTER,
+    Arguments,
+    Problem,
+    Shape,
+    Timing,
+    canonical_json,
+    digest,
+)
 from harness.source.text import PythonText, normalised_source
 from harness.workspace import Workspace
 
@@ -148,6 +159,11 @@ def select_cases(problem: Problem, wanted: str | None) -> list[Shape]:
             given[name] = _argument(value)
         else:
             raise UserError(f"--shape cannot read `{item}`; write `name=value`, as in `batch=3,n=33`")
+    draw, factor = given.get(DRAW, 0), given.get(SCALE, 1)
+    if type(draw) is not int or not 0 <= draw < 2**31:
+        raise UserError(f"--shape needs a whole number from 0 to {2**31 - 1} for {DRAW}, not {draw!r}")
+    if type(factor) not in (int, float) or not abs(factor) < math.inf:
+        raise UserError(f"--shape needs a finite number for {SCALE}, not {factor!r}")
     named = ",".join(filter(None, names)) or problem.shapes[0].name if given else wanted
     return [case.with_args(given) for case in _select(problem, (*problem.tests, *problem.shapes), named)]
 
@@ -171,6 +187,8 @@ def _argument(text: str) -> Any:
 def _select(problem: Problem, cases: tuple[Shape, ...], wanted: str | None) -> list[Shape]:
     if wanted is None or wanted.strip().lower() == "all":
         return list(cases)
+    if "=" in wanted:
+        raise UserError("only `harness check` takes arguments in --shape; name a shape, such as S1")
     by_name = {case.name: case for case in cases}
     names = dict.fromkeys(name.strip() for name in wanted.upper().strip(", ").split(","))
     if unknown := [name for name in names if name not in by_name]:

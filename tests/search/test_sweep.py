@@ -57,7 +57,7 @@ def test_any_arguments_are_read_as_they_are_spelt(toy):
     problem, generator = toy.project().problem, random.Random(0)
     values = [3, -1e-5, True, "band", "true", "7", 'a, "b"=[', [96, 128], ""]
     for _ in range(50):
-        case = problem.tests[1].with_args({name: generator.choice(values) for name in ("n", "kind", DRAW)})
+        case = problem.tests[1].with_args({name: generator.choice(values) for name in ("n", "kind", "@tag")})
         assert select_cases(problem, spell_case(problem.tests[1], case.args)) == [case]
     assert select_cases(problem, "n=33, power = 1")[0].args == {"n": 33, "power": 1, "seed": 3}
     assert "write `name=value`" in check(toy, SLOW, "--shape", "n=").err
@@ -192,3 +192,40 @@ def test_the_search_leaves_a_value_that_is_wrong_on_one_seed_in_five(toy, fake):
     tuned = toy.tune("--trials", "70", "--json").json["shapes"]["S1"]
     later = fake.values("FAST")[first_wrong[0] :]
     assert tuned["best"]["config"]["FAST"] == 0 and len(later) > 30 and sum(later) < len(later) / 4
+
+
+@pytest.mark.parametrize("shape", ["@draw=abc", "@draw=1.5", "@draw=-1", "@scale=x", "@scale=NaN"])
+def test_a_bad_seed_or_factor_is_not_blamed_on_the_kernel(toy, shape):
+    result = check(toy, SLOW, "--shape", shape)
+    assert result.status == 2 and "--shape needs a" in result.err
+
+
+@pytest.mark.slow
+def test_listed_values_are_combined_at_a_size_that_is_not_listed(toy):
+    (toy.problem / "task.yml").write_text(
+        TASK.replace("power: 0, seed: 1", "power: 0, flip: true, seed: 1")
+        .replace("power: 5", "power: 5, flip: false")
+        .replace("seed: 3", "flip: false, seed: 3")
+    )
+    reference = REFERENCE.replace("power, seed", "power, flip, seed")
+    (toy.problem / "reference.py").write_text(
+        reference.replace("torch.randn(n)\n", "torch.rand(n) - 1 * flip\n")
+    )
+    [case] = check(toy, "return 2 * x + (y.abs() if x.max() > 99 else y)", "--shape", "n=33").json["cases"]
+    assert case["status"] == "wrong" and "n=33,power=5,flip=True" in case["repeat"]
+
+
+@pytest.mark.slow
+def test_a_function_is_not_blamed_for_other_dtypes_nor_for_raising_with_its_reference(toy, tmp_path):
+    problem, kernel = tmp_path / "factor.py", tmp_path / "single.py"
+    problem.write_text(
+        "import torch\nSHAPES = [dict(dtype=torch.float32), dict(dtype=torch.float64)]\n"
+        "def inputs(dtype):\n    return torch.diag(1 + torch.rand(8, dtype=dtype))\n"
+        "def factor(a):\n    return torch.linalg.cholesky(a)\n"
+    )
+    kernel.write_text("import torch\ndef factor(a):\n    return torch.linalg.cholesky(a.float()).to(a)\n")
+    result = toy.run("check", str(kernel), "--problem", str(problem), "--seeds", "2", *HERE)
+    assert "float32)  ok" in result.out and "float64)  wrong" in result.out
+    assert "@scale=1024" in result.out and "@scale=-1" not in result.out
+    repeat = shlex.split(result.out.split("To repeat S2: `")[1].partition("`")[0])
+    assert "beyond rtol" in toy.run(*repeat[1:], *HERE).out

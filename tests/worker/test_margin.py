@@ -67,6 +67,16 @@ def test_the_margin_of_another_right_answer_is_read_from_the_checkers_own_bounds
     assert Margin((-q, -1.003 * r), (q, r), accepts).tolerance_used() == pytest.approx(0.3, rel=0.01)
 
 
+def test_a_nearby_right_answer_is_not_taken_for_one_at_the_edge():
+    def is_on_the_circle(point):
+        return bool((point.norm() - 1).abs() <= 1e-5)
+
+    angles = torch.tensor([0, 0.006], dtype=torch.float64)
+    expected, nearby = torch.stack([angles.cos(), angles.sin()], dim=1)
+    margin = Margin(nearby * (1 + 1e-6), expected, is_on_the_circle)
+    assert margin.tolerance_used() == pytest.approx(0.1, rel=0.01)
+
+
 def test_another_right_answer_has_no_margin_and_is_no_decoy():
     matrix = normal(8, 8)
     q, r = torch.linalg.qr(matrix)

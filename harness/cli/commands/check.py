@@ -78,7 +78,7 @@ def _show(output: Output, result: CheckResult) -> None:
     for remark, names in names_by(remarks).items():
         output.line(f"\n{names}: {remark}")
     for case in (case for case in result.cases if case.repeat):
-        output.line(f"To repeat {case.case}: {case.repeat}")
+        output.line(f"To repeat {case.case}: `{case.repeat}`")
     show_remarks(output, [case.accuracy for case in result.cases], _is_news)
     output.objections(result.objections)
     if any(case.stood_in or case.unseen or case.status in UNCHECKED for case in result.cases):

@@ -72,7 +72,7 @@ def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
         output.line(str(cause), "bold red")
         output.line(failure.message)
         if failure.repeat:
-            output.line(f"To repeat it: {failure.repeat}")
+            output.line(f"To repeat it: `{failure.repeat}`")
         if failure.gives_way_to_force:
             output.line("It is kept from being a best; --force keeps it all the same.")
         if not any(shape.kept for shape in result.shapes.values()):

@@ -4,6 +4,9 @@ Each family of values that the problem tests at any size is made at these sizes,
 case's own input is scaled up, scaled down and negated.
 """
 
+import contextlib
+import itertools
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +19,7 @@ from harness.records import DRAW, EDGE, SCALE, Shape, Sweep, canonical_json
 from harness.worker.modes.trial import Trial
 from harness.worker.verify.margin import LEAST_USED, Margin
 from harness.worker.verify.snapshot import WrongAnswer
-from harness.worker.verify.tensors import clone, has_fractions, tensors
+from harness.worker.verify.tensors import alike, clone, has_fractions, tensors
 from harness.worker.verify.verifier import Kernel, Verifier
 
 FACTORS = (1024, 1 / 1024, -1)  # each is exact
@@ -26,6 +29,7 @@ _ERRATIC, _ERRATIC_SEEDS, _ERRATIC_S = 4, 1000, 2.0
 _SLIGHT = 0.02  # of the tolerance, or of the largest value of an answer
 _CHECKS_PER_MARGIN = 10
 _PLAINLY_A_SIZE = 16
+_FEW_COMBINATIONS = 16  # where there are more, the problem has chosen the ones that make sense
 
 
 @dataclass
@@ -56,17 +60,18 @@ class Sweeper:
         """Every family comes once before any comes twice, and margins are made exact as time allows."""
         own, sweep = self._own, self._sweep
         self._draw(own)
-        crossed = [*map(self._family, self._crossed())] if sweep.is_wide else []
+        listed, unlisted = ([*map(self._family, cases)] for cases in self._crossed())
+        crossed = [*unlisted, own, *listed]
         factors = FACTORS if sweep.is_wide and self._can_be_scaled else ()
         scaled = [self._family(self._shape.with_args({SCALE: factor})) for factor in factors]
-        self._others = [*map(self._family, sweep.inputs), *crossed, *scaled]
+        self._others = [*map(self._family, sweep.inputs), *listed, *scaled]
         self._rounds(self._others, 1, self._deadline)
         if sweep.seeds:
-            self._rounds([own, *crossed], sweep.seeds, self._deadline)
+            self._rounds(crossed, sweep.seeds, self._deadline)
         else:
             self._rounds([own], 2, self._deadline)
-            self._rounds([own, *crossed], _SEEDS, self._within(_SEEDS_S))
-            erratic = [family for family in (own, *crossed) if _is_erratic(family)]
+            self._rounds(crossed, _SEEDS, self._within(_SEEDS_S))
+            erratic = [*filter(_is_erratic, crossed)]
             self._rounds(erratic, _ERRATIC_SEEDS, self._within(max(_ERRATIC_S, sweep.seconds / 5)))
         found = [
             {
@@ -75,13 +80,15 @@ class Sweeper:
                 "tolerance_used": family.used and round(family.used, 3),
                 "message": family.message,
             }
-            for family in (own, *self._others)
+            for family in (own, *self._others, *(it for it in unlisted if it.seeds))
             if family.seeds or family.is_open  # or else the problem itself cannot do it
         ]
         return {"sweep": found, "checker_accepts": self._checker_accepts}
 
     def _family(self, case: Shape) -> _Family:
-        verifier = Verifier(self._kernel, case, self._trial.instruments)
+        verifier = Verifier(
+            self._kernel, case, self._trial.instruments, settle_s=0
+        )  # the seeds need the time
         return _Family(case, verifier, is_open=case.family.key not in self._sweep.skipped)
 
     def _within(self, seconds: float) -> float:
@@ -116,12 +123,14 @@ class Sweeper:
         finally:
             latest, verifier.calls = verifier.latest, 0
             verifier.drop_tensors()
-        if latest:
-            try:
-                message = self._examine(family, case, *latest, message)
-            except Exception as error:  # a problem need not have a `ref_kernel`, or room for a margin
-                if not (isinstance(error, UserError) or lack_of_memory(error)):
-                    raise
+        try:
+            data, output = latest or (self._reference.generate(case, offset), None)
+            message = self._examine(family, case, data, output, message)
+        except Exception as error:  # a problem need not have a `ref_kernel`, or room for a margin
+            if not (isinstance(error, UserError) or lack_of_memory(error)):
+                raise
+            if message and isinstance(error, UserError) and family is not self._own and self._own.errors:
+                family.is_open, message = False, ""  # it has one, which raises on this input
         family.seeds += family.is_open
         if message:
             family.worst, family.message, family.used, family.is_open = case, message, None, False
@@ -162,13 +171,30 @@ class Sweeper:
             family.used, family.worst = used, case
         return ""
 
-    def _crossed(self) -> list[Shape]:
+    def _crossed(self) -> tuple[list[Shape], list[Shape]]:
+        """The other families: those that the problem lists, and the other combinations of their values."""
         problem, own = self._reference.problem, self._shape
-        cases = (*problem.tests, *problem.shapes)
+        cases = (*problem.tests, *problem.shapes) if self._sweep.is_wide else ()
         varied = {name for case in cases for name in case.args if case.args[name] != own.args.get(name)}
-        others = {name for name in varied - {"seed"} if not self._is_a_size(name, cases)}
-        found = (own.with_args({name: case.args[name] for name in others & {*case.args}}) for case in cases)
-        return list({case.key: case for case in found if case.key != own.key}.values())
+        names = [name for name in sorted(varied - {"seed"}) if not self._is_a_size(name, cases)]
+        listed = [{name: case.args[name] for name in names if name in case.args} for case in cases]
+        values = [dict.fromkeys(args[name] for args in listed if name in args) for name in names]
+        is_few = math.prod(map(len, values)) <= _FEW_COMBINATIONS
+        unlisted = [dict(zip(names, it, strict=True)) for it in itertools.product(*values)] if is_few else []
+        seen, groups = {own.key}, (list[Shape](), list[Shape]())
+        for group, combinations in zip(groups, (listed, unlisted), strict=True):
+            for case in map(own.with_args, combinations):
+                if case.key not in seen and (problem.leaderboard or self._looks_alike(case)):
+                    group.append(case)
+                seen.add(case.key)
+        return groups
+
+    def _looks_alike(self, case: Shape) -> bool:
+        """A function's module gives an input with other dtypes or scalars to other code."""
+        with contextlib.suppress(UserError):
+            made = (self._reference.generate(it, 0) for it in (self._shape, case))
+            return time.monotonic() > self._deadline or alike(*made)
+        return False
 
     def _is_a_size(self, name: str, cases: tuple[Shape, ...]) -> bool:
         """Whether it is a whole number, or a list, that changes the shapes of the first case's tensors."""

@@ -49,12 +49,13 @@ class Margin:
         if self._accepts(self.stretched(1 / low)):
             return low
         if not self._accepts(self.stretched(0.5)):
-            pairs = zip(self._ratios(self._output), self._ratios(self.stretched(0)), strict=False)
-            # A bound on the error is one that the reference keeps well within, and by another amount.
-            return max((ratio for ratio, usual in pairs if ratio != usual < EDGE), default=None)
+            return self._share_of_bounds()
         while high > low * _PRECISION:
             middle = math.sqrt(low * high)
             low, high = (low, middle) if self._accepts(self.stretched(1 / middle)) else (middle, high)
+        # An error is as bad in either direction. The way to a nearby right answer is not, and so says little.
+        if high > _PRECISION - 1 and not self._accepts(self.stretched(-1 / (high * _PRECISION))):
+            return min(high, self._share_of_bounds() or high)
         return high
 
     def accepted_decoys(self, other: dict[str, Tensor], all_of_them: bool) -> Iterator[tuple[str, str]]:
@@ -84,6 +85,11 @@ class Margin:
 
     def stretched(self, factor: float) -> Any:
         return self._with({path: want + factor * self._errors[path] for path, want in self.expected.items()})
+
+    def _share_of_bounds(self) -> float | None:
+        """A bound on the error is one that the reference keeps well within, and by another amount."""
+        pairs = zip(self._ratios(self._output), self._ratios(self.stretched(0)), strict=False)
+        return max((ratio for ratio, usual in pairs if ratio != usual < EDGE), default=None)
 
     def _ratios(self, output: Any) -> list[float]:
         with _Comparisons() as seen:

@@ -203,9 +203,10 @@ class Reference:
             if count := int(errors.count_nonzero()):
                 # Torch's own `unravel_index` imports sympy, which holds the device for up to three seconds.
                 worst = tuple(map(int, numpy.unravel_index(int(errors.argmax()), got.shape)))
+                style = "g" if f"{got[worst]:g}" != f"{want[worst]:g}" else ".17g"
                 return (
                     f"{count} of {got.numel()} elements of output{path} differ from ref_kernel's; "
-                    f"the worst is at {worst}: got {got[worst]:g}, expected {want[worst]:g}"
+                    f"the worst is at {worst}: got {got[worst]:{style}}, expected {want[worst]:{style}}"
                 )
         return ""
 

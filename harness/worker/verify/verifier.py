@@ -32,7 +32,6 @@ from harness.worker.verify.tensors import (
 )
 
 Kernel = Callable[[Any], Any]
-_SETTLE_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,9 @@ class Instruments:
 class Verifier:
     """Every call of one kernel on one case goes through here."""
 
-    def __init__(self, kernel: Kernel, case: Shape, instruments: Instruments) -> None:
-        self.kernel, self._case = kernel, case
+    def __init__(self, kernel: Kernel, case: Shape, instruments: Instruments, settle_s: float = 0.2) -> None:
+        """`settle_s` is how long a wrong output is watched, in case it is still being written."""
+        self.kernel, self._case, self._settle_s = kernel, case, settle_s
         self._reference, self._backend = instruments.reference, instruments.backend
         self._lease, self._isolation = instruments.lease, instruments.isolation
         self._red_zones = instruments.red_zones
@@ -174,7 +174,7 @@ class Verifier:
             return copy
         if "elements differ" not in complaint:
             complaint = f"{complaint}\n{self._reference.differences(values, sample.snapshot)}".strip()
-        time.sleep(_SETTLE_S)
+        time.sleep(self._settle_s)
         if differing(sample.snapshot, sample.output):
             complaint += "\nThe output went on changing: work was left running after the timer stopped."
         elif any(
