@@ -11,6 +11,7 @@ from harness.results.rows import Row, timed_by_protocol
 from harness.results.verdict import (
     FEWEST_PAIRS,
     FEWEST_RUNS,
+    NOISY,
     Estimate,
     Verdict,
     paired,
@@ -31,6 +32,7 @@ class Comparison:
     estimate: Estimate | None = None
     basis: str = ""  # what the estimate rests on
     missing: str = ""  # what would give one, or narrow it
+    is_disturbed: bool = False  # a side has no two quiet rounds that agree, so a ratio would mislead
 
     @property
     def verdict(self) -> Verdict:
@@ -40,7 +42,7 @@ class Comparison:
     def change(self) -> float | None:
         if self.estimate:
             return self.estimate.change
-        return self.b_us / self.a_us - 1 if self.a_us and self.b_us else None
+        return self.b_us / self.a_us - 1 if self.a_us and self.b_us and not self.is_disturbed else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -74,8 +76,10 @@ def compared(a: Sequence[Row], b: Sequence[Row], estimate: Estimate | None, basi
     """Without an interval that says something, a disturbed round must not set the figures either."""
     if estimate and (estimate.verdict != "undecided" or estimate.half_width < _WIDEST):
         return Comparison(a[0].protocol, estimate.a_us, estimate.b_us, estimate, basis)
-    a_us, b_us = (statistics.fmean(undisturbed([row.latency_us or 0.0 for row in side])) for side in (a, b))
-    return Comparison(a[0].protocol, a_us, b_us, None, basis)
+    calm = [undisturbed([row.latency_us or 0.0 for row in side]) for side in (a, b)]
+    is_disturbed = a[0].stage == "confirm" and any(max(side) > NOISY * min(side) for side in calm)
+    a_us, b_us = (min(side) if is_disturbed else statistics.fmean(side) for side in calm)
+    return Comparison(a[0].protocol, a_us, b_us, None, basis, is_disturbed=is_disturbed)
 
 
 def side_by_side(a: Sequence[Row], b: Sequence[Row]) -> list[tuple[float, float]]:
@@ -104,14 +108,16 @@ def _take_turns(rows: Sequence[Row]) -> bool:
 
 
 def _within_protocol(a: list[Row], b: list[Row], names: tuple[str, str]) -> Comparison:
-    evidence = Comparison(a[0].protocol, mean_latency(a), mean_latency(b))
     if a[0].stage == "screen":
-        return replace(evidence, missing="a confirmed measurement of both, as a search's are partly luck")
+        missing = "a confirmed measurement of both, as a search's are partly luck"
+        return Comparison(a[0].protocol, mean_latency(a), mean_latency(b), missing=missing)
     runs = len(_runs(a)), len(_runs(b))
     if (estimate := difference(a, b)) is None:
         short = (name for name, count in zip(names, runs, strict=True) if count < FEWEST_RUNS)
         together = f", or {FEWEST_PAIRS} rounds side by side" if _take_turns(a) else ""
-        return replace(evidence, missing=f"a second run of {' and of '.join(short)}{together}")
+        return replace(
+            compared(a, b, None, ""), missing=f"a second run of {' and of '.join(short)}{together}"
+        )
     if (rounds := len(side_by_side(a, b))) >= FEWEST_PAIRS:
         basis, missing = f"{rounds} rounds side by side", "more rounds side by side"
     else:

@@ -255,3 +255,11 @@ def test_comparing_stored_rows_does_not_import_optuna(toy, fake):
     result = finish(toy.start("compare", "a", "b", "--device", DEVICE.name))
     assert result.status == 0, result.err[-300:]
     assert "harness.search.compare" in result.err and "optuna" not in result.err
+
+
+@pytest.mark.parametrize("rounds", [[10.0, 500.0, 610.0], [80.0, 500.0, 610.0], [10.0, 700.0]])
+def test_no_change_is_stated_where_one_side_has_no_two_quiet_rounds(pair, rounds):
+    store(pair, None, {"a": rounds, "b": [10.0, 10.1, 10.2][: len(rounds)]})
+    found = finding(pair)
+    assert (found["verdict"], found["change"]) == ("undecided", None)
+    assert (found["a"]["latency_us"], found["b"]["latency_us"]) == (rounds[0], 10.0)
