@@ -142,3 +142,13 @@ def test_a_constant_is_named_by_its_place(code, names):
 def test_any_text_can_be_scanned(text):
     assert all(text[one.start :].startswith(one.text) for one in constants_of(text))
     assert pattern_of(f"x=1\n{text}") == pattern_of(f"x=250\n{text}")
+
+
+def test_a_shipped_variant_never_comes_from_one_of_the_users(tmp_path):
+    harness.init(tmp_path, empty=True)
+    folder = tmp_path / "submissions" / "sort_v2"
+    (folder / "mine.py").write_text((folder / "v001_torch.py").read_text() + "SPARE = 1\n")
+    os.utime(folder / "mine.py", (1e9, 1e9))
+    with harness.Session(tmp_path, "sort_v2") as session:
+        bases = {variant.name: variant.base for variant in session.history().variants}
+    assert bases == {"v001_torch": None, "mine": "v001_torch"}
