@@ -88,6 +88,13 @@ def test_a_wrong_kernel_sets_no_record(toy, past):
     assert min(charts["Convergence"][0]["data"][0]["y"]) == 13
 
 
+def test_the_best_over_time_ends_at_todays_best(toy, past):
+    past.write("later")
+    past.add("later", 14.0, shape=1)
+    toy.run("retire", NAME)
+    assert report(toy).charts["Best over time"][0]["data"][0]["y"] == [30, 12.5, 14, 14]
+
+
 def test_users_text_stays_text_and_nothing_is_fetched(toy, past):
     page = report(toy)
     assert page.lines[NAME]["technique"] == HOSTILE and HOSTILE not in page.source

@@ -39,6 +39,10 @@ def progress(overview: Overview) -> Iterator[Chart]:
     for shape in overview.shapes:
         for basis, rows in timed_by_basis(_trials(overview, shape)).items():
             steps[basis][shape.name] = best_over_time(rows)
+        if best := overview.bests.get(shape.name):  # a lower figure may have been ruled out, or lost its race
+            since, line = best.rows[-1].time, steps[best.basis].setdefault(shape.name, [])
+            line[:] = [step for step in line if step.time < since]
+            line.append(Step(since, best.latency_us, best.rows[0].variant))
     for basis in sorted(steps, key=lambda basis: basis.rank):
         score = score_over_time(overview.problem, steps[basis])
         lines = {**({"score": score} if score else {}), **steps[basis]}
