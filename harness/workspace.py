@@ -38,8 +38,8 @@ class Workspace:
         if is_path:
             return cls(Path.cwd())
         raise UserError(
-            "no folder here or above has submissions/; "
-            "make a workspace with `harness init DIR`, or name one with --workspace DIR"
+            "no folder here or above has submissions/; for a function of your own, pass --problem FILE.py, "
+            "or else make a workspace with `harness init DIR`, or name one with --workspace DIR"
         )
 
     @property

@@ -64,10 +64,9 @@ def find_problem(workspace: Workspace, wanted: str | None) -> Problem:
         settings.refuse_unknown(["problem"])
         wanted, base = settings["problem"].get(str, "") or None, workspace.root
     if wanted is None:
-        if not names:
-            raise UserError(
-                "holds no problem folder (one with a task.yml); pass --problem", workspace.configs
-            )
+        base, files = workspace.root, (f"{path.name}.py" for path in workspace.root.glob("submissions/*"))
+        if not (names := names or sorted(name for name in files if (base / name).is_file())):
+            raise UserError("holds no problem; pass --problem with the path of one", base)
         if len(names) > 1:
             remedy = "pass --problem NAME, or write `problem: NAME` in configs/harness.yml"
             raise UserError(f"there are several problems ({', '.join(names)}); {remedy}")

@@ -134,6 +134,12 @@ def test_errors_name_the_place_and_the_remedy(tmp_path, name, text, line, words)
     assert words in error.cause
 
 
+def test_a_problem_in_one_file_need_not_be_named_once_it_has_variants(tmp_path):
+    text = "SHAPES = [dict(n=1)]\ndef inputs(n):\n    return n,\ndef twice(x):\n    return 2 * x\n"
+    write(tmp_path, {"twice.py": text, "submissions/twice/fast.py": "", "submissions/gone/fast.py": ""})
+    assert find_problem(Workspace(tmp_path), None).name == "twice"
+
+
 def test_choosing_the_problem(tmp_path, monkeypatch):
     workspace = Workspace(tmp_path)
     assert "holds no problem" in refusal(lambda: find_problem(workspace, None)).cause
