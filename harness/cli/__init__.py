@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
     words = list(sys.argv[1:] if argv is None else argv)
     output = Output(as_json="--json" in words)
     try:
-        parser = Parser(prog="harness", description="Tune, verify, time and submit kernels for KernelBot.")
+        parser = Parser(prog="harness", description="Tune GPU kernels, and submit them to KernelBot.")
         add_common_arguments(parser)
         commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
         for name, summary in _COMMANDS.items():

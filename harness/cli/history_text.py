@@ -78,7 +78,7 @@ def _footnotes(history: History, lines: list[list[Cell]], folded: int) -> Iterat
     if labels := history.overview.labels:
         yield f"Unless a word after it says otherwise, a figure's evidence is: {next(iter(labels))}."
         if any("outdated" in str(cell) for line in lines for cell in line[1:-1]):
-            yield "An outdated figure is not of today's file."
+            yield "An outdated figure is not of today's file, or is of a marked copy of a file since edited."
     else:
         yield "Nothing was timed; `harness tune` measures, and the import command reads old logs."
     if any(entry.base_inferred for entry in history.variants):

@@ -106,6 +106,13 @@ def test_a_scaled_input_is_reported_for_an_overflow_but_not_for_rounding(toy, ov
 
 
 @pytest.mark.slow
+def test_scaled_inputs_that_pass_are_not_listed(toy):
+    toy.add("plain", python_kernel("return 2 * x + y"))
+    shown = toy.run("check", "plain", "--shape", "S1", "--seeds", "1", *HERE).out
+    assert "its own inputs" in shown and "@scale" not in shown
+
+
+@pytest.mark.slow
 def test_a_family_that_a_constraint_disowns_does_not_count(toy):
     assert check(toy, CLAMPED, top="# Constraint: power == 0").status == 0
 

@@ -67,7 +67,7 @@ def _show(output: Output, result: CompareResult, remedy: str) -> None:
     output.table(headings, [_cells(name, found) for name, found in findings.items()])
     served = {name: shape for name, shape in result.shapes.items() if shape.is_served}
     _list_by_shape(output, "knobs", {name: _knob_changes(shape) for name, shape in served.items()})
-    _list_by_shape(output, "needs", {name: found.missing or "" for name, found in findings.items()})
+    _list_by_shape(output, "would need", {name: found.missing or "" for name, found in findings.items()})
     if not result.error and any(not it.has_failed and it.verdict == "undecided" for it in served.values()):
         output.line(remedy, "dim")
     output.diff((result.diff or "").splitlines())

@@ -60,8 +60,8 @@ def _show_dry_run(output: Output, result: SubmitResult) -> None:
         output.line(f"Checked: the judge's rules on a file, and what its {result.gpu} machine has.")
         for line in coverage(result.checked) or ["Not checked: its answers, which `harness check` verifies."]:
             output.line(line)
-    if unchecked := [case.case for case in result.checked if case.status != "ok" and result.passed]:
-        outcome = f"nothing failed, but the answer could not be checked on {', '.join(unchecked)}"
+    if result.passed and any(case.status != "ok" for case in result.checked):
+        outcome = "nothing failed, but not every answer could be checked"
     elif result.passed and any(case.unseen for case in result.checked):
         outcome = "nothing failed, but not every kernel was compiled"
     else:
