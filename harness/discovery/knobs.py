@@ -12,7 +12,6 @@ from harness.discovery.proposal import Proposal, Unmarked, propose
 from harness.errors import UserError
 from harness.project import Project
 from harness.public import Record
-from harness.variants.additions import SLICE
 from harness.variants.copies import made_from
 from harness.variants.knobs import Knob
 from harness.variants.literals import Setting
@@ -102,9 +101,6 @@ def to_tune(project: Project, wanted: str, note: Callable[[str], None]) -> str:
     note(f"Found {names} in {wanted}. Tuning a marked copy, which you may edit: {copy.path}")
     if earlier:
         note(f"{max(earlier).name} was made from other code or marks, and counts as an earlier version.")
-    if any(knob.frame == SLICE for knob in proposal.marked.knobs):
-        command = shlex.join(["harness", "compare", wanted, copy.name, "--run"])
-        note(f"The copy never autotunes. To time it against the autotuner afterwards, run `{command}`.")
     return str(copy.path)
 
 

@@ -22,7 +22,7 @@ def plan_text(variant: Variant, shape: Shape, held: Config, first_run: Row | Non
     varied = listed([name for name in names if name not in held]) or "nothing"
     lines = [f"Plan for {variant.label} on {shape.name}: vary {varied}."]
     if held:
-        lines[0] += f" It never reaches {listed([name for name in names if name in held])}."
+        lines[0] += f" It has not reached {listed([name for name in names if name in held])}."
     if first_run:
         facts = first_run.details
         costs = f"{first_run.build_s:.1f} s to build, {facts['input_s']:.2g} s to make an input"

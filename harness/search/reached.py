@@ -23,8 +23,11 @@ _JUMPS = ast.Return | ast.Raise | ast.Break | ast.Continue
 _MOST_PASSES = 50
 
 
-def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
-    """`ran` has a digit for each statement of the file, as the worker's `LineTrace` gives them."""
+def unreached_knobs(variant: Variant, shape: Shape, ran: str, may_steer: bool = True) -> set[str]:
+    """`ran` has a digit for each statement of the file, as the worker's `LineTrace` gives them.
+
+    Unless knobs `may_steer`, they are taken to lead to no other statements than those.
+    """
     module = PythonText(variant.source, variant.path)
     flow, statements = Flow(module, {}), list(filter(does_something, module.statements()))
     if len(ran) != len(statements):
@@ -40,7 +43,8 @@ def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
             places.append((statements[bisect_right(starts, start) - 1], start, names))
     did_run = {statement for statement, digit in zip(statements, ran, strict=True) if digit != "0"}
     in_doubt = {statement for statement, digit in zip(statements, ran, strict=True) if digit == "2"}
-    needed = _Walk(flow, did_run, {statement for statement, _, _ in places}, in_doubt).needed(variant.entry)
+    with_knobs = {statement for statement, _, _ in places}
+    needed = _Walk(flow, did_run, with_knobs, in_doubt, may_steer).needed(variant.entry)
     nodes = [node for statement in needed for node in _own_nodes(statement)]
     if any(map(_hides_uses, nodes)):
         return set()
@@ -51,10 +55,16 @@ def unreached_knobs(variant: Variant, shape: Shape, ran: str) -> set[str]:
 
 class _Walk:
     def __init__(
-        self, flow: Flow, did_run: set[ast.stmt], with_knobs: set[ast.stmt], in_doubt: set[ast.stmt]
+        self,
+        flow: Flow,
+        did_run: set[ast.stmt],
+        with_knobs: set[ast.stmt],
+        in_doubt: set[ast.stmt],
+        may_steer: bool,
     ) -> None:
         """A statement is in doubt if it raised, and might not with the card."""
         self._flow, self._did_run, self._with_knobs, self._in_doubt = flow, did_run, with_knobs, in_doubt
+        self._may_steer = may_steer
         self._needed: set[ast.stmt] = set()
         self._read: set[Hashable] = set()
         self._varying: set[Hashable] = set()  # the statements, variables and members that a knob may change
@@ -85,10 +95,9 @@ class _Walk:
     def _statement(self, statement: ast.stmt, is_steered: bool) -> bool:
         self._needed.add(statement)
         nodes, inner = list(_own_nodes(statement)), list(statements_within(statement))
-        is_given = (
-            statement not in self._did_run or statement in self._with_knobs or statement in self._in_doubt
-        )
-        varies = is_given or self._any_varies(nodes, statement)
+        is_unseen = statement not in self._did_run or statement in self._in_doubt
+        is_given = is_unseen or statement in self._with_knobs
+        varies = is_unseen or (self._may_steer and (is_given or self._any_varies(nodes, statement)))
         if _catches(statement) or (
             isinstance(statement, ast.For | ast.While) and any(isinstance(part, _JUMPS) for part in inner)
         ):

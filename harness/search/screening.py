@@ -31,7 +31,8 @@ class _Arm:
         self.needs_trace = bool(self._space.domains)
         self.held: Config = {}  # the knobs that the shape does not reach. The study does not have them
         self.first_run: Row | None = None  # that passed, with a trace
-        self._was_traced = False
+        self._ran: str | None = None  # the statements that any trial ran
+        self._unreachable: set[str] = set()  # the knobs that no other knob can lead to
         self._told: list[tuple[Config, Row | None]] = []
         self._builds: Sequence[tuple[Config, bool]] = ()
         self._leads: Sequence[Config] = ()
@@ -72,18 +73,29 @@ class _Arm:
                 self.failure_as_written = row
         if "check_s" in details and row and row.status == "ok":
             self.first_run = self.first_run or row
-        if "ran" in details and not self._was_traced:
-            self._was_traced, self.needs_trace = True, False
-            self.hold(unreached_knobs(self.variant, self._shape, details["ran"]))
+        if "ran" in details:
+            self._plan(details["ran"])
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether it holds a knob that some trial may yet reach, so that each one is traced."""
+        return self._ran is not None and not self.held.keys() <= self._unreachable
 
     def trace_again(self) -> None:
-        self.needs_trace = not self._was_traced
+        self.needs_trace = self._ran is None
+
+    def _plan(self, ran: str) -> None:
+        if self._ran is None:
+            self._unreachable, self.needs_trace = unreached_knobs(self.variant, self._shape, ran), False
+        if (ran := ran if self._ran is None else "".join(map(max, ran, self._ran))) != self._ran:
+            self._ran = ran
+            self.hold(self._unreachable | unreached_knobs(self.variant, self._shape, ran, may_steer=False))
 
     def hold(self, unreached: set[str]) -> None:
         """The study starts again without these knobs. A trial that changed them counts as if it had not."""
         space = self._space
         unreached = unreached.difference(*(rule.knobs for rule in space.rules if len(rule.knobs) > 1))
-        if not unreached or (allowed := space.default_or_any()) is None:
+        if unreached == self.held.keys() or (allowed := space.default_or_any()) is None:
             return
         refused = {name for rule in space.rules if not rule.holds(space.default) for name in rule.knobs}
         self.held = {name: (allowed if name in refused else space.default)[name] for name in unreached}
@@ -177,6 +189,7 @@ class Screening:
             arm.tell(job.candidate.config, row)
         if job.is_traced:
             arm.trace_again()
+            self._open += [arm] * (arm not in self._open)  # it may have reached further knobs
 
     @property
     def held(self) -> dict[str, Config]:
@@ -222,7 +235,7 @@ class Screening:
             tests=(*replays, *sorted(served, key=lambda test: test.key not in arm.failed_tests)),
             required_tests=len(replays) + sum(test.key in arm.failed_tests for test in served),
             leader_us=best_us if math.isfinite(best_us) else None,
-            is_traced=is_traced,
+            is_traced=is_traced or arm.is_watched,
             times_kernels=is_traced or has_kernels_to_tune_apart(arm.first_run, arm.study.knobs),
         )
 

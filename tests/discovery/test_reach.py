@@ -94,7 +94,7 @@ def test_no_upload_is_spent_on_another_cards_branch(toy, kernelbot):
     kernelbot.boards["toy"] = Board(gpus=["H100"], benchmarks=cases)
     toy.add("v1", BY_CARD)
     result = toy.run("tune", "--target", "kernelbot", "--max-submissions", "4", "--yes")
-    assert "It never reaches POSITIVE, OTHER" in result.err
+    assert "It has not reached POSITIVE, OTHER" in result.err
     sent = [submission.source for submission in kernelbot.submissions]
     assert {source.partition("HOPPER = ")[2][0] for source in sent} == set("1234")
     assert all("POSITIVE = 1" in source and "OTHER = 1" in source for source in sent)

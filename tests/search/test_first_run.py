@@ -151,7 +151,7 @@ def test_a_search_varies_what_runs_and_a_rerun_knows_it(toy, monkeypatch, tmp_pa
     monkeypatch.setenv("CALLS", str(calls := tmp_path / "calls"))
     path = toy.add("cards", TWO_CARDS)
     first = toy.tune("--jobs", "1", "--trials", "2")
-    assert "Plan for cards on S1: vary OWN. It never reaches OTHER." in first.err
+    assert "Plan for cards on S1: vary OWN. It has not reached OTHER." in first.err
     assert calls.read_text().split()[:3] == ["traced", "traced", "plain"]
     assert calls.read_text().count("traced") == 2
     path.write_text(f'"""Every line has moved."""\n\n{TWO_CARDS}')
@@ -209,3 +209,17 @@ def test_any_other_failure_ends_a_run_only_after_many_and_a_rerun_goes_on(toy, f
     for _ in range(2):
         assert not toy.tune("--trials", "90", "--json").json["shapes"]["S1"]["exhausted"]
         assert 24 <= len(fake.configs()) <= 30
+
+
+@pytest.mark.parametrize(("threshold", "trials"), [(2, 9), (9, 3)])
+def test_a_knob_waits_until_another_leads_to_it(toy, fake, threshold, trials):
+    def outcome(job):
+        extra = {"ran": trace_of(job.candidate.source)} if job.is_traced else {}
+        return replace(measurement(job, 10.0), extra=extra)
+
+    body = f"def custom_kernel(n):\n    if A > {threshold}:\n        return B\n    return A\n"
+    toy.add("k", f"A = 1  # tune: 1..3\nB = 1  # tune: 1..3\n{body}")
+    fake.outcome = outcome
+    shape = toy.tune("--sampler", "grid", "--json").json["shapes"]["S1"]
+    assert (shape["trials"], shape["exhausted"]) == (trials, True)
+    assert fake.values("B")[:3] == [1, 1, 1]

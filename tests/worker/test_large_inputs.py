@@ -107,7 +107,7 @@ try:
 except BlockingIOError:
     os.access({refused!r}, os.F_OK) or os.mkfifo({refused!r})
     raise ValueError("no workspace") from RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
-while not os.access({refused!r}, os.F_OK):
+while BLOCK > 1 and not os.access({refused!r}, os.F_OK):  # the first trial runs alone
     time.sleep(0.02)
 """
 

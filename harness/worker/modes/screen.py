@@ -65,7 +65,7 @@ def _run_tests(trial: Trial, kernel: Kernel) -> None:
     latency_us = statistics.fmean(trial.samples_us)
     leads = latency_us < (job.leader_us or math.inf) * (1 - _PRECISE)
     required = job.required_tests if latency_us < (job.hopeless_us or math.inf) else 0
-    if job.is_traced and trial.instruments.lease.build_s > _SLOW_BUILD_S:
+    if job.is_traced and job.leader_us is None and trial.instruments.lease.build_s > _SLOW_BUILD_S:
         leads = False  # a test may compile for as long again, and the search is waiting for this run
     trial.extra["tests"] = passed = []
     for number, test in enumerate(job.tests):
