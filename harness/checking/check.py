@@ -129,8 +129,9 @@ def check(
         _checked(done, measurements, variant, wanted, listed[done.job.shape.name], target.device)
         for done in measurements
     ]
-    if gpu:
-        checked = [replace(it, repeat=it.repeat and f"{it.repeat} --gpu {gpu}") for it in checked]
+    if gpu or target.device.kind == emulated.EMULATE:
+        where = f"--gpu {gpu}" if gpu else f"--target {emulated.EMULATE}"
+        checked = [replace(it, repeat=it.repeat and f"{it.repeat} {where}") for it in checked]
     statuses = {case.status for case in checked}
     failed = any(objection.blocks for objection in found) or bool(statuses - {"ok", *emulated.UNCHECKED})
     passed = statuses == {"ok"} and not failed and not any(case.unseen for case in checked)

@@ -61,6 +61,7 @@ def test_any_arguments_are_read_as_they_are_spelt(toy):
         assert select_cases(problem, spell_case(problem.tests[1], case.args)) == [case]
     assert select_cases(problem, "n=33, power = 1")[0].args == {"n": 33, "power": 1, "seed": 3}
     assert "write `name=value`" in check(toy, SLOW, "--shape", "n=").err
+    assert "only `harness check" in toy.run("try", "mine", "--shape", "n=33", *HERE).err
 
 
 @pytest.mark.slow

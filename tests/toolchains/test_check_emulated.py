@@ -36,6 +36,7 @@ def test_a_wrong_configuration_is_recorded_without_a_latency(toy):
     result = check(toy, "--shape", "S2", "--set", "kFactor=3", "--json")
     (case,) = result.json["cases"]
     assert (result.status, case["case"], case["config"], case["status"]) == (1, "S2", {"kFactor": 3}, "wrong")
+    assert case["repeat"].endswith("--set kFactor=3 --target emulate")
     assert case["kernels"][0]["occupancy"] == 8
     (row,) = toy.rows().itertuples()
     assert (row.target, row.status) == ("emulate", "wrong") and toy.rows().latency_us.isna().all()
