@@ -51,7 +51,7 @@ def custom_kernel(data):
     add(grid=((count + per_block - 1) // per_block, 1, 1), block=(THREADS, 1, 1), args=[*data, count])
     return data[2]
 '''
-STEPS = {"nvrtc": (NVRTC, 20), "helion": (HELION, 55)}  # with the seconds of each search
+STEPS = {"nvrtc": (NVRTC, 20), "helion": (HELION, 45)}  # with the seconds of each search
 _SPARE_S = 25
 
 

@@ -33,6 +33,8 @@ class Entry(NamedTuple):
 TRIMUL = "davidberard98-gpumode-trimul/impl.py"
 CHOLESKY = "robobryce-gpumode/problems/linalg/cholesky_py/submissions/triton_cholesky32.py"
 VECTORADD = "NitishNaineni-gpumode/pmpp_v2/vectoradd_py/submission.py"  # by its build_submission.py H100
+OTHER_TRIMUL = "arseniivanov-trimul/triton_h100.py"
+IN_FLOAT32 = ("    return final_out\n", "    return final_out.float()\n")
 NEW_NAME = ("tl._experimental_make_tensor_descriptor", "tl.make_tensor_descriptor")
 ENTRIES = {
     "qr": Entry("binga-gpumode-qrv2/submission.py", "linalg/qr_v2", "S3", 240),
@@ -40,7 +42,8 @@ ENTRIES = {
     "trimul-broken": Entry(TRIMUL, "bioml/trimul", "S1", 180),
     "cholesky": Entry(CHOLESKY, "linalg/cholesky_py", "S1", 60),
     "vectoradd": Entry(VECTORADD, "pmpp_v2/vectoradd_py", "S5", 90),
-    "other-trimul": Entry("arseniivanov-trimul/triton_h100.py", "bioml/trimul", "S6", 120),
+    "other-trimul": Entry(OTHER_TRIMUL, "bioml/trimul", "S6", 120),
+    "other-trimul-mended": Entry(OTHER_TRIMUL, "bioml/trimul", "S6", 120, IN_FLOAT32),
 }
 
 

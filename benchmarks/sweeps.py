@@ -70,7 +70,7 @@ def tune_the_sum(workspace: Path) -> bool:
     file.write_text(text)
     where = "--problem", args.problems / "pmpp_v2/vectorsum_py", "--shape", args.sum_shape
     started = time.monotonic()
-    result = command(workspace, 100, "tune", "--variant", file, "--discover", "--time", "35s", *where)
+    result = command(workspace, 130, "tune", "--variant", file, "--discover", "--time", "35s", *where)
     tuned = result["shapes"][args.sum_shape]
     print(f"sum: {tuned['statuses']} in {time.monotonic() - started:.0f} s; gain {tuned['gain']}")
     for line in [line for line in result["progress"].splitlines() if " wrong " in line or "Learnt" in line][

@@ -138,6 +138,8 @@ class Finalists:
 
         challenger = min(challengers, key=promise, default=None)
         pair = filter(None, (challenger, self._as_written(challenger))) if challenger else ()
+        if not self._index.problem.leaderboard:  # the user's own function, whose speed is the one to beat
+            holders |= {racer.key for racer in racers if racer.variant.name == self._index.problem.baseline}
         return (holders | set(map(self._key, pair))) & {racer.key for racer in racers}
 
     def _finalists(self) -> list[Result]:

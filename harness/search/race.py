@@ -11,7 +11,7 @@ from harness.records import Candidate, Shape, canonical_json
 from harness.results.comparison import difference
 from harness.results.result import Result, mean_latency
 from harness.results.rows import Row
-from harness.results.verdict import FEWEST_PAIRS
+from harness.results.verdict import FEWEST_PAIRS, MARGIN, NOISY
 from harness.search.budget import Budget
 from harness.search.stopping import StoppingRule
 from harness.targets.recorder import Recorder
@@ -81,7 +81,8 @@ def race(
         number = _next_round(standings.entrants)
         if rule.is_too_long(number - first):
             break
-        if rule.is_out_of_time(number - first, clock.elapsed_s, job_s * len(racers)):
+        is_late = rule.is_out_of_time(number - first, clock.elapsed_s, job_s * len(racers))
+        if is_late and not (number - first < 2 * FEWEST_PAIRS and _is_about_to_turn(standings.order)):
             return replace(standings, cut_short=True)
         started_s, rows = clock.elapsed_s, []
         for row in measure(Round(number, racers, max(rule.fewest_rounds - (number - first), 1), job_s)):
@@ -118,6 +119,12 @@ def _still_open(standings: Standings, rule: StoppingRule) -> list[Entrant]:
     return [entrant for entrant in standings.entrants if entrant.key in keys]
 
 
+def _is_about_to_turn(order: Sequence[Entrant]) -> bool:
+    """Noise has kept a rival from a verdict, though its slowest round is well ahead of the leader's best."""
+    figures = [[row.latency_us or 0.0 for row in entrant.rows] for entrant in order]
+    return any(max(rival) * NOISY < min(figures[0]) for rival in figures[1:])
+
+
 def _standings(
     entrants: Sequence[Entrant], incumbents: Sequence[Result], applies: Callable[[Row], bool]
 ) -> Standings:
@@ -149,9 +156,16 @@ def _winner(entrants: Sequence[Entrant], seniors: Sequence[str]) -> Entrant:
     # Nothing can be shown about one that was dropped early, so it would never lose.
     enough = min(max(len(entrant.rows) for entrant in entrants), FEWEST_PAIRS)
 
-    def precedence(entrant: Entrant) -> tuple[int, bool, bool, float]:
-        seniority = [*seniors, entrant.candidate.code].index(entrant.candidate.code)
-        return seniority, len(entrant.rows) < enough, not entrant.is_as_written, mean_latency(entrant.rows)
+    tie_us = min(mean_latency(entrant.rows) for entrant in entrants) * (1 + MARGIN)
+
+    def precedence(entrant: Entrant) -> tuple[int, bool, bool, float, int, float]:
+        """Of those that tie, the one that changes the fewest values, since each change is a risk."""
+        seniority, us = (
+            [*seniors, entrant.candidate.code].index(entrant.candidate.code),
+            mean_latency(entrant.rows),
+        )
+        changes = len(entrant.rows[0].details.get("edits", ()))
+        return seniority, len(entrant.rows) < enough, not entrant.is_as_written, max(us, tie_us), changes, us
 
     def beats_leader(rival: Entrant) -> bool:
         estimate = difference(leader.rows, rival.rows)

@@ -117,3 +117,21 @@ def test_an_autotuned_file_is_raced_as_written_but_one_entry_is_kept(toy, fake, 
     assert (shape["gain"]["verdict"], shape["as_written"]["latency_us"]) == (verdict, whole_list_us)
     assembled = toy.run("assemble", "--gpu", "Fake CPU", "--no-verify", "--json").json["shapes"]["S1"]
     assert assembled["config"] == shape["best"]["config"] and assembled["config"]["config"] is not None
+
+
+def test_of_tied_winners_the_one_with_the_fewest_changes_is_kept(toy, fake):
+    toy.add("k", with_knobs(A="1..2", B="1..3"))
+    fake.outcome = lambda job: 200.0 / job.candidate.config["A"] - 0.1 * job.candidate.config["B"]
+    assert toy.tune("--json").json["shapes"]["S1"]["best"]["config"] == {"A": 2, "B": 1}
+
+
+def test_a_race_goes_on_past_its_time_for_a_rival_that_leads_every_round(toy, fake, monkeypatch):
+    rounds = {1: [3711.0, 3285.0, 1690.0], 2: [948.0, 353.0, 353.0]}
+
+    def outcome(job):
+        return rounds[job.candidate.config["A"]][min(2 if job.round is None else job.round, 2)]
+
+    toy.add("k", with_knobs(A="1..2"))
+    fake.outcome = outcome
+    monkeypatch.setattr(Deadline, "left_with_overtime_s", -1.0)
+    assert toy.tune("--trials", "2", "--json").json["shapes"]["S1"]["best"]["config"] == {"A": 2}

@@ -162,6 +162,9 @@ def test_the_figures_the_change_and_the_interval_agree_though_a_round_is_wild(
     words = "--shape", "S1", "--target", "cpu", "--time", "0.01ms", "--force", "--json"
     shape = toy.run(*command, *words).json["shapes"]["S1"]
     old, new = (shape["against"], shape) if command[0] == "try" else (shape["a"], shape["b"])
+    if shape["change"] is None:  # no two of its rounds were quiet, so the quietest stands alone
+        assert (hit, shape["verdict"], old["latency_us"]) == ((0, 2, 3), "undecided", 90.23)
+        return
     assert shape["change"] == pytest.approx(new["latency_us"] / old["latency_us"] - 1)
     low, high = shape["interval"] or (shape["change"],) * 2
     assert shape["verdict"] == "undecided" and low <= shape["change"] <= high < 1
