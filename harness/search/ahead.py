@@ -36,10 +36,12 @@ class Ahead(threading.Thread):
         self._ended = time.monotonic()
 
 
-def file_ahead(target: Target, variant: Variant, job: Job, row: Row) -> Ahead | None:
-    """Starts on the file as written, if this leading trial of it shows that confirming will be slow."""
-    has_a_list = not variant.allows(job.shape, {})  # an autotuner's, all of which it then compiles
-    untried = () if has_a_list else job.tests[len(row.details.get("tests", ())) :]
-    if variant.serves(job.shape, {}) and (has_a_list or untried or "stand_in" in row.details):
-        return Ahead(target, variant.render(job.shape, {}), job.shape, untried)
-    return None
+def work_ahead(target: Target, variant: Variant, job: Job, row: Row) -> list[Ahead]:
+    """Starts whatever this leading trial shows that confirming will be slow at."""
+    shape, untried = job.shape, job.tests[len(row.details.get("tests", ())) :]
+    written = variant.render(shape, {})
+    if variant.allows(shape, {}):
+        return [Ahead(target, written, shape, untried)] if untried or "stand_in" in row.details else []
+    started = [Ahead(target, job.candidate, shape, untried)] if untried else []
+    # As written, it compiles an autotuner's whole list.
+    return [*started, Ahead(target, written, shape)] if variant.serves(shape, {}) else started

@@ -39,6 +39,8 @@ def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result
     before = ranked[: ranked.index(shape)] if shape in ranked and problem.leaderboard else ()
     preceding = tuple(other for other in before if variant.serves(other, entrant.config))
     job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, preceding=preceding, round=round)
+    if not variant.allows(shape, entrant.config):  # an autotuner's whole list, which cannot become a best
+        return job
     earlier = index.in_scope(device, shape).get(variant.name, ())
     own = (
         row.details

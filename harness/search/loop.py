@@ -16,7 +16,7 @@ from harness.results.ranking import best, of_versions, ranking
 from harness.results.result import Result, mean_latency
 from harness.results.retry import is_settled
 from harness.results.verdict import MARGIN
-from harness.search.ahead import Ahead, file_ahead
+from harness.search.ahead import Ahead, work_ahead
 from harness.search.budget import Budget, Deadline
 from harness.search.confirming import Confirmer
 from harness.search.finalists import Finalists
@@ -97,12 +97,12 @@ def _screen(
     )
     result.resumed = screening.resumed
 
-    started, first_s, ahead = 0, 0.0, dict[str, Ahead]()
+    started, first_s, ahead = 0, 0.0, dict[str, list[Ahead]]()
     best_us, gained_at = math.inf, 0
 
     def next_job() -> Job | None:
         nonlocal started
-        confirming_s = max((work.seconds for work in ahead.values()), default=0)
+        confirming_s = max((work.seconds for works in ahead.values() for work in works), default=0)
         has_stalled = best_us < math.inf and started - gained_at >= search.budget.patience
         if has_stalled or not clock.allows_trial(started, len(result.trials), confirming_s, first_s):
             return None
@@ -124,8 +124,8 @@ def _screen(
         label, leads = job.candidate.label, (row.latency_us or math.inf) < (job.leader_us or math.inf)
         if leads and label not in ahead and search.budget.trials is None:
             variant = next(variant for variant in chosen if variant.label == label)
-            if work := file_ahead(recorder.target, variant, job, row):
-                ahead[label] = work
+            if works := work_ahead(recorder.target, variant, job, row):
+                ahead[label] = works
         for line in screening.plans():
             recorder.observer.note(line)
     if short := sum(row.lacked_memory for row in result.trials):

@@ -115,6 +115,7 @@ def test_an_autotuned_file_is_raced_as_written_but_one_entry_is_kept(toy, fake, 
     shape = toy.tune("--trials", "5", "--json").json["shapes"]["S1"]
     assert (fake.configs()[0]["A"], fake.configs()[0]["B"]) == (3, 3)
     assert (shape["gain"]["verdict"], shape["as_written"]["latency_us"]) == (verdict, whole_list_us)
+    assert not any(job.tests or job.sweep for job in fake.jobs if job.candidate.config["config"] == "None")
     assembled = toy.run("assemble", "--gpu", "Fake CPU", "--no-verify", "--json").json["shapes"]["S1"]
     assert assembled["config"] == shape["best"]["config"] and assembled["config"]["config"] is not None
 
@@ -135,3 +136,13 @@ def test_a_race_goes_on_past_its_time_for_a_rival_that_leads_every_round(toy, fa
     fake.outcome = outcome
     monkeypatch.setattr(Deadline, "left_with_overtime_s", -1.0)
     assert toy.tune("--trials", "2", "--json").json["shapes"]["S1"]["best"]["config"] == {"A": 2}
+
+
+def test_an_autotuned_files_tests_and_whole_list_both_start_early(toy, fake):
+    toy.add("k", AUTOTUNED)
+    toy.tune("--time", "3s")
+    for thread in threading.enumerate():
+        if type(thread).__name__ == "Ahead":
+            thread.join()
+    ahead = {job.candidate.config["config"] == "None": len(job.tests) for job in fake.jobs if job.is_ahead}
+    assert ahead == {True: 0, False: 2}
