@@ -140,6 +140,7 @@ def test_a_race_goes_on_past_its_time_for_a_rival_that_leads_every_round(toy, fa
 
 def test_an_autotuned_files_tests_and_whole_list_both_start_early(toy, fake):
     toy.add("k", AUTOTUNED)
+    fake.outcome = lambda job: replace(measurement(job, 10.0), extra={"tests": []})
     toy.tune("--time", "3s")
     for thread in threading.enumerate():
         if type(thread).__name__ == "Ahead":
