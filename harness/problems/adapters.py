@@ -28,6 +28,8 @@ def _device() -> torch.device:
 
 
 class Function:
+    _is_judged_by_output = False  # and not also by what it leaves in its arguments
+
     def __init__(self, module: ModuleType, entry: Entry) -> None:
         self._module, self._entry = module, entry
 
@@ -50,11 +52,8 @@ class Function:
         return lambda data: function(*data)
 
     def check_implementation(self, data: Any, output: Any) -> str:
-        tolerance, expected, got = (
-            self._tolerance(data),
-            self._outputs(self.ref_kernel(data)),
-            self._outputs(output),
-        )
+        tolerance = self._tolerance(data)
+        expected, got = self._outputs(self.ref_kernel(data)), self._outputs(output)
         if not expected:
             raise ValueError("the reference returns nothing; return what it computes")
         if got.keys() != expected.keys():
@@ -63,6 +62,9 @@ class Function:
             )
         complaints = (_compare(name, got[name], want, **tolerance) for name, want in expected.items())
         return next(filter(None, complaints), "")
+
+    def check_argument(self, name: str, got: Tensor, want: Tensor) -> str:
+        return "" if self._is_judged_by_output else _compare(name, got, want, **self._tolerance(()))
 
     def _inputs(self, args: Mapping[str, Any]) -> Any:
         def decoded(text: str) -> Any:
@@ -81,6 +83,8 @@ class Function:
 
 class Model(Function):
     """KernelBench's. Both models are built on the CPU from one seed, which gives them the same weights."""
+
+    _is_judged_by_output = True
 
     def __init__(self, module: ModuleType, entry: Entry) -> None:
         super().__init__(module, entry)
@@ -121,6 +125,8 @@ class Model(Function):
 
 class Definition(Function):
     """SOL-ExecBench's and FlashInfer-Bench's."""
+
+    _is_judged_by_output = True
 
     def __init__(self, module: ModuleType, entry: Entry) -> None:
         super().__init__(module, entry)
@@ -238,7 +244,7 @@ def _compare(
         atol = rtol * float(sizes[sizes.isfinite() & (sizes > 0)].median().nan_to_num())
     beyond = far = 0
     for mine, theirs in zip(got.split(_AT_ONCE), want.split(_AT_ONCE), strict=True):
-        if rtol or atol:
+        if rtol or atol or want.is_floating_point():
             mine, theirs = mine.to(wide), theirs.to(wide)
             errors = (mine - theirs).abs_().nan_to_num_(math.inf, math.inf)
             errors.masked_fill_((mine == theirs) | (mine.isnan() & theirs.isnan()), 0)

@@ -101,6 +101,35 @@ def test_each_tuned_shape_runs_its_best_and_other_inputs_the_file_as_written(fol
     assert scale(x, 2.0, more=1) == 1
 
 
+def test_other_strides_and_arguments_without_a_literal_miss_the_tuned_kernel(folder, fake):
+    problem_of(SCALE.replace("torch.randn(n, 4), 2.0", "torch.randn(4, n).T, torch.half, torch.inf"))
+    Path("mine.py").write_text("T = 1  # tune: 1, 2\ndef scale(*given):\n    return T\n")
+    fake.outcome = lambda job: 1.0 if job.candidate.config.get("T") == 2 else 9.0
+    with Session(problem="scale.py") as session:
+        session.tune("mine.py", "S1")
+        session.assemble("Fake CPU", verify=False)
+    scale, x = imported(folder / "assembled.py").scale, torch.zeros(4, 8).T
+    assert scale(x, torch.half, torch.inf) == 2
+    assert scale(torch.zeros(8, 9)[:, :4], torch.half, torch.inf) == 1
+    assert (scale(x, torch.float, torch.inf), scale(x, torch.half, 30.0)) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_kernel_must_leave_its_arguments_as_the_reference_does():
+    fused = SCALE.replace("2.0", "torch.randn(n, 4)").replace("return x * by", "by += 1\n    return x.relu()")
+    problem_of(fused)
+    bodies = {
+        "by.add_(1); return x.relu()": "",
+        "by.add_(1); return x.relu_()": "changed its input data[0]",
+        "return x.relu()": "the reference writes to data[1]",
+    }
+    with Session(problem="scale.py", target="cpu") as session:
+        for number, (body, said) in enumerate(bodies.items()):
+            Path(f"v{number}.py").write_text(f"def scale(x, by):\n    {body}\n")
+            result = session.check(f"v{number}.py", "S1")
+            assert said in result.cases[0].message and result.passed == (not said)
+
+
 def test_a_search_ends_once_it_stalls_unless_it_has_a_budget(fake):
     problem_of(SCALE)
     Path("mine.py").write_text("T = 1  # tune: 1..60\ndef scale(x, by):\n    return T\n")
@@ -167,7 +196,7 @@ def test_the_tolerance_follows_the_dtype_and_the_size_of_the_values():
     assert not complaint(small.bfloat16(), (small * 1.01).bfloat16())
     assert complaint(torch.tensor([2**60]), torch.tensor([2**60 + 1]))
     masked = torch.tensor([1.0, -torch.inf])
-    assert not complaint(masked, masked.clone())
+    assert not complaint(masked, masked.clone()) and not complaint(masked * 0, masked * 0, RTOL=0)
     assert complaint(masked, torch.tensor([1.0, -1e30])) and complaint(masked, masked * torch.nan)
 
 

@@ -147,6 +147,10 @@ class Reference:
                 self._buffers.add(form)
         return None
 
+    def wrong_argument(self, path: str, got: Tensor, want: Tensor) -> str:
+        """Of one that the reference writes to, where the problem has no board."""
+        return str(self._module.check_argument(f"data{path}", got, want))
+
     def _has_buffer_like(self, data: Any, output: Tensor) -> bool:
         """Whether the input holds a tensor of that form whose values do not matter.
 

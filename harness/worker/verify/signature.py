@@ -1,6 +1,7 @@
 """What a case's input looks like, whatever its seed. As a program, it needs no GPU to find out."""
 
 import contextlib
+import enum
 import json
 import math
 import pickle
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 
 from harness.errors import UserError
@@ -25,7 +27,7 @@ def signature(reference: Reference, case: Shape) -> dict[str, Any]:
     first, *others = (dict(_facts(reference.generate(case, offset), "data", 0)) for offset in _SEED_OFFSETS)
     stable = {}
     for place, value in first.items():
-        if place.endswith(".is_contiguous()") and reference.problem.leaderboard:
+        if place.endswith(".stride()") and reference.problem.leaderboard:
             continue  # a judge's inputs never differ in that
         if all(other.get(place) == value for other in others):
             stable[place] = value
@@ -44,9 +46,11 @@ def _facts(value: Any, place: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, torch.Tensor):
         yield f"{place}.shape", list(value.shape)
         yield f"str({place}.dtype)", str(value.dtype)
-        yield f"{place}.is_contiguous()", value.is_contiguous()
+        yield f"{place}.stride()", list(value.stride())
     elif type(value) in (bool, int, str, type(None)) or (type(value) is float and math.isfinite(value)):
         yield place, value
+    elif isinstance(value, float | torch.dtype | numpy.generic | enum.Enum):  # which have no literal
+        yield f"repr({place})", repr(value)
     elif depth < _DEEPEST:
         if isinstance(value, tuple | list | dict):
             yield f"len({place})", len(value)

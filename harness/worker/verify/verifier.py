@@ -194,13 +194,15 @@ class Verifier:
 
     def _refuse_changed_inputs(self, values: Any, checkers_copy: Any, sample: Sample) -> None:
         """An input may be written only if it is the problem's output buffer."""
-        for path in differing(values, self._buffers):
-            if path in differing(values, checkers_copy):
-                continue  # the reference writes it too
-            now = tensors(self._buffers).get(path)
-            is_returned = now is not None and shares_memory(now, sample.output)
-            if not is_returned or self._reference.complaint(clone(self._buffers), sample.snapshot):
+        is_judged, after = bool(self._reference.problem.leaderboard), tensors(self._buffers)
+        written = differing(values, checkers_copy)  # by the reference
+        for path in (path for path in differing(values, self._buffers) if path not in written):
+            may_be_buffer = is_judged and path in after and shares_memory(after[path], sample.output)
+            if not may_be_buffer or self._reference.complaint(clone(self._buffers), sample.snapshot):
                 raise WrongAnswer(f"the kernel changed its input data{path}, which the reference only reads")
+        for path in () if is_judged else written:
+            if complaint := self._reference.wrong_argument(path, after[path], tensors(checkers_copy)[path]):
+                raise WrongAnswer(f"the reference writes to data{path}, so the kernel must too: {complaint}")
 
 
 def _refilled(buffers: Any, values: Any) -> Any:
