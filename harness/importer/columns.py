@@ -20,8 +20,9 @@ _ROLES = {
 _TIME = re.compile(r"\b(?:time|latency|runtime|duration|mean|avg|average|median|bench(?:mark)?|ranked)\b")
 _SCORE = re.compile(r"\b(?:score|geomean|geom? mean|geometric mean)\b")
 _RANKED = re.compile(r"\b(?:ranked|leaderboard)\b")
+OTHER_FIGURES = r"speed.?ups?|ratios?|[gtp]flops?|[kmgt]i?b.s|bandwidth|throughput|delta|saved|savings?"
 _NO_TIME = re.compile(
-    r"\b(?:vs|err|error|std|stdev|change|speedup|ratio|build|compile|reference|ref|target)\b"
+    rf"\b(?:vs|err|error|std|stdev|change|diff|gain|build|compile|reference|ref|target|{OTHER_FIGURES})\b"
 )
 _UNIT = re.compile(rf"(?<![^\W_])(?:in )?({UNIT})(?![^\W_])")
 _ARGUMENT = re.compile(r"([a-z_]\w*+)\s*+[=:]\s*+([\w.+-]++)")

@@ -66,7 +66,8 @@ def markdown_sheets(text: str) -> Iterator[Sheet]:
     rows: dict[int, list[str]] = {}
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(text) if _HAS_TABLE.search(text) else []
     title, lines, start = "", text.split("\n"), 0
-    for token, following in zip(tokens, [*tokens[1:], *tokens[:1]], strict=True):
+    captions = {before for before, token in enumerate(tokens[3:]) if token.type == "table_open"}
+    for number, (token, following) in enumerate(zip(tokens, [*tokens[1:], *tokens[-1:]], strict=True), 1):
         if token.type == "tr_open" and token.map:
             written, row = lines[token.map[0]], rows.setdefault(token.map[0] + 1, [])
         elif token.type == "tr_close":  # the parser drops cells that have no heading
@@ -78,7 +79,8 @@ def markdown_sheets(text: str) -> Iterator[Sheet]:
         elif token.type == "table_close":
             first, headings = next(iter(rows.items()))
             body = {line: row for line, row in rows.items() if any(row) and row != headings}
-            end = following.map[1] if following.type == "paragraph_open" and following.map else max(rows) + 1
+            is_footnote = following.type == "paragraph_open" and number not in captions
+            end = following.map[1] if is_footnote and following.map else max(rows) + 1
             yield Sheet(first, headings, body, title=title, context="\n".join(lines[start:end]))
             rows, start = {}, end
 

@@ -1,6 +1,7 @@
 """Putting a table's figures into the store, each once."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -17,6 +18,9 @@ from harness.kernelbot.report import Report
 from harness.records import Shape, canonical_json, digest
 from harness.results.rows import UNLINKED, Row
 from harness.variants.variant import Variant
+
+# A remark beside a name that speaks of other settings, or of no run at all.
+_OTHER_RUN = re.compile(r"=|\(.*\b(?:est\b|estimat|project|plan|expect|predict|target|theor)", re.IGNORECASE)
 
 
 class _Group(NamedTuple):
@@ -79,7 +83,7 @@ class TableImporter:
         if not written:
             raise UserError("names no variant")
         linker, folder, bare = self._reports.linker, file.path.parent, written.partition(" (")[0]
-        if uses[bare] == 1 and "=" not in written and not linker.meant_by(written, folder):
+        if uses[bare] == 1 and not _OTHER_RUN.search(written) and not linker.meant_by(written, folder):
             written = bare
         return None if written.startswith(UNLINKED) else linker.named(written, folder)
 

@@ -1,5 +1,6 @@
 """The figures in a user's own table: for each a variant, a shape or the score, and a time."""
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UserError
-from harness.importer.columns import Layout, TimeColumn, layout_of, shapes_called
+from harness.importer.columns import OTHER_FIGURES, Layout, TimeColumn, layout_of, shapes_called
 from harness.importer.durations import (
     decimal_marks,
     has_unit,
@@ -76,7 +77,8 @@ def read_tables(
             Table(path, flaws=[NoResultsError(cause, path, line)]) for line in stray_rules(text, sheets)
         ]
     for sheet in sheets:
-        layout = layout_of(sheet.headings, problem, stated_power(sheet.context))
+        is_of_times = not re.match(rf"#+\W*(?:{OTHER_FIGURES})\b", sheet.context.lower())  # by its title
+        layout = layout_of(sheet.headings, problem, stated_power(sheet.context) if is_of_times else None)
         tables.append(table := Table(path, names_variant=_choose_names(sheet, layout, is_variant)))
         with table.flaws_at(sheet.line):
             _check_layout(sheet, layout, needs_variant)
@@ -177,6 +179,8 @@ class _SheetReader:
         said = [Remark(sheet.headings[number], kind, cells[number]) for number, kind in layout.others.items()]
         if "protocol" in fields:  # our own export, whose other words are of the variant's whole history
             said = [cell for cell in said if cell.kind != "note" and cell.heading != "outcome"]
+        elif remark := fields.get("variant", "").partition(" (")[2]:
+            said.append(Remark("variant", "note", remark.removesuffix(")")))
         if any(text.startswith("~~") for text in fields.values()):
             raise UserError("is struck out, so it is left out")
         outcome = status_of(said, any(looks_like_duration(cells[column.number]) for column in layout.times))

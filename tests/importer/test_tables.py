@@ -228,7 +228,7 @@ def test_a_first_word_names_a_variant_by_its_folder(toy, take, file, written):
     assert toy.project().variant("v9").name == f"old/v9_blocked_wy/{file}"
 
 
-@pytest.mark.parametrize("names", [["v1 (old)", "v1 (new)"], ["v1 (A=4)"]])
+@pytest.mark.parametrize("names", [["v1 (old)", "v1 (new)"], ["v1 (A=4)"], ["v1 (estimated)"]])
 def test_a_remark_that_may_mean_other_code_is_not_dropped(toy, take, names):
     (skipped,) = take("variant,S1 (us)\n" + "".join(f"{name},5\n" for name in names))["skipped"]
     assert "is no variant" in skipped["reason"] and not stored(toy)
@@ -252,6 +252,21 @@ def test_an_experiment_log_goes_in_as_it_is_kept(toy, take):
 def test_the_unit_may_be_given_beside_the_table(toy, take, layout):
     take("# Other\n\nLatencies in ns.\n\n# Ours\n\n" + layout.format("variant|S1\n-|-\nv1|2\n"), "t.md")
     assert stored(toy) == {("v1_plain", "S1", 2000)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "variant|S1 (us)\n-|-\nv2 (incorrect)|5\n",
+        "variant|S1\n-|-\nv2|1.5\n",  # the next table's caption says nothing of it
+        "## Speed-up\n\nSee below for the timings in µs.\n\nvariant|S1\n-|-\nv2|1.5\n",
+        "Times in µs\n\nvariant|shape|avg TFLOPS\n-|-|-\nv2|S1|1.5\n",
+        "variant|shape|saved (us)\n-|-|-\nv2|S1|1.5\n",
+    ],
+)
+def test_a_figure_that_is_no_sound_time_makes_no_best(toy, take, text):
+    take(f"{text}\nTimes in µs:\n\nvariant|S1|S2\n-|-|-\nv1|50|60\n", "t.md")
+    assert holders(toy) == ["v1", "v1"]
 
 
 def test_a_column_of_run_numbers_names_no_variant(toy, take):
