@@ -26,7 +26,8 @@ def admit_candidate(project: Project, device: Device, candidate: Candidate, shap
     (result,) = check_without_card(project, candidate, [shape], device.name)
     message = SourceMap.of(candidate.source, [variant]).translated(result.message)
     if result.failed:
-        return Admission("reject", f"it fails without the card: {result.status}: {message}")
+        reason = f"it fails without the card: {result.status}: {message}"
+        return Admission("reject", reason, fails_to_compile=result.status == "compile_error")
     if result.spilling:
         return Admission("defer", f"registers spill to memory in {', '.join(result.spilling)}")
     return Admission("admit", message and f"its answer could not be checked first: {message}")

@@ -33,6 +33,7 @@ class Admission(NamedTuple):
 
     action: Literal["admit", "defer", "reject", "ban"]
     reason: str = ""
+    fails_to_compile: bool = False
 
 
 @dataclass
@@ -46,6 +47,7 @@ class ShapeSearch:
     make_study: Callable[[Space], Study]
     admit_candidate: Callable[[Candidate, Shape], Admission]
     unreached: Callable[[Variant], set[str]] = lambda _: set()
+    uncompiled: set[str] = field(default_factory=set)  # codes, shared with the other shapes' searches
     exhausted: bool = False
     admissions: dict[Slot, Admission] = field(default_factory=dict)
 
@@ -67,15 +69,20 @@ class ShapeSearch:
 
     def trial(self, taken: Collection[Slot]) -> Slot | None:
         """A candidate that the judge has not measured and that is admitted."""
-        screening, deferred = self.screening(), list[Slot]()
+        screening, deferred, doubted = self.screening(), list[Slot](), list[Slot]()
         enough = len(self.admissions) + _MOST_ADMISSIONS
         while len(self.admissions) < enough:
             if (job := screening.propose()) is None:
+                deferred = deferred or list(islice(filter(self.admits, doubted), 1))
                 self.exhausted = not deferred
                 break
             candidate = job.candidate
             slot = Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
             if slot in taken:
+                continue
+            if slot.code in self.uncompiled and slot not in self.admissions:
+                doubted.append(slot)  # it most likely fails here too, and takes seconds to check
+                screening.tell(job, None)
                 continue
             match self._admission(slot, candidate).action:
                 case "admit":
@@ -152,6 +159,8 @@ class ShapeSearch:
     def _admission(self, slot: Slot, candidate: Candidate) -> Admission:
         if slot not in self.admissions:
             self.admissions[slot] = self.admit_candidate(candidate, self.shape)
+            if self.admissions[slot].fails_to_compile:
+                self.uncompiled.add(slot.code)
         return self.admissions[slot]
 
     def _slot(self, result: Result, proven: bool) -> Slot:

@@ -81,6 +81,7 @@ def plan_uploads(
     ]
     dispatch, searches, told = find_dispatch(project), [], set[str]()
     watched: dict[str, dict[str, set[str]]] = {}
+    uncompiled: set[str] = set()
 
     def admit(candidate: Candidate, shape: Shape) -> Admission:
         variant = project.variant(candidate.label)
@@ -116,7 +117,7 @@ def plan_uploads(
             return Study(space, search.sampler, search.seed, JUDGE_NOISE)
 
         ordered = by_promise(index, variants, shape)
-        return ShapeSearch(index, gpu, shape, ordered, study, admit, partial(unreached, shape))
+        return ShapeSearch(index, gpu, shape, ordered, study, admit, partial(unreached, shape), uncompiled)
 
     for case in cases:
         if (twins := dispatch.alike(case, cases))[0] == case:

@@ -270,6 +270,22 @@ def test_candidates_are_rejected_and_deferred(toy: Toy, monkeypatch: pytest.Monk
     assert list(trials(toy).query("shape == 'S1'").config) == ['{"TILE": 3}', '{"TILE": 1}']
 
 
+def test_what_fails_to_compile_for_one_shape_comes_last_for_the_others(toy, monkeypatch) -> None:
+    asked = []
+
+    def admit(project, device, candidate, shape):
+        asked.append((shape.name, tile := candidate.config["TILE"]))
+        fails = tile == 2 and shape.name != "S6"
+        return Admission("reject", "no", True) if fails else Admission("admit")
+
+    monkeypatch.setattr("harness.remote.plan.admit_candidate", admit)
+    add(toy, tiles="1..3")
+    tune(toy, 2, "--sampler", "grid")
+    assert [name for name, tile in asked if tile == 2] == ["S1"]
+    tune(toy, 1, "--sampler", "grid")
+    assert list(trials(toy).query("config == '{\"TILE\": 2}'")["shape"]) == ["S6"]
+
+
 def test_a_variant_that_breaks_a_rule_gets_no_slot(toy: Toy, kernelbot: FakeKernelBot) -> None:
     add(toy, top="# as upstream does", name="v2")
     result = tune(toy, 2)
