@@ -81,8 +81,10 @@ def _without_the_card(triton: str | None) -> Iterator[Finding]:
             yield _tool(subject, find(), clone if find is find_aiter else CUTLASS_REMEDY)
         except UserError as error:
             yield _tool(subject, None, error.cause)
-    wanted = ", or ".join(f"triton=={version} for the {gpu}" for gpu, version in triton_versions().items())
-    yield _tool("Triton without the card", triton, f"pip install {wanted}")
+    release = (triton or "").partition("+")[0]
+    others = [f"{pin} for the {gpu}" for gpu, pin in triton_versions().items() if pin != release]
+    found = triton and f"{triton}, but the judge has {' and '.join(others)}" if others else triton
+    yield _tool("Triton without the card", found, f"pip install triton=={', or triton=='.join(others)}")
     yield from (_language(language) for language in LANGUAGES.values() if language.extra)
 
 

@@ -9,6 +9,7 @@ from emulated import needs_nvcc, shared_cache
 from fake_kernelbot import Board
 from toy import REPOSITORY, SETTINGS, TASK, python_kernel
 
+from harness.checking import doctor
 from harness.languages import LANGUAGES
 from harness.toolchains.cuda.cubin import read_cubin
 from harness.toolchains.cuda.nvcc import find_nvcc
@@ -247,3 +248,9 @@ def test_each_extra_installs_the_version_that_the_table_names():
     for language in (language for language in LANGUAGES.values() if language.extra):
         pin = f"=={language.judges_version}" if language.judges_version else ""
         assert any(wanted.startswith(language.distribution + pin) for wanted in extras[language.extra])
+
+
+def test_doctor_says_where_the_judge_has_another_triton(monkeypatch):
+    monkeypatch.setattr(doctor, "triton_versions", lambda: {"H100": "3.7.0", "MI355X": "3.6.0"})
+    found = {finding.subject: finding.found for finding in doctor._without_the_card("3.6.0+git")}
+    assert found["Triton without the card"] == "3.6.0+git, but the judge has 3.7.0 for the H100"
