@@ -20,6 +20,7 @@ from harness.source.expressions import Expression
 
 _RTOL = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 3e-2}
 _AT_ONCE = 2**26  # elements, since comparing takes several copies of them
+_FEW = 8
 _MODEL_SEED = 42  # KernelBench's
 
 
@@ -27,11 +28,16 @@ def _device() -> torch.device:
     return torch.empty(0, device="cuda").device
 
 
+def _form(data: Any) -> str:
+    return repr(tree_map_only(Tensor, lambda tensor: (tensor.shape, tensor.dtype), data))
+
+
 class Function:
     _is_judged_by_output = False  # and not also by what it leaves in its arguments
 
     def __init__(self, module: ModuleType, entry: Entry) -> None:
         self._module, self._entry = module, entry
+        self._cases: dict[str, dict[str, Any]] = {}  # the arguments that made each form of input
 
     def generate_input(self, /, **args: Any) -> tuple[Any, ...]:
         random.seed(torch.initial_seed())
@@ -43,6 +49,7 @@ class Function:
         except (RuntimeError, TypeError):
             made = self._inputs(args)
         data = tuple(made) if isinstance(made, tuple | list) else (made,)
+        self._cases[_form(data)] = args
         return tuple(tree_map_only(Tensor, lambda tensor: tensor.to(device), data))
 
     def ref_kernel(self, data: Any) -> Any:
@@ -60,8 +67,16 @@ class Function:
             return (
                 f"it returns {', '.join(got) or 'nothing'}, but the reference returns {', '.join(expected)}"
             )
-        complaints = (_compare(name, got[name], want, **tolerance) for name, want in expected.items())
-        return next(filter(None, complaints), "")
+        for name, want in expected.items():
+            complaint = _compare(name, got[name], want, **tolerance)
+            # A sum may cancel by chance, and then says nothing of how large its rounding errors may be.
+            if complaint and want.numel() < _FEW and tolerance["atol"] is None and _form(data) in self._cases:
+                draws = (self.generate_input(**self._cases[_form(data)]) for _ in range(_FEW))
+                usual = torch.cat([self._outputs(self.ref_kernel(draw))[name].flatten() for draw in draws])
+                complaint = _compare(name, got[name], want, **tolerance, usual=usual)
+            if complaint:
+                return complaint
+        return ""
 
     def check_argument(self, name: str, got: Tensor, want: Tensor) -> str:
         return "" if self._is_judged_by_output else _compare(name, got, want, **self._tolerance(()))
@@ -229,6 +244,7 @@ def _compare(
     share: float = 1.0,
     cap: float = math.inf,
     adds: bool = True,
+    usual: Tensor | None = None,
 ) -> str:
     """That `share` of the elements must be within the sum of the tolerances, or else the larger of them."""
     if (got.shape, got.dtype, got.device) != (want.shape, want.dtype, want.device):
@@ -240,7 +256,7 @@ def _compare(
         rtol = _RTOL.get(want.dtype) or (torch.finfo(want.dtype).eps if want.is_floating_point() else 0)
     got, want, wide = got.flatten(), want.flatten(), torch.float64 if want.itemsize > 4 else torch.float32
     if atol is None:  # a fixed one would pass any answer to a problem whose values are all small
-        sizes = want[:: len(want) // 4096 | 1].to(wide).abs()
+        sizes = (want[:: len(want) // 4096 | 1] if usual is None else usual).to(wide).abs()
         atol = rtol * float(sizes[sizes.isfinite() & (sizes > 0)].median().nan_to_num())
     beyond = far = 0
     for mine, theirs in zip(got.split(_AT_ONCE), want.split(_AT_ONCE), strict=True):

@@ -16,6 +16,7 @@ from harness.errors import UserError
 from harness.problems.adapters import Function
 from harness.project import Project
 from harness.records import Entry
+from harness.worker.verify.redirect import redirected
 
 SCALE = """\
 import torch
@@ -198,6 +199,16 @@ def test_the_tolerance_follows_the_dtype_and_the_size_of_the_values():
     masked = torch.tensor([1.0, -torch.inf])
     assert not complaint(masked, masked.clone()) and not complaint(masked * 0, masked * 0, RTOL=0)
     assert complaint(masked, torch.tensor([1.0, -1e30])) and complaint(masked, masked * torch.nan)
+
+
+def test_a_sum_that_cancels_by_chance_keeps_its_usual_tolerance():
+    names = {"f": staticmethod(torch.sum), "inputs": staticmethod(torch.randn)}
+    adapter = Function(type("module", (), names), Entry("f"))
+    with redirected():
+        (x,) = adapter.generate_input(size=(4096,))
+        x -= x.mean()
+        assert not adapter.check_implementation((x,), x.sum() + 1e-4)
+        assert adapter.check_implementation((x,), x.sum() + 0.1)
 
 
 def test_every_output_must_be_there_in_its_own_form():
