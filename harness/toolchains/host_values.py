@@ -44,9 +44,16 @@ def _fixed_names(tree: CTree) -> set[str]:
     blocks = tree.find("function_definition", "declaration", "static_assert_declaration")
     places = [block for block in blocks if _NOT_FOR_THE_HOST.search(text_of(block))]
     places += tree.find(*_NEED_CONSTANTS, "field_declaration_list", "preproc_arg", "ERROR")
-    directives = re.findall(r"(?m)^\s*#\s*(?:if|elif|pragma).*", text_of(tree.root))
-    fixed = set(re.findall(r"\w+", " ".join([*map(text_of, places), *directives])))
+    fixed = set(re.findall(r"\w+", " ".join([*map(text_of, places), *_preprocessed(text_of(tree.root))])))
     for holder in reversed(tree.find("init_declarator")):
         if declared_name(holder) in fixed:
             fixed |= tree.words(holder)
     return fixed
+
+
+def _preprocessed(text: str) -> Iterator[str]:
+    """What the preprocessor may read, here or in a header. It takes a variable for 0, or quotes its name."""
+    yield from re.findall(r"#\s*(?:if|elif|pragma)(?:.*\\\n)*.*", text)
+    yield from re.findall(r"define\s+(\w+)", text.rpartition("#include")[0])
+    for macro in re.findall(r"define\s+(\w+)\(\w+\)", text):
+        yield from re.findall(rf"\b{macro}\((.*?)\)", text)

@@ -26,6 +26,10 @@ KERNEL = "__global__ void k(int n) { int own = 7; use(READ, own); }\n"
         ("void f() { const int t = 64; float sums[t]; }", False),
         ("#define T 64\n#if T > 32\n#endif", False),
         ("#define T 64\n__global__ __launch_bounds__(T) void g() {}", False),
+        ("#define T 64\n#if 1 && \\\n T > 32\n#endif", False),
+        ('#define T 64\n#include "reads_it.h"', False),
+        ('#include "any.h"\n#define T 64', True),
+        ("#define S(x) #x\n#define X(x) S(x)\n#define T 64\nvoid f() { compile(X(T)); }", False),
         ("__device__ int limit = 64;", False),
     ],
 )

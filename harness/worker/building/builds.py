@@ -13,6 +13,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,9 @@ _SOURCES: dict[str, Language] = {
     "hip.hip": "hip",
 }
 _NOTABLE_HEADER_S = 5.0
+_LOADING = (
+    threading.Lock()
+)  # a file may build several extensions at once, whose host values have the same names
 
 
 class Builds:
@@ -151,17 +155,18 @@ class Builds:
 
     def _builds_for_any_host_values(self, folder: Path, sources: dict[Path, str]) -> bool:
         text, values = with_host_values_apart(sources.get(path := folder / "cuda.cu", ""))
-        for name, value in values.items():
-            os.putenv(name, value)
         with contextlib.suppress(CompileError):  # only the source with its own numbers can be blamed
-            return bool(values) and self._builds(folder, {**sources, path: text})
+            return bool(values) and self._builds(folder, {**sources, path: text}, values)
         return False
 
-    def _builds(self, folder: Path, sources: dict[Path, str]) -> bool:
+    def _builds(self, folder: Path, sources: dict[Path, str], values: dict[str, str] | None = None) -> bool:
         _write(sources)
         try:
             self._cache.build(folder, quickly=True)
-            bridge.open_library(str(next(folder.glob("*.so"))))
+            with _LOADING:
+                for name, value in (values or {}).items():
+                    os.putenv(name, value)
+                bridge.open_library(str(next(folder.glob("*.so"))))
         except (CompileError, OSError) as error:
             if fails_with_any_headers(str(error)):
                 raise
