@@ -12,7 +12,7 @@ from harness.discovery.c_tree import CTree, ancestors, declared_name
 from harness.source.text import PythonText
 
 _PLAIN_NAME = re.compile(r"(?!.*___)[A-Za-z]\w*")  # a field of an f-string is parsed as underscores
-_BINDING = re.compile(rb'\w+\s*\.\s*(?:def|impl)\s*\(\s*"(\w+)')
+_BINDING = re.compile(rb'(?s)\w+\s*\.\s*(?:def|impl)\s*\(\s*"(\w+)(?!.*\.\s*(?:def|impl)\b)')  # of one name
 _INERT = re.compile(rb"[^={}]*\)\s*;|[\w ]*const[\w ]*=[^(,]*")  # a prototype, or a constant
 
 
@@ -34,6 +34,8 @@ class CReach:
             if (name := pending.pop()) not in self._used:
                 self._used.add(name)
                 pending += self._mentions.get(name, ())
+                if "___" in name and (stem := name.partition("___")[0]):  # as in kernel_{kind}<<<...>>>
+                    pending += (other for other in self._mentions if other.startswith(stem))
         # The text does not show how it is called, or it pastes names together.
         if not called or any(b"##" in (tree.root.text or b"") for tree in trees):
             self._used.update(self._mentions)
@@ -73,7 +75,7 @@ class CReach:
 
 def _definitions(tree: CTree) -> Iterator[tuple[str, Node]]:
     """Free functions with their prototypes, constants, and the statements that give Python a name."""
-    end = 0
+    end = (tree.root.text or b"").rfind(b'#include "')  # a header may use whatever stands above it
     for node in tree.find("function_definition", "declaration", "preproc_def", "expression_statement"):
         if node.start_byte < end or node.has_error:
             continue

@@ -101,6 +101,31 @@ def test_knobs_in_c_and_those_that_others_follow_are_reached(tmp_path):
     assert unreached(tmp_path, "return SOURCE, E", f"{top}E = 2  # tune: = 2 * B\nF = A, B, UNUSED") == "AD"
 
 
+C_FILE = '''
+SOURCE = f"""
+constexpr int C = 4;  // tune: 4, 8
+constexpr int D = 4;  // tune: 4, 8
+int f_wide() {{ return C; }}
+int unused() {{ return D; }}
+%s
+"""
+'''
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("int run() {{ return f_wide(); }}", "D"),
+        ("int run() {{ return f_{KIND}(); }}", "D"),
+        ('#include "calls_any.cuh"\nint run() {{ return from_the_header(); }}', ""),
+        ('int run() {{ return 0; }}\nPYBIND11_MODULE(x, m) {{ m.def("a", unused).def("run", f_wide); }}', ""),
+    ],
+)
+def test_a_c_knob_stays_in_if_the_text_may_hide_its_use(tmp_path, rest, expected):
+    top = f'KIND = "wide"{C_FILE % rest}'
+    assert unreached(tmp_path, "return SOURCE, lambda built: built.run()", top) == expected
+
+
 def random_block(rng, depth, calls):
     def term():
         return rng.choice(["A", "B", "C", "D", "n", "n", "x", "y", "1", "2", *calls])
