@@ -17,13 +17,15 @@ class Ahead(threading.Thread):
         self, target: Target, candidate: Candidate, shape: Shape, tests: tuple[Shape, ...] = ()
     ) -> None:
         super().__init__(daemon=True)
-        self._pool, self._job = (
-            target,
-            Job(candidate, shape, "check", fresh_seed(), tests=tests, is_ahead=True),
-        )
+        self._pool = target
+        self._job = Job(candidate, shape, "check", fresh_seed(), tests=tests, is_ahead=True)
         self._began = time.monotonic()
         self._ended: float | None = None
         self.start()
+
+    @classmethod
+    def is_under_way(cls, target: Target) -> bool:
+        return any(isinstance(thread, cls) and thread._pool is target for thread in threading.enumerate())
 
     @property
     def seconds(self) -> float:

@@ -74,6 +74,8 @@ def tune(
         leaders = ranking(project.index, device.name, result.shape, "screen", result.variants, is_chosen)
         result.screened = list(islice(leaders, LEADERS_SHOWN))
     found = tune_result(project, run, target.name, device.name, searched)
+    if Ahead.is_under_way(target):  # nothing needs it now, and the caller may go on to time other things
+        held.close()
     return replace(found, interrupted=interrupted, error=error)
 
 

@@ -63,6 +63,8 @@ class Pool:
             elif not running:
                 return
             done, running = wait(running, timeout=None if job is None else 0, return_when=FIRST_COMPLETED)
+            if self._closed.is_set():  # another thread did that, and so no failure is the job's own
+                raise InterruptedError
             for future in sorted(done, key=lambda future: future.exception() is not None):
                 if isinstance(future.exception(), CardLost):
                     self._finalists_card, self._finalists_have_met = None, False
@@ -75,7 +77,7 @@ class Pool:
     def close(self) -> None:
         self._closed.set()
         self._transport.close()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False)  # cancelling a job would not wake a thread that waits for it
 
     def join(self) -> None:
         """After `close`, waits until every job has ended."""

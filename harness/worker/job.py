@@ -172,7 +172,7 @@ class JobRunner:
             backend.start()
         if kept and (tests := job.tests[: job.required_tests] if job.stage == "screen" else job.tests):
             # It may take the host a minute, and screening must not wait for that.
-            with self._lease.using_device("none" if job.is_ahead else "background"):
+            with self._lease.using_device("none" if job.is_ahead and not self._on_cpu else "background"):
                 kept.prepare(tests)
                 backend.release(unless_under=_KEPT_WHILE_WAITING)
         if not self._on_cpu and not (kept and kept.is_slow(job.shape)):
