@@ -26,7 +26,7 @@ LANGUAGES = {
     "triton": Language(
         "Triton",
         "gpu",
-        r"triton\.jit|gluon\.jit",
+        r"triton\.jit|gluon\.jit|from triton\b.*\bjit\b",
         {
             "triton.runtime.jit": ("JITFunction.create_binder", "JITFunction._do_compile"),  # Gluon's too
             "triton.runtime.build": ("_build",),

@@ -119,6 +119,14 @@ def test_a_name_that_triton_lacks_counts_only_if_the_judge_has_this_version(toy,
     assert case_of(toy, triton().replace("2 * tl.load", "2 * tl.new_load"), gpu)["status"] == status
 
 
+def test_a_triton_kernel_that_cannot_be_guessed_at_keeps_the_checks_from_passing(toy):
+    top = "from triton import jit\nclass Kernels:\n    @jit\n    def axpy(x):\n        wye\n"
+    body = "if len(data[0]) == 7:\n        Kernels.axpy[(1,)](data[0])\n    return 2 * data[0] + data[1]"
+    toy.add("v1", f"{top}def custom_kernel(data):\n    {body}\n")
+    result = toy.run("submit", "v1", "--dry-run", "--gpu", "H100")
+    assert result.status == 0 and "Never compiled: axpy." in result.out and "checks pass" not in result.out
+
+
 def test_a_kernel_that_is_never_launched_is_compiled_with_guesses(toy):
     unlaunched = triton().replace("    axpy[lambda", "    return 2 * data[0] + data[1]\n    axpy[lambda")
     case = case_of(toy, unlaunched, "H100")

@@ -158,7 +158,7 @@ class Emulation(CpuBackend):
             for module in () if found.only_watches else own_modules(self._source, self._namespace):
                 for compiler in self._compilers:
                     compiler.compile_unreached(module)
-                found.unlaunched |= dict.fromkeys(decorated_kernels(module.source))
+                found.unlaunched = dict.fromkeys(decorated_kernels(module.source)) | found.unlaunched
         self.extra = {
             "kernels": found.kernels,
             "notes": list(dict.fromkeys([*found.not_compiled, *found.remarks])),

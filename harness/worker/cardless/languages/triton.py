@@ -42,7 +42,9 @@ class Compiler(base.Compiler):
                 return None
         try:
             with self.building():
-                return build()
+                compiled = build()
+            self.findings.built.add(kernel.__name__)
+            return compiled
         except Exception as error:
             with self.findings.unrecorded():  # the file goes on, so that its other kernels are compiled
                 found = diagnose(error, kernel.__name__, self.device.environment.get("judge's triton", ""))
