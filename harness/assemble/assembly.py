@@ -188,11 +188,8 @@ def _choose(evidence: Evidence, arranger: Arranger, router: Router) -> list[Part
     if parts := chosen and router.with_helpers(chosen):
         return parts
     clash = arranger.arrange([arranger.part(next(contenders(shape)), shape) for shape in shapes])
-    cause = (
-        clash
-        if isinstance(clash, str)
-        else "the variants that serve the tests cannot join those that serve the shapes"
-    )
+    of_the_tests = "the variants that serve the tests cannot join those that serve the shapes"
+    cause = clash if isinstance(clash, str) else of_the_tests
     raise NoSoundFileError(
         f"no set of variants can share one file: {cause}; add a variant that serves every case"
     )
@@ -243,13 +240,9 @@ def _requires(destination: Destination, sections: Sequence[Section]) -> list[str
     words = [
         word for need in needs for word in need.devices if replace(need, devices=(word,)).fits(kind, arch)
     ]
-    devices = (
-        [max(words, key=lambda word: (word.startswith(("sm_", "gfx")), word.endswith("a"), len(word), word))]
-        if words
-        else []
-    )
-    modules = dict.fromkeys(name for need in needs for name in need.modules)
-    return [f"# Requires: {', '.join([*devices, *modules])}"] if devices or modules else []
+    words.sort(key=lambda word: (word.startswith(("sm_", "gfx")), word.endswith("a"), len(word), word))
+    needed = [*words[-1:], *dict.fromkeys(name for need in needs for name in need.modules)]
+    return [f"# Requires: {', '.join(needed)}"] if needed else []
 
 
 def _warnings(project: Project, evidence: Evidence, origins: list[ShapeChoice]) -> Iterator[str]:

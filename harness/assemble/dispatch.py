@@ -34,9 +34,8 @@ class Dispatch:
         arguments: dict[str, str] = {}
         for name in names:
             values = [case.args.get(name, ...) for case in cases]
-            if place := next(
-                (spot for spot in numbers[0] if [own.get(spot) for own in numbers] == values), None
-            ):
+            showing = (spot for spot in numbers[0] if [own.get(spot) for own in numbers] == values)
+            if place := next(showing, None):
                 arguments[name] = place
         # Two arguments that are always equal could each be the other.
         places = list(arguments.values())
@@ -86,11 +85,7 @@ def shape_constraints(variant: Variant, config: Config, cases: Sequence[Shape]) 
     """Those that limit which inputs it serves. Without any, it claims to be right on all."""
     arguments = {name for case in cases for name in case.args}
     known = arguments | config.keys()
-    return [
-        constraint
-        for constraint in variant.constraints
-        if constraint.names & arguments and constraint.names <= known
-    ]
+    return [limit for limit in variant.constraints if limit.names & arguments and limit.names <= known]
 
 
 def _numbers(signature: Signature) -> Iterator[tuple[str, Any]]:

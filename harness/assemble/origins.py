@@ -23,17 +23,12 @@ class Origins:
         self.packages: set[str] = set()
         for node in nodes:
             if isinstance(node, ast.Import):
-                self._names |= {
-                    alias.asname or package_of(alias.name): alias.name
-                    if alias.asname
-                    else package_of(alias.name)
-                    for alias in node.names
-                }
-                self.packages |= {package_of(alias.name) for alias in node.names}
+                for alias in node.names:
+                    self.packages.add(package := package_of(alias.name))
+                    self._names[alias.asname or package] = alias.name if alias.asname else package
             elif isinstance(node, ast.ImportFrom) and node.module:
-                self._names |= {
-                    alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names
-                }
+                for alias in node.names:
+                    self._names[alias.asname or alias.name] = f"{node.module}.{alias.name}"
                 self.packages.add(package_of(node.module))
         # What the file never binds may have come with `import *`.
         if stars := [

@@ -80,9 +80,9 @@ class Router:
                 if not (helper := self._first_to_fit(found, able)):
                     return None
                 found.append(helper)
-        if "True" in self._dispatch.conditions.values() and not self._problem.leaderboard:
-            return found
         if not self._problem.leaderboard:  # its user calls it on any input, and expects their own kernel
+            if "True" in self._dispatch.conditions.values():
+                return found
             own = [part.variant for part in parts if part.variant.name != self._problem.baseline]
             if not any(self._claims_all(part) and part.variant in own for part in found):
                 written = universal(self._index, self._destination, own)
@@ -102,23 +102,13 @@ class Router:
         """And the part that serves each test, by the test's name. No part gets an input that it disowns."""
         conditions = self._dispatch.conditions
         found = {conditions[part.shape.name]: (part, part.shape.name) for part in parts if part.shape}
-        open_tests = [test for test in self._problem.tests if conditions.get(test.name) not in (None, *found)]
-        taken = {
-            part
-            for part, _ in (
-                found[conditions[test.name]]
-                for test in self._problem.tests
-                if conditions.get(test.name) in found
-            )
-        }
+        tests = [test for test in self._problem.tests if test.name in conditions]
+        open_tests = [test for test in tests if conditions[test.name] not in found]
+        taken = {found[conditions[test.name]][0] for test in tests if test not in open_tests}
         for test, part in self._share_out(open_tests, sections, taken):
             found.setdefault(conditions[test.name], (part, test.name))
         branches = [Branch(condition, part, remark) for condition, (part, remark) in found.items()]
-        serving = {
-            test.name: found[conditions[test.name]][0]
-            for test in self._problem.tests
-            if conditions.get(test.name) in found
-        }
+        serving = {test.name: own[0] for test in tests if (own := found.get(conditions[test.name]))}
         if anyone := min(
             filter(self._claims_all, parts),
             key=lambda part: (
@@ -134,10 +124,8 @@ class Router:
             for part in reversed(parts)
             if part.is_as_written
         }
-        return [
-            *branches,
-            *(Branch(guard, part, "other inputs") for guard, part in reversed(guards.items()) if guard),
-        ], serving
+        branches += [Branch(guard, part, "other inputs") for guard, part in reversed(guards.items()) if guard]
+        return branches, serving
 
     def _share_out(
         self, tests: list[Shape], sections: Sequence[Section], taken: set[Part]
@@ -147,10 +135,9 @@ class Router:
             test.name: [
                 (number, part)
                 for number, section in enumerate(sections)
-                for part in [
-                    next((member for member in section.parts if self._serves_all(member, test)), None)
-                ]
-                if part
+                if (
+                    part := next((member for member in section.parts if self._serves_all(member, test)), None)
+                )
             ]
             for test in tests
         }
@@ -179,10 +166,8 @@ class Router:
 
     def _first_to_fit(self, parts: list[Part], results: Iterator[Result]) -> Part | None:
         options = map(self._arranger.part, results)
-        return next(
-            (option for option in options if not isinstance(self._arranger.arrange([*parts, option]), str)),
-            None,
-        )
+        fitting = (part for part in options if not isinstance(self._arranger.arrange([*parts, part]), str))
+        return next(fitting, None)
 
     def _serves(self, part: Part, test: Shape) -> bool:
         can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)

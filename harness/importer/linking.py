@@ -57,18 +57,16 @@ class Linker:
         self._owners = _grouped((path, file.name) for file in taken for path in (file.path, *file.reads))
         names = short_names(registry.names).items()
         own = _grouped((word, name) for name, short in names for word in (short, name.rpartition("/")[2]))
-        self._by_stem = own | _grouped(
-            (file.path.stem, file.name) for file in taken
-        )  # which the logs speak of
+        imported = _grouped((file.path.stem, file.name) for file in taken)  # which the logs speak of
+        self._by_stem = own | imported
 
     @cached_property
     def _by_abbreviation(self) -> dict[tuple[int, str], set[str]]:
         paths = self._by_path | {path: name for name, path in self._registry.paths.items()}
         places = ((_plain(str(path).removesuffix(".py")), name) for path, name in paths.items())
         keys = ((key, name) for place, name in places for key in _abbreviations(place))
-        return _grouped(
-            (key, name) for key, name in keys if key[0] < 2 or "/" in name
-        )  # in a folder of its own
+        # Only a variant in a folder of its own goes by that folder.
+        return _grouped((key, name) for key, name in keys if key[0] < 2 or "/" in name)
 
     def link(self, log: Found, file_name: str) -> Link:
         owners = self._owners.get(log.path, set())

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -36,7 +38,6 @@ class VariantImporter:
     def __init__(self, project: Project) -> None:
         self.project, self.folder = project, project.registry.folder
         self._provided = {*project.problem.files, "eval.py", "task.py", "reference.py"}
-        self._names_by_source: dict[str, list[str]] | None = None
         self._inputs = len(inputs_given(project.problem))
         self._added: set[str] = set()
 
@@ -51,7 +52,7 @@ class VariantImporter:
         inlined, loose = companions_of(variant, self._provided)
         needed = (*inlined, *loose)
         layout = _layout(found, [path, *needed])
-        if twins := self._twins(variant):
+        if twins := self._names_by_source[digest(variant.source)]:
             # Copies of one file may still differ in the helpers that rendering does not inline.
             for name in sorted(twins, key=lambda name: not _is_named_after(name, variant.name)):
                 there = (self.folder / name).parent
@@ -105,13 +106,13 @@ class VariantImporter:
             raise NotAVariantError(f"the name {hidden[0]} marks a helper, not a variant; {remedy}", path)
         return variant
 
-    def _twins(self, variant: Variant) -> list[str]:
+    @cached_property
+    def _names_by_source(self) -> dict[str, list[str]]:
         """The workspace's variants that render to the same text, whatever their line ends."""
-        if self._names_by_source is None:
-            self._names_by_source = {}
-            for known in self.project.registry.variants():
-                self._names_by_source.setdefault(digest(known.source), []).append(known.name)
-        return self._names_by_source.setdefault(digest(variant.source), [])
+        names = defaultdict(list)
+        for known in self.project.registry.variants():
+            names[digest(known.source)].append(known.name)
+        return names
 
     def _homes(self, found: Found) -> Iterator[Path]:
         """A clash moves a variant to a subfolder, since renaming would part it from its sources."""

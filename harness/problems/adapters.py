@@ -34,6 +34,7 @@ def _form(data: Any) -> str:
 
 class Function:
     _is_judged_by_output = False  # and not also by what it leaves in its arguments
+    _usual_tolerance: float | None = None  # None follows the dtype
 
     def __init__(self, module: ModuleType, entry: Entry) -> None:
         self._module, self._entry = module, entry
@@ -88,7 +89,7 @@ class Function:
         return self._module.inputs(**tree_map_only(str, decoded, args))
 
     def _tolerance(self, data: Any) -> Mapping[str, Any]:
-        return {name: getattr(self._module, name.upper(), None) for name in ("rtol", "atol")}
+        return {name: getattr(self._module, name.upper(), self._usual_tolerance) for name in ("rtol", "atol")}
 
     def _outputs(self, output: Any) -> dict[str, Tensor]:
         plain = tuple(output) if isinstance(output, tuple) else output  # such as what `torch.sort` returns
@@ -99,7 +100,7 @@ class Function:
 class Model(Function):
     """KernelBench's. Both models are built on the CPU from one seed, which gives them the same weights."""
 
-    _is_judged_by_output = True
+    _is_judged_by_output, _usual_tolerance = True, 1e-4
 
     def __init__(self, module: ModuleType, entry: Entry) -> None:
         super().__init__(module, entry)
@@ -133,9 +134,6 @@ class Model(Function):
         return tree_map_only(
             Tensor, lambda tensor: tensor if tensor.dtype == torch.int64 else tensor.float(), made
         )
-
-    def _tolerance(self, data: Any) -> Mapping[str, Any]:
-        return {name: getattr(self._module, name.upper(), 1e-4) for name in ("rtol", "atol")}
 
 
 class Definition(Function):

@@ -27,17 +27,14 @@ def signature(reference: Reference, case: Shape) -> dict[str, Any]:
     first, *others = (dict(_facts(reference.generate(case, offset), "data", 0)) for offset in _SEED_OFFSETS)
     stable = {}
     for place, value in first.items():
-        if place.endswith(".stride()") and reference.problem.leaderboard:
+        if place.endswith((".is_contiguous()", ".stride()")) and reference.problem.leaderboard:
             continue  # a judge's inputs never differ in that
         if all(other.get(place) == value for other in others):
             stable[place] = value
         elif isinstance(value, list) and all(len(other.get(place, ())) == len(value) for other in others):
-            sizes = (
-                pair
-                for pair in enumerate(value)
-                if all(sample[place][pair[0]] == pair[1] for sample in others)
-            )
-            stable |= {f"{place}[{axis}]": size for axis, size in sizes}
+            for axis, size in enumerate(value):
+                if all(other[place][axis] == size for other in others):
+                    stable[f"{place}[{axis}]"] = size
     return stable
 
 
@@ -46,7 +43,8 @@ def _facts(value: Any, place: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, torch.Tensor):
         yield f"{place}.shape", list(value.shape)
         yield f"str({place}.dtype)", str(value.dtype)
-        yield f"{place}.stride()", list(value.stride())
+        is_plain = value.is_contiguous()  # whatever the strides of its axes of size 1
+        yield (f"{place}.is_contiguous()", True) if is_plain else (f"{place}.stride()", list(value.stride()))
     elif type(value) in (bool, int, str, type(None)) or (type(value) is float and math.isfinite(value)):
         yield place, value
     elif isinstance(value, float | torch.dtype | numpy.generic | enum.Enum):  # which have no literal

@@ -15,21 +15,10 @@ from harness.worker.cardless.pretend_gpu import CARDS, GPU
 
 class Compiler(base.Compiler):
     def install(self) -> None:
-        card = CARDS[self.device.arch]
-        kind, version = (
-            ("hip", self.device.arch) if card.gcnArchName else ("cuda", card.major * 10 + card.minor)
-        )
-        facts: Any = (
-            kind,
-            0,
-            card.multi_processor_count,
-            version,
-            card.major,
-            65_536,
-            2_048,
-            1_024,
-            card.warp_size,
-        )
+        card = CARDS[arch := self.device.arch]
+        kind, version = ("hip", arch) if card.gcnArchName else ("cuda", card.major * 10 + card.minor)
+        limits = 65_536, 2_048, 1_024  # registers and threads of a multiprocessor, and threads of a block
+        facts: Any = kind, 0, card.multi_processor_count, version, card.major, *limits, card.warp_size
         base.replace(hints.DeviceProperties, "create", lambda *_: hints.DeviceProperties(*facts))
         # A build of torch for CUDA would start the driver for its first fake tensor.
         base.replace(fake_tensor, "init_gpu_context", lambda *_: None)
