@@ -19,10 +19,6 @@ class _Option:
     cost: float
     part: Part
 
-    @property
-    def key(self) -> tuple[object, ...]:
-        return self.part.common
-
 
 def best_set(
     evidence: Evidence,
@@ -61,7 +57,7 @@ def best_set(
                 descend(choices, [*parts, option.part], cost + option.cost)
 
     # One candidate for all shapes nearly always fits, and gives the full search a bound to prune by.
-    by_key = [{option.key: option for option in reversed(own)} for own in options]
+    by_key = [{option.part.common: option for option in reversed(own)} for own in options]
     everywhere = [[own[key] for own in by_key] for key in by_key[0] if all(key in own for own in by_key)]
     for row in sorted(everywhere, key=lambda row: sum(option.cost for option in row)):
         descend([[option] for option in row], [], 0.0)

@@ -28,7 +28,7 @@ from harness.worker.cardless.absent_libraries import AbsentLibraries
 from harness.worker.cardless.builds import CardlessBuilds
 from harness.worker.cardless.equivalents import Equivalents, may_patch
 from harness.worker.cardless.findings import Findings
-from harness.worker.cardless.judges_machine import JudgesMachine
+from harness.worker.cardless.judges_machine import watch_the_machine
 from harness.worker.cardless.languages.base import Compiler
 from harness.worker.cardless.pretend_gpu import AsOnTheCard, pretending
 from harness.worker.cardless.unreached_sources import decorated_kernels
@@ -60,9 +60,6 @@ class Emulation(CpuBackend):
         equivalents = Equivalents(equivalents_file(setup.problem), self.findings)
         self._builds = CardlessBuilds(setup.device, setup.cache, equivalents, self.findings)
         self.libraries = AbsentLibraries(setup.device, equivalents, scratch, self.findings)
-        self._machine = JudgesMachine(
-            setup.device.environment.get("judge's folders", "").split(), self.findings
-        )
         self._compilers: list[Compiler | CardlessBuilds] = [self._builds]
         self._exposed: set[int] = set()
         self._in_use: list[UntypedStorage] = []
@@ -93,7 +90,7 @@ class Emulation(CpuBackend):
             if language.without_card and is_for_the_card and re.search(sign, source + self._problem_text):
                 self._install_language(package, language)
         sys.meta_path.insert(0, self.libraries)
-        self._machine.install()
+        watch_the_machine(self._device.environment.get("judge's folders", "").split(), self.findings)
 
     def _install_language(self, package: str, language: Language) -> None:
         module = importlib.import_module(f"harness.worker.cardless.languages.{language.without_card}")

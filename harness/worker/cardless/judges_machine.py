@@ -12,25 +12,21 @@ _NAMES_A_PATH = ("read", "write", "append", "look")
 _WORDS_SHOWN = 4
 
 
-class JudgesMachine:
-    def __init__(self, folders: Sequence[str], findings: Findings) -> None:
-        """`folders` are those that the judge has."""
-        self._lacking = tuple(folder for folder in folders if not os.path.isdir(folder))
-        self._findings = findings
+def watch_the_machine(judges_folders: Sequence[str], findings: Findings) -> None:
+    lacking = tuple(folder for folder in judges_folders if not os.path.isdir(folder))
 
-    def install(self) -> None:
-        announce_stat()
-        listen(self._hear)
-
-    def _hear(self, event: Event) -> None:
+    def hear(event: Event) -> None:
         kind, subject, _ = event
-        if not self._findings.is_in_the_file:
+        if not findings.is_in_the_file:
             return
-        if kind in _NAMES_A_PATH and subject.startswith(self._lacking) and event.is_own:
-            self._findings.unanswered.append(f"the judge's {subject}")
+        if kind in _NAMES_A_PATH and subject.startswith(lacking) and event.is_own:
+            findings.unanswered.append(f"the judge's {subject}")
         elif kind == "load" and _GPU_LIBRARY.match(os.path.basename(subject)):
-            self._findings.unanswered.append(f"the library {subject}")
+            findings.unanswered.append(f"the library {subject}")
         elif kind == "run" and event.is_own:
-            self._findings.unanswered.append(f"the command `{' '.join(subject.split()[:_WORDS_SHOWN])}`")
+            findings.unanswered.append(f"the command `{' '.join(subject.split()[:_WORDS_SHOWN])}`")
             # It is meant for a machine that is thrown away, and may install or delete things.
             raise PermissionError("a check without the card runs no other program")
+
+    announce_stat()
+    listen(hear)
