@@ -1,11 +1,17 @@
 """A number that only host code reads leaves the source, so that two values of it share one build."""
 
+import ctypes
 import os
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 from harness.toolchains.host_values import with_host_values_apart
+from harness.worker.building.builds import Builds
 
 KERNEL = "__global__ void k(int n) { int own = 7; use(READ, own); }\n"
 
@@ -50,3 +56,29 @@ def test_the_program_gets_its_values_and_keeps_its_line_numbers(tmp_path):
     assert len(values) == 3
     subprocess.run(["c++", "-xc++", "-", "-o", tmp_path / "sum"], input=text.encode(), check=True)
     assert subprocess.run([tmp_path / "sum"], env={**os.environ, **values}).returncode == 67
+
+
+def test_extensions_that_are_built_at_once_keep_their_own_values(tmp_path):
+    """Only a torch with CUDA could link a real one, so the host's compiler builds the source."""
+    both_built = threading.Barrier(2)
+
+    def build(folder, quickly):
+        subprocess.run(
+            ["c++", "-shared", "-fPIC", "-xc++", "cuda.cu", "-o", "toy.so"], cwd=folder, check=True
+        )
+        both_built.wait(30)
+
+    def loaded(number):
+        (folder := tmp_path / str(number)).mkdir()
+        source = f'#include <ATen/ATen.h>\nextern "C" int get() {{ int chosen = {number}; return chosen; }}'
+        (folder / "cuda.cu").write_text(source)
+        assert builds._build_lightly(folder)
+        return ctypes.CDLL(folder / "toy.so").get()
+
+    builds = Builds.__new__(Builds)
+    vars(builds).update(_folder=tmp_path, _may_stand_in=False, _cache=SimpleNamespace(build=build), extra={})
+    with mock.patch(
+        "harness.worker.building.builds.with_fewer_headers", lambda text: text.partition("\n")[2]
+    ):
+        assert list(ThreadPoolExecutor(2).map(loaded, (3, 5))) == [3, 5]
+    assert "kHostValue0" in (tmp_path / "3" / "cuda.cu").read_text()
