@@ -155,16 +155,12 @@ def _winner(entrants: Sequence[Entrant], seniors: Sequence[str]) -> Entrant:
     """An earlier best, else a file as written, unless another is shown to be faster."""
     # Nothing can be shown about one that was dropped early, so it would never lose.
     enough = min(max(len(entrant.rows) for entrant in entrants), FEWEST_PAIRS)
-
     tie_us = min(mean_latency(entrant.rows) for entrant in entrants) * (1 + MARGIN)
 
     def precedence(entrant: Entrant) -> tuple[int, bool, bool, float, int, float]:
         """Of those that tie, the one that changes the fewest values, since each change is a risk."""
-        seniority, us = (
-            [*seniors, entrant.candidate.code].index(entrant.candidate.code),
-            mean_latency(entrant.rows),
-        )
-        changes = len(entrant.rows[0].details.get("edits", ()))
+        seniority = [*seniors, entrant.candidate.code].index(entrant.candidate.code)
+        us, changes = mean_latency(entrant.rows), len(entrant.rows[0].details.get("edits", ()))
         return seniority, len(entrant.rows) < enough, not entrant.is_as_written, max(us, tie_us), changes, us
 
     def beats_leader(rival: Entrant) -> bool:

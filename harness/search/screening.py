@@ -20,18 +20,18 @@ from harness.variants.variant import Variant
 class _Arm:
     def __init__(self, variant: Variant, shape: Shape, make_study: Callable[[Space], Study]) -> None:
         self.variant, self._shape, self._make_study = variant, shape, make_study
-        self._space = variant.space(shape)
-        self.study, self.common_failure = make_study(self._space), CommonFailure(self._space)
+        self.space = variant.space(shape)
+        self.study, self.common_failure = make_study(self.space), CommonFailure(self.space)
         self.best_us = math.inf
         self.asked = 0  # in this run
         self.failed_tests: set[str] = set()  # by key. Every later trial must pass these
         self.failure_as_written: Row | None = None
         self.suspicion = Suspicion(shape)
         self.is_unmendable = False
-        self.needs_trace = bool(self._space.domains)
+        self.needs_trace = bool(self.space.domains)
         self.held: Config = {}  # the knobs that the shape does not reach. The study does not have them
         self.first_run: Row | None = None  # that passed, with a trace
-        self._ran: str | None = None  # the statements that any trial ran
+        self.ran: str | None = None  # the statements that any trial ran
         self._unreachable: set[str] = set()  # the knobs that no other knob can lead to
         self._told: list[tuple[Config, Row | None]] = []
         self._builds: Sequence[tuple[Config, bool]] = ()
@@ -52,7 +52,7 @@ class _Arm:
     def ask(self) -> Config | None:
         if self.common_failure.is_suspect(self.asked):
             probes = self.common_failure.probes()
-            self.is_unmendable = not probes and self.measured < self._space.grid_size
+            self.is_unmendable = not probes and self.measured < self.space.grid_size
             config = next((probe for probe in probes if self.study.ask_for(self._searched(probe))), None)
         else:
             self.is_unmendable, config = False, self.study.ask()
@@ -79,21 +79,18 @@ class _Arm:
     @property
     def is_watched(self) -> bool:
         """Whether it holds a knob that some trial may yet reach, so that each one is traced."""
-        return self._ran is not None and not self.held.keys() <= self._unreachable
-
-    def trace_again(self) -> None:
-        self.needs_trace = self._ran is None
+        return self.ran is not None and not self.held.keys() <= self._unreachable
 
     def _plan(self, ran: str) -> None:
-        if self._ran is None:
+        if self.ran is None:
             self._unreachable, self.needs_trace = unreached_knobs(self.variant, self._shape, ran), False
-        if (ran := ran if self._ran is None else "".join(map(max, ran, self._ran))) != self._ran:
-            self._ran = ran
+        if (ran := ran if self.ran is None else "".join(map(max, ran, self.ran))) != self.ran:
+            self.ran = ran
             self.hold(self._unreachable | unreached_knobs(self.variant, self._shape, ran, may_steer=False))
 
     def hold(self, unreached: set[str]) -> None:
         """The study starts again without these knobs. A trial that changed them counts as if it had not."""
-        space = self._space
+        space = self.space
         unreached = unreached.difference(*(rule.knobs for rule in space.rules if len(rule.knobs) > 1))
         if unreached == self.held.keys() or (allowed := space.default_or_any()) is None:
             return
@@ -147,10 +144,7 @@ class Screening:
                     barred = index.blocking_failure(arm.variant, shape, config, device)
                     if barred is None or is_settled(barred):
                         arm.tell(config, barred or row)
-            first = [
-                arm.variant.space(shape).default_or_any() or {},
-                *leads(index, arm.variant, shape, device),
-            ]
+            first = [arm.space.default_or_any() or {}, *leads(index, arm.variant, shape, device)]
             arm.start(builds_elsewhere(index, arm.variant, shape, device), first)
         self._open, self._announced = list(self._arms.values()), set[str]()
         self.resumed = sum(arm.measured for arm in self._open)
@@ -188,7 +182,7 @@ class Screening:
         if not (row and row.lacked_memory):  # another program may hold it, so there is nothing to learn
             arm.tell(job.candidate.config, row)
         if job.is_traced:
-            arm.trace_again()
+            arm.needs_trace = arm.ran is None
             self._open += [arm] * (arm not in self._open)  # it may have reached further knobs
 
     @property

@@ -54,10 +54,8 @@ def runnable(
     }
     blocked = [UserError(reason, variant.path) for variant, reason in reasons.items() if reason]
     if len(blocked) == len(reasons):
-        nothing = UserError(
-            f"holds no variant (a Python file that defines `{project.problem.entry.name}`)", registry.folder
-        )
-        raise _one_error("no variant can run here", broken + blocked or [nothing])
+        nothing = f"holds no variant (a Python file that defines `{project.problem.entry.name}`)"
+        raise _one_error("no variant can run here", broken + blocked or [UserError(nothing, registry.folder)])
     # That a CUDA variant cannot run on the CPU is no news. That a compiler is missing is.
     mendable = [
         UserError(reason, variant.path)

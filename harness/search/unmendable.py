@@ -33,9 +33,8 @@ class CommonFailure:
             self._failed.append(config)
 
     def is_suspect(self, trials_in_this_run: int) -> bool:
-        return self._is_common and (
-            self._is_mistake or min(trials_in_this_run, len(self._failed)) >= _PATIENCE
-        )
+        has_lasted = min(trials_in_this_run, len(self._failed)) >= _PATIENCE
+        return self._is_common and (self._is_mistake or has_lasted)
 
     def probes(self) -> list[Config]:
         """Those that have yet to fail."""
@@ -60,9 +59,8 @@ class CommonFailure:
 
 
 def _are_sizes(values: Sequence[Value]) -> bool:
-    return not isinstance(values, range) and all(
-        type(size) is int and size.bit_count() == 1 for size in values
-    )
+    powers_of_two = (type(size) is int and size.bit_count() == 1 for size in values)
+    return not isinstance(values, range) and all(powers_of_two)
 
 
 def _cause(row: Row | None) -> str | None:

@@ -23,9 +23,6 @@ def read_cubin(cubin: bytes, arch: str, name: Callable[[str], str], added_bytes:
     for index, symbol in enumerate(sections[".symtab"].iter_symbols()):  # type: ignore[attr-defined]
         if registers := figures.get((_REGISTERS, index)):
             static = sections.get(f".nv.shared.{symbol.name}")
-            shared, stack = (
-                added_bytes + (static["sh_size"] if static else 0),
-                figures.get((_STACK, index), 0),
-            )
-            kernel = name(symbol.name)
+            shared = added_bytes + (static["sh_size"] if static else 0)
+            kernel, stack = name(symbol.name), figures.get((_STACK, index), 0)
             yield Resources(kernel, symbol.name, registers, shared, stack, stack, occupancy(arch, registers))

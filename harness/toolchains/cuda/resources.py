@@ -59,11 +59,8 @@ def read_resources(log: str, arch: str) -> list[Resources]:
             int(number[1]) if (number := re.search(rf"(\d+) {label}", text)) else 0
             for label in ("registers", "bytes smem", "bytes spill stores", "bytes stack frame")
         )
-        found.append(
-            Resources(
-                function_name(symbol), symbol, registers, shared, spilled, stack, occupancy(arch, registers)
-            )
-        )
+        name = function_name(symbol)
+        found.append(Resources(name, symbol, registers, shared, spilled, stack, occupancy(arch, registers)))
     return found
 
 

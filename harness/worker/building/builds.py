@@ -146,17 +146,14 @@ class Builds:
             self.with_stand_in.add(str(folder))
             return True
         with_fewer = {path: with_fewer_headers(text) for path, text in written.items()}
-        if with_fewer != written and (
-            self._builds_for_any_host_values(folder, with_fewer) or self._builds(folder, with_fewer)
-        ):
-            return True
+        if with_fewer != written:
+            text, values = with_host_values_apart(with_fewer.get(path := folder / "cuda.cu", ""))
+            with contextlib.suppress(CompileError):  # only the source with its own numbers can be blamed
+                if values and self._builds(folder, {**with_fewer, path: text}, values):
+                    return True
+            if self._builds(folder, with_fewer):
+                return True
         _write(written)
-        return False
-
-    def _builds_for_any_host_values(self, folder: Path, sources: dict[Path, str]) -> bool:
-        text, values = with_host_values_apart(sources.get(path := folder / "cuda.cu", ""))
-        with contextlib.suppress(CompileError):  # only the source with its own numbers can be blamed
-            return bool(values) and self._builds(folder, {**sources, path: text}, values)
         return False
 
     def _builds(self, folder: Path, sources: dict[Path, str], values: dict[str, str] | None = None) -> bool:

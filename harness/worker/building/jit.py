@@ -118,15 +118,13 @@ class JitWatch:
 
 def nvrtc_log(program: Any) -> str:
     nvrtc = sys.modules["cuda.bindings.nvrtc"]
-    log = bytes(
-        nvrtc.nvrtcGetProgramLogSize(program)[1] + 1
-    )  # Python shares the shortest, and this is written
+    # With a byte to spare, since Python shares the shortest values, and this one is written to.
+    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1] + 1)
     nvrtc.nvrtcGetProgramLog(program, log)
     return log.decode(errors="replace").strip("\0\n")
 
 
 def _name_of(subject: object) -> str:
     """Of a kernel, or a source or the name of a module."""
-    return (
-        subject if isinstance(subject, str) else getattr(getattr(subject, "pyfunc", subject), "__name__", "")
-    )
+    function = getattr(subject, "pyfunc", subject)
+    return subject if isinstance(subject, str) else getattr(function, "__name__", "")

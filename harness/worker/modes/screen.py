@@ -38,10 +38,7 @@ def screen(trial: Trial, kernel: Kernel) -> Verifier:
     if trial.instruments.backend.device_type == "cuda":
         _note_kernels(trial, verifier)
     if trial.job.is_traced:
-        trial.extra |= {
-            "input_s": round(verifier.making_input_s, 5),
-            "check_s": round(verifier.checking_s, 5),
-        }
+        trial.extra.update(input_s=round(verifier.making_input_s, 5), check_s=round(verifier.checking_s, 5))
     if trial.job.tests:
         verifier.drop_tensors()
         _run_tests(trial, kernel)

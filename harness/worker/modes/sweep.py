@@ -86,9 +86,7 @@ class Sweeper:
         return {"sweep": found, "checker_accepts": self._checker_accepts}
 
     def _family(self, case: Shape) -> _Family:
-        verifier = Verifier(
-            self._kernel, case, self._trial.instruments, settle_s=0
-        )  # the seeds need the time
+        verifier = Verifier(self._kernel, case, self._trial.instruments, settle_s=0)  # seeds need the time
         return _Family(case, verifier, is_open=case.family.key not in self._sweep.skipped)
 
     def _within(self, seconds: float) -> float:
