@@ -234,6 +234,10 @@ def test_a_function_is_not_blamed_for_other_dtypes_nor_for_raising_with_its_refe
     kernel.write_text("import torch\ndef factor(a):\n    return torch.linalg.cholesky(a.float()).to(a)\n")
     result = toy.run("check", str(kernel), "--problem", str(problem), "--seeds", "2", *HERE)
     assert "float32)  ok" in result.out and "float64)  wrong" in result.out
-    assert "@scale=1024" in result.out and "@scale=-1" not in result.out
+    [case] = toy.run("check", str(kernel), "--problem", str(problem), "--shape", "S1", "--json", *HERE).json[
+        "cases"
+    ]
+    scales = {family["args"].get("@scale") for family in case["accuracy"]["families"]}
+    assert 1024 in scales and -1 not in scales
     repeat = shlex.split(result.out.split("To repeat S2: `")[1].partition("`")[0])
     assert "beyond rtol" in toy.run(*repeat[1:], *HERE).out
