@@ -112,12 +112,12 @@ class Assembly:
 
 def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
     """All that went into them, but for an earlier assembly as it was written, which is in the store."""
-    is_ours = [
-        part
-        for part in parts
-        if not (part.name.endswith(".py") and _MERGED_BY in read_text(part.path)[:2_000])
-    ]
+    is_ours = [part for part in parts if not (part.name.endswith(".py") and was_assembled(part.path))]
     return source_files(is_ours)
+
+
+def was_assembled(path: Path) -> bool:
+    return _MERGED_BY in read_text(path)[:2_000]
 
 
 def assemble(project: Project, gpu: str | None = None, leaderboard: str | None = None) -> Assembly:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.assemble.assembly import Choice, ShapeChoice, assemble, files_to_keep
+from harness.assemble.assembly import Choice, ShapeChoice, assemble, files_to_keep, was_assembled
 from harness.assemble.validation import FailedCase, Validation, validate
+from harness.errors import UserError
 from harness.files import write_output
 from harness.problems.solution import packed
 from harness.project import Project
@@ -32,6 +33,8 @@ def assemble_file(
     project: Project, gpu: str | None, output: Path, options: TargetOptions | None, observer: Observer
 ) -> AssembleResult:
     """Without `options`, the file is not run."""
+    if output.name == "assembled.py" and output.is_file() and not was_assembled(output):  # the default name
+        raise UserError("was not written by `harness assemble`; move it, or pass --output", output)
     assembly = assemble(project, gpu)
     problem, text = project.problem, assembly.source
     if output.suffix == ".json":

@@ -216,3 +216,14 @@ def test_every_output_must_be_there_in_its_own_form():
     assert not complaint(x.sort(), (x, torch.arange(3)))
     assert "the reference returns output[0], output[1]" in complaint((x, x), x)
     assert "of shape (1, 3)" in complaint(x, x[None])
+
+
+def test_assemble_replaces_its_own_file_but_not_the_users(toy, fake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toy.add("k", "def custom_kernel(data):\n    return 2 * data[0] + data[1]\n")
+    toy.tune()
+    words = "assemble", "--gpu", "Fake CPU", "--no-verify"
+    assert [toy.run(*words).status for _ in range(2)] == [0, 0]
+    (tmp_path / "assembled.py").write_text("mine = 1\n")
+    assert "was not written by" in toy.run(*words).err
+    assert (tmp_path / "assembled.py").read_text() == "mine = 1\n"

@@ -64,8 +64,7 @@ class JitWatch:
 
     def raise_what_was_caught(self) -> None:
         """A failure that the file itself caught and has not made good. A traceback starts where it ended."""
-        # One that was raised says more than the status that NVRTC returned on the way to it.
-        for error, names in sorted(self._failures.items(), key=lambda item: not item[0].__traceback__):
+        for error, names in self._failures.items():
             is_the_files = not error.__traceback__ or is_own_frame(error.__traceback__.tb_frame)
             if is_the_files and self._built.isdisjoint(names):
                 error.add_note(CAUGHT if error.__traceback__ else "NVRTC returned this to the file.")
