@@ -85,7 +85,8 @@ def test_screening_shares_a_slow_answer_with_the_checker_and_not_with_a_kernel(t
         return len(answers.read_text()) - before
 
     assert answers_made("k", "2") == 3 + 2
-    assert answers_made("k", "3") == 0
+    assert answers_made("k", "2") == 0
+    assert answers_made("k", "1") > 0  # the wrong one is judged afresh
     assert list(toy.rows(variant="k").status) == ["ok"] * 4 + ["wrong"]
     assert json.loads(toy.rows(variant="k").extra.iloc[0])["check_s"] > 1
     answers_made("z", "1")

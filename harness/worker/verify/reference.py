@@ -181,6 +181,9 @@ class Reference:
             good, message = bool(verdict), ""
         if good or (self._tolerance and self._is_close(data, output)):
             return None
+        if self._known:  # no kernel is blamed on a kept answer, which may be out of date
+            self._known.clear()
+            return self.complaint(data, output)
         return str(message or "the checker refused the output")
 
     def _is_close(self, data: Any, output: Any) -> bool:
