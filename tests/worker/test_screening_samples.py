@@ -41,6 +41,7 @@ def screen(kernel, backend, timing, device="cpu"):
         complaint=lambda data, output: None if output.equal(2 * data) else "mismatch",
         differences=lambda *_: "",
         wrong_dtype=lambda *_: None,
+        problem=SimpleNamespace(leaderboard="toy"),
     )
     job = Job(mock.Mock(), Shape("S1", {}), "screen")
     instruments = Instruments(reference, backend, mock.MagicMock(is_short_of_time=False), Isolation(), None)
