@@ -53,6 +53,10 @@ class Shape:
     def with_args(self, args: Arguments) -> "Shape":
         return Shape(self.name, {**self.args, **args})
 
+    def changes(self, args: Arguments) -> dict[str, Any]:
+        """Those of `args` that differ from the shape's own."""
+        return {name: value for name, value in args.items() if self.args.get(name) != value}
+
     @property
     def family(self) -> "Shape":
         """The same case, on any seed."""
@@ -115,9 +119,8 @@ class Entry:
 
     name: str = "custom_kernel"
     adapter: str = ""  # the class of `problems.adapters` that a worker wraps around reference.py, if any
-    parameters: tuple[str, ...] | None = (
-        "data",
-    )  # None for a class, which is built before any input is seen
+    # None for a class, which is built before any input is seen.
+    parameters: tuple[str, ...] | None = ("data",)
     settings: Mapping[str, Any] = field(default_factory=dict)  # for the adapter
     returning: str = ""  # code for `returning(function)`, if a variant may take its outputs as arguments
 

@@ -142,7 +142,7 @@ def _sweep(problem: Problem, case: Shape, device: Device, seeds: int | None) -> 
     """A benchmark gets other families at any size, unless one was asked for. The emulator is too slow."""
     is_emulated = device.kind == emulated.EMULATE
     benchmark = next((shape for shape in problem.shapes if shape.name == case.name), None)
-    changed = {name: it for name, it in case.args.items() if benchmark and benchmark.args.get(name) != it}
+    changed = benchmark.changes(case.args) if benchmark else {}
     is_sized = all(type(it) in (int, list) and name not in (DRAW, SCALE) for name, it in changed.items())
     is_wide = bool(benchmark) and is_sized and not is_emulated
     return (

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from harness.cli.output import Output, knobs
-from harness.records import DRAW, SCALE, Shape
+from harness.records import DRAW, Shape
 from harness.search.sweeping import Accuracy, Family
 
 
@@ -16,7 +16,7 @@ def show_families(output: Output, sweeps: list[Accuracy]) -> None:
         (sweep.shape.name, _name(sweep.shape, family), f"{family.seeds:,}", _outcome(family))
         for sweep in sweeps
         for family in sweep.families
-        if len(sweep.families) > 1 and (family.message or SCALE not in family.args)
+        if len(sweep.families) > 1 and (family.message or not family.is_scaled)
     ]
     if rows:
         output.line()
@@ -51,7 +51,7 @@ def show_remarks(output: Output, sweeps: list[Accuracy], is_news: Callable[[Accu
 
 
 def _name(shape: Shape, family: Family) -> str:
-    changed = {name: value for name, value in family.args.items() if shape.args.get(name) != value}
+    changed = shape.changes(family.args)
     return knobs({name: value for name, value in changed.items() if name != DRAW}) or "its own inputs"
 
 

@@ -169,7 +169,7 @@ def select_cases(problem: Problem, wanted: str | None) -> list[Shape]:
 
 def spell_case(shape: Shape, args: Arguments) -> str:
     """What `select_cases` reads as these arguments."""
-    changed = {name: value for name, value in args.items() if shape.args.get(name) != value}
+    changed = shape.changes(args)
     plain = (name for name, value in changed.items() if str(value).isidentifier())
     spelt = {name: json.dumps(value, separators=(",", ":")) for name, value in changed.items()}
     spelt |= {name: changed[name] for name in plain if _argument(str(changed[name])) == changed[name]}

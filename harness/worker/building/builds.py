@@ -46,9 +46,8 @@ _SOURCES: dict[str, Language] = {
     "hip.hip": "hip",
 }
 _NOTABLE_HEADER_S = 5.0
-_LOADING = (
-    threading.Lock()
-)  # a file may build several extensions at once, whose host values have the same names
+# A file may build several extensions at once, whose host values have the same names.
+_LOADING = threading.Lock()
 
 
 class Builds:
