@@ -121,9 +121,6 @@ class Confirmer:
         return refused(done, edge, by_its_values=True) if edge else done
 
     def _short_rounds(self, round: Round) -> Iterator[Row]:
-        """The first has the stress and the tests. A verdict needs the next too, so those start together."""
-        numbers = range(round.number, round.number + (round.due if round.number else 1))
-        turns = ((side, number) for number in numbers for side in round.entrants[:: -1 if number % 2 else 1])
-        jobs = (self.job(side, number, _SECONDS_PER_SHORT_JOB) for side, number in turns)
+        jobs = (self.job(*turn, _SECONDS_PER_SHORT_JOB) for turn in round.turns(round.entrants))
         samples = math.ceil(self.index.problem.timing.samples / _SHORT_ROUNDS_PER_SERIES)
         return self.measure(replace(job, samples=samples) for job in jobs)

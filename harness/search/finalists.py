@@ -89,43 +89,30 @@ class Finalists:
         )
 
     def _measure(self, round: Round) -> Iterator[Row]:
-        self._job_s = round.job_s or self._job_s
-        least, most = self._final.job_s
+        confirmer, clock, (least, most) = self._confirmer, self._clock, self._final.job_s
         # Half of a job's time goes on starting and verifying, and five rounds are kept in hand.
-        seconds = min(max(self._clock.left_s / (2 * 5 * len(round.entrants)), least), most)
-        racers, needed = round.entrants[:: -1 if round.number % 2 else 1], self._needed(round.entrants)
+        seconds = min(max(clock.left_s / (2 * 5 * len(round.entrants)), least), most)
 
-        def measured(entrants: Iterable[Entrant]) -> Iterator[Row]:
-            return self._confirmer.measure(self._confirmer.job(it, round.number, seconds) for it in entrants)
+        def measured(racers: list[Entrant]) -> Iterator[Row]:
+            return confirmer.measure(confirmer.job(*turn, seconds) for turn in round.turns(racers))
 
-        if not (new := [racer for racer in racers if not racer.attempts]):
-            yield from measured(self._affordable(racers, needed, round.due))
+        if not round.is_for_newcomers:
+            yield from measured(round.entrants)
             return
         # Those that a verdict needs show what the tests and the sweep take, while the others build.
-        for racer in new:
-            if racer.key in self._by_stand_in - needed:
-                Ahead(self._confirmer.recorder.target, racer.candidate, self._shape)
-        started_s, build_s = self._clock.elapsed_s, 0.0
-        for row in measured(first := [racer for racer in racers if racer.key in needed]):
+        needed = self._needed(round.entrants)
+        first, others = ([it for it in round.entrants if (it.key in needed) == yes] for yes in (True, False))
+        for racer in others:
+            if racer.key in self._by_stand_in and not racer.attempts:
+                Ahead(confirmer.recorder.target, racer.candidate, self._shape)
+        started_s, build_s = clock.elapsed_s, 0.0
+        for row in measured(first):
             build_s = max(build_s, row.build_s or 0)
             yield row
-        entry_s = max(self._job_s, (self._clock.elapsed_s - started_s - build_s) / max(len(first), 1))
-        others = [racer for racer in racers if racer.key not in needed]
+        entry_s = max(self._job_s, (clock.elapsed_s - started_s - build_s) / max(len(first), 1))
         later_s = entry_s * _LATER_ROUND * (round.due - 1)
-        spare_s = self._clock.left_with_overtime_s - later_s * len(first)
+        spare_s = clock.left_s - later_s * len(first)  # overtime is only for a verdict
         yield from measured(others[: int(min(max(spare_s / (entry_s + later_s + 1e-9), 0), len(others)))])
-
-    def _affordable(self, racers: list[Entrant], needed: set[tuple[str, str]], due: int) -> Iterator[Entrant]:
-        """Those that a verdict needs, and as many others as there is time for in the rounds to come."""
-        field, started, started_s = len(needed), 0, self._clock.elapsed_s
-        for racer in racers:
-            if racer.key not in needed:
-                job_s = max(self._job_s, (self._clock.elapsed_s - started_s) / max(started, 1))
-                if job_s * ((field + 1) * due - started) > self._clock.left_with_overtime_s:
-                    continue
-                field += 1
-            started += 1
-            yield racer
 
     def _needed(self, racers: list[Entrant]) -> set[tuple[str, str]]:
         """One challenger, its file as written, and the earlier bests."""

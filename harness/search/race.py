@@ -3,7 +3,7 @@
 Those whose place is still open are measured round by round, until the rule of `stopping.py` ends it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -43,7 +43,16 @@ class Round(NamedTuple):
     number: int
     entrants: list[Entrant]
     due: int  # rounds that are certain to be needed, with this one
-    job_s: float  # what one measurement took in the round before, or 0
+
+    @property
+    def is_for_newcomers(self) -> bool:
+        """An entrant's first round has the stress and the tests, and so may put it out."""
+        return not all(entrant.attempts for entrant in self.entrants)
+
+    def turns(self, entrants: Sequence[Entrant]) -> Iterator[tuple[Entrant, int]]:
+        """Each with a round's number. The later rounds that a verdict needs start together."""
+        for number in range(self.number, self.number + (1 if self.is_for_newcomers else self.due)):
+            yield from ((entrant, number) for entrant in entrants[:: -1 if number % 2 else 1])
 
 
 # It yields a row for each measurement that it makes, and none if it can make no more.
@@ -85,7 +94,7 @@ def race(
         if is_late and not (number - first < 2 * FEWEST_PAIRS and _is_about_to_turn(standings.order)):
             return replace(standings, cut_short=True)
         started_s, rows = clock.elapsed_s, []
-        for row in measure(Round(number, racers, max(rule.fewest_rounds - (number - first), 1), job_s)):
+        for row in measure(Round(number, racers, max(rule.fewest_rounds - (number - first), 1))):
             standings = _standings(_with_attempt(standings.entrants, row), incumbents, applies)
             if recorder:
                 recorder.store(_with_verdict(row, standings))

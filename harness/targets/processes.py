@@ -207,7 +207,8 @@ def _may_preload_triton(job: Job, setup: Setup) -> bool:
     """It saves over a second a trial, but Triton reads some variables as it is imported."""
     source = job.candidate.source
     sets_variables = "environ" in source or "putenv" in source
-    return job.stage == "screen" and setup.device.kind != "cpu" and "triton" in source and not sets_variables
+    is_one_of_many = job.stage == "screen" or (job.stage == "confirm" and not job.tests)
+    return is_one_of_many and setup.device.kind != "cpu" and "triton" in source and not sets_variables
 
 
 def _patience_s(phase: Phase, limits: Limits) -> float | None:

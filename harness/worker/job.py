@@ -113,7 +113,8 @@ class JobRunner:
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)
         figures = trial.protocol, trial.samples_us, self._lease.build_s
-        return Measurement(self._job, status, *figures, message, extra, reference_s=trial.reference_s)
+        reference_s = None if trial.is_slow_to_check else trial.reference_s
+        return Measurement(self._job, status, *figures, message, extra, reference_s=reference_s)
 
     def _trial(self) -> Trial:
         problem, job = self._setup.problem, self._job

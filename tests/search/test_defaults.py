@@ -43,11 +43,11 @@ def spent_s(toy, fake, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seconds", "finalists"), [(120, 2), (200, 4), (300, 5)])
+@pytest.mark.parametrize(("seconds", "finalists"), [(120, 2), (200, 2), (300, 3), (600, 5)])
 def test_slow_confirmations_make_for_fewer_finalists(toy, fake, spent_s, seconds, finalists):
     result = toy.tune("--variant", "tiled", "--time", f"{seconds}s", "--sampler", "grid", "--json")
     shape = result.json["shapes"]["S1"]
-    assert spent_s() <= 1.25 * seconds
+    assert spent_s() <= seconds * (1.25 if finalists == 2 else 1.1)
     assert [one["rounds"] for one in shape["confirmed"]].count(3) == finalists
     assert (shape["best"]["config"], shape["gain"]["verdict"]) == ({"A": max(fake.values("A"))}, "faster")
     assert "of --time" not in result.err

@@ -196,3 +196,12 @@ def test_the_benchmark_replays_a_folder_quietly(tmp_path: Path) -> None:
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert result.stdout.splitlines()[-1] == "0.5000 1.0000"
     assert result.stderr == ""
+
+
+def test_slow_values_go_before_one_that_always_fails() -> None:
+    def latency(config: Config) -> float | None:
+        return None if config["width"] == 8 else int(config["width"]) ** 2 + int(config["b"]) / 10
+
+    space = space_of(width=[32, 8, 16, 64, 128], a=range(6), b=range(5))
+    asked = run(Study(space), latency, trials=110, pending=20)
+    assert sum(config["width"] == 8 for config in asked) <= 15  # of its 30

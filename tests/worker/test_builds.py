@@ -9,6 +9,8 @@ import torch
 from emulated import needs_nvcc
 from toy import cpp_kernel, python_kernel
 
+from harness.worker.building.compiler_cache import CompilerCache
+
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("three_rounds")]
 
 # It stands in for torch's header, which takes a minute to compile, and binds through Python's own API.
@@ -213,6 +215,23 @@ def test_a_cuda_source_is_screened_with_the_stand_in(toy):
     toy.env["NVCC_PREPEND_FLAGS"] = f"-I{toy.folder}"
     toy.tune()
     assert list(toy.rows(stage="screen").status) == ["ok"], list(toy.rows().message)
+
+
+@needs_nvcc
+def test_screening_leaves_out_cudas_unused_headers_and_gets_the_same_machine_code(tmp_path):
+    def built(source, quickly):
+        (tmp_path / "cuda.cu").write_text(source)
+        cache = CompilerCache(tmp_path / "cache" / "builds", {})
+        cache.build(tmp_path, quickly)
+        return (tmp_path / "k.cubin").read_bytes(), any("bessel" in path for path in cache.files_read)
+
+    rule = "rule nvcc\n  command = nvcc -std=c++17 -cubin -MD -MF $out.d $in -o $out\n"
+    (tmp_path / "build.ninja").write_text(f"{rule}build k.cubin: nvcc cuda.cu\n")
+    source = "__global__ void k(float* x) { *x = max(sqrtf(*x), abs(x[1])); }"
+    (quick, quick_read_all), (exact, exact_read_all) = built(source, True), built(source, False)
+    assert quick == exact and exact_read_all and not quick_read_all
+    (tmp_path / "own.h").write_text("float most() { return std::numeric_limits<float>::max(); }")
+    assert built(f'#include "own.h"\n{source}', True)[1]
 
 
 def test_a_failure_with_the_stand_in_is_checked_without_it_until_the_variant_has_passed(toy):

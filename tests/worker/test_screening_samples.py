@@ -34,7 +34,7 @@ class ScriptedBackend(CpuBackend):
         return super().sample(call)._replace(latency_us=latency_us, launch_was_hidden=self._hides(number))
 
 
-def screen(kernel, backend, timing, device="cpu"):
+def screen(kernel, backend, timing, device="cpu", hopeless_us=None):
     """For a problem whose answer is twice its input."""
     reference = SimpleNamespace(
         generate=lambda _, offset: torch.tensor([float(offset)], device=device),
@@ -43,7 +43,7 @@ def screen(kernel, backend, timing, device="cpu"):
         wrong_dtype=lambda *_: None,
         problem=SimpleNamespace(leaderboard="toy"),
     )
-    job = Job(mock.Mock(), Shape("S1", {}), "screen")
+    job = Job(mock.Mock(), Shape("S1", {}), "screen", hopeless_us=hopeless_us)
     instruments = Instruments(reference, backend, mock.MagicMock(is_short_of_time=False), Isolation(), None)
     trial = Trial(job, instruments, timing, by_evaluator=False)
     with mock.patch("harness.worker.modes.screen.SCREEN_S", 60):
@@ -108,8 +108,18 @@ def test_a_busy_host_is_hidden_but_a_slow_launch_counts_as_at_the_judge(
     assert (set(trial.samples_us), set(trial.extra)) == ({latency_us / batch}, remarks)
 
 
+@pytest.mark.parametrize(("hopeless_us", "most_calls"), [(None, 12), (5000, 6)])
+def test_a_long_call_takes_few_samples_and_never_needs_the_device_to_itself(hopeless_us, most_calls):
+    timing, calls = Timing(flush_mib=0, samples=SAMPLES), []
+    trial = screen(
+        lambda data: calls.append(1) or 2 * data, BusyHost(timing, 600), timing, "cpu", hopeless_us
+    )
+    assert set(trial.samples_us) == {59_910} and len(calls) <= most_calls
+    trial.instruments.lease.using_device.assert_not_called()
+
+
 def test_a_slow_reference_is_not_run_for_each_sample():
-    with mock.patch("harness.worker.modes.screen.SLOW_S", 0):
+    with mock.patch("harness.worker.modes.trial.SLOW_S", 0):
         assert screened(lambda _: False)[1] == 2
 
 

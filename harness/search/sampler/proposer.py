@@ -30,6 +30,7 @@ _LONG_SEARCH = 256  # observations, after which one more says little, and one fi
 _PROPOSALS_PER_FIT = 8
 _CATCHING_UP = 30  # steps of learning, for a surrogate that starts with a history
 _CAUTION = 5  # the power to which the chance of passing is raised
+_SURE_TO_FAIL = 0.05  # as a chance of passing
 _NOVELTY = 4  # likewise, the chance of being new
 _OPENING_RISK = 0.6  # the failing values to expect in a candidate of the opening
 _ALREADY_RUNNING = 0.6  # the discount for an untried value that a running trial will test
@@ -125,7 +126,10 @@ class Proposer:
         gain = self._model.expected_improvement(seen, scores, waiting, candidates)
         gain *= knob_model.chance_of_being_new(np.array(pool), np.array(done[-_LONG_SEARCH:])) ** _NOVELTY
         if knob_model.has_failures:
-            gain *= _safety(knob_model, pool, pending) ** (1 if is_retry else _CAUTION)
+            safety = _safety(knob_model, pool, pending)
+            gain *= safety ** (1 if is_retry else _CAUTION)
+            if not is_retry:  # slow points promise nothing, so any discount would leave these ahead of them
+                gain = np.where(safety < _SURE_TO_FAIL, safety - 1, gain)
         best: list[Point] = [pool[i] for i in np.argsort(-gain, kind="stable")[: 1 + _RUNNERS_UP]]
         self._runners_up = best[1:]
         self._spares = best[1:_PROPOSALS_PER_FIT] if len(points) >= _LONG_SEARCH and not is_retry else []

@@ -23,6 +23,7 @@ from harness.disk_cache import mark_used, prune_builds
 from harness.errors import UserError
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
+from harness.toolchains.torch_api.sources import fails_with_any_headers
 
 _COMPILER_SETTINGS = re.compile(r"CPATH|\w*INCLUDE_PATH|LIBRARY_PATH|NVCC_\w+|HIPCC_\w+|HIP_CLANG_PATH")
 _ERROR_LINE = re.compile(r"\berror\b|\bfatal\b|undefined reference|cannot find", re.IGNORECASE)
@@ -32,6 +33,13 @@ _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67
 _TORCH_LIBRARY = re.compile(r" -l(?:c10|torch)\w*")
 _TORCH_SYMBOL = re.compile(rb"3c10|2at\d|torch")
 _INCLUDES_TORCH = re.compile(rb"#\s*include\s*<(?:torch|ATen)/")
+# nvcc reads these headers five times for every source, which takes a quarter of a small build. Each guard
+# comes with the sign of a source that may need what it guards. The machine code is the same without them.
+_SELDOM_USED = {
+    "_GLIBCXX_BITS_SPECFUN_H": rb"\bstd\b",  # Bessel functions and the like, with <algorithm> and <limits>
+    "__TEXTURE_INDIRECT_FUNCTIONS_H__": rb"\btex",
+    "__SURFACE_INDIRECT_FUNCTIONS_H__": rb"\bsurf",
+}
 
 
 class CompileError(RuntimeError):
@@ -45,13 +53,13 @@ class CompilerCache:
         self.files_read: set[str] = set()  # by all builds, cached or not, outside their own folders
 
     def build(self, directory: Path, quickly: bool = False) -> None:
-        """`quickly` links without torch's libraries, which are slow to read, if nothing uses them."""
+        """`quickly` leaves out the slow headers and libraries that nothing uses."""
         listing = subprocess.run(["ninja", "-t", "compdb"], cwd=directory, capture_output=True, check=True)
         steps = [step for step in json.loads(listing.stdout) if step["command"]]
         compiles = [step for step in steps if not step["file"].endswith(".o")]
         self.torch_header_s = 0.0
         with ThreadPoolExecutor(len(compiles)) as threads:
-            list(threads.map(lambda step: self._make(directory, step, [directory / step["file"]]), compiles))
+            list(threads.map(lambda step: self._compile(directory, step, quickly), compiles))
         objects = [directory / step["output"] for step in compiles]
         for step in steps:
             if step not in compiles:
@@ -59,6 +67,17 @@ class CompilerCache:
                     step["command"] = _TORCH_LIBRARY.sub("", step["command"])
                 self._make(directory, step, objects)
         prune_builds(self._folder.parent)  # one search can outgrow the bound
+
+    def _compile(self, directory: Path, step: Mapping[str, str], quickly: bool) -> None:
+        text = (source := directory / step["file"]).read_bytes()
+        if quickly and source.suffix == ".cu" and not _INCLUDES_TORCH.search(text):
+            guards = "".join(f" -D{name}" for name, sign in _SELDOM_USED.items() if not re.search(sign, text))
+            try:
+                return self._make(directory, {**step, "command": step["command"] + guards}, [source])
+            except CompileError as error:
+                if fails_with_any_headers(str(error)):
+                    raise
+        return self._make(directory, step, [source])
 
     def _make(self, directory: Path, step: Mapping[str, str], inputs: list[Path]) -> None:
         # Torch leaves its own folder unquoted, which breaks when the path holds a space.

@@ -7,7 +7,6 @@ import torch
 
 from harness.worker.modes.sweep import Sweeper
 from harness.worker.modes.trial import Trial
-from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Kernel, Verifier
 
 TEST_SEEDS = 3
@@ -41,7 +40,6 @@ def first_calls(trial: Trial, kernel: Kernel) -> Verifier:
     trial.reference_s = verifier.making_input_s + verifier.checking_s
     if shared:
         shared.note(job.shape, trial.reference_s)
-        trial.reference_s += SLOW_S * shared.is_slow(job.shape)  # however quickly it was loaded
     return verifier
 
 

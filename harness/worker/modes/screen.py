@@ -1,5 +1,6 @@
 """The `screen` mode: quick timing after a small cache flush, to rank many configurations."""
 
+import itertools
 import math
 import statistics
 import time
@@ -13,7 +14,6 @@ from harness.worker.modes.check import first_calls
 from harness.worker.modes.kernel_trace import traced_call
 from harness.worker.modes.trial import FEWEST_SAMPLES, Trial
 from harness.worker.timing.backend import Sample
-from harness.worker.verify.slow_inputs import SLOW_S
 from harness.worker.verify.verifier import Kernel, Verifier
 
 SCREEN_S = 0.3
@@ -24,7 +24,7 @@ _SAMPLES_BETWEEN_LOOKS = 32
 _PRECISE = 0.006  # a standard error. Two processes differ by about as much
 _TRIES_TO_HIDE_THE_LAUNCH = 3
 _LONG_SERIES_US = 20_000  # after which each sample is worth a look
-_LONG_BATCH_US = 2000  # beyond which more calls in a sample no longer change their share
+_LONG_CALL_US = 2000  # beside which neither the host's spikes nor the other calls of a batch matter
 _MOST_KERNELS, _NAME_CHARACTERS = 12, 80
 
 
@@ -81,7 +81,7 @@ def _time(trial: Trial, verifier: Verifier) -> None:
     trial.protocol += f"+batch{timing.batch}" if timing.batch != Timing.batch else ""
 
     if (batch := timing.batch) > 1:
-        batch = min(batch, math.ceil(_LONG_BATCH_US / verifier.repeat(flush, 1, clock).latency_us))
+        batch = min(batch, math.ceil(_LONG_CALL_US / verifier.repeat(flush, 1, clock).latency_us))
 
     def on_the_same_buffers(may_lengthen: bool = True) -> Sample:
         while True:
@@ -93,13 +93,13 @@ def _time(trial: Trial, verifier: Verifier) -> None:
         return verifier.ranked(next(trial.near_offsets), flush, clock)
 
     # The first pass through either loop is a warm-up, and is not kept.
-    launch_overhead_counts = not (
-        verifier.repeat(flush, batch, clock).launch_was_hidden
-        or any(on_the_same_buffers().launch_was_hidden for _ in range(_TRIES_TO_HIDE_THE_LAUNCH))
-    )
+    first = verifier.repeat(flush, batch, clock)
+    is_far_behind = first.latency_us > max(_LONG_SERIES_US, 2 * (trial.job.hopeless_us or math.inf))
+    tries = (on_the_same_buffers() for _ in range(0 if is_far_behind else _TRIES_TO_HIDE_THE_LAUNCH))
+    launch_overhead_counts = not any(sample.launch_was_hidden for sample in itertools.chain([first], tries))
     if launch_overhead_counts:
         flush.shorten_to_the_judges()
-    is_quick = (trial.reference_s or 0) <= SLOW_S
+    is_quick = first.latency_us < _LONG_CALL_US and not trial.is_slow_to_check
     if launch_overhead_counts and timing.batch == 1 and is_quick:
         # The host's time depends on what it did just before, and its spikes are part of the score.
         with trial.instruments.lease.using_device("alone"):
@@ -117,14 +117,14 @@ def _time(trial: Trial, verifier: Verifier) -> None:
 
 
 def _samples_us(trial: Trial, take_sample: Callable[[], Sample]) -> list[float]:
-    hopeless_us = trial.job.hopeless_us
+    hopeless_us = trial.job.hopeless_us or math.inf
     samples: list[float] = []
     for _ in trial.while_time_lasts(trial.timing.samples, SCREEN_S):
         samples.append(take_sample().latency_us)
-        if hopeless_us and len(samples) >= _SAMPLES_BEFORE_GIVING_UP and min(samples) > hopeless_us:
+        is_long = len(samples) >= FEWEST_SAMPLES and sum(samples) > _LONG_SERIES_US
+        if (is_long or len(samples) >= _SAMPLES_BEFORE_GIVING_UP) and min(samples) > hopeless_us:
             trial.extra["stopped_early"] = True
             break
-        is_long = len(samples) >= _SAMPLES_BEFORE_GIVING_UP and sum(samples) > _LONG_SERIES_US
         if (is_long or len(samples) % _SAMPLES_BETWEEN_LOOKS == 0) and _is_precise(samples):
             break
     return samples

@@ -62,6 +62,11 @@ class Trial:
     def is_known_to_be_slow(self, case: Shape) -> bool:
         return bool(self.instruments.slow_inputs and self.instruments.slow_inputs.is_slow(case))
 
+    @property
+    def is_slow_to_check(self) -> bool:
+        """Of the job's own shape, however quickly a kept input and answer were loaded."""
+        return (self.reference_s or 0) > SLOW_S or self.is_known_to_be_slow(self.job.shape)
+
     def while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline, lease = time.monotonic() + seconds, self.instruments.lease
         for index in range(count):
