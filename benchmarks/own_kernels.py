@@ -1,8 +1,8 @@
 """Problems without a leaderboard on a GPU: SOL-ExecBench's examples, and a race with `triton.autotune`.
 
-    python benchmarks/own_kernels.py sol autotune --sol SOL-ExecBench
+    python benchmarks/own_kernels.py sol write-back autotune --sol SOL-ExecBench
 
-`sol` checks the PyTorch and Triton example solutions, tunes one and writes it back. `kernelbench` checks
+`sol` checks the PyTorch and Triton example solutions, and `write-back` tunes one. `kernelbench` checks
 two models. `autotune` has both tuners search the same values from cold caches, and then times their picks
 and `torch.compile` in one process. `--device cpu` rehearses both on tiny shapes with Triton's interpreter,
 which needs numpy<2.4.
@@ -167,32 +167,41 @@ def harness(folder: Path, *words: object, seconds: float) -> Any:
     return json.loads(done.stdout)
 
 
+def on_its_problem(scratch: Path, solution: Path, *words: object) -> Any:
+    return harness(scratch / solution.parent.name, *words, "--problem", solution.parent, seconds=70)
+
+
 def sol(args: argparse.Namespace, scratch: Path) -> None:
     on_gpu, examples = args.device == "cuda", args.sol.absolute() / "examples"
     patterns = ("pytorch/*", "triton/*") if on_gpu else ("pytorch/linear_backward",)
     solutions = [path for pattern in patterns for path in sorted(examples.glob(f"{pattern}/solution*.json"))]
 
-    def run(solution: Path, *words: object, seconds: float = 50) -> Any:
-        return harness(scratch / solution.parent.name, *words, "--problem", solution.parent, seconds=seconds)
-
     def check(solution: Path) -> None:
         with step(f"check {solution.parent.name}"):
-            result = run(solution, "check", solution, "--jobs", 4, seconds=70)
+            result = on_its_problem(scratch, solution, "check", solution, "--jobs", 4)
             statuses = [case["status"] for case in result["cases"]]
             print(f"{solution.parent.name}: passed={result['passed']}, {Counter(statuses)}")
 
     with ThreadPoolExecutor(len(solutions)) as threads:
         list(threads.map(check, solutions))
-    with step("tune and write back"):
-        solution = examples / "triton/nemotron_rms_norm/solution_triton.json" if on_gpu else solutions[0]
-        for name, shape in run(solution, "tune", "--variant", solution, "--discover")["shapes"].items():
-            if best := shape["best"]:
-                written_us = (shape["as_written"] or {}).get("latency_us")
-                print(f"{name}: {best['config']} at {best['latency_us']:.2f} µs; as written {written_us}")
-        written = args.output.absolute() / "solution.json"
-        print("verified as a whole:", run(solution, "assemble", "--output", written)["verified"])
-        environment = {**os.environ, "PYTHONPATH": f"{args.sol / 'src'}:{os.environ.get('PYTHONPATH', '')}"}
-        subprocess.run([sys.executable, "-c", READ_BACK, written], env=environment, check=True, timeout=30)
+
+
+def write_back(args: argparse.Namespace, scratch: Path) -> None:
+    example = "triton/nemotron_rms_norm" if args.device == "cuda" else "pytorch/linear_backward"
+    solution = min((args.sol.absolute() / "examples" / example).glob("solution*.json"))
+    run, written = (
+        functools.partial(on_its_problem, scratch, solution),
+        args.output.absolute() / "solution.json",
+    )
+    for name, shape in run("tune", "--variant", solution, "--discover")["shapes"].items():
+        for found in shape["confirmed"]:
+            role = "best" * (found == shape["best"]) + " as written" * (found == shape["as_written"])
+            print(
+                f"{name}: {found['latency_us']:.2f} µs in {found['rounds']} rounds: {found['config']} {role}"
+            )
+    print("verified as a whole:", run("assemble", "--output", written)["verified"])
+    environment = {**os.environ, "PYTHONPATH": f"{args.sol / 'src'}:{os.environ.get('PYTHONPATH', '')}"}
+    subprocess.run([sys.executable, "-c", READ_BACK, written], env=environment, check=True, timeout=30)
 
 
 def kernelbench(args: argparse.Namespace, scratch: Path) -> None:
@@ -340,7 +349,7 @@ def race(args: argparse.Namespace, scratch: Path) -> None:
     ):
         compiling = {name: theirs.apply_async(compile_all, settings[name]) for name in VALUES}
         timer.apply_async(compile_references, (args.device,))
-        for name, seconds in (("rmsnorm", 90), ("matmul", 150)):
+        for name, seconds in (("rmsnorm", 90), ("matmul", 170)):
             with step(f"harness tune, {name}"):
                 words = ["--problem", scratch / f"{name}.py", "--variant", scratch / f"{name}_triton.py"]
                 words += ["--time", args.time] if args.time and name == "matmul" else []
@@ -365,14 +374,14 @@ def race(args: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    steps = {"sol": sol, "kernelbench": kernelbench, "autotune": race}
+    steps = {"sol": sol, "write-back": write_back, "kernelbench": kernelbench, "autotune": race}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="+", choices=steps)
     parser.add_argument("--sol", type=Path, help="a checkout of SOL-ExecBench")
     parser.add_argument("--kernelbench", type=Path, help="a checkout of KernelBench")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the written solution")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
-    parser.add_argument("--time", default="15s", help="ours for each shape of the matmul; '' for the default")
+    parser.add_argument("--time", help="ours for each shape of the matmul; by default, until it stalls")
     parser.add_argument("--brief", action="store_true", help="autotune times for 30 ms, and not its own 125")
     args = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]

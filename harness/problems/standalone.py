@@ -9,6 +9,7 @@ from harness.records import STARTER, Arguments, Entry, Problem, Shape, Timing, c
 from harness.source.text import PythonText, normalised_source
 
 MAX_SHAPES = 1_000
+_FLUSH_MIB = 2048  # 256 MiB is over before Python has launched a Triton kernel, and the host would be timed
 
 
 def standalone(
@@ -32,7 +33,7 @@ def standalone(
         shapes=tuple(Shape(f"S{number}", args) for number, args in enumerate(distinct.values(), 1)),
         leaderboard="",
         gpus=(),
-        timing=Timing(),
+        timing=Timing(flush_mib=_FLUSH_MIB),
         baseline=STARTER,
         published_us={},
         ranking_by="geom",

@@ -150,7 +150,7 @@ class JobRunner:
             if self._lease.build_s > 1:
                 trial.extra["import_s"] = round(self._lease.build_s, 1)
             self._warm_up(is_brief)
-            timing_hold: Hold = "screening" if job.stage == "screen" else "alone"
+            timing_hold: Hold = "screening" if job.stage == "screen" or job.is_ahead else "alone"
             with self._lease.using_device("shared" if self._emulation else timing_hold):
                 try:
                     trial.extra["calls_checked"] = mode(trial, kernel).calls
