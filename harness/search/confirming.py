@@ -41,6 +41,8 @@ def confirmation(index: ResultsIndex, device: str, shape: Shape, entrant: Result
     job = Job(candidate, shape, "confirm", fresh_seed(), samples=samples, preceding=preceding, round=round)
     if not variant.allows(shape, entrant.config):  # an autotuner's whole list, which cannot become a best
         return job
+    if problem.entry.adapter and variant.path == problem.starter:  # it would be checked against itself
+        return job
     earlier = index.in_scope(device, shape).get(variant.name, ())
     own = (
         row.details

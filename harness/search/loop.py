@@ -46,7 +46,8 @@ def tune(
         plan = serving(variants, shapes, observer.note)
         if not project.problem.leaderboard and search.budget == Budget():  # the last percent wins nothing
             budget = Budget.until_it_stalls(sum(len(variant.knobs) for variant in variants))
-            search = replace(search, budget=budget, final=replace(search.final, leaders=2))
+            leaders = 2 if device.kind == "cpu" else 1  # a GPU screens to within that percent
+            search = replace(search, budget=budget, final=replace(search.final, leaders=leaders))
         for name, changed in project.index.changed_dependencies(variant.name for variant in variants).items():
             observer.note(f"{name}: its earlier results do not count, since {', '.join(changed[:3])} changed")
         baseline = baseline_of(project.registry, observer.note)
@@ -71,8 +72,8 @@ def tune(
             error = f"{loss}; every finished trial is saved, and the same command resumes"
     for result in searched:
         is_chosen = of_versions(plan.get(result.shape.name, []))
-        leaders = ranking(project.index, device.name, result.shape, "screen", result.variants, is_chosen)
-        result.screened = list(islice(leaders, LEADERS_SHOWN))
+        screened = ranking(project.index, device.name, result.shape, "screen", result.variants, is_chosen)
+        result.screened = list(islice(screened, LEADERS_SHOWN))
     found = tune_result(project, run, target.name, device.name, searched)
     if Ahead.is_under_way(target):  # nothing needs it now, and the caller may go on to time other things
         held.close()

@@ -131,6 +131,24 @@ def test_a_kernel_must_leave_its_arguments_as_the_reference_does():
             assert said in result.cases[0].message and result.passed == (not said)
 
 
+def test_the_reference_is_timed_but_not_checked_against_itself(fake):
+    problem_of(SCALE)
+    Path("mine.py").write_text("def scale(x, by):\n    return by * x\n")
+    with Session(problem="scale.py") as session:
+        session.tune("mine.py", "S1")
+    confirmed = [job for job in fake.jobs if job.stage == "confirm"]
+    assert {job.candidate.variant for job in confirmed} == {"mine.py", "starter"}
+    assert {job.candidate.variant for job in confirmed if job.stress or job.sweep} == {"mine.py"}
+
+
+@pytest.mark.gpu
+def test_a_launch_as_slow_as_tritons_is_hidden_in_confirming(three_rounds):
+    problem_of(SCALE)
+    Path("mine.py").write_text("import time\ndef scale(x, by):\n    time.sleep(2e-4)\n    return by * x\n")
+    with Session(problem="scale.py", target="cuda") as session:
+        assert session.tune("mine.py", "S1").shapes["S1"].best.latency_us < 100
+
+
 def test_a_search_ends_once_it_stalls_unless_it_has_a_budget(fake):
     problem_of(SCALE)
     Path("mine.py").write_text("T = 1  # tune: 1..60\ndef scale(x, by):\n    return T\n")
