@@ -298,8 +298,8 @@ def compiled(name: str, device: str) -> Any:
     return function
 
 
-def compile_references(device: str) -> None:
-    for name in PROBLEMS:
+def compile_references(names: list[str], device: str) -> None:
+    for name in names:
         compiled(name, device)
 
 
@@ -335,9 +335,10 @@ def race(args: argparse.Namespace, scratch: Path) -> None:
     """The autotuner compiles on one core while we tune, and never times while anything else runs."""
     on_gpu, spawn = args.device == "cuda", multiprocessing.get_context("spawn")
     settings = {}
-    for name, every in VALUES.items():
+    for name in args.kernels:
         values = {
-            knob: own if on_gpu else own[: 1 + (knob in ("BLOCK", "BM"))] for knob, own in every.items()
+            knob: own if on_gpu else own[: 1 + (knob in ("BLOCK", "BM"))]
+            for knob, own in VALUES[name].items()
         }
         write_files(scratch, name, (SIZES if on_gpu else TINY)[name], values)
         settings[name] = name, args.device, json.dumps(values), args.brief
@@ -347,19 +348,19 @@ def race(args: argparse.Namespace, scratch: Path) -> None:
         spawn.Pool(1, start, (scratch, "theirs")) as theirs,
         spawn.Pool(1, start, (scratch, "timer")) as timer,
     ):
-        compiling = {name: theirs.apply_async(compile_all, settings[name]) for name in VALUES}
-        timer.apply_async(compile_references, (args.device,))
-        for name, seconds in (("rmsnorm", 90), ("matmul", 170)):
+        compiling = {name: theirs.apply_async(compile_all, settings[name]) for name in settings}
+        timer.apply_async(compile_references, (args.kernels, args.device))
+        for name in settings:
             with step(f"harness tune, {name}"):
                 words = ["--problem", scratch / f"{name}.py", "--variant", scratch / f"{name}_triton.py"]
                 words += ["--time", args.time] if args.time and name == "matmul" else []
-                shapes = harness(scratch / f"our_{name}", "tune", *words, seconds=seconds)["shapes"].values()
+                shapes = harness(scratch / f"our_{name}", "tune", *words, seconds=170)["shapes"].values()
                 picks[name]["ours"] = [(shape["best"] or {}).get("config", {}) for shape in shapes]
                 print(
                     [(shape["statuses"], round(shape["screening_s"])) for shape in shapes],
                     "trials and seconds",
                 )
-        for name in VALUES:
+        for name in settings:
             with step(f"autotune, {name}"):
                 wall_s, processor_s = compiling[name].get(120)
                 timing_s, picks[name]["autotune"], again = theirs.apply_async(autotune, settings[name]).get(
@@ -380,6 +381,7 @@ def main() -> None:
     parser.add_argument("--sol", type=Path, help="a checkout of SOL-ExecBench")
     parser.add_argument("--kernelbench", type=Path, help="a checkout of KernelBench")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the written solution")
+    parser.add_argument("--kernels", nargs="+", choices=VALUES, default=[*VALUES], help="for `autotune`")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--time", help="ours for each shape of the matmul; by default, until it stalls")
     parser.add_argument("--brief", action="store_true", help="autotune times for 30 ms, and not its own 125")

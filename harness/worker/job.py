@@ -81,7 +81,8 @@ class JobRunner:
             lambda *found: send(Dependency(*found)), lease.claim_files, [scratch, setup.cache]
         )
         _prepare_environment(setup.device, scratch)
-        if setup.device.kind == "cuda" and job.stage == "screen":
+        is_later_round = job.stage == "confirm" and not (job.stress or setup.problem.leaderboard)  # no judge
+        if setup.device.kind == "cuda" and (job.stage == "screen" or is_later_round):
             _open_one_queue(job.candidate.source)
         with lease.building():
             self._emulation = (

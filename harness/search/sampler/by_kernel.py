@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from harness.records import Config
-from harness.search.sampler.effects import chances_of_mattering
+from harness.search.sampler.effects import MOST_COMPARED, chances_of_mattering
 
 KernelTimes = Mapping[str, float]  # in microseconds, by name
 _WORTH_TUNING = 0.05  # of a call's time
 _NOISE = 0.02  # of one kernel's time in a trace
-_MOST_COMPARED = 96
 
 
 def worth_tuning(times: KernelTimes) -> list[str]:
@@ -25,7 +24,7 @@ def best_of_each(trials: Sequence[tuple[Config, KernelTimes]]) -> Config:
     config, strongest = dict(leader), dict.fromkeys(leader, 0.5)
     for kernel in worth_tuning(leaders_times):
         timed = (trial for trial in trials if trial[1].get(kernel))
-        ranked = sorted(timed, key=lambda trial: trial[1][kernel])[:_MOST_COMPARED]
+        ranked = sorted(timed, key=lambda trial: trial[1][kernel])[:MOST_COMPARED]
         if len(ranked) < 2:
             continue
         points = np.array([[hash(tried[name]) for name in leader] for tried, _ in ranked])

@@ -9,6 +9,7 @@ import numpy as np
 from harness.search.sampler.axis import Floats, Indices
 from harness.search.sampler.group_testing import posterior
 
+MOST_COMPARED = 96  # trials, since the cost is quadratic
 _USUAL_EFFECT = 0.25  # of a knob that matters, on the logarithm of the latency
 _HIDDEN = 0.15  # the share of its changes that show nothing, in some company
 _DISTURBED = 0.005  # the share of comparisons that something else upsets

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from harness.search.sampler.axis import Floats, Indices
-from harness.search.sampler.effects import chances_of_mattering
+from harness.search.sampler.effects import MOST_COMPARED, chances_of_mattering
 from harness.search.sampler.failures import Condition, FailureModel
 from harness.search.sampler.lattice import Lattice, Point
 
@@ -22,7 +22,6 @@ JUDGE_NOISE = 0.03
 _IDLE = 0.1  # the chance of mattering, below which a knob is no longer varied
 _UNEXPLORED = 0.2  # the least chance, until a knob's extremes have been tried
 _TIE = 3  # standard deviations
-_MOST_COMPARED = 96
 _MOST_NAMED = 8
 
 
@@ -68,7 +67,7 @@ class KnobModel:
     @cached_property
     def mattering(self) -> Floats:
         """Each knob's chance of changing the latency."""
-        fastest = sorted(self.latencies, key=lambda point: (self.latencies[point], point))[:_MOST_COMPARED]
+        fastest = sorted(self.latencies, key=lambda point: (self.latencies[point], point))[:MOST_COMPARED]
         if len(fastest) < 2:
             return np.ones(len(self._axes))
         latencies = np.array([self.latencies[point] for point in fastest])
