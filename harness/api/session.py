@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from harness.kernelbot.login import JoinResult
     from harness.kernelbot.submissions import DeleteResult, ShownSubmission, SubmissionList
     from harness.profiler.variants import ProfileResult
-    from harness.remote.plan import Remote
+    from harness.remote.series import Remote
     from harness.search.compare import CompareResult
     from harness.search.try_result import TryResult
     from harness.search.tuning import TuneResult
@@ -359,13 +359,13 @@ class Session:
         from harness.kernelbot.client import Capture
         from harness.submit import submitting
         from harness.submit.profiling import with_capture
-        from harness.submit.submission import SubmitRequest, pack
+        from harness.submit.submission import pack
 
-        request = SubmitRequest.of(_name(variant) if variant else None, mode, gpu, leaderboard)
-        path = submitting.checked_output(output, request.wanted, dry_run)
+        wanted = _name(variant) if variant else None
+        path = submitting.checked_output(output, wanted, dry_run)
         project = self._project(*_names(variant), board=leaderboard, to_send=True)
         capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
-        submission = with_capture(project.problem, pack(project, request), capture, shape)
+        submission = with_capture(project, pack(project, wanted, mode, gpu, leaderboard), capture, shape)
         if not dry_run:
             flags = {"yes": yes, "force": force, "logs": logs}
             return submitting.saved(
@@ -451,7 +451,7 @@ class Session:
     ) -> "Remote | None":
         """The judge's options, which any other target refuses."""
         if (options := self._target.options).target == JUDGE:
-            from harness.remote.plan import Remote
+            from harness.remote.series import Remote
 
             if self._problem:
                 self._project().board()

@@ -17,7 +17,7 @@ from harness.targets.recorder import Observer
 from harness.variants.source_map import SourceMap
 
 if TYPE_CHECKING:
-    from harness.remote.plan import Remote
+    from harness.remote.series import Remote
 
 
 def try_file(

@@ -63,18 +63,16 @@ class Queue:
         return entry
 
     def join(
-        self,
-        wanted: Callable[[QueueEntry], bool],
-        make: Callable[[], QueueEntry],
-        tell: Callable[[str], None],
+        self, upload: Upload, note: Json, is_ours: Callable[[QueueEntry], bool], tell: Callable[[str], None]
     ) -> QueueEntry:
-        """The oldest wanted entry, or a new one. If a living process holds it, this waits for that process.
+        """Our oldest entry of this upload, or a new one. If a living process holds it, this waits.
 
         The entry that comes back is this process's own, unless the other has finished with it.
         """
         with self._lock(_WHOLE_QUEUE):  # or two commands that start together would both enqueue
-            if (found := next(filter(wanted, self.entries()), None)) is None:
-                return make()
+            same = (entry for entry in self.entries() if is_ours(entry) and entry.upload == upload)
+            if (found := next(same, None)) is None:
+                return self.enqueue(upload, note)
             # The holder leaves the entry's last state here.
             (copy := self._folder / f"{found.key}.{uuid.uuid4().hex[:6]}.follower").touch()
         try:
@@ -88,7 +86,7 @@ class Queue:
             return entry
         self._remove(found.key)
         entry = _decoded(found.key, last_state) if last_state else None
-        return entry if entry and entry.state == "finished" else self.join(wanted, make, tell)
+        return entry if entry and entry.state == "finished" else self.join(upload, note, is_ours, tell)
 
     def holds(self, entry: QueueEntry) -> bool:
         return entry.key in self._locks

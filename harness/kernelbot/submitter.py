@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from harness.kernelbot.client import Capture, Client
@@ -30,10 +30,11 @@ class StillQueuedError(JudgeError):
     """The entry has no outcome yet. It stays in the queue, and can be delivered later."""
 
 
+@dataclass
 class Submitter:
-    def __init__(self, client: Client, queue: Queue, tell: Callable[[str], None] = lambda _: None) -> None:
-        """`tell` hears of each change, such as a wait for the rate limit."""
-        self.client, self.queue, self.tell = client, queue, tell
+    client: Client
+    queue: Queue
+    tell: Callable[[str], None] = lambda _: None  # of each change, such as a wait for the rate limit
 
     def deliver(self, entry: QueueEntry, patience_s: float = math.inf) -> Outcome:
         """A refusal is an outcome. Raises JudgeError, and keeps the entry, if there is none yet."""

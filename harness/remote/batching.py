@@ -5,11 +5,11 @@ is then no different from carrying on.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice, takewhile
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import chain, islice, takewhile
 
 from harness.records import Candidate, Shape
+from harness.remote.admission import Gate
 from harness.remote.backlog import Backlog
 from harness.remote.bisect import Slot
 from harness.results.index import ResultsIndex
@@ -27,15 +27,6 @@ _RUNS_OF_A_CONTENDER = 3
 _MOST_ADMISSIONS = 24  # for one slot, since the checks may take seconds over each
 
 
-class Admission(NamedTuple):
-    """A deferred candidate would run, but gets a slot only when no other is admitted. A ban rejects
-    every configuration of its variant."""
-
-    action: Literal["admit", "defer", "reject", "ban"]
-    reason: str = ""
-    fails_to_compile: bool = False
-
-
 @dataclass
 class ShapeSearch:
     """One shape's search."""
@@ -45,17 +36,15 @@ class ShapeSearch:
     shape: Shape
     variants: Sequence[Variant]
     make_study: Callable[[Space], Study]
-    admit_candidate: Callable[[Candidate, Shape], Admission]
-    unreached: Callable[[Variant], set[str]] = lambda _: set()
-    uncompiled: set[str] = field(default_factory=set)  # codes, shared with the other shapes' searches
+    gate: Gate
+    fallback: Result | None  # fills the slot until something there has passed
     exhausted: bool = False
-    admissions: dict[Slot, Admission] = field(default_factory=dict)
 
     def screening(self) -> Screening:
         screening = Screening(self.index, self.device, self.shape, self.variants, self.make_study, is_settled)
         screening.count_earlier_turns()
         for variant in self.variants:
-            screening.hold(variant.label, self.unreached(variant))
+            screening.hold(variant.label, self.gate.unreached(variant, self.shape))
         return screening
 
     def has_tried_everything(self) -> bool:
@@ -70,21 +59,19 @@ class ShapeSearch:
     def trial(self, taken: Collection[Slot]) -> Slot | None:
         """A candidate that the judge has not measured and that is admitted."""
         screening, deferred, doubted = self.screening(), list[Slot](), list[Slot]()
-        enough = len(self.admissions) + _MOST_ADMISSIONS
-        while len(self.admissions) < enough:
+        enough = len(self.gate.decided) + _MOST_ADMISSIONS
+        while len(self.gate.decided) < enough:
             if (job := screening.propose()) is None:
                 deferred = deferred or list(islice(filter(self.admits, doubted), 1))
                 self.exhausted = not deferred
                 break
-            candidate = job.candidate
-            slot = Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
-            if slot in taken:
+            if (slot := self._slot(job.candidate)) in taken:
                 continue
-            if slot.code in self.uncompiled and slot not in self.admissions:
-                doubted.append(slot)  # it most likely fails here too, and takes seconds to check
+            if self.gate.is_doubted(slot):
+                doubted.append(slot)  # for last, since it takes seconds to check
                 screening.tell(job, None)
                 continue
-            match self._admission(slot, candidate).action:
+            match self.gate.action(slot, self.shape):
                 case "admit":
                     return slot
                 case "defer":
@@ -92,7 +79,7 @@ class ShapeSearch:
                 case "reject":
                     screening.tell(job, None)
                 case "ban":
-                    screening.withdraw(candidate.label)
+                    screening.withdraw(slot.variant)
         return next(iter(deferred), None)
 
     def leaders(self, count: int, chosen_only: bool = True) -> list[Result]:
@@ -110,21 +97,22 @@ class ShapeSearch:
         short = (
             [leader for leader in close if len(leader.rows) < _RUNS_OF_A_CONTENDER] if len(close) > 1 else []
         )
-        return self._slot(min(short, key=lambda leader: len(leader.rows)), True) if short else None
+        return self._slot_of(min(short, key=lambda leader: len(leader.rows)), True) if short else None
 
-    def filler(self, fallback: Result | None) -> Slot | None:
+    def filler(self) -> Slot | None:
         """The safest there is, for a slot that must not be empty."""
         if leaders := self.leaders(1, chosen_only=False):
-            return self._slot(leaders[0], True)
-        if fallback is None:
+            return self._slot_of(leaders[0], True)
+        if (fallback := self.fallback) is None:
             return None
-        candidate = fallback.variant.render(self.shape, fallback.config)
-        rows = (row for row in self.index.of_variant(candidate.variant) if row.device == self.device)
-        slot = self._slot(fallback, any((row.code, row.status) == (candidate.code, "ok") for row in rows))
-        barred = self.index.blocking_failure(fallback.variant, self.shape, candidate.config, self.device)
-        return None if barred or self._admission(slot, candidate).action in ("reject", "ban") else slot
+        slot = self._slot_of(fallback, False)
+        barred = self.index.blocking_failure(fallback.variant, self.shape, slot.config, self.device)
+        if barred or self.gate.action(slot, self.shape) in ("reject", "ban"):
+            return None
+        rows = (row for row in self.index.of_variant(fallback.variant.name) if row.device == self.device)
+        return replace(slot, proven=any((row.code, row.status) == (slot.code, "ok") for row in rows))
 
-    def beside(self, placed: Sequence[Slot], fallback: Result | None) -> Iterator[Slot]:
+    def beside(self, placed: Sequence[Slot]) -> Iterator[Slot]:
         """Candidates that may share a file with these, if the first choice cannot. New trials lead."""
         screening, known = self.screening(), list[Slot]()
         proposals = [job.candidate for job in islice(iter(screening.propose, None), _MOST_ADMISSIONS)]
@@ -135,7 +123,7 @@ class ShapeSearch:
                 own = [proposal.config for proposal in proposals if proposal.label == variant.label]
                 borrowed += [variant.render(self.shape, {**config, **common}) for config in (*own, {})]
         for candidate in (*borrowed, *proposals):
-            slot = Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
+            slot = self._slot(candidate)
             rows = self.index.in_scope(self.device, self.shape).get(candidate.variant, ())
             statuses = {row.status for row in rows if row.code == candidate.code and is_settled(row)}
             variant = self.index.registry.get(candidate.label)
@@ -143,55 +131,39 @@ class ShapeSearch:
                 known += [replace(slot, proven=True)] if statuses else []
                 yield from [] if statuses else [slot]
         yield from known
-        yield from (self._slot(leader, True) for leader in self.leaders(_MOST_ADMISSIONS, chosen_only=False))
-        yield from [self._slot(fallback, False)] if fallback else []
+        yield from (self._slot_of(best, True) for best in self.leaders(_MOST_ADMISSIONS, chosen_only=False))
+        yield from [self._slot_of(self.fallback, False)] if self.fallback else []
 
     def admits(self, slot: Slot) -> bool:
-        variant = self.index.registry.get(slot.variant)
-        return bool(
-            variant
-            and (
-                slot.proven
-                or self._admission(slot, variant.render(self.shape, slot.config)).action in ("admit", "defer")
-            )
-        )
+        if self.index.registry.get(slot.variant) is None:
+            return False
+        return slot.proven or self.gate.action(slot, self.shape) in ("admit", "defer")
 
-    def _admission(self, slot: Slot, candidate: Candidate) -> Admission:
-        if slot not in self.admissions:
-            self.admissions[slot] = self.admit_candidate(candidate, self.shape)
-            if self.admissions[slot].fails_to_compile:
-                self.uncompiled.add(slot.code)
-        return self.admissions[slot]
+    def _slot(self, candidate: Candidate) -> Slot:
+        return Slot(self.shape.key, candidate.label, candidate.config, candidate.code)
 
-    def _slot(self, result: Result, proven: bool) -> Slot:
+    def _slot_of(self, result: Result, proven: bool) -> Slot:
         variant, config = result.variant, result.variant.complete(self.shape, result.config)
         return Slot(self.shape.key, variant.label, config, variant.code(self.shape, config), proven)
 
 
-def next_slots(
-    searches: Sequence[ShapeSearch], needed: Collection[str], backlog: Backlog, fallback: Result | None
-) -> list[Slot]:
+def next_slots(searches: Sequence[ShapeSearch], needed: Collection[str], backlog: Backlog) -> list[Slot]:
     """Empty if an upload would do nothing for the `needed` shapes, which are given by key."""
-    fillers = [shape_search.filler(fallback) for shape_search in searches]
+    fillers = [search.filler() for search in searches]
     groups = [group for group in backlog.suspects if any(slot.shape in needed for slot in group)]
     for group in groups:
         suspects = {slot.shape: slot for slot in group}
         slots = [
-            suspects.get(shape_search.shape.key) or filler
-            for shape_search, filler in zip(searches, fillers, strict=True)
+            suspects.get(search.shape.key) or filler for search, filler in zip(searches, fillers, strict=True)
         ]
         # A lone suspect is found at fault only beside code that has passed, which other uploads will provide.
         if len(group) > 1 or all(slot and (slot.proven or slot in group) for slot in slots):
             placed = _reachable(
-                slot or shape_search.trial([*backlog])
-                for shape_search, slot in zip(searches, slots, strict=True)
+                slot or search.trial([*backlog]) for search, slot in zip(searches, slots, strict=True)
             )
             if any(slot in group for slot in placed):
                 return placed
-    useful = [
-        shape_search.waiting(backlog) or shape_search.trial([*backlog]) or shape_search.repeat()
-        for shape_search in searches
-    ]
+    useful = [search.waiting(backlog) or search.trial([*backlog]) or search.repeat() for search in searches]
     placed = _reachable(slot or filler for slot, filler in zip(useful, fillers, strict=True))
     advances = any(slot in useful and slot.shape in needed for slot in placed)
     proves_company = bool(groups) and not all(slot.proven for slot in placed)
@@ -202,33 +174,27 @@ def coexisting(
     slots: Sequence[Slot],
     searches: Sequence[ShapeSearch],
     needed: Collection[str],
-    fits: Callable[[list[Slot]], bool],
-    fallback: Result | None,
+    clash: Callable[[list[Slot]], str],
 ) -> list[Slot]:
     """Those that can share a file, with others in place of the rest. A shape is left out if none can."""
-    if fits(list(slots)):
-        return list(slots)
-    by_shape = {shape_search.shape.key: shape_search for shape_search in searches}
+    by_shape = {search.shape.key: search for search in searches}
 
     def priority(slot: Slot) -> tuple[object, ...]:
         """Suspects keep their slots, and then the shapes take turns."""
-        shape_search = by_shape[slot.shape]
-        measured = {
-            row.code
-            for rows in shape_search.index.in_scope(shape_search.device, shape_search.shape).values()
-            for row in rows
-        }
+        search = by_shape[slot.shape]
+        rows = chain.from_iterable(search.index.in_scope(search.device, search.shape).values())
+        measured = {row.code for row in rows}
         return not slot.incident, slot.shape not in needed, slot.proven, len(measured)
 
     placed: list[Slot] = []
     for slot in sorted(slots, key=priority):
-        shape_search = by_shape[slot.shape]
+        search = by_shape[slot.shape]
         others = (
             other
-            for other in shape_search.beside(list(placed), fallback)
-            if fits([*placed, other]) and shape_search.admits(other)
+            for other in search.beside(list(placed))
+            if not clash([*placed, other]) and search.admits(other)
         )
-        placed += [slot] if fits([*placed, slot]) else islice(others, 1)
+        placed += islice(others, 1) if clash([*placed, slot]) else [slot]
     return sorted(placed, key=lambda slot: list(by_shape).index(slot.shape))
 
 

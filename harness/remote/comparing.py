@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from harness.kernelbot.faults import JudgeError
 from harness.project import Project
-from harness.remote.plan import UNTESTED, Remote
-from harness.remote.turns import Turns, open_turns
+from harness.remote.series import UNTESTED, Remote, Series, open_series
+from harness.remote.turns import Turns
 from harness.results.comparison import Comparison
 from harness.search.compare import Comparer, CompareResult, Pair
 from harness.search.selection import runnable, shapes_to_tune
@@ -19,12 +20,13 @@ def compare_remotely(
     comparer: Comparer, rule: StoppingRule, remote: Remote, observer: Observer
 ) -> CompareResult:
     interrupted, error = False, None
-    with open_turns(comparer.project, "compare", remote, observer) as turns:
-        shapes, histories = turns.among_cases(comparer.shapes), turns.destination.histories
-        pairs = [comparer.line_up(shape, turns.gpu, may_retry=True, histories=histories) for shape in shapes]
+    with open_series(comparer.project, "compare", remote, observer) as series:
+        shapes, histories = series.among_cases(comparer.shapes), series.destination.histories
+        pairs = [comparer.line_up(shape, series.gpu, may_retry=True, histories=histories) for shape in shapes]
+        turns = Turns(series, [pair for pair in pairs if pair.needs_figures], rule)
         try:
-            if racing := [pair for pair in pairs if pair.needs_figures]:
-                turns.prepare(racing, rule)
+            if turns.pairs:
+                turns.prepare()
                 try:
                     turns.run()
                 except JudgeError as failure:
@@ -32,33 +34,35 @@ def compare_remotely(
         except KeyboardInterrupt:
             interrupted = True
     pairs = [turns.pairs.get(pair.shape.name, pair) for pair in pairs]
-    result = comparer.result(turns.gpu, pairs)
-    return replace(result, interrupted=interrupted, submissions=turns.submissions, error=error)
+    result = comparer.result(series.gpu, pairs)
+    return replace(result, interrupted=interrupted, submissions=series.submissions, error=error)
 
 
 def try_remotely(
     project: Project, request: Request, remote: Remote, observer: Observer, may_keep: Callable[[], bool]
 ) -> Attempt:
     """Uploads are too few to screen, so the edit races at the configuration that it starts from."""
-    with open_turns(project, "try", remote, observer) as turns:
-        shapes = turns.among_cases(shapes_to_tune(project.problem, request.shapes, observer.note))
-        device, skip_reason = turns.destination.device, turns.skip_reason
-        [variant] = runnable(project, [request.variant], device, skip_reason, observer.note)
-        attempt = Attempt.line_up(project.index, variant, shapes, turns.gpu, skip_reason)
+    with open_series(project, "try", remote, observer) as series:
+        shapes = series.among_cases(shapes_to_tune(project.problem, request.shapes, observer.note))
+        # Only whether it is for that card. The checks before an upload say the rest, and can be forced.
+        skip_reason = partial(replace(series.destination, gpu="").skip_reason, project.index)
+        [variant] = runnable(project, [request.variant], series.device, skip_reason, observer.note)
+        attempt = Attempt.line_up(project.index, variant, shapes, series.gpu, skip_reason)
         racing = [] if attempt.failure else [it for it in attempt.served if not it.settle_if_identical()]
         if racing and may_keep():
-            _race_edit(turns, racing, request, observer)
+            _race_edit(series, racing, request)
         else:
             for tried in racing:
                 tried.is_held_back = True
-    if project.problem.tests and turns.submissions:
+    if project.problem.tests and series.submissions:
         observer.note(UNTESTED)
     return attempt
 
 
-def _race_edit(turns: Turns, racing: list[ShapeAttempt], request: Request, observer: Observer) -> None:
+def _race_edit(series: Series, racing: list[ShapeAttempt], request: Request) -> None:
     pairs = [Pair(tried.shape, tried.rival or tried.edit, tried.edit) for tried in racing]
-    turns.prepare(pairs, request.stopping, {"note": request.note} if request.note else {})
+    turns = Turns(series, pairs, request.stopping, {"note": request.note} if request.note else {})
+    turns.prepare()
     try:
         turns.run()
     except JudgeError:
@@ -71,4 +75,4 @@ def _race_edit(turns: Turns, racing: list[ShapeAttempt], request: Request, obser
         evidence = turns.pairs[tried.shape.name].evidence
         tried.evidence = evidence if tried.rival else Comparison(evidence.protocol, None, evidence.b_us)
         if tried.shape.name in turns.hidden:
-            observer.note(f"{tried.shape.name} needs {evidence.missing}")
+            series.observer.note(f"{tried.shape.name} needs {evidence.missing}")

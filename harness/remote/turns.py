@@ -5,22 +5,16 @@ spread between machines as the noise. The turns go A, B, B, A, so that a trend f
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from harness.assemble.destination import find_destination
-from harness.errors import UserError
 from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json
-from harness.kernelbot.submitter import Submitter
-from harness.project import Project
 from harness.records import Shape, canonical_json, digest
-from harness.remote.plan import Remote, benchmark_submissions, cases_run
-from harness.remote.sides import Packer
-from harness.remote.uploads import send_series, take_over
+from harness.remote.packing import Packer
+from harness.remote.series import Series
 from harness.results.comparison import Comparison, weigh
 from harness.results.ranking import best
 from harness.results.result import Result
@@ -31,11 +25,7 @@ from harness.search.compare import Pair
 from harness.search.race import Entrant, Round, needs_a_round, race
 from harness.search.stopping import StoppingRule, on_the_judge
 from harness.submit.checks import live_checks, with_slow_checks
-from harness.submit.rows import note_for, store_submission
-from harness.submit.sending import open_submitter
-from harness.submit.submission import Submission, choose_judge_device
-from harness.targets.recorder import Observer
-from harness.variants.variant import Variant
+from harness.submit.submission import Submission
 
 
 def next_turn(runs_of_a: int, runs_of_b: int) -> int:
@@ -43,78 +33,48 @@ def next_turn(runs_of_a: int, runs_of_b: int) -> int:
     return runs_of_a % 2 if runs_of_a == runs_of_b else int(runs_of_b < runs_of_a)
 
 
-@contextmanager
-def open_turns(project: Project, command: str, remote: Remote, observer: Observer) -> Iterator["Turns"]:
-    gpu = choose_judge_device(project, remote.gpu).name
-    with open_submitter(project, observer.note) as submitter:
-        yield Turns(project, command, replace(remote, gpu=gpu), submitter, observer)
-
-
 class Turns:
     def __init__(
-        self, project: Project, command: str, remote: Remote, submitter: Submitter, observer: Observer
+        self,
+        series: Series,
+        pairs: Sequence[Pair],
+        rule: StoppingRule,
+        challenge: Mapping[str, str] | None = None,
     ) -> None:
-        self._project, self._command, self._remote = project, command, remote
-        self._submitter, self._observer = submitter, observer
-        self.destination = find_destination(project, remote.gpu)
-        self.gpu = self.destination.gpu
-        self._left = take_over(submitter, command, project.problem.name, self.gpu, "comparison")
-        self._cases = cases_run(project.problem, submitter.client, self.gpu)
-        self.pairs: dict[str, Pair] = {}  # by shape, each with its evidence so far
-        self.submissions: list[int] = []  # the judge's ids
+        """With a `challenge`, B's rows get those keys too, and B can become the best only by winning."""
+        self._series, self._rule, self._challenge = series, on_the_judge(rule), challenge
+        self._project, self._observer, self.gpu = series.project, series.observer, series.gpu
+        self.pairs = {pair.shape.name: pair for pair in pairs}  # each with its evidence so far
         self._turn, self._is_spent = 0, False
 
-    def skip_reason(self, variant: Variant) -> str | None:
-        """Only whether it is for that card. The checks before an upload say the rest, and can be forced."""
-        return replace(self.destination, gpu="").skip_reason(self._project.index, variant)
-
-    def among_cases(self, chosen: Sequence[Shape]) -> list[Shape]:
-        board, names = self._project.problem.leaderboard, ", ".join(map(str, self._cases))
-        if not (shapes := [shape for shape in chosen if shape in self._cases]):
-            raise UserError(f"{board} runs only {names}; {self._command} that instead")
-        if len(shapes) < len(chosen):
-            self._observer.note(f"{board} runs only {names}, so no other shape is compared.")
-        return shapes
-
-    def prepare(
-        self, pairs: Sequence[Pair], rule: StoppingRule, challenge: Mapping[str, str] | None = None
-    ) -> None:
-        """Makes and checks the two files, and asks.
-
-        With a `challenge`, B's rows get those keys too, and B can become the best only by winning.
-        """
+    def prepare(self) -> None:
+        """Makes and checks the two files, and asks."""
         self._observer.begin("making and checking the two uploads")
-        self._sides = Packer(self._project, self.destination, self._cases).pack(pairs)
-        self._rule, self._racing, self.hidden = on_the_judge(rule), [], self._sides.hidden
-        for pair in pairs:
-            if twin := self.hidden.get(name := pair.shape.name):
-                missing = f"an upload without {twin}, whose input looks the same: use --shape {name}"
-                self.pairs[name] = replace(pair, evidence=Comparison(missing=missing))
-            else:
-                self._racing.append(pair)
+        series, pairs = self._series, list(self.pairs.values())
+        self._files, self._is_merged, self.hidden = Packer(series).pack_sides(pairs)
+        self._racing = [pair for pair in pairs if pair.shape.name not in self.hidden]
+        for name in self.hidden.keys() & self.pairs:
+            missing = f"an upload without {self.hidden[name]}, whose input looks the same: use --shape {name}"
+            self.pairs[name] = replace(self.pairs[name], evidence=Comparison(missing=missing))
         self._weigh()
-        undecided, most = self._undecided(), self._remote.most_submissions
-        self._most = (DEFAULT_SUBMISSIONS if most is None else most) if undecided else 0
+        undecided, most = self._undecided(), series.remote.most_submissions
+        most = (DEFAULT_SUBMISSIONS if most is None else most) if undecided else 0
         # One that was never sent is of use only if it is still wanted.
-        for entry in [entry for entry in self._left if entry.state == "waiting"]:
+        for entry in [entry for entry in series.left if entry.state == "waiting"]:
             if self._side_of(entry) is None or not undecided:
-                self._left.remove(entry)
-                self._submitter.queue.acknowledge(entry)
-        self._notes = [self._checked(side, challenge) for side in self._sides.submissions if self._most]
-        self._observer.note(self._plan(undecided))
-        question = f"Spend up to {benchmark_submissions(self._most)}?"
-        if self._most and not (self._remote.yes or self._observer.confirm(question)):
-            raise JudgeError("nothing was sent")
+                series.left.remove(entry)
+                series.outbox.queue.acknowledge(entry)
+        self._notes = [self._checked(file) for file in self._files if most]
+        self._approve(undecided, most)
 
     def run(self) -> None:
         """An upload runs every shape, so each shape's race goes on from the uploads of those before it."""
-        steps, limits = (self._enqueue, self._settle), (self._most, self._remote.seconds)
-        series = send_series(self._submitter, self._observer, self._left, *steps, *limits)
-        for _ in list(self._left):
-            next(series, None)
+        uploads = self._series.send(self._enqueue, self._settle)
+        for _ in list(self._series.left):
+            next(uploads, None)
         while not self._is_spent and (undecided := self._undecided()):
             entrants, incumbents, rule = self._entries(undecided[0])
-            race(entrants, incumbents, partial(self._measure, series, undecided[0]), rule)
+            race(entrants, incumbents, partial(self._measure, uploads, undecided[0]), rule)
 
     def _entries(self, pair: Pair) -> tuple[list[Entrant], list[Result], StoppingRule]:
         """With no best to race, a try has B on both sides, and one run will do."""
@@ -129,67 +89,58 @@ class Turns:
     def _undecided(self) -> list[Pair]:
         return [pair for pair in self._racing if needs_a_round(*self._entries(pair))]
 
-    def _measure(self, series: Iterator[None], pair: Pair, _: Round) -> list[Row]:
+    def _measure(self, uploads: Iterator[None], pair: Pair, _: Round) -> list[Row]:
         known, self._turn = len(self._rows(pair)), next_turn(*self._runs(pair))
-        for _upload in series:
+        for _upload in uploads:
             if rows := self._rows(pair)[known:]:
                 return rows
         self._is_spent = True
         return []
 
-    def _checked(self, submission: Submission, challenge: Mapping[str, str] | None) -> Json:
+    def _checked(self, submission: Submission) -> Json:
         """Both are checked before either is sent, since runs of one alone decide nothing."""
-        quick, board = live_checks(self._project, self._submitter, submission)
-        diagnostics, _ = with_slow_checks(
-            self._project, submission, quick, self._observer, self._remote.force
-        )
+        outbox, force = self._series.outbox, self._series.remote.force
+        quick, board = live_checks(self._project, outbox.client, submission)
+        diagnostics, _ = with_slow_checks(self._project, submission, quick, self._observer, force)
         for diagnostic in diagnostics:
             if diagnostic.blocks:
                 raise JudgeError(f"{diagnostic}\nNothing was sent. If the check is mistaken, add --force")
             self._observer.note(f"warning: {diagnostic}")
-        note = {**note_for(self._project.index, submission, board), "by": self._command}
-        for case in self._cases:
+        note = outbox.note_for(submission, board)
+        for case in self._series.cases:
             if served := note["serving"].get(case.key):
-                served["extra"] = self._extra(case, served["columns"]["code"], challenge)
-        return {**note, "is_merged": self._sides.is_merged}
+                served["extra"] = self._extra(case, served["columns"]["code"])
+        return {**note, "is_merged": self._is_merged}
 
-    def _extra(self, case: Shape, code: str, challenge: Mapping[str, str] | None) -> dict[str, str]:
+    def _extra(self, case: Shape, code: str) -> dict[str, str]:
         """For the row of this code. The judge times every shape, and one that is not tried keeps its best."""
         pair = next((pair for pair in self._racing if pair.shape == case), None)
         extra, challenger = ({"comparison": _key(pair)}, pair.codes[1]) if pair else ({}, code)
-        if challenge is not None:
+        if self._challenge is not None:
             if (holder := best(self._project.index, self.gpu, case)) and holder.rows[0].code != challenger:
                 extra["challenger"] = challenger
             if pair and code == challenger:
-                extra |= challenge
+                extra |= self._challenge
         return extra
 
-    def _plan(self, undecided: Sequence[Pair]) -> str:
+    def _approve(self, undecided: Sequence[Pair], most: int) -> None:
         runs_of_a, runs_of_b = min(map(self._runs, undecided or self._racing), key=sum)
-        most, where = self._most, f"to {self._project.problem.leaderboard} on {self.gpu}"
-        a, b = self._label(0), self._label(1)
-        turns = b if a == b else f"{a} and {b} by turns"
-        shapes = ", ".join(pair.shape.name for pair in undecided)
-        what = f"up to {benchmark_submissions(most)} {where}: {turns}, until there is a verdict on {shapes}"
-        lines = [f"Plan: {what if most else f'no submission {where}'}."]
+        a, b, lines = self._label(0), self._label(1), []
         if runs_of_a or runs_of_b:
-            lines.append(f"  It has {runs_of_a} and {runs_of_b} runs from comparing the same code before.")
+            lines.append(f"It has {runs_of_a} and {runs_of_b} runs from comparing the same code before.")
         needed = max(FEWEST_RUNS - runs_of_a, 0) + max(FEWEST_RUNS - runs_of_b, 0)
         if 0 < most < needed and a != b:
-            lines.append(f"  A verdict takes at least {needed}, so the same command will have to run again.")
-        return "\n".join(lines)
+            lines.append(f"A verdict takes at least {needed}, so the same command will have to run again.")
+        turns = b if a == b else f"{a} and {b} by turns"
+        shapes = ", ".join(pair.shape.name for pair in undecided)
+        self._series.approve(most, f": {turns}, until there is a verdict on {shapes}", lines)
 
     def _enqueue(self) -> QueueEntry:
-        upload = self._sides.submissions[self._turn].upload
-        return self._submitter.queue.enqueue(upload, self._notes[self._turn])
+        return self._series.outbox.queue.enqueue(self._files[self._turn].upload, self._notes[self._turn])
 
     def _settle(self, entry: QueueEntry, outcome: Outcome) -> bool:
-        index = self._project.index
-        stored = store_submission(index, entry, _attributable(entry, outcome), self._with_verdict)
-        self._submitter.queue.acknowledge(entry)
-        self.submissions += filter(None, [outcome.submission_id])
-        for row in (rows := [row for row in stored if row.code]):
-            self._observer.measured(row)
+        stored = self._series.outbox.store(entry, _attributable(entry, outcome), self._with_verdict)
+        rows = self._series.close_entry(entry, stored)
         self._weigh()
         if outcome.verdict == "no_result":
             self._observer.note(outcome.message)
@@ -217,8 +168,7 @@ class Turns:
         return ", ".join(dict.fromkeys(pair.names[side] for pair in self._racing))
 
     def _side_of(self, entry: QueueEntry) -> int | None:
-        uploads = {submission.upload: side for side, submission in enumerate(self._sides.submissions)}
-        return uploads.get(entry.upload)
+        return {file.upload: side for side, file in enumerate(self._files)}.get(entry.upload)
 
     def _runs(self, pair: Pair) -> tuple[int, int]:
         codes = [row.code for row in self._rows(pair)]

@@ -11,14 +11,13 @@ from pathlib import Path
 from harness.assemble.sections import recorded_build_s
 from harness.assemble.validation import validate
 from harness.kernelbot.board import Board, listed_board, remembered_board
-from harness.kernelbot.client import Upload
+from harness.kernelbot.client import Client, Upload
 from harness.kernelbot.faults import JudgeError, UnreachableError
 from harness.kernelbot.gpus import judge_device
 from harness.kernelbot.guard import guard_diagnostics
 from harness.kernelbot.rules import Diagnostic, board_diagnostics, file_diagnostics, unknown_board
 from harness.kernelbot.runner_checks import earlier_failure, runner_diagnostics
 from harness.kernelbot.runners import import_limit_s, kernelguard_version, runner_for
-from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.records import Problem
 from harness.results.score import ranked_shapes
@@ -97,13 +96,11 @@ def upload_checks(project: Project, submission: Submission, board: Board | None 
     return [*quick_checks(project, submission.upload, submission.parts, board), *failures]
 
 
-def live_checks(
-    project: Project, submitter: Submitter, submission: Submission
-) -> tuple[list[Diagnostic], Board]:
+def live_checks(project: Project, client: Client, submission: Submission) -> tuple[list[Diagnostic], Board]:
     """The checks, against the board as the server has it now: a deadline may have been moved."""
     name = submission.upload.board
     try:
-        listings = submitter.client.boards()
+        listings = client.boards()
     except UnreachableError:
         raise
     except JudgeError:  # it will refuse a wrong board, GPU or date all the same, and at no cost

@@ -12,11 +12,10 @@ from harness.kernelbot.faults import JudgeError
 from harness.kernelbot.gpus import spell_gpu
 from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.replies import Json, identifier, parse_time, polled_runs, text_of
-from harness.kernelbot.submitter import Submitter
 from harness.project import Project
 from harness.public import Record
 from harness.results.rows import Row
-from harness.submit.sending import is_ours, open_submitter, settle
+from harness.submit.outbox import Outbox, open_outbox
 
 
 @dataclass(frozen=True)
@@ -63,23 +62,23 @@ def status(
     """Also stores any result that arrived after its command was cut short. It never uploads."""
     board = remembered_board(project.problem, leaderboard or project.board())
     listed, error, rankings = None, None, {}
-    with open_submitter(project, tell, login_needed=False) as submitter:
+    with open_outbox(project, "submit", tell, login_needed=False) as outbox:
         try:
-            if submitter.client.logged_in:
-                _collect(project, submitter, tell)
-                listed = submitter.client.submissions(board.name)
+            if outbox.client.logged_in:
+                _collect(outbox)
+                listed = outbox.client.submissions(board.name)
             else:
                 tell(f"not logged in, so only what is stored here is listed; to log in, {HOW_TO_LOG_IN}")
-            if (listing := submitter.client.boards().get(board.name)) is None:
+            if (listing := outbox.client.boards().get(board.name)) is None:
                 raise JudgeError(f"KernelBot has no leaderboard {board.name!r}")
             board = listed_board(listing)
             for name in [spell_gpu(gpu, board.gpus)] if gpu else board.gpus:
                 if refusal := board.gpu_refusal(name):
                     raise UserError(refusal)
-                rankings[name] = submitter.client.ranking(board.name, name)
+                rankings[name] = outbox.client.ranking(board.name, name)
         except JudgeError as fault:
             error = str(fault)
-        queue = list(map(_queued, submitter.queue.entries()))
+        queue = list(map(_queued, outbox.queue.entries()))
     submissions = _submissions(project, board.name, listed)
     mine = {sent.submission_id for sent in submissions} - {None}
     shown = {
@@ -92,22 +91,22 @@ def status(
 
 def cancel(project: Project, key: str) -> None:
     """Takes an entry out of the queue. A job that the server already has runs on, unrecorded."""
-    with open_submitter(project, lambda _: None, login_needed=False) as submitter:
-        if key not in (entry.key for entry in submitter.queue.entries()):
+    with open_outbox(project, "submit", lambda _: None, login_needed=False) as outbox:
+        if key not in (entry.key for entry in outbox.queue.entries()):
             raise UserError(f"the queue has no entry {key!r}; `harness status` lists them")
-        if not (adopted := submitter.queue.adopt(lambda entry: entry.key == key)):
+        if not (adopted := outbox.queue.adopt(lambda entry: entry.key == key)):
             raise UserError(f"a running command holds {key}; stop that first")
-        submitter.queue.acknowledge(*adopted)
+        outbox.queue.acknowledge(*adopted)
 
 
-def _collect(project: Project, submitter: Submitter, tell: Callable[[str], None]) -> None:
-    for entry in submitter.queue.adopt(lambda entry: is_ours(project, entry) and entry.state != "waiting"):
+def _collect(outbox: Outbox) -> None:
+    for entry in outbox.queue.adopt(lambda entry: outbox.is_ours(entry) and entry.state != "waiting"):
         try:
-            if outcome := submitter.collect(entry):
-                settle(project, submitter, entry, outcome)
-                tell(f"collected the result of {entry.upload.file_name}: {outcome.verdict}")
+            if outcome := outbox.collect(entry):
+                outbox.settle(entry, outcome)
+                outbox.tell(f"collected the result of {entry.upload.file_name}: {outcome.verdict}")
         except JudgeError as error:
-            tell(f"{entry.key} stays in the queue: {error}")
+            outbox.tell(f"{entry.key} stays in the queue: {error}")
 
 
 def _queued(entry: QueueEntry) -> Queued:

@@ -22,30 +22,11 @@ ASSEMBLED = f"{UNLINKED}assembled"
 
 
 @dataclass(frozen=True)
-class SubmitRequest:
-    """What the user asked for."""
-
-    wanted: str | None
-    mode: SubmitMode
-    gpu: str | None = None
-    leaderboard: str | None = None
-
-    @classmethod
-    def of(cls, wanted: str | None, mode: str, gpu: str | None, leaderboard: str | None) -> "SubmitRequest":
-        for known in SUBMIT_MODES:
-            if known == mode.lower():
-                return cls(wanted, known, gpu, leaderboard)
-        raise UserError(f"there is no mode {mode!r}; choose from: {', '.join(SUBMIT_MODES)}")
-
-
-@dataclass(frozen=True)
 class Submission:
     upload: Upload
     name: str  # what the history calls it
     parts: Sequence[Variant] = ()
     serving: Mapping[str, Result] = field(default_factory=dict)  # by shape key, if of known variants
-    origins: Sequence[str] = ()
-    warnings: Sequence[str] = ()
     assembly: Assembly | None = None
     profiled: Shape | None = None  # the one shape that a profile is asked of
 
@@ -62,20 +43,23 @@ class Submission:
         write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
-def pack(project: Project, request: SubmitRequest) -> Submission:
-    if request.wanted is None:
-        return _assembled(project, request)
-    path = Path(os.path.abspath(request.wanted))
-    if os.path.isfile(path) and path.suffix != ".py":
-        return Submission(_upload(project, request, read_text(path), path), f"{UNLINKED}{path.name}")
-    if (
-        not os.path.isfile(path)
-        and path.suffix in SUFFIXES
-        and request.wanted.removesuffix(".py") not in project.registry.names
-    ):
+def pack(project: Project, wanted: str | None, mode: str, gpu: str | None, board: str | None) -> Submission:
+    if (known_mode := next((known for known in SUBMIT_MODES if known == mode.lower()), None)) is None:
+        raise UserError(f"there is no mode {mode!r}; choose from: {', '.join(SUBMIT_MODES)}")
+    if wanted is None:
+        board, gpu = _board(project, board), choose_judge_device(project, gpu).name
+        assembly = assemble(project, gpu, board)
+        serving = {origin.shape.key: origin.result for origin in assembly.origins}
+        upload = Upload(board, gpu, known_mode, assembly.source)
+        return Submission(upload, ASSEMBLED, assembly.parts, serving, assembly)
+    is_file = os.path.isfile(path := Path(os.path.abspath(wanted)))
+    if is_file and path.suffix != ".py":
+        upload = _upload(project, read_text(path), path, known_mode, gpu, board)
+        return Submission(upload, f"{UNLINKED}{path.name}")
+    if not is_file and path.suffix in SUFFIXES and wanted.removesuffix(".py") not in project.registry.names:
         raise UserError("no such file; name a file or a variant", path)
-    variant = project.variant(request.wanted)
-    upload = _upload(project, request, variant.text, variant.path)
+    variant = project.variant(wanted)
+    upload = _upload(project, variant.text, variant.path, known_mode, gpu, board)
     if variant.version:
         upload = replace(upload, file_name=valid_text(f"{Path(variant.name).name.removesuffix('.py')}.py"))
     if upload.board != project.problem.leaderboard:
@@ -85,26 +69,18 @@ def pack(project: Project, request: SubmitRequest) -> Submission:
     return Submission(upload, known.name, [variant], serving)
 
 
-def _assembled(project: Project, request: SubmitRequest) -> Submission:
-    board = _board(project, request.leaderboard)
-    gpu = choose_judge_device(project, request.gpu).name
-    assembly = assemble(project, gpu, board)
-    serving = {origin.shape.key: origin.result for origin in assembly.origins}
-    upload, origins = Upload(board, gpu, request.mode, assembly.source), list(map(str, assembly.origins))
-    return Submission(upload, ASSEMBLED, assembly.parts, serving, origins, assembly.warnings, assembly)
-
-
-def _upload(project: Project, request: SubmitRequest, source: str, path: Path) -> Upload:
+def _upload(
+    project: Project, source: str, path: Path, mode: SubmitMode, gpu: str | None, board: str | None
+) -> Upload:
     """Flags beat directives, which beat harness.yml."""
     directives = client_directives(source)
-    if not request.gpu and len(directives.get("gpu", ())) > 1:
+    if not gpu and len(directives.get("gpu", ())) > 1:
         raise UserError(f"names several GPUs ({', '.join(directives['gpu'])}); choose one with --gpu", path)
     written_for = _board(project, directives.get("leaderboard", [""])[0])
-    board = _board(project, request.leaderboard or written_for)
+    board = _board(project, board or written_for)
     is_ours = project.problem.leaderboard in (board, written_for)
-    wanted = request.gpu or directives.get("gpu", [""])[0]
-    gpu = _choose_gpu(wanted, project.problem.gpus if is_ours else ())
-    return Upload(board, gpu, request.mode, source, valid_text(path.name))
+    gpu = _choose_gpu(gpu or directives.get("gpu", [""])[0], project.problem.gpus if is_ours else ())
+    return Upload(board, gpu, mode, source, valid_text(path.name))
 
 
 def choose_judge_device(project: Project, wanted: str | None) -> Device:

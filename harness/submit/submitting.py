@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,13 +17,12 @@ from harness.kernelbot.outcome import Outcome
 from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.report import Mode
 from harness.kernelbot.rules import SUFFIXES, Diagnostic
-from harness.kernelbot.submitter import Submitter
 from harness.profiler.judged import summarise
 from harness.project import Project
 from harness.public import Record
 from harness.records import digest
-from harness.submit import sending
 from harness.submit.checks import live_checks, upload_checks, with_slow_checks
+from harness.submit.outbox import Outbox, open_outbox
 from harness.submit.profiling import on_board
 from harness.submit.result import ProfiledCase, ResumeResult, SubmitResult
 from harness.submit.submission import Submission
@@ -68,18 +67,20 @@ def send(
     logs: bool,
     wait_s: float,
 ) -> SubmitResult:
-    upload = submission.upload
-    with sending.open_submitter(project, observer.waiting) as submitter:
-        quick, board = live_checks(project, submitter, submission)
+    with open_outbox(project, "submit", observer.waiting) as outbox:
+        quick, board = live_checks(project, outbox.client, submission)
         submission = on_board(project.problem, submission, board)
         checked = _checked(submission, *with_slow_checks(project, submission, quick, observer, force))
         on_checked(checked)
+        upload = submission.upload
         question = f"Make a ranked submission, under your name, to {upload.board} on {upload.gpu}?"
         if not checked.passed or (upload.mode == "leaderboard" and not (yes or observer.confirm(question))):
             return replace(checked, verdict="not_sent", passed=False)
-        with _telling_what_is_left(project, submitter, observer):
-            entry, outcome = sending.submit(project, submitter, submission, board, logs, wait_s)
-        return _judged(project, submitter, checked, entry, outcome, submission.parts)
+        # The same command follows the same entry, whether the earlier one was cut short or is still waiting.
+        entry = outbox.queue.join(upload, outbox.note_for(submission, board), outbox.is_ours, outbox.tell)
+        if entry.state == "waiting":
+            entry.listen = logs or upload.mode == "profile"
+        return _judged(outbox, checked, entry, _finish(outbox, entry, wait_s, observer), submission.parts)
 
 
 def resume(
@@ -87,32 +88,29 @@ def resume(
 ) -> ResumeResult:
     """Everything that earlier commands left in the queue, oldest first."""
     results = []
-    with (
-        sending.open_submitter(project, observer.waiting) as submitter,
-        _telling_what_is_left(project, submitter, observer),
-    ):
-        for entry in submitter.queue.adopt(lambda entry: sending.is_ours(project, entry)):
-            sending.settle(project, submitter, entry, outcome := submitter.deliver(entry, wait_s))
+    with open_outbox(project, "submit", observer.waiting) as outbox:
+        for entry in outbox.queue.adopt(outbox.is_ours):
             checked = _checked(Submission(entry.upload, entry.note["name"]), [])
-            results.append(_judged(project, submitter, checked, entry, outcome))
+            results.append(_judged(outbox, checked, entry, _finish(outbox, entry, wait_s, observer)))
             each(results[-1])
     return ResumeResult(results, all(result.passed for result in results))
 
 
-@contextlib.contextmanager
-def _telling_what_is_left(project: Project, submitter: Submitter, observer: Observer) -> Iterator[None]:
+def _finish(outbox: Outbox, entry: QueueEntry, wait_s: float, observer: Observer) -> Outcome:
     try:
-        yield
+        outcome = outbox.deliver(entry, wait_s)
+        if outbox.queue.holds(entry):  # or else the command that it followed has stored it
+            outbox.settle(entry, outcome)
     except (JudgeError, KeyboardInterrupt):
-        if any(sending.is_ours(project, entry) for entry in submitter.queue.entries()):
-            observer.note("It stays in the queue: `harness submit --resume` goes on from here.")
+        observer.note("It stays in the queue: `harness submit --resume` goes on from here.")
         raise
+    return outcome
 
 
 def _checked(
     submission: Submission, found: list[Diagnostic], cases: Sequence[CardlessResult] = ()
 ) -> SubmitResult:
-    upload = submission.upload
+    upload, assembly = submission.upload, submission.assembly
     return SubmitResult(
         leaderboard=upload.board,
         gpu=upload.gpu,
@@ -122,8 +120,8 @@ def _checked(
         source=digest(upload.source),
         bytes=len(upload.source.encode()),
         passed=not any(objection.blocks for objection in found),
-        origins=list(submission.origins),
-        warnings=list(submission.warnings),
+        origins=list(map(str, assembly.origins)) if assembly else [],
+        warnings=list(assembly.warnings) if assembly else [],
         untested=submission.untested,
         objections=found,
         checked=list(cases),
@@ -131,15 +129,11 @@ def _checked(
 
 
 def _judged(
-    project: Project,
-    submitter: Submitter,
-    checked: SubmitResult,
-    entry: QueueEntry,
-    outcome: Outcome,
-    parts: Sequence[Variant] = (),
+    outbox: Outbox, checked: SubmitResult, entry: QueueEntry, outcome: Outcome, parts: Sequence[Variant] = ()
 ) -> SubmitResult:
-    report, translated = outcome.report, SourceMap.of(entry.upload.source, parts).translated
-    place = _my_place(submitter, entry) if report.ranked else None
+    project, report = outbox.project, outcome.report
+    translated = SourceMap.of(entry.upload.source, parts).translated
+    place = _my_place(outbox, entry) if report.ranked else None
 
     def cases(mode: Mode) -> list[JudgedCase]:
         known = project.problem.tests if mode == "test" else project.problem.shapes
@@ -153,7 +147,7 @@ def _judged(
             trace if sent.trace else sent.download_url,
             summarise(project, sent, entry.upload, parts),
         )
-        for trace, sent in sending.traces(project, entry, outcome).items()
+        for trace, sent in outbox.traces(entry, outcome).items()
     ]
     return replace(
         checked,
@@ -178,8 +172,8 @@ def _judged(
     )
 
 
-def _my_place(submitter: Submitter, entry: QueueEntry) -> Place | None:
+def _my_place(outbox: Outbox, entry: QueueEntry) -> Place | None:
     with contextlib.suppress(JudgeError):  # the verdict stands without it
-        ranking = places(submitter.client.ranking(entry.upload.board, entry.upload.gpu))
+        ranking = places(outbox.client.ranking(entry.upload.board, entry.upload.gpu))
         return next((place for place in ranking if place.user_id == str(entry.receipt.get("user_id"))), None)
     return None

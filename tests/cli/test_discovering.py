@@ -11,7 +11,7 @@ from toy import cpp_kernel, python_kernel
 
 import harness
 from harness.results.ranking import best
-from harness.submit.submission import SubmitRequest, pack
+from harness.submit.submission import pack
 
 PLAIN = python_kernel("return 2 * x + y if BLOCK_SIZE else x", "#!POPCORN leaderboard toy\nBLOCK_SIZE = 256")
 AUTOTUNED = python_kernel(
@@ -112,7 +112,7 @@ def test_what_runs_and_is_sent_is_the_users_text_with_other_values(toy, fake, mi
         job.candidate.source for job in fake.jobs
     }
     assert project.variant("marked_my_file").with_values({}) == text.replace("tune:", "tuned from:")
-    assert pack(project, SubmitRequest("marked_my_file", "test", "H100")).upload.source == text
+    assert pack(project, "marked_my_file", "test", "H100", None).upload.source == text
     name = toy.run("new", "next", "--base", "marked_my_file", "--json").json["name"]
     assert toy.project().variant(name).text.endswith(text[text.index("BLOCK_SIZE") :])
 

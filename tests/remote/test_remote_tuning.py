@@ -21,7 +21,7 @@ from toy import Result as Ended
 
 from harness.kernelbot.client import Upload
 from harness.kernelbot.queue import Queue
-from harness.remote.batching import Admission
+from harness.remote.admission import Admission
 
 pytestmark = pytest.mark.slow
 
@@ -263,7 +263,7 @@ def test_candidates_are_rejected_and_deferred(toy: Toy, monkeypatch: pytest.Monk
         3: Admission("admit"),
     }
     monkeypatch.setattr(
-        "harness.remote.plan.admit_candidate", lambda *args: admissions[args[2].config["TILE"]]
+        "harness.remote.admission.admit_candidate", lambda *args: admissions[args[2].config["TILE"]]
     )
     add(toy, tiles="1..3")
     assert "it spills" in tune(toy, 5).err
@@ -278,7 +278,7 @@ def test_what_fails_to_compile_for_one_shape_comes_last_for_the_others(toy, monk
         fails = tile == 2 and shape.name != "S6"
         return Admission("reject", "no", True) if fails else Admission("admit")
 
-    monkeypatch.setattr("harness.remote.plan.admit_candidate", admit)
+    monkeypatch.setattr("harness.remote.admission.admit_candidate", admit)
     add(toy, tiles="1..3")
     tune(toy, 2, "--sampler", "grid")
     assert [name for name, tile in asked if tile == 2] == ["S1"]
