@@ -8,7 +8,7 @@ import json
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -20,6 +20,7 @@ from harness.kernelbot.client import Capture, Upload
 from harness.kernelbot.replies import Json
 
 _WHOLE_QUEUE = "queue"
+_STAMP = "%Y%m%d-%H%M%S-%f"
 # `sending` means that the server may or may not have it.
 State = Literal["waiting", "sending", "accepted", "finished"]
 
@@ -56,7 +57,13 @@ class Queue:
             self._locks.popitem()[1].release()
 
     def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> QueueEntry:
-        key = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
+        made = datetime.now(UTC).replace(tzinfo=None)
+        with contextlib.suppress(
+            IndexError, ValueError
+        ):  # it follows the last, even if the clock stepped back
+            last = datetime.strptime(self._keys()[-1].rpartition("-")[0], _STAMP)
+            made = max(made, last + timedelta(microseconds=1))
+        key = f"{made:{_STAMP}}-{uuid.uuid4().hex[:6]}"
         entry = QueueEntry(key, self._url, upload, dict(note), listen or upload.mode == "profile")
         self._take(key)
         self.save(entry)
@@ -93,8 +100,7 @@ class Queue:
 
     def entries(self) -> list[QueueEntry]:
         """Oldest first, whoever holds them. These are only to be looked at."""
-        found = map(self._read, sorted(path.stem for path in self._folder.glob("[0-9]*.json")))
-        return [entry for entry in found if entry and entry.url == self._url]
+        return [entry for entry in map(self._read, self._keys()) if entry and entry.url == self._url]
 
     def adopt(self, wanted: Callable[[QueueEntry], bool]) -> list[QueueEntry]:
         """Takes over the wanted entries that no living process holds, oldest first."""
@@ -116,6 +122,9 @@ class Queue:
             for copy in self._folder.glob(f"{entry.key}.*.follower"):
                 write_atomically(copy, json.dumps(asdict(entry)).encode())
             self._remove(entry.key)
+
+    def _keys(self) -> list[str]:
+        return sorted(path.stem for path in self._folder.glob("[0-9]*.json"))
 
     def _remove(self, key: str) -> None:
         (self._folder / f"{key}.json").unlink(missing_ok=True)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from fake_kernelbot import CLI_ID, FakeKernelBot, Fault, Reply
@@ -205,6 +207,15 @@ def test_an_entry_has_one_current_best_and_one_server(submitter: Submitter, tmp_
     with Queue(tmp_path / "queue", submitter.client.url) as rival:
         assert (len(rival.entries()), rival.adopt(lambda _: True)) == (1, [])
     assert Queue(tmp_path / "queue", "http://127.0.0.1/other").entries() == []
+
+
+def test_the_order_outlasts_a_clock_that_steps_back(submitter: Submitter) -> None:
+    keys = []
+    for year in (2031, 2030, 2030, 2029, 2032):
+        with mock.patch("harness.kernelbot.queue.datetime", wraps=datetime) as clock:
+            clock.now.return_value = datetime(year, 1, 1, tzinfo=UTC)
+            keys.append(submitter.queue.enqueue(UPLOAD, {}).key)
+    assert [entry.key for entry in restart(submitter)] == keys
 
 
 def test_a_damaged_entry_is_named(submitter: Submitter, tmp_path: Path) -> None:
