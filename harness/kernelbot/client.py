@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
@@ -13,13 +13,7 @@ import httpx
 
 from harness.errors import UserError
 from harness.kernelbot.account import Account
-from harness.kernelbot.faults import (
-    NoProfileRouteError,
-    RefusedError,
-    ReplyLostError,
-    ReplyTooLargeError,
-    UnreachableError,
-)
+from harness.kernelbot.faults import RefusedError, ReplyLostError, ReplyTooLargeError, UnreachableError
 from harness.kernelbot.log import MAX_MESSAGE
 from harness.kernelbot.replies import Json, identifier, is_receipt, mapping, text_of
 
@@ -32,8 +26,6 @@ TIMEOUT_S = 60.0  # between two bytes; an open submission sends a status every 1
 _CONNECT_S = 10.0
 _PAUSES_S = (0.5, 2.0)
 _REFUSAL_AS_500 = re.compile(r"does not exist|Invalid GPU type|work on another stream")
-# An older server takes /profile/BOARD/GPU for /BOARD/GPU/MODE, and a newer one has it for some GPUs only.
-_NO_PROFILE_ROUTE = re.compile(r"Invalid submission mode value|NCU profiling requires a supported")
 _Body = TypeVar("_Body")
 
 
@@ -136,14 +128,19 @@ class Client:
 
     def upload_and_listen(self, upload: Upload) -> Json:
         """Holds the connection until the job ends. Returns its `result` or `error` event, which has no id."""
-        if upload.capture == Capture():
-            return self._listen(upload, _path(upload.board, upload.gpu, upload.mode))
-        try:
-            return self._listen(upload, _path("profile", upload.board, upload.gpu))
-        except RefusedError as refusal:
-            if refusal.status in (404, 405) or _NO_PROFILE_ROUTE.search(refusal.detail):
-                raise NoProfileRouteError(f"this server cannot narrow a profile on {upload.gpu}") from None
-            raise
+        where = upload.board, upload.gpu
+        route = (*where, upload.mode) if upload.capture == Capture() else ("profile", *where)
+        with self._request("POST", _path(*route), **_form(upload)) as response:
+            name = ""  # of the server-sent event
+            for line in httpx.Response(200, content=self._chunks(response)).iter_lines():
+                key, _, value = line.partition(":")
+                if key == "event":
+                    name = value.strip()
+                elif key == "data" and name in ("result", "error"):
+                    with contextlib.suppress(ValueError, RecursionError):
+                        if event := mapping(json.loads(self._scrub(value))):
+                            return event
+        raise ReplyLostError(f"{self.url} closed the connection before the result")
 
     def _is_gone(self, submission_id: int) -> bool:
         try:
@@ -151,15 +148,6 @@ class Client:
         except RefusedError as refusal:
             return refusal.status == 404
         return False
-
-    def _listen(self, upload: Upload, path: str) -> Json:
-        with self._request("POST", path, **_form(upload)) as response:
-            for name, data in _events(self._chunks(response)):
-                if name in ("result", "error"):
-                    with contextlib.suppress(ValueError, RecursionError):
-                        if event := mapping(json.loads(self._scrub(data))):
-                            return event
-        raise ReplyLostError(f"{self.url} closed the connection before the result")
 
     def _list(self, path: str, **query: str | int) -> list[Json]:
         return [item for item in self._get(path, list, **query) if isinstance(item, dict)]
@@ -232,19 +220,3 @@ def _form(upload: Upload) -> dict[str, Any]:
 
 def _path(*parts: str) -> str:
     return "".join(f"/{quote(part, safe='')}" for part in parts)
-
-
-def _events(chunks: Iterable[bytes]) -> Iterator[tuple[str, str]]:
-    """The name and data of each server-sent event. One line can be megabytes long."""
-    name, pending = "", bytearray()
-    for chunk in chunks:
-        pending += chunk
-        if b"\n" not in chunk:
-            continue
-        *lines, pending = pending.split(b"\n")
-        for line in lines:
-            key, _, value = line.decode(errors="replace").partition(":")
-            if key == "event":
-                name = value.strip()
-            elif key == "data":
-                yield name, value

@@ -28,10 +28,6 @@ class ReplyTooLargeError(ReplyLostError):
     """Asking again at once would only bring the same."""
 
 
-class NoProfileRouteError(JudgeError):
-    """The server cannot narrow a profile, at least on this GPU. It stored nothing."""
-
-
 class RefusedError(JudgeError):
     """The server said no, and stored nothing."""
 

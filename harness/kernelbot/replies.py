@@ -1,7 +1,8 @@
 """Reports from the judge's JSON: a polled submission or popcorn's receipt, and a runner's raw results."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -28,6 +29,18 @@ class Run(NamedTuple):
     process: Json = MappingProxyType({})  # its exit code, stdout and stderr
     compilation: Json = MappingProxyType({})
     profile: Json = MappingProxyType({})
+
+    def failure(self, mode: Mode) -> FailedRun | None:
+        if self.compilation.get("success") is False and self.compilation.get("nvcc_found") is not False:
+            return FailedRun(mode, "compile_error", stderr_of(self.compilation))
+        if self.passed is not False:
+            return None
+        # A receipt does not tell a wrong answer from a crash, and only the first bans code for good.
+        status = _EXIT_STATUS.get(str(self.process.get("exit_code")), "runtime_error")
+        if status == "wrong" and (self.log or {}).get("check") != "fail":
+            status = "runtime_error"
+        message = stderr_of(self.process) or f"the {'secret ' * self.is_secret}{mode} run failed"
+        return FailedRun("secret" if self.is_secret else mode, status, message)
 
 
 def polled_runs(receipt: Json) -> list[Run]:
@@ -90,16 +103,7 @@ def read_receipt(receipt: Json, report: Report) -> Report:
     report.leaderboard = text_of(receipt, "leaderboard", "leaderboard_name") or report.leaderboard
     report.file_name = text_of(receipt, "file_name") or report.file_name
     runs = {(run.is_secret, run.mode): run for run in polled_runs(receipt)}
-    for run in filter(None, (runs.get((secret, mode)) for secret in (False, True) for mode in MODES)):
-        mode = MODES[MODES.index(run.mode)]
-        report.gpu = run.gpu or report.gpu
-        read_time(run.start, report)
-        if not run.is_secret:
-            read_log(run.log or {}, mode, report)
-        if run.passed is False and not report.failure:
-            # A receipt does not tell a wrong answer from a crash, and only the first bans code for good.
-            message = f"the {'secret ' * run.is_secret}{mode} run failed"
-            report.failure = FailedRun("secret" if run.is_secret else mode, "runtime_error", message)
+    _read_runs(runs.values(), report)
     public, hidden = (runs.get((secret, "leaderboard")) for secret in (False, True))
     if public:
         report.score_us = public.score_us if public.passed else None
@@ -158,20 +162,18 @@ def _raw_result(result: Json, line: int) -> Report:
     system = mapping(result.get("system"))
     keys = ("gpu", "cpu", "runtime", "platform", "torch")
     report = Report(line, environment={key: text for key in keys if (text := text_of(system, key))})
-    runs = {run.mode: run for run in raw_runs(result)}
-    for mode in (mode for mode in MODES if mode in runs):
-        run = runs[mode]
-        read_time(run.start, report)
-        read_log(run.log or {}, mode, report)
-        if run.compilation.get("success") is False and run.compilation.get("nvcc_found") is not False:
-            report.failure = report.failure or FailedRun(mode, "compile_error", stderr_of(run.compilation))
-        elif run.passed is False:
-            status = _EXIT_STATUS.get(str(run.process.get("exit_code")), "runtime_error")
-            if status == "wrong" and (run.log or {}).get("check") != "fail":
-                status = "runtime_error"
-            message = stderr_of(run.process) or f"the {mode} run failed"
-            report.failure = report.failure or FailedRun(mode, status, message)
+    _read_runs(raw_runs(result), report)
     return report
+
+
+def _read_runs(runs: Collection[Run], report: Report) -> None:
+    """In the order in which the judge makes them, since the first failure is the one that counts."""
+    for is_secret, mode, run in itertools.product((False, True), MODES, runs):
+        if (run.is_secret, run.mode) == (is_secret, mode):
+            report.gpu = run.gpu or report.gpu
+            read_time(run.start, report)
+            read_log({} if is_secret else run.log or {}, mode, report)
+            report.failure = report.failure or run.failure(mode)
 
 
 def stderr_of(process: Json) -> str:

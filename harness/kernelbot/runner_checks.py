@@ -22,29 +22,21 @@ def runner_diagnostics(
     index: ResultsIndex, variant: Variant, gpu: str, rows: Sequence[Row] = ()
 ) -> Iterator[Diagnostic]:
     """`rows` tell what it read when it was measured here. Without a GPU, only files beside it are found."""
-    needs = externals(variant.source, variant.path)
     runner = runner_for(gpu, index.problem)
-    known = {
-        *(name.removesuffix(".py") for name in index.problem.files),
-        *sys.stdlib_module_names,
-        *GPU_MODULES,
-    }
-    lacking = [need for need in needs if not (runner and runner.has(*need))]
-    for need in lacking:
-        if need.kind == "module" and need.name not in known and _is_beside(variant, need.name):
-            cause = f"imports {need.name}.py from its folder, and the judge takes one file"
-            yield Diagnostic("imports", f"{cause}; name it _{need.name}.py to inline it", file=variant.path)
+    provided = {*(name.removesuffix(".py") for name in index.problem.files), *sys.stdlib_module_names}
+    lacking = [need for need in _needs(variant) if not (runner and runner.has(*need))]
+    beside = [need for need in lacking if need.kind == "module" and _is_beside(variant, need.name)]
+    for _, name in (need for need in beside if need in externals(variant.source, variant.path)):
+        if name not in (*provided, *GPU_MODULES):
+            cause = f"imports {name}.py from its folder, and the judge takes one file"
+            yield Diagnostic("imports", f"{cause}; name it _{name}.py to inline it", file=variant.path)
     if runner is None:
         return
-    lacking += [
-        External("module", name) for name in variant.requirements.modules if not runner.has("module", name)
-    ]
-    proven = _proven(index, variant, gpu) if lacking else set()
-    for need in dict.fromkeys(lacking):
-        if need not in proven and not (need.kind == "module" and _is_beside(variant, need.name)):
-            cause = f"needs the {need.kind} {need.name}, which the judge's {gpu} does not have"
-            remedy = f"if it does, list it under `judge: {need.kind}s:` in the problem's harness.yml"
-            yield Diagnostic("runner", f"{cause}; {remedy}", file=variant.path)
+    excused = {*beside, *_proven(index, variant, gpu)} if lacking else set()
+    for kind, name in (need for need in lacking if need not in excused):
+        cause = f"needs the {kind} {name}, which the judge's {gpu} does not have"
+        remedy = f"if it does, list it under `judge: {kind}s:` in the problem's harness.yml"
+        yield Diagnostic("runner", f"{cause}; {remedy}", file=variant.path)
     for key in {row.details.get("dependencies") for row in rows if row.stage != "judge"} - {None}:
         for name, fingerprint in (index.store.dependencies(str(key)) or {}).items():
             if fingerprint != ABSENT and not runner.has("path", located(name, index.store.trials.parents[1])):
@@ -96,11 +88,9 @@ def _proven(index: ResultsIndex, variant: Variant, gpu: str) -> set[External]:
         if (row.target, row.device, row.status) == ("kernelbot", gpu, "ok")
     }
     versions = filter(None, (index.registry.version(variant.name, source) for source in passed if source))
-    return {
-        need
-        for version in versions
-        for need in (
-            *externals(version.source, version.path),
-            *(External("module", name) for name in version.requirements.modules),
-        )
-    }
+    return {need for version in versions for need in _needs(version)}
+
+
+def _needs(variant: Variant) -> list[External]:
+    required = (External("module", name) for name in variant.requirements.modules)
+    return list(dict.fromkeys([*externals(variant.source, variant.path), *required]))

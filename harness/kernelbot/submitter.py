@@ -1,6 +1,7 @@
 """Taking a queue entry to its outcome, from whatever state it was left in, with at most one upload."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +10,6 @@ from datetime import datetime
 from harness.kernelbot.client import Capture, Client
 from harness.kernelbot.faults import (
     JudgeError,
-    NoProfileRouteError,
     RefusedError,
     ReplyLostError,
     ReplyTooLargeError,
@@ -23,6 +23,8 @@ ARRIVAL_S = 60.0  # an upload that is still not listed this long after its reply
 OUTAGE_S = 600.0  # how long to keep asking a silent server about a submission that it has
 JOB_S = 2 * 3600.0  # the server's own queue is in memory, so a restart can leave a job pending for ever
 _MOST_SENDS = 3
+# An older server takes /profile/BOARD/GPU for /BOARD/GPU/MODE, and a newer one has it for some GPUs only.
+_NO_PROFILE_ROUTE = re.compile(r"Invalid submission mode value|NCU profiling requires a supported")
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5.0
 
 
@@ -106,8 +108,12 @@ class Submitter:
     def _listen(self, entry: QueueEntry) -> Json:
         try:
             return self.client.upload_and_listen(entry.upload)
-        except NoProfileRouteError as error:
-            entry.warning = f"{error}, so this one covers every shape, with no kernel filter"
+        except RefusedError as refusal:
+            has_no_route = refusal.status in (404, 405) or _NO_PROFILE_ROUTE.search(refusal.detail)
+            if entry.upload.capture == Capture() or not has_no_route:
+                raise
+            cause = f"this server cannot narrow a profile on {entry.upload.gpu}"
+            entry.warning = f"{cause}, so this one covers every shape, with no kernel filter"
             self.queue.save(entry)
             return self.client.upload_and_listen(replace(entry.upload, capture=Capture()))
 
