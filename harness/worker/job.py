@@ -17,7 +17,6 @@ from typing import Any
 from harness.errors import UserError
 from harness.memory import chain, lack_of_memory
 from harness.records import Device, Job, Measurement, Status
-from harness.toolchains.errors import NotEmulated
 from harness.toolchains.libraries import offer_cutlass
 from harness.variants.source_map import lines_above
 from harness.worker.building.builds import Builds
@@ -185,13 +184,12 @@ class JobRunner:
                 backend.release(unless_under=_KEPT_WHILE_WAITING * is_brief)
 
     def _verdict(self, error: BaseException | None) -> tuple[Status, str]:
+        ending = error
         try:
             self._jit.raise_what_was_caught()
         except Exception as caught:  # whatever went wrong afterwards follows from it
-            if isinstance(error, NotEmulated | None):  # the file did not stop at it
-                caught.add_note(CAUGHT)
             error = caught
-        if self._emulation and (verdict := self._emulation.verdict(error)):
+        if self._emulation and (verdict := self._emulation.verdict(error, ending)):
             return verdict[0], verdict[1][:_MESSAGE_CHARACTERS]
         if error is None:
             return "ok", ""

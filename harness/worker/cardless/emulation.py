@@ -137,14 +137,15 @@ class Emulation(CpuBackend):
     def is_past_first_call(self) -> bool:
         return self._calls > 1
 
-    def verdict(self, error: BaseException | None) -> tuple[Status, str] | None:
-        """Where the job's end means something else here than on a card. It also fills in `extra`."""
-        found = self.findings
+    def verdict(self, error: BaseException | None, ending: BaseException | None) -> tuple[Status, str] | None:
+        """Where the job's end means something else here than on a card. It also fills in `extra`.
+
+        `ending` is what stopped the file. `error` is the same, or else a compiler's that came before it.
+        """
+        found, refusal = self.findings, None
         unchecked = error and why_unchecked(error, found, self.libraries.imported)
-        refusal = None
-        went_on = isinstance(error, NotEmulated | WrongAnswer | None) or CAUGHT in getattr(
-            error, "__notes__", ()
-        )
+        was_caught = CAUGHT in getattr(error, "__notes__", ())
+        went_on = was_caught or isinstance(ending, NotEmulated | WrongAnswer | None)
         for failure, (said, kernel) in found.refused.items():
             if failure is error or (kernel and kernel not in found.built):
                 refusal = f"{said}\n{CAUGHT}" if went_on else said

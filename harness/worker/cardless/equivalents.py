@@ -4,23 +4,15 @@ import ast
 import contextlib
 import functools
 import runpy
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.errors import UserError
 from harness.toolchains.gfx950.emulator import Memory
 from harness.worker.cardless.findings import Findings
 
 _MEANS_OF_PATCHING = {"setattr", "modules", "_unsafe_update_src", "__file__", "__globals__"}
-
-
-class _Tables(NamedTuple):
-    by_name: Mapping[str, Any]
-    compiled_too: Collection[
-        str
-    ]  # these launch Triton with the file's settings, which no equivalent vouches for
-    machine_code: Mapping[str, Callable[..., None]]  # by a part of the kernel's name
 
 
 class Equivalents:
@@ -31,12 +23,13 @@ class Equivalents:
 
     @property
     def names(self) -> Collection[str]:
-        return self._tables.by_name.keys()
+        return list(self._tables["EQUIVALENTS"])
 
     def replacement(self, name: str, original: Callable[..., Any]) -> Any:
         """`original` is the library's own, which skips its work."""
-        equivalent, findings = self._tables.by_name[name], self._findings
-        is_compiled_too = name in self._tables.compiled_too
+        equivalent, findings = self._tables["EQUIVALENTS"][name], self._findings
+        # These launch Triton with the file's settings, which no equivalent vouches for.
+        is_compiled_too = name in self._tables.get("COMPILED_TOO", ())
 
         def stand_in(*args: Any, **kwargs: Any) -> Any:
             if is_compiled_too:
@@ -56,21 +49,17 @@ class Equivalents:
 
     def run_machine_code(self, name: str, arguments: bytes, grid: tuple[int, ...], memory: Memory) -> bool:
         with contextlib.suppress(Exception):  # it covers only the usual calls
-            equivalent = next(code for part, code in self._tables.machine_code.items() if part in name)
+            equivalent = next(code for part, code in self._tables["MACHINE_CODE"].items() if part in name)
             equivalent(name, arguments, grid, memory)
             self._findings.stood_in.append(name)
             return True
         return False
 
     @functools.cached_property
-    def _tables(self) -> _Tables:
-        if not self._path:
-            return _Tables({}, (), {})
+    def _tables(self) -> dict[str, Any]:
         try:
-            defined = runpy.run_path(str(self._path))
-            return _Tables(
-                dict(defined["EQUIVALENTS"]), defined.get("COMPILED_TOO", ()), defined.get("MACHINE_CODE", {})
-            )
+            defined = runpy.run_path(str(self._path)) if self._path else {"EQUIVALENTS": {}}
+            return defined | {"EQUIVALENTS": dict(defined["EQUIVALENTS"])}
         except Exception as error:
             cause = f"must define EQUIVALENTS, a dict by dotted name: {type(error).__name__}: {error}"
             raise UserError(cause, self._path) from None
