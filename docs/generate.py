@@ -23,7 +23,7 @@ from harness import cli, public
 from harness.cli import arguments
 from harness.errors import UserError
 from harness.kernelbot.login import log_in
-from harness.targets.cluster.serving import Cluster
+from harness.targets.cluster.endpoint import Cluster
 from harness.targets.table import TARGETS
 from harness.targets.target import TargetLost
 

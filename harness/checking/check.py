@@ -54,7 +54,7 @@ class CheckedCase:
     tolerance_used: float | None  # on its own family of inputs; 0.5 is half of what the checker allows
     accuracy: Accuracy
     # The rest is filled in only without the card.
-    kernels: list[dict[str, Any]]  # what each takes of the GPU
+    kernels: list[dict[str, Any]]  # each one's `Resources`, with `spills` and the path of its `isa`
     notes: list[str]  # what was not compiled, and the like
     unseen: list[str]  # the kernels that no case compiled
     stood_in: list[str]  # the calls that the problem's equivalents answered
@@ -173,7 +173,7 @@ def _checked(
     listed: Shape,
     device: Device,
 ) -> CheckedCase:
-    job, extra = measured.job, measured.extra
+    job, extra, cardless = measured.job, measured.extra, emulated.CardlessResult.of(measured, others)
     translated = SourceMap.of(job.candidate.source, [variant]).translated
     accuracy, args = Accuracy.of(job.shape, extra), extra.get("input", job.shape.args)
     is_repeatable = "input" in extra and "unchecked" not in extra
@@ -181,15 +181,15 @@ def _checked(
         case=job.shape.name,
         args=job.shape.args,
         config=job.candidate.config,
-        status=emulated.status_of(measured) if device.kind == emulated.EMULATE else measured.status,
+        status=cardless.status if device.kind == emulated.EMULATE else measured.status,
         message=translated(measured.message),
         repeat=repeat_command(name, listed, job.candidate.config, args) if is_repeatable else None,
         tolerance_used=accuracy.families[0].tolerance_used if accuracy.families else None,
         accuracy=accuracy,
-        kernels=list(emulated.kernels(measured)),
-        notes=[translated(note) for note in emulated.notes(measured, others)],
-        unseen=emulated.unseen(measured, others),
-        stood_in=list(extra.get("stood_in", ())),
+        kernels=list(extra.get("kernels", ())),
+        notes=[translated(note) for note in cardless.notes],
+        unseen=list(cardless.unseen),
+        stood_in=list(cardless.stood_in),
         printed=extra.get("printed", ""),
     )
 

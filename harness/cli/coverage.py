@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.checking.check import CheckedCase
 from harness.cli.output import names_by
-from harness.submit.without_card import CardlessResult
+from harness.targets.emulated import CardlessResult
 
 _WORDS = {
     "ok": "Answer verified on the CPU",

@@ -18,10 +18,10 @@ from harness.profiler.ncu import MOST_LAUNCHES, REPORTS, NcuRun, NoCounters, rea
 from harness.profiler.records import Profile
 from harness.profiler.timeline import traced, with_counters
 from harness.project import Project
-from harness.records import Config, Job, digest
+from harness.records import ELSEWHERE, Config, Job, digest
 from harness.search.floors import measure_floors
 from harness.targets.recorder import Observer
-from harness.targets.table import TARGETS, TargetOptions
+from harness.targets.table import TargetOptions
 from harness.targets.target import Target
 from harness.toolchains.torch_api.sources import names_torch_in_cpp
 from harness.variants.source_map import SourceMap
@@ -124,7 +124,7 @@ def _reports(
     try:
         if target.device.kind != "cuda":
             raise NoCounters("they come from ncu, which is for NVIDIA's GPUs")
-        if not TARGETS[options.target].is_here:
+        if options.target in ELSEWHERE:
             raise NoCounters("ncu runs only on this machine; run `harness profile` on the one with the GPU")
         ncu = ready_ncu()
     except NoCounters as error:

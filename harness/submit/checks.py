@@ -23,7 +23,8 @@ from harness.records import Problem
 from harness.results.score import ranked_shapes
 from harness.shipped import manual_page
 from harness.submit.submission import Submission
-from harness.submit.without_card import CardlessResult, applies, cardless_diagnostics, check_upload
+from harness.submit.without_card import applies, check_upload
+from harness.targets.emulated import CardlessResult
 from harness.targets.recorder import Observer
 from harness.targets.table import TargetOptions
 from harness.variants.source_map import SourceMap
@@ -152,16 +153,12 @@ def with_slow_checks(
         return [replace(found, blocks=False) for found in diagnostics], []
     if any(found.blocks for found in diagnostics):
         return diagnostics, []
-    upload, assembly, results = submission.upload, submission.assembly, []
-    failures = validate(project, assembly, TargetOptions(), observer).failures if assembly else []
-    if upload.board == project.problem.leaderboard and applies(upload.gpu, upload.source):
-        observer.note(f"compiling for the {upload.gpu}, and checking what can be checked without the card")
-        results = check_upload(project, upload)
-    return [
-        *diagnostics,
-        *(
-            Diagnostic("assembled", f"the whole file fails on {case.shape}: {case.status}: {case.message}")
-            for case in failures
-        ),
-        *cardless_diagnostics(upload, submission.parts, results),
-    ], results
+    upload, assembly, found = submission.upload, submission.assembly, list(diagnostics)
+    for case in validate(project, assembly, TargetOptions(), observer).failures if assembly else []:
+        cause = f"the whole file fails on {case.shape}: {case.status}: {case.message}"
+        found.append(Diagnostic("assembled", cause))
+    if upload.board != project.problem.leaderboard or not applies(upload.gpu, upload.source):
+        return found, []
+    observer.note(f"compiling for the {upload.gpu}, and checking what can be checked without the card")
+    cardless, results = check_upload(project, upload, submission.parts)
+    return found + cardless, results

@@ -9,7 +9,7 @@ from harness.kernelbot.outcome import RunLog
 from harness.kernelbot.rules import Diagnostic
 from harness.profiler.records import Profile
 from harness.public import Record
-from harness.submit.without_card import CardlessResult
+from harness.targets.emulated import CardlessResult
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from harness.submit.outbox import Outbox, open_outbox
 from harness.submit.profiling import on_board
 from harness.submit.result import ProfiledCase, ResumeResult, SubmitResult
 from harness.submit.submission import Submission
-from harness.submit.without_card import CardlessResult
+from harness.targets.emulated import CardlessResult
 from harness.targets.recorder import Observer
 from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from harness.disk_cache import DiskCache
 from harness.errors import UserError
@@ -13,10 +13,10 @@ from harness.kernelbot.gpus import judge_device
 from harness.kernelbot.rules import Diagnostic
 from harness.languages import LANGUAGES
 from harness.project import Project
-from harness.records import Candidate, Job, Measurement, Problem, Shape, digest, fresh_seed
+from harness.records import Candidate, Job, Shape, digest, fresh_seed
 from harness.results.score import ranked_shapes
 from harness.search.reached import unreached_knobs
-from harness.targets.emulated import EMULATE, UNCHECKED, emulated_device, kernels, notes, status_of, unseen
+from harness.targets.emulated import EMULATE, UNCHECKED, CardlessResult, emulated_device
 from harness.targets.table import TargetOptions, open_target
 from harness.toolchains.gfx950.build import build_folder
 from harness.toolchains.gfx950.toolchain import find_clang
@@ -38,23 +38,6 @@ _EVERY_CARD = (
 )
 
 Unreached = dict[str, set[str]]
-
-
-@dataclass(frozen=True)
-class CardlessResult:
-    """Of one case, with a status as `harness check` gives it."""
-
-    case: str
-    status: str
-    message: str = ""
-    notes: Sequence[str] = ()
-    stood_in: Sequence[str] = ()
-    spilling: Sequence[str] = ()  # kernels
-    unseen: Sequence[str] = ()  # the kernels that no case compiled
-
-    @property
-    def failed(self) -> bool:
-        return self.status not in ("ok", *UNCHECKED)
 
 
 def applies(gpu: str, source: str) -> bool:
@@ -81,7 +64,7 @@ def check_without_card(
             found |= {case.name: CardlessResult(case.name, "not_emulated", str(error)) for case in unknown}
         for measurement in measurements:
             case = measurement.job.shape
-            result = found[case.name] = _result(measurement, measurements)
+            result = found[case.name] = CardlessResult.of(measurement, measurements)
             if result.status == "ok" and not result.unseen:
                 saved.put([*setting, case.name, case.key], asdict(result))
     return list(filter(None, found.values()))
@@ -117,25 +100,18 @@ def _saved_passes(project: Project) -> DiskCache:
     return DiskCache(None)
 
 
-def _result(measured: Measurement, of_all_cases: Sequence[Measurement]) -> CardlessResult:
-    return CardlessResult(
-        case=measured.job.shape.name,
-        status=status_of(measured),
-        message=measured.message,
-        notes=notes(measured, of_all_cases),
-        unseen=unseen(measured, of_all_cases),
-        stood_in=measured.extra.get("stood_in", ()),
-        spilling=list(dict.fromkeys(kernel["kernel"] for kernel in kernels(measured) if kernel["spills"])),
-    )
-
-
-def check_upload(project: Project, upload: Upload) -> list[CardlessResult]:
+def check_upload(
+    project: Project, upload: Upload, parts: Sequence[Variant]
+) -> tuple[list[Diagnostic], list[CardlessResult]]:
     """Runs the very file, on the cases that the judge would run in this mode."""
+    tests, shapes = project.problem.tests, ranked_shapes(project.problem)
+    cases = {"test": tests, "leaderboard": (*tests, *shapes)}.get(upload.mode, shapes)
     candidate = Candidate(upload.file_name, {}, upload.source, digest(upload.source))
-    return check_without_card(project, candidate, cases_run(project.problem, upload.mode), upload.gpu)
+    results = check_without_card(project, candidate, cases, upload.gpu)
+    return list(_diagnostics(upload, parts, results)), results
 
 
-def cardless_diagnostics(
+def _diagnostics(
     upload: Upload, parts: Sequence[Variant], results: Sequence[CardlessResult]
 ) -> Iterator[Diagnostic]:
     if results and "__builtin_amdgcn" in upload.source and "PYTORCH_ROCM_ARCH" not in upload.source:
@@ -160,8 +136,3 @@ def cardless_diagnostics(
         yield Diagnostic("emulation", translated(note), blocks=False)
     if spilling := sorted({kernel for result in results for kernel in result.spilling}):
         yield Diagnostic("spills", f"registers spill to memory in {', '.join(spilling)}", blocks=False)
-
-
-def cases_run(problem: Problem, mode: str) -> Sequence[Shape]:
-    shapes = ranked_shapes(problem)
-    return {"test": problem.tests, "leaderboard": (*problem.tests, *shapes)}.get(mode, shapes)

@@ -1,20 +1,18 @@
 """The emulated target: the local workers, which check a file for a GPU that is not here. It never times."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harness.errors import UserError
 from harness.kernelbot.gpus import GPUS, judge_device
 from harness.kernelbot.runners import runner_for
 from harness.records import Device, Measurement, Problem
-from harness.toolchains.gfx950.build import Builder
-from harness.toolchains.gfx950.toolchain import find_clang
 from harness.toolchains.libraries import find_aiter
 from harness.variants.variant import Variant
 
 EMULATE = "emulate"
 UNCHECKED = ("compiled", "not_emulated")  # neither says anything against the file
+_GUESSED = {True: "compiles", False: "does not compile, which proves nothing"}
 
 
 def emulated_device(gpu: str | None, problem: Problem) -> Device:
@@ -35,11 +33,6 @@ def emulated_device(gpu: str | None, problem: Problem) -> Device:
     return Device(EMULATE, f"{judges.arch} ({how})", judges.arch, "cpu", versions)
 
 
-def prepare(cache: Path) -> None:
-    """Builds the emulator if it is not cached, which the workers would do only after importing torch."""
-    Builder(find_clang(), cache).runtime()
-
-
 def skip_reason(variant: Variant, device: Device) -> str | None:
     """A missing module is none, since the check names it if the file gets as far as using it."""
     kind = "rocm" if device.arch.startswith("gfx") else "cuda"
@@ -48,40 +41,41 @@ def skip_reason(variant: Variant, device: Device) -> str | None:
     return None
 
 
-def status_of(measurement: Measurement) -> str:
-    """The CPU is slower than the card, and traps where it does not, as on an integer division by zero."""
-    if measurement.status in ("timeout", "crash"):
-        return "not_emulated"
-    return str(measurement.extra.get("unchecked", measurement.status))
+@dataclass(frozen=True)
+class CardlessResult:
+    """Of one case, with a status as `harness check` gives it."""
 
+    case: str
+    status: str
+    message: str = ""
+    notes: Sequence[str] = ()  # what was not compiled, and the like
+    stood_in: Sequence[str] = ()
+    spilling: Sequence[str] = ()  # kernels
+    unseen: Sequence[str] = ()  # the kernels that no case compiled. While there is one, nothing passes
 
-def kernels(measurement: Measurement) -> Iterator[dict[str, Any]]:
-    """The fields of each kernel's `Resources`, with `spills` and the path of its `isa`."""
-    yield from measurement.extra.get("kernels", ())
-
-
-def notes(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> list[str]:
-    """What was not compiled, and the like."""
-    unlaunched = _unlaunched(measurement, of_all_cases)
-    guesses = {True: "compiles", False: "does not compile, which proves nothing"}
-    return [
-        *measurement.extra.get("notes", ()),
-        *(
-            f"no case launched {name}, so its arguments were guessed; with them it {guesses[compiles]}"
+    @classmethod
+    def of(cls, measured: Measurement, of_all_cases: Sequence[Measurement]) -> "CardlessResult":
+        extra = measured.extra
+        seen = {kernel["kernel"] for other in of_all_cases for kernel in other.extra.get("kernels", ())}
+        seen = seen.union(*(other.extra.get("built", ()) for other in of_all_cases))
+        unlaunched = {name: found for name, found in extra.get("unlaunched", {}).items() if name not in seen}
+        guesses = (
+            f"no case launched {name}, so its arguments were guessed; with them it {_GUESSED[compiles]}"
             for name, compiles in unlaunched.items()
             if compiles is not None
-        ),
-    ]
+        )
+        # The CPU is slower than the card, and traps where it does not, as on an integer division by zero.
+        is_the_cpus = measured.status in ("timeout", "crash")
+        return cls(
+            case=measured.job.shape.name,
+            status="not_emulated" if is_the_cpus else extra.get("unchecked", measured.status),
+            message=measured.message,
+            notes=[*extra.get("notes", ()), *guesses],
+            stood_in=extra.get("stood_in", ()),
+            spilling=list(dict.fromkeys(it["kernel"] for it in extra.get("kernels", ()) if it["spills"])),
+            unseen=[name for name, compiles in unlaunched.items() if not compiles],
+        )
 
-
-def unseen(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> list[str]:
-    """The file's kernels that no case compiled. While there is one, nothing may say that it passes."""
-    return [name for name, compiles in _unlaunched(measurement, of_all_cases).items() if not compiles]
-
-
-def _unlaunched(measurement: Measurement, of_all_cases: Sequence[Measurement]) -> dict[str, bool | None]:
-    seen = {kernel["kernel"] for result in of_all_cases for kernel in kernels(result)}
-    seen = seen.union(*(result.extra.get("built", ()) for result in of_all_cases))
-    return {
-        name: found for name, found in measurement.extra.get("unlaunched", {}).items() if name not in seen
-    }
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", *UNCHECKED)

@@ -5,7 +5,9 @@ from contextlib import ExitStack, contextmanager
 
 from harness.errors import UserError
 from harness.project import Project
-from harness.targets.table import TARGETS, TargetOptions, open_target
+from harness.records import ELSEWHERE
+from harness.targets.emulated import EMULATE
+from harness.targets.table import TargetOptions, open_target
 from harness.targets.target import Target
 
 
@@ -18,12 +20,10 @@ class HeldTarget:
     @contextmanager
     def use(self, project: Project, for_timing: bool = True) -> Iterator[Target]:
         """It is opened again if the problem has been edited, or an error may have left jobs running."""
-        if for_timing and not TARGETS.get(self.options.target, TARGETS["auto"]).can_time:
+        if for_timing and self.options.target == EMULATE:
             raise UserError(f"the target {self.options.target} only checks, and cannot time")
         # Other machines are asked what they have as the link opens, so that is done for every call.
-        if self._open and (
-            self._open[0].problem != project.problem or not TARGETS[self.options.target].is_here
-        ):
+        if self._open and (self._open[0].problem != project.problem or self.options.target in ELSEWHERE):
             self.close()
         try:
             if self._open is None:

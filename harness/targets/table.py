@@ -1,25 +1,30 @@
-"""The table of targets, from which `--target` chooses. A new target is one entry in `TARGETS`."""
+"""The table of targets, from which `--target` chooses. One on another machine needs only a `_transport`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.machine import local_devices, require_workers
 from harness.project import Project
-from harness.records import CLUSTER, MODAL, RENTAL_S, SSH, Limits
+from harness.records import CLUSTER, ELSEWHERE, MODAL, RENTAL_S, SSH, Limits
 from harness.targets.cluster.endpoint import Endpoint, require_dask
-from harness.targets.emulated import EMULATE, emulated_device, prepare
+from harness.targets.emulated import EMULATE, emulated_device
 from harness.targets.host import Transport
 from harness.targets.pool import Pool
 from harness.targets.remote_host import Opening
+from harness.targets.rented.protocol import Pipe
 from harness.targets.target import Target
+from harness.toolchains.gfx950.build import Builder
+from harness.toolchains.gfx950.toolchain import find_clang
 
 Note = Callable[[str], None]
 JUDGE = "kernelbot"  # it takes whole uploads and not jobs, so `harness.remote` drives it, and not this table
+LOCAL_TARGETS = ("auto", "cpu", "cuda", "rocm")
+TIMING_TARGETS = (*LOCAL_TARGETS, *ELSEWHERE)
+TARGETS = (*LOCAL_TARGETS, EMULATE, *ELSEWHERE)
 
 
 @dataclass(frozen=True)
@@ -52,100 +57,64 @@ class TargetOptions:
             raise UserError(f"--target {self.target} has no --devices to pick from")
 
 
-def open_target(
-    project: Project, options: TargetOptions, note: Note = lambda _: None
-) -> AbstractContextManager[Target]:
-    if options.target == JUDGE:
-        raise UserError(
-            f"only `tune` and `compare --run` use the target {JUDGE}; choose from: {', '.join(TARGETS)}"
-        )
-    return TARGETS[options.target].open(project, options, note)
-
-
 @contextmanager
-def _open_elsewhere(
-    transport_to: Callable[[TargetOptions, Opening, Note], AbstractContextManager[Transport]],
-    project: Project,
-    options: TargetOptions,
-    note: Note,
-) -> Iterator[Target]:
+def open_target(project: Project, options: TargetOptions, note: Note = lambda _: None) -> Iterator[Target]:
+    if options.target == JUDGE:
+        choices = ", ".join(TARGETS)
+        raise UserError(f"only `tune` and `compare --run` use the target {JUDGE}; choose from: {choices}")
+    with ExitStack() as stack:
+        if options.target in ELSEWHERE:
+            yield _elsewhere(project, options, note, stack)
+        else:
+            yield _here(project, options, stack)
+
+
+def _elsewhere(project: Project, options: TargetOptions, note: Note, stack: ExitStack) -> Target:
     modules = {name for variant in project.registry.variants() for name in variant.requirements.modules}
     opening = Opening(project.problem, options.limits, options.devices, options.jobs, tuple(sorted(modules)))
-    with (
-        transport_to(options, opening, note) as transport,
-        closing(Pool(options.target, transport, note, options.jobs, opening.modules)) as pool,
-    ):
-        project.index.look_elsewhere(pool.fingerprints)
-        yield pool
+    transport = _transport(options, opening, note, stack)
+    pool = stack.enter_context(closing(Pool(options.target, transport, note, options.jobs, opening.modules)))
+    project.index.look_elsewhere(pool.fingerprints)
+    return pool
 
 
-@contextmanager
-def _dask(options: TargetOptions, opening: Opening, note: Note) -> Iterator[Transport]:
-    scheduler = Endpoint.to_reach(options.scheduler or "", options.tls)
-    require_dask()
-    from harness.targets.cluster.link import SchedulerLink
+def _transport(options: TargetOptions, opening: Opening, note: Note, stack: ExitStack) -> Transport:
+    if options.scheduler:
+        scheduler = Endpoint.to_reach(options.scheduler, options.tls)
+        require_dask()
+        from harness.targets.cluster.link import SchedulerLink
 
-    with closing(SchedulerLink(scheduler, opening, note)) as link:
-        link.await_workers()
-        yield link
+        dask = stack.enter_context(closing(SchedulerLink(scheduler, opening, note)))
+        dask.await_workers()
+        return dask
+    from harness.targets.rented import link, modal_rental, ssh
 
-
-def _ssh(options: TargetOptions, opening: Opening, note: Note) -> AbstractContextManager[Transport]:
-    from harness.targets.rented import link, ssh
-
-    host = options.host or ""
-    return closing(link.PipeTransport(host, partial(ssh.SshPipe, host, options.python), opening, note))
-
-
-@contextmanager
-def _modal(options: TargetOptions, opening: Opening, note: Note) -> Iterator[Transport]:
-    from harness.targets.rented import link, modal_rental
-
-    cores = options.jobs or modal_rental.CORES
-    with (
-        modal_rental.rental(options.gpu or "", cores, options.rental_s, options.confirm, note) as connect,
-        closing(link.PipeTransport("Modal's container", connect, replace(opening, jobs=cores), note)) as pipe,
-    ):
-        yield pipe
+    connect: Callable[[], Pipe] = partial(ssh.SshPipe, options.host or "", options.python)
+    if options.target == MODAL:
+        opening = replace(opening, jobs=(cores := options.jobs or modal_rental.CORES))
+        rental = modal_rental.rental(options.gpu or "", cores, options.rental_s, options.confirm, note)
+        connect = stack.enter_context(rental)
+    name = options.host or "Modal's container"
+    return stack.enter_context(closing(link.PipeTransport(name, connect, opening, note)))
 
 
-@contextmanager
-def _open_local(project: Project, options: TargetOptions, note: Note) -> Iterator[Target]:
+def _here(project: Project, options: TargetOptions, stack: ExitStack) -> Target:
     require_workers()
     from harness.targets import local, processes  # they import modules that only Linux has
 
-    cache = project.workspace.cache()
-    with ExitStack() as stack:
-        # It imports torch while the devices are looked for, which does too.
-        hide_gpus = options.target in ("cpu", EMULATE)
-        server = processes.ForkServer(hide_gpus, cache if options.standby else None)
-        stack.enter_context(closing(server))
-        if options.target == EMULATE:
-            devices = [emulated_device(options.gpu, project.problem)]
-            if options.gpu is None:  # the emulator itself was asked for, so it is an error to lack it
-                prepare(cache)
-        else:
-            devices = local_devices(options.target, cache, options.devices)
-        host = local.LocalHost(project.problem, devices, cache, options.limits, options.jobs, server)
-        target = Pool(devices[0].kind, host)
-        # Workers that are still waiting to be forked end with the server.
-        for step in (target.join, server.close, target.close):
-            stack.callback(step)
-        yield target
-
-
-class TargetKind(NamedTuple):
-    open: Callable[[Project, TargetOptions, Note], AbstractContextManager[Target]]
-    is_here: bool = True  # its jobs run on this machine
-    can_time: bool = True
-
-
-TARGETS = {
-    **dict.fromkeys(("auto", "cpu", "cuda", "rocm"), TargetKind(_open_local)),
-    EMULATE: TargetKind(_open_local, can_time=False),
-    CLUSTER: TargetKind(partial(_open_elsewhere, _dask), is_here=False),
-    SSH: TargetKind(partial(_open_elsewhere, _ssh), is_here=False),
-    MODAL: TargetKind(partial(_open_elsewhere, _modal), is_here=False),
-}
-TIMING_TARGETS = tuple(name for name, kind in TARGETS.items() if kind.can_time)
-LOCAL_TARGETS = tuple(name for name in TIMING_TARGETS if TARGETS[name].is_here)
+    cache, hide_gpus = project.workspace.cache(), options.target in ("cpu", EMULATE)
+    # It imports torch while the devices are looked for, which does too.
+    server = stack.enter_context(closing(processes.ForkServer(hide_gpus, cache if options.standby else None)))
+    if options.target == EMULATE:
+        devices = [emulated_device(options.gpu, project.problem)]
+        if options.gpu is None:  # the emulator itself was asked for, so it is an error to lack it
+            # The workers would build it only after importing torch.
+            Builder(find_clang(), cache).runtime()
+    else:
+        devices = local_devices(options.target, cache, options.devices)
+    host = local.LocalHost(project.problem, devices, cache, options.limits, options.jobs, server)
+    target = Pool(devices[0].kind, host)
+    # Workers that are still waiting to be forked end with the server.
+    for step in (target.join, server.close, target.close):
+        stack.callback(step)
+    return target

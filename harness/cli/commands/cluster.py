@@ -10,8 +10,7 @@ from harness.cli.arguments import (
     at_least,
 )
 from harness.cli.output import Output
-from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK, Endpoint
-from harness.targets.cluster.serving import Cluster, serve
+from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK, Cluster, Endpoint, require_dask
 from harness.targets.table import LOCAL_TARGETS
 
 
@@ -36,6 +35,9 @@ def run(args: Namespace, output: Output) -> int:
     here = Endpoint.to_listen(args.host, args.port, args.tls)
     join = Endpoint.to_reach(args.join, args.tls) if args.join else None
     target = None if args.no_workers else args.target
+    require_dask()
+    from harness.targets.cluster.node import serve
+
     serve(here, join, target, args.devices, args.jobs, args.name, ready, output.note)
     return 0
 

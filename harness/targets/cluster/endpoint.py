@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import UserError
+from harness.public import Record
 from harness.shipped import manual_page
 
 _MANUAL = manual_page("machines.md")
@@ -63,6 +64,12 @@ class Endpoint:
 
     def __str__(self) -> str:
         return f"{self.protocol}://{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Cluster(Record):
+    scheduler: str
+    workers: list[dict[str, str]]  # the names of each `card` and its `device`
 
 
 def require_dask() -> None:

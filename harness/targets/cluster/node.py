@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import pickle
+import platform
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
@@ -10,40 +11,57 @@ from dataclasses import replace
 from distributed import Scheduler
 
 from harness.errors import UserError
-from harness.machine import child_command
+from harness.machine import child_command, default_jobs, every_device, pick, require_workers
 from harness.targets.cluster.connection import configure_dask, connect, security
-from harness.targets.cluster.endpoint import LOOPBACK, Endpoint
-from harness.targets.cluster.plugin import CardPlugin
+from harness.targets.cluster.endpoint import LOOPBACK, Cluster, Endpoint
+from harness.targets.cluster.plugin import CardPlugin, machine_cache
 from harness.targets.cluster.worker import Post
 
 _RESTART_PAUSE_S = 1.0
 
 
-def run_node(
+def serve(
     here: Endpoint,
     join: Endpoint | None,
-    cards: Sequence[CardPlugin],
-    slots: int,
-    ready: Callable[[Endpoint], None],
+    target: str | None,
+    devices: Sequence[str],
+    jobs: int | None,
+    name: str | None,
+    ready: Callable[[Cluster], None],
     note: Callable[[str], None],
 ) -> None:
-    """Until SIGINT or SIGTERM. `ready` gets the scheduler's address once every worker has joined it."""
+    """Until SIGINT or SIGTERM: a scheduler unless there is one to `join`, and workers if there is a `target`.
 
-    async def serve() -> None:
-        stop = asyncio.Event()
+    `jobs` is for each device, and `name` is this machine's. `ready` is told once every worker has joined.
+    """
+    if join and not target:
+        raise UserError("--join with --no-workers leaves nothing to start")
+    if join and here.is_loopback and not join.is_loopback:
+        raise UserError(
+            f"the scheduler must reach these workers; pass --host with an address that {join} can"
+        )
+    cards = []
+    if target:
+        require_workers()
+        chosen = pick(every_device(target, machine_cache()), devices)
+        cards = [CardPlugin(name or platform.node(), device) for device in chosen]
+    slots = jobs or max(default_jobs() // max(len(cards), 1), 1)
+
+    async def run() -> None:
+        stop, joined = asyncio.Event(), {card: asyncio.Event() for card in cards}
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with contextlib.nullcontext(join) if join else _scheduler(here) as scheduler:
-            posts = {asyncio.Event(): Post(scheduler, here.host, card, slots) for card in cards}
 
             async def announce() -> None:
-                for joined in posts:
-                    await joined.wait()
-                ready(scheduler)
+                for event in joined.values():
+                    await event.wait()
+                ready(Cluster(str(scheduler), [{"card": it.label, "device": it.device.name} for it in cards]))
                 await stop.wait()
 
-            jobs = [announce(), stop.wait(), *(_staff(post, joined, note) for joined, post in posts.items())]
-            done, running = await asyncio.wait(map(asyncio.create_task, jobs), return_when="FIRST_COMPLETED")
+            staff = (_staff(Post(scheduler, here.host, card, slots), joined[card], note) for card in cards)
+            tasks = map(asyncio.create_task, [announce(), stop.wait(), *staff])
+            done, running = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
@@ -52,7 +70,7 @@ def run_node(
     configure_dask()
     if join:
         connect(join).close()  # a wrong address is refused now; workers would try it for ever
-    asyncio.run(serve())
+    asyncio.run(run())
 
 
 @contextlib.asynccontextmanager

@@ -40,7 +40,7 @@ class Agent:
         devices = local_devices("auto", self._cache, opening.devices)
         with closing(ForkServer(hide_gpus=False)) as server:
             host = LocalHost(opening.problem, devices, self._cache, opening.limits, opening.jobs, server)
-            self.say(ready=describe(host, platform.node(), opening.modules))
+            self.say(answer=describe(host, platform.node(), opening.modules))
             threads = ThreadPoolExecutor(host.jobs + 1)
             for request in requests:
                 if request:

@@ -7,12 +7,11 @@ import io
 import itertools
 import json
 import pickle
-import queue
 import threading
 import time
 import zipfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 from harness.errors import UserError
@@ -55,15 +54,21 @@ class PipeTransport:
 class Link:
     def __init__(self, pipe: Pipe, opening: Opening, name: str, note: Callable[[str], None]) -> None:
         """`name` is the machine's, for messages."""
-        self._pipe, self._name = pipe, name
+        self._pipe, self._opening, self._name, self._note = pipe, opening, name, note
         self._sending, self._guard = threading.Lock(), threading.Lock()
-        self._news: queue.Queue[Reply | None] = queue.Queue()
-        self._waiting: dict[int, Future[Reply]] = {}
-        self._numbers, self._heard_at = itertools.count(), time.monotonic()
+        # Starting is the first call, and the only one whose reply has no number.
+        self._waiting = {0: (started := Future[Reply]())}
+        self._numbers, self._heard_at = itertools.count(1), time.monotonic()
         self.lost = threading.Event()
         threading.Thread(target=self._read, daemon=True).start()
         try:
-            self.host = RemoteHost(name, self._start(opening, note), self._ask, opening.problem)
+            self._send(Path(bootstrap.__file__).read_bytes() + f"\nstart({_package()[0]!r})".encode())
+            while not wait([started], protocol.HEARTBEAT_S).done:
+                if time.monotonic() - self._heard_at > bootstrap.PATIENCE_S:
+                    raise UserError(f"{name} has said nothing for {bootstrap.PATIENCE_S} s")
+            if "answer" not in (reply := started.result()):
+                raise UserError(f"on {name}: {reply['error']['cause']}" if reply else pipe.why_closed())
+            self.host = RemoteHost(name, reply["answer"], self._ask, opening.problem)
         except BaseException:
             self.close()
             raise
@@ -85,29 +90,6 @@ class Link:
                 self._waiting.popitem()[1].set_result({})
         self._pipe.close()
 
-    def _start(self, opening: Opening, note: Callable[[str], None]) -> Reply:
-        version, archive = _package()
-        self._send(Path(bootstrap.__file__).read_bytes() + f"\nstart({version!r})".encode())
-        while (message := self._next_news()) is not None:
-            if "ready" in message:
-                return dict(message["ready"])
-            if "error" in message:
-                raise UserError(f"on {self._name}: {message['error']['cause']}")
-            if "note" in message:
-                note(f"on {self._name}: {message['note']}")
-            elif message.get("wants") == "package":
-                note(f"installing kernel-harness on {self._name}")
-                self._send(archive)
-            elif message.get("wants") == "opening":
-                self._send(pickle.dumps(opening.without_our_paths()))
-        raise UserError(self._pipe.why_closed())
-
-    def _next_news(self) -> Reply | None:
-        try:
-            return self._news.get(timeout=bootstrap.PATIENCE_S)
-        except queue.Empty:
-            raise UserError(f"{self._name} has said nothing for {bootstrap.PATIENCE_S} s") from None
-
     def _send(self, data: bytes) -> None:
         with self._sending, contextlib.suppress(OSError):  # the reader hears of the loss
             self._pipe.send(base64.b64encode(data).decode() + "\n")
@@ -117,19 +99,25 @@ class Link:
             for line in self._pipe.lines():
                 self._heard_at = time.monotonic()
                 if message := line.partition(bootstrap.PREFIX)[2]:
-                    self._deliver(json.loads(message))
+                    self._hear(json.loads(message))
         except ValueError:
             pass  # the last line was cut short
         finally:
-            self._news.put(None)
             self.close()
 
-    def _deliver(self, message: Reply) -> None:
-        with self._guard:
-            if reply := self._waiting.pop(message.get("number", -1), None):
-                reply.set_result(message)
-            elif message:
-                self._news.put(message)
+    def _hear(self, message: Reply) -> None:
+        match message:
+            case {"note": note}:
+                self._note(f"on {self._name}: {note}")
+            case {"wants": "package"}:
+                self._note(f"installing kernel-harness on {self._name}")
+                self._send(_package()[1])
+            case {"wants": "opening"}:
+                self._send(pickle.dumps(self._opening.without_our_paths()))
+            case _ if message:
+                with self._guard:
+                    if reply := self._waiting.pop(message.get("number", 0), None):
+                        reply.set_result(message)
 
     def _beat(self) -> None:
         """A connection can die without closing. Each beat has a thread, since sending then blocks."""
