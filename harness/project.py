@@ -59,7 +59,7 @@ class Project:
             return self.registry.resolve(wanted, former), None
         written, _, start = wanted.rpartition("@")
         name = self.registry.resolve(written, former)
-        index, today = self.archive.index_of([name]), self.registry.get(name)
+        index, today = self.archive.index(self.archive.variants.among([name])), self.registry.get(name)
         hashes = dict.fromkeys([*index.versions_of(name), *([today.source_hash] if today else [])])
         if len(matches := [stored for stored in hashes if stored.startswith(start.lower())]) != 1:
             problem = "could be several versions" if matches else "is no version"

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from harness.checking.check import CheckResult
     from harness.checking.doctor import DoctorResult
     from harness.discovery.knobs import KnobsResult
-    from harness.history.reading import History, ReportResult, VariantHistory
+    from harness.history.detail import VariantHistory
+    from harness.history.overview import History
+    from harness.history.reading import ReportResult
     from harness.importer.importing import ImportResult
     from harness.kernelbot.login import JoinResult
     from harness.kernelbot.submissions import DeleteResult, ShownSubmission, SubmissionList
@@ -285,11 +287,11 @@ class Session:
         csv: StrPath | None = None,
     ) -> "History | VariantHistory":
         """Of all the variants, or in more detail of one. A time without a zone is in UTC."""
-        from harness.history import reading
+        from harness.history import detail, reading
 
-        filters, path = reading.Filters.of(device, _listed(shapes), since, until), Path(csv) if csv else None
+        filters, path = reading.Filters(device, _listed(shapes), since, until), Path(csv) if csv else None
         if variant:
-            return reading.detail(self._project(_name(variant)), _name(variant), filters, path)
+            return detail.detail(self._project(_name(variant)), _name(variant), filters, path)
         return reading.history(self._project(), filters, search, path)
 
     def report(
@@ -305,7 +307,7 @@ class Session:
         from harness.history.reading import Filters
         from harness.history.report.page import write_report
 
-        filters = Filters.of(device, _listed(shapes), since, until)
+        filters = Filters(device, _listed(shapes), since, until)
         return write_report(self._project(), filters, Path(output), self._observer.note)
 
     def import_(

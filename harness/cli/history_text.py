@@ -8,12 +8,13 @@ from textwrap import indent
 from harness.cli.output import Cell, Output, change, counted, knobs, latency, minute, text, versioned
 from harness.floors.card import published_card
 from harness.floors.headroom import summary
-from harness.history.detail import FailureKind, Version
+from harness.history.detail import VariantHistory, Version
 from harness.history.figures import microseconds, strongest, timed_by_basis
 from harness.history.lineage import Position, lineage
-from harness.history.overview import SCORE, Overview, VariantSummary, display_name
-from harness.history.reading import History, VariantHistory
+from harness.history.overview import History, display_name
 from harness.history.steps import Copies
+from harness.history.summary import SCORE, VariantSummary
+from harness.history.tallies import FailureKind
 from harness.history.trends import best_over_time
 
 _RANKINGS = {"geom": "the geometric mean", "mean": "the mean", "last": "the last shape"}
@@ -24,7 +25,7 @@ _MOST_FAILURES, _MOST_MESSAGE_LINES, _MOST_CONSTANTS = 10, 12, 20
 
 
 def show_history(output: Output, history: History, search: str, unfolded: bool) -> None:
-    overview, searched = history.overview, bool(search.strip())
+    searched = bool(search.strip())
     output.line(
         f"{history.problem} on {history.device}; latency in µs, and under it the change against the base",
         "bold",
@@ -34,16 +35,16 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
         return
     if history.recent and not searched:
         output.line(f"You last worked on {', '.join(map(display_name, history.recent))}.")
-    folded = set() if searched or unfolded else _untried_copies(overview)
-    places, groups = _places(overview, folded), {group.original: group for group in overview.copies}
+    folded = set() if searched or unfolded else _untried_copies(history)
+    places, groups = _places(history, folded), {group.original: group for group in history.copies}
     entries = {entry.name: entry for entry in history.variants}
     lines = [
         line
         for place in places
         if (entry := entries.get(place.name))
-        for line in _lines(overview, entry, place, searched, None if searched else groups.get(place.name))
+        for line in _lines(history, entry, place, searched, None if searched else groups.get(place.name))
     ]
-    output.table(("variant", *(f">{name}" for name in overview.columns), "technique"), lines, wrap=False)
+    output.table(("variant", *(f">{name}" for name in history.columns), "technique"), lines, wrap=False)
     for entry in history.variants if searched else ():
         if entry.hypothesis:
             output.line(f"{entry.name}: {entry.hypothesis}")
@@ -53,13 +54,13 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
     output.line()
     if history.holders and not searched:
         bests = (
-            [
+            (
                 shape,
                 latency(best.latency_us),
                 best.evidence,
                 versioned(best.variant, best.version),
                 knobs(best.config),
-            ]
+            )
             for shape, best in history.holders.items()
         )
         output.table(("shape", ">best", "evidence", "variant", "knobs"), bests)
@@ -68,14 +69,14 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
             output.line(f"Together they score {latency(score.latency_us)}, by {ranking}.", "bold green")
         output.line()
     if not searched:
-        _show_floors(output, overview)
+        _show_floors(output, history)
     for footnote in _footnotes(history, lines, len(folded)):
         output.line(footnote, "dim")
     _show_other_devices(output, history)
 
 
 def _footnotes(history: History, lines: list[list[Cell]], folded: int) -> Iterator[str]:
-    if labels := history.overview.labels:
+    if labels := history.labels:
         yield f"Unless a word after it says otherwise, a figure's evidence is: {next(iter(labels))}."
         if any("outdated" in str(cell) for line in lines for cell in line[1:-1]):
             yield "An outdated figure is not of today's file, or is of a marked copy of a file since edited."
@@ -89,8 +90,8 @@ def _footnotes(history: History, lines: list[list[Cell]], folded: int) -> Iterat
         yield f"--all also lists {folded:,} untried copies that differ only in constants."
 
 
-def _show_floors(output: Output, overview: Overview) -> None:
-    if floors := overview.floors:
+def _show_floors(output: Output, history: History) -> None:
+    if floors := history.floors:
         lines = (
             [
                 shape,
@@ -108,74 +109,72 @@ def _show_floors(output: Output, overview: Overview) -> None:
             if floor.far_below:
                 output.line(f"{shape}: {floor.warning}", "bold red")
         output.line("\n".join([*summary(floors), ""]))
-    if overview.bests.keys() - floors.keys() and (floors or published_card(overview.device)):
+    if history.bests.keys() - floors.keys() and (floors or published_card(history.device)):
         output.line("`harness history --floors` works out the floors that are missing.", "dim")
 
 
-def _untried_copies(overview: Overview) -> set[str]:
+def _untried_copies(history: History) -> set[str]:
     """Those that the line of their original can stand for."""
     untried = {
         entry.name
-        for entry in overview.entries
-        if entry.outcome == "untried" and not entry.remarks and entry.name not in overview.recent
+        for entry in history.entries
+        if entry.outcome == "untried" and not entry.remarks and entry.name not in history.recent
     }
-    groups = (untried.intersection(group.copies) for group in overview.copies)
+    groups = (untried.intersection(group.copies) for group in history.copies)
     return {name for group in groups if len(group) >= _FEWEST_FOLDED for name in group}
 
 
-def _places(overview: Overview, folded: set[str]) -> list[Position]:
+def _places(history: History, folded: set[str]) -> list[Position]:
     """What came from a folded variant hangs from the nearest one above that is shown."""
     if not folded:
-        return [entry.place for entry in overview.entries]
+        return [entry.place for entry in history.entries]
     parents: dict[str, str | None] = {}
-    for name, parent, *_ in (entry.place for entry in overview.entries):
+    for name, parent, *_ in (entry.place for entry in history.entries):
         parents[name] = parents[parent] if parent and parent in folded else parent
     return lineage({name: parent for name, parent in parents.items() if name not in folded})
 
 
 def _lines(
-    overview: Overview, entry: VariantSummary, place: Position, flat: bool, group: Copies | None
+    history: History, entry: VariantSummary, place: Position, flat: bool, group: Copies | None
 ) -> Iterator[list[Cell]]:
     cells: list[Cell] = []
     trunk = "" if flat else "│ " * (place.indent - place.forks) + "├─" * place.forks
-    for column in overview.columns:
+    for column in history.columns:
         figure, holds = strongest(entry.figures[column]), column in entry.holds
         if figure and (entry.retired or entry.file == "unlinked"):
             figure = figure._replace(current=True)  # its remark says why the figure does not count
         cell = (
-            f"{'best ' * holds}{microseconds(figure.latency_us)} {overview.caveats(figure, column)}".strip()
+            f"{'best ' * holds}{microseconds(figure.latency_us)} {history.caveats(figure, column)}".strip()
             if figure
             else "-"
         )
         cells.append(text(cell, "bold green" if holds else "" if figure and figure.current else "dim"))
     remarks = [*([entry.outcome] if entry.outcome not in ("holder", "ancestor") else []), *entry.remarks]
     about = f"[{'; '.join(remarks)}] {entry.technique}" if remarks else entry.technique
-    name = f"{trunk}{'●' if place.parent else '○'} {overview.titles[entry.name]}"
+    name = f"{trunk}{'●' if place.parent else '○'} {history.titles[entry.name]}"
     yield [text(name, _STYLES.get(entry.outcome, "")), *cells, about]
 
-    changes = list(map(entry.change_in, overview.columns))
     trunk = "  " if flat else "│ " * place.indent + ("│ " if place.has_children else "  ")
     if entry.base:
-        base = overview.titles[entry.base]
+        base = history.titles[entry.base]
         edit = entry.edit.describe(_MOST_NAMED) if entry.edit else ""
-        sizes = (f"{change(by.fraction)} {overview.caveats(by)}".strip() if by else "" for by in changes)
+        changes = (strongest(entry.changes(column)) for column in history.columns)
+        sizes = (f"{change(by.fraction)} {history.caveats(by)}".strip() if by else "" for by in changes)
         line = (f"{trunk} vs {base}", *sizes, edit if entry.likeness is None else f"[inferred] {edit}")
         yield [text(cell, "dim") for cell in line]
     if group and len(group.copies) >= _FEWEST_FOLDED:
         knobs_of_group = text(group.describe(_MOST_NAMED), "cyan")
-        yield [text(f"{trunk} + {len(group.copies):,} copies", "cyan"), *[""] * len(changes), knobs_of_group]
+        yield [text(f"{trunk} + {len(group.copies):,} copies", "cyan"), *[""] * len(cells), knobs_of_group]
 
 
-def _show_other_devices(output: Output, history: History | VariantHistory) -> None:
+def _show_other_devices(output: Output, history: History) -> None:
     if history.other_devices:
         output.line(f"--device shows the results on: {', '.join(history.other_devices)}", "dim")
 
 
 def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
-    overview = entry.overview
-    output.line(
-        f"{display_name(entry.name)} on {overview.device}: {'; '.join([entry.fate, *entry.remarks])}", "bold"
-    )
+    history = entry.history
+    output.line(f"{display_name(entry.name)} on {entry.device}: {entry.fate}", "bold")
     about = {
         "Technique": entry.notes.header.get("technique"),
         "Hypothesis": entry.hypothesis or entry.docstring,
@@ -188,17 +187,17 @@ def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
     for key, value in [*about.items(), *entry.header.items()]:
         if value:
             output.line(f"{key}: {value}")
-    for group in (group for group in overview.copies if entry.name in (group.original, *group.copies)):
+    for group in (group for group in history.copies if entry.name in (group.original, *group.copies)):
         among = f"{group.original} and {len(group.copies):,} more"
         output.line(f"Copies ({among}): {group.describe(_MOST_CONSTANTS)}")
     if diffs and entry.diff:
         _show_diff(output, f"{entry.base} -> {entry.name}", entry.diff)
-    if figures := list(_figure_lines(overview, entry)):
+    if figures := list(_figure_lines(history, entry)):
         output.line("\nBest figures", "bold")
         output.table(("shape", ">latency", ">vs base", "evidence", "knobs"), figures)
     if entry.versions:
         output.line("\nVersions", "bold")
-        lines = (_version_line(overview, version, entry.wrong_codes) for version in entry.versions)
+        lines = (_version_line(history, version, entry.wrong_codes) for version in entry.versions)
         output.table(("first run (UTC)", "source", "lines", ">trials", ">failed", "lowest µs"), lines)
         _show_edits(output, entry.versions, diffs)
     if not diffs and (entry.diff or any(version.diff for version in entry.versions)):
@@ -209,28 +208,28 @@ def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
         _show_failure(output, failure)
     if len(entry.failures) > _MOST_FAILURES:
         output.line(f"--json has {counted(len(entry.failures) - _MOST_FAILURES, 'more kind')}", "dim")
-    _show_other_devices(output, entry)
+    _show_other_devices(output, history)
 
 
-def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[list[Cell]]:
-    for column in sorted(overview.columns, key=lambda column: column == SCORE):
+def _figure_lines(history: History, entry: VariantSummary) -> Iterator[list[Cell]]:
+    for column in sorted(history.columns, key=lambda column: column == SCORE):
         for basis, figure in entry.figures[column].items():
-            against, holds = entry.changes.get(column, {}).get(basis), figure is overview.bests.get(column)
+            against, holds = entry.changes(column).get(basis), figure is history.bests.get(column)
             label = f"{basis}{'; the best' if holds else '' if figure.current else '; outdated'}"
-            label += "; far below the floor" * overview.is_below_floor(column, figure)
+            label += "; far below the floor" * history.is_below_floor(column, figure)
             size = change(against.fraction) + " outdated" * (not against.current) if against else ""
             cells = (column, latency(figure.latency_us), size, label, knobs(figure.config))
             yield [text(cell, "green" if holds else "") for cell in cells]
 
 
-def _version_line(overview: Overview, version: Version, wrong_codes: set[str]) -> list[Cell]:
+def _version_line(history: History, version: Version, wrong_codes: set[str]) -> list[Cell]:
     lowest, passed = [], [row for row in version.rows if row.code not in wrong_codes]
-    for shape in overview.shapes:
+    for shape in history.scope.shapes:
         key = shape.key
         if by_basis := timed_by_basis(row for row in passed if row.shape_args == key):
             basis, rows = next(iter(by_basis.items()))
             figure = best_over_time(rows)[-1].latency_us
-            lowest.append(f"{shape.name} {figure:.2f} ({overview.labels.get(basis, basis)})")
+            lowest.append(f"{shape.name} {figure:.2f} ({history.labels.get(basis, basis)})")
     return [
         minute(version.rows[0].time) if version.rows else "never",
         f"{version.source}{' (today)' if version.today else ''}",

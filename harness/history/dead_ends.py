@@ -1,35 +1,29 @@
 """Which variants were shown to gain nothing, by the test that `compare` applies."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from harness.grouping import grouped
 from harness.history.figures import Figure, Figures, strongest
-from harness.history.period import Period
-from harness.records import Shape, digest
-from harness.results.archive import Archive
+from harness.history.scope import Scope
+from harness.records import digest
 from harness.results.comparison import weigh
-from harness.results.rows import Row
 
 
 def dead_ends(
-    archive: Archive,
-    device: str,
-    shapes: Sequence[Shape],
-    period: Period,
+    scope: Scope,
     bases: Mapping[str, str | None],
     figures: Mapping[str, Mapping[str, Figures]],
     bests: Mapping[str, Figure],
 ) -> set[str]:
     """Those of `bases` that are no faster than the best, or than their base, wherever they were timed."""
-    table, marks = archive.table, archive.fingerprints()
+    archive, table, marks = scope.archive, scope.archive.table, scope.archive.fingerprints()
     # For each shape: its key, the variant's code, and each rival's name and code. Screening decides nothing.
     duels: dict[str, list[tuple[str, str, list[tuple[str, str]]]]] = defaultdict(list)
     for name, base in bases.items():
-        for shape in shapes:
+        for shape in scope.shapes:
             if own := strongest(figures[name][shape.name]):
-                rivals = (
-                    [(best.rows[0].variant, best.rows[0].code)] if (best := bests.get(shape.name)) else []
-                )
+                rivals = [(best.variant, best.code)] if (best := bests.get(shape.name)) else []
                 if base and (former := strongest(figures[base][shape.name])) and former.code:
                     rivals.append((base, former.code))
                 duels[name].append((shape.key, own.code, rivals if own.basis.stage != "screen" else []))
@@ -39,13 +33,12 @@ def dead_ends(
         if all(rivals for *_, rivals in own)
     }
     keys = {name: digest(ascii([duels[name], *map(marks.get, names)])) for name, names in involved.items()}
-    memo = archive.registry.memo(("dead ends", device), [archive.problem.reference, period])
+    memo = archive.registry.memo(("dead ends", scope.device), [archive.problem.reference, scope.period])
     pending = [name for name, key in keys.items() if memo.get(key) is None]
     wanted = archive.variants.among({other for name in pending for other in involved[name]}) & table.timed
-    wanted &= archive.on(device, shapes) & period.covers(table) & ~table.labels("stage").among(["screen"])
-    rows: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
-    for row in table.rows(wanted & table.labels("reference").among([archive.problem.reference])):
-        rows[row.shape_args, row.variant, row.code].append(row)
+    wanted &= scope.on(scope.shapes) & ~table.labels("stage").among(["screen"])
+    wanted &= table.labels("reference").among([archive.problem.reference])
+    rows = grouped(table.rows(wanted), lambda row: (row.shape_args, row.variant, row.code))
 
     def loses(name: str, key: str, code: str, rivals: list[tuple[str, str]]) -> bool:
         found = (weigh(rows[key, *rival], rows[key, name, code], (rival[0], name)) for rival in rivals)

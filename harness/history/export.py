@@ -4,8 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from harness.history.overview import SCORE, Overview, VariantSummary
-from harness.records import canonical_json
+from harness.history.overview import History
+from harness.history.summary import SCORE, VariantSummary
+from harness.records import Shape, canonical_json
 from harness.results.rows import Row
 
 _MOST_CONSTANTS = 20
@@ -20,17 +21,19 @@ _TRIAL_COLUMNS = (
 )
 
 
-def figures_csv(overview: Overview, entries: Sequence[VariantSummary]) -> str:
-    return _csv(_FIGURE_COLUMNS, (line for entry in entries for line in _figure_lines(overview, entry)))
+def figures_csv(history: History) -> str:
+    return _csv(
+        _FIGURE_COLUMNS, (line for entry in history.variants for line in _figure_lines(history, entry))
+    )
 
 
-def trials_csv(overview: Overview, rows: Sequence[Row]) -> str:
-    names = {shape.key: shape.name for shape in overview.shapes}
+def trials_csv(shapes: Sequence[Shape], rows: Sequence[Row]) -> str:
+    names = {shape.key: shape.name for shape in shapes}
     lines = ({**row._asdict(), "time": row.time.isoformat(), "shape": names[row.shape_args]} for row in rows)
     return _csv(_TRIAL_COLUMNS, lines)
 
 
-def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping[str, object]]:
+def _figure_lines(history: History, entry: VariantSummary) -> Iterator[Mapping[str, object]]:
     about = {
         "variant": entry.name,
         "base": entry.base or entry.missing_base,
@@ -40,13 +43,13 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping
         "hypothesis": entry.hypothesis,
         "outcome": entry.outcome,
         "file": entry.file,
-        "device": overview.device,
+        "device": history.device,
     }
     if not any(entry.figures.values()):
         yield about
-    for column in overview.columns:
+    for column in history.columns:
         for basis, figure in entry.figures[column].items():
-            change = entry.changes.get(column, {}).get(basis)
+            change = entry.changes(column).get(basis)
             yield {
                 **about,
                 "shape": column,
@@ -55,7 +58,7 @@ def _figure_lines(overview: Overview, entry: VariantSummary) -> Iterator[Mapping
                 "latency_us": figure.latency_us,
                 "change": change.fraction if change else None,
                 "current": figure.current,
-                "holds": figure is overview.bests.get(column),
+                "holds": figure is history.bests.get(column),
                 "config": canonical_json(figure.config) if column != SCORE else None,
             }
 

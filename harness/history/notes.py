@@ -1,9 +1,7 @@
 """What its author wrote about a variant, which outlives the file in the store's copy of it."""
 
 import contextlib
-import json
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -63,28 +61,6 @@ def all_notes(archive: Archive, wanted: str | None) -> dict[str, Notes]:
 
 def notes_of(archive: Archive, variant: Variant) -> Notes:
     return _of_outline(archive, variant.name, outline_of(variant), variant.path)
-
-
-def former_words(archive: Archive) -> dict[str, str]:
-    """For each variant, the notes of its tries, and the headers and docstrings of its earlier versions."""
-    words: dict[str, str] = {}
-    for name, note in _with_variants(archive, "note"):
-        words[name] = "\n".join((words.get(name, ""), json.loads(f'"{note}"')))
-    today = archive.registry.outlines
-    for name, source in _with_variants(archive, "source"):
-        is_today = name in today.readable and today.readable[name].source_hash == source
-        if not is_today and (text := archive.store.source(source)):
-            parts = (*(field.value for field in parse_header(text).fields), docstring_of(text))
-            words[name] = "\n".join((words.get(name, ""), *parts))
-    return words
-
-
-def _with_variants(archive: Archive, key: str) -> Iterator[tuple[str, str]]:
-    """Each distinct pair of a variant and what its rows have under this key of `extra`."""
-    texts, variants = archive.table.labels(key), archive.variants
-    pairs = variants.numbers.astype(np.int64) * len(texts.values) + texts.numbers
-    for pair in np.unique(pairs[(archive.table.codes > 0) & texts.where(bool)]).tolist():
-        yield variants.values[pair // len(texts.values)], texts.values[pair % len(texts.values)]
 
 
 def text_of(archive: Archive, name: str) -> str:

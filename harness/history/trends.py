@@ -3,10 +3,11 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from harness.grouping import grouped
 from harness.records import Problem, Value
 from harness.results.result import mean_latency
 from harness.results.rows import Row
@@ -27,30 +28,18 @@ class KnobEffect(NamedTuple):
     medians_us: dict[str, float]  # by value, or by span of values
 
 
-def by_run(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    runs = defaultdict(list)
-    for row in rows:
-        runs[row.run].append(row)
-    return runs
-
-
 def best_over_time(rows: Sequence[Row]) -> list[Step]:
     """From the timed rows of one shape and basis. As in `best`, a best that is measured again may lose."""
     if rows[0].stage == "screen":
         return [Step(row.time, row.latency_us or 0, row.variant) for _, row in improvements(rows)]
     steps: list[Step] = []
     current_best = None
-    for run in sorted(by_run(rows).values(), key=lambda run: run[-1].order):
-        groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        for row in run:
-            groups[row.variant, row.code].append(row)
+    for run in sorted(grouped(rows, lambda row: row.run).values(), key=lambda run: run[-1].order):
+        groups = grouped(run, lambda row: (row.variant, row.code))
         leader = min(groups, key=lambda key: mean_latency(groups[key]))
         figure = mean_latency(groups[leader])
-        if (
-            not steps
-            or figure < steps[-1].latency_us
-            or (current_best in groups and run[0].stage == "confirm")
-        ):
+        is_measured_again = current_best in groups and run[0].stage == "confirm"
+        if not steps or figure < steps[-1].latency_us or is_measured_again:
             current_best = leader
             steps.append(Step(run[-1].time, figure, leader[0]))
     return steps

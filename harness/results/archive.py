@@ -1,11 +1,11 @@
 """A problem's stored results. A history indexes a part at a time, since all may not fit in memory."""
 
-from collections.abc import Collection, Iterable
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from harness.records import ELSEWHERE, Shape
+from harness.records import ELSEWHERE
 from harness.results.dependency_state import DependencyState
 from harness.results.index import ResultsIndex
 from harness.results.renames import find_renames
@@ -38,23 +38,18 @@ class Archive:
         changed = filter(self._dependencies.changed, self._one_of_each_list)
         return sorted((row.details["dependencies"], row.target in ELSEWHERE) for row in changed)
 
-    def on(self, device: str, shapes: Iterable[Shape]) -> Mask:
-        keys = {shape.key for shape in shapes}
-        return self.table.labels("device").among([device]) & self.table.labels("shape_args").among(keys)
-
-    def index(self, wanted: Mask | None = None) -> ResultsIndex:
+    def index(self, wanted: Mask | None = None, shown: Mask | None = None) -> ResultsIndex:
         """It says of these rows what an index of all would. So it has some other rows of their code too."""
         if wanted is None:
-            rows = self.table.rows(self.table.everything)
+            wanted = self.table.everything
         else:
-            rows = self.table.rows(wanted | self._same_code(wanted & self._depends_on_others))
-        return ResultsIndex(self.store, self.registry, rows, self.retirements, self._dependencies)
-
-    def index_of(self, names: Collection[str]) -> ResultsIndex:
-        return self.index(self.variants.among(set(names)))
+            wanted = wanted | self._same_code(wanted & self._depends_on_others)
+        rows = self.table.rows(wanted)
+        hidden = set() if shown is None else {row.id for row in compress(rows, ~shown[wanted])}
+        return ResultsIndex(self.store, self.registry, rows, self.retirements, self._dependencies, hidden)
 
     def fingerprints(self) -> dict[str, int]:
-        """For each variant, a number that changes with any row that `index_of` would give."""
+        """For each variant, a number that changes with any row that an index of it would have."""
         stamps, codes = self.table.numbers("file"), self.table.codes
         of_codes = np.zeros(codes.max(initial=0) + 1, np.int64)
         np.add.at(of_codes, codes, stamps * self._depends_on_others)

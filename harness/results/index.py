@@ -42,11 +42,17 @@ def _clears(passed: Row, failure: Row) -> bool:
 
 class ResultsIndex:
     def __init__(
-        self, store: Store, registry: Registry, rows: list[Row], retired: Retirements, state: DependencyState
+        self,
+        store: Store,
+        registry: Registry,
+        rows: list[Row],
+        retired: Retirements,
+        state: DependencyState,
+        hidden: set[str],
     ) -> None:
-        """`Archive.index` makes one."""
+        """`Archive.index` makes one. The rows with `hidden` ids give no figure, but may still bar code."""
         self.store, self.registry, self.problem = store, registry, registry.problem
-        self.rows, self.retirements, self._dependencies = rows, retired, state
+        self.rows, self.retirements, self._dependencies, self._hidden = rows, retired, state, hidden
         self._last_order = self.rows[-1].order if self.rows else 0
         self._contenders: dict[tuple[str, ...], tuple[Variant, Config] | None] = {}
         self._index_all()
@@ -83,6 +89,9 @@ class ResultsIndex:
     def of_variant(self, name: str) -> list[Row]:
         """All of them, on any device and of any version of the file."""
         return self._by_variant.get(name, [])
+
+    def shown(self, name: str) -> list[Row]:
+        return [row for row in self.of_variant(name) if row.id not in self._hidden]
 
     def in_scope(self, device: str, shape: Shape) -> dict[str, list[Row]]:
         """By variant, the rows that still apply. Their code may be out of date."""
@@ -214,6 +223,7 @@ class ResultsIndex:
         self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
         self._passes: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
+        self.wrong_codes: set[str] = set()
         self._index(without_repeats(self.rows))
 
     def _index(self, rows: Iterable[Row]) -> None:
@@ -221,7 +231,10 @@ class ResultsIndex:
             self._by_variant[row.variant].append(row)
             if not self.applies(row):
                 continue
-            self._by_scope[row.device, row.shape_args][row.variant].append(row)
+            if row.id not in self._hidden:
+                self._by_scope[row.device, row.shape_args][row.variant].append(row)
+            if row.status == "wrong" and row.code:
+                self.wrong_codes.add(row.code)
             if row.status == "ok":
                 self._passes[row.code, row.device, row.shape_args].append(row)
                 if row.code in self._failures and "forced" in row.details:

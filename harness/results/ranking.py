@@ -1,10 +1,10 @@
 """The one ranking: the best of a shape, from the strongest evidence there is."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from harness.grouping import grouped
 from harness.records import Shape, Stage
 from harness.results.index import ResultsIndex
 from harness.results.result import STRENGTH, Result, mean_latency, strongest_first
@@ -28,11 +28,8 @@ def best(
 ) -> Result | None:
     """Among every version of the named variants, or of all. None if nothing that counts was measured."""
     for rows in _by_protocol(_timed(index, device, shape, "confirm", names)):
-        runs: dict[str, list[Row]] = defaultdict(list)
-        for row in rows:
-            runs[row.run].append(row)
         current_best: Result | None = None
-        for run in runs.values():
+        for run in grouped(rows, lambda row: row.run).values():
             current_best = after_run(
                 current_best, run, results(index, device, shape, run, accept, stored_mean)
             )
@@ -95,10 +92,7 @@ def results(
     figure: Callable[[Sequence[Row]], float] = mean_latency,
 ) -> Iterator[Result]:
     """Rows of one protocol, grouped by code and fastest first, less what is ruled out or barred."""
-    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.variant, row.code].append(row)
-    for group in sorted(groups.values(), key=figure):
+    for group in sorted(grouped(rows, lambda row: (row.variant, row.code)).values(), key=figure):
         if found := index.contender(group[-1], shape):
             result = Result(*found, tuple(group))
             if accept(result) and not index.blocking_failure(result.variant, shape, result.config, device):

@@ -3,19 +3,20 @@
 import json
 import re
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from harness.grouping import grouped
 from harness.memory import says_memory_ran_out
-from harness.records import Arguments, Candidate, Config, Stage, Status, canonical_json
+from harness.records import Arguments, Candidate, Config, Shape, Stage, Status, canonical_json
 
 FORMAT_VERSION = 1
 EPOCH = datetime.fromtimestamp(0, UTC)
 UNLINKED = "_unlinked/"  # the registry passes over such names, so none can be a variant's
+WHOLE = Shape("", {})  # the row of a whole submission belongs to no shape
 # What earlier releases stored when the build cache was deleted or damaged under a build.
 _LOST_BUILD = re.compile(
     r"\b(?:main|cuda\.cuda|hip\.cuda)\.o: (?:No such file|file not recognized)|"
@@ -139,11 +140,7 @@ def code_columns(candidate: Candidate) -> dict[str, str]:
 
 def timed_by_protocol(rows: Iterable[Row]) -> dict[str, list[Row]]:
     """Those that have a latency, in their order. Figures of unlike protocols are never pooled."""
-    groups: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        if row.latency_us:
-            groups[row.protocol].append(row)
-    return dict(groups)
+    return grouped((row for row in rows if row.latency_us), lambda row: row.protocol)
 
 
 def valid_text(text: str) -> str:

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from harness.history.devices import choose_device
+from harness.history.devices import choose_device, devices_of
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.public import Record
@@ -113,7 +113,8 @@ class Comparer:
         rows = sorted(
             (row for name in names for row in self._index.of_variant(name)), key=lambda row: row.order
         )
-        device, note = choose_device(self.project, wanted_device, rows)
+        known = devices_of(self._index.rows)
+        device, note = choose_device(self.project, wanted_device, known, devices_of(rows))
         pairs = []
         for shape in self.shapes:
             pair, scope = self.line_up(shape, device), self._index.in_scope(device, shape)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from past import Past
 
-from harness.history import kept
+from harness.history import tallies
 
 
 @pytest.fixture
@@ -45,8 +45,8 @@ def test_every_change_is_noticed(toy, past, change):
 
 @pytest.fixture
 def tallied(monkeypatch):
-    names, whole = [], kept.tally
-    monkeypatch.setattr(kept, "tally", lambda *args: names.append(args[3]) or whole(*args))
+    names, whole = [], tallies.tally
+    monkeypatch.setattr(tallies, "tally", lambda *args: names.append(args[2]) or whole(*args))
     return names
 
 

@@ -14,11 +14,11 @@ import yaml
 from past import HOSTILE, Past
 from toy import python_kernel
 
-from harness.history.report.page import VIEWS
 from harness.history.trends import knob_effects
 from harness.records import canonical_json
 
 NAME = "<img src=x onerror=alert(1)>"
+TITLES = ("Best over time", "Convergence", "Which knobs matter", "Samples")
 
 
 class Page(HTMLParser):
@@ -36,7 +36,7 @@ class Page(HTMLParser):
     @property
     def charts(self):
         found = json.loads(re.search(r'id="charts">(.*?)</script>', self.source)[1])
-        return {view.title: charts for view, charts in zip(VIEWS, found, strict=True)}
+        return dict(zip(TITLES, found.values(), strict=True))
 
     @property
     def lines(self):

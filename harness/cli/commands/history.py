@@ -9,7 +9,8 @@ from harness.cli.context import call
 from harness.cli.history_text import show_detail, show_history
 from harness.cli.output import Output
 from harness.errors import UserError
-from harness.history.reading import History, VariantHistory
+from harness.history.detail import VariantHistory
+from harness.history.overview import History
 from harness.project import Project
 
 

@@ -3,10 +3,11 @@
 import html
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.records import Config
 
+Chart = dict[str, Any]
 Trace = dict[str, Any]
 # Okabe and Ito's, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -14,23 +15,20 @@ GREY, INK = "#b4bac2", "#1f2328"
 _AXIS = {"automargin": True, "gridcolor": "#eceef1", "zeroline": False}
 
 
-class Chart(NamedTuple):
-    label: str  # in the menu that chooses among a view's charts
-    data: list[Trace]
-    layout: dict[str, Any]
-
-
 def chart(label: str, data: list[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Chart:
+    """`label` stands in the menu that chooses among a view's charts."""
     common = {
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "colorway": COLOURS,
+        "xaxis": _AXIS | x,
+        "yaxis": _AXIS | y,
         "hovermode": "closest",
         "hoverlabel": {"align": "left", "bgcolor": "white"},
         "showlegend": False,
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
     }
-    return Chart(label, data, {**common, "xaxis": _AXIS | x, "yaxis": _AXIS | y, **layout})
+    return {"label": label, "data": data, "layout": common | layout}
 
 
 def latency_axis(figures: Sequence[float]) -> dict[str, Any]:

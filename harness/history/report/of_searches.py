@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from harness.grouping import grouped
 from harness.history.figures import Basis, microseconds, timed_by_basis
-from harness.history.overview import Overview
+from harness.history.overview import History
 from harness.history.report.chart import (
     COLOURS,
     GREY,
@@ -22,7 +23,6 @@ from harness.history.trends import (
     KnobEffect,
     Step,
     best_over_time,
-    by_run,
     improvements,
     knob_effects,
     score_over_time,
@@ -33,18 +33,18 @@ from harness.results.rows import Row
 _MOST_KNOBS, _MOST_VARIANTS, _MOST_SEARCHES = 14, 50, 200
 
 
-def progress(overview: Overview) -> Iterator[Chart]:
+def progress(history: History) -> Iterator[Chart]:
     """The score, then each shape, for each basis from the strongest."""
     steps: dict[Basis, dict[str, list[Step]]] = defaultdict(dict)
-    for shape in overview.shapes:
-        for basis, rows in timed_by_basis(_trials(overview, shape)).items():
+    for shape in history.scope.shapes:
+        for basis, rows in timed_by_basis(_trials(history, shape)).items():
             steps[basis][shape.name] = best_over_time(rows)
-        if best := overview.bests.get(shape.name):  # a lower figure may have been ruled out, or lost its race
+        if best := history.bests.get(shape.name):  # a lower figure may have been ruled out, or lost its race
             since, line = best.rows[-1].time, steps[best.basis].setdefault(shape.name, [])
             line[:] = [step for step in line if step.time < since]
-            line.append(Step(since, best.latency_us, best.rows[0].variant))
+            line.append(Step(since, best.latency_us, best.variant))
     for basis in sorted(steps, key=lambda basis: basis.rank):
-        score = score_over_time(overview.problem, steps[basis])
+        score = score_over_time(history.scope.problem, steps[basis])
         lines = {**({"score": score} if score else {}), **steps[basis]}
         moments = [step.time for line in lines.values() for step in line]
         span = max(moments) - min(moments)
@@ -65,10 +65,10 @@ def progress(overview: Overview) -> Iterator[Chart]:
         yield chart(str(basis), traces, {"type": "date", "title": {"text": "UTC"}}, down, showlegend=True)
 
 
-def convergence(overview: Overview) -> Iterator[Chart]:
+def convergence(history: History) -> Iterator[Chart]:
     """A line for each run. The latest have colours, and the rest are grey."""
-    for shape in overview.shapes:
-        trials = list(filter(_may_be_searching, _trials(overview, shape)))
+    for shape in history.scope.shapes:
+        trials = list(filter(_may_be_searching, _trials(history, shape)))
         for basis in timed_by_basis(trials):
             alike = (
                 row
@@ -78,7 +78,7 @@ def convergence(overview: Overview) -> Iterator[Chart]:
             # A run on the judge that tried one candidate was a plain submission.
             runs = [
                 run
-                for run in by_run(alike).values()
+                for run in grouped(alike, lambda row: row.run).values()
                 if any(row.latency_us for row in run)
                 and (basis.stage == "screen" or len({row.code for row in run}) > 1)
             ][-_MOST_SEARCHES:]
@@ -140,23 +140,23 @@ def _staircase(x: Sequence[object], figures: Sequence[float], hovers: Sequence[s
     }
 
 
-def _trials(overview: Overview, shape: Shape) -> list[Row]:
+def _trials(history: History, shape: Shape) -> list[Row]:
     """Oldest first. Code that was ever wrong sets no record, though its trials were spent."""
-    index = overview.index(overview.archive.on(overview.device, [shape]))
-    rows = (row for rows in index.in_scope(overview.device, shape).values() for row in rows)
+    index = history.scope.index(history.scope.on([shape]))
+    rows = (row for rows in index.in_scope(history.device, shape).values() for row in rows)
     rows = (row._replace(latency_us=None) if row.code in index.wrong_codes else row for row in rows)
     return sorted(rows, key=lambda row: row.order)
 
 
-def importance(overview: Overview) -> Iterator[Chart]:
+def importance(history: History) -> Iterator[Chart]:
     """A chart for each variant: the bests, and then those with the most trials."""
-    timed = (entry for entry in overview.entries if entry.statuses.get("ok", 0) >= FEWEST_TRIALS)
+    timed = (entry for entry in history.entries if entry.statuses.get("ok", 0) >= FEWEST_TRIALS)
     ordered = sorted(timed, key=lambda entry: (-len(entry.holds), -sum(entry.statuses.values())))
     for entry in ordered[:_MOST_VARIANTS]:
-        index = overview.index_of(entry.name)
+        index = history.scope.index_of([entry.name])
         columns = {
-            shape.name: _effects(index.in_scope(overview.device, shape).get(entry.name, []))
-            for shape in overview.shapes
+            shape.name: _effects(index.in_scope(history.device, shape).get(entry.name, []))
+            for shape in history.scope.shapes
         }
         columns = {shape: found for shape, found in columns.items() if found[1]}
         totals: dict[str, float] = defaultdict(float)
@@ -185,16 +185,14 @@ def importance(overview: Overview) -> Iterator[Chart]:
             "showscale": False,
         }
         yield chart(
-            overview.titles[entry.name], [trace], {"side": "top", "showgrid": False}, named_axis(knobs)
+            history.titles[entry.name], [trace], {"side": "top", "showgrid": False}, named_axis(knobs)
         )
 
 
 def _effects(rows: Sequence[Row]) -> tuple[int, dict[str, KnobEffect]]:
     """Of the latest version and protocol with enough trials: an edit would pass for a knob's effect."""
-    searches: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        if _may_be_searching(row) and row.latency_us:
-            searches[row.details.get("source", ""), row.protocol].append(row)
+    timed = (row for row in rows if _may_be_searching(row) and row.latency_us)
+    searches = grouped(timed, lambda row: (row.details.get("source", ""), row.protocol))
     for trials in reversed(searches.values()):
         if effects := knob_effects(trials):
             return len(trials), effects

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness.history.figures import Basis, Figure, figures_of, strongest
-from harness.history.overview import SCORE, Overview, VariantSummary
+from harness.history.overview import History
 from harness.history.report.chart import Chart, Trace, chart, named_axis
+from harness.history.summary import SCORE, VariantSummary
 from harness.records import Shape
 from harness.results.score import score_us
 
@@ -20,20 +21,20 @@ class Heat(NamedTuple):
     ratio: float  # to the lowest of its column and basis
 
 
-def heat_map(overview: Overview) -> list[tuple[VariantSummary, dict[str, Heat]]]:
+def heat_map(history: History) -> list[tuple[VariantSummary, dict[str, Heat]]]:
     """Each timed variant's cells, by column: the bests first, and then those that came closest."""
     lowest: dict[tuple[str, Basis], float] = {}
-    for entry in overview.entries:
+    for entry in history.entries:
         for column, figures in entry.figures.items():
             for basis, figure in figures.items():
                 lowest[column, basis] = min(figure.latency_us, lowest.get((column, basis), math.inf))
-    for basis in overview.labels:  # a score is set against that of the best of each shape together
-        parts = {shape.name: lowest.get((shape.name, basis)) for shape in overview.shapes}
-        if together := score_us(overview.problem, parts):
+    for basis in history.labels:  # a score is set against that of the best of each shape together
+        parts = {shape.name: lowest.get((shape.name, basis)) for shape in history.scope.shapes}
+        if together := score_us(history.scope.problem, parts):
             lowest[SCORE, basis] = min(together, lowest.get((SCORE, basis), math.inf))
     rows = []
-    for entry in overview.entries:
-        found = {column: own for column in overview.columns if (own := strongest(entry.figures[column]))}
+    for entry in history.entries:
+        found = {column: own for column in history.columns if (own := strongest(entry.figures[column]))}
         if cells := {
             column: Heat(own, own.latency_us / lowest[column, own.basis]) for column, own in found.items()
         }:
@@ -44,10 +45,10 @@ def heat_map(overview: Overview) -> list[tuple[VariantSummary, dict[str, Heat]]]
     return rows[:_MOST_ROWS]
 
 
-def distributions(overview: Overview) -> Iterator[Chart]:
-    for shape in overview.shapes:
+def distributions(history: History) -> Iterator[Chart]:
+    for shape in history.scope.shapes:
         by_basis: dict[Basis, dict[str, float]] = defaultdict(dict)
-        for entry in overview.entries:
+        for entry in history.entries:
             for basis, figure in entry.figures[shape.name].items():
                 if basis.stage in ("confirm", "screen"):
                     by_basis[basis][entry.name] = figure.latency_us
@@ -59,10 +60,10 @@ def distributions(overview: Overview) -> Iterator[Chart]:
                 for name in sorted(figures, key=figures.__getitem__)[:_MOST_BOXES]
                 if figures[name] <= limit
             ]
-            leaders = [_with_rows(overview, name, shape, basis) for name in close]
-            samples = overview.archive.store.samples([row for leader in leaders for row in leader.rows])
+            leaders = [_with_rows(history, name, shape, basis) for name in close]
+            samples = history.scope.archive.store.samples([row for leader in leaders for row in leader.rows])
             sampled = {
-                overview.titles[leader.rows[0].variant] + ("" if leader.current else " (outdated)"): own
+                history.titles[leader.variant] + ("" if leader.current else " (outdated)"): own
                 for leader in leaders
                 if (own := sorted(sample for row in leader.rows for sample in samples.get(row.id, ())))
             }
@@ -72,12 +73,12 @@ def distributions(overview: Overview) -> Iterator[Chart]:
                 )
 
 
-def _with_rows(overview: Overview, name: str, shape: Shape, basis: Basis) -> Figure:
-    if (best := overview.bests.get(shape.name)) and (best.rows[0].variant, best.basis) == (name, basis):
+def _with_rows(history: History, name: str, shape: Shape, basis: Basis) -> Figure:
+    if (best := history.bests.get(shape.name)) and (best.variant, best.basis) == (name, basis):
         return best
-    index = overview.index_of(name)
-    rows = [row for row in overview.shown_rows(index, name) if row.shape_args == shape.key]
-    return figures_of(index, overview.device, shape, rows)[basis]
+    index = history.scope.index_of([name])
+    rows = [row for row in index.shown(name) if row.shape_args == shape.key]
+    return figures_of(index, history.device, shape, rows)[basis]
 
 
 def _box(position: int, samples: Sequence[float]) -> Trace:
