@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from harness.importer.durations import UNIT, power_of
 from harness.importer.outcomes import Kind, kind_of
-from harness.importer.rows import SCORE
 from harness.records import Problem, Shape
+from harness.results.rows import WHOLE
 
 _ROLES = {
     "variant": "variant|variant name|file|file name|filename|submission|kernel|name|version|experiment|id",
@@ -64,7 +64,7 @@ def layout_of(headings: Sequence[str], problem: Problem, usual_power: int | None
         elif _NO_TIME.search(words) or (not unit and kind_of(heading) in ("passed", "failed", "status")):
             layout.others[number] = kind_of(heading)
         elif _SCORE.search(words):
-            layout.times.append(TimeColumn(number, heading, SCORE, power, is_ranked))
+            layout.times.append(TimeColumn(number, heading, WHOLE, power, is_ranked))
         elif not subject.isdecimal() and (shapes := shapes_called(subject, problem)):
             if len(shapes) == 1:
                 layout.times.append(TimeColumn(number, heading, shapes[0], power, is_ranked))
@@ -81,7 +81,7 @@ def shapes_called(text: str, problem: Problem) -> list[Shape]:
     """Those that fit `S2`, `score`, some arguments such as `M=16, K=7168`, or `16x2112x7168`."""
     text = text.lower().strip()
     if _SCORE.fullmatch(text):
-        return [SCORE]
+        return [WHOLE]
     if named := [shape for shape in problem.shapes if shape.name.lower() == text.partition(" (")[0]]:
         return named
     given = dict(_ARGUMENT.findall(text))

@@ -1,13 +1,13 @@
 """An import from start to end: the variants first, so that the logs can be linked to them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import read_text
+from harness.grouping import grouped
 from harness.importer.files import Found, find_files
 from harness.importer.from_kernelbot import import_submissions
 from harness.importer.linking import Linker
@@ -98,7 +98,7 @@ def _import_paths(
     kernels = dict.fromkeys(path for taken in summary.variants for path in taken.reads if path not in named)
     for found in (*files, *(Found(path, path.parent, False) for path in kernels)):
         if found.path in code or found.path.suffix != ".py":
-            _take_reports(importer, tables, found, found.path in code, summary)
+            _take_results(importer, tables, found, found.path in code, summary)
     return replace(summary, reports=importer.save(summary.reports))
 
 
@@ -127,38 +127,7 @@ def _take_variants(project: Project, scripts: list[Found], summary: ImportResult
             summary.errors.append(refusal)
 
 
-def _take_tables(importer: TableImporter, found: Found, text: str, summary: ImportResult) -> bool:
-    """Whether there was anything to take or to say."""
-    flaws: list[UserError] = []
-    others: list[UserError] = []
-    taken = len(summary.reports)
-    for table, reports in importer.take(found, text):
-        summary.reports.extend(reports)
-        # Notes in a folder are full of tables, and one is a table of results only if it names a variant.
-        is_meant = found.named or found.path.suffix.lower() in CSV_SUFFIXES or table.names_variant
-        for flaw in sorted(table.flaws, key=lambda flaw: flaw.line or 0):
-            (flaws if is_meant and not isinstance(flaw, NoResultsError) else others).append(flaw)
-    if found.named and not flaws and len(summary.reports) == taken and not may_hold_results(text):
-        flaws = others
-    _list_flaws(flaws, found.path, summary)
-    return bool(flaws) or len(summary.reports) > taken
-
-
-def _list_flaws(flaws: list[UserError], path: Path, summary: ImportResult) -> None:
-    """Each cause once, with the other lines that have it."""
-    kinds: dict[str, dict[int | None, UserError]] = defaultdict(dict)
-    for flaw in flaws:
-        kinds[_QUOTED.sub("", flaw.cause)].setdefault(flaw.line, flaw)
-    for first, *rest in (kind.values() for kind in list(kinds.values())[:_MOST_LISTED]):
-        lines = ", ".join(str(flaw.line) for flaw in rest[:_MOST_LISTED])
-        more = f" and {len(rest) - _MOST_LISTED:,} more" if rest[_MOST_LISTED:] else ""
-        likewise = f". Likewise line{'s' * (len(rest) > 1)} {lines}{more}" if rest else ""
-        summary.errors.append(type(first)(first.cause + likewise, path, first.line))
-    if len(kinds) > _MOST_LISTED:
-        summary.errors.append(UserError(f"has {len(kinds) - _MOST_LISTED:,} more kinds of fault", path))
-
-
-def _take_reports(
+def _take_results(
     importer: ReportImporter, tables: TableImporter, found: Found, is_code: bool, summary: ImportResult
 ) -> None:
     path = found.path
@@ -170,27 +139,39 @@ def _take_reports(
         elif not is_code:
             summary.ignored.append(path)
         return
-    has_tables = _take_tables(tables, found, text, summary)
-    reports, flaws = read_saved_output(text) if may_hold_results(text) else ([], [])
+    taken, of_tables = tables.take(found, text)
+    reports, of_output = read_saved_output(text) if may_hold_results(text) else ([], [])
     if len(reports) > MAX_REPORTS:
-        summary.errors.append(
-            UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it", path)
+        reports, of_output = (
+            [],
+            [UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it")],
         )
-        return
-    errors = [UserError(flaw.cause, path, flaw.line) for flaw in flaws]
+    flaws = [flaw for flaw in of_tables if not isinstance(flaw, NoResultsError)] + of_output
     for report in reports:
         try:
-            summary.reports.append(importer.take(found, report, alone=len(reports) == 1))
+            taken.append(importer.take(found, report, alone=len(reports) == 1))
         except UserError as error:
             if not (report.is_empty and (is_code or len(reports) > 1)):  # a stray heading
-                errors.append(error)
-    _list_flaws(errors, path, summary)
-    if reports or flaws or is_code or has_tables:
-        return
-    if "//!POPCORN" in text and path.suffix in (".cu", ".cuh", ".cpp"):
-        summary.errors.append(UserError("is a C++ submission; a variant is a Python file", path))
-    elif found.named:
-        cause = "holds no popcorn output: no shape row, report or receipt, and no table of times"
-        summary.errors.append(UserError(cause, path))
-    else:
-        summary.ignored.append(path)
+                flaws.append(type(error)(error.cause, line=report.line))
+    if not (taken or reports or flaws or is_code):
+        if "//!POPCORN" in text and path.suffix in (".cu", ".cuh", ".cpp"):
+            flaws = [UserError("is a C++ submission; a variant is a Python file")]
+        elif found.named:
+            cause = "holds no popcorn output: no shape row, report or receipt, and no table of times"
+            flaws = of_tables or [UserError(cause)]
+        else:
+            summary.ignored.append(path)
+    summary.reports.extend(taken)
+    summary.errors.extend(_each_cause_once(flaws, path))
+
+
+def _each_cause_once(flaws: list[UserError], path: Path) -> Iterator[UserError]:
+    """With the other lines that have it."""
+    kinds = list(grouped(flaws, lambda flaw: _QUOTED.sub("", flaw.cause)).values())
+    for kind in kinds[:_MOST_LISTED]:
+        line, *rest = dict.fromkeys(flaw.line for flaw in kind)
+        more = f" and {len(rest) - _MOST_LISTED:,} more" if rest[_MOST_LISTED:] else ""
+        likewise = f". Likewise line{'s' * (len(rest) > 1)} {', '.join(map(str, rest[:_MOST_LISTED]))}{more}"
+        yield type(kind[0])(kind[0].cause + likewise * bool(rest), path, line)
+    if len(kinds) > _MOST_LISTED:
+        yield UserError(f"has {len(kinds) - _MOST_LISTED:,} more kinds of fault", path)

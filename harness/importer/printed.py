@@ -3,9 +3,10 @@
 import re
 from dataclasses import replace
 
+from harness.errors import UserError
 from harness.importer.durations import in_microseconds, power_of
 from harness.kernelbot.log import MAX_MESSAGE, CaseResult, Spec, number, parse_spec
-from harness.kernelbot.report import FailedRun, Flaw, Mode, Report
+from harness.kernelbot.report import FailedRun, Mode, Report
 from harness.records import Status
 
 TITLE = re.compile(r"\*\*([\w-]{1,40}+)\s++on\s++[\w-]{1,40}+\s++(\(secret\)\s++)?[✅❌]")
@@ -34,7 +35,7 @@ class PrintedReader:
 
     def __init__(self) -> None:
         self.reports: list[Report] = []
-        self.flaws: list[Flaw] = []
+        self.flaws: list[UserError] = []
         self._labels: list[str] = []  # the free text since the last result
         self._heading, self._line_number = "", 0
         self._reset()
@@ -59,9 +60,9 @@ class PrintedReader:
         if title:
             self._title(title[1], bool(title[2]), text.rstrip().endswith('"'))
 
-    def take_bare_rows(self) -> Report | None:
-        """Ends the open report, and hands it over if it is just the rows that head a JSON receipt."""
-        bare = self._report is not None and not self._titled and not self._labels
+    def end_report(self, is_at_receipt: bool) -> Report | None:
+        """Hands it over if it is just the rows that head a JSON receipt."""
+        bare = is_at_receipt and self._report is not None and not self._titled and not self._labels
         report = self.reports.pop() if bare else None
         self._labels, self._heading = [], ""
         self._reset()
@@ -122,17 +123,13 @@ class PrintedReader:
                 self._labels.pop()  # the line above turned out to be no label
             self._add(CaseResult(spec, "ok", mean_us, err_us, rounding_us=rounding_us), timed=True)
             self._extremes(after)
-        elif spec:
-            cause = f"cannot read {text!r:.60} as a time, like `⏱ 10.2 ± 0.01 µs`"
-            self.flaws.append(Flaw(self._line_number, cause))
-        elif not before and after.lstrip()[:1].isdigit():
-            self.flaws.append(
-                Flaw(self._line_number, "this time has no shape above it, like `m: 4; n: 2880`")
-            )
+        elif spec or (not before and after.lstrip()[:1].isdigit()):
+            unread = f"cannot read {text!r:.60} as a time, like `⏱ 10.2 ± 0.01 µs`"
+            cause = unread if spec else "this time has no shape above it, like `m: 4; n: 2880`"
+            self.flaws.append(UserError(cause, line=self._line_number))
+            self._last = None
         else:
             return False
-        if not self._last or self._last[1] != spec:
-            self._last = None
         return True
 
     def _extremes(self, text: str) -> None:

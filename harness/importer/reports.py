@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import subprocess
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from harness.errors import UserError
+from harness.grouping import grouped
 from harness.importer.files import Found
 from harness.importer.linking import Link, Linker
 from harness.importer.rows import Attribution, findings_of, hash_of, left_out, row_of
@@ -40,21 +40,10 @@ class TakenReport(Record):
     linked_by: str | None
     notes: list[str]
 
-    @computed
-    def run(self) -> str:
-        return self.stored[0].run
-
-    @computed
-    def device(self) -> str:
-        return self.stored[0].device
-
-    @computed
-    def variant(self) -> str | None:
-        return next((row.variant for row in self.stored if row.code), None)
-
-    @computed
-    def rows(self) -> int:
-        return len(self.stored)
+    run = computed[str](lambda self: self.stored[0].run)
+    device = computed[str](lambda self: self.stored[0].device)
+    variant = computed[str | None](lambda self: next((row.variant for row in self.stored if row.code), None))
+    rows = computed[int](lambda self: len(self.stored))
 
 
 class ReportImporter:
@@ -71,13 +60,12 @@ class ReportImporter:
         """Raises UserError with the reason if the report gives this problem no row."""
         problem, path = self.project.problem, log.path
         if report.leaderboard and report.leaderboard.lower() != problem.leaderboard.lower():
-            cause = f"is from the leaderboard {report.leaderboard}, not {problem.leaderboard}"
-            raise UserError(cause, path, report.line)
+            raise UserError(f"is from the leaderboard {report.leaderboard}, not {problem.leaderboard}")
         findings, strangers = findings_of(report, problem)
         if strangers and not findings:
-            raise UserError(f"`{strangers[0]}` is no case of {problem.name}", path, report.line)
+            raise UserError(f"`{strangers[0]}` is no case of {problem.name}")
         if not findings:
-            raise NothingToKeepError("this report holds no time, score or failure", path, report.line)
+            raise NothingToKeepError("this report holds no time, score or failure")
         notes = left_out(strangers, problem)
         notes += [
             f"no heading of the judge's gives the mode; read as {mode}" for mode in report.guessed_modes
@@ -89,7 +77,7 @@ class ReportImporter:
         link = self.linker.link(log, report.file_name)
         variant, place = link.variant, {"log": self.short(path), "line": report.line}
         unlinked = Attribution({"variant": f"{UNLINKED}{path.name}{'' if alone else f':{report.line}'}"})
-        device = self.device(log, report, variant, notes)
+        device = self.device(report.gpu, report.environment.get("gpu", ""), variant, notes)
         columns: dict[str, Any] = {"stage": "imported", "time": report.time or self.saved_at(path)}
         columns |= {"environment": report.environment, "submission_id": report.submission_id}
         rows = []
@@ -118,9 +106,7 @@ class ReportImporter:
 
     def save(self, reports: list[TakenReport]) -> list[TakenReport]:
         """Returns them as they now stand, since a later report may have linked an earlier one's rows."""
-        runs: dict[str, list[Row]] = defaultdict(list)
-        for row in self._stored.values():
-            runs[row.run].append(row)
+        runs = grouped(self._stored.values(), lambda row: row.run)
         for run in sorted(self._changed):
             self.index.store.put_run(run, runs[run])
         return [
@@ -157,10 +143,10 @@ class ReportImporter:
         others = (old for old in stored if old.variant != rows[0].variant)
         return next((old for old in others if self.index.registry.get(old.variant)), None)
 
-    def device(self, log: Found, report: Report, variant: Variant | None, notes: list[str]) -> str:
+    def device(self, named: str, card: str, variant: Variant | None, notes: list[str]) -> str:
+        """From KernelBot's name for it, or else the card's own, where the file gives them."""
         gpus = self.project.problem.gpus
-        stated = spell_gpu(report.gpu, gpus)
-        model = gpu_of_model(report.environment.get("gpu", ""))
+        stated, model = spell_gpu(named, gpus), gpu_of_model(card)
         # One model may serve under several names, such as B200, B200_Nebius and NVIDIA.
         if not stated and not (self._gpu.startswith(model) or self._gpu == "NVIDIA"):
             stated = model
@@ -175,7 +161,7 @@ class ReportImporter:
             if len(names) == 1:
                 notes.append(f"it names no GPU; took {spell_gpu(names[0], gpus)} from {source}")
                 return spell_gpu(names[0], gpus)
-        raise UserError("does not say which GPU it ran on; pass --gpu G", log.path, report.line)
+        raise UserError("does not say which GPU it ran on; pass --gpu G")
 
     def short(self, path: Path) -> str:
         """The store gets committed, so it should not hold the layout of somebody's home folder."""

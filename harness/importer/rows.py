@@ -11,11 +11,9 @@ from harness.kernelbot.queue import QueueEntry
 from harness.kernelbot.report import FailedRun, Report
 from harness.records import Arguments, Config, Problem, Shape, Status, canonical_json, digest
 from harness.results.index import ResultsIndex
-from harness.results.rows import Row, code_columns
+from harness.results.rows import WHOLE, Row, code_columns
 from harness.source.text import Edit
 from harness.variants.variant import Variant
-
-SCORE = Shape("", {})  # the row of a whole submission belongs to no shape
 
 
 class Finding(NamedTuple):
@@ -79,7 +77,7 @@ def submission_rows(
     extra = {"upload": upload} | ({"ranked": report.ranked} if entry.upload.mode == "leaderboard" else {})
     columns.update(stage="judge", device=entry.upload.gpu)
     columns.update(environment=report.environment, submission_id=outcome.submission_id)
-    of_shapes = [finding for finding in findings_of(report, index.problem)[0] if finding.shape is not SCORE]
+    of_shapes = [finding for finding in findings_of(report, index.problem)[0] if finding.shape is not WHOLE]
     rows = {}
     for finding in (_of_whole(entry, outcome), *of_shapes):
         key = digest(canonical_json([*id_scope, finding.protocol, finding.shape.key, finding.status]))
@@ -110,7 +108,7 @@ def findings_of(report: Report, problem: Problem) -> tuple[list[Finding], list[s
     if report.score_us:
         score = {"score_us": round(report.score_us, 9), "ranked": report.ranked}
         findings.append(
-            Finding(SCORE, "judge/leaderboard", "ok", None, "", score, hash_of(score["score_us"]))
+            Finding(WHOLE, "judge/leaderboard", "ok", None, "", score, hash_of(score["score_us"]))
         )
     return findings, strangers
 
@@ -128,7 +126,7 @@ def _of_whole(entry: QueueEntry, outcome: Outcome) -> Finding:
     if any(case.status == "wrong" for cases in report.cases.values() for case in cases.values()):
         status = "wrong"
     protocol = "judge/leaderboard" if upload.mode == "leaderboard" else "judge/benchmark"
-    return Finding(SCORE, protocol, status, None, outcome.message, extra)
+    return Finding(WHOLE, protocol, status, None, outcome.message, extra)
 
 
 def _of_failure(

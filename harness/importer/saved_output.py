@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from harness.errors import UserError
 from harness.importer.printed import TITLE, PrintedReader
 from harness.kernelbot import replies
-from harness.kernelbot.report import Flaw, Mode, Report
+from harness.kernelbot.report import Mode, Report
 
 MAX_BROKEN_DOCUMENTS = 100  # each costs a pass over the text
 MAX_DEPTH = 16
@@ -24,7 +27,7 @@ _DECODER = json.JSONDecoder(strict=False)  # popcorn turns `\n` into a line brea
 
 class SavedOutput(NamedTuple):
     reports: list[Report]
-    flaws: list[Flaw]
+    flaws: list[UserError]
 
 
 def may_hold_results(text: str) -> bool:
@@ -46,17 +49,21 @@ def read_saved_output(text: str, depth: int = 0) -> SavedOutput:
                 broken, broken_until = broken + 1, getattr(error, "pos", position)
                 if broken > MAX_BROKEN_DOCUMENTS:
                     cause = f"has over {MAX_BROKEN_DOCUMENTS} pieces of broken JSON; the rest was not read"
-                    found.flaws.append(Flaw(line, cause))
+                    found.flaws.append(UserError(cause, line=line))
                     break
                 if may_hold_results(text[position : broken_until + 200]):
                     cause = f"is not valid JSON: {getattr(error, 'msg', 'it is too deep or too large')}"
-                    found.flaws.append(Flaw(getattr(error, "lineno", line), cause))
+                    found.flaws.append(UserError(cause, line=getattr(error, "lineno", line)))
             else:
-                is_receipt = isinstance(document, dict) and replies.is_receipt(document)
-                rows = reader.take_bare_rows()
-                if rows and not is_receipt:
-                    found.reports.append(rows)
-                _walk(document, line, depth, found, rows if is_receipt else None)
+                rows = reader.end_report(isinstance(document, dict) and replies.is_receipt(document))
+                for item in _within(document, depth, rows):
+                    item.line = item.line if item is rows else line  # a capture's own would mean nothing here
+                    if isinstance(item, UserError):
+                        found.flaws.append(item)
+                    elif len(found.reports) <= MAX_REPORTS:
+                        found.reports.append(item)
+                    else:
+                        break
                 position, line = end, line + text.count("\n", position, end)
                 continue
         end = text.find("\n", position)
@@ -67,7 +74,7 @@ def read_saved_output(text: str, depth: int = 0) -> SavedOutput:
         position, line = end + 1, line + 1
     if any("⏱" in printed for printed in reader.output or ()):
         cause = "a program's output has no closing ```, so rows after it were not read"
-        found.flaws.append(Flaw(line - 1, cause))
+        found.flaws.append(UserError(cause, line=line - 1))
     return found
 
 
@@ -81,62 +88,46 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
     return items if len(items) > 1 else document, end
 
 
-def _walk(value: Any, line: int, depth: int, found: SavedOutput, rows: Report | None = None) -> None:
-    if depth > MAX_DEPTH or len(found.reports) > MAX_REPORTS:
+def _within(value: Any, depth: int, rows: Report | None = None) -> Iterator[Report | UserError]:
+    if depth > MAX_DEPTH or not value:
         return
     try:
-        if isinstance(value, str):
-            _embedded(value, line, depth, found)
-        elif isinstance(value, dict):
-            _mapping(value, line, depth, found, rows)
-        elif not isinstance(value, list) or not value:
+        if isinstance(value, dict):
+            for item in _of_mapping(value, depth, rows):
+                yield _filled_from_wrapper(item, value) if isinstance(item, Report) else item
+        elif isinstance(value, str) and may_hold_results(value):  # a terminal's capture
+            yield from chain(*read_saved_output(re.sub(r"\r\n?", "\n", value), depth + 4))
+        elif not isinstance(value, list):
             return
         elif all(map(replies.is_raw_result, value)):
-            found.reports.extend(replies.read_raw_results(value, line))
+            yield from replies.read_raw_results(value, line=1)
         elif all(isinstance(item, str) for item in value):  # a public report and its secret one, or lines
-            _embedded("\n".join(value), line, depth, found)
+            yield from _within("\n".join(value), depth)
         else:
-            for item in value:
-                _walk(item, line, depth + 1, found)
+            yield from chain.from_iterable(_within(item, depth + 1) for item in value)
     except UserError as error:
-        found.flaws.append(Flaw(line, error.cause))
+        yield error
 
 
-def _embedded(text: str, line: int, depth: int, found: SavedOutput) -> None:
-    """A terminal capture inside JSON. Its own line numbers would mean nothing in the file."""
-    if may_hold_results(text):
-        inner = read_saved_output(text.replace("\r\n", "\n").replace("\r", "\n"), depth + 4)
-        for report in inner.reports:
-            report.line = line
-        found.reports.extend(inner.reports)
-        found.flaws.extend(flaw._replace(line=line) for flaw in inner.flaws)
-
-
-def _mapping(value: dict[str, Any], line: int, depth: int, found: SavedOutput, rows: Report | None) -> None:
-    first = len(found.reports)
+def _of_mapping(value: dict[str, Any], depth: int, rows: Report | None) -> Iterator[Report | UserError]:
     if replies.is_receipt(value):
-        found.reports.append(replies.read_receipt(value, rows or Report(line)))
+        yield replies.read_receipt(value, rows or Report())
     elif replies.is_raw_result(value):
-        found.reports.extend(replies.read_raw_results([value], line))
+        yield from replies.read_raw_results([value], line=1)
     elif replies.is_log(value):
         mode: Mode = "test" if "test.0.spec" in value else "benchmark"
-        report = Report(line, guessed_modes={mode} - {"test"})
-        replies.read_log(value, mode, report)
-        found.reports.append(report)
+        replies.read_log(value, mode, report := Report(guessed_modes={mode} - {"test"}))
+        yield report
     elif isinstance(results := value.get("results"), list) and any(map(replies.is_raw_result, results)):
         # The server's `reports` repeat these results, rounded. Only they name the GPU as KernelBot does.
-        _walk(results, line, depth + 1, found)
-        if title := TITLE.search(str(value.get("reports"))):
-            for report in found.reports[first:]:
-                report.gpu = title[1]
+        title = TITLE.search(str(value.get("reports")))
+        for item in _within(results, depth + 1):
+            yield replace(item, gpu=title[1]) if title and isinstance(item, Report) else item
     else:
-        for item in value.values():
-            _walk(item, line, depth + 1, found)
-    for report in found.reports[first:]:
-        _fill_from_wrapper(report, value)
+        yield from chain.from_iterable(_within(item, depth + 1) for item in value.values())
 
 
-def _fill_from_wrapper(report: Report, wrapper: replies.Json) -> None:
+def _filled_from_wrapper(report: Report, wrapper: replies.Json) -> Report:
     """A home-made receipt often says what the output inside it does not."""
     report.gpu = report.gpu or replies.text_of(wrapper, "gpu")
     report.leaderboard = report.leaderboard or replies.text_of(wrapper, "leaderboard")
@@ -145,3 +136,4 @@ def _fill_from_wrapper(report: Report, wrapper: replies.Json) -> None:
     replies.read_time(replies.text_of(wrapper, "timestamp", "time"), report)
     if replies.text_of(wrapper, "mode").lower() == "benchmark":
         report.guessed_modes.discard("benchmark")
+    return report

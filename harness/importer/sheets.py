@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -36,22 +35,22 @@ class Sheet(NamedTuple):
         return [text for row in self.rows.values() for text in row[number : number + 1] if text]
 
 
-def csv_sheets(text: str, path: Path, recognised: Callable[[Sequence[str]], int]) -> list[Sheet]:
+def csv_sheets(text: str, recognised: Callable[[Sequence[str]], int]) -> list[Sheet]:
     """One, or none if it is empty. Its headings are the early row of which most are `recognised`."""
     choices = []
     for delimiter in _DELIMITERS:
         with suppress(UserError):  # it may be the wrong delimiter
-            for line, row in islice(_csv_rows(text, path, delimiter), _MOST_TITLE_ROWS):
+            for line, row in islice(_csv_rows(text, delimiter), _MOST_TITLE_ROWS):
                 choices.append(((recognised(row), len(row)), delimiter, line, row))
     if not choices:
         return []
     _, delimiter, first, headings = max(choices, key=lambda choice: choice[0])
     # The headings come again where two files are joined.
-    rows = {line: row for line, row in _csv_rows(text, path, delimiter) if line > first and row != headings}
+    rows = {line: row for line, row in _csv_rows(text, delimiter) if line > first and row != headings}
     return [Sheet(first, headings, rows, dot_is_decimal=delimiter != ";", context=text)]
 
 
-def _csv_rows(text: str, path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _csv_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
     try:
         for row in reader:
@@ -59,7 +58,7 @@ def _csv_rows(text: str, path: Path, delimiter: str) -> Iterator[tuple[int, list
                 yield line, texts
             line = reader.line_num + 1
     except csv.Error as error:
-        raise UserError(f"is not CSV: {error}", path, line) from None
+        raise UserError(f"is not CSV: {error}", line=line) from None
 
 
 def markdown_sheets(text: str) -> Iterator[Sheet]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harness.errors import UserError
 from harness.files import write_atomically
-from harness.importer.rows import SCORE, Attribution, Finding, findings_of, left_out, submission_rows
+from harness.importer.rows import Attribution, Finding, findings_of, left_out, submission_rows
 from harness.kernelbot.client import SubmitMode, Upload
 from harness.kernelbot.gpus import spell_gpu
 from harness.kernelbot.outcome import read_outcome
@@ -20,7 +20,7 @@ from harness.kernelbot.replies import Json, mapping, parse_time, polled_runs, te
 from harness.kernelbot.rules import client_directives
 from harness.project import Project
 from harness.records import Config, canonical_json, digest
-from harness.results.rows import UNLINKED, Row, valid_text
+from harness.results.rows import UNLINKED, WHOLE, Row, valid_text
 from harness.variants.sources import Sources
 from harness.variants.variant import Variant, load_variant
 
@@ -44,7 +44,7 @@ class _Owner(NamedTuple):
     config: Config
 
     def attribute(self, upload: str, finding: Finding) -> Attribution:
-        if finding.shape is not SCORE:
+        if finding.shape is not WHOLE:
             return Attribution.to(self.variant, finding.shape, self.config)
         # A score is today's only if the file was sent as it is written.
         source = upload if self.config else self.variant.source_hash
@@ -56,13 +56,11 @@ class SubmissionImporter:
         self._project, self._index, self._gpu = project, project.index, gpu
         rows = self._index.rows
         self.stored = {row.submission_id for row in rows if row.stage == "judge"}
-        self._by_text: dict[str, str] = {}
-        self._by_code: dict[str, str] = {}
+        self._names: dict[str, str] = {}  # of variants, by the hash of their text and by that of their code
         registry = project.registry
         for variant in filter(None, map(registry.get, registry.sparingly(registry.names))):
             self._learn(variant)
         self._rendered = {row.candidate: row for row in rows if row.code and row.shape}
-        self._added: dict[str, Variant] = {}
 
     def take(self, number: int, receipt: Json) -> TakenSubmission:
         """The variant is written before the rows. After a stop between them, its hash finds it again."""
@@ -70,7 +68,12 @@ class SubmissionImporter:
         code = valid_text(code) if isinstance(code, str) else ""
         text = re.sub(r"\r\n?", "\n", code.removeprefix("\ufeff"))
         when = parse_time(text_of(receipt, "submission_time")) or datetime.now(UTC)
-        index, problem, notes, known = self._index, self._project.problem, list[str](), len(self._added)
+        index, problem, notes, known = (
+            self._index,
+            self._project.problem,
+            list[str](),
+            len(self._project.registry.paths),
+        )
         if owner := self._owner(number, file_name, text, code, when, notes):
             index.store.keep_source(owner.variant.source)
         attribute = partial(owner.attribute, digest(text)) if owner else lambda _: None
@@ -83,7 +86,7 @@ class SubmissionImporter:
             rows += submission_rows(index, entry, outcome, attribute, id_scope, run=run, time=when)
         rows = list({row.id: index.dated(row) for row in rows}.values())
         index.store.put_run(run, rows)
-        name, is_new = owner.variant.name if owner else None, len(self._added) > known
+        name, is_new = owner.variant.name if owner else None, len(self._project.registry.paths) > known
         score_us = outcome.report.score_us if outcome.report.ranked else None
         return TakenSubmission(number, file_name, name, is_new, outcome.verdict, score_us, len(rows), notes)
 
@@ -110,7 +113,7 @@ class SubmissionImporter:
         """A file with this text, a measured version or setting of one, one with this code, or a new one."""
         registry = self._project.registry
         registry.make_room()
-        if variant := self._variant(self._by_text.get(digest(text))):
+        if variant := self._variant_with(text):
             return _Owner(variant, {})
         if measured := self._measured_as(text):
             return measured
@@ -123,11 +126,11 @@ class SubmissionImporter:
         except UserError as error:
             notes.append(f"its code is kept in results/sources/, but is no variant: {error.cause}")
             return None
-        if twin := self._variant(self._by_code.get(digest(variant.normalised))):
+        if twin := self._variant_with(variant.normalised):
             return _Owner(twin, {})
         write_atomically(path, code.encode())
         os.utime(path, (when.timestamp(), when.timestamp()))  # the lineage follows the order of writing
-        self._added[name] = variant
+        registry.paths[name] = path
         self._learn(variant)
         return _Owner(variant, {})
 
@@ -143,8 +146,8 @@ class SubmissionImporter:
         return None
 
     def _learn(self, variant: Variant) -> None:
-        self._by_text.setdefault(variant.source_hash, variant.name)
-        self._by_code.setdefault(digest(variant.normalised), variant.name)
+        for text in (variant.source, variant.normalised):
+            self._names.setdefault(digest(text), variant.name)
 
-    def _variant(self, name: str | None) -> Variant | None:
-        return self._added.get(name) or self._project.registry.get(name) if name else None
+    def _variant_with(self, text: str) -> Variant | None:
+        return self._project.registry.get(self._names.get(digest(text), ""))

@@ -2,21 +2,22 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from harness.errors import UserError
+from harness.grouping import grouped
 from harness.importer.files import Found
 from harness.importer.linking import Link
 from harness.importer.reports import TABLE_RUN, ReportImporter, TakenReport
-from harness.importer.rows import SCORE, Attribution, row_of
+from harness.importer.rows import Attribution, row_of
+from harness.importer.sheets import CSV_SUFFIXES
 from harness.importer.tables import Table, TableFigure, read_tables
 from harness.kernelbot.replies import parse_time
-from harness.kernelbot.report import Report
 from harness.records import Shape, canonical_json, digest
-from harness.results.rows import UNLINKED, Row
+from harness.results.rows import UNLINKED, WHOLE, Row
 from harness.variants.variant import Variant
 
 # A remark beside a name that speaks of other settings, or of no run at all.
@@ -33,16 +34,20 @@ class _Group(NamedTuple):
 class TableImporter:
     def __init__(self, reports: ReportImporter) -> None:
         self._reports, self._index = reports, reports.index
-        self._measured: dict[tuple[str, ...], list[float]] = defaultdict(list)
-        for row in self._index.rows:
-            if not row.run.startswith(TABLE_RUN):
-                self._measured[_subject(row)].append(_figure(row))
+        others = (row for row in self._index.rows if not row.run.startswith(TABLE_RUN))
+        self._measured = grouped(others, _subject)
 
-    def take(self, file: Found, text: str) -> Iterator[tuple[Table, list[TakenReport]]]:
-        needs_variant = not (self._reports.linker.chosen and file.named)
-        meant_by = partial(self._reports.linker.meant_by, folder=file.path.parent)
-        for table in read_tables(text, file.path, self._index.problem, needs_variant, meant_by):
-            yield table, list(self._take(file, table))
+    def take(self, file: Found, text: str) -> tuple[list[TakenReport], list[UserError]]:
+        linker, suffix = self._reports.linker, file.path.suffix.lower()
+        needs_variant = not (linker.chosen and file.named)
+        meant_by = partial(linker.meant_by, folder=file.path.parent)
+        taken, flaws = list[TakenReport](), []
+        for table in read_tables(text, suffix, self._index.problem, needs_variant, meant_by):
+            taken += self._take(file, table)
+            # Notes in a folder are full of tables, and one is a table of results only if it names a variant.
+            if file.named or suffix in CSV_SUFFIXES or table.names_variant:
+                flaws += sorted(table.flaws, key=lambda flaw: flaw.line or 0)
+        return taken, flaws
 
     def _take(self, file: Found, table: Table) -> Iterator[TakenReport]:
         """One report for each variant and device in it."""
@@ -73,7 +78,7 @@ class TableImporter:
                 yield TakenReport(file.path, line, "present", summaries, 0, "table", [])
 
     def _sums_up(self, row: Row) -> bool:
-        figures = self._measured.get(_subject(row))
+        figures = list(map(_figure, self._measured[_subject(row)]))
         slack = row.details.get("rounding_us", 0) + _figure(row) * 1e-6
         return bool(figures and min(figures) - slack <= _figure(row) <= max(figures) + slack)
 
@@ -90,11 +95,11 @@ class TableImporter:
     def _row(self, file: Found, figure: TableFigure, variant: Variant | None, notes: list[str]) -> Row:
         fields, finding = {role: text for role, text in figure.fields.items() if text}, figure.finding
         if not ({"protocol", "mode"} & figure.fields.keys()):
-            what, mode = "a score" if finding.shape is SCORE else "times", finding.protocol.partition("/")[2]
+            what, mode = "a score" if finding.shape is WHOLE else "times", finding.protocol.partition("/")[2]
             notes.append(f"no column gives the mode; read {what} as {mode}")
         on_judge, device = finding.protocol.startswith("judge/"), fields.get("device", "")
         if on_judge or not device:
-            device = self._reports.device(file, Report(figure.line, gpu=device), variant, notes)
+            device = self._reports.device(device, "", variant, notes)
         time = parse_time(fields.get("date", ""))
         if "date" in fields and not time:
             notes.append("its dates are not like 2026-03-01 or 2026-03-01T14:00; took the file's date")
@@ -131,9 +136,9 @@ def _without_derived_scores(figures: list[TableFigure]) -> list[TableFigure]:
     def basis(figure: TableFigure) -> tuple[str | None, ...]:
         return tuple(map(figure.fields.get, ("variant", "device", "evidence", "protocol")))
 
-    of_shapes = (figure for figure in figures if figure.finding.shape is not SCORE)
+    of_shapes = (figure for figure in figures if figure.finding.shape is not WHOLE)
     derived = {basis(figure) for figure in of_shapes if figure.fields.get("protocol")}
-    return [figure for figure in figures if figure.finding.shape is not SCORE or basis(figure) not in derived]
+    return [figure for figure in figures if figure.finding.shape is not WHOLE or basis(figure) not in derived]
 
 
 def _code(fields: dict[str, str], variant: Variant | None, shape: Shape) -> Attribution:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import UserError
@@ -19,7 +18,7 @@ from harness.importer.durations import (
     stated_power,
 )
 from harness.importer.outcomes import NOTHING, Remark, failure_in, status_of
-from harness.importer.rows import SCORE, Finding
+from harness.importer.rows import Finding
 from harness.importer.sheets import (
     CSV_SUFFIXES,
     MARKDOWN_SUFFIXES,
@@ -30,6 +29,7 @@ from harness.importer.sheets import (
 )
 from harness.kernelbot.replies import parse_time
 from harness.records import Problem, Shape, Status
+from harness.results.rows import WHOLE
 
 _OTHER_UNIT = 200  # times lower than the rows above, where a thousand is the step between units
 
@@ -46,7 +46,6 @@ class TableFigure(NamedTuple):
 
 @dataclass
 class Table:
-    path: Path
     figures: list[TableFigure] = field(default_factory=list)
     flaws: list[UserError] = field(default_factory=list)
     names_variant: bool = False
@@ -57,29 +56,27 @@ class Table:
         try:
             yield
         except UserError as error:
-            self.flaws.append(type(error)(error.cause, self.path, line))
+            self.flaws.append(type(error)(error.cause, line=line))
 
 
 def read_tables(
-    text: str, path: Path, problem: Problem, needs_variant: bool, is_variant: Callable[[str], object] = bool
+    text: str, suffix: str, problem: Problem, needs_variant: bool, is_variant: Callable[[str], object] = bool
 ) -> list[Table]:
     """A doubt about a column leaves its table without figures, and one about a cell costs only that cell."""
     sheets, tables = [], []
-    if path.suffix.lower() in CSV_SUFFIXES:
+    if suffix in CSV_SUFFIXES:
         try:
-            sheets = csv_sheets(text, path, lambda headings: layout_of(headings, problem).recognised)
+            sheets = csv_sheets(text, lambda headings: layout_of(headings, problem).recognised)
         except UserError as error:
-            return [Table(path, flaws=[error])]
-    elif path.suffix.lower() in MARKDOWN_SUFFIXES:
+            return [Table(flaws=[error])]
+    elif suffix in MARKDOWN_SUFFIXES:
         sheets = list(markdown_sheets(text))
         cause = "is no Markdown table; it needs one `---` for each heading, and must not be in a code block"
-        tables = [
-            Table(path, flaws=[NoResultsError(cause, path, line)]) for line in stray_rules(text, sheets)
-        ]
+        tables = [Table(flaws=[NoResultsError(cause, line=line)]) for line in stray_rules(text, sheets)]
     for sheet in sheets:
         is_of_times = not re.match(rf"#+\W*(?:{OTHER_FIGURES})\b", sheet.context.lower())  # by its title
         layout = layout_of(sheet.headings, problem, stated_power(sheet.context) if is_of_times else None)
-        tables.append(table := Table(path, names_variant=_choose_names(sheet, layout, is_variant)))
+        tables.append(table := Table(names_variant=_choose_names(sheet, layout, is_variant)))
         with table.flaws_at(sheet.line):
             _check_layout(sheet, layout, needs_variant)
             _SheetReader(sheet, layout, problem).read_into(table)
@@ -196,14 +193,14 @@ class _SheetReader:
             status, message = failure, f"{column.heading}: {cell}"
 
         def protocol(shape: Shape) -> str:
-            is_ranked = column.is_ranked or mode in ("leaderboard", "ranked") or (shape is SCORE and not mode)
+            is_ranked = column.is_ranked or mode in ("leaderboard", "ranked") or (shape is WHOLE and not mode)
             return fields.get("protocol", "judge/leaderboard" if is_ranked else "judge/benchmark")
 
         if status != "ok":
-            shapes = [SCORE]
+            shapes = [WHOLE]
             with suppress(UserError):
                 shapes = [column.shape or self._shape(cells, fields)]
-            if shapes == [SCORE] and "protocol" not in fields:  # of no one shape, so of each
+            if shapes == [WHOLE] and "protocol" not in fields:  # of no one shape, so of each
                 shapes = list({shape.key: shape for shape in self._problem.shapes}.values())
             return [Finding(shape, protocol(shape), status, None, message, {}) for shape in shapes]
         if cell.lower() in (*NOTHING, "nan") or cell.startswith("~~"):
@@ -215,7 +212,7 @@ class _SheetReader:
         shape = column.shape or self._shape(cells, fields)
         if mode not in ("", "benchmark", "leaderboard", "ranked"):
             raise UserError(f"the mode {mode!r:.40} gives no times; write benchmark or leaderboard")
-        if shape is SCORE:
+        if shape is WHOLE:
             return [Finding(shape, protocol(shape), "ok", None, "", {"score_us": time_us, "ranked": True})]
         return [Finding(shape, protocol(shape), "ok", time_us, "", {"rounding_us": rounding_us})]
 

@@ -19,13 +19,6 @@ class FailedRun(NamedTuple):
     message: str
 
 
-class Flaw(NamedTuple):
-    """A part of the text that looks like a result and cannot be read."""
-
-    line: int
-    cause: str
-
-
 @dataclass
 class Report:
     """A text field is empty when the output does not say."""

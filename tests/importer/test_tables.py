@@ -200,7 +200,7 @@ def test_a_heading_needs_only_enough_sizes_to_tell(toy):
     problem = replace(toy.project().problem, shapes=shapes)
 
     def read(heading):
-        return read_tables(f"variant;{heading} us\nv1;5", toy.folder / "t.csv", problem, True)[0]
+        return read_tables(f"variant;{heading} us\nv1;5", ".csv", problem, True)[0]
 
     figures = [read(heading).figures[0] for heading in ("(20,32)", "640x512x2")]
     assert [figure.finding.shape.name for figure in figures] == ["S1", "S3"]
@@ -213,7 +213,7 @@ def test_sizes_alone_mean_the_plain_case(toy):
         Shape("S2", {"b": 640, "n": 512, "cond": 2}),
     ]
     problem = replace(toy.project().problem, shapes=shapes)
-    (table,) = read_tables("variant;(640,512) us\nv1;5", toy.folder / "t.csv", problem, True)
+    (table,) = read_tables("variant;(640,512) us\nv1;5", ".csv", problem, True)
     assert [figure.finding.shape.name for figure in table.figures] == ["S2"]
 
 
@@ -346,10 +346,8 @@ def test_any_cells_give_sound_figures_or_a_flaw_with_a_line(toy):
     @settings(max_examples=200, derandomize=True, deadline=None)
     @given(st.lists(cells | st.text("19.,e-;| ", max_size=6), max_size=8))
     def check(texts):
-        (table,) = read_tables(
-            f"variant;shape;time (us)\nv1;S1;{';'.join(texts)}", toy.folder / "t.csv", problem, True
-        )
+        (table,) = read_tables(f"variant;shape;time (us)\nv1;S1;{';'.join(texts)}", ".csv", problem, True)
         assert all(0 < figure.finding.latency_us < 1e12 for figure in table.figures)
-        assert all(flaw.line and flaw.path for flaw in table.flaws)
+        assert all(flaw.line for flaw in table.flaws)
 
     check()
