@@ -81,7 +81,10 @@ def submission_rows(
     rows = {}
     for finding in (_of_whole(entry, outcome), *of_shapes):
         key = digest(canonical_json([*id_scope, finding.protocol, finding.shape.key, finding.status]))
-        rows[key] = row_of(index, finding, attribute(finding) or as_sent, extra, id=key, **columns)
+        # The times of a job that ended without a result must make no best.
+        is_void = finding.status == "ok" and outcome.verdict == "no_result"
+        code = as_sent if is_void else attribute(finding) or as_sent
+        rows[key] = row_of(index, finding, code, extra, id=key, **columns)
     return list(rows.values())
 
 

@@ -78,23 +78,26 @@ class SubmissionImporter:
             index.store.keep_source(owner.variant.source)
         attribute = partial(owner.attribute, digest(text)) if owner else lambda _: None
         run = f"kernelbot-{digest(canonical_json([problem.name, number]))}"
+        name = owner.variant.name if owner else None
         rows: list[Row] = []
-        for entry in self._entries(number, receipt, text, file_name):
+        for entry in self._entries(number, receipt, text, file_name, name):
             outcome = read_outcome(entry)
             notes += left_out(findings_of(outcome.report, problem)[1], problem)
             id_scope = run, entry.upload.gpu
             rows += submission_rows(index, entry, outcome, attribute, id_scope, run=run, time=when)
         rows = list({row.id: index.dated(row) for row in rows}.values())
         index.store.put_run(run, rows)
-        name, is_new = owner.variant.name if owner else None, len(self._project.registry.paths) > known
+        is_new = len(self._project.registry.paths) > known
         score_us = outcome.report.score_us if outcome.report.ranked else None
         return TakenSubmission(number, file_name, name, is_new, outcome.verdict, score_us, len(rows), notes)
 
-    def _entries(self, number: int, receipt: Json, text: str, file_name: str) -> Iterator[QueueEntry]:
+    def _entries(
+        self, number: int, receipt: Json, text: str, file_name: str, owner: str | None
+    ) -> Iterator[QueueEntry]:
         """One for each GPU that it ran on. The server does not say its mode, but its runs tell."""
         problem, runs = self._project.problem, polled_runs(receipt)
         likely = self._gpu or [*client_directives(text).get("gpu", []), *problem.gpus, "unknown"][0]
-        note = {"name": f"{UNLINKED}{file_name or number}", "timeouts_s": dict(problem.timeouts_s)}
+        note = {"name": owner or f"{UNLINKED}{file_name or number}", "timeouts_s": dict(problem.timeouts_s)}
         for gpu in dict.fromkeys(run.gpu for run in runs) or [""]:
             modes = {"leaderboard" if run.is_secret else run.mode for run in runs if run.gpu == gpu}
             mode: SubmitMode = "benchmark" if "benchmark" in modes else "test"

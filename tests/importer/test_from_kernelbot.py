@@ -2,6 +2,7 @@
 
 import re
 
+import fake_kernelbot
 import httpx
 import pytest
 from fake_kernelbot import CLI_ID, Reply
@@ -56,6 +57,21 @@ def test_submissions_are_linked_by_their_code_or_become_variants(toy, send):
     assert found[0]["score_us"] == pytest.approx(40) and lines["mine"]["score"]["current"]
     assert lines["kernelbot/4_submission"]["outcome"] == "failed"
     assert "def (" in [path.read_text() for path in (toy.root / "results" / "sources").iterdir()]
+
+
+def test_a_job_without_a_result_gives_its_variant_no_time(toy, send, kernelbot, monkeypatch):
+    def cut_short(submission, whole=fake_kernelbot._receipt):
+        return {**whole(submission), "job": {"status": "timed_out", "error": None}}
+
+    monkeypatch.setattr(fake_kernelbot, "_receipt", cut_short)
+    toy.add("sent", costing(40))
+    toy.add("fetched", costing(20))
+    assert toy.run("submit", "sent", "--gpu", "MI355X", "--mode", "benchmark").status == 1
+    send(costing(20))
+    assert [one["verdict"] for one in fetch(toy).json["submissions"]] == ["no_result"]
+    rows = toy.rows(shape="S1")
+    assert dict(zip(rows.variant, rows.code, strict=True)) == {"sent": "", "fetched": ""}
+    assert toy.run("history", "--json").json["holders"] == {}
 
 
 def test_a_tuned_setting_goes_to_its_variant(toy, send, fake):
