@@ -32,6 +32,9 @@ def evaluator(
     found = Workspace.find(Path(workspace) if workspace else None, problem=problem)
     sessions: dict[int, Session] = {}  # OpenEvolve forks, and a session's workers belong to one process
 
+    def failed(*causes: str) -> Any:
+        return EvaluationResult({"combined_score": 0.0}, {"failure": "\n".join(causes)})
+
     def evaluate(program_path: str) -> Any:
         program = Path(program_path)
         # One at a time, since each is written to the same file and judged against the one before.
@@ -43,16 +46,12 @@ def evaluator(
             except UserError as error:
                 if not (error.path and (error.path == program or error.path.with_suffix("").match(variant))):
                     raise  # the program is not at fault
-                return EvaluationResult({"combined_score": 0.0}, {"failure": str(error)})
+                return failed(str(error))
         if failure := result.failure:
             place = f" at line {failure.line}" if failure.line else ""
-            said = f"{failure.status} on {failure.shape}{place}: {failure.message}"
-            return EvaluationResult({"combined_score": 0.0}, {"failure": said})
+            return failed(f"{failure.status} on {failure.shape}{place}: {failure.message}")
         if result.objections:
-            said = "\n".join(
-                f"the judge would refuse it: {objection.message}" for objection in result.objections
-            )
-            return EvaluationResult({"combined_score": 0.0}, {"failure": said})
+            return failed(*(f"the judge would refuse it: {found.message}" for found in result.objections))
         figures = {
             f"{name}_us": shape.latency_us for name, shape in result.shapes.items() if shape.latency_us
         }

@@ -65,10 +65,7 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
                 module.add_arguments(command)
                 add_common_arguments(command, inherited=True)
                 command.set_defaults(module=module)
-        args = parser.parse_args(words)
-        args.default_workspace = default_workspace
-        given = {"--workspace": args.workspace, "--problem": args.problem}
-        output.scope = {flag: str(value) for flag, value in given.items() if value}
+        output.args = args = parser.parse_args(words, Namespace(default_workspace=default_workspace))
         status: int = getattr(args.module, "run", _call_and_show)(args, output)
         sys.stdout.flush()
         return status
@@ -81,9 +78,8 @@ def main(argv: Sequence[str] | None = None, *, default_workspace: Path | None = 
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except OSError as error:
-        output.error(
-            UserError(error.strerror or str(error), Path(error.filename) if error.filename else None)
-        )
+        path = Path(error.filename) if error.filename else None
+        output.error(UserError(error.strerror or str(error), path))
         return 2
     finally:
         output.heartbeat.stop()
@@ -94,8 +90,8 @@ def _call_and_show(args: Namespace, output: Output) -> int:
     """The `run` of a command that has none of its own."""
     from harness.cli.context import call
 
-    output.result(call(args, output), args.module.show)
-    return 0
+    output.result(result := call(args, output), args.module.show)
+    return 0 if getattr(result, "passed", True) else 1
 
 
 def _drop_unwritable_output() -> None:

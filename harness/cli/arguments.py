@@ -109,11 +109,16 @@ def words(text: str) -> tuple[str, ...]:
     return parts
 
 
-def knob_setting(written: str) -> tuple[str, str]:
-    name, equals, value = written.partition("=")
-    if not equals:
-        raise UserError(f"--set takes KNOB=VALUE, not {written!r}")
-    return name.strip(), value.strip()
+class KnobSettings(argparse.Action):
+    """Gathers each `KNOB=VALUE` in one mapping."""
+
+    def __call__(
+        self, parser: object, namespace: argparse.Namespace, written: Any, flag: object = None
+    ) -> None:
+        name, equals, value = written.partition("=")
+        if not equals:
+            raise UserError(f"--set takes KNOB=VALUE, not {written!r}")
+        namespace.config = {**(namespace.config or {}), name.strip(): value.strip()}
 
 
 def at_least(least: int) -> Callable[[str], int]:

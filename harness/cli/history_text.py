@@ -24,8 +24,8 @@ _MOST_NAMED = 3  # constants, in a line of the table
 _MOST_FAILURES, _MOST_MESSAGE_LINES, _MOST_CONSTANTS = 10, 12, 20
 
 
-def show_history(output: Output, history: History, search: str, unfolded: bool) -> None:
-    searched = bool(search.strip())
+def show_history(output: Output, history: History) -> None:
+    searched = bool(output.args.search.strip())
     output.line(
         f"{history.problem} on {history.device}; latency in µs, and under it the change against the base",
         "bold",
@@ -35,7 +35,7 @@ def show_history(output: Output, history: History, search: str, unfolded: bool) 
         return
     if history.recent and not searched:
         output.line(f"You last worked on {', '.join(map(display_name, history.recent))}.")
-    folded = set() if searched or unfolded else _untried_copies(history)
+    folded = set() if searched or output.args.all else _untried_copies(history)
     places, groups = _places(history, folded), {group.original: group for group in history.copies}
     entries = {entry.name: entry for entry in history.variants}
     lines = [
@@ -172,8 +172,8 @@ def _show_other_devices(output: Output, history: History) -> None:
         output.line(f"--device shows the results on: {', '.join(history.other_devices)}", "dim")
 
 
-def show_detail(output: Output, entry: VariantHistory, diffs: bool) -> None:
-    history = entry.history
+def show_detail(output: Output, entry: VariantHistory) -> None:
+    history, diffs = entry.history, output.args.diff
     output.line(f"{display_name(entry.name)} on {entry.device}: {entry.fate}", "bold")
     about = {
         "Technique": entry.notes.header.get("technique"),

@@ -8,9 +8,10 @@ import json
 import re
 import shlex
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from rich import box
 from rich.cells import cell_len, set_cell_size
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from harness.kernelbot.rules import Diagnostic
 
 Cell = str | Text
-P = ParamSpec("P")
 R = TypeVar("R", bound=Record)
 K = TypeVar("K")
 _SUGGESTION = re.compile(r"`(harness (?!init|cluster)\w+[^`\n]*)`")
@@ -42,7 +42,7 @@ class Output:
 
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
-        self.scope: dict[str, str] = {}  # the --workspace and --problem that the command was given
+        self.args = Namespace(workspace=None, problem=None)  # the command's, once they are parsed
         self.out, self.err = _console(sys.stdout), _console(sys.stderr)
         can_redraw = self.err.is_terminal and not self.err.is_dumb_terminal
         self.heartbeat = Heartbeat(sys.stderr, self.err.width if can_redraw else None)
@@ -53,18 +53,12 @@ class Output:
         """What to say if nothing else is said for a while."""
         self.heartbeat.start(text(activity.partition("\n")[0]).plain)
 
-    def result(
-        self,
-        record: R,
-        show: Callable[Concatenate["Output", R, P], None],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> None:
+    def result(self, record: R, show: Callable[["Output", R], None]) -> None:
         """Prints a command's answer in the form that was asked for."""
         if self.as_json:
             self.json(record.to_json())
         else:
-            show(self, record, *args, **kwargs)
+            show(self, record)
 
     def json(self, document: Mapping[str, Any]) -> None:
         self.heartbeat.stop()
@@ -86,9 +80,9 @@ class Output:
 
     def _in_scope(self, suggestion: re.Match[str]) -> str:
         """A suggested command must work as printed, so it gets the flags that this one needed."""
-        flags = (
-            f" {flag} {shlex.quote(value)}" for flag, value in self.scope.items() if flag not in suggestion[1]
-        )
+        given = {"--workspace": self.args.workspace, "--problem": self.args.problem}
+        needed = (flag for flag in given if given[flag] and flag not in suggestion[1])
+        flags = (f" {flag} {shlex.quote(str(given[flag]))}" for flag in needed)
         return f"`{suggestion[1]}{''.join(flags)}`"
 
     def error(self, error: UserError) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from harness.cli.output import Output, change, counted, latency
+from harness.grouping import grouped
 from harness.profiler.advice import STALLS
 from harness.profiler.changes import is_share
 from harness.profiler.records import Counters, Kernel, Profile
@@ -67,9 +68,7 @@ def _show_headline(output: Output, profile: Profile) -> None:
 def _show_timeline(output: Output, profile: Profile) -> None:
     timeline = [(kernel, _name(kernel)) for kernel in profile.kernels]
     if len(timeline) > _MOST_ROWS:
-        groups: dict[str, list[Kernel]] = {}
-        for kernel in profile.kernels:
-            groups.setdefault(kernel.short_name, []).append(kernel)
+        groups = grouped(profile.kernels, lambda kernel: kernel.short_name)
         totals = ((_total(group), f"{_name(group[0])} ×{len(group)}") for group in groups.values())
         timeline = sorted(totals, key=lambda total: -total[0].duration_us)
     rows = [

@@ -18,11 +18,11 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     result: AssembleResult = call(args, output)
-    output.result(result, _show, args.output)
+    output.result(result, _show)
     return 1 if result.failures else 0
 
 
-def _show(output: Output, result: AssembleResult, path: Path) -> None:
+def _show(output: Output, result: AssembleResult) -> None:
     rows = [
         (
             *(name, latency(choice.latency_us), latency(choice.assembled_us), choice.evidence),
@@ -36,7 +36,7 @@ def _show(output: Output, result: AssembleResult, path: Path) -> None:
     ]
     output.table(("shape", ">alone", ">assembled", "evidence", "variant", "knobs"), rows)
     lines = counted(result.source.count("\n"), "line")
-    output.line(f"Wrote {path} for {result.device}: {lines}.")
+    output.line(f"Wrote {output.args.output} for {result.device}: {lines}.")
     for failure in result.failures:
         output.line(f"\n{failure.case}: {failure.status}: {failure.message}")
     if result.failures:

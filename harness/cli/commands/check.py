@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from harness.checking.check import CheckedCase, CheckResult
 from harness.cli.accuracy import share, show_families, show_remarks
-from harness.cli.arguments import Parser, add_target_arguments, at_least, knob_setting
-from harness.cli.context import session_of
+from harness.cli.arguments import KnobSettings, Parser, add_target_arguments, at_least
+from harness.cli.context import flags_for, session_of
 from harness.cli.coverage import coverage
 from harness.cli.output import Cell, Output, knobs, names_by, text
 from harness.cli.progress import Progress
@@ -41,14 +41,14 @@ def add_arguments(parser: Parser) -> None:
         "--seeds N", "inputs for each case and family; default: as many as are quick", type=at_least(1)
     )
     settings = "check this configuration, with the other knobs as written; may be repeated"
-    parser.add("--set KNOB=VALUE", settings, type=knob_setting, action="append", default=[])
+    parser.add("--set KNOB=VALUE", settings, dest="config", action=KnobSettings)
     add_target_arguments(parser, list(TARGETS))
 
 
 def run(args: Namespace, output: Output) -> int:
     with Progress(output) as progress, session_of(args, progress) as session:
         progress.begin(f"checking {args.variant}")
-        result = session.check(args.variant, args.shapes, dict(args.set), gpu=args.gpu, seeds=args.seeds)
+        result = session.check(**flags_for(session.check, args))
     output.result(result, _show)
     return 0 if result.passed or (args.gpu and not result.failed) else 1
 

@@ -29,7 +29,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: Namespace, output: Output) -> int:
     def ready(cluster: Cluster) -> None:
-        output.result(cluster, _show, " --tls FILE" if args.tls else "")
+        output.result(cluster, _show)
         sys.stdout.flush()
 
     here = Endpoint.to_listen(args.host, args.port, args.tls)
@@ -42,8 +42,8 @@ def run(args: Namespace, output: Output) -> int:
     return 0
 
 
-def _show(output: Output, cluster: Cluster, flags: str) -> None:
+def _show(output: Output, cluster: Cluster) -> None:
     if cluster.workers:
         output.table(("worker", "device"), [(worker["card"], worker["device"]) for worker in cluster.workers])
-    command = f"harness tune --target cluster --scheduler {cluster.scheduler}{flags}"
-    output.line(f"Ready for `{command}`", "bold green")
+    command = f"harness tune --target cluster --scheduler {cluster.scheduler}"
+    output.line(f"Ready for `{command}{' --tls FILE' if output.args.tls else ''}`", "bold green")

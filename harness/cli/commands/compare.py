@@ -31,7 +31,7 @@ def run(args: Namespace, output: Output) -> int:
     result: CompareResult = call(args, output)
     if result.note:
         output.note(result.note)
-    output.result(result, _show, _remedy(args))
+    output.result(result, _show)
     if result.error:
         output.note(f"error: {result.error}", "red")
     if result.interrupted:
@@ -60,7 +60,7 @@ def _cells(name: str, found: Difference) -> list[Cell]:
     return [name, latency(a_us), latency(b_us), size, interval, verdict, basis]
 
 
-def _show(output: Output, result: CompareResult, remedy: str) -> None:
+def _show(output: Output, result: CompareResult) -> None:
     output.line(f"B = {result.b} against A = {result.a}, on {result.device}", "bold")
     findings = {**result.shapes, **({"overall": result.overall} if len(result.shapes) > 1 else {})}
     headings = ("shape", ">A", ">B", ">change", ">95% interval", "B is", "from")
@@ -69,7 +69,7 @@ def _show(output: Output, result: CompareResult, remedy: str) -> None:
     _list_by_shape(output, "knobs", {name: _knob_changes(shape) for name, shape in served.items()})
     _list_by_shape(output, "would need", {name: found.missing or "" for name, found in findings.items()})
     if not result.error and any(not it.has_failed and it.verdict == "undecided" for it in served.values()):
-        output.line(remedy, "dim")
+        output.line(_remedy(output.args), "dim")
     output.diff((result.diff or "").splitlines())
 
 

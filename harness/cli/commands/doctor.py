@@ -1,7 +1,6 @@
 """`harness doctor`."""
 
 from argparse import Namespace
-from itertools import groupby
 
 from harness.checking.doctor import DoctorResult, examine
 from harness.checking.self_test import SelfTest, TestedCase
@@ -10,7 +9,9 @@ from harness.cli.context import session_of
 from harness.cli.output import Cell, Output, counted, knobs, latency, text
 from harness.cli.progress import Progress
 from harness.errors import UserError
+from harness.grouping import grouped
 from harness.targets.table import LOCAL_TARGETS
+from harness.variants.registry import natural_order
 
 
 def add_arguments(parser: Parser) -> None:
@@ -46,10 +47,9 @@ def _show_self_test(output: Output, report: SelfTest) -> None:
     output.line(
         "\n" + ", ".join([f"{report.problem} on {report.device} ({report.arch})", *protocols]), "bold"
     )
-    by_variant = {name: list(own) for name, own in groupby(report.cases, lambda tested: tested.variant)}
+    by_variant = grouped(report.cases, lambda tested: tested.variant)
     shapes = sorted(
-        {tested.case for tested in report.cases if tested.case.startswith("S")},
-        key=lambda name: int(name[1:]),
+        {tested.case for tested in report.cases if tested.case.startswith("S")}, key=natural_order
     )
     if by_variant:
         rows = [

@@ -9,8 +9,6 @@ from harness.cli.context import call
 from harness.cli.history_text import show_detail, show_history
 from harness.cli.output import Output
 from harness.errors import UserError
-from harness.history.detail import VariantHistory
-from harness.history.overview import History
 from harness.project import Project
 
 
@@ -42,17 +40,10 @@ def _run(args: Namespace, output: Output) -> int:
 
         project = Project.open(args.workspace, args.problem, args.default_workspace)
         find_floors(project, ",".join(args.shapes) if args.shapes else None, output.note)
-    result: History | VariantHistory = call(args, output)
+    result = call(args, output)
     if result.note:
         output.note(result.note)
-    output.result(result, _show, args)
+    output.result(result, show_detail if args.variant else show_history)
     if args.csv:
         output.note(f"wrote {args.csv}", "dim")
     return 0
-
-
-def _show(output: Output, result: History | VariantHistory, args: Namespace) -> None:
-    if isinstance(result, VariantHistory):
-        show_detail(output, result, args.diff)
-    else:
-        show_history(output, result, args.search, args.all)

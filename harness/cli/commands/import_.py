@@ -2,13 +2,13 @@
 
 import os
 from argparse import Namespace
-from collections import defaultdict
 from pathlib import Path
 
 from harness.cli.arguments import Parser
 from harness.cli.context import session_of
 from harness.cli.output import Output, counted, latency
 from harness.cli.progress import Progress
+from harness.grouping import grouped
 from harness.importer.importing import ImportResult
 from harness.importer.reports import TakenReport
 
@@ -61,10 +61,7 @@ def _show(output: Output, summary: ImportResult) -> None:
                     output.line(f"  {note}", "yellow")
     _show_submissions(output, summary)
     fetched = sum(taken.is_new_variant for taken in summary.submissions)
-    alike = defaultdict(list)
-    for error in summary.errors:
-        alike[error.cause].append(error)
-    for first, *repeats in alike.values():
+    for first, *repeats in grouped(summary.errors, lambda error: error.cause).values():
         output.line(f"skipped {first}", "yellow")
         if names := [error.path.name for error in repeats if error.path]:
             more = (

@@ -1,11 +1,9 @@
 """`harness knobs`."""
 
 import shlex
-from argparse import Namespace
 from pathlib import Path
 
 from harness.cli.arguments import Parser
-from harness.cli.context import call
 from harness.cli.output import Output
 from harness.discovery.knobs import BY_HAND, IF_SAFE, FoundKnob, KnobsResult
 
@@ -16,12 +14,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add("--gpu G", "run it without the card, and leave out the knobs that this GPU never reaches")
 
 
-def run(args: Namespace, output: Output) -> int:
-    output.result(call(args, output), _show, args.variant)
-    return 0
-
-
-def _show(output: Output, result: KnobsResult, wanted: str) -> None:
+def show(output: Output, result: KnobsResult) -> None:
+    wanted = output.args.variant
     if not result.knobs:
         output.line(f"Found no knob in {wanted}. {BY_HAND}")
     else:

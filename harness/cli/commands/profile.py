@@ -1,9 +1,6 @@
 """`harness profile`."""
 
-from argparse import Namespace
-
-from harness.cli.arguments import Parser, add_shapes_argument, add_target_arguments, knob_setting
-from harness.cli.context import call
+from harness.cli.arguments import KnobSettings, Parser, add_shapes_argument, add_target_arguments
 from harness.cli.output import Output, knobs
 from harness.cli.profile_text import show_changes, show_profile
 from harness.profiler.variants import ProfileResult
@@ -16,14 +13,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add("b B", "a second variant, to see what changed", nargs="?")
     add_shapes_argument(parser, "those that the score counts")
     settings = "change a knob from its tuned best; may be repeated"
-    parser.add("--set --config KNOB=VALUE", settings, type=knob_setting, action="append", default=[])
+    parser.add("--set --config KNOB=VALUE", settings, dest="config", action=KnobSettings)
     add_target_arguments(parser, TIMING_TARGETS)
-
-
-def run(args: Namespace, output: Output) -> int:
-    result: ProfileResult = call(args, output, config=dict(args.set))
-    output.result(result, show)
-    return 0 if result.passed else 1
 
 
 def show(output: Output, result: ProfileResult) -> None:

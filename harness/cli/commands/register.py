@@ -27,16 +27,16 @@ def run(args: Namespace, output: Output) -> int:
         output.doing("waiting for you to log in")
 
     is_reset = args.command == "reregister"
-    output.result(log_in(args.provider, is_reset, show_link, args.wait), _show, args.provider)
+    output.result(log_in(args.provider, is_reset, show_link, args.wait), _show)
     return 0
 
 
-def _show(output: Output, result: Login, provider: str) -> None:
+def _show(output: Output, result: Login) -> None:
     if result.changed:
         output.line(f"You are logged in. The login is in {result.file}.", "bold green")
     else:
         output.line(f"You are already logged in, by {result.file}.", "bold green")
-        output.line(f"`harness reregister {provider}` replaces that login.")
+        output.line(f"`harness reregister {output.args.provider}` replaces that login.")
         output.line("To make a second account, move the file away first.")
 
 

@@ -1,10 +1,8 @@
 """`harness report`."""
 
-from argparse import Namespace
 from pathlib import Path
 
 from harness.cli.arguments import Parser, add_filter_arguments
-from harness.cli.context import call
 from harness.cli.output import Output, counted
 from harness.history.reading import ReportResult
 
@@ -14,10 +12,5 @@ def add_arguments(parser: Parser) -> None:
     add_filter_arguments(parser)
 
 
-def run(args: Namespace, output: Output) -> int:
-    output.result(call(args, output), _show, args.output)
-    return 0
-
-
-def _show(output: Output, result: ReportResult, path: Path) -> None:
-    output.line(f"Wrote {path}: {counted(result.variants, 'variant')} on {result.device}")
+def show(output: Output, result: ReportResult) -> None:
+    output.line(f"Wrote {output.args.output}: {counted(result.variants, 'variant')} on {result.device}")

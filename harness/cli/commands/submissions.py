@@ -36,7 +36,7 @@ def run(args: Namespace, output: Output) -> int:
     if args.action == "list":
         output.result(submissions.list_submissions(args.leaderboard, args.limit), _show_list)
     else:
-        output.result(submissions.show(args.id, not args.no_code, args.output), _show, args.output)
+        output.result(submissions.show(args.id, not args.no_code, args.output), _show)
     return 0
 
 
@@ -48,7 +48,7 @@ def _show_list(output: Output, result: SubmissionList) -> None:
         output.line("No submissions.")
 
 
-def _show(output: Output, shown: ShownSubmission, saved: Path | None) -> None:
+def _show(output: Output, shown: ShownSubmission) -> None:
     _describe(output, shown)
     for judged in shown.runs:
         if judged.cases:
@@ -56,7 +56,7 @@ def _show(output: Output, shown: ShownSubmission, saved: Path | None) -> None:
             show_cases(output, judged.cases, is_timed=judged.mode != "test")
             for case in (case for case in judged.cases if case.message):
                 output.line(f"{case.spec}: {case.message}")
-    if saved:
+    if saved := output.args.output:
         output.line(f"\nThe code is in {saved}.")
     elif shown.code is not None:
         _show_code(output, shown.code.splitlines())

@@ -53,11 +53,11 @@ def run(args: Namespace, output: Output) -> int:
 def _try(session: Session, args: Namespace, progress: Progress, output: Output) -> TryResult:
     with progress:
         result = session.try_(**flags_for(session.try_, args))
-    output.result(result, _show, args.target == JUDGE)
+    output.result(result, _show)
     return result
 
 
-def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
+def _show(output: Output, result: TryResult) -> None:
     output.line(f"{result.variant}@{result.version} for {result.problem} on {result.device}", "bold")
     if earlier := result.tried_before:
         why = f": {earlier.note}" if earlier.note else "."
@@ -96,7 +96,7 @@ def _show(output: Output, result: TryResult, is_on_judge: bool) -> None:
         name for name, shape in result.shapes.items() if shape.verdict == "undecided" and shape.against
     ]:
         more = "The same command adds more runs, unless the edit has no lead."
-        output.line(more if is_on_judge else _closer_look(result, undecided[0]), "dim")
+        output.line(more if output.args.target == JUDGE else _closer_look(result, undecided[0]), "dim")
 
 
 def _cells(name: str, shape: TriedShape) -> list[Cell]:
