@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from harness.records import CLUSTER, Config, Device, Measurement, Shape, canonical_json
@@ -134,6 +135,11 @@ class ResultsIndex:
         on_knobs = (rule for text in texts for rule in text.constraints if rule.names <= config.keys())
         return (variant, config) if all(rule.holds(config) for rule in on_knobs) else None
 
+    @cached_property
+    def wrong_codes(self) -> set[str]:
+        """Those that a wrong answer counts against, as of the first time that this is asked."""
+        return {row.code for rows in self._failures.values() for row in rows if row.status == "wrong"} - {""}
+
     def blocking_failure(self, variant: Variant, shape: Shape, config: Config, device: str) -> Row | None:
         """The latest row that bars this code from being a best.
 
@@ -223,7 +229,6 @@ class ResultsIndex:
         self._by_scope: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         self._failures: dict[str, list[Row]] = defaultdict(list)  # by code
         self._passes: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
-        self.wrong_codes: set[str] = set()
         self._index(without_repeats(self.rows))
 
     def _index(self, rows: Iterable[Row]) -> None:
@@ -233,8 +238,6 @@ class ResultsIndex:
                 continue
             if row.id not in self._hidden:
                 self._by_scope[row.device, row.shape_args][row.variant].append(row)
-            if row.status == "wrong" and row.code:
-                self.wrong_codes.add(row.code)
             if row.status == "ok":
                 self._passes[row.code, row.device, row.shape_args].append(row)
                 if row.code in self._failures and "forced" in row.details:

@@ -88,6 +88,11 @@ def test_a_wrong_kernel_sets_no_record(toy, past):
     assert min(charts["Convergence"][0]["data"][0]["y"]) == 13
 
 
+def test_a_checker_that_ran_out_of_memory_takes_no_record_away(toy, past):
+    past.add(NAME, "wrong", A=8, message="the checker cannot read it: CUDA out of memory")
+    assert min(report(toy).charts["Convergence"][0]["data"][0]["y"]) == 12
+
+
 def test_the_best_over_time_ends_at_todays_best(toy, past):
     past.write("later")
     past.add("later", 14.0, shape=1)
