@@ -58,9 +58,8 @@ class Queue:
 
     def enqueue(self, upload: Upload, note: Json, listen: bool = False) -> QueueEntry:
         made = datetime.now(UTC).replace(tzinfo=None)
-        with contextlib.suppress(
-            IndexError, ValueError
-        ):  # it follows the last, even if the clock stepped back
+        # It follows the last, even if the clock has stepped back.
+        with contextlib.suppress(IndexError, ValueError):
             last = datetime.strptime(self._keys()[-1].rpartition("-")[0], _STAMP)
             made = max(made, last + timedelta(microseconds=1))
         key = f"{made:{_STAMP}}-{uuid.uuid4().hex[:6]}"

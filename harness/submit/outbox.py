@@ -86,8 +86,6 @@ def _attribute(entry: QueueEntry, outcome: Outcome, finding: Finding) -> Attribu
 
 def _speaks_of_part(entry: QueueEntry, outcome: Outcome, finding: Finding) -> bool:
     """When an assembly fails as a whole, any part may be the cause, so none gets the blame or a time."""
-    if finding.status == "ok" and outcome.verdict == "no_result":
-        return False
     if entry.note["name"] != ASSEMBLED or outcome.passed:
         return True
     if finding.status == "ok":
