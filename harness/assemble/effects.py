@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from harness.assemble.extensions import BUILD_VARIABLES, build_hazards
 from harness.assemble.origins import Origins, package_of
-from harness.assemble.slices import Slices, changed_object, fingerprint
+from harness.source.slices import Slices, changed_object, fingerprint
 from harness.source.text import PythonText
 from harness.variants.requirements import KERNEL_LANGUAGES, is_opaque_library, is_third_party
 

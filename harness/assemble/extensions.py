@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.assemble.origins import Origins
-from harness.assemble.slices import Slices, fingerprint
-from harness.discovery.c_tree import CTree, embedded_trees, text_of
+from harness.source.c_tree import CTree, embedded_trees, text_of
+from harness.source.slices import Slices, fingerprint
 from harness.source.text import PYTHON_TOKEN, Edit, PythonText, skeleton
 
 # Only a build reads these, so the merged file can give each part its own.

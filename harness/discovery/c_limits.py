@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from tree_sitter import Node
 
 from harness.discovery.c_program import CProgram
-from harness.discovery.c_tree import (
+from harness.errors import UserError
+from harness.source.c_tree import (
     CTree,
     ancestors,
     as_python,
@@ -20,7 +21,6 @@ from harness.discovery.c_tree import (
     parts_of,
     text_of,
 )
-from harness.errors import UserError
 from harness.variants.constraints import Constraint
 from harness.variants.knobs import Knob
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from harness.discovery.c_tree import CTree, declared_name, function_of, parts_of, text_of
+from harness.source.c_tree import CTree, declared_name, function_of, parts_of, text_of
 
 
 class Launch(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from harness.discovery.c_tree import CTree, ancestors, declared_name
+from harness.source.c_tree import CTree, ancestors, declared_name
 from harness.source.text import PythonText
 
 _PLAIN_NAME = re.compile(r"(?!.*___)[A-Za-z]\w*")  # a field of an f-string is parsed as underscores

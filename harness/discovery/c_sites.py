@@ -8,7 +8,13 @@ from tree_sitter import Node
 
 from harness.discovery import roles
 from harness.discovery.c_program import CProgram, Launch, local_value
-from harness.discovery.c_tree import (
+from harness.discovery.python_sites import CEILING_DIVISION
+from harness.discovery.roles import Role, role_of
+from harness.discovery.shapes import ShapeRules
+from harness.discovery.sites import Shapes, Site
+from harness.discovery.tried import Varied
+from harness.discovery.uses import Use, c_use, is_switch, only_counts, role_by_use, switch_role
+from harness.source.c_tree import (
     CTree,
     ancestors,
     as_python,
@@ -17,12 +23,6 @@ from harness.discovery.c_tree import (
     parts_of,
     text_of,
 )
-from harness.discovery.python_sites import CEILING_DIVISION
-from harness.discovery.roles import Role, role_of
-from harness.discovery.shapes import ShapeRules
-from harness.discovery.sites import Shapes, Site
-from harness.discovery.tried import Varied
-from harness.discovery.uses import Use, c_use, is_switch, only_counts, role_by_use, switch_role
 from harness.variants.literals import Setting
 
 _INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"

@@ -13,7 +13,6 @@ from harness.discovery.c_limits import limits
 from harness.discovery.c_program import CProgram
 from harness.discovery.c_reach import CReach
 from harness.discovery.c_sites import CSites
-from harness.discovery.c_tree import CTree, embedded_trees
 from harness.discovery.fixed import is_fixed
 from harness.discovery.marking import MarkableText, NewMark, listed
 from harness.discovery.options import option_sites
@@ -27,6 +26,7 @@ from harness.discovery.triton_sites import triton_sites
 from harness.errors import UserError
 from harness.files import line_at, read_text
 from harness.records import Problem, Shape
+from harness.source.c_tree import CTree, embedded_trees
 from harness.source.text import PythonText
 from harness.variants.copies import ADDED
 from harness.variants.literals import Setting, plain_name

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from tree_sitter import Node
 
 from harness.discovery import roles
-from harness.discovery.c_tree import ancestors, parts_of, text_of
 from harness.discovery.python_flow import Flow, callee
 from harness.discovery.roles import Role, names_a_format, words_of
+from harness.source.c_tree import ancestors, parts_of, text_of
 
 _TRANSPORT = (
     r"lds|smem|shared mem(?:ory)?|tma|async copy|cp async|ldg|nt|non ?temporal|prefetch\w*|swizzl\w+"

@@ -10,10 +10,10 @@ from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Sized
 
 from harness.discovery.c_reach import CReach
-from harness.discovery.c_tree import embedded_trees
 from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.python_reach import ONLY_BUILD_A_VALUE, is_called_unseen
 from harness.records import Shape
+from harness.source.c_tree import embedded_trees
 from harness.source.text import PythonText, does_something, statements_within
 from harness.variants.constraints import Constraint
 from harness.variants.variant import Variant

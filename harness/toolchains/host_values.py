@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from harness.discovery.c_tree import CTree, ancestors, declared_name, function_of, parts_of, text_of
+from harness.source.c_tree import CTree, ancestors, declared_name, function_of, parts_of, text_of
 
 _INT = re.compile(r"\s*([1-9]\d{0,8})\s*(?://.*)?")
 _NOT_FOR_THE_HOST = re.compile(r"__(?:global|device|constant|shared)__|\b(?:constexpr|static_assert|case)\b")
