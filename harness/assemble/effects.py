@@ -98,8 +98,7 @@ class Footprint:
 
 
 def read_footprint(module: PythonText) -> Footprint:
-    reader = _Reader(module)
-    nodes = list(ast.walk(module.tree))
+    reader, nodes = _Reader(module), module.nodes
     effects = {effect for node in nodes for effect in reader.effects_of(node)}
     effects |= {Effect("builds", "", None, words) for words in build_hazards(module)}
     for name in _NATIVE_SETTINGS.findall(module.text):
@@ -119,7 +118,7 @@ def read_footprint(module: PythonText) -> Footprint:
     return Footprint(
         effects=reader.valued(effects),
         libraries=frozenset((reader.origins.packages | changed) - sys.stdlib_module_names),
-        reads_files=bool(_READS_FILES.search(module.text)) or any(map(_opens_to_read, nodes)),
+        reads_files=bool(_READS_FILES.search(module.text)) or "r" in map(_mode_of, nodes),
         reads_variables="environ" in module.text or "getenv" in module.text,
         builds=bool(re.search(r"cpp_extension|torch\.library|\blibrary\.\w", module.text)),
         called_on_import=frozenset(map(package_of, calls.values())) | ({"torch"} if runs_text else set()),
@@ -144,9 +143,7 @@ class _Reader:
         self.origins, self._slices = Origins(module), Slices(module)
         self._causes: dict[str, set[ast.stmt]] = defaultdict(set)
         self._patched: set[str] = set()  # the attributes that it assigns
-        self._parents = {
-            child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
-        }
+        self._parents = module.parents
 
     def effects_of(self, node: ast.AST) -> Iterator[Effect]:
         if (owner := changed_object(node)) is not None and (origin := self.origins.of(owner)):
@@ -260,7 +257,3 @@ def _mode_of(node: ast.AST) -> str | None:
         text = str(mode.value) if isinstance(mode, ast.Constant) else "w"
         return "a" if "a" in text else "w" if set(text) & set("wx+") else "r"
     return "r"
-
-
-def _opens_to_read(node: ast.AST) -> bool:
-    return _mode_of(node) == "r"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness.assemble.origins import Origins
 from harness.source.c_tree import CTree, embedded_trees, text_of
+from harness.source.scopes import calls_by_origin
 from harness.source.slices import Slices, fingerprint
 from harness.source.text import PYTHON_TOKEN, Edit, PythonText, skeleton
 
@@ -43,7 +44,7 @@ def separate_extensions(
     """Parts with the same build get the same names, so torch builds it once."""
     keys = [build_key(module.text) or label for module, label in zip(modules, labels, strict=True)]
     owners = [labels[keys.index(key)] for key in keys]
-    calls = [list(_builds(module)) for module in modules]
+    calls = list(map(_builds, modules))
     builders = {owner for owner, own_calls in zip(owners, calls, strict=True) if own_calls}
     namespaces = [{"".join(found) for found in _NAMESPACE.findall(module.text)} for module in modules]
     names = {owner: [_known_name(call) for call in own] for owner, own in zip(owners, calls, strict=True)}
@@ -116,7 +117,7 @@ def build_hazards(module: PythonText) -> Iterator[str]:
 
 def _escapes_renaming(module: PythonText) -> bool:
     """Whether `torch.ops` is used other than as `ops.name`, which alone gets the suffix."""
-    origins, nodes = Origins(module), list(ast.walk(module.tree))
+    origins, nodes = Origins(module), module.nodes
     plain = {
         node.value
         for node in nodes
@@ -155,23 +156,9 @@ def _with_own_statics(module: PythonText, call: ast.Call) -> Iterator[Edit]:
         yield Edit(end, end, f"{'' if ',' in tail else ', '}{added[:-2]}")
 
 
-def _builds(module: PythonText) -> Iterator[ast.Call]:
-    if "cpp_extension" not in module.text:
-        return
-    names = {"load_inline"} | {
-        alias.asname or alias.name
-        for node in module.statements()
-        if isinstance(node, ast.ImportFrom) and node.module == "torch.utils.cpp_extension"
-        for alias in node.names
-        if alias.name in ("load", "load_inline")
-    }
-    for node in ast.walk(module.tree):
-        match node:
-            case ast.Call(ast.Name(name)) if name in names:
-                yield node
-            case ast.Call(ast.Attribute(owner, name)):
-                if name == "load_inline" or (name == "load" and ast.unparse(owner).endswith("cpp_extension")):
-                    yield node
+def _builds(module: PythonText) -> list[ast.Call]:
+    calls = calls_by_origin(module) if "cpp_extension" in module.text else ()
+    return [call for call, origin in calls if f".{origin}".endswith((".load_inline", "cpp_extension.load"))]
 
 
 def _renamed(module: PythonText, name: ast.expr, label: str) -> list[Edit]:

@@ -3,7 +3,7 @@
 import ast
 import builtins
 
-from harness.source.scopes import binds, global_nodes
+from harness.source.scopes import binds, global_nodes, import_origins, imported_name
 from harness.source.text import PythonText
 from harness.variants.requirements import is_third_party
 
@@ -18,33 +18,19 @@ class Origins:
     """It ignores scopes and the order of statements, so it errs towards finding a library."""
 
     def __init__(self, module: PythonText) -> None:
-        self._names: dict[str, str] = {}
-        nodes = list(ast.walk(module.tree))
-        self.packages: set[str] = set()
-        for node in nodes:
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    self.packages.add(package := package_of(alias.name))
-                    self._names[alias.asname or package] = alias.name if alias.asname else package
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                for alias in node.names:
-                    self._names[alias.asname or alias.name] = f"{node.module}.{alias.name}"
-                self.packages.add(package_of(node.module))
+        imported = import_origins(module)
+        self._names = {imported_name(alias): origin for alias, origin in imported.items()}
         # What the file never binds may have come with `import *`.
-        if stars := [
-            node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
-        ]:
-            star = min(filter(None, stars), key=lambda name: name in ("math", "typing"), default="?")
+        if stars := [origin[:-2] for alias, origin in imported.items() if alias.name == "*"]:
+            star = min(stars, key=lambda name: name in ("math", "typing"))
             found = global_nodes(module)
-            free = (
-                {name for name, _ in found} - {name for name, node in found if binds(node)} - {*dir(builtins)}
-            )
-            self._names |= {name: f"{star}.{name}" for name in free}
-        functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+            free = {name for name, _ in found} - {name for name, node in found if binds(node)}
+            self._names |= {name: f"{star}.{name}" for name in free.difference(dir(builtins))}
+        functions = {node.name: node for node in module.nodes if isinstance(node, ast.FunctionDef)}
         for _ in range(_PASSES):
-            for node in nodes:
+            for node in module.nodes:
                 self._learn(node, functions)
-        self.packages |= set(map(package_of, self._names.values()))
+        self.packages = set(map(package_of, (*imported.values(), *self._names.values())))
 
     def of(self, node: ast.AST) -> str | None:
         """Such as `os.environ`, `aiter.CONFIGS[]`, or `aiter.get_config()` for what a call gave back."""
@@ -53,22 +39,23 @@ class Origins:
                 return self._names.get(name)
             case ast.Attribute(owner, name):
                 return (origin := self.of(owner)) and f"{origin}.{name}"
-            case ast.Subscript(owner, key):
-                return self._item(self.of(owner), key)
+            case ast.Subscript(owner, key) if (origin := self.of(owner)) not in (
+                None,
+                "os.environ",
+                "sys.argv",
+            ):
+                return _module(key) if origin == "sys.modules" else f"{origin}[]"
             case ast.Call(ast.Name("getattr" | "vars"), [owner, *rest]):
                 return (origin := self.of(owner)) and f"{origin}.{_text(rest[0]) if rest else '__dict__'}"
-            case ast.Call(function, [name, *_]) if _imports(function, self.of(function)):
+            case ast.Call(ast.Name("__import__"), [name, *_]):
+                return _module(name)
+            case ast.Call(function, [name, *_]) if self.of(function) == "importlib.import_module":
                 return _module(name)
             case ast.Call(ast.Attribute(owner, "get"), [key, *_]) if self.of(owner) == "sys.modules":
                 return _module(key)
             case ast.Call(function) if (origin := self.of(function)) and is_third_party(package_of(origin)):
                 return f"{origin}()"
         return None
-
-    def _item(self, origin: str | None, key: ast.expr) -> str | None:
-        if origin == "sys.modules":
-            return _module(key)
-        return None if origin in (None, "os.environ", "sys.argv") else f"{origin}[]"
 
     def _learn(self, node: ast.AST, functions: dict[str, ast.FunctionDef]) -> None:
         match node:
@@ -93,12 +80,6 @@ class Origins:
                 self._bind(*pair)
         elif isinstance(target, ast.Name) and (origin := self.of(value)):
             self._names.setdefault(target.id, origin)
-
-
-def _imports(function: ast.expr, origin: str | None) -> bool:
-    return origin == "importlib.import_module" or (
-        isinstance(function, ast.Name) and function.id == "__import__"
-    )
 
 
 def _module(name: ast.expr) -> str | None:

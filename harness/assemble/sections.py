@@ -168,7 +168,7 @@ def recorded_build_s(index: ResultsIndex, variant: Variant) -> float:
 def _may_reach_others(variant: Variant) -> bool:
     """Whether a tied knob is a plain constant, serves a range, or is in a table that lends its entries."""
     module = PythonText(variant.source, variant.path)
-    lenders = {name for node in ast.walk(module.tree) for name in _lending_tables(node)}
+    lenders = {name for node in module.nodes for name in _lending_tables(node)}
     places = [start for start, knob in variant.knob_positions if knob.shape]
     spans = [module.replace(node, "") for top in module.tree.body for node in _open_to_all(top, lenders)]
     return any(span.start <= start < span.end for start in places for span in spans)

@@ -143,7 +143,7 @@ def _indented(module: PythonText) -> str:
 
 def _by_its_own_name(module: PythonText) -> Iterator[Edit]:
     """A file may ask whether the judge has imported it as `submission`, and a part's name has a suffix."""
-    for node in ast.walk(module.tree) if "__name__" in module.text else ():
+    for node in module.nodes if "__name__" in module.text else ():
         if isinstance(node, ast.Compare) and "'submission'" in ast.unparse(node):
             names = (side for side in (node.left, *node.comparators) if ast.unparse(side) == "__name__")
             yield from (module.replace(name, '(__name__.partition("_")[0] or __name__)') for name in names)

@@ -10,6 +10,7 @@ from harness.discovery.python_flow import Flow
 from harness.discovery.python_sites import PythonSites
 from harness.discovery.sites import Site
 from harness.languages import OPTIONS
+from harness.source.scopes import calls_by_origin
 from harness.variants.additions import marked_call
 from harness.variants.literals import Setting
 
@@ -19,10 +20,8 @@ _MOST_AXES = 3
 
 
 def option_sites(flow: Flow, sites: PythonSites) -> Iterator[Site]:
-    origins = dict(_origins(flow))
-    for call in (node for node in flow.nodes if isinstance(node, ast.Call)):
-        head, dot, rest = ast.unparse(call.func).partition(".") if _is_dotted(call.func) else ("", "", "")
-        if not (options := OPTIONS.get(origins.get(head, "") + dot + rest)):
+    for call, origin in calls_by_origin(flow.module):
+        if not (options := OPTIONS.get(origin)):
             continue
         for keyword in call.keywords:
             yield from _written(keyword, options, sites)
@@ -61,18 +60,3 @@ def _written(
 def _role(name: str) -> roles.Role:
     """A literal whose name has a role of its own is found without this file."""
     return role if (role := roles.role_of(name)) and role is not roles.FIXED else roles.OPTION
-
-
-def _is_dotted(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_dotted(node.value))
-
-
-def _origins(flow: Flow) -> Iterator[tuple[str, str]]:
-    """Each imported name, with what it stands for."""
-    for node in flow.nodes:
-        if isinstance(node, ast.ImportFrom):
-            yield from ((alias.asname or alias.name, f"{node.module}.{alias.name}") for alias in node.names)
-        elif isinstance(node, ast.Import):
-            for alias in node.names:
-                top = alias.name.partition(".")[0]
-                yield (alias.asname, alias.name) if alias.asname else (top, top)

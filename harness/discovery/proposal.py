@@ -1,6 +1,5 @@
 """From a variant to the knobs that it could have, and its files with those knobs marked."""
 
-import ast
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -146,7 +145,7 @@ def _sites(
 ) -> Iterator[Site]:
     is_for_amd = any(word.startswith(("rocm", "gfx")) for word in variant.requirements.devices)
     c_sites = CSites(program, rules, varied)
-    c_reach = CReach(program.trees, ((module, ast.walk(module.tree)) for module in modules if program.trees))
+    c_reach = CReach(program.trees, ((module, module.nodes) for module in modules if program.trees))
     for tree in program.trees:
         yield from (site for site in c_sites.of(tree) if c_reach.reaches(site.path, site.start))
     for module in modules:

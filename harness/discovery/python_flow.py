@@ -1,16 +1,20 @@
 """Following a Python literal forwards, to the names that it is given, without running anything."""
 
 import ast
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
+from harness.source.graphs import reachable
+from harness.source.scopes import Variable, binds, variables
 from harness.source.text import PythonText
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 # How to get from a container to the literal in it, outermost first: an index, a key, or None for any row.
 Route = tuple[int | str | None, ...]
+_Step = tuple[ast.AST | str, Route]  # an expression that holds the literal, or a name that it is given
 _PASS_THROUGH = ("min", "max", "int", "constexpr", "c_int", "c_uint", "Int32", "next_power_of_2", "str")
-_MOST_STEPS = 300
+_MOST_STEPS = 500
 
 
 def callee(call: ast.Call) -> str:
@@ -25,65 +29,47 @@ class Flow:
     def __init__(self, module: PythonText, foreign: Mapping[str, Sequence[str]]) -> None:
         """`foreign` gives the parameters of the functions that are written in C."""
         self.module, self._foreign = module, foreign
-        self.parents: dict[ast.AST, ast.AST] = {}
-        self.scopes: dict[ast.AST, Function | None] = {module.tree: None}
-        self.functions: dict[str, Function] = {}
-        self.nodes = list(ast.walk(module.tree))
-        self._bindings: dict[tuple[Function | None, str], list[ast.AST]] = {}
-        self._loads: dict[tuple[Function | None, str], list[ast.Name]] = {}
-        for node in self.nodes:
-            for child in ast.iter_child_nodes(node):
-                self.parents[child] = node
-                self.scopes[child] = node if isinstance(node, Function) else self.scopes[node]
-        lists = (
-            items for node in self.nodes for _, items in ast.iter_fields(node) if isinstance(items, list)
-        )
-        self.places = {item: place for items in lists for place, item in enumerate(items)}
-        shared = {
-            (self.scopes[node], name)
-            for node in self.nodes
-            if isinstance(node, ast.Global)
-            for name in node.names
+        self.nodes, self.parents = module.nodes, module.parents
+        self.functions = {node.name: node for node in self.nodes if isinstance(node, Function)}
+        self.variables = dict(variables(module))
+        fields = (items for node in self.nodes for items in vars(node).values())
+        self.places = {
+            item: place for items in fields if isinstance(items, list) for place, item in enumerate(items)
         }
+        self._bindings: dict[Variable, list[ast.AST]] = defaultdict(list)
+        self._loads: dict[Variable, list[ast.AST]] = defaultdict(list)
         for node in self.nodes:
-            match node:
-                case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
-                    scope = self.scopes[node]
-                    self._bindings.setdefault((None if (scope, name) in shared else scope, name), []).append(
-                        node
-                    )
-            if isinstance(node, Function):
-                self.functions[node.name] = node
-        for node in self.nodes:
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                self._loads.setdefault(self.variable(node.id, node), []).append(node)
+            if node in self.variables and not isinstance(node, ast.Global):
+                (self._bindings if binds(node) else self._loads)[self.variables[node]].append(node)
 
     def is_among(self, node: ast.AST, siblings: Sequence[ast.AST]) -> bool:
         """As `in`, in constant time."""
         return node in siblings[(place := self.places.get(node, 0)) : place + 1]
 
-    def loads(self, name: str, at: ast.AST) -> list[ast.Name]:
-        return self._loads.get(self.variable(name, at), [])
+    def loads(self, name: ast.AST) -> list[ast.AST]:
+        """Of the variable that this node reads or binds."""
+        return self._loads[self.variables[name]]
 
-    def bindings(self, name: str, at: ast.AST) -> list[ast.AST]:
-        return self._bindings.get(self.variable(name, at), [])
+    def bindings(self, name: ast.AST) -> list[ast.AST]:
+        return self._bindings[self.variables[name]]
 
-    def definition(self, name: str, at: ast.AST) -> ast.expr | None:
+    def definition(self, name: ast.AST) -> ast.expr | None:
         """The value of a name that is assigned once."""
-        match [self.parents[binding] for binding in self.bindings(name, at)]:
+        match [self.parents[binding] for binding in self.bindings(name)]:
             case [ast.Assign([ast.Name()], value) | ast.AnnAssign(value=ast.expr() as value)]:
                 return value
         return None
 
-    def is_counter(self, name: str, at: ast.AST) -> bool:
-        return any(
-            isinstance(self.parents[binding], ast.AugAssign | ast.For) for binding in self.bindings(name, at)
-        )
+    def is_counter(self, name: ast.AST) -> bool:
+        return any(isinstance(self.parents[bound], ast.AugAssign | ast.For) for bound in self.bindings(name))
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             node = self.parents[node]
             yield node
+
+    def function_of(self, node: ast.AST) -> Function | None:
+        return next((above for above in self.ancestors(node) if isinstance(above, Function)), None)
 
     def names(self, literal: ast.expr) -> list[tuple[str, bool]]:
         """Nearest first. Each says whether it names the literal itself, or else the tuple that holds it."""
@@ -95,20 +81,16 @@ class Flow:
 
     def destinations(self, literal: ast.expr) -> list[ast.AST]:
         """The expressions that hold it, and pass it on to no other."""
-        holders = (
-            (node, route)
-            for node, route in ((literal, ()), *self._onwards(literal))
-            if isinstance(node, ast.AST)
-        )
         return [
             node
-            for node, route in holders
-            if not any(isinstance(step, ast.AST) for step, _ in self._steps(node, route))
+            for node, route in self._onwards(literal)
+            if isinstance(node, ast.AST)
+            and not any(isinstance(step, ast.AST) for step, _ in self._steps(node, route))
         ]
 
     def is_for_a_library(self, literal: ast.expr) -> bool:
         """Whether it goes into a table of settings or a Triton launch, and so is not about the C code."""
-        for step, _ in ((literal, ()), *self._onwards(literal)):
+        for step, _ in self._onwards(literal):
             holder = self.parents.get(step) if isinstance(step, ast.AST) else None
             holder = self.parents[holder] if isinstance(holder, ast.keyword) else holder
             if isinstance(holder, ast.Dict) or (
@@ -118,25 +100,14 @@ class Flow:
                 return True
         return False
 
-    def _onwards(self, literal: ast.expr) -> Iterator[tuple[ast.AST | str, Route]]:
-        pending: deque[tuple[ast.AST, Route]] = deque([(literal, ())])
-        seen: set[tuple[ast.AST, Route]] = set()
-        while pending and len(seen) < _MOST_STEPS:
-            if (state := pending.popleft()) in seen:
-                continue
-            seen.add(state)
-            for step, route in self._steps(*state):
-                yield step, route
-                if isinstance(step, ast.AST):
-                    pending.append((step, route))
+    def _onwards(self, literal: ast.expr) -> Iterator[_Step]:
+        first: _Step = literal, ()
+        found = reachable(
+            [first], lambda step: () if isinstance(step[0], str) else self._steps(step[0], step[1])
+        )
+        return islice(found, _MOST_STEPS)
 
-    def variable(self, name: str, at: ast.AST) -> tuple[Function | None, str]:
-        scope = self.scopes[at]
-        while scope and (scope, name) not in self._bindings:
-            scope = self.scopes[scope]
-        return scope, name
-
-    def _steps(self, node: ast.AST, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+    def _steps(self, node: ast.AST, route: Route) -> Iterator[_Step]:
         """The names that this value gets in one step, and the expressions that then hold it."""
         match parent := self.parents.get(node):
             case ast.Tuple() | ast.List():
@@ -169,9 +140,9 @@ class Flow:
                     *zip(parent.kwonlyargs, parent.kw_defaults, strict=True),
                 ):
                     yield from self._assigned(parameter, route) if default is node else ()
-            case ast.Return() if function := self.scopes[parent]:
+            case ast.Return() if function := self.function_of(parent):
                 yield function.name, route
-                for use in self.loads(function.name, function):
+                for use in self.loads(function):
                     if isinstance(call := self.parents[use], ast.Call) and call.func is use:
                         yield call, route
             case ast.keyword(str(name)):
@@ -185,7 +156,7 @@ class Flow:
             case ast.Call(_, arguments) if node in arguments:
                 yield from self._argument(parent, arguments.index(node), route)
 
-    def _argument(self, call: ast.Call, index: int, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+    def _argument(self, call: ast.Call, index: int, route: Route) -> Iterator[_Step]:
         name, first = callee(call), call.args[0]
         # The default of `config.get("SPLIT", 1)` says what a missing key means, and is no setting.
         is_fallback = name in ("get", "getenv") and index == 1
@@ -203,15 +174,15 @@ class Flow:
         elif self._foreign and _gives_threads(call, index, route):
             yield "threads", route
 
-    def _passed(self, call: ast.Call, name: str, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+    def _passed(self, call: ast.Call, name: str, route: Route) -> Iterator[_Step]:
         if function := self.functions.get(callee(call)):
-            yield from ((use, route) for use in self._loads.get((function, name), ()))
+            yield from ((use, route) for use in self._loads[function, name])
 
-    def _assigned(self, target: ast.AST, route: Route) -> Iterator[tuple[ast.AST | str, Route]]:
+    def _assigned(self, target: ast.AST, route: Route) -> Iterator[_Step]:
         match target:
-            case ast.Name(name) | ast.arg(name) if not self.is_counter(name, target):
+            case ast.Name(name) | ast.arg(name) if not self.is_counter(target):
                 yield name, route
-                yield from ((use, route) for use in self.loads(name, target))
+                yield from ((use, route) for use in self.loads(target))
             case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
                 yield name, route
             case ast.Tuple(items) | ast.List(items) if route and isinstance(route[0], int):

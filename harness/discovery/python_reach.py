@@ -56,26 +56,26 @@ class Reach:
             case ast.Tuple(items) if isinstance(node, ast.Dict | ast.Call):  # as in `(16, 7168, {...})`
                 sizes = tuple(item.value for item in items if isinstance(item, ast.Constant))
                 return self._rules.rows([sizes])[0] if len(sizes) > 1 else shapes
-            case ast.Call(ast.Attribute(ast.Name(name), "get"), [_, fallback]) if node is fallback:
-                table = self._flow.definition(name, parent)
+            case ast.Call(ast.Attribute(ast.Name() as name, "get"), [_, fallback]) if node is fallback:
+                table = self._flow.definition(name)
                 rows = self._rows(table, table.keys) if isinstance(table, ast.Dict) else []
                 return shapes.difference(*(row for row in rows if row != shapes))
             case ast.Assign([ast.Subscript(slice=ast.Tuple() as key)]):
                 return self._rows(parent, [key])[0]
-            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if is_data:
-                return self._of_uses(name, parent, is_data=True)
-            case ast.FunctionDef(name) if not is_called_unseen(parent):
-                return shapes & self._of_uses(name, parent, is_data=False)
+            case ast.Assign([ast.Name() as name]) | ast.AnnAssign(ast.Name() as name) if is_data:
+                return self._of_uses(name, is_data=True)
+            case ast.FunctionDef() if not is_called_unseen(parent):
+                return shapes & self._of_uses(parent, is_data=False)
         return shapes
 
-    def _of_uses(self, name: str, binding: ast.AST, is_data: bool) -> Shapes:
-        is_member = isinstance(self._flow.parents[binding], ast.ClassDef)
-        if name in self._elsewhere or is_member or self._hides_uses:
+    def _of_uses(self, binding: ast.AST, is_data: bool) -> Shapes:
+        scope, name = self._flow.variables[binding]
+        if name in self._elsewhere or isinstance(scope, ast.ClassDef) or self._hides_uses:
             return self._rules.all
-        return frozenset().union(*(self.of(use, is_data) for use in self._flow.loads(name, binding)))
+        return frozenset().union(*(self.of(use, is_data) for use in self._flow.loads(binding)))
 
     def _past_returns(self, parent: ast.AST, statement: ast.stmt) -> Shapes:
-        if self._flow.scopes[statement] and statement not in self._arrivals:
+        if self._flow.function_of(statement) and statement not in self._arrivals:
             for block in (getattr(parent, "body", ()), getattr(parent, "orelse", ())):
                 shapes = self._rules.all
                 for member in block if self._flow.is_among(statement, block) else ():
@@ -97,11 +97,9 @@ class Reach:
 
     def _where(self, test: ast.expr, outcome: bool) -> Shapes:
         if (test, outcome) not in self._branches:
-            names = [node.id for node in ast.walk(test) if isinstance(node, ast.Name)]
+            counts = any(self._flow.is_counter(node) for node in ast.walk(test) if isinstance(node, ast.Name))
             self._branches[test, outcome] = (
-                self._rules.all
-                if any(self._flow.is_counter(name, test) for name in names)
-                else self._rules.where(test, outcome, lambda name: self._flow.definition(name, test))
+                self._rules.all if counts else self._rules.where(test, outcome, self._flow.definition)
             )
         return self._branches[test, outcome]
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from harness.discovery import roles
@@ -12,6 +12,7 @@ from harness.discovery.roles import Role, names_a_format, role_of, words_of
 from harness.discovery.sites import Site
 from harness.discovery.tried import Varied
 from harness.discovery.uses import is_a_loop, is_switch, only_counts, python_uses, role_by_use, switch_role
+from harness.source.graphs import reachable
 from harness.variants.additions import autotune_list
 from harness.variants.literals import Setting
 
@@ -38,7 +39,7 @@ class PythonSites:
     def site(
         self, node: ast.expr, name: str, role: Role | None, default: Setting, is_data: bool = True
     ) -> Site:
-        flow, scope = self._flow, self._flow.scopes[node]
+        flow, scope = self._flow, self._flow.function_of(node)
         start, shapes = flow.module.replace(node, "").start, self._reach.of(node, is_data)
         place = flow.module.path, "python", start, shapes, scope.name if scope else ""
         return Site(name, role, default, *place, self.words(scope) if scope else frozenset())  # type: ignore[arg-type]
@@ -58,7 +59,7 @@ class PythonSites:
     def _is_for_a_library(self, node: ast.expr, site: Site) -> bool:
         if site.role:
             return self._flow.is_for_a_library(node)
-        scope = self._flow.scopes[node]
+        scope = self._flow.function_of(node)
         calls = (part for part in (ast.walk(scope) if scope else ()) if isinstance(part, ast.Call))
         return any(isinstance(call.func, ast.Subscript) for call in calls)  # the grid of a Triton launch
 
@@ -72,13 +73,15 @@ class PythonSites:
             return None
         name, role = self._role(node, names)
         first = next((name for name, is_own in names if is_own), "")
-        is_assigned = isinstance(self._flow.parents[node], ast.Assign | ast.AnnAssign)
-        is_global = is_assigned and not self._flow.scopes[node]
+        target = self._target(node)
+        is_global = isinstance(
+            self._flow.parents[node], ast.Assign | ast.AnnAssign
+        ) and not self._flow.function_of(node)
         is_setting = first and (is_global or first.isupper() or words_of(first).startswith("use "))
         uses = python_uses(self._flow, node) if role or first else []
         if is_switch(first, value, uses if role or is_setting else []):
-            is_state = is_assigned and len(self._flow.bindings(first, node)) > 1
-            role = switch_role(first, value, uses) if self._is_constant(node) else roles.MODE
+            is_state = target and len(self._flow.bindings(target)) > 1
+            role = switch_role(first, value, uses) if target and target.id.isupper() else roles.MODE
             return self.site(node, first, role, value) if is_setting and not is_state else None
         own = [name for name, is_own in names if is_own]
         if role in (None, roles.FIXED) and first and not any(map(roles.is_ruled_out, own)):
@@ -101,7 +104,7 @@ class PythonSites:
         own = [name for name, is_own in names if is_own]
         for name in own:
             if role := role_of(name):
-                return own[0] if self._is_named_here(node) else name, role
+                return name if isinstance(self._flow.parents[node], ast.Return) else own[0], role
         whole, is_own = names[0]
         if not is_own and whole == "block_sizes":  # Helion's, in which 1 is a size like any other
             return "block_size", roles.LOOP_TILE
@@ -111,14 +114,11 @@ class PythonSites:
             return whole, role_of(whole)  # as in `block = (256, 1, 1)`
         return "", None
 
-    def _is_named_here(self, node: ast.expr) -> bool:
-        return not isinstance(self._flow.parents[node], ast.Return)
-
-    def _is_constant(self, node: ast.expr) -> bool:
+    def _target(self, node: ast.expr) -> ast.Name | None:
         match self._flow.parents[node]:
-            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                return name.isupper() and self._flow.definition(name, node) is node
-        return False
+            case ast.Assign([ast.Name() as name, *_]) | ast.AnnAssign(ast.Name() as name):
+                return name
+        return None
 
     @cached_property
     def _autotunes(self) -> bool:
@@ -126,19 +126,15 @@ class PythonSites:
 
     @cached_property
     def _grid_divisors(self) -> set[str]:
-        divisions = (_ceiling_division(node) for node in self._flow.nodes)
-        pending = [
-            parts[1] for parts in divisions if parts and self._sizes_a_grid(self._flow.parents[parts[1]])
-        ]
-        found: set[str] = set()
-        while pending:
-            divisor = pending.pop()
-            for name in set(re.findall(r"\w+", ast.unparse(divisor))) - found:
-                found.add(name)
-                match self._flow.definition(name, divisor):
-                    case ast.BinOp(op=ast.Mult()) as product:
-                        pending.append(product)
-        return found
+        def factors(node: ast.AST) -> Iterable[ast.AST]:
+            match self._flow.definition(node) if isinstance(node, ast.Name) else None:
+                case ast.BinOp(op=ast.Mult()) as product:
+                    return [product]
+            return ast.iter_child_nodes(node)
+
+        divisions = filter(None, map(_ceiling_division, self._flow.nodes))
+        divisors: list[ast.AST] = [by for _, by in divisions if self._sizes_a_grid(self._flow.parents[by])]
+        return set(re.findall(r"\w+", " ".join(map(ast.unparse, reachable(divisors, factors)))))
 
     def _steps_a_loop(self, literal: ast.expr) -> bool:
         """Over a size that is not written out."""

@@ -11,7 +11,7 @@ from harness.errors import UserError
 from harness.records import Problem, Shape
 from harness.variants.constraints import Constraint
 
-Definitions = Callable[[str], ast.expr | None]  # the one expression that a name stands for
+Definitions = Callable[[ast.Name], ast.expr | None]  # the one expression that a name stands for
 _MOST_MAPPINGS = 2_000
 _DEEPEST = 4
 _FALLBACK_KEYS = ("any", "default")
@@ -84,7 +84,7 @@ class ShapeRules:
 
         match node:
             case ast.Name(name) | ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
-                if depth and isinstance(node, ast.Name) and (definition := definitions(name)):
+                if depth and isinstance(node, ast.Name) and (definition := definitions(node)):
                     with contextlib.suppress(LookupError):
                         return self._in_arguments(definition, definitions, depth - 1)
                 if self.is_argument(name) and plain(name) not in self._misleading:

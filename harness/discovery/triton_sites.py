@@ -70,8 +70,8 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
                 for item in items
             ]
             return [item for part in nested for item in part] if all(nested) else []
-        case ast.Name(name) if definition := flow.definition(name, node):
-            uses = (flow.parents[use] for use in flow.loads(name, node))
+        case ast.Name() if definition := flow.definition(node):
+            uses = (flow.parents[use] for use in flow.loads(node))
             grown = [use for use in uses if isinstance(use, ast.Attribute) and use.attr == "append"]
             appended = [_appended(use, flow, depth - 1) for use in grown]
             found = _items(definition, flow, depth - 1)
@@ -95,7 +95,9 @@ def _items(node: ast.expr, flow: Flow, depth: int) -> list[ast.expr]:
 
 
 def _appended(append: ast.Attribute, flow: Flow, depth: int) -> list[ast.expr]:
-    around = [above for above in flow.ancestors(append) if flow.scopes[above] is flow.scopes[append]]
+    around = [
+        above for above in flow.ancestors(append) if flow.function_of(above) is flow.function_of(append)
+    ]
     loops = [above for above in around if isinstance(above, ast.For)]
     if any(isinstance(node, ast.Continue) for loop in loops for node in ast.walk(loop)):
         return []

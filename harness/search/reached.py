@@ -14,11 +14,11 @@ from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.python_reach import ONLY_BUILD_A_VALUE, is_called_unseen
 from harness.records import Shape
 from harness.source.c_tree import embedded_trees
+from harness.source.slices import changed_object
 from harness.source.text import PythonText, does_something, statements_within
 from harness.variants.constraints import Constraint
 from harness.variants.variant import Variant
 
-_MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault")
 _JUMPS = ast.Return | ast.Raise | ast.Break | ast.Continue
 _MOST_PASSES = 50
 
@@ -97,20 +97,21 @@ class _Walk:
         nodes, inner = list(_own_nodes(statement)), list(statements_within(statement))
         is_unseen = statement not in self._did_run or statement in self._in_doubt
         is_given = is_unseen or statement in self._with_knobs
-        varies = is_unseen or (self._may_steer and (is_given or self._any_varies(nodes, statement)))
+        varies = is_unseen or (self._may_steer and (is_given or self._any_varies(nodes)))
         if _catches(statement) or (
             isinstance(statement, ast.For | ast.While) and any(isinstance(part, _JUMPS) for part in inner)
         ):
             varies |= not self._varying.isdisjoint(inner)
         if varies:
             owners = (statement, *self._flow.ancestors(statement))
-            named = (owner for owner in owners if isinstance(owner, Function | ast.ClassDef))
-            self._varying |= {statement, *(key for owner in named for key in self._names_of(owner))}
+            named = [owner for owner in owners if isinstance(owner, Function | ast.ClassDef)]
+            members = (owner.name for owner in named if self._is_member(owner))
+            self._varying |= {statement, *map(self._key, named), *members}
         for node in nodes:
             self._note(node, statement, is_given, varies or is_steered)
         if isinstance(statement, Function):
-            if varies or self._is_member(statement) or self._key(statement, statement) in self._called_anew:
-                self._varying |= {(statement, node.arg) for node in nodes if isinstance(node, ast.arg)}
+            if varies or self._is_member(statement) or self._key(statement) in self._called_anew:
+                self._varying |= {self._key(node) for node in nodes if isinstance(node, ast.arg)}
             self._block(statement.body, self._did_run.isdisjoint(inner), is_steered=False)
             return False
         may_go_on = [self._block(block, varies, is_steered or varies) for block in _blocks(statement)]
@@ -119,51 +120,44 @@ class _Walk:
 
     def _note(self, node: ast.AST, statement: ast.stmt, is_given: bool, varies: bool) -> None:
         """What one node of a needed statement reads and writes."""
-        scope, parent = self._flow.scopes[statement], self._flow.parents.get(node)
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
-            self._read.add(key := self._key(node, statement))
+            self._read.add(key := self._key(node))
+            parent = self._flow.parents[node]
             is_called = isinstance(parent, ast.Call) and parent.func is node
-            arguments = (part for part in ast.walk(parent) if part is not node) if parent else ()
-            if is_given or not is_called or self._any_varies(arguments, statement):
+            arguments = (part for part in ast.walk(parent) if part is not node)
+            if is_given or not is_called or self._any_varies(arguments):
                 self._called_anew.add(key)
         for target in _written(node):
             # What a function leaves behind may differ in a later call than those that were watched.
-            is_outer = isinstance(target, ast.Name) and self._flow.variable(target.id, statement)[0] != scope
-            is_kept = scope and (is_outer or isinstance(target, ast.Attribute | ast.Constant))
-            if (key := self._key(target, statement)) and (varies or is_kept):
+            scope, (owner, _) = (
+                self._flow.function_of(statement),
+                self._flow.variables.get(target, (None, "")),
+            )
+            is_kept = scope and owner is not scope and isinstance(owner, Function | None)
+            if (key := self._key(target)) and (varies or is_kept):
                 self._varying.add(key)
 
-    def _any_varies(self, nodes: Iterable[ast.AST], statement: ast.stmt) -> bool:
+    def _any_varies(self, nodes: Iterable[ast.AST]) -> bool:
         values = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute | ast.Constant))
         read = (node for node in values if not isinstance(getattr(node, "ctx", None), ast.Store))
-        return any(self._key(node, statement) in self._varying for node in read)
+        return any(self._key(node) in self._varying for node in read)
 
-    def _key(self, node: ast.AST, statement: ast.stmt) -> Hashable:
+    def _key(self, node: ast.AST) -> Hashable:
         match node:
-            case ast.Name(name) | ast.FunctionDef(name) | ast.ClassDef(name):
-                return self._flow.variable(name, statement)
             case ast.Attribute(attr=name) | ast.Constant(str(name)):
                 return name
-            case ast.MatchAs(name=str(name)) | ast.alias(asname=str(name)) | ast.alias(name):
-                return self._flow.variable(name, statement)
-        return None
+        return self._flow.variables.get(node)
 
-    def _names_of(self, definition: Function | ast.ClassDef) -> list[Hashable]:
-        return [
-            self._flow.variable(definition.name, definition),
-            *[definition.name] * self._is_member(definition),
-        ]
-
-    def _is_member(self, statement: ast.stmt) -> bool:
-        owners = (up for up in self._flow.ancestors(statement) if isinstance(up, Function | ast.ClassDef))
-        return isinstance(next(owners, None), ast.ClassDef)
+    def _is_member(self, binding: ast.AST) -> bool:
+        return isinstance(self._flow.variables[binding][0], ast.ClassDef)
 
     def _is_unused(self, statement: ast.stmt) -> bool:
+        name: ast.AST
         match statement:
-            case ast.FunctionDef(name, body=body):
+            case ast.FunctionDef(body=body) as name:
                 is_inert = not is_called_unseen(statement) and self._did_run.isdisjoint(body)
-            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                if statement in self._with_knobs and not self._flow.loads(name, statement):
+            case ast.Assign([ast.Name() as name]) | ast.AnnAssign(ast.Name() as name):
+                if statement in self._with_knobs and not self._flow.loads(name):
                     return False  # it was marked for a reader that the text does not show
                 acting = (node for node in ast.walk(statement) if isinstance(node, ast.Call | ast.NamedExpr))
                 is_inert = all(
@@ -171,11 +165,7 @@ class _Walk:
                 )
             case _:
                 return False
-        return (
-            is_inert
-            and self._flow.variable(name, statement) not in self._read
-            and not self._is_member(statement)
-        )
+        return is_inert and self._key(name) not in self._read and not self._is_member(name)
 
 
 def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
@@ -196,14 +186,18 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 def _written(node: ast.AST) -> Iterator[ast.AST]:
     """The variables, members and keys that it sets, or whose contents it changes."""
     match node:
-        case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()) | ast.MatchAs() | ast.alias():
+        case (
+            ast.Name(ctx=ast.Store())
+            | ast.Attribute(ctx=ast.Store())
+            | ast.MatchAs()
+            | ast.alias()
+            | ast.FunctionDef()
+        ):
             yield node
-        case ast.FunctionDef():
-            yield node
-        case ast.Subscript(holder, key, ast.Store()):
-            yield from (_root(holder), *[key] * isinstance(key, ast.Constant))
-        case ast.Expr(ast.Call(ast.Attribute(holder, method))) if method in _MUTATORS:
+        case _ if holder := changed_object(node):
             yield _root(holder)
+            if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+                yield node.slice
 
 
 def _root(node: ast.expr) -> ast.expr:
@@ -219,6 +213,8 @@ def _hides_uses(node: ast.AST) -> bool:
     match node:
         case ast.Name("globals" | "locals" | "vars" | "eval" | "exec") | ast.Nonlocal():
             return True
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            return any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))  # it binds outside itself
         case ast.Attribute(attr="f_globals" | "__globals__") | ast.alias("submission"):
             return True
         case ast.Subscript(slice=ast.Name("__name__") | ast.Constant("submission")):  # in `sys.modules`

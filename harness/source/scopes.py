@@ -1,13 +1,15 @@
-"""Which names in a module are its globals, and renaming them without touching a local."""
+"""Which variable or import each name in a module is, and renaming globals without touching a local."""
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from harness.source.text import Edit, PythonText
 
+Variable = tuple[ast.AST | None, str]  # the node that opens its scope, or None for a global; and its name
+_Locals = dict[str, ast.AST | None]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -17,9 +19,9 @@ def imported_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
-def import_origins(module: PythonText) -> dict[ast.AST, str]:
+def import_origins(module: PythonText) -> dict[ast.alias, str]:
     """For each name in an import statement, the dotted path of what it binds."""
-    origins: dict[ast.AST, str] = {}
+    origins: dict[ast.alias, str] = {}
     for statement in module.statements():
         if isinstance(statement, ast.Import):
             for alias in statement.names:
@@ -29,14 +31,31 @@ def import_origins(module: PythonText) -> dict[ast.AST, str]:
     return origins
 
 
+def calls_by_origin(module: PythonText) -> Iterator[tuple[ast.Call, str]]:
+    """Each call with its function's dotted path, such as `cuda.tile.kernel` for `ct.kernel`."""
+    origins = {imported_name(alias): origin for alias, origin in import_origins(module).items()}
+
+    def path(node: ast.expr) -> str:
+        if isinstance(node, ast.Attribute):
+            return f"{path(node.value)}.{node.attr}"
+        return origins.get(node.id, node.id) if isinstance(node, ast.Name) else "?"
+
+    return ((node, path(node.func)) for node in module.nodes if isinstance(node, ast.Call))
+
+
+def variables(module: PythonText) -> Iterator[tuple[ast.AST, Variable]]:
+    """Each place that reads or binds a name, with the variable that it means there."""
+    return _resolved(_scope(list(module.tree.body)), {}, {})
+
+
 @lru_cache(16)  # a folder's variants share their `_modules`
 def global_nodes(module: PythonText) -> tuple[tuple[str, ast.AST], ...]:
     """Each place that reads or binds a global (or a builtin), with the name."""
-    return tuple(_globals_in(_scope(list(module.tree.body)), frozenset(), frozenset()))
+    return tuple((name, node) for node, (scope, name) in variables(module) if scope is None)
 
 
 def binds(node: ast.AST) -> bool:
-    """Whether a node from `global_nodes` gives its name a value."""
+    """Whether a node from `variables` gives its name a value."""
     if isinstance(node, ast.Name):
         return not isinstance(node.ctx, ast.Load)
     return not isinstance(node, ast.Global)
@@ -100,7 +119,8 @@ def _scope(roots: list[ast.AST]) -> _Scope:
     scope, pending = _Scope([], []), roots[::-1]
     while pending:
         node = pending.pop()
-        scope.mentions.extend((name, node) for name in _names_of(node))
+        for name in _names_of(node):
+            scope.mentions.append((name, node))
         children, body = _split(node)
         pending += reversed(children)
         if body is not None:
@@ -108,30 +128,31 @@ def _scope(roots: list[ast.AST]) -> _Scope:
     return scope
 
 
-def _globals_in(scope: _Scope, here: Set[str], inherited: Set[str]) -> Iterator[tuple[str, ast.AST]]:
+def _resolved(scope: _Scope, here: _Locals, inherited: _Locals) -> Iterator[tuple[ast.AST, Variable]]:
     """`here` holds the locals of this scope. Inner scopes see only `inherited`: a class hides its own."""
-    yield from ((name, node) for name, node in scope.mentions if name not in here)
+    yield from ((node, (here.get(name), name)) for name, node in scope.mentions)
     for node, body in scope.inner:
         if isinstance(node, ast.ClassDef):
-            yield from _globals_in_class(body, inherited)
+            yield from _resolved_in_class(node, inherited)
             continue
         inner = _scope(body)
-        bound = inner.bound()
         if isinstance(node, _FUNCTIONS):
-            bound |= {arg.arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)}
-        local = (inherited | bound) - inner.declared_global()
-        yield from _globals_in(inner, local, local)
+            parameters = (arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg))
+            inner.mentions.extend((arg.arg, arg) for arg in parameters)
+        local = inherited | dict.fromkeys(inner.bound(), node) | dict.fromkeys(inner.declared_global())
+        yield from _resolved(inner, local, local)
 
 
-def _globals_in_class(body: list[ast.AST], inherited: Set[str]) -> Iterator[tuple[str, ast.AST]]:
+def _resolved_in_class(owner: ast.ClassDef, inherited: _Locals) -> Iterator[tuple[ast.AST, Variable]]:
     """A class reads a global until it has bound the name itself, as in `TILE = TILE`."""
-    here, declared = set(inherited), set[str]()
-    for statement in body:
+    here, declared = dict(inherited), set[str]()
+    for statement in owner.body:
         scope = _scope([statement])
         declared |= scope.declared_global()
-        own = scope.bound() - declared
+        own = dict.fromkeys(scope.bound() - declared, owner)
         if not isinstance(statement, ast.Assign | ast.AnnAssign):
             here |= own
-        reads = [(name, node) for name, node in scope.mentions if not (name in own and binds(node))]
-        yield from _globals_in(_Scope(reads, scope.inner), here, inherited)
+        bindings = {node: (owner, name) for name, node in scope.mentions if name in own and binds(node)}
+        for node, variable in _resolved(scope, here, inherited):
+            yield node, bindings.get(node, variable)
         here |= own

@@ -154,6 +154,21 @@ class PythonText(SourceText):
     def tree(self) -> ast.Module:
         return self._parse(ast.parse)
 
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        """In the order of `ast.walk`."""
+        return [self.tree, *self.parents]
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        parents: dict[ast.AST, ast.AST] = {}
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            for child in ast.iter_child_nodes(node):
+                parents[child] = node
+                nodes.append(child)
+        return parents
+
     def error(self, cause: str, at: ast.AST | SyntaxError) -> UserError:
         line = getattr(at, "lineno", None)
         return UserError(cause, *self.place(line)) if line else UserError(cause, self.path)
@@ -174,7 +189,7 @@ class PythonText(SourceText):
     def calls_by_line(self) -> dict[int, list[ast.Call]]:
         """By the line on which their arguments open, the outermost first."""
         calls: dict[int, list[ast.Call]] = {}
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             if isinstance(node, ast.Call):
                 calls.setdefault(node.func.end_lineno or node.lineno, []).append(node)
         return calls

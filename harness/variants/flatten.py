@@ -176,8 +176,10 @@ def _refuse_clashing_imports(units: list[_Unit]) -> None:
             for node in nodes:
                 if origin := unit.borrowed.get((name, node)):
                     meaning |= meanings.get(origin, {origin})
+                elif isinstance(node, ast.alias):
+                    meaning.add(origins[node])
                 else:
-                    meaning.add(origins.get(node, (unit, name)) if name in unit.bound else "built-in")
+                    meaning.add((unit, name) if name in unit.bound else "built-in")
             if name not in unit.renames:
                 earlier = first_user.setdefault(name, unit)
                 if not meaning & meanings[earlier, name]:

@@ -273,6 +273,7 @@ def test_a_contained_part_fails_alone_and_strings_keep_their_text(tmp_path: Path
             "{N}_s1.so'), open('k_s1.so",
         ),
         ("S = 'TORCH_LIBRARY(mine, m) {}'\ntorch.ops.mine.f", "(mine_s1, m) {}'\ntorch.ops.mine_s1.f"),
+        ("import torch.utils.cpp_extension as ext\next.load('k', ['k.cu'])", 'load("k_s1"'),
         ("torch.library.custom_op('mine::f')\ntorch.ops.aten.f", "'mine_s1::f')\ntorch.ops.aten.f"),
     ],
 )

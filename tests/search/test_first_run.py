@@ -73,6 +73,9 @@ def test_a_knob_that_only_dead_code_reads_is_unreached(tmp_path, body, top, expe
         ("try:\n    1 / (A - 2)\nexcept ZeroDivisionError:\n    return B", ""),
         ("try:\n    f()\nexcept ZeroDivisionError:\n    pass", "def f():\n    1 / (A - 1)\n    return B"),
         ("c = {}\nf(c)\nif c['wide']:\n    return B", "def f(c):\n    c['wide'] = A > 1"),
+        ("c = [0, 1, 2]\nc.pop(A)\nif c[1] == 1:\n    return B", ""),
+        ("c = [B for B in range(n)]\nreturn A, B", "C = B"),
+        ("[(wide := A > 1) for _ in range(n)]\nif wide:\n    return B", ""),
         ("c = []\nc.append(A)\nif c[0] > 1:\n    return B", ""),
         (
             "return C().f()",
