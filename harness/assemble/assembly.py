@@ -3,40 +3,30 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from itertools import islice
 from pathlib import Path
 
-from harness.assemble.choose import best_set
+from harness.assemble.choose import Chooser
 from harness.assemble.destination import (
     Destination,
-    defaults,
     find_destination,
     measured,
     own_code_first,
-    unlisted_bests,
 )
 from harness.assemble.evidence import Evidence
 from harness.assemble.routing import Router, caption, directives, routes
-from harness.assemble.sections import Arranger, Part, Section
+from harness.assemble.sections import Arranger, Section
 from harness.assemble.signatures import find_dispatch
 from harness.assemble.writer import write_assembly
-from harness.errors import UserError
 from harness.files import read_text
 from harness.floors.headroom import floors_of, headroom
 from harness.project import Project
 from harness.public import Record, computed
 from harness.records import Config, Shape
-from harness.results.index import ResultsIndex
 from harness.results.result import Result
 from harness.results.score import ranked_shapes
 from harness.variants.variant import NotAVariantError, Variant, source_files
 
 _MERGED_BY = "merged by `harness assemble`."
-
-
-class NoSoundFileError(UserError):
-    exit_status = 1
 
 
 @dataclass(frozen=True)
@@ -126,7 +116,7 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
     arranger = Arranger(index, is_for_judge=bool(destination.gpu))
     evidence = Evidence(index, destination, dispatch)
     router = Router(evidence, arranger)
-    parts = _choose(evidence, arranger, router)
+    parts = Chooser(evidence, arranger, router).parts()
     sections = arranger.arrange(parts)
     assert not isinstance(sections, str)
     branches, serving = router.branches(parts, sections)
@@ -158,51 +148,6 @@ def assemble(project: Project, gpu: str | None = None, leaderboard: str | None =
     return Assembly(
         source, destination, origins, fallbacks, arranger.build_s(sections), warnings, untested, unserved
     )
-
-
-def _choose(evidence: Evidence, arranger: Arranger, router: Router) -> list[Part]:
-    index, destination = evidence.index, evidence.destination
-    problem, unlisted = index.problem, cache(partial(unlisted_bests, index))
-
-    def unmeasured(shape: Shape) -> Iterator[Result]:
-        # Another shape's best has at least run, unlike the folder's other variants.
-        for lender in (
-            () if problem.leaderboard and shape in ranked_shapes(problem) else ranked_shapes(problem)
-        ):
-            for best in islice(evidence.bests(lender), 1):
-                yield arranger.part(best, lender).on(shape)
-                yield from defaults(index, destination, shape, [best.variant])
-        yield from defaults(index, destination, shape)
-        yield from defaults(index, destination, shape, unlisted())
-
-    def contenders(shape: Shape) -> Iterator[Result]:
-        yield from evidence.bests(shape)
-        yield from (result for result in unmeasured(shape) if not evidence.objection(result, shape))
-
-    shapes = [shape for shape in problem.shapes if evidence.decider(shape) == shape]
-    for shape in shapes:
-        if next(contenders(shape), None) is None:
-            raise _nobody_serves(index, destination, evidence.lookalikes(shape))
-    offers = {shape.name: partial(contenders, shape) for shape in shapes}
-    chosen = best_set(evidence, arranger, offers, lambda parts: router.with_helpers(parts) is not None)
-    if parts := chosen and router.with_helpers(chosen):
-        return parts
-    clash = arranger.arrange([arranger.part(next(contenders(shape)), shape) for shape in shapes])
-    of_the_tests = "the variants that serve the tests cannot join those that serve the shapes"
-    cause = clash if isinstance(clash, str) else of_the_tests
-    raise NoSoundFileError(
-        f"no set of variants can share one file: {cause}; add a variant that serves every case"
-    )
-
-
-def _nobody_serves(index: ResultsIndex, destination: Destination, cases: list[Shape]) -> UserError:
-    lines = [f"no variant serves {' and '.join(map(str, cases))} on {destination.device.name}"]
-    reasons = (
-        (variant.name, destination.skip_reason(index, variant)) for variant in index.registry.variants()
-    )
-    lines += [f"{name} {reason}" for name, reason in reasons if reason][:5]
-    lines.append("`harness list` shows what each needs, and `harness history` what failed")
-    return UserError("\n  ".join(lines), index.registry.folder)
 
 
 def _origins(evidence: Evidence, arranger: Arranger, sections: Sequence[Section]) -> Iterator[ShapeChoice]:

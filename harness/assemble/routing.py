@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 
 from harness.assemble.destination import Destination, defaults, is_barred
@@ -62,38 +63,32 @@ def universal(
 
 class Router:
     def __init__(self, evidence: Evidence, arranger: Arranger) -> None:
-        index, destination = self._index, self._destination = evidence.index, evidence.destination
         self._evidence, self._dispatch, self._arranger = evidence, evidence.dispatch, arranger
-        self._problem = index.problem
-        self.unservable = [
-            test for test in self._problem.tests if not next(defaults(index, destination, test), None)
-        ]
+        self._problem = evidence.index.problem
+        self._defaults = partial(defaults, evidence.index, evidence.destination)
+        self._universal = partial(universal, evidence.index, evidence.destination)
+        self._servable = [test for test in self._problem.tests if any(self._defaults(test))]
 
     def with_helpers(self, parts: Sequence[Part]) -> list[Part] | None:
         """The parts, and others for the tests that they do not serve. None if no others fit beside them."""
         found = list(parts)
-        for test in self._problem.tests:
-            if test not in self.unservable and not any(self._serves(part, test) for part in found):
-                able = chain(
-                    universal(self._index, self._destination), defaults(self._index, self._destination, test)
-                )
-                if not (helper := self._first_to_fit(found, able)):
+        for test in self._servable:
+            if not any(self._serves(part, test) for part in found):
+                if not (helper := self._first_to_fit(found, chain(self._universal(), self._defaults(test)))):
                     return None
-                found.append(helper)
+                found += helper
         if not self._problem.leaderboard:  # its user calls it on any input, and expects their own kernel
             if "True" in self._dispatch.conditions.values():
                 return found
             own = [part.variant for part in parts if part.variant.name != self._problem.baseline]
             if not any(self._claims_all(part) and part.variant in own for part in found):
-                written = universal(self._index, self._destination, own)
-                found += filter(None, [self._first_to_fit(found, written)])
+                found += self._first_to_fit(found, self._universal(own))
         if not any(map(self._claims_all, found)):
-            found += filter(None, [self._first_to_fit(found, universal(self._index, self._destination))])
+            found += self._first_to_fit(found, self._universal())
         if not any(map(self._claims_all, found)):
             for variant in dict.fromkeys(part.variant for part in parts):
-                as_written = defaults(self._index, self._destination, ANY_INPUT, [variant])
                 if not any(part.variant is variant and part.is_as_written for part in found):
-                    found += filter(None, [self._first_to_fit(found, as_written)])
+                    found += self._first_to_fit(found, self._defaults(ANY_INPUT, [variant]))
         return found
 
     def branches(
@@ -105,8 +100,9 @@ class Router:
         tests = [test for test in self._problem.tests if test.name in conditions]
         open_tests = [test for test in tests if conditions[test.name] not in found]
         taken = {found[conditions[test.name]][0] for test in tests if test not in open_tests}
-        for test, part in self._share_out(open_tests, sections, taken):
-            found.setdefault(conditions[test.name], (part, test.name))
+        shared = self._share_out(open_tests, sections, taken)
+        for name in (test.name for test in open_tests if test.name in shared):
+            found.setdefault(conditions[name], (shared[name], name))
         branches = [Branch(condition, part, remark) for condition, (part, remark) in found.items()]
         serving = {test.name: own[0] for test in tests if (own := found.get(conditions[test.name]))}
         if anyone := min(
@@ -129,45 +125,34 @@ class Router:
 
     def _share_out(
         self, tests: list[Shape], sections: Sequence[Section], taken: set[Part]
-    ) -> list[tuple[Shape, Part]]:
-        """So that the tests reach as many of the timed sections as they can."""
-        able = {
-            test.name: [
-                (number, part)
-                for number, section in enumerate(sections)
-                if (
-                    part := next((member for member in section.parts if self._serves_all(member, test)), None)
-                )
-            ]
-            for test in tests
-        }
-        wanted = {
-            number
-            for number, section in enumerate(sections)
-            if section.is_timed and taken.isdisjoint(section.parts)
-        }
-        matched: dict[int, tuple[Shape, Part]] = {}
+    ) -> dict[str, Part]:
+        """By name. So that the tests reach as many of the timed sections as they can."""
+        able: dict[str, dict[Section, Part]] = {test.name: {} for test in tests}
+        for test, section in product(tests, sections):
+            if part := next((member for member in section.parts if self._serves_all(member, test)), None):
+                able[test.name][section] = part
+        wanted = {section for section in sections if section.is_timed and taken.isdisjoint(section.parts)}
+        matched: dict[Section, Shape] = {}
 
-        def place(test: Shape, tried: set[int]) -> bool:
-            for number, part in able[test.name]:
-                if number in wanted - tried:
-                    tried.add(number)
-                    if number not in matched or place(matched[number][0], tried):
-                        matched[number] = test, part
+        def place(test: Shape, tried: set[Section]) -> bool:
+            for section in able[test.name]:
+                if section in wanted - tried:
+                    tried.add(section)
+                    if section not in matched or place(matched[section], tried):
+                        matched[section] = test
                         return True
             return False
 
-        left = [test for test in tests if not place(test, set()) and able[test.name]]
-        rest = [
-            (test, min((part for _, part in able[test.name]), key=lambda part: not part.shape))
-            for test in left
-        ]
-        return sorted([*matched.values(), *rest], key=lambda pair: tests.index(pair[0]))
+        shared = {}
+        for test in tests:
+            if not place(test, set()) and able[test.name]:
+                shared[test.name] = min(able[test.name].values(), key=lambda part: not part.shape)
+        return shared | {test.name: able[test.name][section] for section, test in matched.items()}
 
-    def _first_to_fit(self, parts: list[Part], results: Iterator[Result]) -> Part | None:
+    def _first_to_fit(self, parts: list[Part], results: Iterator[Result]) -> list[Part]:
+        """One part, or none."""
         options = map(self._arranger.part, results)
-        fitting = (part for part in options if not isinstance(self._arranger.arrange([*parts, part]), str))
-        return next(fitting, None)
+        return next(([part] for part in options if self._arranger.fits([*parts, part])), [])
 
     def _serves(self, part: Part, test: Shape) -> bool:
         can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)

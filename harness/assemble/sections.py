@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -54,7 +54,7 @@ class Part:
         return Result(self.variant, self.variant.complete(shape, common))
 
 
-@dataclass
+@dataclass(eq=False)
 class Section:
     source: str
     parts: list[Part] = field(default_factory=list)
@@ -72,10 +72,8 @@ class Arranger:
     def __init__(self, index: ResultsIndex, is_for_judge: bool) -> None:
         self._index, self._footprints = index, Footprints(index)
         self._limit_s = import_limit_s() - _IMPORTING_TORCH_S if is_for_judge else float("inf")
-        self._clash: Callable[..., str] = functools.cache(self._find_clash)
-        self._build_s: Callable[[Variant], float] = functools.cache(
-            functools.partial(recorded_build_s, index)
-        )
+        self._clash = functools.cache(self._find_clash)
+        self._build_s = functools.cache(functools.partial(recorded_build_s, index))
 
     def part(self, result: Result, shape: Shape | None = None) -> Part:
         """Other shapes' knobs get the values that they had when it was measured, since it may read them."""
@@ -101,6 +99,9 @@ class Arranger:
                 return sections
         limit = f"the judge ends an import after {import_limit_s():.0f} s"
         return f"the file's builds would take about {seconds:.0f} s, and {limit}"
+
+    def fits(self, parts: Sequence[Part]) -> bool:
+        return not isinstance(self.arrange(parts), str)
 
     def build_s(self, sections: Sequence[Section]) -> float:
         builds = {
