@@ -11,7 +11,6 @@ from harness.discovery.python_sites import PythonSites
 from harness.discovery.sites import Site
 from harness.languages import OPTIONS
 from harness.source.scopes import calls_by_origin
-from harness.variants.additions import marked_call
 from harness.variants.literals import Setting
 
 _TWO_AXES = re.compile(r"\.(?:tile|grid)\(\s*[\[(][^,\[\]]+,[^,\[\]]+[\])]")
@@ -30,9 +29,8 @@ def option_sites(flow: Flow, sites: PythonSites) -> Iterator[Site]:
             continue
         for name, (_, *values) in options.items():
             fits = name not in _FOR_TWO_AXES or _TWO_AXES.search(flow.module.text)
-            is_markable = marked_call(flow.module, call.func.end_lineno or 0, name) is call
-            if fits and is_markable and name.removesuffix("s") not in given:
-                yield sites.added(call, name, _role(name), list(values))
+            if fits and name.removesuffix("s") not in given:
+                yield from sites.added(call, name, _role(name), list(values))
 
 
 def _written(

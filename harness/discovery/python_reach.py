@@ -2,7 +2,8 @@
 
 import ast
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from functools import cache
 
 from harness.discovery.python_flow import Flow, Function, callee
 from harness.discovery.shapes import ShapeRules
@@ -17,9 +18,8 @@ class Reach:
         """`elsewhere` holds the names that others may use: the entry point, and its other files' words."""
         self._flow, self._rules, self._elsewhere = flow, rules, elsewhere
         self._found: dict[tuple[ast.AST, bool], Shapes] = {}
-        self._tables: dict[ast.AST, list[Shapes]] = {}
         self._arrivals: dict[ast.stmt, Shapes] = {}
-        self._branches: dict[tuple[ast.AST, bool], Shapes] = {}
+        self._where, self._rows = cache(self._find_where), cache(self._find_rows)
         self._hides_uses = any(call in flow.module.text for call in ("globals()", "locals()", "eval("))
         rules.doubt(
             (node.left.id, other.value)
@@ -51,17 +51,17 @@ class Reach:
                 return shapes & self._where(test, self._flow.is_among(node, body))
             case ast.IfExp(test, chosen) if node is not test:
                 return self._where(test, node is chosen)
-            case ast.Dict(keys, values) if self._flow.is_among(node, values):
-                return self._rows(parent, keys)[self._flow.places[node]]
+            case ast.Dict(_, values) if self._flow.is_among(node, values):
+                return self._rows(parent)[self._flow.places[node]]
             case ast.Tuple(items) if isinstance(node, ast.Dict | ast.Call):  # as in `(16, 7168, {...})`
                 sizes = tuple(item.value for item in items if isinstance(item, ast.Constant))
                 return self._rules.rows([sizes])[0] if len(sizes) > 1 else shapes
             case ast.Call(ast.Attribute(ast.Name() as name, "get"), [_, fallback]) if node is fallback:
                 table = self._flow.definition(name)
-                rows = self._rows(table, table.keys) if isinstance(table, ast.Dict) else []
+                rows = self._rows(table) if isinstance(table, ast.Dict) else []
                 return shapes.difference(*(row for row in rows if row != shapes))
             case ast.Assign([ast.Subscript(slice=ast.Tuple() as key)]):
-                return self._rows(parent, [key])[0]
+                return self._rules.rows([_key(key)])[0]
             case ast.Assign([ast.Name() as name]) | ast.AnnAssign(ast.Name() as name) if is_data:
                 return self._of_uses(name, is_data=True)
             case ast.FunctionDef() if not is_called_unseen(parent):
@@ -95,18 +95,12 @@ class Reach:
         )
         return taken | not_taken
 
-    def _where(self, test: ast.expr, outcome: bool) -> Shapes:
-        if (test, outcome) not in self._branches:
-            counts = any(self._flow.is_counter(node) for node in ast.walk(test) if isinstance(node, ast.Name))
-            self._branches[test, outcome] = (
-                self._rules.all if counts else self._rules.where(test, outcome, self._flow.definition)
-            )
-        return self._branches[test, outcome]
+    def _find_where(self, test: ast.expr, outcome: bool) -> Shapes:
+        counts = any(self._flow.is_counter(node) for node in ast.walk(test) if isinstance(node, ast.Name))
+        return self._rules.all if counts else self._rules.where(test, outcome, self._flow.definition)
 
-    def _rows(self, table: ast.AST, keys: Sequence[ast.expr | None]) -> list[Shapes]:
-        if table not in self._tables:
-            self._tables[table] = self._rules.rows([_key(key) for key in keys])
-        return self._tables[table]
+    def _find_rows(self, table: ast.Dict) -> list[Shapes]:
+        return self._rules.rows(list(map(_key, table.keys)))
 
 
 def _key(node: ast.expr | None) -> object:

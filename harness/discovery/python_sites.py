@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from harness.discovery import roles
-from harness.discovery.python_flow import Flow, Function, callee
+from harness.discovery.python_flow import Flow, callee
 from harness.discovery.python_reach import Reach
 from harness.discovery.roles import Role, names_a_format, role_of, words_of
 from harness.discovery.sites import Site
 from harness.discovery.tried import Varied
 from harness.discovery.uses import is_a_loop, is_switch, only_counts, python_uses, role_by_use, switch_role
 from harness.source.graphs import reachable
-from harness.variants.additions import autotune_list
+from harness.variants.additions import autotune_list, marked_call
 from harness.variants.literals import Setting
 
 CEILING_DIVISION = re.compile(r"(?i)^_*(?:cdiv|ceil_?div\w*|div_?(?:up|ceil)|div_round_up)$")
@@ -23,7 +23,6 @@ _NUMBER_IN_STRING = re.compile(r"(?:-D(?P<macro>\w+)=)?(?P<number>[1-9]\d{0,5})"
 class PythonSites:
     def __init__(self, flow: Flow, reach: Reach, varied: Varied) -> None:
         self._flow, self._reach, self._varied = flow, reach, varied
-        self._seen: dict[ast.AST, frozenset[str]] = {}
 
     def literals(self) -> Iterator[Site]:
         for node in self._flow.nodes:
@@ -41,20 +40,17 @@ class PythonSites:
     ) -> Site:
         flow, scope = self._flow, self._flow.function_of(node)
         start, shapes = flow.module.replace(node, "").start, self._reach.of(node, is_data)
-        place = flow.module.path, "python", start, shapes, scope.name if scope else ""
-        return Site(name, role, default, *place, self.words(scope) if scope else frozenset())  # type: ignore[arg-type]
+        within, line = (scope.name, scope.lineno) if scope else ("", 0)
+        return Site(name, role, default, flow.module.path, "python", start, shapes, within, braces=line)
 
-    def added(self, call: ast.Call, name: str, role: Role, values: list[Setting]) -> Site:
-        """For an argument that the call leaves out. A `Config` matters only to the shapes that use it."""
-        site = self.site(call, name, role, None, is_data=callee(call) == "Config")
-        site.start, site.values = self._flow.module.replace(call.func, "").end, values
-        site.is_added = site.is_for_a_library = True
-        return site
-
-    def words(self, function: Function) -> frozenset[str]:
-        if function not in self._seen:
-            self._seen[function] = frozenset(re.findall(r"\w+", self._flow.module.segment(function)))
-        return self._seen[function]
+    def added(self, call: ast.Call, name: str, role: Role, values: list[Setting]) -> Iterator[Site]:
+        """For an argument that the call leaves out, if a mark on its line would mean this call."""
+        if marked_call(self._flow.module, call.func.end_lineno or 0, name) is call:
+            # A `Config` matters only to the shapes that use it.
+            site = self.site(call, name, role, None, is_data=callee(call) == "Config")
+            site.start, site.values = self._flow.module.replace(call.func, "").end, values
+            site.is_added = site.is_for_a_library = True
+            yield site
 
     def _is_for_a_library(self, node: ast.expr, site: Site) -> bool:
         if site.role:
@@ -164,7 +160,7 @@ class PythonSites:
                     return site
         if isinstance(parent, ast.Tuple) and isinstance(launch := self._flow.parents[parent], ast.Subscript):
             kernel = self._flow.functions.get(ast.unparse(launch.value))
-            if kernel and "num_programs" in self.words(kernel) and roles.GRID.values(value):
+            if kernel and "num_programs" in self._flow.module.segment(kernel) and roles.GRID.values(value):
                 return self.site(node, "grid", roles.GRID, value)
         return None
 

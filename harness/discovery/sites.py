@@ -19,8 +19,8 @@ class Site:
     start: int  # of the literal in the file's text, or for an added argument of the line that is marked
     shapes: Shapes  # those that can reach it
     scope: str = ""  # the function that it stands in
-    braces: int = 0  # in C, where the innermost block around it starts
-    sees: frozenset[str] = frozenset()  # the names that the code which uses it can reach
+    braces: int = 0  # where the innermost block of C, or the Python function, around it starts
+    sees: frozenset[str] = frozenset()  # in C, the names that the code which uses it can reach
     values: list[Setting] = field(default_factory=list)  # if they do not follow from its role
     is_added: bool = False  # an argument that the call leaves out
     is_conditional: bool = False  # an autotuner under an `if`, which may be for another card

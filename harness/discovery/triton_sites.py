@@ -3,6 +3,7 @@
 import ast
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from harness.discovery.python_sites import PythonSites
 from harness.discovery.roles import Role
 from harness.discovery.sites import Site
 from harness.errors import UserError
-from harness.variants.additions import CHOICE, autotune_list, marked_call
+from harness.variants.additions import CHOICE, autotune_list
 from harness.variants.constraints import Constraint
 from harness.variants.literals import Setting
 
@@ -24,20 +25,16 @@ def triton_sites(flow: Flow, sites: PythonSites, is_for_amd: bool) -> Iterator[S
     for call in (node for node in flow.nodes if isinstance(node, ast.Call)):
         if configs := autotune_list(call):
             count = len(_items(configs, flow, _DEEPEST))
-            found = [sites.added(call, CHOICE, roles.CHOICE, [*range(count)])] if count > 1 else []
-            for site in found:
+            for site in sites.added(call, CHOICE, roles.CHOICE, [*range(count)]) if count > 1 else ():
                 site.is_conditional = any(isinstance(above, ast.If) for above in flow.ancestors(call))
+                yield site
         elif isinstance(call.func, ast.Subscript) and (kernel := flow.functions.get(callee(call))):
-            options = _left_out(call, kernel, sites.words(kernel), is_for_amd)
-            found = [sites.added(call, *option) for option in options]
-        else:
-            continue
-        if marked_call(flow.module, call.func.end_lineno or call.lineno) is call:
-            yield from found
+            for option in _left_out(call, kernel, flow.module.segment(kernel), is_for_amd):
+                yield from sites.added(call, *option)
 
 
 def _left_out(
-    call: ast.Call, kernel: Function, words: frozenset[str], is_for_amd: bool
+    call: ast.Call, kernel: Function, code: str, is_for_amd: bool
 ) -> Iterator[tuple[str, Role, list[Setting]]]:
     decorators = " ".join(map(ast.unparse, kernel.decorator_list))
     given = {keyword.arg for keyword in call.keywords}
@@ -48,8 +45,8 @@ def _left_out(
         or any(word in decorators for word in ("autotune", "gluon", "num_"))
     ):
         return
-    has_loop = not words.isdisjoint(("for", "while"))
-    has_dot = not words.isdisjoint(("dot", "dot_scaled"))
+    has_loop = bool(re.search(r"\b(?:for|while)\b", code))
+    has_dot = bool(re.search(r"\bdot(?:_scaled)?\b", code))
     options: list[tuple[str, Role, list[Setting], bool]] = [
         ("num_warps", roles.WARPS, [1, 2, 8, 16], True),  # left out, it is 4
         ("num_stages", roles.STAGES, [1, 3, 4] if is_for_amd else [1, 2, 4, 5], has_loop and has_dot),

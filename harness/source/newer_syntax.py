@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from harness.source.graphs import reachable
+
 
 def in_older_syntax(text: str) -> str:
     if _parses(code := bytearray(text.encode())):
@@ -35,10 +37,9 @@ def in_older_syntax(text: str) -> str:
 
 def _within(node: Any) -> Iterator[Any]:
     """The nodes below it, but not those within a string."""
-    pending = list(node.named_children)
-    while pending:
-        yield (child := pending.pop())
-        pending += child.named_children if child.type != "string" else []
+    return reachable(
+        node.named_children, lambda child: child.named_children if child.type != "string" else []
+    )
 
 
 def _parses(code: bytearray) -> bool:

@@ -38,6 +38,14 @@ def marked(folder, text, siblings=None, problem=PROBLEM):
     return variant
 
 
+@pytest.mark.parametrize(("stride", "is_a_knob"), [("tl.num_programs(0)", True), ("132", False)])
+def test_a_bare_grid_size_is_a_knob_if_the_kernel_reads_it(tmp_path, stride, is_a_knob):
+    text = (
+        TRITON.replace("tl.arange(0, BLOCK)", stride) + "def custom_kernel(x):\n    add[(132,)](x, 1, 64)\n"
+    )
+    assert ("grid" in marked(tmp_path, text).knobs_for(S1)) == is_a_knob
+
+
 def kernel(body, top=""):
     lines = "".join(f"    {line}\n" for line in body.split("\n"))
     return f"{top}\ndef custom_kernel(data):\n    m, k = data\n{lines}"
