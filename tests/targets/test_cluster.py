@@ -190,7 +190,8 @@ def test_a_killed_workers_trial_runs_again(toy, cluster, stuck):
 
 def test_finalists_start_again_as_a_new_run_if_their_card_is_lost(toy, cluster, stuck):
     with toy.machine("A", "--join", cluster[0].scheduler) as first_by_name:
-        driver, _ = stuck(6, *tuning(cluster[0], "--devices", "A,b"))
+        # With --trials, nothing is started ahead, and so the sixth job is the second finalist's.
+        driver, _ = stuck(6, *tuning(cluster[0], "--devices", "A,b", "--trials", "4"))
         first_by_name.process.kill()
         result = finish(driver)
     assert (result.status, "they start again on another" in result.err) == (0, True), result.err
