@@ -1,41 +1,13 @@
-// Hopper's instructions by name: barriers, the copy engine (TMA) and the warpgroup's tensor cores.
+// What the product needs of Hopper beyond async.cuh: TMA on matrices, and wgmma on float16 in shared memory.
 #pragma once
 #include <cuda.h>
-#include <stdint.h>
 
-#define DEVICE __device__ __forceinline__
-
-DEVICE uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
-
-// ---- Barriers ----
-
-DEVICE void barrier_init(uint64_t* barrier, int arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals) : "memory");
-}
-DEVICE void barrier_arrive_expecting(uint64_t* barrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
-               : "memory");
-}
-// At the same barrier in the cluster's thread block of that rank.
-DEVICE void barrier_arrive_in(uint64_t* barrier, unsigned rank) {
-  asm volatile("{ .reg .u32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }"
-               ::"r"(shared_address(barrier)), "r"(rank)
-               : "memory");
-}
-DEVICE void barrier_wait(uint64_t* barrier, unsigned parity) {
-  uint32_t done;
-  do {
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(done)
-                 : "r"(shared_address(barrier)), "r"(parity)
-                 : "memory");
-  } while (!done);
-}
-DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+#include "async.cuh"
 
 // ---- TMA, which reads zeros beyond a matrix's edges and writes nothing there ----
 
 DEVICE void prefetch(const CUtensorMap& matrix) { asm volatile("prefetch.tensormap [%0];" ::"l"(&matrix)); }
+DEVICE void prefetch_line(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 
 // To the same place and barrier in each of the cluster's first kRanks thread blocks, or in this one alone.
 template <int kRanks>
@@ -59,7 +31,6 @@ DEVICE void store_box(const void* box, const CUtensorMap& matrix, int row, int c
 // Afterwards, all but the last kPending boxes that this thread stored have left shared memory.
 template <int kPending>
 DEVICE void wait_for_stores() { asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory"); }
-DEVICE void show_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // ---- Tensor cores ----
 
@@ -72,19 +43,6 @@ DEVICE uint4 in_float16(float4 first, float4 second) {
   };
   return {pair(first.x, first.y), pair(first.z, first.w), pair(second.x, second.y), pair(second.z, second.w)};
 }
-// Writes both. Lane L gives the place of row L % 16 of fragment L / 16.
-DEVICE void store_fragments(void* row, uint4 both) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-               "r"(both.x), "r"(both.y), "r"(both.z), "r"(both.w)
-               : "memory");
-}
-
-DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-template <int kPending>
-DEVICE void wgmma_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory"); }
-// Keeps the compiler from moving a register's other uses in among the wgmmas that own it.
-DEVICE void pin(float4& v) { asm volatile("" : "+f"(v.x), "+f"(v.y), "+f"(v.z), "+f"(v.w)::"memory"); }
 
 // sums (64 x 8 kFragments) = left (64 x 16) * right, plus the old sums if `adds`. Both operands are row-major.
 template <int kFragments>
@@ -101,7 +59,7 @@ DEVICE void wgmma(float4 (&sums)[kFragments], uint64_t left, uint64_t right, boo
                  : FIRST_28
                  : "l"(left), "l"(right), "r"(uint32_t(adds)));
   } else {
-    static_assert(kFragments == 32);
+    static_assert(kFragments == 32, "wgmma is written out for 224 and 256 columns");
     asm volatile(WGMMA(256, 130) FIRST_110 TEN(11)
                  "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, adds, 1, 1, 0, 1; }"
                  : FIRST_28, FOUR(28)

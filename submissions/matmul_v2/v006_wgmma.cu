@@ -2,8 +2,8 @@
 //
 // Layout: a thread block stays on its SM and takes one tile of 128 x 256 after another. One thread has TMA fill a
 // ring of stages, each kDepth along k. Two warpgroups multiply 64 rows each. A warp rounds its 16 rows of a finished
-// tile, and sends them out during the first steps of the next. A cluster's tiles lie one above another, so each of
-// its thread blocks loads a share of B for all.
+// tile, and sends them out box by box over the course of the next: if all SMs stored at once, their loads would
+// wait. A cluster's tiles lie one above another, so each of its thread blocks loads a share of B for all.
 //
 // Everything in shared memory is a box of 64 columns, or 128 bytes a row. The 16-byte words of row r are swapped
 // by xor with r % 8, which TMA and wgmma both know as the 128-byte swizzle.
@@ -11,6 +11,8 @@ constexpr int kStages = 4;    // tune: 3, 4
 constexpr int kCluster = 2;   // tune: 1, 2
 // The boxes of C that a warp may have on their way out.
 constexpr int kOutgoing = 2;  // tune: 1, 2, 4
+// The stages that are asked of L2 at once, while the thread block is still setting up TMA.
+constexpr int kFirstStages = 1;  // tune: 0, 1, 2, 4
 // Clusters go down this many rows of their tiles before they move right, so that a wave shares A and B in L2.
 constexpr int kBandRows = 8;  // tune: 1, 2, 4, 8, 16
 // If the last wave would leave SMs idle, cut each seven of its tiles into eight narrower ones.
@@ -23,8 +25,6 @@ constexpr bool kNarrowEnd = true;  // tune: false, true
 constexpr int kRows = 128, kColumns = 256, kDepth = 64, kBoxColumns = 64, kBoxes = kColumns / kBoxColumns;
 constexpr int kMultipliers = 8, kWarpRows = kRows / kMultipliers, kThreads = 32 * (kMultipliers + 4);
 constexpr int kNarrowColumns = kColumns * 7 / 8;
-
-constexpr __host__ __device__ int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 template <int kBoxRows>
 struct Box {
@@ -57,28 +57,53 @@ struct Cursor {
   }
 };
 
+struct Corner {
+  int row, column;
+};
+
 struct Product {
   CUtensorMap a, b, c;
+  const uint16_t *values_of_a, *values_of_b;
+  int m, n, k;
   int down, across, steps;  // the clusters' whole tiles in C, and the stages along k
-  int recuts;               // how often seven columns of tiles become eight, at the end of the last band
+  int last_top;             // the first row of tiles in the last band
+  int tiles, wide_tiles;    // the narrow ones are at the end of the last band
 
-  __host__ __device__ int last_top() const { return (down - 1) / kBandRows * kBandRows; }
-  __host__ __device__ int tiles() const { return down * across + recuts * (down - last_top()); }
+  // Of this thread block's part of a cluster's tile. The last band goes from left to right, and each other band
+  // goes the opposite way to the next, which thus starts with columns of B that are in L2.
+  DEVICE Corner corner_of(int tile) const {
+    const int top = min(tile / (kBandRows * across) * kBandRows, last_top), height = min(kBandRows, down - top);
+    const int place = tile - top * across, before = place / height;
+    const int narrow_before = tile < wide_tiles ? 0 : (tile - wide_tiles) / height;
+    const bool goes_left = (last_top - top) / kBandRows % 2;
+    return {((top + place % height) * kCluster + int(blockIdx.x % kCluster)) * kRows,
+            (goes_left ? across - 1 - before : before) * kColumns - narrow_before * (kColumns - kNarrowColumns)};
+  }
 
-  // Calls `work` with the first row and column of each of this thread block's tiles, and whether it is narrow.
   template <typename Work>
   DEVICE void for_each_tile(Work work) const {
-    for (int tile = blockIdx.x / kCluster; tile < tiles(); tile += gridDim.x / kCluster) {
-      const int top = min(tile / (kBandRows * across) * kBandRows, last_top()), height = min(kBandRows, down - top);
-      const int place = tile - top * across, before = place / height;
-      const int wide = top == last_top() ? across - 7 * recuts : across;
-      work(((top + place % height) * kCluster + blockIdx.x % kCluster) * kRows,
-           before * kColumns - max(before - wide, 0) * (kColumns - kNarrowColumns), before >= wide);
-    }
+#pragma unroll 1
+    for (int tile = blockIdx.x / kCluster; tile < tiles; tile += gridDim.x / kCluster) work(tile);
   }
 };
 
-DEVICE void load_tile(const Product& product, Shared& shared, Cursor& cursor, int row, int column) {
+// TMA's first copy waits for its map, and then for the pages of A and B to be looked up. This overlaps the two.
+// Each multiplying thread asks for one row of a box, for each of the first stages.
+DEVICE void prefetch_first_stages(const Product& product) {
+  const Corner corner = product.corner_of(blockIdx.x / kCluster);
+  const int row = corner.row + threadIdx.x, column = corner.column + threadIdx.x % kBoxes * kBoxColumns;
+#pragma unroll
+  for (int first = 0; first < kFirstStages * kDepth; first += kDepth) {
+    const int depth = first + threadIdx.x / kBoxes;
+    if (threadIdx.x < kRows && row < product.m && first < product.k)
+      prefetch_line(product.values_of_a + size_t(row) * product.k + first);
+    if (depth < product.k && column < product.n && threadIdx.x % kCluster == blockIdx.x % kCluster)
+      prefetch_line(product.values_of_b + size_t(depth) * product.n + column);
+  }
+}
+
+DEVICE void load_tile(const Product& product, Shared& shared, Cursor& cursor, int tile) {
+  const auto [row, column] = product.corner_of(tile);
   for (int step = 0; step < product.steps; ++step, cursor.advance()) {
     Stage& stage = shared.stages[cursor.stage];
     uint64_t* filled = &shared.filled[cursor.stage];
@@ -96,28 +121,36 @@ DEVICE void load_tile(const Product& product, Shared& shared, Cursor& cursor, in
 // A warp's rows of a finished tile. A narrow tile's last box overlaps the one before, with the same values.
 struct Finished {
   uint4 fragments[kBoxes][4];
-  int row, column, width = 0;
+  int width = 0;
+  Corner corner;
+
+  // It divides, so it is called while the tensor cores are busy.
+  DEVICE void locate(const Product& product, int tile, unsigned warp) {
+    corner = product.corner_of(tile);
+    corner.row += warp * kWarpRows;
+  }
 
   DEVICE void store(int i, const CUtensorMap& c, Box<kWarpRows> (&boxes)[kOutgoing]) const {
-    const unsigned lane = threadIdx.x % 32;
+    const unsigned lane = lane_index();
     Box<kWarpRows>& box = boxes[i % kOutgoing];
     wait_for_stores<kOutgoing - 1>();
     __syncwarp();
 #pragma unroll
-    for (int j = 0; j < 4; ++j) store_fragments(&box.words[lane % 16][(2 * j + lane / 16) ^ lane % 8], fragments[i][j]);
-    show_to_tma();
+    for (int j = 0; j < 4; ++j) store_matrices(&box.words[lane % 16][(2 * j + lane / 16) ^ lane % 8], fragments[i][j]);
+    show_stores_to_wgmma();  // and to TMA
     __syncwarp();
-    if (lane == 0) store_box(&box, c, row, column + min(i * kBoxColumns, width - kBoxColumns));
+    if (lane == 0) store_box(&box, c, corner.row, corner.column + min(i * kBoxColumns, width - kBoxColumns));
   }
 };
 
 // Stores the tile that `finished` holds, if any, and leaves its own sums there.
 template <int kWidth>
-DEVICE void multiply_tile(const Product& product, Shared& shared, Cursor& cursor, unsigned warp, Finished& finished) {
+DEVICE void multiply_tile(const Product& product, Shared& shared, Cursor& cursor, unsigned warp, int tile,
+                          Finished& finished) {
   float4 sums[kWidth / 8];
   unsigned previous;
   auto hand_back = [&] {
-    if (threadIdx.x % 32 < kCluster) barrier_arrive_in(&shared.emptied[previous], threadIdx.x % 32);
+    if (threadIdx.x % 32 < kCluster) barrier_arrive_in_peer(&shared.emptied[previous], threadIdx.x % 32);
   };
   // A stage is handed back once the next one's wgmmas are queued, so the tensor cores never wait for it.
   auto take_step = [&](bool is_first) {
@@ -133,13 +166,17 @@ DEVICE void multiply_tile(const Product& product, Shared& shared, Cursor& cursor
     previous = cursor.stage;
     cursor.advance();
   };
+  take_step(true);
+  int step = 1;
 #pragma unroll
-  for (int i = 0; i < kBoxes; ++i) {
-    take_step(i == 0);
+  for (int i = 0; i < kBoxes; ++i) {  // each box leaves in the middle of its share of the steps
+#pragma unroll 1
+    for (; step < product.steps * (2 * i + 1) / (2 * kBoxes); ++step) take_step(false);
     if (finished.width) finished.store(i, product.c, shared.c[warp]);
   }
+  finished.locate(product, tile, warp);
 #pragma unroll 1
-  for (int step = kBoxes; step < product.steps; ++step) take_step(false);
+  for (; step < product.steps; ++step) take_step(false);
   wgmma_wait<0>();
   hand_back();
 #pragma unroll
@@ -156,33 +193,40 @@ __global__ void __cluster_dims__(kCluster) __launch_bounds__(kThreads, 1)
     multiply(const __grid_constant__ Product product) {
   extern __shared__ __align__(1024) uint4 memory[];  // the swizzle repeats every 1024 bytes
   Shared& shared = *reinterpret_cast<Shared*>(memory);
-  const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that the warp agrees
+  const unsigned warp = warp_index();
   const bool is_loader = threadIdx.x == 32 * kMultipliers;
-  if (is_loader) prefetch(product.a), prefetch(product.b);
-  if (threadIdx.x < kStages) {
-    barrier_init(&shared.filled[threadIdx.x], 1);
-    barrier_init(&shared.emptied[threadIdx.x], kMultipliers * kCluster);
-    show_to_tma();
+  if (is_loader) {
+    prefetch(product.a), prefetch(product.b);
+#pragma unroll
+    for (int stage = 0; stage < kStages; ++stage) {
+      barrier_init(&shared.filled[stage], 1);
+      barrier_init(&shared.emptied[stage], kMultipliers * kCluster);
+    }
+    show_stores_to_wgmma();  // and to TMA
   }
-  cluster_sync();
+  __syncthreads();
+  cluster_arrive_after_barrier_init();
+  if (warp < kMultipliers) prefetch_first_stages(product);
+  cluster_wait();
   Cursor cursor;
   if (warp < kMultipliers) {
     grow_registers_to<232>();
     Finished finished;
-    product.for_each_tile([&](int row, int column, bool is_narrow) {
-      if (kNarrowEnd && is_narrow) multiply_tile<kNarrowColumns>(product, shared, cursor, warp, finished);
-      else multiply_tile<kColumns>(product, shared, cursor, warp, finished);
-      finished.row = row + warp * kWarpRows, finished.column = column;
+    product.for_each_tile([&](int tile) {
+      const bool is_wide = !kNarrowEnd || tile < product.wide_tiles;
+      if (is_wide) multiply_tile<kColumns>(product, shared, cursor, warp, tile, finished);
+      else multiply_tile<kNarrowColumns>(product, shared, cursor, warp, tile, finished);
     });
 #pragma unroll
     for (int i = 0; i < kBoxes; ++i) finished.store(i, product.c, shared.c[warp]);
     wait_for_stores<0>();
   } else {
     shrink_registers_to<40>();
-    if (is_loader)
-      product.for_each_tile([&](int row, int column, bool) { load_tile(product, shared, cursor, row, column); });
+    if (!is_loader) return;
+    product.for_each_tile([&](int tile) { load_tile(product, shared, cursor, tile); });
+    // The thread block must outlast the peers' handing back of its stages.
+    for (int i = 0; i < kStages; ++i, cursor.advance()) barrier_wait(&shared.emptied[cursor.stage], cursor.parity ^ 1);
   }
-  cluster_sync();  // a peer may still hand a stage back
 }
 
 static bool describe(CUtensorMap& map, void* matrix, int rows, int columns, unsigned box_rows) {
@@ -197,15 +241,18 @@ static bool describe(CUtensorMap& map, void* matrix, int rows, int columns, unsi
 }
 
 // Every row must start at a multiple of 16 bytes, and no size may be zero. Returns null, or what went wrong.
-extern "C" const char* launch(void* a, void* b, void* c, int m, int n, int k, int multiprocessors) {
-  const int steps = max(ceil_div(k, kDepth), kBoxes);  // each box of C leaves during a step of its own
-  Product product = {{}, {}, {}, ceil_div(m, kRows * kCluster), ceil_div(n, kColumns), steps, 0};
+extern "C" const char* launch(uint16_t* a, uint16_t* b, uint16_t* c, int m, int n, int k, int multiprocessors) {
+  const int down = ceil_div(m, kRows * kCluster), across = ceil_div(n, kColumns), whole_tiles = down * across;
+  const int last_top = (down - 1) / kBandRows * kBandRows, height = down - last_top;
+  const int clusters = min(multiprocessors / kCluster, whole_tiles);
+  // How often seven columns of tiles become eight.
+  const int idle = ceil_div(whole_tiles, clusters) * clusters - whole_tiles;
+  const int recuts = kNarrowEnd ? min(idle / height, across / 7) : 0;
+  Product product = {{}, {}, {}, a, b, m, n, k, down, across, ceil_div(k, kDepth), last_top,
+                     whole_tiles + recuts * height, whole_tiles - 7 * recuts * height};
   if (!describe(product.a, a, m, k, kRows) || !describe(product.b, b, k, n, kDepth) ||
       !describe(product.c, c, m, n, kWarpRows))
     return "the driver could not describe the matrices to TMA";
-  const int clusters = min(multiprocessors / kCluster, product.tiles());
-  const int idle = ceil_div(product.tiles(), clusters) * clusters - product.tiles();
-  if (kNarrowEnd) product.recuts = min(idle / (product.down - product.last_top()), product.across / 7);
   cudaFuncSetAttribute(multiply, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared));
   multiply<<<clusters * kCluster, kThreads, sizeof(Shared)>>>(product);
   const cudaError_t error = cudaGetLastError();

@@ -4,24 +4,18 @@
 # Base: v001_torch
 # Requires: sm_90a
 # Constraint: 48 * kStages + 16 * kOutgoing <= 226
+"""The constraint is in KiB of shared memory: a stage has 48, and a box of C for each of 8 warps 16."""
 
-import ctypes
 import functools
 from pathlib import Path
 
 import torch
+from _launcher import INT, POINTER, Launcher
 from task import input_t, output_t
-from torch.utils.cpp_extension import load_inline
 
 SOURCE = Path(__file__).with_name("v006_wgmma.cu").read_text()
 FLAGS = ["-std=c++17", "-gencode=arch=compute_90a,code=sm_90a"]  # wgmma exists on this architecture alone
-library = ctypes.CDLL(
-    load_inline(
-        "matmul", "", SOURCE, extra_cuda_cflags=FLAGS, no_implicit_headers=True, is_python_module=False
-    )
-)
-library.launch.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int] * 4
-library.launch.restype = ctypes.c_char_p
+kernel = Launcher("matmul", SOURCE, [POINTER, POINTER, POINTER, INT, INT, INT, INT], *FLAGS)
 
 # With too few tiles to fill the card, torch's own call may split k, and the answer must have its bits.
 FEWEST_OUTPUTS = 2048 * 2048
@@ -41,6 +35,5 @@ def custom_kernel(data: input_t) -> output_t:
     multiprocessors = hopper_multiprocessors(a.device)
     if not (multiprocessors and suits_tma and m * n >= FEWEST_OUTPUTS and 0 < k <= min(m, n)):
         return torch.matmul(a, b, out=c)
-    if error := library.launch(a.data_ptr(), b.data_ptr(), c.data_ptr(), m, n, k, multiprocessors):
-        raise RuntimeError(f"the kernel did not launch: {error.decode()}")
+    kernel.launch(a.data_ptr(), b.data_ptr(), c.data_ptr(), m, n, k, multiprocessors)
     return c
