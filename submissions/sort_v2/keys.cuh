@@ -17,7 +17,20 @@ __device__ unsigned bits_of(unsigned key) {
   return key ^ (unsigned(int(~key) >> 31) | 0x80000000);
 }
 
-__device__ unsigned digit_of(unsigned key, int byte) { return __byte_perm(key, 0, 0x4440 + byte); }
+// One byte of every key. A dot product of bytes picks it, scales it and adds an address, in one instruction.
+struct Byte {
+  unsigned one;  // a 1 in that byte
+
+  __device__ explicit Byte(int index) : one(1u << 8 * index) {}
+  __device__ unsigned of(unsigned key) const { return __dp4a(key, one, 0u); }
+  // table[kStride * of(key)], for a table in shared memory.
+  template <int kStride = 1>
+  __device__ unsigned& entry(unsigned* table, unsigned key) const {
+    static_assert(4 * kStride < 256, "the bytes from one entry to the next must fit in a byte");
+    const unsigned start = __cvta_generic_to_shared(table);
+    return *static_cast<unsigned*>(__cvta_shared_to_generic(__dp4a(key, 4 * kStride * one, start)));
+  }
+};
 
 // It starts as zeros in each call.
 struct __align__(128) Summary {

@@ -2,6 +2,7 @@
 //
 // Layout: shared memory holds counts[digit][32], where columns 8b to 8b + 7 are eight copies for byte b. Each
 // quarter of a warp starts at another byte of its keys, so every lane always has a bank of its own.
+// It reads from the end, which leaves the first pass's first tiles in L2.
 #pragma once
 #include "keys.cuh"
 
@@ -13,7 +14,8 @@ constexpr int kSummaryBlocksPerSm = 2;  // tune: 2, 3, 4
 __global__ void __launch_bounds__(kSummaryThreads)
     summarise(const unsigned* values, unsigned n, unsigned head, Summary* summary) {
   __shared__ unsigned counts[kDigits][32];
-  for (int digit = threadIdx.x / 32; digit < kDigits; digit += kSummaryThreads / 32) counts[digit][threadIdx.x % 32] = 0;
+  for (int digit = threadIdx.x / 32; digit < kDigits; digit += kSummaryThreads / 32)
+    counts[digit][threadIdx.x % 32] = 0;
   __syncthreads();
 
   unsigned lowest = ~0u, highest = 0;
@@ -24,7 +26,7 @@ __global__ void __launch_bounds__(kSummaryThreads)
 #pragma unroll
     for (int turn = 0; turn < kMostPasses; ++turn) {
       unsigned column = (threadIdx.x + 8 * turn) % 32;
-      atomicAdd(&counts[digit_of(key, column / 8)][column], 1u);
+      atomicAdd(&Byte(column / 8).entry<32>(&counts[0][column], key), 1u);
     }
   };
   const uint4* vectors = reinterpret_cast<const uint4*>(values + head);
@@ -33,7 +35,7 @@ __global__ void __launch_bounds__(kSummaryThreads)
     uint4 rows[kSummaryLoads] = {};
 #pragma unroll
     for (int row = 0; row < kSummaryLoads; ++row)
-      if (first + row * width < whole) rows[row] = __ldg(vectors + first + row * width);
+      if (first + row * width < whole) rows[row] = __ldg(vectors + (whole - 1 - first - row * width));
 #pragma unroll
     for (int row = 0; row < kSummaryLoads; ++row) {
       if (first + row * width >= whole) break;

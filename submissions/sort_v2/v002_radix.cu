@@ -20,13 +20,16 @@ constexpr bool kEvictLoads = false;  // tune: false, true
 
 constexpr int kWarps = kThreads / 32;
 constexpr int kTile = kThreads * kRows;
+constexpr int kBatch = 4;  // the rows whose atomic adds are under way at once
+static_assert(kRows % kBatch == 0, "the rows must be whole batches");
 
 struct Shared {
   unsigned keys[kTile];
   unsigned places[kWarps][kDigits];
   unsigned to_output[kDigits];  // what turns a place in the tile into one in the output
   unsigned of_warp[kDigits / 32];
-  unsigned ticket, pass;
+  unsigned ticket;
+  unsigned pass, all_ones;  // read from here where the compiler must not know them
 };
 
 // A status is a count under two bits that say what it is. A pass leaves only prefixes, and the next marks its own
@@ -65,50 +68,89 @@ __device__ unsigned sum_below(unsigned count, Shared& shared) {
   return sum - count + __reduce_add_sync(~0u, lane < min(warp, kDigits / 32) ? shared.of_warp[lane] : 0u);
 }
 
-// The lanes that agree with this one on whether `value & bit` is set. From C++ it compiles to twice as much.
-__device__ unsigned lanes_agreeing(unsigned value, unsigned bit) {
+// The lanes that agree with this one on whether `digit & bit` is set. Votes and logic share one pipe, which limits
+// the ranking, so the mask is inverted on the multiplier's: -1 x - 1 is ~x.
+__device__ unsigned lanes_agreeing(unsigned digit, unsigned bit, unsigned all_ones) {
   unsigned lanes;
   asm volatile(
       "{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
-      "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
-      : "=r"(lanes)
-      : "r"(value), "r"(bit));
+      "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set mad.lo.u32 %0, %0, %3, %3; }"
+      : "=&r"(lanes)
+      : "r"(digit), "r"(bit), "r"(all_ones));
   return lanes;
+}
+
+// From C++, each `&` would get an instruction of its own.
+__device__ unsigned in_all_three(unsigned a, unsigned b, unsigned c) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
 }
 
 // Takes the next places for a row's keys, in the order of the lanes. Eight votes find the lanes with equal
 // digits, since the time of __match_any_sync grows with the number of different ones.
-__device__ unsigned place_in_order(unsigned* places, unsigned digit, int lane) {
-  unsigned peers = ~0u;
+__device__ unsigned place_in_order(unsigned* places, unsigned key, Byte byte, unsigned all_ones) {
+  const unsigned digit = byte.of(key), own = 1u << threadIdx.x % 32, below = own - 1, above = ~below - own;
+  auto on = [&](int bit) { return lanes_agreeing(digit, 1u << bit, all_ones); };
+  unsigned peers = on(0);
 #pragma unroll
-  for (int bit = 0; bit < 8; ++bit) peers &= lanes_agreeing(digit, 1u << bit);
-  unsigned place = places[digit] + __popc(peers & ((1u << lane) - 1));
+  for (int bit = 1; bit < 7; bit += 2) peers = in_all_three(peers, on(bit), on(bit + 1));
+  const unsigned last = on(7);
+  unsigned& next = byte.entry(places, key);
+  const unsigned place = next + __popc(in_all_three(peers, last, below));
   __syncwarp();
-  if (peers >> lane == 1) places[digit] = place + 1;
+  if (!(peers & last & above)) next = place + 1;
   __syncwarp();
   return place;
 }
 
-// The first pass turns floats into keys. Past the end are keys with the highest digits, which stay last.
-template <bool kWhole>
-__device__ void load_keys(unsigned (&keys)[kRows], const unsigned* first, int left, bool are_floats, unsigned base) {
+// `left` keys lie between the lane's first and the end of the data.
+__device__ void load_keys(unsigned (&keys)[kRows], const unsigned* first, int left, bool is_whole) {
+  auto load = [&](int row) { return kEvictLoads ? __ldcs(first + 32 * row) : __ldg(first + 32 * row); };
+  if (is_whole) {
 #pragma unroll
-  for (int row = 0; row < kRows; ++row)
-    keys[row] = !kWhole && 32 * row >= left ? 0u : kEvictLoads ? __ldcs(first + 32 * row) : __ldg(first + 32 * row);
+    for (int row = 0; row < kRows; ++row) keys[row] = load(row);
+  } else {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) keys[row] = 32 * row < left ? load(row) : 0;
+  }
+}
+
+// The first pass turns floats into keys. Past the end are keys with the highest digits, which stay last.
+__device__ void prepare_keys(unsigned (&keys)[kRows], int left, bool is_whole, bool are_floats, unsigned base) {
   if (are_floats) {
 #pragma unroll
     for (unsigned& key : keys) key = key_of(key) - base;
   }
+  if (is_whole) return;
 #pragma unroll
   for (int row = 0; row < kRows; ++row)
-    if (!kWhole && 32 * row >= left) keys[row] = ~0u;
+    if (32 * row >= left) keys[row] = ~0u;
+}
+
+// Step 3. Had the compiler seen this byte in step 1, it would have kept all the addresses, in registers that it lacks.
+__device__ void move_keys(const unsigned (&keys)[kRows], Shared& shared, unsigned* places, bool keeps_order) {
+  const Byte byte(shared.pass);
+  if (keeps_order) {
+    const unsigned all_ones = shared.all_ones;
+#pragma unroll
+    for (unsigned key : keys) shared.keys[place_in_order(places, key, byte, all_ones)] = key;
+    return;
+  }
+#pragma unroll
+  for (int row = 0; row < kRows; row += kBatch) {
+    unsigned taken[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) taken[i] = atomicAdd(&byte.entry(places, keys[row + i]), 1u);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) shared.keys[taken[i]] = keys[row + i];
+  }
 }
 
 template <bool kAsFloats>
-__device__ void store_keys(const Shared& shared, unsigned* target, unsigned size, int pass, unsigned base) {
+__device__ void store_keys(Shared& shared, unsigned* target, unsigned size, Byte byte, unsigned base) {
   auto store = [&](unsigned place) {
     unsigned key = shared.keys[place];
-    target[place + shared.to_output[digit_of(key, pass)]] = kAsFloats ? bits_of(key + base) : key;
+    target[place + byte.entry(shared.to_output, key)] = kAsFloats ? bits_of(key + base) : key;
   };
   if (size == kTile) {
 #pragma unroll
@@ -140,26 +182,24 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_by_byte(Buffers b
   int warp = threadIdx.x / 32, lane = threadIdx.x % 32, digit = threadIdx.x;
   bool has_digit = digit < kDigits;
   unsigned* places = shared.places[warp];
-  unsigned in_all = has_digit ? summary.counts[pass][(digit + digit_of(plan.base, pass)) % kDigits] : 0;
-  if (threadIdx.x == 0) shared.pass = pass;
+  unsigned in_all = has_digit ? summary.counts[pass][(digit + Byte(pass).of(plan.base)) % kDigits] : 0;
+  const bool takes_tickets = threadIdx.x == kThreads - 1;
+  if (threadIdx.x == 0) shared.pass = pass, shared.all_ones = ~0u;
+  if (takes_tickets) shared.ticket = atomicAdd(&summary.tickets[pass], 1u);
   unsigned first_in_output = sum_below(in_all, shared);
-  unsigned ticket = threadIdx.x == 0 ? atomicAdd(&summary.tickets[pass], 1u) : 0;
 
-  while (true) {
-    if (threadIdx.x == 0) shared.ticket = ticket;
+  const Byte byte(pass);
+  const int first = warp * 32 * kRows + lane;
+  for (int tile = shared.ticket; tile * kTile < int(n); tile = shared.ticket) {
+    const int size = min(int(n) - tile * kTile, kTile);
+    unsigned keys[kRows];
+    load_keys(keys, source + tile * kTile + first, size - first, size == kTile);
 #pragma unroll
     for (int i = 0; i < kDigits; i += 32) places[i + lane] = 0;
-    __syncthreads();
-    unsigned tile = shared.ticket, start = tile * kTile;
-    if (start >= n) return;
-    unsigned size = min(n - start, unsigned(kTile));
-
-    unsigned keys[kRows];
-    int first = warp * 32 * kRows + lane;
-    if (size == kTile) load_keys<true>(keys, source + start + first, 0, pass == 0, plan.base);
-    else load_keys<false>(keys, source + start + first, int(size) - first, pass == 0, plan.base);
+    __syncwarp();
+    prepare_keys(keys, size - first, size == kTile, pass == 0, plan.base);
 #pragma unroll
-    for (unsigned key : keys) atomicAdd(places + digit_of(key, pass), 1u);
+    for (unsigned key : keys) atomicAdd(&byte.entry(places, key), 1u);
     __syncthreads();
 
     unsigned in_tile = 0;
@@ -180,15 +220,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_by_byte(Buffers b
     }
     __syncthreads();
 
-    // Read anew, or the compiler would keep step 1's digits and addresses, in twice as many registers again.
-    int byte = shared.pass;
-    if (pass == 0 && size == kTile) {  // there is no earlier order to keep, and no padding to keep last
-#pragma unroll
-      for (unsigned key : keys) shared.keys[atomicAdd(places + digit_of(key, byte), 1u)] = key;
-    } else {
-#pragma unroll
-      for (unsigned key : keys) shared.keys[place_in_order(places, digit_of(key, byte), lane)] = key;
-    }
+    // A whole tile of the first pass has no earlier order to keep, and no padding to keep last.
+    move_keys(keys, shared, places, pass > 0 || size < kTile);
 
     if (has_digit) {
       unsigned earlier = look_back(buffers.statuses + digit, tile, prefix_mark(pass));
@@ -197,9 +230,12 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm) sort_by_byte(Buffers b
     }
     __syncthreads();
 
-    if (threadIdx.x == 0) ticket = atomicAdd(&summary.tickets[pass], 1u);  // it arrives during the stores
-    if (pass == plan.passes - 1) store_keys<true>(shared, target, size, pass, plan.base);
-    else store_keys<false>(shared, target, size, pass, plan.base);
+    // It arrives during the stores. Taken before the look-back, it would make later tiles wait for that too.
+    unsigned ticket = takes_tickets ? atomicAdd(&summary.tickets[pass], 1u) : 0;
+    if (pass == plan.passes - 1) store_keys<true>(shared, target, size, byte, plan.base);
+    else store_keys<false>(shared, target, size, byte, plan.base);
+    if (takes_tickets) shared.ticket = ticket;
+    __syncthreads();
   }
 }
 

@@ -5,21 +5,19 @@
 # Requires: sm_80
 # Constraint: kThreads * kBlocksPerSm <= 1536 and kThreads * kBlocksPerSm * (kRows + 32) <= 65536
 # Constraint: kThreads * (kRows + 8) <= 24576 and kBlocksPerSm * kThreads * (kRows + 8) <= 55296
+"""The constraints: an SM holds all its blocks' threads, and their keys with 32 more registers each. In words
+of shared memory, a thread needs its keys and 8 places, a block has 96 KiB, and an SM 216.
+"""
 
-import ctypes
 from pathlib import Path
 
 import torch
+from _launcher import INT, POINTER, SIZE, Launcher, multiprocessors
 from task import input_t, output_t
-from torch.utils.cpp_extension import load_inline
 
 MOST_VALUES = 10**9  # the kernel's counts have 30 bits
 SOURCE = Path(__file__).with_name("v002_radix.cu").read_text()
-library = ctypes.CDLL(load_inline("sort", "", SOURCE, no_implicit_headers=True, is_python_module=False))
-library.launch.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_size_t, ctypes.c_int]
-library.launch.restype = ctypes.c_char_p
-library.workspace_bytes.argtypes = [ctypes.c_size_t]
-library.workspace_bytes.restype = ctypes.c_size_t
+kernel = Launcher("sort", SOURCE, [POINTER, POINTER, POINTER, SIZE, INT])
 
 
 def custom_kernel(data: input_t) -> output_t:
@@ -27,8 +25,7 @@ def custom_kernel(data: input_t) -> output_t:
     n = values.numel()
     if n > MOST_VALUES:
         return torch.sort(values).values
-    sms = torch.cuda.get_device_properties(values.device).multi_processor_count
-    workspace = torch.empty(library.workspace_bytes(n), dtype=torch.uint8, device=values.device)
-    if error := library.launch(values.data_ptr(), ordered.data_ptr(), workspace.data_ptr(), n, sms):
-        raise RuntimeError(f"the kernel did not launch: {error.decode()}")
+    workspace = kernel.workspace(n, values.device)
+    sms = multiprocessors(values.device)
+    kernel.launch(values.data_ptr(), ordered.data_ptr(), workspace.data_ptr(), n, sms)
     return ordered
