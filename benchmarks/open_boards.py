@@ -4,7 +4,7 @@ All three take turns on new inputs of the ranked shape, by the judge's ranked me
 ours is checked. The floor is the quickest of eight kernels that only move the bytes: for the sort that is
 one copy, and the product has none. The board's keys have a narrow range, which can spare a sort some passes,
 so the sort is timed on seven other kinds of keys as well, and the prefix sum on five kinds of values.
-Their names are those in upstream's draft of stricter checkers, and their definitions are ours.
+These are the distributions of upstream's draft of stricter checkers, and its checks apply to them too.
 """
 
 import argparse
@@ -44,29 +44,63 @@ PEERS = {
     "grayscale_v2": "torch.compile",
     "matmul_v2": "cuBLAS",
 }
+# The H100's best, where that is not v002.
+VARIANTS = {"histogram_v2": "v003", "prefixsum_v2": "v003", "matmul_v2": "v006"}
 # Each size ends in a part of a tile, and the last spans many tiles.
-ODD_SIZES = {"vectoradd_v2": (1, 131, 1001), "grayscale_v2": (1, 131, 1001), "matmul_v2": (2064,)}
+ODD_SIZES = {
+    "histogram_v2": (1, 4099, 7_000_003),
+    "prefixsum_v2": (1, 4099, 7_000_003),  # the ring goes round once
+    "vectoradd_v2": (1, 131, 1001),
+    "grayscale_v2": (1, 131, 1001),
+    "matmul_v2": (2064,),
+}
 ODD_LENGTHS = (1, 4099, 1_200_007)
 CLEAN = {"memcheck": "SUMMARY: 0 errors", "racecheck": "(0 errors, 0 warnings)"}
+
+
+def some_places(x: Tensor, count: int) -> Tensor:
+    return torch.randperm(len(x), device=x.device)[:count]
+
+
+def with_outliers(x: Tensor) -> Tensor:
+    x[some_places(x, len(x) // 32)] *= 1024
+    return x
+
+
+def sparse(x: Tensor) -> Tensor:
+    places = some_places(x, 16)
+    return torch.zeros_like(x).index_copy(0, places, x[places])
+
+
 # Each makes a vector out of one of standard normal values.
 VALUES: dict[str, dict[str, Callable[[Tensor], Tensor]]] = {
     "sort_v2": {
         "normal": lambda x: x,
-        "uniform": lambda x: x.uniform_(-1, 1),
-        "duplicates": lambda x: x.random_(-16, 16),
-        "constant": lambda x: x.fill_(x[0].item()),
+        "uniform": lambda x: x.uniform_(-8, 8),
+        "duplicates": lambda x: x.random_(-8, 9),
+        "constant": lambda x: x.fill_(x[0].random_(-8, 9).item()),
         "sorted": lambda x: x.sort().values,
         "reverse": lambda x: x.sort(descending=True).values,
-        "outliers": lambda x: x.where(torch.rand_like(x) >= 0.01, x * 1000),
+        "outliers": with_outliers,
     },
     "prefixsum_v2": {
         "normal": lambda x: x,
-        "positive": lambda x: x.abs(),
-        "negative": lambda x: -x.abs(),
-        "alternating": lambda x: (x.abs().view(-1, 2) * x.new_tensor([1, -1])).flatten(),
-        "sparse": lambda x: x * (torch.rand_like(x) < 0.01),
+        "positive": lambda x: x.abs() + 0.25,
+        "negative": lambda x: -x.abs() - 0.25,
+        "alternating": lambda x: torch.stack([x[::2], -x[::2]], 1).flatten(),
+        "sparse": sparse,
     },
 }
+
+
+def strict_complaint(board: str, data: Any, output: Tensor) -> str | None:
+    """By the draft's checkers. The board's would let a sum of 2^28 values be 16% off."""
+    values = data[0]
+    if board == "sort_v2":
+        return None if torch.equal(output, values.sort().values) else "not exactly the sorted keys"
+    exact = values.double()
+    is_close = torch.allclose(output.double(), exact.cumsum(0), 1e-5, 1e-5 * (1 + exact.norm().item()))
+    return None if is_close else "outside the draft's tolerance"
 
 
 def changed(make: Callable[[Tensor], Tensor], data: Any) -> Any:
@@ -126,7 +160,7 @@ def floor_kernels(board: str, example: Any) -> list[Kernel]:
 def opened(board: str, args: argparse.Namespace) -> Iterator[tuple[Reference, Kernel, str]]:
     """The board's reference, and its CUDA variant at its best: loaded, and as a file."""
     project = Project.open(args.workspace, board)
-    variant = project.registry.find("v006" if board == "matmul_v2" else "v002")
+    variant = project.registry.find(VARIANTS.get(board, "v002"))
     shape, device = project.problem.shapes[-1], args.tuned_on or torch.cuda.get_device_name()
     tuned = None if args.untuned else best_of(project.index, device, shape, variant)
     if not (tuned or args.untuned):
@@ -156,6 +190,9 @@ def time_board(board: str, reference: Reference, kernel: Kernel, args: argparse.
     del example
     show(board, board, ranked_means(kernels, shape, reference, backend, args.samples))
     for name, make in VALUES.get(board, {}).items() if args.other_samples else ():
+        data = changed(make, reference.generate(shape, 0))
+        if complaint := strict_complaint(board, data, kernel(clone(data))):
+            sys.exit(f"{board}, {name}: {complaint}")
         changes = dict.fromkeys(kernels, partial(changed, make))
         means = ranked_means(kernels, shape, reference, backend, args.other_samples, changes)
         show(f"{board}, {name}", board, means)

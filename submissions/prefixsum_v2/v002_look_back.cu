@@ -12,6 +12,8 @@
 #include <cuda_runtime.h>
 #include <stdint.h>
 
+#include "warp_sums.cuh"
+
 constexpr int kThreads = 128;  // tune: 128, 256, 512
 constexpr int kRows = 24;  // tune: 8, 12, 16, 20, 24, 28
 constexpr int kBlocksPerSm = 4;  // tune: 1, 2, 3, 4, 6
@@ -30,24 +32,6 @@ enum Kind { kEmpty, kTotal, kPrefix };
 
 __device__ Status status_of(double sum, Kind kind) { return (__double_as_longlong(sum) & ~3ll) | kind; }
 __device__ double sum_in(Status status) { return __longlong_as_double(status & ~3ll); }
-
-template <typename T>
-__device__ T warp_sum(T value) {
-#pragma unroll
-  for (int step = 16; step; step /= 2) value += __shfl_xor_sync(~0u, value, step);
-  return value;
-}
-
-// The sum over the lanes before this one. Taking `value` off an inclusive sum would turn infinities into NaN.
-__device__ float sum_before(float value, int lane) {
-#pragma unroll
-  for (int step = 1; step < 32; step *= 2) {
-    float other = __shfl_up_sync(~0u, value, step);
-    if (lane >= step) value += other;
-  }
-  value = __shfl_up_sync(~0u, value, 1);
-  return lane ? value : 0.0f;
-}
 
 // The sum of all tiles before this one. A whole warp calls it.
 __device__ double look_back(const volatile Status* statuses, int tile, int lane) {
@@ -89,27 +73,6 @@ __device__ void load_rows(float4 (&rows)[kRows], const float* first, int left, b
     rows[row] = {at(128 * row), at(128 * row + 1), at(128 * row + 2), at(128 * row + 3)};
 }
 
-__device__ void store_rows(const float4 (&rows)[kRows], float* first, int left, bool whole) {
-  if (whole) {
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      float4* place = reinterpret_cast<float4*>(first) + 32 * row;
-      if (kEvictStores) __stcs(place, rows[row]);
-      else *place = rows[row];
-    }
-    return;
-  }
-#pragma unroll
-  for (int row = 0; row < kRows; ++row) {
-    if (128 * row < left) first[128 * row] = rows[row].x;
-    if (128 * row + 1 < left) first[128 * row + 1] = rows[row].y;
-    if (128 * row + 2 < left) first[128 * row + 2] = rows[row].z;
-    if (128 * row + 3 < left) first[128 * row + 3] = rows[row].w;
-  }
-}
-
-__device__ float4 plus(float4 v, float offset) { return {v.x + offset, v.y + offset, v.z + offset, v.w + offset}; }
-
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     scan(const float* values, float* sums, long long n, bool aligned, volatile Status* statuses) {
   __shared__ float of_warp[kWarps];
@@ -126,9 +89,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   float of_lane = 0;
 #pragma unroll
   for (float4& v : rows) {
-    v.y += v.x;
-    v.z += v.y;
-    v.w += v.z;
+    scan_vector(v);
     of_lane += v.w;
   }
   float of_run = warp_sum(of_lane);
@@ -138,13 +99,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   // The first warp needs the tile's total, and each other warp the total of those before it.
   float of_warps = warp_sum(lane < (warp ? warp : kWarps) ? of_warp[lane] : 0.0f);
   if (threadIdx.x == 0) statuses[tile] = status_of(of_warps, kTotal);
-  float carry = warp ? of_warps : 0.0f;
-#pragma unroll
-  for (float4& v : rows) {
-    float before = sum_before(v.w, lane), of_row = __shfl_sync(~0u, before + v.w, 31);
-    v = plus(v, carry + before);
-    carry += of_row;
-  }
+  scan_rows(rows, warp ? of_warps : 0.0f, lane);
   if (warp == 0) {
     double before = look_back(statuses, tile, lane);
     if (lane == 0) {
@@ -157,7 +112,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   float offset = float(before_tile);
 #pragma unroll
   for (float4& v : rows) v = plus(v, offset);
-  store_rows(rows, sums + start + 4 * lane, left, whole);
+  store_rows<kEvictStores>(rows, sums + start + 4 * lane, left, whole);
 }
 
 static size_t tiles_of(size_t n) { return (n + kTile - 1) / kTile; }

@@ -22,10 +22,11 @@ from harness.results.ranking import best_of
 
 pytestmark = pytest.mark.slow
 
-COMPILED = ["histogram_v2", "prefixsum_v2", "vectorsum_v2", "sort_v2", "vectoradd_v2", "grayscale_v2"]
+BOARDS = ["histogram_v2", "prefixsum_v2", "vectorsum_v2", "sort_v2", "vectoradd_v2", "grayscale_v2"]
+COMPILED = [*((board, "v002") for board in BOARDS), ("histogram_v2", "v003"), ("prefixsum_v2", "v003")]
 PRODUCTS = ["v005_cublaslt", "v006_wgmma"]
 ARCHITECTURES = [80, 89, 90, 100]  # the A100, L4, H100 and B200
-SIZES = [0, 1, 3, 17, 1023, 4097, 32768, 100_003, 5_000_011]
+SIZES = [0, 1, 3, 17, 1023, 4097, 32768, 100_003, 7_000_003]
 OFFSETS = [0, 1]  # in elements, from an aligned address
 DEVICE = "cuda"
 MARGIN = 64
@@ -43,10 +44,10 @@ def rendered(board, name, seed=None):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("board", [*COMPILED, "matmul_v2"])
-def test_it_compiles_for_each_of_the_boards_gpus(board, tmp_path):
+@pytest.mark.parametrize(("board", "name"), [*COMPILED, ("matmul_v2", "v006")])
+def test_it_compiles_for_each_of_the_boards_gpus(board, name, tmp_path):
     # The product names its own architecture, and calls torch on any other.
-    name, architectures = ("v006", ["90a"]) if board == "matmul_v2" else ("v002", ARCHITECTURES)
+    architectures = ["90a"] if board == "matmul_v2" else ARCHITECTURES
     text = rendered(board, name)
     strings = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
     (source,) = (one for one in strings if isinstance(one, str) and "__global__" in one)
@@ -124,9 +125,9 @@ def placed(tensor, offset):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", [None, 1, 2])
-@pytest.mark.parametrize("board", COMPILED)
-def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, seed, tmp_path, monkeypatch):
-    kernel = load(board, "v002", seed, tmp_path, monkeypatch)
+@pytest.mark.parametrize(("board", "name"), COMPILED)
+def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, name, seed, tmp_path, monkeypatch):
+    kernel = load(board, name, seed, tmp_path, monkeypatch)
     torch.manual_seed(0)
     for n, offset in itertools.product(SIZES, OFFSETS):
         for inputs, buffer, expected in globals()[board](n):
@@ -137,8 +138,9 @@ def test_it_is_exact_on_odd_sizes_at_odd_addresses(board, seed, tmp_path, monkey
 
 
 @pytest.mark.gpu
-def test_the_prefix_sums_errors_do_not_build_up(tmp_path, monkeypatch):
-    kernel = load("prefixsum_v2", "v002", None, tmp_path, monkeypatch)
+@pytest.mark.parametrize("name", ["v002", "v003"])
+def test_the_prefix_sums_errors_do_not_build_up(name, tmp_path, monkeypatch):
+    kernel = load("prefixsum_v2", name, None, tmp_path, monkeypatch)
     normal = torch.randn(SIZES[-1], device=DEVICE, generator=torch.Generator(DEVICE).manual_seed(0))
     signs = 1 - 2 * (torch.arange(len(normal), device=DEVICE) % 2)
     for values in (normal, normal.abs(), -normal.abs(), normal.abs() * signs, normal * (normal.abs() > 2.5)):
@@ -152,7 +154,7 @@ def test_the_prefix_sums_errors_do_not_build_up(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_the_product_has_the_bits_of_torchs(name, seed, tmp_path, monkeypatch):
     kernel = load("matmul_v2", name, seed, tmp_path, monkeypatch)
-    odd = [(16, 48, 80), (2064, 3088, 1040), (4100, 5000, 72), (2049, 2051, 33)]
+    odd = [(16, 48, 80), (2064, 3088, 1040), (4100, 5000, 72), (2049, 2051, 33), (6400, 2304, 136)]
     for (m, n, k), offset in itertools.product([*odd, (2048, 2048, 2048), (4096, 5120, 4096)], OFFSETS):
         tensors = (torch.randn(size, device=DEVICE).half() for size in ((m, k), (k, n), (m, n)))
         (a, b, c), margins = zip(*(placed(one, offset) for one in tensors), strict=True)
@@ -191,3 +193,10 @@ def test_only_hopper_runs_the_wgmma_product(major, launches, tmp_path, monkeypat
     calls = torch_calls(load("matmul_v2", "v006", None, tmp_path, monkeypatch))
     assert library.launch.call_count == launches
     assert calls == [(torch.ops.aten.mm.out, torch.float16)] * (1 - launches)
+
+
+def test_the_boards_link_to_the_shared_files():
+    """An editor or a merge may leave a copy in a link's place."""
+    shared = {path.name: path.resolve() for path in (REPOSITORY / "submissions" / "_shared").glob("*.*")}
+    for path in (REPOSITORY / "submissions").rglob("*"):
+        assert path.resolve() == shared.get(path.name, path.resolve()), path
