@@ -32,6 +32,7 @@ class Final:
 
 # Screening can misjudge one variant against another by this much: through its flush, or its busy host.
 _WITHIN_REACH, _WITHIN_REACH_ON_THE_HOST = 1.10, 3.0
+_SLIGHT_OVERTIME_S = 10.0  # any more is only for the entrants that a verdict needs
 _LATER_ROUND = 0.7  # of the time of a first, which has the tests and the sweep
 
 
@@ -111,7 +112,7 @@ class Finalists:
             yield row
         entry_s = max(self._job_s, (clock.elapsed_s - started_s - build_s) / max(len(first), 1))
         later_s = entry_s * _LATER_ROUND * (round.due - 1)
-        spare_s = clock.left_s - later_s * len(first)  # overtime is only for a verdict
+        spare_s = min(clock.left_with_overtime_s, clock.left_s + _SLIGHT_OVERTIME_S) - later_s * len(first)
         yield from measured(others[: int(min(max(spare_s / (entry_s + later_s + 1e-9), 0), len(others)))])
 
     def _needed(self, racers: list[Entrant]) -> set[tuple[str, str]]:

@@ -43,7 +43,7 @@ def spent_s(toy, fake, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seconds", "finalists"), [(120, 2), (200, 2), (300, 4), (600, 5)])
+@pytest.mark.parametrize(("seconds", "finalists"), [(120, 2), (200, 3), (300, 4), (600, 5)])
 def test_slow_confirmations_make_for_fewer_finalists(toy, fake, spent_s, seconds, finalists):
     result = toy.tune("--variant", "tiled", "--time", f"{seconds}s", "--sampler", "grid", "--json")
     shape = result.json["shapes"]["S1"]
