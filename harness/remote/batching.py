@@ -1,7 +1,7 @@
 """Batching: an upload has a slot for each shape, and this chooses the candidate for each slot.
 
 An upload takes minutes, so each shape's search is rebuilt from the store for every one. A restart
-is then no different from carrying on, and a trial that got no result is proposed again.
+is then no different from carrying on.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -10,6 +10,7 @@ from itertools import chain, islice, takewhile
 
 from harness.records import Candidate, Shape
 from harness.remote.admission import Gate
+from harness.remote.backlog import Backlog
 from harness.remote.bisect import Slot
 from harness.results.index import ResultsIndex
 from harness.results.ranking import ranking
@@ -49,6 +50,11 @@ class ShapeSearch:
     def has_tried_everything(self) -> bool:
         """`exhausted` is learnt only by looking for another trial, which a run at its limit never does."""
         return self.exhausted or self.screening().propose() is None
+
+    def waiting(self, backlog: Backlog) -> Slot | None:
+        names = [variant.label for variant in self.variants]
+        own = (slot for slot in backlog.unmeasured if slot.shape == self.shape.key)
+        return next((slot for slot in own if slot.variant in names), None)
 
     def trial(self, taken: Collection[Slot]) -> Slot | None:
         """A candidate that the judge has not measured and that is admitted."""
@@ -141,26 +147,23 @@ class ShapeSearch:
         return Slot(self.shape.key, variant.label, config, variant.code(self.shape, config), proven)
 
 
-def next_slots(
-    searches: Sequence[ShapeSearch], needed: Collection[str], suspects: Sequence[Sequence[Slot]]
-) -> list[Slot]:
+def next_slots(searches: Sequence[ShapeSearch], needed: Collection[str], backlog: Backlog) -> list[Slot]:
     """Empty if an upload would do nothing for the `needed` shapes, which are given by key."""
     fillers = [search.filler() for search in searches]
-    groups = [group for group in suspects if any(slot.shape in needed for slot in group)]
-    taken = list(chain.from_iterable(suspects))
+    groups = [group for group in backlog.suspects if any(slot.shape in needed for slot in group)]
     for group in groups:
-        own = {slot.shape: slot for slot in group}
+        suspects = {slot.shape: slot for slot in group}
         slots = [
-            own.get(search.shape.key) or filler for search, filler in zip(searches, fillers, strict=True)
+            suspects.get(search.shape.key) or filler for search, filler in zip(searches, fillers, strict=True)
         ]
         # A lone suspect is found at fault only beside code that has passed, which other uploads will provide.
         if len(group) > 1 or all(slot and (slot.proven or slot in group) for slot in slots):
             placed = _reachable(
-                slot or search.trial(taken) for search, slot in zip(searches, slots, strict=True)
+                slot or search.trial([*backlog]) for search, slot in zip(searches, slots, strict=True)
             )
             if any(slot in group for slot in placed):
                 return placed
-    useful = [search.trial(taken) or search.repeat() for search in searches]
+    useful = [search.waiting(backlog) or search.trial([*backlog]) or search.repeat() for search in searches]
     placed = _reachable(slot or filler for slot, filler in zip(useful, fillers, strict=True))
     advances = any(slot in useful and slot.shape in needed for slot in placed)
     proves_company = bool(groups) and not all(slot.proven for slot in placed)

@@ -27,9 +27,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Attribution:
-    """A slot that is in neither is not marked, so the search proposes it again."""
-
     results: Mapping[Slot, CaseResult] = field(default_factory=dict)
+    unmeasured: Sequence[Slot] = ()  # through no fault of their own
     suspects: Sequence[Sequence[Slot]] = ()  # groups, each to run without the others
 
 
@@ -40,15 +39,18 @@ def bisect(
     unproven = [slot for slot in slots if not slot.proven]
     # Importing the file is part of the first case, so a crash there may be anyone's.
     if failure is None or any(result.status != "runtime_error" for result in results.values()):
-        return Attribution(results)
+        return Attribution(results, [slot for slot in unproven if slot not in results])
     if len(unproven) == 1:
         status: Status = "timeout" if failure.status == "timeout" else "runtime_error"
         return Attribution({unproven[0]: CaseResult((), status, message=failure.message)})
-    if len(suspects := [slot for slot in unproven if slot.incident]) > 1:
-        cut = len(suspects) // 2
-    else:
-        incident = digest("".join(slot.code for slot in unproven))
-        suspects = [replace(slot, incident=incident) for slot in unproven]
-        # The others' build errors wait for their turn, so the first is by far the likeliest to have crashed.
-        cut = 1 if failure.status != "timeout" and not slots[0].proven else len(unproven) // 2
-    return Attribution({}, [suspects[cut:], suspects[:cut]])
+    suspects = [slot for slot in unproven if slot.incident]
+    if len(suspects) > 1:
+        return _split(suspects, len(suspects) // 2, [slot for slot in unproven if not slot.incident])
+    incident = digest("".join(slot.code for slot in unproven))
+    # The others' build errors wait for their own turn, so the first is by far the likeliest to have crashed.
+    cut = 1 if failure.status != "timeout" and not slots[0].proven else len(unproven) // 2
+    return _split([replace(slot, incident=incident) for slot in unproven], cut, [])
+
+
+def _split(suspects: Sequence[Slot], cut: int, bystanders: Sequence[Slot]) -> Attribution:
+    return Attribution({}, bystanders, [group for group in (suspects[cut:], suspects[:cut]) if group])

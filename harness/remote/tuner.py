@@ -94,13 +94,18 @@ class _Tuner:
             # The evaluator runs every shape, so one that nobody asked for needs a variant all the same.
             able = preferred.get(shape.name) or serving(everyone, [shape], warn)[shape.name]
             variants = by_promise(index, able, shape)
-            tuned = ShapeSearch(index, self._gpu, shape, variants, study, gate, fallback)
-            self.searches.append(tuned)
-            names, is_extra = [variant.name for variant in variants], shape.name not in preferred
-            self.results[shape.key] = ShapeProgress(shape, names, is_extra, resumed=tuned.screening().resumed)
+            self.searches.append(
+                tuned := ShapeSearch(index, self._gpu, shape, variants, study, gate, fallback)
+            )
+            names, resumed = [variant.name for variant in variants], tuned.screening().resumed
+            self.results[shape.key] = ShapeProgress(
+                shape, names, shape.name not in preferred, resumed=resumed
+            )
             if len(twins) > 1:
-                alike = f"{' and '.join(twin.name for twin in twins)} cannot be told apart by their inputs"
-                warn(f"{alike}, so they share the trials of {shape.name}")
+                alike = " and ".join(twin.name for twin in twins)
+                warn(
+                    f"{alike} cannot be told apart by their inputs, so they share the trials of {shape.name}"
+                )
 
     def _twins(self, shape: Shape) -> list[Shape]:
         """The judge times a case that looks like this shape with the same candidate."""
@@ -127,7 +132,7 @@ class _Tuner:
     def _has_work(self) -> bool:
         """Found without the admission checks, which are too slow to come before the question."""
         chosen = (tuned for tuned in self.searches if not self.results[tuned.shape.key].is_extra)
-        unfinished = bool(self._series.left or self._backlog.suspects)
+        unfinished = bool(self._series.left or list(self._backlog))
         return unfinished or any(tuned.repeat() or not tuned.has_tried_everything() for tuned in chosen)
 
     def _enqueue(self) -> QueueEntry | None:
@@ -136,7 +141,7 @@ class _Tuner:
         needed = [
             key for key, found in self.results.items() if not found.is_extra and len(found.trials) < most
         ]
-        if not (wanted := next_slots(self.searches, needed, self._backlog.suspects) if needed else []):
+        if not (wanted := next_slots(self.searches, needed, self._backlog) if needed else []):
             return None
         slots = wanted
         if cause := self._clash(wanted):
@@ -184,8 +189,7 @@ class _Tuner:
         # The failure of the whole is left out, or it would count against every shape without a result.
         report = replace(outcome.report, cases={"benchmark": cases}, failure=None)
         stored = self._series.outbox.store(entry, replace(outcome, report=report))
-        if outcome.verdict != "no_result":  # which leaves its suspects as they were
-            self._backlog.update(slots, finding)
+        self._backlog.update(slots, finding)
         rows, repeats = self._series.close_entry(entry, stored), {slot.shape for slot in slots if slot.proven}
         for row in rows:
             if row.shape_args in self.results and row.shape_args not in repeats:
@@ -199,8 +203,10 @@ class _Tuner:
         return bool(rows)
 
     def _finding(self, slots: Sequence[Slot], outcome: Outcome) -> Attribution:
-        if outcome.verdict not in ("passed", "failed") or not slots:
+        if outcome.verdict in ("refused", "rejected") or not slots:
             return Attribution()
+        if outcome.verdict == "no_result":
+            return self._backlog.as_it_was(slots)
         conditions, results = self._packer.dispatch.conditions, dict[Slot, CaseResult]()
         by_condition = {conditions[self._shapes[slot.shape].name]: slot for slot in slots}
         for case in outcome.report.cases.get("benchmark", {}).values():
@@ -211,7 +217,7 @@ class _Tuner:
                 results |= {slot: case} if is_news or case.status != "ok" else {}
         first = self._series.cases[0]
         if outcome.report.failure and not results and conditions[first.name] not in by_condition:
-            return Attribution()  # it failed before any slot
+            return Attribution(unmeasured=[slot for slot in slots if not slot.proven])  # before any slot
         return bisect(slots, results, outcome.report.failure)
 
     def _is_current(self, slot: Slot) -> bool:

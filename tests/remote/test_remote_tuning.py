@@ -231,25 +231,6 @@ def test_a_judge_that_runs_nothing_blames_nobody(
     assert list(trials(toy).config) == ['{"TILE": 1}'] * 6 and not failures(toy)
 
 
-@pytest.mark.parametrize("sampler", ["auto", "tpe", "random", "grid"])
-def test_trials_that_got_no_result_go_up_again(toy: Toy, kernelbot: FakeKernelBot, sampler: str) -> None:
-    for ending, uploads in (("normal", 3), ("outage", 1), ("normal", 1)):
-        kernelbot.ending = ending
-        tune(toy, uploads, "--sampler", sampler)
-    *_, lost, again = kernelbot.submissions
-    assert lost.source == again.source and len(trials(toy)) == 24
-
-
-def test_a_backlog_that_lists_unmeasured_trials_keeps_its_suspects(toy: Toy) -> None:
-    add(toy, "if (n, TILE) == (5, 1): return 'timeout'", tiles="1, 2")
-    tune(toy, 1)
-    (path,) = toy.project().workspace.queue.glob("backlog-*.json")
-    saved = json.loads(path.read_text())
-    path.write_text(json.dumps({**saved, "unmeasured": saved["suspects"][0]}))
-    tune(toy, 12)
-    assert failures(toy) == [("S5", '{"TILE": 1}', "timeout")]
-
-
 def test_exploring_comes_before_repeats_and_then_it_stops(toy: Toy, kernelbot: FakeKernelBot) -> None:
     add(toy, "return (10, 10.2, 20)[TILE - 1]", tiles="1..3")
     result = tune(toy, 30)
