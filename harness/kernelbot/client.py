@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
@@ -132,8 +132,8 @@ class Client:
         route = (*where, upload.mode) if upload.capture == Capture() else ("profile", *where)
         with self._request("POST", _path(*route), **_form(upload)) as response:
             name = ""  # of the server-sent event
-            for line in httpx.Response(200, content=self._chunks(response)).iter_lines():
-                key, _, value = line.partition(":")
+            for line in _lines(self._chunks(response)):
+                key, _, value = line.decode(errors="replace").partition(":")
                 if key == "event":
                     name = value.strip()
                 elif key == "data" and name in ("result", "error"):
@@ -216,6 +216,16 @@ class Client:
 def _form(upload: Upload) -> dict[str, Any]:
     fields = {name: str(value) for name, value in asdict(upload.capture).items() if value is not None}
     return {"data": fields, "files": {"file": (upload.file_name, upload.source.encode())}}
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytearray]:
+    """One can be megabytes long. httpx would also end one at a U+2028, which JSON may hold."""
+    pending = bytearray()
+    for chunk in chunks:
+        pending += chunk
+        if b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            yield from lines
 
 
 def _path(*parts: str) -> str:

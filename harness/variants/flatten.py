@@ -131,8 +131,9 @@ def _load(path: Path, sources: Sources, units: dict[Path, _Unit], importers: tup
 
 def _sibling(node: _Import, importer: PythonText, sources: Sources) -> Path | None:
     names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
-    for name in names:
-        if name.startswith("_") and sources.exists(path := importer.path.with_name(f"{name}.py")):
+    folders = importer.path.parent, importer.path.parent.parent / "_shared"
+    for name in (name for name in names if name.startswith("_")):
+        if path := next(filter(sources.exists, (folder / f"{name}.py" for folder in folders)), None):
             if len(names) > 1:
                 raise importer.error(f"import {name} on a line of its own", node)
             return path

@@ -1,1 +1,1 @@
-../_shared/async.cuh
+../amd-mxfp4-mm/cuda/async.cuh

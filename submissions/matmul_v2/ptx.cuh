@@ -1,1 +1,1 @@
-../_shared/ptx.cuh
+../amd-mxfp4-mm/cuda/ptx.cuh

@@ -10,7 +10,7 @@ from toy import REPOSITORY, python_kernel
 
 from harness.kernelbot.account import load_account
 from harness.kernelbot.board import places
-from harness.kernelbot.client import Client
+from harness.kernelbot.client import Client, _lines
 from harness.kernelbot.faults import RefusedError
 from harness.kernelbot.rules import file_diagnostics
 
@@ -227,3 +227,8 @@ def test_the_answer_to_another_request_is_not_taken_for_ours(kernelbot, submit, 
     kernelbot.fail(asked, reply(name), carried_out=True)
     result = submit(name)
     assert (result.status, result.json["submission_id"], kernelbot.posts) == (0, 1, 1)
+
+
+def test_only_a_newline_ends_a_line_of_a_stream():
+    data = 'data: {"output": "a\u2028b\x85c"}'.encode()
+    assert list(_lines([b"event: result\n" + data[:20], data[20:], b"\n"])) == [b"event: result", data]

@@ -141,6 +141,15 @@ def test_the_reference_is_timed_but_not_checked_against_itself(fake):
     assert {job.candidate.variant for job in confirmed if job.stress or job.sweep} == {"mine.py"}
 
 
+@pytest.mark.slow
+def test_a_shape_that_only_the_reference_ran_assembles_without_making_its_input(three_rounds, monkeypatch):
+    problem_of(SCALE.replace(", dict(n=16)", ""))
+    with Session(problem="scale.py", target="cpu") as session:
+        session.tune("starter", "S1")
+        monkeypatch.delattr("harness.assemble.signatures._generate")
+        assert list(session.assemble("cpu", verify=False).shapes) == ["S1"]
+
+
 @pytest.mark.gpu
 def test_a_launch_as_slow_as_tritons_is_hidden_in_confirming(three_rounds):
     problem_of(SCALE)

@@ -351,3 +351,10 @@ def test_a_read_of_the_problems_own_file_is_left_as_it_is(tmp_path):
     text = "from pathlib import Path\nTEXT = Path(__file__).with_name('task.py').read_text()\n"
     assert load(tmp_path, text).source.startswith(text)
     assert "tusk.py" in str(refusal(lambda: load(tmp_path, text.replace("task", "tusk"))))
+
+
+@pytest.mark.parametrize(("own", "value"), [({}, 1), ({"_common.py": "X = 2\n"}, 2)])
+def test_a_module_may_be_shared_by_several_problems_unless_one_has_its_own(tmp_path, own, value):
+    siblings = {"../_shared/_common.py": "X = 1\n", **own}
+    variant = load(tmp_path / "problem", "from _common import X\n", siblings)
+    assert run_source(variant.source)["X"] == value

@@ -232,6 +232,7 @@ def test_screening_leaves_out_cudas_unused_headers_and_gets_the_same_machine_cod
     assert quick == exact and exact_read_all and not quick_read_all
     (tmp_path / "own.h").write_text("float most() { return std::numeric_limits<float>::max(); }")
     assert built(f'#include "own.h"\n{source}', True)[1]
+    assert built(f"#include <cuda/std/cstdint>\n{source}", True)[1]  # a library is not tried without them
 
 
 def test_a_failure_with_the_stand_in_is_checked_without_it_until_the_variant_has_passed(toy):

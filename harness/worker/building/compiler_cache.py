@@ -33,6 +33,7 @@ _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67
 _TORCH_LIBRARY = re.compile(r" -l(?:c10|torch)\w*")
 _TORCH_SYMBOL = re.compile(rb"3c10|2at\d|torch")
 _INCLUDES_TORCH = re.compile(rb"#\s*include\s*<(?:torch|ATen)/")
+_INCLUDES_A_LIBRARY = re.compile(rb'#\s*include\s*[<"]\w+/')  # such as CUB, which needs the headers below
 # nvcc reads these headers five times for every source, which takes a quarter of a small build. Each guard
 # comes with the sign of a source that may need what it guards. The machine code is the same without them.
 _SELDOM_USED = {
@@ -70,7 +71,7 @@ class CompilerCache:
 
     def _compile(self, directory: Path, step: Mapping[str, str], quickly: bool) -> None:
         text = (source := directory / step["file"]).read_bytes()
-        if quickly and source.suffix == ".cu" and not _INCLUDES_TORCH.search(text):
+        if quickly and source.suffix == ".cu" and not _INCLUDES_A_LIBRARY.search(text):
             guards = "".join(f" -D{name}" for name, sign in _SELDOM_USED.items() if not re.search(sign, text))
             try:
                 return self._make(directory, {**step, "command": step["command"] + guards}, [source])

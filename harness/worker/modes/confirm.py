@@ -27,7 +27,7 @@ def confirm(trial: Trial, kernel: Kernel) -> Verifier:
     for offset in itertools.islice(trial.far_offsets, 2 * job.stress):
         verifier.verify(offset)
     stress_and_test(trial, kernel, verifier)
-    if job.stress and not reference.problem.dispatch:
+    if (job.stress or job.round == 0) and not reference.problem.dispatch:
         # For assembling on a machine that cannot make the inputs. As pairs, which keep their order.
         cases = (job.shape, *(test for test in job.tests if not trial.is_known_to_be_slow(test)))
         found = {case.key: signature(reference, case) for case in cases}
