@@ -27,6 +27,13 @@ def wait(cycles: int) -> str:
     return f"for (long long start = clock64(); clock64() - start < {cycles};) {{}}"
 
 
+def finalists(shape: Any) -> Iterator[str]:
+    """A line for each configuration that was confirmed, from a shape's part of `tune --json`."""
+    for found in shape["confirmed"]:
+        role = "best" * (found == shape["best"]) + " as written" * (found == shape["as_written"])
+        yield f"{found['latency_us']:.2f} µs in {found['rounds']} rounds: {found['config']} {role}"
+
+
 @contextmanager
 def scratch_workspace() -> Iterator[Path]:
     """This checkout's problems and variants, with no results and a cold cache."""

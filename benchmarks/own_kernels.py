@@ -28,7 +28,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from common import ROOT
+from common import ROOT, finalists
 
 Config = dict[str, int]
 PROBLEMS = {
@@ -189,16 +189,11 @@ def sol(args: argparse.Namespace, scratch: Path) -> None:
 def write_back(args: argparse.Namespace, scratch: Path) -> None:
     example = "triton/nemotron_rms_norm" if args.device == "cuda" else "pytorch/linear_backward"
     solution = min((args.sol.absolute() / "examples" / example).glob("solution*.json"))
-    run, written = (
-        functools.partial(on_its_problem, scratch, solution),
-        args.output.absolute() / "solution.json",
-    )
+    run = functools.partial(on_its_problem, scratch, solution)
+    written = args.output.absolute() / "solution.json"
     for name, shape in run("tune", "--variant", solution, "--discover")["shapes"].items():
-        for found in shape["confirmed"]:
-            role = "best" * (found == shape["best"]) + " as written" * (found == shape["as_written"])
-            print(
-                f"{name}: {found['latency_us']:.2f} µs in {found['rounds']} rounds: {found['config']} {role}"
-            )
+        for line in finalists(shape):
+            print(f"{name}: {line}")
     print("verified as a whole:", run("assemble", "--output", written)["verified"])
     environment = {**os.environ, "PYTHONPATH": f"{args.sol / 'src'}:{os.environ.get('PYTHONPATH', '')}"}
     subprocess.run([sys.executable, "-c", READ_BACK, written], env=environment, check=True, timeout=30)

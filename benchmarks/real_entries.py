@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from common import ROOT, scratch_workspace
+from common import ROOT, finalists, scratch_workspace
 
 
 class Entry(NamedTuple):
@@ -72,9 +72,8 @@ def report(name: str, document: Any, seconds: float) -> None:
         verified, screening_s = shape["statuses"].get("ok", 0), shape["screening_s"]
         rate = 60 * verified / (screening_s or 1)
         print(f"  {shape['statuses']} in {screening_s:.0f} s, {rate:.0f} verified a minute; {shape['gain']}")
-        for found in shape["confirmed"]:
-            role = "best" * (found == shape["best"]) + " as written" * (found == shape["as_written"])
-            print(f"  {found['latency_us']:.2f} µs in {found['rounds']} rounds: {found['config']} {role}")
+        for line in finalists(shape):
+            print(f"  {line}")
     sys.stdout.flush()
 
 

@@ -367,7 +367,8 @@ class Session:
         path = submitting.checked_output(output, wanted, dry_run)
         project = self._project(*_names(variant), board=leaderboard, to_send=True)
         capture = Capture(benchmark_index, ncu_kernel_name, ncu_kernel_name_base, ncu_launch_count)
-        submission = with_capture(project, pack(project, wanted, mode, gpu, leaderboard), capture, shape)
+        packed = pack(project, wanted, mode, gpu, leaderboard)
+        submission = with_capture(project.problem, packed, capture, shape)
         if not dry_run:
             flags = {"yes": yes, "force": force, "logs": logs}
             return submitting.saved(

@@ -70,9 +70,8 @@ class PythonSites:
         name, role = self._role(node, names)
         first = next((name for name, is_own in names if is_own), "")
         target = self._target(node)
-        is_global = isinstance(
-            self._flow.parents[node], ast.Assign | ast.AnnAssign
-        ) and not self._flow.function_of(node)
+        is_assigned = isinstance(self._flow.parents[node], ast.Assign | ast.AnnAssign)
+        is_global = is_assigned and not self._flow.function_of(node)
         is_setting = first and (is_global or first.isupper() or words_of(first).startswith("use "))
         uses = python_uses(self._flow, node) if role or first else []
         if is_switch(first, value, uses if role or is_setting else []):

@@ -94,8 +94,9 @@ def tally(scope: Scope, index: ResultsIndex, name: str, shown: Sequence[Row]) ->
         for shape in scope.shapes
     }
     together, ranked = scores_of(scope.problem, by_shape), ranked_scores(index, name, uploads)
-    statuses, untimed = Counter(str(row.status) for row in rows), _untimed(rows, uploads)
-    return Tally(by_shape, together, ranked, dict(statuses), _failures(rows), "scored" if ranked else untimed)
+    statuses = Counter(str(row.status) for row in rows)
+    untimed: Untimed = "scored" if ranked else _untimed(rows, uploads)
+    return Tally(by_shape, together, ranked, dict(statuses), _failures(rows), untimed)
 
 
 def _light(figures: Figures) -> Figures:

@@ -142,10 +142,8 @@ def _take_results(
     taken, of_tables = tables.take(found, text)
     reports, of_output = read_saved_output(text) if may_hold_results(text) else ([], [])
     if len(reports) > MAX_REPORTS:
-        reports, of_output = (
-            [],
-            [UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it")],
-        )
+        reports = []
+        of_output = [UserError(f"holds more than the limit of {MAX_REPORTS:,} reports; split it")]
     flaws = [flaw for flaw in of_tables if not isinstance(flaw, NoResultsError)] + of_output
     for report in reports:
         try:

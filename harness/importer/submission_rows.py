@@ -68,12 +68,8 @@ class SubmissionImporter:
         code = valid_text(code) if isinstance(code, str) else ""
         text = re.sub(r"\r\n?", "\n", code.removeprefix("\ufeff"))
         when = parse_time(text_of(receipt, "submission_time")) or datetime.now(UTC)
-        index, problem, notes, known = (
-            self._index,
-            self._project.problem,
-            list[str](),
-            len(self._project.registry.paths),
-        )
+        index, problem, notes = self._index, self._project.problem, list[str]()
+        known = len(self._project.registry.paths)
         if owner := self._owner(number, file_name, text, code, when, notes):
             index.store.keep_source(owner.variant.source)
         attribute = partial(owner.attribute, digest(text)) if owner else lambda _: None

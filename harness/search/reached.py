@@ -129,10 +129,8 @@ class _Walk:
                 self._called_anew.add(key)
         for target in _written(node):
             # What a function leaves behind may differ in a later call than those that were watched.
-            scope, (owner, _) = (
-                self._flow.function_of(statement),
-                self._flow.variables.get(target, (None, "")),
-            )
+            scope = self._flow.function_of(statement)
+            owner, _ = self._flow.variables.get(target, (None, ""))
             is_kept = scope and owner is not scope and isinstance(owner, Function | None)
             if (key := self._key(target)) and (varies or is_kept):
                 self._varying.add(key)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from harness.errors import UserError
+from harness.grouping import grouped
 from harness.source.newer_syntax import in_older_syntax
 
 _Parsed = TypeVar("_Parsed")
@@ -188,11 +189,8 @@ class PythonText(SourceText):
     @cached_property
     def calls_by_line(self) -> dict[int, list[ast.Call]]:
         """By the line on which their arguments open, the outermost first."""
-        calls: dict[int, list[ast.Call]] = {}
-        for node in self.nodes:
-            if isinstance(node, ast.Call):
-                calls.setdefault(node.func.end_lineno or node.lineno, []).append(node)
-        return calls
+        calls = (node for node in self.nodes if isinstance(node, ast.Call))
+        return grouped(calls, lambda call: call.func.end_lineno or call.lineno)
 
     def _parse(self, parser: Callable[[str], _Parsed]) -> _Parsed:
         try:

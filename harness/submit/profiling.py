@@ -7,14 +7,13 @@ from harness.kernelbot.board import Board, remembered_board
 from harness.kernelbot.client import KERNEL_NAME_BASES, Capture
 from harness.kernelbot.log import match_shape
 from harness.problems.folder import select_shapes
-from harness.project import Project
 from harness.records import Problem
 from harness.submit.submission import Submission
 
 _LONGEST_KERNEL_NAME = 1024
 
 
-def with_capture(project: Project, submission: Submission, capture: Capture, shape: str | None) -> Submission:
+def with_capture(problem: Problem, submission: Submission, capture: Capture, shape: str | None) -> Submission:
     """Checks what can be checked without the board. `on_board` then turns the shape into an index."""
     if capture == Capture() and shape is None:
         return submission
@@ -30,7 +29,7 @@ def with_capture(project: Project, submission: Submission, capture: Capture, sha
         return submission
     if capture.benchmark_index is not None:
         raise UserError("--shape and --benchmark-index both choose the benchmark; give one of them")
-    if len(shapes := select_shapes(project.problem, shape)) != 1:
+    if len(shapes := select_shapes(problem, shape)) != 1:
         raise UserError("the judge profiles one shape or all of them; name one, or leave --shape out")
     return replace(submission, profiled=shapes[0])
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from harness.errors import UserError
 from harness.files import line_at, read_text
+from harness.grouping import grouped
 from harness.source.part_loader import part_sources
 from harness.source.text import FileLine, SourceText
 from harness.variants.copies import unmarking
@@ -129,9 +130,7 @@ class SourceMap:
 
     @cached_property
     def _places(self) -> dict[str, list[FileLine]]:
-        places = defaultdict(list)
-        for place in self._every_line():
-            places[_ESCAPES.sub("", self.text(place))].append(place)
+        places = grouped(self._every_line(), lambda place: _ESCAPES.sub("", self.text(place)))
         return {**places, "": []}
 
 

@@ -197,6 +197,7 @@ def test_only_hopper_runs_the_wgmma_product(major, launches, tmp_path, monkeypat
 
 def test_the_boards_link_to_the_shared_files():
     """An editor or a merge may leave a copy in a link's place."""
-    shared = {path.name: path.resolve() for path in (REPOSITORY / "submissions" / "_shared").glob("*.*")}
+    headers = [REPOSITORY / "submissions/amd-mxfp4-mm/cuda" / name for name in ("ptx.cuh", "async.cuh")]
+    shared = {path.name: path.resolve() for path in (*headers, *REPOSITORY.glob("submissions/_shared/*.*"))}
     for path in (REPOSITORY / "submissions").rglob("*"):
         assert path.resolve() == shared.get(path.name, path.resolve()), path

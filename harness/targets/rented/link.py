@@ -23,7 +23,7 @@ from harness.targets.rented.protocol import Pipe
 from harness.targets.target import TargetLost
 
 _PACKAGE = Path(__file__).parents[2]
-_NOT_FOR_WORKERS = ("data", "cli", "api", "history", "importer")
+_NOT_FOR_WORKERS = ("data", "cli", "api", "history", "importer", "discovery")
 
 
 class PipeTransport:

@@ -15,7 +15,8 @@ from harness.toolchains.extension import Extension, extension_of
 
 _SIGNATURE = inspect.signature(load_inline)
 _DECIDING = ("cpp_sources", "cuda_sources", "functions", "extra_cflags", "extra_cuda_cflags")
-_KERNEL_DECORATOR = r"\b(?:kernel|prim_func|(?:helion|tilelang|cuda)\.jit)$"
+_KERNEL_DECORATOR = re.compile(r"\b(?:kernel|prim_func|(?:helion|tilelang|cuda)\.jit)$")
+_ANY_JIT = re.compile(r"\bjit$")
 _PLAIN = (str, int, float, list, tuple, dict)
 _METHODS_OF_TEXT = ("format", "join", "replace", "strip", "split", "encode")
 
@@ -52,9 +53,10 @@ def decorated_kernels(source: str) -> Iterator[str]:
     """Wherever they are defined. Triton's helpers have the decorator too, but are never given a grid."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.FunctionDef):
-            decorators = (ast.unparse(getattr(part, "func", part)) for part in node.decorator_list)
-            sign = _KERNEL_DECORATOR + r"|\bjit$" * bool(re.search(rf"\b{node.name}\[", source))
-            yield from [node.name] * any(re.search(sign, text) for text in decorators)
+            decorators = [ast.unparse(getattr(part, "func", part)) for part in node.decorator_list]
+            has_grid = any(map(_ANY_JIT.search, decorators)) and re.search(rf"\b{node.name}\[", source)
+            if has_grid or any(map(_KERNEL_DECORATOR.search, decorators)):
+                yield node.name
 
 
 def _is_unreached_build(call: ast.Call, lines_run: Collection[int]) -> bool:
