@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kWaves * kLanes)
 }
 
 // Returns null, or what went wrong.
-extern "C" const char* quantise_mxfp4(const RawBlock* a, Words* codes, uint8_t* scales, unsigned m, unsigned k) {
+extern "C" const char* launch(const RawBlock* a, Words* codes, uint8_t* scales, unsigned m, unsigned k) {
   const dim3 grid(ceil_div(m * (k / 32), kWaves * kLanes));
   hipLaunchKernelGGL(quantise_a, grid, dim3(kWaves * kLanes), 0, 0, a, codes, scales, m, k / 32);
   const hipError_t error = hipGetLastError();

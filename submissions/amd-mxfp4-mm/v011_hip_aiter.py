@@ -9,13 +9,12 @@
 # Constraint: TILE_M <= 128 or TILE_N <= 256
 # Constraint: TILE_M != 128 or TILE_N != 512 or n % 512 == 0
 
-import ctypes
 import os
 from pathlib import Path
 
 import torch
+from _launcher import INT, POINTER, Launcher
 from aiter.ops.gemm_op_a4w4 import gemm_a4w4_asm
-from torch.utils.cpp_extension import load_inline
 
 # Splitting k is no knob. Only the tiles 128x512 and 256x256 can, and they add the parts up in the bf16
 # output, which misses the judge's tolerance wherever the parts nearly cancel.
@@ -27,18 +26,8 @@ MANGLED_GEMM = f"_ZN5aiter{len(GEMM)}{GEMM}E"
 
 # Otherwise torch builds for every card that it knows, and the others have no FP4 instructions.
 os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
-library = ctypes.CDLL(
-    load_inline(
-        "mxfp4_hip_quantise",
-        cpp_sources="",
-        cuda_sources=Path(__file__).with_name("v011_hip_aiter.hip").read_text(),
-        extra_cuda_cflags=["-O3", "-std=c++17"],
-        no_implicit_headers=True,
-        is_python_module=False,
-    )
-)
-library.quantise_mxfp4.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int] * 2
-library.quantise_mxfp4.restype = ctypes.c_char_p
+SOURCE = Path(__file__).with_name("v011_hip_aiter.hip").read_text()
+quantiser = Launcher("mxfp4_hip_quantise", SOURCE, [POINTER] * 3 + [INT] * 2, "-O3", "-std=c++17")
 
 
 def round_up(size: int, step: int) -> int:
@@ -49,8 +38,7 @@ def quantise(a: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     m, k = a.shape
     codes = torch.empty((m, k // 2), dtype=torch.uint8, device=a.device)
     scales = torch.empty((round_up(m, 256), round_up(k // 32, 8)), dtype=torch.uint8, device=a.device)
-    if error := library.quantise_mxfp4(a.data_ptr(), codes.data_ptr(), scales.data_ptr(), m, k):
-        raise RuntimeError(f"the quantiser did not launch: {error.decode()}")
+    quantiser.launch(a.data_ptr(), codes.data_ptr(), scales.data_ptr(), m, k)
     return codes, scales
 
 

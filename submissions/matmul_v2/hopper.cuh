@@ -2,7 +2,7 @@
 #pragma once
 #include <cuda.h>
 
-#include "async.cuh"
+#include "../_shared/async.cuh"
 
 // ---- TMA, which reads zeros beyond a matrix's edges and writes nothing there ----
 

@@ -17,6 +17,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from toy import REPOSITORY
 
+from harness.authoring.setup import init
 from harness.project import Project
 from harness.results.ranking import best_of
 
@@ -195,9 +196,12 @@ def test_only_hopper_runs_the_wgmma_product(major, launches, tmp_path, monkeypat
     assert calls == [(torch.ops.aten.mm.out, torch.float16)] * (1 - launches)
 
 
-def test_the_boards_link_to_the_shared_files():
-    """An editor or a merge may leave a copy in a link's place."""
-    headers = [REPOSITORY / "submissions/amd-mxfp4-mm/cuda" / name for name in ("ptx.cuh", "async.cuh")]
-    shared = {path.name: path.resolve() for path in (*headers, *REPOSITORY.glob("submissions/_shared/*.*"))}
-    for path in (REPOSITORY / "submissions").rglob("*"):
-        assert path.resolve() == shared.get(path.name, path.resolve()), path
+def test_a_new_workspace_renders_the_shared_files_from_their_one_copy(tmp_path):
+    init(tmp_path)
+    shared = [path.name for path in (tmp_path / "submissions/_shared").iterdir()]
+    assert sorted(path.name for name in shared for path in tmp_path.rglob(name)) == sorted(shared)
+    for board, name in [("matmul_v2", "v006"), ("amd-mxfp4-mm", "v003")]:
+        project = Project.open(tmp_path, board)
+        text = project.registry.find(name).render(project.problem.shapes[-1], {}).source
+        for definition in ("class Launcher", "DEVICE bool elect_one(", "DEVICE void wgmma_begin("):
+            assert text.count(definition) == 1

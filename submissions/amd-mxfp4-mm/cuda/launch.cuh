@@ -37,9 +37,9 @@ extern "C" size_t workspace_bytes(unsigned m, unsigned n, unsigned k) {
   return workspace_size({nullptr, nullptr, nullptr, nullptr, m, n / 16, k / 32});
 }
 
-// Returns null, or what went wrong.
-extern "C" const char* gemm_mxfp4(const uint4* a, const uint4* b, const ScalePiece* scales, Pair* c, void* workspace,
-                                  unsigned m, unsigned n, unsigned k) {
+// What Python calls. Returns null, or what went wrong.
+extern "C" const char* launch(const uint4* a, const uint4* b, const ScalePiece* scales, Pair* c, void* workspace,
+                              unsigned m, unsigned n, unsigned k) {
   if (m < 1 || n % 16 || k % 64) return "n must be a multiple of 16, k of 64, and m at least 1";
   cudaError_t error = run({a, b, scales, c, m, n / 16, k / 32}, workspace);
   return error ? cudaGetErrorString(error) : nullptr;

@@ -11,7 +11,7 @@
 // a tile. That is not the order that the instruction documents, but A, B and C agree on it, and it
 // gives each lane neighbouring columns of C.
 #pragma once
-#include "ptx.cuh"
+#include "../../_shared/ptx.cuh"
 
 constexpr int kTileColumns = 16, kBandRows = 8, kStepBlocks = 4, kChunkBlocks = 8;
 

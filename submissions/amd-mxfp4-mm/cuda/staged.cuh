@@ -5,7 +5,7 @@
 // short for TMA, which takes 40 ns to start each.) Both twists below spread a read over all banks, yet
 // keep each 128-byte line in one piece: cp.async is several times slower when it must scatter a line.
 #pragma once
-#include "async.cuh"
+#include "../../_shared/async.cuh"
 #include "layout.cuh"
 
 // One step of one band of A.

@@ -11,8 +11,8 @@ extern "C" size_t workspace_bytes(unsigned m, unsigned n, unsigned k) {
 }
 
 // Returns null, or what went wrong.
-extern "C" const char* gemm_mxfp4(const RawBlock* a, const Words* b, const uint8_t* scales, Vector<__bf16, 4>* c,
-                                  void* workspace, unsigned m, unsigned n, unsigned k) {
+extern "C" const char* launch(const RawBlock* a, const Words* b, const uint8_t* scales, Vector<__bf16, 4>* c,
+                              void* workspace, unsigned m, unsigned n, unsigned k) {
   if (m < 1 || n % 16 || k % 64) return "n must be a multiple of 16, k of 64, and m at least 1";
   run({a, b, scales, c, m, n / 16, k / 32}, workspace);
   const hipError_t error = hipGetLastError();

@@ -1,1 +1,0 @@
-../amd-mxfp4-mm/cuda/ptx.cuh
