@@ -30,6 +30,7 @@ LANGUAGES = {
         {
             "triton.runtime.jit": ("JITFunction.create_binder", "JITFunction._do_compile"),  # Gluon's too
             "triton.runtime.build": ("_build",),
+            "triton.experimental.gluon": (),  # every first launch imports it
         },
         without_card="triton",
         serves=("aiter", "helion"),

@@ -2,6 +2,8 @@
 
 import importlib
 import operator
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,33 @@ def test_the_installed_compilers_have_the_watched_functions(module: str) -> None
     pytest.importorskip(module.partition(".")[0])
     for place in JIT_COMPILERS[module]:
         assert callable(operator.attrgetter(place)(importlib.import_module(module)))
+
+
+FIRST_LAUNCH = """
+import sys, torch
+from unittest import mock
+from harness.worker.process.server import start_triton
+start_triton()
+before = set(sys.modules)
+import triton
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def kernel(x):
+    triton.language.store(x, 1.0)
+
+card = mock.Mock(get_current_target=lambda: GPUTarget("cuda", 90, 32))
+triton.runtime.driver.set_active(card)
+kernel.warmup(torch.ones(1), grid=(1,))
+print([name for name in sys.modules.keys() - before if name.startswith("triton")])
+"""
+
+
+def test_a_worker_forked_with_triton_imports_no_more_of_it_at_the_first_launch(tmp_path, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    (script := tmp_path / "launch.py").write_text(FIRST_LAUNCH)
+    assert subprocess.check_output([sys.executable, script], text=True) == "[]\n"
 
 
 def test_a_compiler_first_imported_within_a_call_is_watched(toy: Toy, tmp_path: Path) -> None:

@@ -6,6 +6,7 @@ import pkgutil
 import pytest
 
 from harness.worker.building.jit import JIT_COMPILERS
+from harness.worker.process.server import TRITON_START_UP
 
 pytestmark = pytest.mark.slow
 
@@ -21,13 +22,12 @@ NEEDED = [
     "torch._C:_CudaEventBase",
     "torch._inductor.cudagraph_trees:get_manager",
     "torch._ops:OpOverload.redispatch",
-    "triton.runtime.cache:triton_key",
     "triton.runtime.jit:JITFunction.run",
 ]
 COMPILERS = [f"{module}:{name}" for module, names in JIT_COMPILERS.items() for name in names]
 
 
-@pytest.mark.parametrize("name", [*NEEDED, *COMPILERS])
+@pytest.mark.parametrize("name", [*NEEDED, *COMPILERS, *TRITON_START_UP])
 def test_it_is_still_there(name):
     library = name.partition(":")[0].partition(".")[0]
     pytest.importorskip("tilelang" if library == "tvm" else library)  # which brings its own tvm
@@ -36,8 +36,6 @@ def test_it_is_still_there(name):
     except (ImportError, AttributeError):
         version = getattr(importlib.import_module(library), "__version__", "")
         cost = (
-            "its compiler would run on the clock, holding the device"
-            if name in COMPILERS
-            else "workers break"
+            "workers break" if name in NEEDED else "its compiler would run on the clock, holding the device"
         )
         pytest.fail(f"{library} {version} has no {name}, so {cost}; find its new name for harness/worker/")

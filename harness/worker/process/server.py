@@ -1,13 +1,13 @@
 """The fork server. It imports torch once, so that a fresh worker costs milliseconds.
 
 For each request it forks a supervisor, which forks the worker. It ends when the tuner's socket closes.
-A request with one socket makes a second server, which has imported Triton too.
+A request with one socket makes a second server, which has started Triton too.
 """
 
 import contextlib
 import gc
-import importlib
 import os
+import pkgutil
 import signal
 import socket
 import sys
@@ -16,6 +16,18 @@ from multiprocessing.connection import Connection
 
 from harness.worker.job import serve
 from harness.worker.process.supervisor import supervise
+
+# What Triton imports or looks up once in each process, and without a GPU. Left to a kernel's first launch,
+# it would hold the device for twice as long as screening that kernel does.
+TRITON_START_UP = (
+    "triton.language",
+    "triton.compiler.code_generator",
+    "triton.experimental.gluon",  # with the next, to tell the type of an argument
+    "triton.tools.tensor_descriptor",
+    "triton.runtime.cache:triton_key",  # hashes the whole compiler
+    "triton.runtime.build:platform_key",
+    "triton.backends.nvidia.driver:library_dirs",
+)
 
 
 def main(control: socket.socket) -> None:
@@ -29,7 +41,7 @@ def main(control: socket.socket) -> None:
                 control.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 if len(descriptors) == 1:
-                    _import_triton()
+                    start_triton()
                     main(socket.socket(fileno=descriptors[0]))
                 else:
                     supervise(serve, *map(Connection, descriptors))
@@ -41,10 +53,11 @@ def main(control: socket.socket) -> None:
             os.close(descriptor)
 
 
-def _import_triton() -> None:
-    with contextlib.suppress(Exception):  # the candidate's own import will say what is wrong
-        importlib.import_module("triton.language")
-        importlib.import_module("triton.runtime.cache").triton_key()  # hashes the whole compiler, once
+def start_triton() -> None:
+    for name in TRITON_START_UP:
+        with contextlib.suppress(Exception):  # the candidate's own call will say what is wrong
+            if callable(found := pkgutil.resolve_name(name)):
+                found()
 
 
 if __name__ == "__main__":
