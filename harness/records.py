@@ -235,7 +235,7 @@ class Measurement:
     message: str = ""
     extra: Mapping[str, Any] = field(default_factory=dict)
     dependencies: Mapping[str, str] = field(default_factory=dict)  # see `harness.dependencies`
-    reference_s: float | None = None  # what the problem took to make an input and check an output
+    is_light: bool = False  # making an input and checking an output were too brief to disturb screening
 
     @property
     def latency_us(self) -> float | None:

@@ -17,7 +17,6 @@ from harness.worker.process.messages import Setup
 
 _SLOW_BUILD = 3  # times the variant's median
 _LEAST_PATIENCE_S = 10.0  # since a cached build takes no time at all
-_LIGHT_S = 0.012  # to make an input and check an output
 
 
 class LocalHost(Host, Transport):
@@ -74,7 +73,7 @@ class LocalHost(Host, Transport):
             raise HostLost(self.label)
         if measurement.status == "ok" and job.stage == "screen":
             self._builds_s.setdefault(kind, []).append(measurement.build_s)
-        if measurement.reference_s is not None and measurement.reference_s < _LIGHT_S:
+        if measurement.is_light:
             self._light_shapes.add(job.shape.key)
         return measurement
 

@@ -113,8 +113,7 @@ class JobRunner:
             remedy = "free some space here and in the temporary folder, then run again; no result is lost"
             raise UserError(f"the disk is full; {remedy}", self._setup.cache)
         figures = trial.protocol, trial.samples_us, self._lease.build_s
-        reference_s = None if trial.is_slow_to_check else trial.reference_s
-        return Measurement(self._job, status, *figures, message, extra, reference_s=reference_s)
+        return Measurement(self._job, status, *figures, message, extra, is_light=trial.is_light)
 
     def _trial(self) -> Trial:
         problem, job = self._setup.problem, self._job

@@ -14,6 +14,7 @@ STRESS_CALLS = 400  # a fault in one call of fifty survives this 3 times in 10,0
 EMULATED_STRESS_CALLS = 2  # the emulator chooses the order of waves, and need not wait for a rare one
 FEWEST_SAMPLES = 3
 _HEAVY_TEST_S = 0.1  # to check an answer
+_LIGHT_S = 0.012  # to make an input and check an answer
 _SEED_STEP = 13  # the judge's
 _PUBLIC_OFFSETS = 100 * _SEED_STEP  # how far the judge's public run moves a seed
 
@@ -66,6 +67,10 @@ class Trial:
     def is_slow_to_check(self) -> bool:
         """Of the job's own shape, however quickly a kept input and answer were loaded."""
         return (self.reference_s or 0) > SLOW_S or self.is_known_to_be_slow(self.job.shape)
+
+    @property
+    def is_light(self) -> bool:
+        return self.reference_s is not None and self.reference_s < _LIGHT_S and not self.is_slow_to_check
 
     def while_time_lasts(self, count: int, seconds: float) -> Iterator[int]:
         deadline, lease = time.monotonic() + seconds, self.instruments.lease

@@ -20,7 +20,7 @@ class Setup:
     device: Device
     cache: Path
     limits: Limits
-    is_light: bool = False  # making and checking an input is known to be too brief to disturb screening
+    is_light: bool = False  # as an earlier measurement of the shape was
     with_real_headers: bool = False  # and not the stand-in, even while screening
     workers: int = 1  # that may be on the device at once
 
