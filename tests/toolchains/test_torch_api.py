@@ -1,6 +1,7 @@
 """The stand-in for torch's C++ API does what the real one does, and screening uses it where it suffices."""
 
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from torch.utils.cpp_extension import load_inline
 
 from harness.toolchains.torch_api import bridge
-from harness.toolchains.torch_api.sources import fails_with_any_headers, with_fewer_headers, with_stand_in
+from harness.toolchains.torch_api.sources import lighter_build, with_fewer_headers, with_stand_in
 
 CPP = Path(__file__).with_name("cpp")
 SOURCE = (CPP / "torch_api.cpp").read_text()
@@ -110,7 +111,8 @@ def test_every_line_keeps_its_number_and_no_header_of_torchs_is_left(lines, alwa
     ],
 )
 def test_only_an_error_that_no_header_mends_spares_the_real_build(log, is_final):
-    assert fails_with_any_headers(log) == is_final
+    with pytest.raises(OSError) if is_final else nullcontext(), lighter_build(OSError):
+        raise OSError(log)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, get_args
+from typing import Literal
 
 from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
@@ -22,7 +22,7 @@ from harness.toolchains.extension import Extension, below
 from harness.toolchains.libraries import CUTLASS_REMEDY
 from harness.toolchains.torch_api.sources import (
     Language,
-    fails_with_any_headers,
+    lighter_build,
     misspelt_header,
     with_fewer_headers,
     with_stand_in,
@@ -73,14 +73,13 @@ class Builder:
 
     def compile(self, extension: Extension, arch_list: str = "") -> Compiled:
         """Only what fails with the quicker headers is judged with all of torch's."""
-        for headers in get_args(Headers):
-            try:
-                return self.build(extension, arch_list, headers)
-            except BuildFailed as failure:
-                log = str(failure)
-            if fails_with_any_headers(log):
-                break
-        raise diagnose(log, f"nvcc {self._nvcc.version}", self._is_the_judges_version)
+        try:
+            for headers in ("stand-in", "fewer"):
+                with lighter_build(BuildFailed):
+                    return self.build(extension, arch_list, headers)
+            return self.build(extension, arch_list, "all")
+        except BuildFailed as failure:
+            raise diagnose(str(failure), f"nvcc {self._nvcc.version}", self._is_the_judges_version) from None
 
     def build(self, extension: Extension, arch_list: str, headers: Headers) -> Compiled:
         flags = [*COMMON_NVCC_FLAGS, *with_one_nvidia_flag(extension.device_flags, arch_list, self._arch)]

@@ -1,8 +1,10 @@
 """Two quicker ways to build a C++ source that includes torch: with a stand-in, or with fewer headers."""
 
+import contextlib
 import functools
 import importlib.util
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -130,9 +132,14 @@ def misspelt_header(log: str, language: Language) -> bool:
     return missing is not None and not _exists(missing[1], language)
 
 
-def fails_with_any_headers(log: str) -> bool:
-    """Whether the first error of a build would surely stand with torch's real headers too."""
-    return bool(_OF_A_VALUE.search(log.partition("\n")[0])) or misspelt_header(log, "c++")
+@contextlib.contextmanager
+def lighter_build(*failures: type[Exception]) -> Iterator[None]:
+    """Suppresses its failure, so that a fuller build follows, unless that would surely fail the same way."""
+    try:
+        yield
+    except failures as error:
+        if _OF_A_VALUE.search(str(error).partition("\n")[0]) or misspelt_header(str(error), "c++"):
+            raise
 
 
 def names_torch_in_cpp(submission: str) -> bool:

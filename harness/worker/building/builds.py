@@ -25,12 +25,7 @@ from harness.records import Job, digest
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.host_values import with_host_values_apart
 from harness.toolchains.torch_api import bridge
-from harness.toolchains.torch_api.sources import (
-    Language,
-    fails_with_any_headers,
-    with_fewer_headers,
-    with_stand_in,
-)
+from harness.toolchains.torch_api.sources import Language, lighter_build, with_fewer_headers, with_stand_in
 from harness.worker.building.compiler_cache import CompileError, CompilerCache
 from harness.worker.building.jit import JitWatch
 from harness.worker.building.precompiling import choose_the_judges_architecture
@@ -157,18 +152,15 @@ class Builds:
 
     def _builds(self, folder: Path, sources: dict[Path, str], values: dict[str, str] | None = None) -> bool:
         _write(sources)
-        try:
+        with lighter_build(CompileError, OSError):
             self._cache.build(folder, quickly=True)
             with _LOADING:
                 for name, value in (values or {}).items():
                     os.putenv(name, value)
                 bridge.open_library(str(next(folder.glob("*.so"))))
-        except (CompileError, OSError) as error:
-            if fails_with_any_headers(str(error)):
-                raise
-            return False
-        self.extra["stand_in"] = True
-        return True
+            self.extra["stand_in"] = True
+            return True
+        return False
 
     def _import(self, name: str, folder: str, is_python_module: bool) -> Any:
         if folder in self.with_stand_in:

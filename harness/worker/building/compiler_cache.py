@@ -23,7 +23,7 @@ from harness.disk_cache import mark_used, prune_builds
 from harness.errors import UserError
 from harness.files import lock_cache_entry, write_atomically
 from harness.records import canonical_json, digest
-from harness.toolchains.torch_api.sources import fails_with_any_headers
+from harness.toolchains.torch_api.sources import lighter_build
 
 _COMPILER_SETTINGS = re.compile(r"CPATH|\w*INCLUDE_PATH|LIBRARY_PATH|NVCC_\w+|HIPCC_\w+|HIP_CLANG_PATH")
 _ERROR_LINE = re.compile(r"\berror\b|\bfatal\b|undefined reference|cannot find", re.IGNORECASE)
@@ -73,11 +73,8 @@ class CompilerCache:
         text = (source := directory / step["file"]).read_bytes()
         if quickly and source.suffix == ".cu" and not _INCLUDES_A_LIBRARY.search(text):
             guards = "".join(f" -D{name}" for name, sign in _SELDOM_USED.items() if not re.search(sign, text))
-            try:
+            with lighter_build(CompileError):
                 return self._make(directory, {**step, "command": step["command"] + guards}, [source])
-            except CompileError as error:
-                if fails_with_any_headers(str(error)):
-                    raise
         return self._make(directory, step, [source])
 
     def _make(self, directory: Path, step: Mapping[str, str], inputs: list[Path]) -> None:
