@@ -71,9 +71,9 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise UserError("is a source of what would replace it; name another file", path)
 
 
-def write_output(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
+def write_output(path: Path, text: str) -> None:
     """To a file that the user named, which may be a link."""
-    check_output(path, inputs)
+    check_output(path)
     content = text.encode(errors="backslashreplace")
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_bytes(content)

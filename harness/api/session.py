@@ -358,6 +358,7 @@ class Session:
         `shape`, `benchmark_index` and the `ncu_` arguments narrow a profile.
         `on_checked` hears what the checks found, before anything is sent.
         """
+        from harness.assemble.assembly import save_code
         from harness.kernelbot.client import Capture
         from harness.submit import submitting
         from harness.submit.profiling import with_capture
@@ -376,7 +377,7 @@ class Session:
             )
         on_checked(result := submitting.dry_run(project, submission, force, self._observer))
         if path:
-            submission.save(path)
+            save_code(project, path, submission.upload.source, submission.parts)
         return result
 
     def resume(

@@ -17,7 +17,8 @@ from harness.assemble.routing import Router, caption, directives, routes
 from harness.assemble.sections import Arranger, Section
 from harness.assemble.signatures import find_dispatch
 from harness.assemble.writer import write_assembly
-from harness.files import read_text
+from harness.errors import UserError
+from harness.files import check_output, read_text, write_output
 from harness.floors.headroom import floors_of, headroom
 from harness.project import Project
 from harness.public import Record, computed
@@ -100,10 +101,14 @@ class Assembly:
         return list(dict.fromkeys(choice.result.variant for choice in (*self.origins, *self.fallbacks)))
 
 
-def files_to_keep(parts: Sequence[Variant]) -> list[Path]:
-    """All that went into them, but for an earlier assembly as it was written, which is in the store."""
-    is_ours = [part for part in parts if not (part.name.endswith(".py") and was_assembled(part.path))]
-    return source_files(is_ours)
+def save_code(project: Project, path: Path, text: str, parts: Sequence[Variant]) -> None:
+    """Never over what went into it, or another kernel. An earlier assembly can be made again."""
+    sources = [part for part in parts if not (part.name.endswith(".py") and was_assembled(part.path))]
+    check_output(path, [*project.problem.paths.values(), *source_files(sources)])
+    registry = project.registry
+    if path.is_file() and registry.holds(path, project.archive.names) and not was_assembled(path):
+        raise UserError("is a kernel of yours, or lies among them; name another file", path)
+    write_output(path, text)
 
 
 def was_assembled(path: Path) -> bool:

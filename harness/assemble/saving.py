@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.assemble.assembly import Choice, ShapeChoice, assemble, files_to_keep, was_assembled
+from harness.assemble.assembly import Choice, ShapeChoice, assemble, save_code, was_assembled
 from harness.assemble.validation import FailedCase, Validation, validate
 from harness.errors import UserError
-from harness.files import write_output
 from harness.problems.solution import packed
 from harness.project import Project
 from harness.public import Record
@@ -39,7 +38,7 @@ def assemble_file(
     problem, text = project.problem, assembly.source
     if output.suffix == ".json":
         text = packed(problem, text, {name for part in assembly.parts for name in part.requirements.modules})
-    write_output(output, text, [*problem.paths.values(), *files_to_keep(assembly.parts)])
+    save_code(project, output, text, assembly.parts)
     for warning in assembly.warnings:
         observer.note(f"warning: {warning}")
     unasked = Validation(skipped="--no-verify was given")

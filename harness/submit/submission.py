@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.assemble.assembly import Assembly, assemble, files_to_keep
+from harness.assemble.assembly import Assembly, assemble
 from harness.assemble.routing import caption
 from harness.errors import UserError
-from harness.files import read_text, write_output
+from harness.files import read_text
 from harness.kernelbot.client import SUBMIT_MODES, SubmitMode, Upload
 from harness.kernelbot.gpus import GPUS, judge_device, spell_gpu
 from harness.kernelbot.rules import SUFFIXES, client_directives
@@ -38,9 +38,6 @@ class Submission:
         bests = ((origin.shape.name, origin.result) for origin in self.assembly.origins)
         untested = self.assembly.untested
         return [f"{name}: {caption(best.variant, best.config)}" for name, best in bests if name in untested]
-
-    def save(self, path: Path) -> None:
-        write_output(path, self.upload.source, files_to_keep(self.parts))
 
 
 def pack(project: Project, wanted: str | None, mode: str, gpu: str | None, board: str | None) -> Submission:

@@ -75,6 +75,12 @@ class Registry:
         """Whether its file exists, or did when it was read. One outside the folder is named by its path."""
         return name in self.paths or name in self._loaded or os.path.isfile(self._outside_path(name) or "")
 
+    def holds(self, path: Path, names: Iterable[str]) -> bool:
+        """Whether the file is in the folder, or is one of these variants."""
+        outsiders = filter(None, map(self._outside_path, names))
+        homes = map(os.path.realpath, [self.folder, *self.paths.values(), *outsiders])
+        return any(map(path.resolve().is_relative_to, homes))
+
     def get(self, label: str) -> Variant | None:
         """The variant of exactly this name, or the stored version `NAME@HASH`, if it can be read."""
         if not self.has(label):
