@@ -106,11 +106,13 @@ def _screen(
     def next_job() -> Job | None:
         nonlocal started
         confirming_s = max((work.seconds for works in ahead.values() for work in works), default=0)
-        has_stalled = best_us < math.inf and started - gained_at >= search.budget.patience
-        if has_stalled or not clock.allows_trial(started, len(result.trials), confirming_s, first_s):
+        if not clock.allows_trial(started, len(result.trials), confirming_s, first_s):
             return None
-        job = screening.propose()
-        result.exhausted = job is None and not (screening.gave_up or screening.awaits_a_plan)
+        if best_us < math.inf and started - gained_at >= search.budget.patience:
+            job = screening.propose_beside_the_leader()
+        else:
+            job = screening.propose()
+            result.exhausted = job is None and not (screening.gave_up or screening.awaits_a_plan)
         if job is None:
             return None
         started += 1

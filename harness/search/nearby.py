@@ -35,12 +35,7 @@ def nearby(
 ) -> Iterator[Config]:
     """By turns, another winner of related work, and a step of one knob away from `start`."""
     space = variant.space(shape)
-    steps = [
-        {**start, name: values[place]}
-        for name, values in space.domains.items()
-        for place in (values.index(start[name]) - 1, values.index(start[name]) + 1)
-        if 0 <= place < len(values)
-    ]
+    steps = space.steps_from(start)
     random.Random(variant.source_hash).shuffle(steps)  # so that over many edits, every step gets its turn
     winners = (_within(space, config) for config in leads(index, variant, shape, device))
     return (

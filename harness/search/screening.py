@@ -1,7 +1,7 @@
 """The search on one shape: a study for each variant, rebuilt from the store, and who goes next."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from harness.records import Config, Job, Shape, canonical_json, fresh_seed
 from harness.results.index import ResultsIndex, config_of
@@ -22,7 +22,7 @@ class _Arm:
         self.variant, self._shape, self._make_study = variant, shape, make_study
         self.space = variant.space(shape)
         self.study, self.common_failure = make_study(self.space), CommonFailure(self.space)
-        self.best_us = math.inf
+        self.best_us, self.best = math.inf, self.space.default
         self.asked = 0  # in this run
         self.failed_tests: set[str] = set()  # by key. Every later trial must pass these
         self.failure_as_written: Row | None = None
@@ -53,10 +53,14 @@ class _Arm:
         if self.common_failure.is_suspect(self.asked):
             probes = self.common_failure.probes()
             self.is_unmendable = not probes and self.measured < self.space.grid_size
-            config = next((probe for probe in probes if self.study.ask_for(self._searched(probe))), None)
-        else:
-            self.is_unmendable, config = False, self.study.ask()
+            return self.ask_for_one_of(probes)
+        self.is_unmendable, config = False, self.study.ask()
         return None if config is None else {**config, **self.held}
+
+    def ask_for_one_of(self, configs: Iterable[Config]) -> Config | None:
+        """The first that is valid and new."""
+        new = (config for config in configs if self.study.ask_for(self._searched(config)))
+        return next(({**config, **self.held} for config in new), None)
 
     def tell(self, config: Config, row: Row | None) -> None:
         """Without a row, it was refused before it ran."""
@@ -66,7 +70,8 @@ class _Arm:
         self.common_failure.tell(config, row)
         if row:
             self.suspicion.tell(row)
-        self.best_us = min(self.best_us, (row and row.latency_us) or math.inf)
+        if row and row.latency_us and row.latency_us < self.best_us:
+            self.best_us, self.best = row.latency_us, config
         if row and "failed_case" in details and not row.ran_short:
             self.failed_tests.add(canonical_json(details["failed_case"]))
             if details.get("edits") == []:
@@ -176,6 +181,12 @@ class Screening:
             if not arm.common_failure.is_suspect(arm.asked):  # or else a probe under way may pass
                 self._open.remove(arm)
         return None
+
+    def propose_beside_the_leader(self) -> Job | None:
+        """The sampler may pass over a step that gains only a few percent. None once all have been tried."""
+        arm = min(self._arms.values(), key=lambda arm: arm.best_us)
+        config = arm.ask_for_one_of(arm.space.steps_from(arm.best))
+        return None if config is None else self._job(arm, config, arm.best_us)
 
     def tell(self, job: Job, row: Row | None) -> None:
         arm, self.awaits_a_plan = self._arms[job.candidate.label], False

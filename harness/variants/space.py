@@ -35,6 +35,16 @@ class Space:
         """Whether the rules hold. The values need not be in the domains."""
         return all(rule.holds(config) for rule in self.rules)
 
+    def steps_from(self, start: Config) -> list[Config]:
+        """With one knob moved to the next value on either side. They need not obey the rules."""
+        return [
+            {**start, name: values[place]}
+            for name, values in self.domains.items()
+            if start[name] in values
+            for place in (values.index(start[name]) - 1, values.index(start[name]) + 1)
+            if 0 <= place < len(values)
+        ]
+
     def __iter__(self) -> Iterator[Config]:
         """Every valid configuration, lazily. A broken rule prunes all that lies below it."""
         return (config for config in self._descend({}, lambda values: values) if config is not None)

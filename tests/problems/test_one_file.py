@@ -166,6 +166,21 @@ def test_a_search_ends_once_it_stalls_unless_it_has_a_budget(fake):
         assert session.tune("mine.py", "S2", time=60).shapes["S2"].trials == 60
 
 
+def test_a_stalled_search_tries_every_step_from_its_leader(fake, monkeypatch):
+    monkeypatch.setattr("harness.search.budget._LEAST_PATIENCE", 0)
+    monkeypatch.setattr("harness.search.budget._PATIENCE_PER_KNOB", 0)
+    problem_of(SCALE)
+    Path("mine.py").write_text(
+        "A = 5  # tune: 1..9\nB = 5  # tune: 1..9\ndef scale(x, by):\n    return A, B\n"
+    )
+    fake.outcome = lambda job: 10.0 + abs(job.candidate.config.get("A", 0) - 7)
+    with Session(problem="scale.py") as session:
+        shape = session.tune("mine.py", "S1").shapes["S1"]
+    assert (shape.best.config, shape.exhausted) == ({"A": 7, "B": 5}, False)
+    tried = [(config["A"], config["B"]) for config in fake.configs()]
+    assert tried == [(5, 5), (4, 5), (6, 5), (7, 5), (8, 5), (7, 4), (7, 6)]
+
+
 @pytest.mark.slow
 def test_check_finds_a_wrong_answer_and_applies_no_rule_of_the_judge():
     problem_of(SCALE)
@@ -254,3 +269,16 @@ def test_assemble_replaces_its_own_file_but_not_the_users(toy, fake, tmp_path, m
     (tmp_path / "assembled.py").write_text("mine = 1\n")
     assert "was not written by" in toy.run(*words).err
     assert (tmp_path / "assembled.py").read_text() == "mine = 1\n"
+
+
+@pytest.mark.parametrize("command", ["assemble --no-verify", "submit k --dry-run"])
+def test_no_output_replaces_a_kernel_that_lost_or_the_problem(toy, fake, folder, command):
+    text = "def custom_kernel(data):\n    return 2 * data[0] + data[1]\n"
+    toy.add("k", text)
+    (outsider := folder / "draft.py").write_text(text.replace("2 *", "2.0 *"))
+    fake.outcome = lambda job: 10.0 if job.candidate.variant == "k" else 20.0
+    toy.tune("--variant", "k", "--variant", str(outsider))
+    untried = toy.add("untried", text.replace("2 *", "2.00 *"))
+    for path in (outsider, untried, toy.problem / "reference.py"):
+        before, done = path.read_text(), toy.run(*command.split(), "--gpu", "H100", "--output", str(path))
+        assert "name another file" in done.err and path.read_text() == before
