@@ -28,7 +28,7 @@ def measure_instantly(job: Job) -> Measurement:
     return Measurement(job, "ok", f"{job.stage}/instant", samples)
 
 
-INSTANT_HOST = SimpleNamespace(run=lambda card, job, with_real_headers: measure_instantly(job))
+INSTANT_HOST = SimpleNamespace(run=lambda card, job: measure_instantly(job))
 
 
 def instant_target() -> AbstractContextManager[object]:

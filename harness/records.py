@@ -103,9 +103,7 @@ class JudgeSettings:
 class FloorSettings:
     """What harness.yml says that a kernel must move and compute."""
 
-    not_needed: Mapping[str, int | None] = field(
-        default_factory=dict
-    )  # places in the input, with their lines
+    not_needed: Mapping[str, int | None] = field(default_factory=dict)  # places in the input, and their lines
     amounts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by shape's key, then by name
     path: Path | None = None
 
@@ -220,6 +218,7 @@ class Job:
     leader_us: float | None = None
     is_traced: bool = False  # screening then notes which statements ran, and what the problem's code cost
     times_kernels: bool = False  # screening then notes each kernel's time
+    with_real_headers: bool = False  # and not the stand-in for torch's, even while screening
     is_ahead: bool = False  # a check that only fills the caches for a search's confirming
     sweep: Sweep | None = None
     due_s: float = math.inf  # after which its search would wait only for it, so a slow build may be given up

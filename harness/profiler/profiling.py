@@ -133,7 +133,7 @@ def _reports(
 
     def start(index: int, with_real_headers: bool = False) -> NcuRun:
         folder = Path(scratch, f"{index}{'-again' * with_real_headers}")
-        run = NcuRun(ncu, replace(setup, with_real_headers=with_real_headers), jobs[index], folder)
+        run = NcuRun(ncu, setup, replace(jobs[index], with_real_headers=with_real_headers), folder)
         return running.enter_context(closing(run))
 
     def outcome(run: NcuRun) -> Path | NoCounters:

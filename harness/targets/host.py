@@ -17,7 +17,7 @@ class Host(Protocol):
     devices: Sequence[Device]
     jobs: int  # that it takes at once
 
-    def run(self, card: int, job: Job, with_real_headers: bool) -> Measurement:
+    def run(self, card: int, job: Job) -> Measurement:
         """On `devices[card]`. It raises `HostLost` if the host goes first."""
 
     def fingerprints(self, names: Sequence[str]) -> Mapping[str, str]:

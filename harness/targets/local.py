@@ -42,23 +42,16 @@ class LocalHost(Host, Transport):
         self._builds_s: dict[tuple[str, bool], list[float]] = {}  # by variant, and its kind of headers
         self._closed = False
 
-    def run(self, card: int, job: Job, with_real_headers: bool) -> Measurement:
-        due, kind = time.monotonic() + job.due_s, (job.candidate.label, with_real_headers)
+    def run(self, card: int, job: Job) -> Measurement:
+        due, kind = time.monotonic() + job.due_s, (job.candidate.label, job.with_real_headers)
 
         def is_overdue(build_s: float) -> bool:
             """Some guesses take minutes to compile. A variant whose builds are all slow is waited for."""
             usual_s = statistics.median(self._builds_s.get(kind) or [math.inf])
             return time.monotonic() > due and build_s > max(_SLOW_BUILD * usual_s, _LEAST_PATIENCE_S)
 
-        setup = Setup(
-            self._problem,
-            self.devices[card],
-            self._cache,
-            self._limits,
-            workers=most_on_a_card(self),
-            is_light=job.shape.key in self._light_shapes,
-            with_real_headers=with_real_headers,
-        )
+        is_light, workers = job.shape.key in self._light_shapes, most_on_a_card(self)
+        setup = Setup(self._problem, self.devices[card], self._cache, self._limits, is_light, workers)
         with self._guard:
             if self._closed:
                 raise HostLost(self.label)

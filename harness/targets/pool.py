@@ -89,33 +89,33 @@ class Pool:
         if job.stage != "screen" or not names_torch_in_cpp(job.candidate.source):
             return self._run_with_room(job)
         if self._stand_in_suffices.get(variant) is False:
-            return self._run_with_room(job, with_real_headers=True)
+            return self._run_with_room(replace(job, with_real_headers=True))
         measurement = self._run_with_room(job)
         if measurement.status == "ok":
             self._stand_in_suffices[variant] = True
         elif measurement.status in _AT_RUN_TIME and not self._stand_in_suffices.get(variant):
-            measurement = self._run_with_room(job, with_real_headers=True)
+            measurement = self._run_with_room(replace(job, with_real_headers=True))
             if measurement.status == "ok":
                 self._stand_in_suffices[variant] = False
         return measurement
 
-    def _run_with_room(self, job: Job, with_real_headers: bool = False) -> Measurement:
+    def _run_with_room(self, job: Job) -> Measurement:
         """One that ran out of memory beside others runs again alone. If it then fits, they were too many."""
-        measurement, place = self._run(job, with_real_headers, alone=False)
+        measurement, place = self._run(job, alone=False)
         if place.crowd == 1 or not says_memory_ran_out(measurement.message):
             return measurement
-        measurement, _ = self._run(job, with_real_headers, alone=True)
+        measurement, _ = self._run(job, alone=True)
         if not says_memory_ran_out(measurement.message):
             self._admission.was_too_crowded(place, job.shape.key)
         return replace(measurement, extra={**measurement.extra, "out_of_memory_among": place.crowd})
 
-    def _run(self, job: Job, with_real_headers: bool, alone: bool) -> tuple[Measurement, Place]:
+    def _run(self, job: Job, alone: bool) -> tuple[Measurement, Place]:
         """One whose host is lost runs again on another."""
         lost: list[Host] = []
         while len(lost) < _MOST_LOSSES:
             place = self._admission.take(lambda: self._cards_for(job, lost), job.shape.key, alone)
             try:
-                measurement = place.host.run(place.card, job, with_real_headers)
+                measurement = place.host.run(place.card, job)
             except HostLost:
                 lost.append(place.host)
                 self._report_loss(place.host)

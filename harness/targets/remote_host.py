@@ -38,8 +38,8 @@ class RemoteHost(Host):
         modules = tuple(described["modules"])
         self.devices = [Device(**fields | {"modules": modules}) for fields in described["devices"]]
 
-    def run(self, card: int, job: Job, with_real_headers: bool) -> Measurement:
-        measurement = Measurement(job, **self._call("run", card, job, with_real_headers))
+    def run(self, card: int, job: Job) -> Measurement:
+        measurement = Measurement(job, **self._call("run", card, job))
         return replace(measurement, samples_us=tuple(measurement.samples_us))
 
     def fingerprints(self, names: Sequence[str]) -> Mapping[str, str]:

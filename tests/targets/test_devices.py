@@ -84,7 +84,7 @@ class PretendHost:
     def __init__(self, machine, device, jobs, run):
         self.label = self.machine = machine
         self.devices, self.jobs = [device], jobs
-        self.run = lambda card, job, with_real_headers: run(self, job)
+        self.run = lambda card, job: run(self, job)
 
 
 class PretendTransport:

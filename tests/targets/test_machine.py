@@ -92,7 +92,7 @@ def test_an_amd_card_gets_no_more_processes_than_it_serves(tmp_path, monkeypatch
     host, together = LocalHost(None, cards, tmp_path, Limits(), 32, None), Barrier(most)
     living, crowds = [], []
 
-    def run(card, job, with_real_headers):
+    def run(card, job):
         living.append(job)
         together.wait(timeout=60)
         time.sleep(0.01)  # for any that should not have been let in

@@ -14,13 +14,14 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from torch.utils import cpp_extension
 
 from harness.files import write_atomically
+from harness.memory import chain
 from harness.records import Job, digest
 from harness.toolchains.errors import NotEmulated
 from harness.toolchains.host_values import with_host_values_apart
@@ -57,7 +58,7 @@ class Builds:
     ) -> None:
         self._folder, self._kept_sources = folder, setup.cache / "builds" if is_wrapped(job) else None
         self._may_skip_headers = job.stage == "screen" or is_wrapped(job)
-        self._may_stand_in = not setup.with_real_headers
+        self._may_stand_in = not job.with_real_headers
         self._jit, self._watch, self._emulation = jit, watch, emulation
         self._loaded: dict[str, Any] = {}
         self.extra: dict[str, Any] = {}
@@ -84,7 +85,7 @@ class Builds:
         if (key := repr(given)) not in self._loaded:
             text = repr([given["cpp_sources"], given.get("cuda_sources")])
             # A file may try again with other flags, or with another source once it has seen the error.
-            with self._jit.compiling("load_inline", given["name"], text, *_errors_in_hand()):
+            with self._jit.compiling("load_inline", given["name"], text, *chain(sys.exception())):
                 # Torch adds its includes to the caller's own lists.
                 self._loaded[key] = self._load(
                     {k: list(v) if type(v) is list else v for k, v in given.items()}, text
@@ -177,13 +178,6 @@ class Builds:
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
-
-
-def _errors_in_hand() -> Iterator[BaseException]:
-    error = sys.exception()
-    while error:
-        yield error
-        error = error.__context__
 
 
 def _kept(sources: str | list[str], folder: Path) -> str:

@@ -21,7 +21,6 @@ class Setup:
     cache: Path
     limits: Limits
     is_light: bool = False  # as an earlier measurement of the shape was
-    with_real_headers: bool = False  # and not the stand-in, even while screening
     workers: int = 1  # that may be on the device at once
 
 
