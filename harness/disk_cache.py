@@ -8,7 +8,6 @@ import functools
 import hashlib
 import io
 import json
-import os
 import pickle
 import re
 import shutil
@@ -26,7 +25,7 @@ from typing import Any, NamedTuple, TypeVar
 from filelock import FileLock
 
 from harness.errors import UserError
-from harness.files import lock_cache_entry, write_atomically
+from harness.files import lock_cache_entry, read_number, write_atomically
 from harness.records import digest
 
 T = TypeVar("T")
@@ -156,7 +155,8 @@ def making(product: Path, *others: Path) -> Iterator[bool]:
 
 def prune_builds(cache: Path) -> None:
     """Removes the least recently used builds until the rest fit. It looks only now and then."""
-    bound_gb = _bound_gb()
+    wanted = "a number of gigabytes, such as 10 or 0.5"
+    bound_gb = read_number("HARNESS_CACHE_GB", DEFAULT_BOUND_GB, lambda size: size >= 0, wanted)
     stamp = cache / f".pruned-to-{bound_gb:g}"  # so that a new bound applies at once
     with contextlib.suppress(OSError):
         if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _BETWEEN_PRUNINGS_S:
@@ -170,14 +170,6 @@ def prune_builds(cache: Path) -> None:
                 break
             with contextlib.suppress(OSError):  # a lock that is held raises one too
                 excess -= _remove(build)
-
-
-def _bound_gb() -> float:
-    written = os.environ.get("HARNESS_CACHE_GB", "").strip()
-    with contextlib.suppress(ValueError):
-        if (bound := float(written or DEFAULT_BOUND_GB)) >= 0:
-            return bound
-    raise UserError(f"HARNESS_CACHE_GB must be a number of gigabytes, such as 10 or 0.5, not {written!r}")
 
 
 def _builds(cache: Path) -> Iterator[_Build]:

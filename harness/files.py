@@ -5,7 +5,7 @@ import contextlib
 import os
 import stat
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from filelock import FileLock
@@ -39,6 +39,16 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise UserError("holds a NUL byte; save it as UTF-8 text", path, line_at(text, text.index("\0")))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def read_number(variable: str, default: float, is_valid: Callable[[float], bool], wanted: str) -> float:
+    """From the environment."""
+    if not (written := os.environ.get(variable, "").strip()):
+        return default
+    with contextlib.suppress(ValueError):
+        if is_valid(number := float(written)):
+            return number
+    raise UserError(f"{variable} must be {wanted}, not {written!r}")
 
 
 def line_at(text: str, offset: int) -> int:

@@ -23,6 +23,7 @@ import psutil
 
 from harness.disk_cache import DiskCache
 from harness.errors import UserError
+from harness.files import read_number
 from harness.records import Device
 
 AMD_DRIVER = "/dev/kfd"
@@ -212,9 +213,5 @@ def _cpu_name() -> str:
 
 def memory_limit() -> float:
     """The bytes that one worker may hold."""
-    if not (given := os.environ.get("HARNESS_MEMORY_GIB")):
-        return _memory() * MAX_MEMORY_SHARE
-    with contextlib.suppress(ValueError):
-        if float(given) > 0:
-            return float(given) * 2**30
-    raise UserError(f"HARNESS_MEMORY_GIB is {given!r}; set it to a number of GiB such as 16, or unset it")
+    usual_gib, wanted = _memory() * MAX_MEMORY_SHARE / 2**30, "a number of GiB, such as 16"
+    return read_number("HARNESS_MEMORY_GIB", usual_gib, lambda size: size > 0, wanted) * 2**30

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.errors import UserError
-from harness.files import write_atomically
+from harness.files import read_number, write_atomically
 from harness.machine import child_command, is_own_peer
 from harness.records import canonical_json, digest
 
@@ -30,7 +29,8 @@ _INHERITED_FILES = (
 
 def connect(cache: Path, environment: Mapping[str, str]) -> socket.socket | None:
     """The control socket of a new fork server. None if there is to be no standby, or none can be had."""
-    if not (idle_s := _idle_s()):
+    wanted = "a number of seconds, or 0 for no standby"
+    if not (idle_s := read_number("HARNESS_STANDBY_S", IDLE_S, lambda time: 0 <= time < math.inf, wanted)):
         return None
     with contextlib.suppress(OSError), contextlib.ExitStack() as unless_connected:
         marker, key = cache / "standby", _key(cache, environment)
@@ -100,11 +100,3 @@ def _process_state() -> Iterator[object]:
 def _holds_packages(folder: str) -> bool:
     """Installing or removing a package changes such a folder's time."""
     return folder.endswith("-packages") and os.path.isdir(folder)
-
-
-def _idle_s() -> float:
-    written = os.environ.get("HARNESS_STANDBY_S") or IDLE_S
-    with contextlib.suppress(ValueError):
-        if 0 <= (seconds := float(written)) < math.inf:
-            return seconds
-    raise UserError(f"HARNESS_STANDBY_S must be a number of seconds, or 0 for no standby, not {written!r}")
