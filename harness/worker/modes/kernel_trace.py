@@ -9,7 +9,7 @@ from torch.autograd import profiler
 
 from harness.worker.modes.trial import Trial
 from harness.worker.profiling.trace import MARK, typical_call
-from harness.worker.timing.backend import Call, Sample
+from harness.worker.timing.backend import marking
 from harness.worker.verify.verifier import Verifier
 
 _TRACING_S = 1.0
@@ -26,18 +26,11 @@ def traced_call(trial: Trial, verifier: Verifier, calls: int) -> dict[str, Any]:
     if trial.extra.get("launch_counted"):
         flush.shorten_to_the_judges()
 
-    def marked(call: Call) -> Sample:
-        def run() -> Any:
-            with profiler.record_function(MARK):
-                return call.run()
-
-        return clock(call._replace(run=run))
-
     # `torch.profiler.profile` is this, after seconds of importing torch.compile.
     tracing = profiler.profile(use_device="cuda" if on_gpu else None, use_kineto=True)
     with tracing, trial.instruments.isolation.timing():
         for _ in trial.while_time_lasts(calls, _TRACING_S):
-            verifier.repeat(flush, clock=marked)
+            verifier.repeat(flush, clock=marking(clock, profiler.record_function(MARK)))
     with tempfile.TemporaryDirectory() as folder:
         tracing.export_chrome_trace(path := f"{folder}/trace.json")
         # Torch leaves control characters in the names of threads.

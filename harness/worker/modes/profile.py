@@ -6,7 +6,6 @@ A job of no samples is for a profiler that wraps the process. It marks one call,
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -16,7 +15,7 @@ from harness.worker.modes.screen import screen
 from harness.worker.modes.trial import Trial
 from harness.worker.process.messages import is_wrapped
 from harness.worker.profiling.stacks import stack_bytes
-from harness.worker.timing.backend import Call, Sample
+from harness.worker.timing.backend import marking
 from harness.worker.verify.verifier import Kernel, Verifier
 
 _CALLS = 8
@@ -42,12 +41,5 @@ def profile(trial: Trial, kernel: Kernel) -> Verifier:
 def _mark_one_call(trial: Trial, verifier: Verifier) -> None:
     backend = trial.instruments.backend
     backend.release()  # ncu saves and restores the device's memory around each replay
-
-    def marked(call: Call) -> Sample:
-        def run() -> Any:
-            with torch.cuda.profiler.profile():
-                return call.run()
-
-        return backend.sample(call._replace(run=run))
-
+    marked = marking(backend.sample, torch.cuda.profiler.profile())
     verifier.repeat(lambda: None, clock=marked if backend.device_type == "cuda" else None)

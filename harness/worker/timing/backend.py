@@ -81,6 +81,11 @@ class _FillOfNewMemory(Flush):
 Clock = Callable[[Call], Sample]
 
 
+def marking(clock: Clock, mark: contextlib.ContextDecorator) -> Clock:
+    """The same clock, with each call inside a profiler's mark."""
+    return lambda call: clock(call._replace(run=mark(call.run)))
+
+
 class Backend(Protocol):
     device_type: str  # torch's
 
