@@ -6,12 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.assemble.choose import Chooser
-from harness.assemble.destination import (
-    Destination,
-    find_destination,
-    measured,
-    own_code_first,
-)
+from harness.assemble.destination import Destination, find_destination, measured, own_code_first
 from harness.assemble.evidence import Evidence
 from harness.assemble.routing import Router, caption, directives, routes
 from harness.assemble.sections import Arranger, Section

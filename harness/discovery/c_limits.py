@@ -12,15 +12,7 @@ from tree_sitter import Node
 
 from harness.discovery.c_program import CProgram
 from harness.errors import UserError
-from harness.source.c_tree import (
-    CTree,
-    ancestors,
-    as_python,
-    declared_name,
-    function_of,
-    parts_of,
-    text_of,
-)
+from harness.source.c_tree import CTree, ancestors, as_python, declared_name, function_of, parts_of, text_of
 from harness.variants.constraints import Constraint
 from harness.variants.knobs import Knob
 

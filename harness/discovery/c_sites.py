@@ -14,15 +14,7 @@ from harness.discovery.shapes import ShapeRules
 from harness.discovery.sites import Shapes, Site
 from harness.discovery.tried import Varied
 from harness.discovery.uses import Use, c_use, is_switch, only_counts, role_by_use, switch_role
-from harness.source.c_tree import (
-    CTree,
-    ancestors,
-    as_python,
-    declared_name,
-    function_of,
-    parts_of,
-    text_of,
-)
+from harness.source.c_tree import CTree, ancestors, as_python, declared_name, function_of, parts_of, text_of
 from harness.variants.literals import Setting
 
 _INTEGER = r"(?P<literal>0|[1-9]\d{0,8})[uUlL]{0,3}"

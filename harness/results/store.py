@@ -162,9 +162,7 @@ def hashed_text(path: Path) -> str | None:
     """Of a file that has its hash before its suffix. None if it is missing, or not what its name says."""
     if not path.is_file():
         return None
-    text = (
-        path.read_bytes().decode(errors="replace").replace("\r\n", "\n")
-    )  # git may have changed the line ends
+    text = path.read_bytes().decode(errors="replace").replace("\r\n", "\n")  # git may change the line ends
     return text if digest(text) == path.stem.rpartition(".")[2] else None
 
 

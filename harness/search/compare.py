@@ -102,9 +102,7 @@ class Pair:
 
 class Comparer:
     def __init__(self, project: Project, names: Sequence[str], shapes: str | None, diff: bool) -> None:
-        self._a, self._b = map(
-            project.variant, names
-        )  # first, so that the results know a file outside the folder
+        self._a, self._b = map(project.variant, names)  # first, so that the results know any outside file
         self.project, self._index, self._diff = project, project.index, diff
         self.shapes = select_shapes(project.problem, shapes)
 
@@ -129,11 +127,8 @@ class Comparer:
             for variant in (self._a, self._b):
                 if reason := variant.skip_reason(target.device):
                     raise cannot_run(variant, target.device, reason)
-            recorder, device, pairs = (
-                Recorder(target, self._index, observer),
-                target.device.name,
-                list[Pair](),
-            )
+            recorder, device = Recorder(target, self._index, observer), target.device.name
+            pairs: list[Pair] = []
             try:
                 for shape in self.shapes:
                     pairs.append(self.line_up(shape, device, may_retry=True))

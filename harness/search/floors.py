@@ -4,15 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from harness.disk_cache import DiskCache
 from harness.errors import UserError
-from harness.floors.stored import (
-    Work,
-    card_key,
-    store_card,
-    store_work,
-    stored_card,
-    stored_work,
-    work_key,
-)
+from harness.floors.stored import Work, card_key, store_card, store_work, stored_card, stored_work, work_key
 from harness.problems.folder import select_shapes
 from harness.project import Project
 from harness.records import Candidate, Job, Shape

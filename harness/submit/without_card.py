@@ -25,11 +25,7 @@ from harness.variants.source_map import SourceMap
 from harness.variants.variant import Variant
 
 ASKS_FOR_THE_CARD = r"cuda\.get_device_|version\.hip|get_current_target|get_gfx"
-_SIGNS = [
-    "__global__",
-    ASKS_FOR_THE_CARD,
-    *(language.sign for language in LANGUAGES.values()),
-]
+_SIGNS = ["__global__", ASKS_FOR_THE_CARD, *(language.sign for language in LANGUAGES.values())]
 _HAS_KERNELS = re.compile("|".join(_SIGNS), re.MULTILINE)
 _OVERRIDE = "If this check is mistaken, HARNESS_EMULATE=0 turns it off."
 _EVERY_CARD = (

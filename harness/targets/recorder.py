@@ -38,9 +38,7 @@ class Recorder:
     target: Target
     index: ResultsIndex
     observer: Observer
-    notes: Mapping[str, str] = field(
-        default_factory=dict
-    )  # to store with the rows of a variant, by its label
+    notes: Mapping[str, str] = field(default_factory=dict)  # to store with a variant's rows, by its label
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Row]]:
         return ((job, self.store(row)) for job, row in self.evaluate(jobs))

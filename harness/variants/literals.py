@@ -167,9 +167,8 @@ def _choose(
     if name:
         return (start, end), name
     before = re.sub(r"\s+", " ", code[:start])[-_NAME_REACH:]
-    is_constructed = (
-        language == "c" and code[start] in "({" and re.search(r"\w \w+ ?$", before)
-    )  # `dim3 b(8, 8)`
+    # As in `dim3 b(8, 8)`.
+    is_constructed = language == "c" and code[start] in "({" and re.search(r"\w \w+ ?$", before)
     named = _NAME_BEFORE[language].search(f"{before}=" if is_constructed else before)
     if not named or not _ONLY_CLOSERS.fullmatch(code[end:]):
         raise ValueError(

@@ -3,12 +3,7 @@
 import sys
 from argparse import Namespace
 
-from harness.cli.arguments import (
-    Parser,
-    add_devices_argument,
-    add_tls_argument,
-    at_least,
-)
+from harness.cli.arguments import Parser, add_devices_argument, add_tls_argument, at_least
 from harness.cli.output import Output
 from harness.targets.cluster.endpoint import DEFAULT_PORT, LOOPBACK, Cluster, Endpoint, require_dask
 from harness.targets.table import LOCAL_TARGETS

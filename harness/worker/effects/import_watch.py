@@ -54,11 +54,8 @@ def main(path: Path) -> dict[str, object]:
 
 
 def _imports_a_library(frame: FrameType) -> bool:
-    return frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") not in (
-        MODULE,
-        __name__,
-        "__main__",
-    )
+    ours = (MODULE, __name__, "__main__")
+    return frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") not in ours
 
 
 if __name__ == "__main__":
