@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -43,7 +44,7 @@ def sampled(variant, seed):
     )
 
 
-DEFAULTS = [(variant.name, "S6", {}) for variant in VARIANTS]
+DEFAULTS = [(variant.name, "S3" if variant.name == "v016_spans" else "S6", {}) for variant in VARIANTS]
 SAMPLES = [sampled(variant, seed) for variant in VARIANTS for seed in range(3)]
 WINNERS = winners()
 
@@ -144,33 +145,35 @@ def test_it_is_exact_on_golden_vectors_odd_shapes_and_extreme_scales(name, shape
     kernel = load_kernel(name, shape, config, tmp_path)
     for path in golden_files():
         assert_matches_golden(kernel, path, "cuda")
-    extremes = [(9, 64, 192, a, b) for a, b in ((124, -126), (-127, 124), (-130, 100), (60, 50))]
-    one_warp_meets_huge_scales = (64, 192, 1024, 0, 0, 10)
-    inputs = (random_input(*case) for case in [*ODD_SHAPES, *extremes, one_warp_meets_huge_scales])
+    # Some variants have a path of their own for the k that they are tuned for, and whole thread blocks of n.
+    exponents = ((124, -126), (-127, 124), (-130, 100), (60, 50))
+    extremes = [(9, *sizes, *pair) for sizes in ((64, 192), (192, 512)) for pair in exponents]
+    one_warp_meets_huge_scales = [(64, 192, k, 0, 0, 10) for k in (512, 1024)]
+    inputs = (random_input(*case) for case in [*ODD_SHAPES, *extremes, *one_warp_meets_huge_scales])
     for data in [*inputs, *near_the_int8_window(k_of(shape)), *unlike_the_boards(k_of(shape))]:
         torch.testing.assert_close(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data), rtol=0, atol=0)
 
 
-def run_the_winners(folder):
-    """In one process, since the sanitizer is slow to start."""
-    for number, (name, shape, config) in enumerate(WINNERS or DEFAULTS):
-        (own := folder / str(number)).mkdir()
-        kernel, k = load_kernel(name, shape, config, own), k_of(shape)
-        inputs = [random_input(*case) for case in [*ODD_SHAPES[:4], (70, 208, k), (70, 208, k, 0, 0, 10)]]
-        for data in [*inputs, *(unlike_the_boards(k) if name == "v015_int8" else [])]:
-            assert torch.equal(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data))
+def run_under_the_sanitizer(name, shape, config, folder):
+    kernel, k = load_kernel(name, shape, config, Path(folder)), k_of(shape)
+    cases = [*ODD_SHAPES[:4], (70, 208, k), (70, 208, k, 0, 0, 10), (35, 192, 512)]
+    inputs = [random_input(*case) for case in cases]
+    for data in [*inputs, *(unlike_the_boards(k) if name == "v015_int8" else [])]:
+        assert torch.equal(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data))
 
 
 @needs_hopper
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_the_sanitizer_finds_nothing(tool, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "shape", "config"), WINNERS or DEFAULTS, ids=label)
+def test_the_sanitizer_finds_nothing(name, shape, config, tool, tmp_path, monkeypatch):
+    """One winner at a time, so that they can build side by side, and a slow one has a name."""
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")  # or a read past a tensor stays within its pool
     script = f"""
-import pathlib, sys
+import sys
 sys.path[:0] = {[str(ROOT), str(ROOT / "tests/support"), str(ROOT / "tests/kernels")]!r}
 import test_cuda_variants
-test_cuda_variants.run_the_winners(pathlib.Path({str(tmp_path)!r}))
+test_cuda_variants.run_under_the_sanitizer(*{(name, shape, dict(config), str(tmp_path))!r})
 """
     command = [
         "compute-sanitizer",

@@ -26,7 +26,8 @@ DEVICE Pair largest_of(const BlockOfA& block) {
 }
 
 // To the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6 times the block's scale, with ties to the even code.
-DEVICE void round_to_fp4(BlockOfA& block, Pair largest) {
+template <typename Block>
+DEVICE void round_to_fp4(Block& block, Pair largest) {
   constexpr Pair kSixtyFour = 0x42804280, kNineThirtySeconds = 0x3E903E90;
   // The largest is 3.5 to 7 times the scale: adding 0x20 carries mantissas from 1.75 up.
   const Pair four_scales = max((largest + 0x00200020) & kExponents, power_of_two(2));
@@ -45,18 +46,21 @@ DEVICE void round_to_fp4(BlockOfA& block, Pair largest) {
   }
 }
 
-DEVICE void rescale(BlockOfA& block, Pair factor) {
+template <typename Block>
+DEVICE void rescale(Block& block, Pair factor) {
+  constexpr int kWords = sizeof(block.words) / sizeof(uint4);
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {  // nvcc leaves a loop over the range rolled, with the block in local memory
+  for (int i = 0; i < kWords; ++i) {  // nvcc leaves a loop over the range rolled, with the block in local memory
     uint4& word = block.words[i];
     word = {pair_mul(word.x, factor), pair_mul(word.y, factor), pair_mul(word.z, factor), pair_mul(word.w, factor)};
   }
 }
 
 // Replaces each value by what the judge's quantiser and its scale make of it. The whole warp calls it.
-// The blocks share one branch, so their instructions interleave.
-template <int kCount>
-DEVICE void quantise(BlockOfA (&blocks)[kCount]) {
+// The blocks share one branch, so their instructions interleave. A `Block` is a `BlockOfA`, or fewer `words`
+// with a `largest_of` that asks the lanes that hold the rest.
+template <typename Block, int kCount>
+DEVICE void quantise(Block (&blocks)[kCount]) {
   const Pair huge = power_of_two(243);
   Pair largest[kCount], of_all = 0;
 #pragma unroll
