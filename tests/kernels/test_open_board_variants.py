@@ -24,7 +24,8 @@ from harness.results.ranking import best_of
 pytestmark = pytest.mark.slow
 
 BOARDS = ["histogram_v2", "prefixsum_v2", "vectorsum_v2", "sort_v2", "vectoradd_v2", "grayscale_v2"]
-COMPILED = [*((board, "v002") for board in BOARDS), ("histogram_v2", "v003"), ("prefixsum_v2", "v003")]
+LATER = [("histogram_v2", "v003"), ("histogram_v2", "v004"), ("prefixsum_v2", "v003")]
+COMPILED = [*((board, "v002") for board in BOARDS), *LATER]
 PRODUCTS = ["v005_cublaslt", "v006_wgmma"]
 ARCHITECTURES = [80, 89, 90, 100]  # the A100, L4, H100 and B200
 SIZES = [0, 1, 3, 17, 1023, 4097, 32768, 100_003, 7_000_003]
