@@ -7,9 +7,9 @@
 // another's work. Lane L holds quarter L % 4 of the span, which is half a block, for row L / 4 of each band and of
 // each strip. A warp's loads of A and of codes then ask for whole lines of 128 bytes.
 //
-// Many thread blocks read the same A, which arrives some 500 cycles before B and is quantised in that time. For that,
-// its loads need scoreboards of their own. ptxas gives one and the same to all loads that a branch or a loop's start
-// parts from their first use, so nothing of the kind may come between loading A and taking its largest values.
+// A, which many thread blocks share, arrives several hundred cycles before B and is quantised in that time. For that,
+// its loads need scoreboards of their own. ptxas puts all loads on the same one if a branch or a loop's start comes
+// before their first use, so neither may lie between loading A and taking its largest values.
 #include "../_shared/async.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/quantise.cuh"
