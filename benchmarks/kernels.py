@@ -39,7 +39,7 @@ from harness.worker.verify.tensors import clone
 Kernel = Callable[[Any], Any]
 Change = Callable[[Any], Any]  # makes another input of one
 OTHERS = ("cuBLAS", "humming", "floor")
-BF16_VARIANTS = ("v003_split_k", "v004_direct", "v005_wgmma")
+BF16_VARIANTS = ("v003_split_k", "v004_direct", "v005_wgmma", "v016_spans")
 
 
 def with_blocks_of_zeros(b: Tensor) -> Tensor:

@@ -37,6 +37,11 @@ DEVICE void multicast_bulk(void* place, const void* source, int bytes, uint64_t*
                : "memory");
 }
 
+// Has it bring a run of bytes into L2.
+DEVICE void prefetch_bulk(const void* source, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes));
+}
+
 // Writes four 8 x 8 matrices, one from each register. Lane L gives the place of row L % 8 of matrix L / 8.
 DEVICE void store_matrices(void* row, uint4 matrices) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
@@ -45,19 +50,14 @@ DEVICE void store_matrices(void* row, uint4 matrices) {
 }
 DEVICE void show_stores_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// Whether an mbarrier's first phase is over. It does not wait.
-DEVICE bool barrier_has_passed(uint64_t* barrier) {
-  uint32_t done;
-  asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
-               : "=r"(done)
-               : "r"(shared_address(barrier))
-               : "memory");
-  return done;
-}
-
 // As `__syncthreads`, which is number 0, for some of a thread block's warps.
 DEVICE void sync_warps(unsigned number, int warps) {
   asm volatile("barrier.sync.aligned %0, %1;" ::"r"(number), "r"(32 * warps) : "memory");
+}
+
+// Counts as one of those warps, but does not wait.
+DEVICE void arrive_warps(unsigned number, int warps) {
+  asm volatile("barrier.arrive.aligned %0, %1;" ::"r"(number), "r"(32 * warps) : "memory");
 }
 
 // The four warps of a warpgroup must run the very same wgmma instructions, so they branch on a vote.

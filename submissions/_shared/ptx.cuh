@@ -105,11 +105,13 @@ DEVICE void barrier_arrive_in_peer(uint64_t* barrier, int rank) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_peer(barrier, rank)) : "memory");
 }
 // Counts its 16 bytes on the peer's barrier, so neither side needs a memory fence.
-DEVICE void store_in_peer(float4* place, float4 value, uint64_t* barrier, int rank) {
+DEVICE void store_in_peer(uint32_t place, float4 value, uint32_t barrier) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
-               ::"r"(address_in_peer(place, rank)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w),
-               "r"(address_in_peer(barrier, rank))
+               ::"r"(place), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(barrier)
                : "memory");
+}
+DEVICE void store_in_peer(float4* place, float4 value, uint64_t* barrier, int rank) {
+  store_in_peer(address_in_peer(place, rank), value, address_in_peer(barrier, rank));
 }
 
 // ---- Tensor cores, one warp at a time ----

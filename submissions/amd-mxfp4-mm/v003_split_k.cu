@@ -72,8 +72,7 @@ __global__ void __launch_bounds__(kWarps * 32, 1) split_k(Gemm gemm, FragmentMee
 #pragma unroll 1
     for (unsigned step = warp_k; step < kPassSteps; step += kWarpsK) {
       const BlockOfA a[kBands] = {shared.a[step * kBands].read(), shared.a[step * kBands + 1].read()};
-      wait_for_copy_groups<kRounds - 1>();
-      close_copy_group();  // an empty one, so that the same wait takes in one more round next time
+      wait_for_next_copies<kRounds>();
       BlocksOfB b[kTiles];
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile)

@@ -44,7 +44,8 @@ def sampled(variant, seed):
     )
 
 
-DEFAULTS = [(variant.name, "S3" if variant.name == "v016_spans" else "S6", {}) for variant in VARIANTS]
+WRITTEN_FOR = {"v016_spans": "S3", "v017_int8_split_k": "S2"}
+DEFAULTS = [(variant.name, WRITTEN_FOR.get(variant.name, "S6"), {}) for variant in VARIANTS]
 SAMPLES = [sampled(variant, seed) for variant in VARIANTS for seed in range(3)]
 WINNERS = winners()
 
@@ -71,10 +72,6 @@ def near_the_int8_window(k):
     def matrix(rows):
         tops = torch.tensor([0.4375, 0.8711, 0.875, 1.742, 1.75, 3.484, 3.5, 6.969, 0])
         top = tops[torch.randint(len(tops), (rows, k // 32, 1), generator=generator)]
-        # A row of A takes its window from the start of each part of k, with one scale to spare above.
-        for start in (0, k // 64):
-            top[:, start : start + 8] = top[:, start : start + 8].clamp(max=3.484)
-            top[:, start] = 3.484
         values = top * (2 * torch.rand((rows, k // 32, 32), generator=generator) - 1)
         return values.index_copy(2, torch.tensor([7]), -top).reshape(rows, k).bfloat16()
 
@@ -158,7 +155,7 @@ def run_under_the_sanitizer(name, shape, config, folder):
     kernel, k = load_kernel(name, shape, config, Path(folder)), k_of(shape)
     cases = [*ODD_SHAPES[:4], (70, 208, k), (70, 208, k, 0, 0, 10), (35, 192, 512)]
     inputs = [random_input(*case) for case in cases]
-    for data in [*inputs, *(unlike_the_boards(k) if name == "v015_int8" else [])]:
+    for data in [*inputs, *(unlike_the_boards(k) if "int8" in name else [])]:
         assert torch.equal(kernel(on_gpu(data)).cpu(), reference.ref_kernel(data))
 
 

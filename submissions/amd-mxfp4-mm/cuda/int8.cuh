@@ -7,10 +7,11 @@
 // B's bytes are unsigned and kBias too high, which saves an instruction for every four. That adds kBias times the
 // sum of a row of A to each of that row's results.
 #pragma once
+#include "launch.cuh"
 #include "quantise.cuh"
 #include "staged.cuh"
 
-constexpr uint32_t kMostByte = 96, kBias = 128, kEachByte = 0x01010101;
+constexpr uint32_t kMostByte = 96, kBias = 128, kEachByte = 0x01010101, kBiases = kBias * kEachByte;
 constexpr uint32_t kMagnitudes = 0x77777777;  // the bits of eight codes that are not signs
 
 struct Window {
@@ -24,6 +25,8 @@ struct Window {
   DEVICE float unit() const { return __int_as_float((lowest - 1) << 23); }
 };
 
+DEVICE unsigned within(unsigned index, unsigned count) { return index < count ? index : 0; }
+
 // As `__byte_perm`, but a selector's fourth bit spreads the top bit of the byte that it picks.
 DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
   uint32_t bytes;
@@ -32,6 +35,11 @@ DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
 }
 // A shift would share the pipe that permutes bytes. This runs on the multiplier's.
 DEVICE uint32_t high_half(uint32_t word) { return __dp2a_lo(word, 0x0100u, 0u); }
+// From C++, the compiler would shift, on the pipe that permutes bytes.
+DEVICE uint32_t twice_plus(uint32_t doubled, uint32_t added) {
+  asm("mad.lo.u32 %0, %0, 2, %1;" : "+r"(doubled) : "r"(added));
+  return doubled;
+}
 // As `<<`, but a count that is negative gives zero.
 DEVICE uint32_t shift_left(uint32_t bits, int count) {
   asm("shl.b32 %0, %0, %1;" : "+r"(bits) : "r"(count));
@@ -42,14 +50,6 @@ DEVICE uint64_t two_words(uint32_t low, uint32_t high) {
   uint64_t both;
   asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "r"(high));
   return both;
-}
-// As `load_or_zero`, from shared memory.
-DEVICE uint4 load_shared_or_zero(const uint4* source, bool present) {
-  uint4 value = {};
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.u32 {%0, %1, %2, %3}, [%4]; }"
-               : "+r"(value.x), "+r"(value.y), "+r"(value.z), "+r"(value.w)
-               : "r"(shared_address(source)), "r"(uint32_t(present)));
-  return value;
 }
 
 // ---- A ----
@@ -142,6 +142,7 @@ struct WindowsOfB {
   bool is_outside;           // a scale of this lane's, other than zero
   bool has_zeros;            // among the scales of the warp
 
+  WindowsOfB() = default;
   template <int kChunks>
   DEVICE WindowsOfB(const uint2 (&row_pairs)[kChunks], unsigned tile) {
     // Less one, a scale of zero wraps round, and so is not the least.
@@ -167,86 +168,100 @@ struct WindowsOfB {
   }
 
   DEVICE Window of_row(int row) const { return {int(row ? lowest >> 24 : lowest >> 8 & 255)}; }
+  DEVICE float2 units() const { return {of_row(0).unit(), of_row(1).unit()}; }
   // As `has_huge_scale`.
   DEVICE bool is_huge() const { return __vmaxu2(highest, 128 * kOne) != 128 * kOne; }
 };
 
-// Takes one lane through the chunks of a staged tile. Steps count from the chunk at hand.
-struct ReaderOfB {
-  uint32_t code_places[2], scale_place;  // in shared memory
-  uint32_t own_byte;                     // a 1 in the place of this tile's scale for a first step
-  uint4 codes[2];
-  uint2 scales;
+// The tensor core's left operands for one step. Slice i is word i of the lane's two blocks, and meets words 2 i and
+// 2 i + 1 of A's. A block with a scale of zero comes out as zeros, whatever its codes.
+struct BytesOfB {
+  uint32_t slices[4][4];
 
-  DEVICE ReaderOfB(StagedB<2>* chunks, unsigned tile)
-      : code_places{shared_address(chunks->at(0, lane_block(0), 2 * lane_row())),
-                    shared_address(chunks->at(0, lane_block(0), 2 * lane_row() + 1))},
-        scale_place(shared_address(chunks->scales.of_lane())),
-        own_byte(1u << 8 * (tile % 2)) {}
-
-  // Pinned, or the compiler works the places out anew in each round of a loop.
-  DEVICE void skip(int chunks) {
-    pin(code_places[0] += chunks * sizeof(StagedB<2>));
-    pin(code_places[1] += chunks * sizeof(StagedB<2>));
-    pin(scale_place += chunks * sizeof(StagedB<2>));
-  }
-
-  DEVICE void read(int step) {
-    const int chunk = step / 2 * sizeof(StagedB<2>), in_chunk = step % 2 * sizeof(StagedB<2>::codes[0]);
-    if (step % 2 == 0) scales = *static_cast<const uint2*>(__cvta_shared_to_generic(scale_place + chunk));
-#pragma unroll
-    for (int row = 0; row < 2; ++row)
-      codes[row] = *static_cast<const uint4*>(__cvta_shared_to_generic(code_places[row] + chunk + in_chunk));
-  }
-
-  // The tensor core's left operands for the step that was read. Slice i is word i of the lane's two blocks, and meets
-  // words 2 i and 2 i + 1 of A's. A block with a scale of zero comes out as zeros, whatever its codes.
-  DEVICE void unpack(int step, const WindowsOfB& windows, uint32_t (&slices)[4][4]) const {
+  BytesOfB() = default;
+  DEVICE BytesOfB(const BlocksOfB& b, const WindowsOfB& windows) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const uint32_t less_lowest = -windows.of_row(row).lowest;
-      const int place = __dp4a(row ? scales.y : scales.x, own_byte << 16 * (step % 2), less_lowest);
-      // The eight magnitudes are a table, in which a negative code finds zero: its entry's top bit. So one look-up
-      // gives the positive values, and one with the signs flipped gives the negative.
+      // The eight sizes are a table, in which a negative code finds zero: its entry's top bit. Twice what it finds,
+      // less its size, is a code's value. Unlike a sum of three, that is work for the multiplier's pipe.
+      const int place = b.scales[row] - windows.of_row(row).lowest;
       const uint32_t low = shift_left(0x03020100, place), high = shift_left(0x0C080604, place);
-      auto four = [&](uint32_t as_given, uint32_t negated) {
-        return kBias * kEachByte + permute_bytes(low, high, as_given) - permute_bytes(low, high, negated);
+      auto four = [&](uint32_t codes, uint32_t sizes) {
+        return twice_plus(permute_bytes(low, high, codes), permute_bytes(kBiases - low, kBiases - high, sizes));
       };
-      const uint32_t words[4] = {codes[row].x, codes[row].y, codes[row].z, codes[row].w};
+      const uint32_t words[4] = {b.codes[row].x, b.codes[row].y, b.codes[row].z, b.codes[row].w};
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const uint32_t negated = words[i] ^ ~kMagnitudes;
-        slices[i][row] = four(words[i], negated);
-        slices[i][2 + row] = four(high_half(words[i]), high_half(negated));
+        const uint32_t sizes = words[i] & kMagnitudes;
+        slices[i][row] = four(words[i], sizes);
+        slices[i][2 + row] = four(high_half(words[i]), high_half(sizes));
       }
     }
   }
 };
 
-DEVICE void pin(int4& v) { asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)::"memory"); }
+// Not zero if a block has the scale of a block of zeros, 2^-127, and yet holds codes that `BytesOfB` drops.
+DEVICE uint32_t dropped_codes(const BlocksOfB& b) {
+  auto of_row = [&](int row) {
+    const uint4 codes = b.codes[row];
+    return b.scales[row] ? 0 : codes.x | codes.y | codes.z | codes.w;
+  };
+  return (of_row(0) | of_row(1)) & kMagnitudes;
+}
 
-// sums (64 x 8 kBands) += left (64 x 32, unsigned, in registers) * right (32 x 8 kBands, signed, in shared memory)
-template <int kBands>
-DEVICE void wgmma(int4 (&sums)[kBands], const uint32_t (&left)[4], uint64_t right) {
-#define WGMMA(n) "wgmma.mma_async.sync.aligned.m64n" #n "k32.s32.u8.s8 "
+// ---- Sums ----
+
+// A fragment's values, from its counts and the units of the lane's two rows of B, added to `plus`.
+template <typename Rows>
+DEVICE float4 values_of(int4 counts, const Rows& rows, float2 units, float4 plus) {
+  return {fmaf(rows.of[0].value_of(counts.x), units.x, plus.x), fmaf(rows.of[1].value_of(counts.y), units.x, plus.y),
+          fmaf(rows.of[0].value_of(counts.z), units.y, plus.z), fmaf(rows.of[1].value_of(counts.w), units.y, plus.w)};
+}
+
+// sums (16 x 8) += left (16 x 32, unsigned) * right (32 x 8, signed)
+DEVICE void mma(int4& sums, const uint32_t (&left)[4], uint32_t right_low, uint32_t right_high) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+r"(sums.x), "+r"(sums.y), "+r"(sums.z), "+r"(sums.w)
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_low), "r"(right_high));
+}
+
+DEVICE void pin(int4& v) { asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)::"memory"); }
+DEVICE void pin(BytesOfB& b) {
+#pragma unroll
+  for (int i = 0; i < 16; ++i) pin(b.slices[i / 4][i % 4]);
+}
+
+// sums (64 x 64) += left (64 x 32, unsigned, in registers) * right (32 x 64, signed, in shared memory)
+DEVICE void wgmma(int4 (&sums)[8], const uint32_t (&left)[4], uint64_t right) {
 #define SUM(i) "+r"(sums[i].x), "+r"(sums[i].y), "+r"(sums[i].z), "+r"(sums[i].w)
-#define OPERANDS "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right)
-  if constexpr (kBands == 2) {
-    asm volatile(WGMMA(16) "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, 1;" : SUM(0), SUM(1) : OPERANDS);
-  } else if constexpr (kBands == 4) {
-    asm volatile(WGMMA(32) "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, "
-                 "{%16, %17, %18, %19}, %20, 1;"
-                 : SUM(0), SUM(1), SUM(2), SUM(3)
-                 : OPERANDS);
-  } else {
-    static_assert(kBands == 8, "wgmma is written out for 2, 4 and 8 bands");
-    asm volatile(WGMMA(64) "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-                 "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-                 "{%32, %33, %34, %35}, %36, 1;"
-                 : SUM(0), SUM(1), SUM(2), SUM(3), SUM(4), SUM(5), SUM(6), SUM(7)
-                 : OPERANDS);
-  }
-#undef OPERANDS
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
+               "%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+               "{%32, %33, %34, %35}, %36, 1;"
+               : SUM(0), SUM(1), SUM(2), SUM(3), SUM(4), SUM(5), SUM(6), SUM(7)
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right));
 #undef SUM
-#undef WGMMA
+}
+
+// ---- What the fast kernels leave out ----
+
+// One fragment of C, for any scales and any k. It is in bf16 straight from global memory, and several times slower.
+DEVICE void compute_fragment(const Gemm& gemm, unsigned band, unsigned tile) {
+  float4 sum[1][1] = {};
+#pragma unroll 1
+  for (unsigned step = 0; step * kStepBlocks < gemm.blocks; ++step) {
+    BlockOfA a[1];
+    BlocksOfB b[1];
+    a[0].load(gemm, band, step);
+    b[0].load(gemm, tile, step);
+    quantise(a);
+    multiply(b, a, sum);
+  }
+  gemm.store(sum[0][0], band, tile);
+}
+
+__global__ void gemm_any_k(Gemm gemm) { compute_fragment(gemm, blockIdx.x / gemm.tiles, blockIdx.x % gemm.tiles); }
+
+cudaError_t run_any_k(const Gemm& gemm) {
+  return launch(gemm_any_k, gemm.tiles * ceil_div(gemm.m, kBandRows), 32, 0, {}, gemm);
 }

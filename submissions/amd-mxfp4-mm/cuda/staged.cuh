@@ -8,6 +8,13 @@
 #include "../../_shared/async.cuh"
 #include "layout.cuh"
 
+// A warp that has closed kCount groups of copies waits for one after another.
+template <int kCount>
+DEVICE void wait_for_next_copies() {
+  wait_for_copy_groups<kCount - 1>();
+  close_copy_group();  // an empty one, so that the same wait takes in one more next time
+}
+
 // One step of one band of A.
 struct StagedA {
   uint4 words[4 * 32];
