@@ -45,7 +45,7 @@ PEERS = {
     "matmul_v2": "cuBLAS",
 }
 # The H100's best, where that is not v002.
-VARIANTS = {"histogram_v2": "v003", "prefixsum_v2": "v003", "matmul_v2": "v006"}
+VARIANTS = {"histogram_v2": "v004", "prefixsum_v2": "v003", "matmul_v2": "v006"}
 # Each size ends in a part of a tile, and the last spans many tiles.
 ODD_SIZES = {
     "histogram_v2": (1, 4099, 7_000_003),

@@ -131,7 +131,7 @@ DEVICE WindowsOfB fetch_rows_and_tile(const Gemm& gemm, Shared& shared, const Ro
     if (kPrefetched && group == 0) prefetch_bulk(codes, kPrefetched * sizeof(staged->codes[0]));
     barrier_init(&shared.inbox_ready[warp], 1);
     barrier_arrive_expecting(&shared.inbox_ready[warp], halves_kept(group) * (kSplit - 1) * sizeof(shared.inbox[0][0]));
-    if (warp == 0) barrier_init(&shared.a_ready, kWarps);
+    if (warp == 0) barrier_init(&shared.a_ready, kRows);
   }
   cluster_arrive_after_barrier_init();
   in_turn(4 + group, [&] {
@@ -172,11 +172,12 @@ DEVICE Value over_row(Value value, Combine combine) {
   return value;
 }
 
+// Each lane that has described a row arrives itself, since racecheck does not follow a store through `__syncwarp`.
 DEVICE void report(Shared& shared, unsigned warp, bool has_failed) {
   if (lane_index() == 0) shared.failed[warp] = has_failed;
   show_stores_to_wgmma();
   __syncwarp();
-  if (lane_index() == 0) barrier_arrive(&shared.a_ready);
+  if (lane_index() % kRowLanes == 0) barrier_arrive(&shared.a_ready);
 }
 
 DEVICE bool wait_and_check_failure(Shared& shared) {
