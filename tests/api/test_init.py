@@ -16,7 +16,7 @@ def test_a_new_workspace_has_a_history_to_compare(toy: Toy) -> None:
     made = toy.run("init", str(toy.root), "--json").json
     assert VARIANT in made["created"] and Path(made["manual"], "variants.md").is_file()
     assert not any("__pycache__" in place for place in made["created"])
-    assert toy.run("compare", "v001", "v003", "--json").json["shapes"]["S2"]["change"] < 0
+    assert toy.run("compare", "v001", "v017", "--json").json["shapes"]["S2"]["change"] < 0
 
 
 def test_a_second_run_adds_what_is_missing_and_overwrites_nothing(toy: Toy) -> None:
