@@ -54,7 +54,7 @@ def first_day(program: str, home: Path, judge: FakeKernelBot) -> None:
         missing = files_under(REPOSITORY / name) - files_under(copy)
         assert not missing, f"the installed copy lacks these of {name}/: {sorted(map(str, missing))}"
 
-    assert harness("compare", "v001", "v003")["shapes"]["S2"]["change"] < 0
+    assert harness("compare", "v001", "v017")["shapes"]["S2"]["change"] < 0
     harness("report")
     settings = workspace / "configs" / PROBLEM / "harness.yml"
     shortened = yaml.safe_load(settings.read_text())
