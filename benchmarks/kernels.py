@@ -1,9 +1,9 @@
 """Each shape's best kernel against bf16 cuBLAS, humming and the read floor, on one CUDA GPU in one run.
 
-All four take turns on new inputs, by the judge's ranked method, and every output of ours is checked.
-cuBLAS multiplies the unquantised A and B. Humming (`pip install ".[peers]"`) multiplies the unquantised A
-by one B in MXFP4, which it repacks beforehand. The floor is the quickest of eight kernels that only read
-the inputs.
+All four take turns in shuffled order on new inputs, by the judge's ranked method, and every output of ours
+is checked. cuBLAS multiplies the unquantised A and B. Humming (`pip install ".[peers]"`) multiplies the
+unquantised A by one B in MXFP4, which it repacks beforehand. The floor is the quickest of eight kernels that
+only read the inputs.
 
 A second table sets ours on other values against ours on the board's standard normal ones, and against the
 best of our bf16 kernels where A has outliers. These too take turns, and every output is checked.
@@ -13,6 +13,7 @@ import argparse
 import ctypes
 import importlib.util
 import itertools
+import random
 import statistics
 import sys
 import tempfile
@@ -126,7 +127,10 @@ def ranked_means(
     flush = backend.flush(ranked=True)
     latencies: dict[str, list[float]] = {name: [] for name in kernels}
     late: Counter[str] = Counter()  # launches that the flush did not hide
-    for index, (name, kernel) in itertools.product(range(1 + samples), kernels.items()):
+    # In a fixed order, the same kernel on the same values reads up to 0.5 µs slower in some places.
+    order, entries = random.Random(0), list(kernels.items())
+    turns = ((index, one) for index in range(1 + samples) for one in order.sample(entries, len(entries)))
+    for index, (name, kernel) in turns:
         data = reference.generate(shape, 13 * index)
         if changes and name in changes:
             data = changes[name](data)

@@ -177,10 +177,7 @@ __global__ void __cluster_dims__(kSplit) __launch_bounds__(kWarps * 32, 1) int8_
   const StepsOfB b = {shared.b[warp], within(blockIdx.y * kTiles + own_tile, gemm.tiles), warp / kTiles};
 
   if (warp < kRows) fetch_row(gemm, shared, warp);
-  if (slot < kSlots && elect_one()) {
-    barrier_init(&shared.inbox_ready[slot], 1);
-    barrier_arrive_expecting(&shared.inbox_ready[slot], sizeof(shared.inbox[0]));
-  }
+  if (slot < kSlots && elect_one()) barrier_init(&shared.inbox_ready[slot], 1);
   b.fetch_scales(gemm);
   close_copy_group();
 #pragma unroll
@@ -205,6 +202,8 @@ __global__ void __cluster_dims__(kSplit) __launch_bounds__(kWarps * 32, 1) int8_
   const WindowsOfB windows = b.windows();
   // The second vote tells the compiler that the warp agrees.
   const bool has_failed = __any_sync(~0u, __syncthreads_or(is_outside | windows.is_outside));
+  // Not right after its `barrier_init`, which ptxas gives to the whole warp. The phase cannot end before this.
+  if (slot < kSlots && elect_one()) barrier_arrive_expecting(&shared.inbox_ready[slot], sizeof(shared.inbox[0]));
   cluster_wait();
   // Each way has an end of its own, so that the code that normally runs is in one piece.
   auto send_and_add_up = [&](const float4(&sums)[kBands]) {

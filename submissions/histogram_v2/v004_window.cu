@@ -1,40 +1,26 @@
 // The counts of the 256 values in a vector of bytes, by blocks that each read one run in straight code.
 //
-// Layout: each block but the first takes a run of kRows rows. A row is one 16-byte vector for each of its readers,
-// which are all its warps but the last. A reader has a window of kInFlight rows on their way, and asks for another
-// whenever one arrives. In a loop, ptxas would put all these loads on one scoreboard, and a wait for the first would
-// be a wait for all. Counting is in shared memory, as counts[value][lane]. So every lane has a bank of its own, and
-// the time does not depend on the values. The block then adds its counts to the answer, and does not wait for that.
-//
-// The first block clears the answer meanwhile, counting the bytes before the first aligned vector and after the
-// last. It then opens a gate, at which the last warp of each other block waits while the readers read. The last to
-// pass shuts it for the next call. This counts on the first block being among the first to start.
-#include <cuda_runtime.h>
-#include <stdint.h>
+// Layout: each block but the first (gate.cuh) takes a run of kRows rows. A row is one 16-byte vector for each of its
+// readers, which are all its warps but the last. That one waits at the gate. A reader has a window of rows on their
+// way, and asks for another whenever it has counted one. In a loop, ptxas would put all these loads on one scoreboard,
+// and a wait for the first would be a wait for all. The block then adds its counts to the answer, and does not wait
+// for that.
+constexpr int kReaders = 864;  // tune: 704, 800, 832, 864, 928
+constexpr int kRows = 7;       // tune: 1, 2, 4, 6, 7, 8
+// The window at the start, and the rows by which it grows after the first.
+constexpr int kInFlight = 4;   // tune: 1, 2, 3, 4, 5
+constexpr int kGrowth = 1;     // tune: 0, 1, 2
+// After each of the first so many rows, the readers wait for one another before they ask for more.
+constexpr int kInStep = 1;     // tune: 0, 1, 2
 
-constexpr int kReaders = 864;  // tune: 736, 864, 992
-constexpr int kRows = 7;  // tune: 1, 2, 4, 5, 6, 7, 8, 9
-constexpr int kInFlight = 4;  // tune: 1, 2, 3, 4, 5
+#include "../_shared/async.cuh"
+#include "gate.cuh"
 
-constexpr int kThreads = kReaders + 32, kRun = kRows * kReaders;
-constexpr int kBins = 256, kQuads = 32 / 4;  // a bin's counts are kQuads vectors
-constexpr unsigned kBinBytes = kQuads * sizeof(uint4);
-constexpr int kCleared = 0, kCounted = 1;  // the barriers
+constexpr int kThreads = kReaders + 32, kWarps = kThreads / 32, kRun = kRows * kReaders;
+constexpr unsigned kCleared = 0, kCounted = 1, kStepped = 2;  // the barriers
 
-// Zero while it is shut. Then 1, and 1 more for each block that has passed.
-__device__ unsigned the_gate;
-
-struct Input {
-  const uint4* vectors;
-  size_t count;         // of the vectors
-  unsigned head, tail;  // the bytes on either side of them
-};
-
-__device__ void arrive_at(int barrier) { asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory"); }
-__device__ void wait_at(int barrier) { asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory"); }
-
-// One predicated instruction, since a branch would end the straight code.
-__device__ uint4 load_or_zero(const uint4* source, bool present) {
+// As `load_or_zero`, but L2 evicts these lines first, and so writes back fewer of those that it held.
+DEVICE uint4 load_once_or_zero(const uint4* source, bool present) {
   uint4 value = {};
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4]; }"
                : "+r"(value.x), "+r"(value.y), "+r"(value.z), "+r"(value.w)
@@ -43,93 +29,50 @@ __device__ uint4 load_or_zero(const uint4* source, bool present) {
   return value;
 }
 
-// `address` is in shared memory. Given these as pointers, CUDA 13.0's compiler can run without end.
-__device__ void count_one(unsigned address) { asm volatile("red.shared.add.u32 [%0], 1;" ::"r"(address) : "memory"); }
-
-__device__ void open_gate(const Input& input, unsigned long long* answer, unsigned* gate) {
-  const uint8_t* start = reinterpret_cast<const uint8_t*>(input.vectors);
-  unsigned sum = 0;
-#pragma unroll 1
-  for (unsigned i = 1; i <= input.head; ++i) sum += *(start - i) == threadIdx.x;
-#pragma unroll 1
-  for (unsigned i = 0; i < input.tail; ++i) sum += start[16 * input.count + i] == threadIdx.x;
-  if (threadIdx.x < kBins) answer[threadIdx.x] = sum;
-  __syncthreads();
-  if (threadIdx.x == 0 && gridDim.x > 1) asm volatile("st.release.gpu.global.u32 [%0], 1;" ::"l"(gate) : "memory");
-}
-
-__device__ void pass_gate(unsigned* gate) {
-  unsigned state;
-  do asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(state) : "l"(gate) : "memory");
-  while (state == 0);
-  atomicInc(gate, gridDim.x - 1);  // which wraps round to zero for the last
-}
-
-__global__ void __launch_bounds__(kThreads, 1) histogram(unsigned long long* answer, unsigned* gate, Input input) {
+// `in_last` is the vectors of the last run.
+__global__ void __launch_bounds__(kThreads, 1)
+    histogram(unsigned* gate, unsigned long long* answer, Input input, unsigned last_block, unsigned in_last) {
   __shared__ __align__(kBinBytes) uint4 counts[kBins * kQuads];
-  if (blockIdx.x == 0) return open_gate(input, answer, gate);
-  if (threadIdx.x >= kReaders) {
-    arrive_at(kCleared);
+  if (blockIdx.x == 0 | threadIdx.x >= kReaders) {  // so that only one branch lies before the first load
+    if (blockIdx.x == 0) return open_gate(input, answer, gate);
+    arrive_warps(kCleared, kWarps);
     if (threadIdx.x == kReaders) pass_gate(gate);
     __syncwarp();
-    return arrive_at(kCounted);
+    return arrive_warps(kCounted, kWarps);
   }
-  const size_t start = size_t(blockIdx.x - 1) * kRun;
-  const unsigned length = min(input.count - start, size_t(kRun));
-  const uint4* own = input.vectors + start + threadIdx.x;
+  const unsigned length = blockIdx.x < last_block ? kRun : in_last;
+  const uint4* own = input.vectors + size_t(blockIdx.x - 1) * kRun + threadIdx.x;
   uint4 rows[kRows];
-  auto fetch = [&](int row) {
-    if (row < kRows) rows[row] = load_or_zero(own + row * kReaders, threadIdx.x + row * kReaders < length);
+  auto fetch = [&](int from, int to) {
+#pragma unroll
+    for (int row = from; row < min(to, kRows); ++row)
+      rows[row] = load_once_or_zero(own + row * kReaders, threadIdx.x + row * kReaders < length);
   };
 
-#pragma unroll
-  for (int row = 0; row < kInFlight; ++row) fetch(row);
-#pragma unroll
-  for (int i = 0; i < kBins * kQuads; i += kReaders)
-    if (i + threadIdx.x < kBins * kQuads) counts[i + threadIdx.x] = {0, 0, 0, 0};
-  wait_at(kCleared);
+  fetch(0, kInFlight);
+  clear<kReaders>(counts);
+  sync_warps(kCleared, kWarps);
 
-  const unsigned table = __cvta_generic_to_shared(counts);
-  unsigned column = table + threadIdx.x % 32 * sizeof(unsigned);
+  const unsigned column = column_of(counts);
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
-    // This changes nothing, but it keeps ptxas from starting on later rows, and so from waiting for them early.
-    column = __shfl_xor_sync(~0u, column, 0);
-    const unsigned words[] = {rows[row].x, rows[row].y, rows[row].z, rows[row].w};
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      // A dot product of bytes picks a value, scales it and adds the lane's address, in one instruction.
-      count_one(__dp4a(words[i / 4], kBinBytes << i % 4 * 8, column));
-      if (i > 0) continue;
-      __syncwarp();  // keeps ptxas from issuing the load any sooner
-      fetch(row + kInFlight);
-    }
+    for (int i = 0; i < 16; ++i) count_one(address_for(rows[row], i, column));
+    __syncwarp();  // keeps ptxas from issuing the loads any sooner
+    if (row < kInStep) sync_warps(kStepped, kWarps - 1);
+    fetch(row + kInFlight + (row ? kGrowth : 0), row + kInFlight + kGrowth + 1);
   }
 
   const unsigned bin = threadIdx.x;
-  if (bin >= kBins) return arrive_at(kCounted);
-  unsigned first_quad = table + bin * kBinBytes + bin % kQuads * sizeof(uint4);  // each bin starts at another bank
-  unsigned sum = bin == 0 ? (length - kRun) * 16 : 0;  // less the zeros that stood in for vectors past the end
-  unsigned long long* total = answer + bin;
-  asm volatile("" : "+r"(first_quad), "+r"(sum), "+l"(total));  // worked out before the wait
-  wait_at(kCounted);
-#pragma unroll
-  for (int i = 0; i < kQuads; ++i) {
-    const uint4 quad = *static_cast<const uint4*>(__cvta_shared_to_generic(first_quad ^ i * sizeof(uint4)));
-    sum += quad.x + quad.y + quad.z + quad.w;
-  }
-  asm volatile("red.global.add.u64 [%0], %1;" ::"l"(total), "l"(uint64_t(sum)) : "memory");
+  if (bin >= kBins) return arrive_warps(kCounted, kWarps);
+  const unsigned padding = bin == 0 ? (kRun - length) * 16 : 0;  // the zeros that stood in for vectors past the end
+  sync_warps(kCounted, kWarps);
+  atomicAdd(answer + bin, total_of(counts, bin) - padding);
 }
 
 // Returns null, or what went wrong.
 extern "C" const char* launch(const uint8_t* values, unsigned long long* answer, size_t n) {
-  const unsigned head = min(n, size_t(-uintptr_t(values) % 16));
-  const Input input = {reinterpret_cast<const uint4*>(values + head), (n - head) / 16, head, unsigned((n - head) % 16)};
-  // As an argument, its address is at hand from the start. Otherwise looking it up would be a trip to memory.
-  unsigned* gate;
-  cudaError_t error = cudaGetSymbolAddress(reinterpret_cast<void**>(&gate), the_gate);
-  if (error) return cudaGetErrorString(error);
-  histogram<<<1 + (input.count + kRun - 1) / kRun, kThreads>>>(answer, gate, input);
-  error = cudaGetLastError();
-  return error ? cudaGetErrorString(error) : nullptr;
+  const Input input(values, n);
+  const unsigned blocks = (input.count + kRun - 1) / kRun, in_last = (input.count + kRun - 1) % kRun + 1;
+  return launch_with_gate(histogram, blocks, kThreads, answer, input, blocks, in_last);
 }

@@ -3,7 +3,7 @@
 # Hypothesis: in a loop each wait is for all the rows in flight, so the last three are counted only at the end
 # Base: v003_gate
 # Requires: sm_80
-# Constraint: kInFlight <= kRows
+# Constraint: kInFlight + kGrowth <= kRows and kInStep < kRows
 """Not re-entrant: all calls share one gate on the card, so two calls must not overlap."""
 
 from pathlib import Path

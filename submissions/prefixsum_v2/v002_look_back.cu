@@ -12,6 +12,7 @@
 #include <cuda_runtime.h>
 #include <stdint.h>
 
+#include "../_shared/async.cuh"
 #include "warp_sums.cuh"
 
 constexpr int kThreads = 128;  // tune: 128, 256, 512
@@ -53,7 +54,7 @@ __device__ double look_back(const volatile Status* statuses, int tile, int lane)
 
 __device__ void prefetch_run(const float* run) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(run), "r"(4 * kRun));
+  prefetch_bulk(run, sizeof(float) * kRun);
 #endif
 }
 
