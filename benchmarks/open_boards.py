@@ -26,7 +26,7 @@ from common import ROOT
 from kernels import Kernel, load, quickest, ranked_means
 from torch import Tensor
 from torch.utils.cpp_extension import load_inline
-from upstream import evaluate, means_us
+from upstream import evaluate
 
 from harness.problems.folder import load_problem
 from harness.project import Project
@@ -234,8 +234,11 @@ def evaluate_upstream(board: str, source: str, folder: Path) -> None:
     """With upstream's reference as well. Only the ranked shape is timed."""
     problem = load_problem(folder / board.replace("_v2", "_py"))
     evaluate(None, problem, source, "test", problem.tests)
-    (mean,) = means_us(evaluate(None, problem, source, "leaderboard", problem.shapes[-1:]))
-    print(f"{board} passes eval.py in test and leaderboard modes, at {mean:.2f} µs", flush=True)
+    log = evaluate(None, problem, source, "leaderboard", problem.shapes[-1:])
+    mean, best, worst = (float(log[f"benchmark.0.{name}"]) / 1e3 for name in ("mean", "best", "worst"))
+    # One stall of the host can add a fifth to the mean of a short kernel, and only the range shows it.
+    spread = f"{log['benchmark.0.runs']} samples from {best:.2f} to {worst:.2f}"
+    print(f"{board} passes eval.py in test and leaderboard modes, at {mean:.2f} µs ({spread})", flush=True)
 
 
 def main() -> None:
