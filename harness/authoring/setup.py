@@ -16,6 +16,8 @@ from harness.problems.from_board import folder_files, starter_text
 from harness.public import Record
 from harness.records import PLAIN_NAME, STARTER
 from harness.shipped import manual_page, workspace_files
+from harness.variants.sources import Sources
+from harness.variants.variant import load_variant
 from harness.workspace import Workspace
 
 _DEFAULT_PROBLEM = Path("configs", "harness.yml")
@@ -51,14 +53,30 @@ def init(folder: str | os.PathLike[str], *, empty: bool = False) -> Initialised:
     for parent in sorted({parent for place in files for parent in (root / place).parents}):
         if os.path.lexists(parent) and not parent.is_dir():
             raise UserError("is not a folder, and a workspace needs one there; move it away", parent)
-    for place, shipped in files.items():
-        path, content = root / place, shipped.read_bytes()
+    for place, content in _contents(root, files).items():
+        path = root / place
         if not os.path.lexists(path):
             write_atomically(path, content)
             result.created.append(place)
         else:
             (result.unchanged if _holds(path, content) else result.kept).append(place)
     return result
+
+
+def _contents(root: Path, files: dict[Path, Path]) -> dict[Path, bytes]:
+    """A variant comes as one flat file if the workspace has another text of a file that it uses."""
+    contents = {place: shipped.read_bytes() for place, shipped in files.items()}
+    there = {place for place in files if os.path.lexists(root / place)}
+    differing = {str(files[place]) for place in there if not _holds(root / place, contents[place])}
+    for place, path in files.items() if differing else ():
+        if place.match("submissions/*/[!_]*.py") and not _holds(root / place, contents[place]):
+            problem = load_problem(files[Path("configs", place.parent.name, "task.yml")].parent)
+            variant = load_variant(place.stem, path, problem, sources := Sources())
+            flat = variant.source.encode()
+            if differing & sources.hashes.keys() and (place not in there or _holds(root / place, flat)):
+                contents = {one: text for one, text in contents.items() if files[one] not in variant.reads}
+                contents[place] = flat
+    return contents
 
 
 def _holds(path: Path, content: bytes) -> bool:

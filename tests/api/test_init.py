@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from toy import REPOSITORY, Toy
 
+from harness.project import Project
 from harness.shipped import manual_page
 
 VARIANT = "submissions/amd-mxfp4-mm/v001_torch.py"
@@ -31,6 +32,24 @@ def test_a_second_run_adds_what_is_missing_and_overwrites_nothing(toy: Toy) -> N
     assert again["created"] == ["configs/amd-mxfp4-mm/task.py"]
     assert again["kept"] == ["configs/harness.yml", VARIANT]
     assert (root / VARIANT).read_text() == "mine" and link.is_symlink()
+
+
+@pytest.mark.parametrize("shared", ["amd-mxfp4-mm/cuda/launch.cuh", "_shared/_launcher.py"])
+def test_a_new_variant_is_not_built_on_an_older_text_of_a_shared_file(toy: Toy, shared: str) -> None:
+    root, problem = toy.folder / "older", "amd-mxfp4-mm"
+    toy.run("init", str(root))
+    shipped = Project.open(root, problem).registry.find("v016")
+    for path in (shipped.path, *shipped.reads):
+        path.unlink()
+    older = (root / "submissions" / shared).read_text() + "\nolder;\n"
+    (root / "submissions" / shared).write_text(older)
+
+    assert toy.run("init", str(root), "--json").json["created"] == [f"submissions/{problem}/v016_spans.py"]
+    added = Project.open(root, problem).registry.find("v016")
+    assert added.source == shipped.source and added.fingerprint == shipped.fingerprint
+    again = toy.run("init", str(root), "--json").json
+    assert again["created"] == [] and again["kept"] == [f"submissions/{shared}"]
+    assert (root / "submissions" / shared).read_text() == older
 
 
 def test_commands_are_not_turned_away_from_a_problem_of_the_users(toy: Toy) -> None:
