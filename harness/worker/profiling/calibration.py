@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import torch
-import triton  # type: ignore[import-untyped]
-import triton.language as tl  # type: ignore[import-untyped]
+import triton
+import triton.language as tl
 
 from harness.worker.timing.backend import MIB, Backend, Call
 
