@@ -29,6 +29,7 @@ class Part:
     result: Result
     shape: Shape | None
     values: Values
+    counts: bool = True  # or else it only keeps the evaluator going, and may as well be slow or wrong
 
     @property
     def variant(self) -> Variant:
@@ -91,9 +92,8 @@ class Arranger:
         for shares_all in (False, True):
             sections = self._sections(parts, shares_all)
             for section, other in itertools.permutations(sections, 2):
-                if cause := self._clash(
-                    section.source, section.variant, other.source, other.variant, other.is_timed
-                ):
+                pair = section.source, section.variant, other.source, other.variant
+                if any(part.counts for part in other.parts) and (cause := self._clash(*pair, other.is_timed)):
                     return cause
             if (seconds := self.build_s(sections)) <= self._limit_s:
                 return sections

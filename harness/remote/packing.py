@@ -1,7 +1,9 @@
 """The files that are timed on the judge: a candidate for every shape, behind a dispatcher if they differ."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from harness.assemble.destination import is_barred
 from harness.assemble.dispatch import Dispatch
@@ -37,10 +39,11 @@ class Packer:
     def pack(
         self, name: str, remark: str, parts: Sequence[Part], shapes: Sequence[Shape], is_merged: bool = True
     ) -> Submission:
-        """A shape with no part runs the first, so that the evaluator goes on. Its time is dropped."""
+        """A shape with no part runs a stand-in, so that the evaluator goes on. Its time is dropped."""
         board, gpu = self._project.problem.leaderboard, self._series.gpu
-        sections = self._sections(parts)
         own = {shape.key: part for shape in shapes for part in parts if part.shape == shape}
+        routed = {shape.key: own.get(shape.key) or self._stand_in(shape, parts) for shape in shapes}
+        sections = self._sections(parts := list(dict.fromkeys([*parts, *routed.values()])))
         source = sections[0].source
         if is_merged:
             header = [*directives(board, gpu), f"# {remark}"]
@@ -48,7 +51,7 @@ class Packer:
                 f"# {part.shape}: {caption(part.variant, part.result.config)}" for part in own.values()
             ]
             branches = [
-                Branch(self.dispatch.conditions[shape.name], own.get(shape.key, parts[0]), shape.name)
+                Branch(self.dispatch.conditions[shape.name], routed[shape.key], shape.name)
                 for shape in shapes
             ]
             has_gcc = self._series.destination.has_gcc
@@ -61,6 +64,13 @@ class Packer:
             list(dict.fromkeys(part.variant for part in parts)),
             {key: part.result for key, part in own.items()},
         )
+
+    def _stand_in(self, shape: Shape, parts: Sequence[Part]) -> Part:
+        """One that serves the shape if there is any, since another may crash and so end the run."""
+        own = (part for part in parts if part.variant.serves(shape, part.on(shape).config))
+        results = universal(self._project.index, self._series.destination)
+        others = (replace(self.arranger.part(result), counts=False) for result in results)
+        return next(chain(own, (part for part in others if not self.clash([*parts, part])), parts))
 
     def pack_sides(self, pairs: Sequence[Pair]) -> tuple[list[Submission], bool, dict[str, str]]:
         """A's file and B's, whether they are merged, and for each hidden shape the one that looks like it.

@@ -115,9 +115,14 @@ def test_ten_uploads_of_a_table_that_is_written_to_a_file_yield_sixty_true_trial
 
 
 def test_trials_that_would_change_each_other_go_in_separate_uploads(toy, kernelbot) -> None:
-    add(toy, "return 10.0 * math.toy_tile + n", "import math\nmath.toy_tile = TILE")
-    result = tune(toy, 4)
-    assert result.status == 0 and len(trials(toy)) == 24
+    """Odd and even shapes have no value in common, so each upload leaves out half of them."""
+    body, top = "return 10.0 * math.toy_tile + n", "import math\nmath.toy_tile = TILE"
+    text = VARIANT.format(tiles="1..30", top=top, body=f"assert TILE % 2 == n % 2\n    {body}")
+    toy.add("v1", f"# Constraint: TILE % 2 == n % 2\n{text}")
+    toy.add("plain", "import math\n\n\ndef custom_kernel(data):\n    return 999.0\n")
+    result = tune(toy, 4, "--variant", "v1")
+    assert result.status == 0 and "only trials that can share a file" in result.err
+    assert Counter(trials(toy)["shape"]) == {f"S{n}": 2 for n in SIZES} and not failures(toy)
     for row in trials(toy).itertuples():
         assert row.latency_us == 10 * json.loads(row.config)["TILE"] + int(row.shape[1])
 
