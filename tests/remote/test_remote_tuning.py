@@ -291,6 +291,20 @@ def test_what_fails_to_compile_for_one_shape_comes_last_for_the_others(toy, monk
     assert list(trials(toy).query("config == '{\"TILE\": 2}'")["shape"]) == ["S6"]
 
 
+def test_a_variant_that_kernelguard_refuses_is_dropped_whole(toy: Toy, kernelbot: FakeKernelBot) -> None:
+    replay = "key = data[0].data_ptr()\n    if key in _outputs:\n        return _outputs[key]\n"
+    add(
+        toy,
+        f"{replay}    _outputs[key] = data[0] * TILE\n    return _outputs[key]",
+        "_outputs = {}",
+        name="v2",
+    )
+    result = tune(toy, 3)
+    assert result.status == 0 and result.err.count("skipping v2: ") == 1
+    assert set(trials(toy).variant) == {"v1"}
+    assert_each_measured_once(toy, kernelbot, 3)
+
+
 def test_a_variant_that_breaks_a_rule_gets_no_slot(toy: Toy, kernelbot: FakeKernelBot) -> None:
     add(toy, top="# as upstream does", name="v2")
     result = tune(toy, 2)
