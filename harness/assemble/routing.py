@@ -151,8 +151,8 @@ class Router:
 
     def _first_to_fit(self, parts: list[Part], results: Iterator[Result]) -> list[Part]:
         """One part, or none."""
-        options = map(self._arranger.part, results)
-        return next(([part] for part in options if self._arranger.fits([*parts, part])), [])
+        part = self._arranger.first_to_fit(parts, map(self._arranger.part, results))
+        return [part] if part else []
 
     def _serves(self, part: Part, test: Shape) -> bool:
         can_be_routed = test.name in self._dispatch.conditions or self._claims_all(part)

@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -102,6 +102,9 @@ class Arranger:
 
     def fits(self, parts: Sequence[Part]) -> bool:
         return not isinstance(self.arrange(parts), str)
+
+    def first_to_fit(self, parts: Sequence[Part], options: Iterable[Part]) -> Part | None:
+        return next((option for option in options if self.fits([*parts, option])), None)
 
     def build_s(self, sections: Sequence[Section]) -> float:
         builds = {

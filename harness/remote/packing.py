@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 from harness.assemble.destination import is_barred
 from harness.assemble.dispatch import Dispatch
@@ -39,10 +38,10 @@ class Packer:
     def pack(
         self, name: str, remark: str, parts: Sequence[Part], shapes: Sequence[Shape], is_merged: bool = True
     ) -> Submission:
-        """A shape with no part runs a stand-in, so that the evaluator goes on. Its time is dropped."""
+        """A shape with no part runs a filler, so that the evaluator goes on. Its time is dropped."""
         board, gpu = self._project.problem.leaderboard, self._series.gpu
         own = {shape.key: part for shape in shapes for part in parts if part.shape == shape}
-        routed = {shape.key: own.get(shape.key) or self._stand_in(shape, parts) for shape in shapes}
+        routed = {shape.key: own.get(shape.key) or self._untimed_filler(shape, parts) for shape in shapes}
         sections = self._sections(parts := list(dict.fromkeys([*parts, *routed.values()])))
         source = sections[0].source
         if is_merged:
@@ -65,12 +64,12 @@ class Packer:
             {key: part.result for key, part in own.items()},
         )
 
-    def _stand_in(self, shape: Shape, parts: Sequence[Part]) -> Part:
+    def _untimed_filler(self, shape: Shape, parts: Sequence[Part]) -> Part:
         """One that serves the shape if there is any, since another may crash and so end the run."""
         own = (part for part in parts if part.variant.serves(shape, part.on(shape).config))
         results = universal(self._project.index, self._series.destination)
         others = (replace(self.arranger.part(result), counts=False) for result in results)
-        return next(chain(own, (part for part in others if not self.clash([*parts, part])), parts))
+        return next(own, None) or self.arranger.first_to_fit(parts, others) or parts[0]
 
     def pack_sides(self, pairs: Sequence[Pair]) -> tuple[list[Submission], bool, dict[str, str]]:
         """A's file and B's, whether they are merged, and for each hidden shape the one that looks like it.
@@ -101,7 +100,7 @@ class Packer:
         for case in cases:
             if all(part.shape != case for part in parts):
                 options = (self.arranger.part(it, case) for it in self._fillers(parts[0], other, case))
-                if (filler := next((it for it in options if not self.clash([*parts, it])), None)) is None:
+                if (filler := self.arranger.first_to_fit(parts, options)) is None:
                     raise UserError(
                         f"the judge runs {case} too, and no variant that serves it "
                         f"can share a file with {parts[0].variant.label}"
