@@ -26,7 +26,7 @@ from common import ROOT
 from kernels import Kernel, load, quickest, ranked_means
 from torch import Tensor
 from torch.utils.cpp_extension import load_inline
-from upstream import evaluate
+from upstream import evaluate, figures_us
 
 from harness.problems.folder import load_problem
 from harness.project import Project
@@ -235,7 +235,7 @@ def evaluate_upstream(board: str, source: str, folder: Path) -> None:
     problem = load_problem(folder / board.replace("_v2", "_py"))
     evaluate(None, problem, source, "test", problem.tests)
     log = evaluate(None, problem, source, "leaderboard", problem.shapes[-1:])
-    mean, best, worst = (float(log[f"benchmark.0.{name}"]) / 1e3 for name in ("mean", "best", "worst"))
+    (mean,), (best,), (worst,) = (figures_us(log, statistic) for statistic in ("mean", "best", "worst"))
     # One stall of the host can add a fifth to the mean of a short kernel, and only the range shows it.
     spread = f"{log['benchmark.0.runs']} samples from {best:.2f} to {worst:.2f}"
     print(f"{board} passes eval.py in test and leaderboard modes, at {mean:.2f} µs ({spread})", flush=True)

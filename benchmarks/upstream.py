@@ -34,5 +34,10 @@ def evaluate(
     return result
 
 
+def figures_us(result: dict[str, str], statistic: str) -> list[float]:
+    cases = range(int(result["benchmark-count"]))
+    return [float(result[f"benchmark.{index}.{statistic}"]) / 1e3 for index in cases]
+
+
 def means_us(result: dict[str, str]) -> list[float]:
-    return [float(result[f"benchmark.{index}.mean"]) / 1e3 for index in range(int(result["benchmark-count"]))]
+    return figures_us(result, "mean")
