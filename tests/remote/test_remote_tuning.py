@@ -114,6 +114,14 @@ def test_ten_uploads_of_a_table_that_is_written_to_a_file_yield_sixty_true_trial
         assert row.latency_us == 10 * json.loads(row.config)["tile"] + int(row.shape[1])
 
 
+def test_trials_that_make_the_same_change_share_an_upload(toy, kernelbot) -> None:
+    add(toy, "return 10.0 * math.toy_tile + n", "import math\nmath.toy_tile = TILE")
+    result = tune(toy, 4)
+    assert result.status == 0 and len(trials(toy)) == 24
+    for row in trials(toy).itertuples():
+        assert row.latency_us == 10 * json.loads(row.config)["TILE"] + int(row.shape[1])
+
+
 def test_trials_that_would_change_each_other_go_in_separate_uploads(toy, kernelbot) -> None:
     """Odd and even shapes have no value in common, so each upload leaves out half of them."""
     body, top = "return 10.0 * math.toy_tile + n", "import math\nmath.toy_tile = TILE"
