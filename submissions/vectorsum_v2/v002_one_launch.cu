@@ -8,9 +8,9 @@
 #include <cuda_runtime.h>
 #include <stdint.h>
 
-constexpr int kThreads = 1024;  // tune: 128, 256, 512, 1024
-constexpr int kLoads = 2;  // tune: 1, 2, 4, 8
-constexpr int kBlocksPerSm = 64;  // tune: 1, 2, 4, 8, 16, 32, 64, 128
+constexpr int kThreads = 1024;  // tune: 256, 512, 768, 1024
+constexpr int kLoads = 3;  // tune: 1, 2, 3, 4, 8
+constexpr int kBlocksPerSm = 32;  // tune: 1, 2, 4, 8, 16, 32, 64, 128
 constexpr bool kEvictLoads = true;  // tune: false, true
 
 constexpr int kTile = kThreads * kLoads;  // in vectors
@@ -19,10 +19,21 @@ constexpr int kMostBlocks = 32768;
 // Zero while empty, and otherwise a sum with its lowest bit set. The first block empties each slot that it reads.
 __device__ volatile long long slots[kMostBlocks];
 
+// (8 x 4) times (4 x 8). Each four lanes give a row of the left and a column of the right, and get a row back.
+__device__ double2 mma(double left, double right) {
+  double2 product;
+  asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%4, %4};"
+               : "=d"(product.x), "=d"(product.y)
+               : "d"(left), "d"(right), "d"(0.0));
+  return product;
+}
+
+// A block cannot make way for the next until it has its sum, and two products with ones end sooner than five rounds
+// of shuffles. The first adds up each four lanes, and gives each four all eight of those sums.
 __device__ double warp_sum(double value) {
-#pragma unroll
-  for (int step = 16; step; step /= 2) value += __shfl_xor_sync(~0u, value, step);
-  return value;
+  __syncwarp();
+  const double2 of_fours = mma(1, value);
+  return mma(of_fours.x + of_fours.y, 1).x;
 }
 
 // Only the first warp gets the answer.
