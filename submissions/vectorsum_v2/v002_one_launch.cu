@@ -45,18 +45,40 @@ __device__ double block_sum(double value) {
   return threadIdx.x < 32 ? warp_sum(threadIdx.x < kThreads / 32 ? of_warp[threadIdx.x] : 0.0) : 0.0;
 }
 
-__device__ double sum_of_tiles(const float4* vectors, size_t tiles, unsigned reader, unsigned readers) {
+// The host works this out, since most blocks live for one tile, and the time before their loads counts.
+struct Input {
+  const float4* vectors;
+  unsigned tiles;
+  unsigned head, tail;  // the values on either side of the tiles
+
+  Input(const float* values, size_t n) {
+    head = min(n, size_t(-uintptr_t(values) % 16 / 4));
+    vectors = reinterpret_cast<const float4*>(values + head);
+    tiles = (n - head) / (4 * kTile), tail = (n - head) % (4 * kTile);
+  }
+};
+
+// There are no more readers than tiles.
+__device__ double sum_of_tiles(const Input& input, unsigned tile, unsigned readers) {
   double sum = 0;
 #pragma unroll 1
-  for (size_t tile = reader; tile < tiles; tile += readers) {
-    const float4* first = vectors + tile * kTile + threadIdx.x;
+  do {
+    const float4* first = input.vectors + size_t(tile) * kTile + threadIdx.x;
     float4 rows[kLoads];
 #pragma unroll
     for (int row = 0; row < kLoads; ++row)
       rows[row] = kEvictLoads ? __ldcs(first + row * kThreads) : __ldg(first + row * kThreads);
 #pragma unroll
     for (float4 v : rows) sum += (double(v.x) + double(v.y)) + (double(v.z) + double(v.w));
-  }
+  } while ((tile += readers) < input.tiles);
+  return sum;
+}
+
+__device__ double sum_of_ends(const Input& input) {
+  const float* start = reinterpret_cast<const float*>(input.vectors);
+  double sum = threadIdx.x < input.head ? *(start - 1 - threadIdx.x) : 0.0f;
+#pragma unroll 4
+  for (unsigned i = threadIdx.x; i < input.tail; i += kThreads) sum += start[size_t(input.tiles) * 4 * kTile + i];
   return sum;
 }
 
@@ -72,19 +94,15 @@ __device__ double sum_of_slots(unsigned readers) {
   return sum;
 }
 
-// `head` values come before the first aligned vector. Without the bound of one block, ptxas saves registers by
-// waiting for each load before it issues the next.
-__global__ void __launch_bounds__(kThreads, 1) add_up(const float* values, float* total, size_t n, unsigned head) {
-  size_t tiles = (n - head) / (4 * kTile);
+// Without the bound of one block, ptxas saves registers by waiting for each load before it issues the next.
+__global__ void __launch_bounds__(kThreads, 1) add_up(Input input, float* total) {
   unsigned readers = gridDim.x - 1;
   if (blockIdx.x > 0) {
     unsigned reader = blockIdx.x - 1;
-    double sum = block_sum(sum_of_tiles(reinterpret_cast<const float4*>(values + head), tiles, reader, readers));
+    double sum = block_sum(sum_of_tiles(input, reader, readers));
     if (threadIdx.x == 0) slots[reader] = __double_as_longlong(sum) | 1;
   } else {
-    double ends = threadIdx.x < head ? values[threadIdx.x] : 0.0f;
-#pragma unroll 4
-    for (size_t i = head + tiles * 4 * kTile + threadIdx.x; i < n; i += kThreads) ends += values[i];
+    double ends = sum_of_ends(input);
     double sum = block_sum(ends + sum_of_slots(readers));
     if (threadIdx.x == 0) *total = float(sum);
   }
@@ -92,10 +110,9 @@ __global__ void __launch_bounds__(kThreads, 1) add_up(const float* values, float
 
 // Returns null, or what went wrong.
 extern "C" const char* launch(const float* values, float* total, size_t n, int sms) {
-  unsigned head = min(n, size_t(-uintptr_t(values) % 16 / 4));
-  size_t tiles = (n - head) / (4 * kTile);
-  unsigned blocks = min(tiles + 1, size_t(min(max(sms * kBlocksPerSm, 2), kMostBlocks)));
-  add_up<<<blocks, kThreads>>>(values, total, n, head);
+  Input input(values, n);
+  unsigned blocks = min(input.tiles + 1, unsigned(min(max(sms * kBlocksPerSm, 2), kMostBlocks)));
+  add_up<<<blocks, kThreads>>>(input, total);
   cudaError_t error = cudaGetLastError();
   return error ? cudaGetErrorString(error) : nullptr;
 }
