@@ -11,6 +11,7 @@ best of our bf16 kernels where A has outliers. These too take turns, and every o
 
 import argparse
 import ctypes
+import gc
 import importlib.util
 import itertools
 import random
@@ -135,7 +136,9 @@ def ranked_means(
         if changes and name in changes:
             data = changes[name](data)
         kept = clone(data)
+        gc.disable()  # a collection can outlast a short flush by a millisecond, and so treble a mean
         sample = backend.sample(Call(partial(kernel, data), flush))
+        gc.enable()
         if name.startswith("ours") and (complaint := reference.complaint(kept, sample.output)):
             sys.exit(f"{shape}, {name}: {complaint}")
         if index:  # the first is a warm-up
