@@ -26,8 +26,9 @@ from common import ROOT
 from kernels import Kernel, load, quickest, ranked_means
 from torch import Tensor
 from torch.utils.cpp_extension import load_inline
-from upstream import evaluate, figures_us
+from upstream import evaluate
 
+from harness.kernelbot.log import case_results
 from harness.problems.folder import load_problem
 from harness.project import Project
 from harness.results.ranking import best_of
@@ -235,10 +236,11 @@ def evaluate_upstream(board: str, source: str, folder: Path) -> None:
     problem = load_problem(folder / board.replace("_v2", "_py"))
     evaluate(None, problem, source, "test", problem.tests)
     log = evaluate(None, problem, source, "leaderboard", problem.shapes[-1:])
-    (mean,), (best,), (worst,) = (figures_us(log, statistic) for statistic in ("mean", "best", "worst"))
+    (case,) = case_results(log, "benchmark")
     # One stall of the host can add a fifth to the mean of a short kernel, and only the range shows it.
-    spread = f"{log['benchmark.0.runs']} samples from {best:.2f} to {worst:.2f}"
-    print(f"{board} passes eval.py in test and leaderboard modes, at {mean:.2f} µs ({spread})", flush=True)
+    spread = f"{log['benchmark.0.runs']} samples from {case.best_us:.2f} to {case.worst_us:.2f}"
+    figures = f"{case.mean_us:.2f} µs ({spread})"
+    print(f"{board} passes eval.py in test and leaderboard modes, at {figures}", flush=True)
 
 
 def main() -> None:

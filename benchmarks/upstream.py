@@ -7,8 +7,9 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
-from harness.kernelbot.log import cases_text, parse_log
+from harness.kernelbot.log import case_results, cases_text, parse_log
 from harness.records import Problem, Shape
 
 
@@ -34,10 +35,6 @@ def evaluate(
     return result
 
 
-def figures_us(result: dict[str, str], statistic: str) -> list[float]:
-    cases = range(int(result["benchmark-count"]))
-    return [float(result[f"benchmark.{index}.{statistic}"]) / 1e3 for index in cases]
-
-
 def means_us(result: dict[str, str]) -> list[float]:
-    return figures_us(result, "mean")
+    """Of a run that passed, so that every case has one."""
+    return [cast(float, case.mean_us) for case in case_results(result, "benchmark")]
